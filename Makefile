@@ -1,0 +1,37 @@
+PREFIX ?= $(HOME)/.local
+# `dev` builds sooner and keeps debug assertions; only `release` is fit for measuring.
+PROFILE ?= release
+
+export PATH := $(PATH):$(HOME)/.cargo/bin
+BUILT := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+STAGE := $(CURDIR)/target/stage
+
+.PHONY: build install stage run test lint clean
+
+build:
+	scripts/prerequisites build
+	cargo build --profile $(PROFILE) --workspace --exclude tutti-tests
+
+install: build
+	scripts/install "$(BUILT)" "$(DESTDIR)$(PREFIX)"
+
+# The tree that the example and the tests run against.
+stage: build
+	rm -rf "$(STAGE)"
+	scripts/install "$(BUILT)" "$(STAGE)"
+
+run: stage
+	"$(STAGE)/bin/mpicc" -O2 examples/heat.c -lm -o target/heat
+	"$(STAGE)/bin/mpiexec" -n 4 target/heat
+
+test: lint stage
+	cargo test --workspace --no-fail-fast
+
+lint:
+	scripts/prerequisites build test
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	scripts/lint-scripts
+
+clean:
+	cargo clean

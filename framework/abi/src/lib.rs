@@ -1,0 +1,1 @@
+//! The stable interface between Tutti and its components.

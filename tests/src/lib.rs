@@ -1,0 +1,9 @@
+//! Builds and runs MPI programs with an installed Tutti, as a user would.
+//!
+//! The tree under test is `$TUTTI_PREFIX`, or else the one that `make stage` installs.
+
+mod run;
+mod tree;
+
+pub use run::{Finished, Run};
+pub use tree::{Tree, compile, mpiexec, repository, tool};

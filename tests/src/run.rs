@@ -1,0 +1,155 @@
+//! A command with a time limit, and what it left behind.
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+/// A command that sees none of the developer's own Tutti or Open MPI settings.
+pub struct Run {
+    command: Command,
+    limit: Duration,
+}
+
+impl Run {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Command::new(program);
+        command.env("HOME", "/nonexistent").env_remove("XDG_CONFIG_HOME");
+        command.env_remove("LD_LIBRARY_PATH").stdin(Stdio::null()).process_group(0);
+        for (name, _) in std::env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("OMPI_") || text.starts_with("TUTTI_") {
+                command.env_remove(&name);
+            }
+        }
+        Self { command, limit: Duration::from_secs(120) }
+    }
+
+    pub fn arg(self, word: impl AsRef<OsStr>) -> Self {
+        self.args([word])
+    }
+
+    pub fn args(mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(words);
+        self
+    }
+
+    pub fn mca(self, name: &str, value: impl ToString) -> Self {
+        self.args(["--mca", name, &value.to_string()])
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn in_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.command.current_dir(folder);
+        self
+    }
+
+    pub fn stdin(mut self, bytes: &[u8]) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes).unwrap();
+        file.rewind().unwrap();
+        self.command.stdin(file);
+        self
+    }
+
+    pub fn limit_seconds(mut self, seconds: u64) -> Self {
+        self.limit = Duration::from_secs(seconds);
+        self
+    }
+
+    /// Runs the command to its end. Running out of time fails the test.
+    #[track_caller]
+    pub fn finish(self) -> Finished {
+        self.finish_after(|_| {})
+    }
+
+    /// Like [`Self::finish`], calling `meanwhile` with the process's id once it has started.
+    #[track_caller]
+    pub fn finish_after(mut self, meanwhile: impl FnOnce(Pid)) -> Finished {
+        let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
+        self.command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+        let command = format!("{:?}", self.command);
+        let mut child = self.command.spawn().unwrap_or_else(|error| panic!("{command}: {error}"));
+        let pid = Pid::from_child(&child);
+        meanwhile(pid);
+        let in_time = ends_within(pid, self.limit);
+        if !in_time {
+            // A launcher that is asked first takes its ranks with it.
+            let _ = kill_process_group(pid, Signal::TERM);
+            ends_within(pid, Duration::from_secs(5));
+            let _ = kill_process_group(pid, Signal::KILL);
+        }
+        let status = child.wait().unwrap();
+        let finished = Finished { command, status, stdout: text(stdout), stderr: text(stderr) };
+        assert!(in_time, "still running after {:?}: {finished}", self.limit);
+        finished
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Finished {
+        let finished = self.finish();
+        assert!(finished.status.success(), "{finished}");
+        finished
+    }
+
+    #[track_caller]
+    pub fn fails(self) -> Finished {
+        let finished = self.finish();
+        assert!(!finished.status.success(), "{finished}");
+        finished
+    }
+}
+
+fn ends_within(pid: Pid, limit: Duration) -> bool {
+    let process = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+    let limit = Timespec::try_from(limit).unwrap();
+    let mut watched = [PollFd::new(&process, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| poll(&mut watched, Some(&limit))).unwrap() > 0
+}
+
+fn text(mut file: File) -> String {
+    let mut bytes = Vec::new();
+    file.rewind().unwrap();
+    file.read_to_end(&mut bytes).unwrap();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A command that has ended.
+pub struct Finished {
+    command: String,
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Asserts that each of `phrases` is in the output, on either stream.
+    #[track_caller]
+    pub fn says(self, phrases: &[&str]) -> Self {
+        for phrase in phrases {
+            assert!(self.count(phrase) > 0, "no {phrase:?} in {self}");
+        }
+        self
+    }
+
+    /// How often `phrase` is in the output, on either stream.
+    pub fn count(&self, phrase: &str) -> usize {
+        self.stdout.matches(phrase).count() + self.stderr.matches(phrase).count()
+    }
+}
+
+impl std::fmt::Display for Finished {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { command, status, stdout, stderr } = self;
+        write!(out, "{command}\n{status}\n--- stdout\n{stdout}--- stderr\n{stderr}")
+    }
+}
