@@ -1,0 +1,55 @@
+//! Collectives: components that carry out operations of a whole team of ranks.
+
+mod call;
+mod table;
+mod team;
+
+pub use crate::raw::{BcolRef as Root, Collective, Collectives, Offer, Shape};
+pub use call::{Call, Reducer, Ticket};
+pub use table::table;
+pub use team::Team;
+
+use crate::{Error, Host, Outcome};
+
+/// How a collective ended. `Err(Outcome::DECLINED)` passes it on to the next BCOL by priority, and
+/// is allowed only if all ranks decline, having left the buffers as they were.
+pub type Ended = Result<(), Outcome>;
+
+/// Collectives.
+///
+/// Every decision, of algorithm or to decline, must come from what all ranks share: the team's
+/// shape, parameters, and lengths in bytes. Datatypes and contiguity differ from rank to rank. A
+/// reduction must give the same bits in every run.
+///
+/// Methods take `&self` because many collectives may be in flight at once. Do not hold a `RefCell`
+/// borrowed across an `await` or a wait, unless it is a module's own and only blocking calls use
+/// it: a team makes those one at a time.
+pub trait Bcol: Sized + 'static {
+    /// What the component keeps for one team.
+    type Module: 'static;
+
+    /// Gets ready. It is opened on all ranks or the job stops, so it should not depend on the host.
+    fn open(host: Host) -> Result<Self, Error>;
+
+    /// What it would do for a team of that shape, which has at least two ranks.
+    fn offer(&self, shape: Shape) -> Offer;
+
+    /// Comes just before the first call for a team. It must not communicate: get shared resources
+    /// within that first call. The module is dropped when the team is freed, at any time relative
+    /// to the other ranks.
+    fn attach(&self, team: &Team) -> Self::Module;
+
+    /// Carries out one collective. The future is polled as the job progresses, and needs no waker.
+    /// Messages that are still in flight when it ends are waited for.
+    fn perform<'a>(
+        &'a self,
+        module: &'a Self::Module,
+        call: &Call<'a>,
+    ) -> impl Future<Output = Ended>;
+
+    /// The blocking form, which alone may use [`Call::wait_until`] and [`Call::block_on`].
+    #[inline]
+    fn run<'a>(&'a self, module: &'a Self::Module, call: &Call<'a>) -> Ended {
+        call.block_on(self.perform(module, call))
+    }
+}

@@ -1,0 +1,269 @@
+//! Safe views of message data, which may be scattered and may alias one another.
+
+use crate::raw::Buffer;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// Bytes to read. Like `&[Cell<u8>]`, it lends no reference to them.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a>(Buffer, PhantomData<&'a [u8]>);
+
+/// Bytes to write. It derefs to the [`Source`] of the same bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a>(Source<'a>);
+
+impl<'a> Source<'a> {
+    /// # Safety
+    /// The buffer, and its layout if any, can be read throughout `'a`.
+    #[inline(always)]
+    pub unsafe fn from_raw(buffer: Buffer) -> Self {
+        Self(buffer, PhantomData)
+    }
+
+    /// The description underneath.
+    #[inline(always)]
+    pub fn raw(&self) -> &Buffer {
+        &self.0
+    }
+
+    /// Packed bytes.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether there are no bytes.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.len == 0
+    }
+
+    /// The first byte's address, if the bytes lie side by side.
+    #[inline(always)]
+    pub fn address(&self) -> Option<*mut u8> {
+        self.0.layout.is_null().then_some(self.0.base)
+    }
+
+    /// Packed bytes `offset..offset + len`.
+    ///
+    /// # Panics
+    /// If they reach beyond the end.
+    #[inline(always)]
+    pub fn slice(&self, offset: usize, len: usize) -> Source<'a> {
+        assert!(offset <= self.len() && len <= self.len() - offset, "slice beyond the buffer");
+        let mut part = Buffer { len, ..self.0 };
+        match self.address() {
+            Some(base) => part.base = base.wrapping_add(offset),
+            None => part.offset += offset,
+        }
+        Self(part, PhantomData)
+    }
+
+    /// Packs all the bytes at `to`.
+    ///
+    /// # Safety
+    /// `to` has room for them, and does not overlap them.
+    #[inline(always)]
+    pub unsafe fn pack_to(&self, to: *mut u8) {
+        let Buffer { base, len, layout, offset, .. } = self.0;
+        // SAFETY: `self` is readable by construction, and `to` writable by the caller's promise.
+        unsafe {
+            match layout.as_ref() {
+                None => copy_bytes(base, to, len),
+                Some(entries) => (entries.pack)(layout, base, offset, to, len),
+            }
+        }
+    }
+
+    /// Packs all the bytes onto the end of `bytes`.
+    #[inline]
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        bytes.reserve(self.len());
+        // SAFETY: the room was just reserved, and packing fills it.
+        unsafe {
+            self.pack_to(bytes.as_mut_ptr().add(bytes.len()));
+            bytes.set_len(bytes.len() + self.len());
+        }
+    }
+
+    /// The bytes, packed.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes);
+        bytes
+    }
+
+    /// Whether both describe the very same bytes, as the two sides of an in-place call do.
+    #[inline]
+    pub fn is_same_as(&self, other: &Source<'_>) -> bool {
+        let (a, b) = (&self.0, &other.0);
+        (a.base, a.layout, a.offset) == (b.base, b.layout, b.offset)
+    }
+}
+
+impl<'a> Target<'a> {
+    /// # Safety
+    /// The buffer can be read and written throughout `'a`, and no Rust reference points into it.
+    #[inline(always)]
+    pub unsafe fn from_raw(buffer: Buffer) -> Self {
+        Self(Source(buffer, PhantomData))
+    }
+
+    /// The same bytes, to read.
+    #[inline(always)]
+    pub fn source(&self) -> Source<'a> {
+        self.0
+    }
+
+    /// As [`Source::slice`].
+    #[inline(always)]
+    pub fn slice(&self, offset: usize, len: usize) -> Target<'a> {
+        Self(self.0.slice(offset, len))
+    }
+
+    /// Fills all the bytes from `from`.
+    ///
+    /// # Safety
+    /// `from` holds that many, and does not overlap them.
+    #[inline(always)]
+    pub unsafe fn unpack_from(&self, from: *const u8) {
+        let Buffer { base, len, layout, offset, .. } = *self.raw();
+        // SAFETY: `self` is writable by construction, and `from` readable by the caller's promise.
+        unsafe {
+            match layout.as_ref() {
+                None => copy_bytes(from, base, len),
+                Some(entries) => (entries.unpack)(layout, base, offset, from, len),
+            }
+        }
+    }
+
+    /// Copies `bytes` to the start.
+    ///
+    /// # Panics
+    /// If they do not fit.
+    #[inline(always)]
+    pub fn write(&self, bytes: &[u8]) {
+        // SAFETY: the lengths are equal, and no reference points into a target.
+        unsafe { self.slice(0, bytes.len()).unpack_from(bytes.as_ptr()) }
+    }
+
+    /// Copies `from` to the start. Copying bytes onto themselves does nothing.
+    ///
+    /// # Panics
+    /// If they do not fit.
+    #[inline]
+    pub fn copy_from(&self, from: Source<'_>) {
+        let to = self.slice(0, from.len());
+        if from.is_empty() || to.is_same_as(&from) {
+            return;
+        }
+        // SAFETY: both are valid for the one length. Overlap is harmless to `copy`, and a layout
+        // with another view of its own bytes can only be made by unsafe code.
+        unsafe {
+            match (from.address(), to.address()) {
+                (Some(source), Some(target)) => ptr::copy(source, target, from.len()),
+                (Some(source), None) => to.unpack_from(source),
+                (None, Some(target)) => from.pack_to(target),
+                (None, None) => to.repack(from),
+            }
+        }
+    }
+
+    fn repack(&self, from: Source<'_>) {
+        const PIECE: usize = 8192;
+        let mut bounce = MaybeUninit::<[u8; PIECE]>::uninit();
+        for offset in (0..from.len()).step_by(PIECE) {
+            let len = PIECE.min(from.len() - offset);
+            // SAFETY: `len` bytes fit the bounce buffer, and are written before they are read.
+            unsafe {
+                from.slice(offset, len).pack_to(bounce.as_mut_ptr().cast());
+                self.slice(offset, len).unpack_from(bounce.as_ptr().cast());
+            }
+        }
+    }
+}
+
+impl<'a> std::ops::Deref for Target<'a> {
+    type Target = Source<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Source<'a> {
+        &self.0
+    }
+}
+
+impl<'a> From<&'a [u8]> for Source<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(Buffer::contiguous(bytes.as_ptr().cast_mut(), bytes.len()), PhantomData)
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for Target<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a mut [u8]) -> Self {
+        Self(Source(Buffer::contiguous(bytes.as_mut_ptr(), bytes.len()), PhantomData))
+    }
+}
+
+impl<'a> From<Target<'a>> for Source<'a> {
+    #[inline(always)]
+    fn from(target: Target<'a>) -> Self {
+        target.0
+    }
+}
+
+/// `memcpy`, without the call for the lengths at which the call would cost more than the copy.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.
+    #[inline(always)]
+    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both `T`s lie within `len`.
+        unsafe {
+            let head = from.cast::<MaybeUninit<T>>().read_unaligned();
+            let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
+            to.cast::<MaybeUninit<T>>().write_unaligned(head);
+            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+        }
+    }
+    // SAFETY: each arm's range suits its width, and the rest is the caller's promise.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<u64>(from, to, len),
+            33.. => ptr::copy_nonoverlapping(from, to, len),
+            17..=32 => both_ends::<u128>(from, to, len),
+            4..=7 => both_ends::<u32>(from, to, len),
+            2..=3 => both_ends::<u16>(from, to, len),
+            1 => both_ends::<u8>(from, to, len),
+            0 => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_of_any_short_length_touches_exactly_its_bytes() {
+        let bytes: Vec<u8> = (1..=80).collect();
+        for len in 0..=80 {
+            let mut room = [0; 82];
+            Target::from(&mut room[1..]).write(&bytes[..len]);
+            assert_eq!(room[1..=len], bytes[..len]);
+            assert!(room[0] == 0 && room[len + 1..].iter().all(|&byte| byte == 0));
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "beyond the buffer")]
+    fn a_write_that_does_not_fit_is_refused() {
+        Target::from(&mut [0; 3][..]).write(&[1; 4]);
+    }
+}

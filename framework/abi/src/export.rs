@@ -1,0 +1,96 @@
+//! Turns a library into a component.
+
+/// Exports a type as the library's component, and writes the manifest that tools read.
+///
+/// ```ignore
+/// tutti_abi::export! {
+///     btl "sm": SharedMemory, params Params,
+///     about "Shared memory between the ranks of one host",
+///     priority "65536",
+///     reach "host",
+/// }
+/// ```
+///
+/// `params` names a [`params!`](crate::params!) struct, which may be empty. Then come facts:
+///
+/// | fact | meaning |
+/// |---|---|
+/// | `about "…"` | one line for `tutti info` |
+/// | `priority "N"` | the default of `<framework>_<name>_priority`: the highest wins |
+/// | `alias "vader"` | another name that users may give |
+/// | `needs_library "libx.so.1"` | it cannot run without that library |
+/// | `needs_path "/sys/class/x"` | it cannot run unless that exists |
+/// | `needs_env "X"` | it cannot run unless that variable is set |
+/// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
+/// | `uses "btl"` | a PML that sends through BTLs |
+///
+/// The manifest is text, a `key value` pair to a line, in the ELF section
+/// [`MANIFEST_SECTION`](crate::raw::MANIFEST_SECTION). A reader skips keys that it does not know.
+#[macro_export]
+macro_rules! export {
+    (
+        $framework:ident $name:literal: $component:ty, params $params:ty
+        $(, $fact:ident $value:literal)* $(,)?
+    ) => {
+        $crate::export! {
+            table $framework $name: $crate::$framework::table::<$component>(), params $params
+            $(, $fact $value)*
+        }
+    };
+    // For a component that fills in the raw table itself.
+    (
+        table $framework:ident $name:literal: $table:expr, params $params:ty
+        $(, $fact:ident $value:literal)* $(,)?
+    ) => {
+        const _: () = {
+            use $crate::__private::abi_stable::library::{LibHeader, RootModuleResult};
+            use $crate::__private::abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
+            use $crate::__private::abi_stable::{library::CheckTypeLayout, std_types::ROk};
+
+            const PARTS: &[&str] = &[
+                concat!("tutti-manifest 1\nframework ", stringify!($framework), "\nname ", $name),
+                concat!("\nversion ", env!("CARGO_PKG_VERSION"), "\ninterface "),
+                $crate::INTERFACE_VERSION,
+                concat!("\n", $(stringify!($fact), " ", $value, "\n"),*),
+                <$params>::MANIFEST,
+            ];
+
+            #[unsafe(export_name = "tutti_manifest")]
+            #[unsafe(link_section = ".tutti.manifest")]
+            static MANIFEST: [u8; $crate::__private::joined_len(PARTS)] =
+                $crate::__private::joined(PARTS);
+
+            extern "C" fn root() -> RootModuleResult {
+                let table: $crate::$framework::Root = $table.leak_into_prefix();
+                // SAFETY: the loader casts it back, having checked it against the same type.
+                ROk(unsafe { table.to_prefix_ref().cast() })
+            }
+
+            #[unsafe(export_name = "tutti_component")]
+            // SAFETY: `root` returns a table of the type that is named here.
+            static HEADER: LibHeader = unsafe {
+                LibHeader::from_constructor::<$crate::$framework::Root>(root, CheckTypeLayout::Yes)
+            };
+        };
+    };
+}
+
+/// Bytes in all the parts.
+pub const fn joined_len(parts: &[&str]) -> usize {
+    match parts {
+        [] => 0,
+        [first, rest @ ..] => first.len() + joined_len(rest),
+    }
+}
+
+/// The parts, end to end.
+pub const fn joined<const LEN: usize>(mut parts: &[&str]) -> [u8; LEN] {
+    let mut bytes = [0; LEN];
+    let mut room: &mut [u8] = &mut bytes;
+    while let [first, rest @ ..] = parts {
+        let (here, beyond) = room.split_at_mut(first.len());
+        here.copy_from_slice(first.as_bytes());
+        (room, parts) = (beyond, rest);
+    }
+    bytes
+}

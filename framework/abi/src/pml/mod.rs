@@ -1,0 +1,60 @@
+//! Messaging layers: components that match sends with receives.
+
+mod messenger;
+mod request;
+mod table;
+
+pub use crate::raw::{Bounds, Envelope, PmlRef as Root, Probed};
+pub use request::{ReceiveRequest, RequestId, SendRequest};
+pub use table::table;
+
+use crate::{Error, Host, Outcome, Sleep};
+
+/// A messaging layer. A job has one, the same on all ranks.
+///
+/// A message matches a receive of the same context whose source and tag are equal or
+/// [`Envelope::ANY`]. Messages from one process are matched in the order sent, each by the oldest
+/// receive that fits, and a receive takes the oldest message that fits.
+pub trait Pml: Sized + 'static {
+    /// Gets ready. A PML that `uses btl` finds them in [`crate::btl::Transports`].
+    fn open(host: Host) -> Result<Self, Error>;
+
+    /// The highest values that envelopes can carry.
+    fn bounds(&self) -> Bounds {
+        Bounds::WIDEST
+    }
+
+    /// Sends `data` at once if that is possible, and returns whether it did. If it did not,
+    /// [`Self::send`] follows.
+    fn send_now(&mut self, _to: Envelope, _data: &[u8]) -> bool {
+        false
+    }
+
+    /// Starts a send. Complete the request, now or later, when its data may be reused.
+    fn send(&mut self, request: SendRequest);
+
+    /// Starts a receive. Complete the request, now or later, when the data is in place.
+    fn receive(&mut self, request: ReceiveRequest);
+
+    /// Looks for the message that a receive of `wanted` would match. With `claim`, it is taken out
+    /// of matching and kept for [`Self::receive_claimed`].
+    fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome>;
+
+    /// Starts to receive the message that a probe claimed, by its [`Probed::message`].
+    fn receive_claimed(&mut self, message: u64, request: ReceiveRequest);
+
+    /// Tries to withdraw a pending request. If that works, complete it, now or later, as
+    /// [`Outcome::CANCELLED`]. If not, let it run its course.
+    fn cancel(&mut self, request: RequestId);
+
+    /// Moves things on, and returns whether anything happened.
+    fn progress(&mut self) -> bool;
+
+    /// As [`crate::btl::Btl::arm`].
+    fn arm(&mut self) -> Sleep;
+
+    /// As [`crate::btl::Btl::close`]. The BTLs are closed afterwards, by the core.
+    fn close(&mut self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,130 @@
+use super::{Answer, Instance, Peer, Route, Transport};
+use abi_stable::StableAbi;
+use abi_stable::std_types::{ROption, RSlice, RStr, RString, RVec};
+use std::sync::atomic::AtomicU32;
+
+/// Where a process runs.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Equal for processes that can share memory.
+    pub host: u32,
+    /// For a process on this host, a small number by which all processes here know it. Otherwise
+    /// `u32::MAX`.
+    pub seat: u32,
+}
+
+/// What is known of the job at start-up: hints for sizing, never bounds.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+pub struct Surroundings {
+    /// This process.
+    pub me: Peer,
+    /// Processes that were started together.
+    pub ranks: u32,
+    /// Those of them on this host.
+    pub local_ranks: u32,
+    /// Whether some host's processes take turns on its cores. The same on all ranks of a host.
+    pub crowded: bool,
+    /// Zero.
+    pub reserved: [u32; 4],
+}
+
+/// Shared memory, as mapped in this process.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+pub struct Mapping {
+    /// Names the memory to other processes of this host.
+    pub key: u64,
+    /// Aligned to a page.
+    pub base: *mut u8,
+    /// In bytes.
+    pub len: usize,
+}
+
+/// How a counter's value is to be read.
+#[repr(transparent)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CounterKind(pub u32);
+
+impl CounterKind {
+    /// It only grows.
+    pub const TOTAL: Self = Self(0);
+    /// How much of something is in use now.
+    pub const LEVEL: Self = Self(1);
+    /// The highest that a level has been.
+    pub const PEAK: Self = Self(2);
+}
+
+/// The core's services, and the core's own name for the component that they were given to.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy)]
+pub struct HostHandle {
+    /// The services.
+    pub table: HostRef,
+    /// The first argument of each.
+    pub caller: Instance,
+}
+
+/// A condition that [`HostTable::wait`] waits for.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy)]
+pub struct Condition {
+    /// The argument of `holds`.
+    pub state: Instance,
+    /// Called under the core's lock. It may start messages, but must not wait.
+    pub holds: unsafe extern "C" fn(state: Instance) -> bool,
+}
+
+/// What the core does for components. [`crate::Host`] describes each entry.
+///
+/// A `pmi` component is opened before there are peers, and may use only the first four.
+#[repr(C)]
+#[derive(StableAbi)]
+#[sabi(kind(Prefix(prefix_ref = HostRef)), missing_field(option))]
+#[allow(missing_docs)]
+pub struct HostTable {
+    pub verbosity: unsafe extern "C" fn(caller: Instance) -> i32,
+    /// Prints one line. `verbosity` is the least at which the user wants it.
+    pub log: unsafe extern "C" fn(caller: Instance, verbosity: i32, line: RStr<'_>),
+    /// A parameter's value in canonical form: see [`crate::params`].
+    pub param: unsafe extern "C" fn(caller: Instance, name: RStr<'_>) -> ROption<RString>,
+    /// Never returns.
+    pub fatal: unsafe extern "C" fn(caller: Instance, message: RStr<'_>),
+
+    /// The result lives as long as the process, and is used under the core's lock.
+    pub counter: unsafe extern "C" fn(
+        caller: Instance,
+        name: RStr<'_>,
+        kind: CounterKind,
+        help: RStr<'_>,
+    ) -> *mut u64,
+
+    pub surroundings: unsafe extern "C" fn(caller: Instance) -> Surroundings,
+    pub place: unsafe extern "C" fn(caller: Instance, peer: Peer) -> Place,
+    pub peer_in_seat: unsafe extern "C" fn(caller: Instance, seat: u32) -> Peer,
+    pub identity: unsafe extern "C" fn(caller: Instance, peer: Peer) -> u64,
+    pub peer_with_identity: unsafe extern "C" fn(caller: Instance, identity: u64) -> ROption<Peer>,
+    pub describe: unsafe extern "C" fn(caller: Instance, peer: Peer) -> RString,
+    pub publish: unsafe extern "C" fn(caller: Instance, address: RSlice<'_, u8>),
+    pub lookup: unsafe extern "C" fn(caller: Instance, peer: Peer) -> ROption<RVec<u8>>,
+    pub peer_failed: unsafe extern "C" fn(caller: Instance, peer: Peer, reason: RStr<'_>),
+
+    pub create_segment: unsafe extern "C" fn(caller: Instance, len: usize) -> Answer<Mapping>,
+    pub attach_segment:
+        unsafe extern "C" fn(caller: Instance, key: u64, len: usize) -> Answer<Mapping>,
+    /// Unmaps. With `discard`, the memory goes back to the system for every process.
+    pub detach_segment: unsafe extern "C" fn(caller: Instance, mapping: Mapping, discard: bool),
+
+    /// A word that is zero while a process of this host is awake. It lives as long as this process.
+    pub doorbell: unsafe extern "C" fn(caller: Instance, peer: Peer) -> *const AtomicU32,
+    pub wake: unsafe extern "C" fn(caller: Instance, doorbell: *const AtomicU32),
+    pub watch: unsafe extern "C" fn(caller: Instance, descriptor: i32),
+    pub wait: unsafe extern "C" fn(caller: Instance, condition: Condition),
+
+    /// For a PML that `uses btl`: the open BTLs are numbered from zero. More may be opened later.
+    pub transport: unsafe extern "C" fn(caller: Instance, index: u32) -> ROption<Transport>,
+    /// For a PML that `uses btl`: the BTL of the highest priority that reaches `peer`.
+    #[sabi(last_prefix_field)]
+    pub route: unsafe extern "C" fn(caller: Instance, peer: Peer) -> ROption<Route>,
+}

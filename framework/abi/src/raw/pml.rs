@@ -1,0 +1,125 @@
+use super::{Answer, Buffer, HostHandle, Instance, Outcome, Peer, Sleep};
+use abi_stable::StableAbi;
+
+/// Where a message goes, and what it is matched by.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The other process: [`Peer::ANY`] exactly when `source` is [`Self::ANY`].
+    pub peer: Peer,
+    /// A number that the *receiver* chose for the communicator, so the ranks of one communicator
+    /// may each use another. Nothing announces a context to the PML.
+    pub context: u32,
+    /// The sender's rank in the communicator.
+    pub source: i32,
+    /// Not negative, but for [`Self::ANY`].
+    pub tag: i32,
+}
+
+impl Envelope {
+    /// In a receive or probe: any source, or any tag.
+    pub const ANY: i32 = -1;
+}
+
+/// A send or a receive. Its owner fills it in, and then neither moves nor changes it while its
+/// outcome is [`Outcome::PENDING`].
+#[repr(C)]
+#[derive(StableAbi, Debug)]
+pub struct Request {
+    /// A receive that matches has the message's peer, source and tag written here.
+    pub envelope: Envelope,
+    /// The data, or the room for it.
+    pub buffer: Buffer,
+    /// Written last by the PML, which then forgets the request.
+    pub outcome: Outcome,
+    /// [`Self::SYNCHRONOUS`] and [`Self::AWAITED`].
+    pub flags: u32,
+    /// Set by a receive: the length of the message as sent, even if it was truncated.
+    pub message_len: usize,
+    /// For the PML's own use.
+    pub private: [usize; 2],
+}
+
+impl Request {
+    /// The send is done only once a receive has matched it.
+    pub const SYNCHRONOUS: u32 = 1;
+    /// Its owner waits for this request alone, so progress should return as soon as it is done.
+    pub const AWAITED: u32 = 2;
+
+    /// A request that is ready to be handed to the PML.
+    #[inline(always)]
+    pub const fn new(envelope: Envelope, buffer: Buffer, flags: u32) -> Self {
+        Self { envelope, buffer, outcome: Outcome::PENDING, flags, message_len: 0, private: [0; 2] }
+    }
+}
+
+/// A message that has come and that no receive has matched.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+pub struct Probed {
+    /// As sent, but `peer` is the sender.
+    pub envelope: Envelope,
+    /// In bytes.
+    pub len: usize,
+    /// For a claimed message, the PML's name for it.
+    pub message: u64,
+}
+
+/// The highest values that a PML's envelopes can carry.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Bounds {
+    pub max_context: u32,
+    pub max_rank: i32,
+    /// At least 32767.
+    pub max_tag: i32,
+    /// Zero.
+    pub reserved: [u32; 5],
+}
+
+impl Bounds {
+    /// Whatever the fields can hold.
+    pub const WIDEST: Self =
+        Self { max_context: u32::MAX, max_rank: i32::MAX, max_tag: i32::MAX, reserved: [0; 5] };
+}
+
+/// A messaging layer. [`crate::pml::Pml`] states each entry's contract.
+#[repr(C)]
+#[derive(StableAbi)]
+#[sabi(kind(Prefix(prefix_ref = PmlRef)), missing_field(option))]
+#[allow(missing_docs)]
+pub struct PmlTable {
+    pub open: unsafe extern "C" fn(host: HostHandle) -> Answer<Instance>,
+    pub bounds: unsafe extern "C" fn(pml: Instance) -> Bounds,
+    pub send_now:
+        unsafe extern "C" fn(pml: Instance, to: Envelope, data: *const u8, len: usize) -> bool,
+    pub send: unsafe extern "C" fn(pml: Instance, request: *mut Request),
+    pub receive: unsafe extern "C" fn(pml: Instance, request: *mut Request),
+    /// [`Outcome::DONE`] if `found` was filled in, [`Outcome::PENDING`] if nothing matches yet.
+    pub probe: unsafe extern "C" fn(
+        pml: Instance,
+        wanted: Envelope,
+        claim: bool,
+        found: *mut Probed,
+    ) -> Outcome,
+    pub receive_claimed: unsafe extern "C" fn(pml: Instance, message: u64, request: *mut Request),
+    pub cancel: unsafe extern "C" fn(pml: Instance, request: *mut Request),
+    pub progress: unsafe extern "C" fn(pml: Instance) -> bool,
+    pub arm: unsafe extern "C" fn(pml: Instance) -> Sleep,
+    /// Once this is [`Outcome::DONE`], the instance is gone.
+    #[sabi(last_prefix_field)]
+    pub close: unsafe extern "C" fn(pml: Instance) -> Outcome,
+}
+
+super::root_of_framework!(PmlRef, "pml");
+
+/// The open PML.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy)]
+pub struct Messenger {
+    /// Its entries.
+    pub table: PmlRef,
+    /// Their first argument.
+    pub instance: Instance,
+}

@@ -1,0 +1,69 @@
+//! Memory shared between the processes of a host.
+
+use crate::host::service;
+use crate::raw::{Buffer, Mapping};
+use crate::{Host, Target};
+use std::sync::atomic::AtomicU64;
+
+/// A mapping of shared memory. Dropping it unmaps it here; [`Self::discard`] also frees it.
+pub struct Segment {
+    host: Host,
+    mapping: Mapping,
+    discard: bool,
+}
+
+#[allow(clippy::len_without_is_empty)]
+impl Segment {
+    pub(crate) fn new(host: Host, mapping: Mapping) -> Self {
+        Self { host, mapping, discard: false }
+    }
+
+    /// What another process gives to [`Host::attach_segment`].
+    pub fn key(&self) -> u64 {
+        self.mapping.key
+    }
+
+    /// In bytes.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.mapping.len
+    }
+
+    /// The first byte, aligned to a page.
+    #[inline(always)]
+    pub fn base(&self) -> *mut u8 {
+        self.mapping.base
+    }
+
+    /// The word at byte `offset`.
+    ///
+    /// # Panics
+    /// If it is misaligned or beyond the end.
+    #[inline(always)]
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset / 8 < self.len() / 8, "no such word");
+        // SAFETY: it is aligned and mapped, and any bits are a valid value.
+        unsafe { &*self.base().add(offset).cast() }
+    }
+
+    /// `len` bytes from `offset`. Order their use between processes with [`Self::word`]s.
+    ///
+    /// # Panics
+    /// If they reach beyond the end.
+    #[inline(always)]
+    pub fn bytes(&self, offset: usize, len: usize) -> Target<'_> {
+        // SAFETY: the mapping lives as long as `self`, which lends no plain reference into it.
+        unsafe { Target::from_raw(Buffer::contiguous(self.base(), self.len())) }.slice(offset, len)
+    }
+
+    /// Gives the memory back to the system. Other processes must have finished with it.
+    pub fn discard(mut self) {
+        self.discard = true;
+    }
+}
+
+impl Drop for Segment {
+    fn drop(&mut self) {
+        service!(self.host, detach_segment(self.mapping, self.discard))
+    }
+}
