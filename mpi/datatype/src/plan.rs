@@ -1,0 +1,111 @@
+//! A type compiled for packing: loops and lists over runs of bytes, with basic types forgotten.
+
+use crate::datatype::{Block, Map};
+use crate::{Datatype, copy};
+use std::rc::Rc;
+use tutti_abi::raw::Layout;
+
+/// The entries come first, so that they can find the rest.
+#[repr(C)]
+#[derive(Debug)]
+pub(crate) struct Plan {
+    layout: Layout,
+    pub element: Part,
+    pub extent: isize,
+}
+
+/// `size` packed bytes, which start at `at` and lie side by side unless there is a pattern.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Part {
+    pub at: isize,
+    pub size: usize,
+    pub pattern: Option<Rc<Pattern>>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Pattern {
+    /// As many of `body` as the size calls for.
+    Loop { stride: isize, body: Part },
+    /// Parts, none of them empty, each with the packed bytes that come before it.
+    List(Vec<(usize, Part)>),
+}
+
+// Lets `Rc` compare addresses before it compares patterns.
+impl Eq for Part {}
+
+impl Plan {
+    #[cold]
+    pub fn compile(datatype: &Datatype) -> Self {
+        let part = |block: &Block| {
+            let element = block.of.plan().element.clone();
+            element.repeated(block.len, block.of.extent() as isize).moved(block.at as isize)
+        };
+        let element = match &datatype.map {
+            Map::Leaf(basic) => Part { size: basic.size(), ..Part::default() },
+            Map::Strided { count, stride, block } => part(block).repeated(*count, *stride as isize),
+            Map::Listed(blocks) => Part::joined(blocks.iter().map(part)),
+        };
+        let layout = Layout { pack: copy::pack, unpack: copy::unpack, reserved: [0; 4] };
+        Self { layout, element, extent: datatype.extent() as isize }
+    }
+
+    #[inline(always)]
+    pub fn is_contiguous(&self, count: usize) -> bool {
+        let Part { size, pattern, .. } = &self.element;
+        count == 0
+            || pattern.is_none() && (count == 1 || *size == 0 || self.extent == *size as isize)
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> *const Layout {
+        std::ptr::from_ref(self).cast()
+    }
+}
+
+impl Part {
+    fn moved(self, by: isize) -> Self {
+        Self { at: self.at.wrapping_add(by), ..self }
+    }
+
+    fn repeated(self, count: i64, stride: isize) -> Self {
+        let (at, size) = (self.at, self.size * count as usize);
+        if size == 0 {
+            return Self::default();
+        }
+        let seamless = match self.pattern.as_deref() {
+            None => stride == self.size as isize,
+            Some(Pattern::Loop { stride: step, body }) => {
+                step.checked_mul((self.size / body.size) as isize) == Some(stride)
+            }
+            Some(Pattern::List(_)) => false,
+        };
+        if count == 1 || seamless {
+            return Self { size, ..self };
+        }
+        let body = Self { at: 0, ..self };
+        Self { at, size, pattern: Some(Rc::new(Pattern::Loop { stride, body })) }
+    }
+
+    fn joined(parts: impl Iterator<Item = Self>) -> Self {
+        let (mut list, mut size) = (Vec::<(usize, Self)>::new(), 0);
+        for next in parts.filter(|part| part.size > 0) {
+            let start = size;
+            size += next.size;
+            match list.last_mut() {
+                Some((_, last)) if last.runs_into(&next) => last.size += next.size,
+                _ => list.push((start, next)),
+            }
+        }
+        let Some((_, first)) = list.first() else { return Self::default() };
+        let stride = list.get(1).map_or(0, |(_, second)| second.at.wrapping_sub(first.at));
+        if list.windows(2).all(|pair| pair[0].1.clone().moved(stride) == pair[1].1) {
+            return first.clone().repeated(list.len() as i64, stride);
+        }
+        Self { at: 0, size, pattern: Some(Rc::new(Pattern::List(list))) }
+    }
+
+    fn runs_into(&self, next: &Self) -> bool {
+        let end = self.at.wrapping_add(self.size as isize);
+        self.pattern.is_none() && next.pattern.is_none() && end == next.at
+    }
+}
