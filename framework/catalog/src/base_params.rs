@@ -1,0 +1,63 @@
+//! The parameters of the frameworks, of the search itself and of the launcher.
+
+use crate::RuntimeParams;
+use mca_params::{DeclarationError, Group, Registry};
+
+/// Each framework, and what its components are.
+pub const FRAMEWORKS: [(&str, &str); 4] = [
+    ("btl", "transports"),
+    ("pml", "point-to-point layers"),
+    ("bcol", "collective components"),
+    ("pmi", "start-up clients"),
+];
+
+pub(crate) const COMPONENT_PATH: &str = "mca_base_component_path";
+
+tutti_abi::params! {
+    /// Where components and settings are looked for.
+    pub struct SearchParams {
+        /// Folders, separated by colons, that are searched for components before `PREFIX/lib/tutti`
+        /// and `~/.config/tutti/components`. Of two components with one name, the first is used.
+        mca_base_component_path: Text = "", level "2";
+        /// Files to read in place of the site's and the user's. The leftmost wins. Set it in the
+        /// environment or on the command line.
+        mca_base_param_files: List = "", level "3";
+        /// Tune files, as with `--tune`. The leftmost wins.
+        mca_base_envar_file_prefix: List = "", level "3";
+        /// Say nothing when the site's override file beats a user's value.
+        mca_base_suppress_override_warning: Flag = "false", level "3";
+    }
+}
+
+tutti_abi::params! {
+    /// What `mpiexec` may be told by parameter, as well as by flag.
+    pub struct LaunchParams {
+        /// What each rank is bound to, as with `--bind-to`. Empty gives each an equal share of the
+        /// cores, if there are enough.
+        hwloc_base_binding_policy: Text = "", level "2", synonym "hwloc_default_binding_policy";
+        /// How ranks are spread over the machine, as with `--map-by`.
+        rmaps_base_mapping_policy: Text = "", level "2", synonym "rmaps_default_mapping_policy";
+        /// Variables for the ranks, as with `-x`, separated by semicolons: `A=1;B`.
+        mca_base_env_list: Text = "", level "3";
+        /// Parameters to print at launch, by source: any of `default`, `file` and `enviro` (which
+        /// takes in the command line), or `all`.
+        mpi_show_mca_params: List = "", level "3";
+    }
+}
+
+pub(crate) fn declare_all(registry: &mut Registry) -> Result<(), DeclarationError> {
+    registry.declare(Group::base("mca"), SearchParams::MANIFEST)?;
+    registry.declare(Group::base("mpi"), RuntimeParams::MANIFEST)?;
+    registry.declare(Group::base("launch"), LaunchParams::MANIFEST)?;
+    FRAMEWORKS.iter().try_for_each(|(framework, members)| {
+        let manifest = format!(
+            "param {framework}\ntype Selection\nlevel 1\n\
+             help The {members} that may be used: `a,b` allows only those, `^a,b` all but those, \
+             and empty allows all.\n\
+             param {framework}_base_verbose\ntype Verbosity\ndefault 0\nlevel 2\n\
+             help How much the {members} log: a number up to 100, or none, error, component, \
+             warn, info, trace, debug or max.\n"
+        );
+        registry.declare(Group::base(framework), &manifest)
+    })
+}

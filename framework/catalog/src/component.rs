@@ -1,0 +1,130 @@
+//! A component, as its manifest describes it.
+
+use crate::need::Need;
+use crate::{FRAMEWORKS, elf};
+use mca_params::{Group, Registry};
+use std::path::{Path, PathBuf};
+use tutti_abi::INTERFACE_VERSION;
+
+/// The farthest peers that a BTL reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    Itself,
+    Host,
+    Network,
+}
+
+/// An installed component.
+#[derive(Clone, Debug)]
+pub struct Component {
+    pub framework: String,
+    pub name: String,
+    pub path: PathBuf,
+    pub version: String,
+    /// The version of the interface that it was built for.
+    pub interface: String,
+    pub about: String,
+    pub aliases: Vec<String>,
+    pub reach: Reach,
+    pub uses_btl: bool,
+    needs: Vec<Need>,
+    manifest: String,
+}
+
+/// A library that is not a usable component.
+#[derive(Clone, Debug)]
+pub(crate) struct Skipped {
+    pub path: PathBuf,
+    pub reason: String,
+    /// The framework and the name of the component that it seems meant to be.
+    pub identity: Option<(String, String)>,
+}
+
+impl Skipped {
+    /// For a library whose manifest does not say what it is: its file name may.
+    fn nameless(path: &Path, reason: String) -> Self {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace('-', "_");
+        let identity = FRAMEWORKS.iter().find_map(|&(framework, _)| {
+            let (_, name) = stem.split_once(&format!("{framework}_"))?;
+            Some((framework.to_owned(), name.to_owned()))
+        });
+        Self { path: path.into(), reason, identity }
+    }
+}
+
+/// The values of `key` among the facts that precede a manifest's parameters.
+fn facts<'a>(manifest: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
+    let head = manifest.lines().take_while(|line| !line.starts_with("param "));
+    head.filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
+}
+
+impl Component {
+    pub(crate) fn read(path: &Path) -> Result<Self, Skipped> {
+        let manifest =
+            elf::read_manifest(path).map_err(|why| Skipped::nameless(path, why.to_string()))?;
+        let all = |key| facts(&manifest, key).map(String::from).collect::<Vec<_>>().into_iter();
+        let one = |key| all(key).next().unwrap_or_default();
+        if one("tutti-manifest") != "1" || one("name").is_empty() {
+            let reason = "its manifest is in a form that this Tutti cannot read".into();
+            return Err(Skipped::nameless(path, reason));
+        }
+        let component = Self {
+            framework: one("framework"),
+            name: one("name"),
+            path: path.into(),
+            version: one("version"),
+            interface: one("interface"),
+            about: one("about"),
+            aliases: all("alias").collect(),
+            reach: match one("reach").as_str() {
+                "self" => Reach::Itself,
+                "host" => Reach::Host,
+                _ => Reach::Network,
+            },
+            uses_btl: all("uses").any(|used| used == "btl"),
+            needs: (all("needs_env").map(Need::Variable))
+                .chain(all("needs_path").map(Need::Path))
+                .chain(all("needs_library").map(Need::Library))
+                .collect(),
+            manifest,
+        };
+        let Self { interface, framework, .. } = &component;
+        if interface.split('.').next() != INTERFACE_VERSION.split('.').next() {
+            return Err(component.skipped(format!(
+                "it is built for interface version {interface}, and this Tutti has \
+                 {INTERFACE_VERSION}; rebuild it"
+            )));
+        }
+        if FRAMEWORKS.iter().all(|(known, _)| known != framework) {
+            return Err(component.skipped(format!("this Tutti has no framework {framework}")));
+        }
+        Ok(component)
+    }
+
+    pub(crate) fn skipped(&self, reason: String) -> Skipped {
+        let identity = Some((self.framework.clone(), self.name.clone()));
+        Skipped { path: self.path.clone(), reason, identity }
+    }
+
+    /// Declares its parameters, and the priority that every component has.
+    pub(crate) fn declare(&self, registry: &mut Registry) -> Result<(), Skipped> {
+        let priority = facts(&self.manifest, "priority").next().unwrap_or("0");
+        let synonym = if self.framework == "btl" { "synonym exclusivity\n" } else { "" };
+        let manifest = format!(
+            "{}\nparam priority\ntype Int\ndefault {priority}\n{synonym}\
+             help Of the components that can do a job, the one of the highest priority gets it.\n",
+            self.manifest
+        );
+        let group = Group::component(&self.framework, &self.name, &self.aliases);
+        registry.declare(group, &manifest).map_err(|why| self.skipped(why.to_string()))?;
+        for alias in &self.aliases {
+            registry.alias_component(&self.framework, alias, &self.name);
+        }
+        Ok(())
+    }
+
+    /// Why its manifest says that it cannot run on this machine, if it does.
+    pub fn unmet_need(&self) -> Option<String> {
+        self.needs.iter().find_map(Need::unmet)
+    }
+}

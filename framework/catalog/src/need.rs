@@ -1,0 +1,43 @@
+//! What a component says that it cannot run without.
+
+use std::path::Path;
+use std::sync::LazyLock;
+use std::{env, fs};
+
+/// A precondition that is cheap to test.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    Variable(String),
+    Path(String),
+    Library(String),
+}
+
+impl Need {
+    /// Why it is not met here, if it is not.
+    pub fn unmet(&self) -> Option<String> {
+        match self {
+            Self::Variable(name) if env::var_os(name).is_none() => {
+                Some(format!("needs the variable {name}, which is not set"))
+            }
+            Self::Path(path) if !Path::new(path).exists() => {
+                Some(format!("needs {path}, which does not exist"))
+            }
+            Self::Library(name) if !has_library(name) => {
+                Some(format!("needs {name}, which is not installed"))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Looks where the dynamic loader would.
+fn has_library(name: &str) -> bool {
+    static LOADER_CACHE: LazyLock<String> = LazyLock::new(|| {
+        String::from_utf8_lossy(&fs::read("/etc/ld.so.cache").unwrap_or_default()).into_owned()
+    });
+    let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+    let standard = [multiarch.as_str(), "/usr/lib64", "/usr/lib", "/lib64", "/lib"];
+    let mut folders = env::split_paths(&listed).chain(standard.map(Into::into));
+    folders.any(|folder| folder.join(name).exists()) || LOADER_CACHE.contains(&format!("/{name}\0"))
+}

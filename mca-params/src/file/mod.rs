@@ -1,0 +1,66 @@
+//! Parameter files: `*.toml` is TOML, and anything else is in Open MPI's syntax.
+
+mod conf;
+mod encoding;
+mod toml;
+
+use crate::{Error, Layer, Settings, Source};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// Longer files are refused.
+pub const MAX_BYTES: usize = 16 << 20;
+/// TOML that nests deeper is refused.
+pub const MAX_DEPTH: usize = 64;
+
+/// Reads the settings in a file, as part of `layer`.
+pub fn read(path: &Path, layer: Layer) -> Result<Settings, Error> {
+    let mut bytes = Vec::new();
+    // The length on disk is not asked for: a pipe or a device has none.
+    let read =
+        File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+    let path = path.to_string_lossy();
+    let origin = Origin { path: &path, layer };
+    read.map_err(|error| origin.error(0, format!("cannot read this parameter file: {error}")))?;
+    parse(&bytes, &path, layer)
+}
+
+/// Like [`read`], for contents that are at hand. `path` chooses the syntax.
+pub fn parse(bytes: &[u8], path: &str, layer: Layer) -> Result<Settings, Error> {
+    let origin = Origin { path, layer };
+    if bytes.len() > MAX_BYTES {
+        return Err(origin.error(0, "it is over 16 MiB, too long for a parameter file"));
+    }
+    let text = encoding::decode(bytes).map_err(|why| origin.error(0, why))?;
+    let is_toml = Path::new(path).extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+    let settings = if is_toml { toml::parse(&text, origin) } else { conf::parse(&text, origin) }?;
+    // Bytes of an unknown encoding do no harm in a comment, but a value would be a guess.
+    let is_garbled = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+    const GARBLED: &str = "a value is not valid text; save the file as UTF-8";
+    if let Some(setting) = settings.values.iter().find(|setting| is_garbled(&setting.value)) {
+        return Err(Error::at(setting.source.clone(), GARBLED));
+    }
+    if settings.exports.iter().filter_map(|export| export.value.as_deref()).any(is_garbled) {
+        return Err(origin.error(0, GARBLED));
+    }
+    Ok(settings)
+}
+
+/// The file being read.
+#[derive(Clone, Copy)]
+struct Origin<'a> {
+    path: &'a str,
+    layer: Layer,
+}
+
+impl Origin<'_> {
+    /// Line 0 is the file as a whole.
+    fn line(self, line: usize) -> Source {
+        Source::File { layer: self.layer, path: self.path.into(), line }
+    }
+
+    fn error(self, line: usize, message: impl Into<String>) -> Error {
+        Error::at(self.line(line), message)
+    }
+}
