@@ -1,16 +1,18 @@
 //! One collective in flight: its arguments, its messages and its scratch memory.
 
-use super::{Collective, Ended, Team};
-use crate::raw::{Blocks, Buffer, Envelope, RawCall, Reduction, Request};
+use super::workspace::{Spares, Workspace};
+use super::{Collective, Ended, Reducer, Team};
+use crate::raw::{Blocks, Buffer, Envelope, RawCall, Request};
 use crate::{Outcome, Source, Target};
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 use std::task::{Context, Poll, Waker};
 
 /// A collective on this rank. Memory with the lifetime `'a` lasts until all its messages are done.
+///
+/// A length on which ranks disagree does not stop the collective, which would leave others waiting
+/// for ever. It is noted, and the call ends as [`Outcome::TRUNCATED`].
 pub struct Call<'a> {
     raw: &'a RawCall,
     team: &'a Team,
@@ -18,6 +20,7 @@ pub struct Call<'a> {
     spares: &'a Spares,
     /// Absent until the call first needs it, so that one that sends nothing costs nothing.
     workspace: RefCell<Option<Box<Workspace>>>,
+    mismatched: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
 }
 
@@ -26,30 +29,9 @@ pub struct Call<'a> {
 pub struct Ticket(usize);
 
 impl Ticket {
-    const SENT_AT_ONCE: Self = Self(usize::MAX);
+    /// Stands for no message, or one that has already ended.
+    pub const DONE: Self = Self(usize::MAX);
 }
-
-/// Workspaces between calls, so that a call in steady state allocates nothing.
-#[derive(Default)]
-#[allow(clippy::vec_box)] // Moving a box in and out is cheaper than moving its contents.
-pub(super) struct Spares(RefCell<Vec<Box<Workspace>>>);
-
-#[derive(Default)]
-struct Workspace {
-    /// Leaked boxes, since the PML holds their addresses. The first `started` belong to the call.
-    requests: Vec<NonNull<Request>>,
-    started: usize,
-    /// Requests before this one have been seen to end.
-    ended: usize,
-    scratch: Vec<Vec<Line>>,
-    scratch_in_use: usize,
-}
-
-#[repr(align(64))]
-struct Line(#[allow(dead_code)] MaybeUninit<[u8; 64]>);
-
-const SPARE_WORKSPACES: usize = 8;
-const SPARE_SCRATCH_BYTES: usize = 32 << 20;
 
 impl<'a> Call<'a> {
     /// # Safety
@@ -61,7 +43,8 @@ impl<'a> Call<'a> {
         spares: &'a Spares,
         blocking: bool,
     ) -> Self {
-        Self { raw, team, blocking, spares, workspace: RefCell::new(None), invariant: PhantomData }
+        let (workspace, mismatched) = (RefCell::new(None), Cell::new(false));
+        Self { raw, team, blocking, spares, workspace, mismatched, invariant: PhantomData }
     }
 
     /// Which collective. Its documentation says which blocks there are.
@@ -122,20 +105,24 @@ impl<'a> Call<'a> {
 
     /// `len` bytes, of no particular value and aligned to 64, that last as long as the call.
     pub fn scratch(&self, len: usize) -> Result<Target<'a>, Outcome> {
-        self.with_workspace(|workspace| {
-            if workspace.scratch_in_use == workspace.scratch.len() {
-                workspace.scratch.push(Vec::new());
-            }
-            let lines = &mut workspace.scratch[workspace.scratch_in_use];
-            if lines.capacity() * size_of::<Line>() < len {
-                *lines = Vec::new();
-                let wanted = len.div_ceil(size_of::<Line>());
-                lines.try_reserve_exact(wanted).map_err(|_| Outcome::NO_MEMORY)?;
-            }
-            workspace.scratch_in_use += 1;
-            // SAFETY: the allocation is left alone until the call is dropped.
-            Ok(unsafe { Target::from_raw(Buffer::contiguous(lines.as_mut_ptr().cast(), len)) })
-        })
+        let buffer = self.with_workspace(|workspace| workspace.scratch(len))?;
+        // SAFETY: the memory is left alone until the call is dropped.
+        Ok(unsafe { Target::from_raw(buffer) })
+    }
+
+    /// Copies as much of `from` as fits, for a block that a rank gives to itself.
+    #[inline]
+    pub fn copy(&self, from: Source<'_>, to: Target<'_>) {
+        if from.len() > to.len() {
+            self.note_mismatch();
+        }
+        to.copy_from(from.slice(0, from.len().min(to.len())));
+    }
+
+    /// Notes that ranks disagree on a length.
+    #[cold]
+    pub fn note_mismatch(&self) {
+        self.mismatched.set(true);
     }
 
     /// Starts a message to rank `to`. Messages between two ranks match in the order started.
@@ -147,40 +134,53 @@ impl<'a> Call<'a> {
         // SAFETY: a call runs under the core's lock, and is drained while `data` is valid.
         unsafe {
             if messenger.send_now(envelope, data) {
-                return Ticket::SENT_AT_ONCE;
+                return Ticket::DONE;
             }
-            self.start(Request::new(envelope, *data.raw(), 0), |request| messenger.send(request))
+            let (ticket, request) = self.hold(envelope, data, 0);
+            messenger.send(request);
+            ticket
         }
     }
 
-    /// Starts to receive a message from rank `from`.
+    /// Starts to receive a message from rank `from` that fills `room`.
     #[inline]
     pub fn receive(&self, from: usize, room: Target<'a>) -> Ticket {
-        let (peer, context) = (self.team.address(from).peer, self.team.raw.context);
-        let envelope = Envelope { peer, context, source: from as i32, tag: self.raw.tag };
-        // SAFETY: a call runs under the core's lock, and is drained while `room` is valid.
-        let post = |request| unsafe { self.team.raw.messenger.receive(request) };
-        self.start(Request::new(envelope, *room.raw(), 0), post)
+        self.post(from, room, room.len())
+    }
+
+    /// As [`Self::receive`], but the message may be shorter.
+    #[inline]
+    pub fn receive_up_to(&self, from: usize, room: Target<'a>) -> Ticket {
+        self.post(from, room, 0)
     }
 
     /// Waits for one message.
     pub fn wait(&self, ticket: Ticket) -> impl Future<Output = Ended> {
         poll_fn(move |_| {
-            if ticket.0 == Ticket::SENT_AT_ONCE.0 {
+            if ticket.0 == Ticket::DONE.0 {
                 return Poll::Ready(Ok(()));
             }
-            match self.with_workspace(|workspace| workspace.outcome(ticket.0)) {
-                Outcome::PENDING => Poll::Pending,
-                outcome => Poll::Ready(outcome.into_result()),
+            match self.with_workspace(|workspace| workspace.poll(ticket.0)) {
+                Poll::Ready(Err(Outcome::TRUNCATED)) => {
+                    self.note_mismatch();
+                    Poll::Ready(Ok(()))
+                }
+                state => state,
             }
         })
     }
 
     /// Waits for every message started so far, or until one fails.
     pub fn wait_all(&self) -> impl Future<Output = Ended> {
-        poll_fn(move |_| match self.workspace.borrow_mut().as_mut() {
-            Some(workspace) => workspace.poll_all(),
-            None => Poll::Ready(Ok(())),
+        poll_fn(move |_| {
+            let mut workspace = self.workspace.borrow_mut();
+            let Some(workspace) = workspace.as_mut() else { return Poll::Ready(Ok(())) };
+            loop {
+                match workspace.poll_all() {
+                    Poll::Ready(Err(Outcome::TRUNCATED)) => self.note_mismatch(),
+                    state => return state,
+                }
+            }
         })
     }
 
@@ -209,7 +209,13 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     pub(super) fn has_messages(&self) -> bool {
-        self.workspace.borrow().as_ref().is_some_and(|each| each.ended < each.started)
+        self.workspace.borrow().as_ref().is_some_and(|each| each.outstanding().len() > 0)
+    }
+
+    /// How the call ends, given how its algorithm did.
+    #[inline(always)]
+    pub(super) fn conclude(&self, ended: Ended) -> Outcome {
+        if self.mismatched.get() && ended.is_ok() { Outcome::TRUNCATED } else { ended.into() }
     }
 
     /// Sees every message out. After a failure, receives that may never match are withdrawn.
@@ -219,9 +225,9 @@ impl<'a> Call<'a> {
         }
         if self.has_messages() {
             self.with_workspace(|workspace| {
-                for request in &workspace.requests[workspace.ended..workspace.started] {
+                for request in workspace.outstanding() {
                     // SAFETY: the request is this call's, and the core's lock is held.
-                    unsafe { self.team.raw.messenger.cancel(request.as_ptr()) }
+                    unsafe { self.team.raw.messenger.cancel(request) }
                 }
             });
             while self.wait_all().await.is_err() {}
@@ -230,24 +236,25 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn start(&self, request: Request, post: impl FnOnce(*mut Request)) -> Ticket {
-        self.with_workspace(|workspace| {
-            let ticket = workspace.started;
-            match workspace.requests.get(ticket) {
-                // SAFETY: the box is allocated, and whichever call last used it has drained.
-                Some(spare) => unsafe { spare.write(request) },
-                None => workspace.requests.push(Box::leak(Box::new(request)).into()),
-            }
-            workspace.started += 1;
-            post(workspace.requests[ticket].as_ptr());
-            Ticket(ticket)
-        })
+    fn post(&self, from: usize, room: Target<'a>, least: usize) -> Ticket {
+        let (peer, context) = (self.team.address(from).peer, self.team.raw.context);
+        let envelope = Envelope { peer, context, source: from as i32, tag: self.raw.tag };
+        let (ticket, request) = self.hold(envelope, room.source(), least);
+        // SAFETY: a call runs under the core's lock, and is drained while `room` is valid.
+        unsafe { self.team.raw.messenger.receive(request) };
+        ticket
+    }
+
+    #[inline(always)]
+    fn hold(&self, envelope: Envelope, data: Source<'a>, least: usize) -> (Ticket, *mut Request) {
+        let request = Request::new(envelope, *data.raw(), 0);
+        let (index, request) = self.with_workspace(|workspace| workspace.hold(request, least));
+        (Ticket(index), request)
     }
 
     #[inline(always)]
     fn with_workspace<T>(&self, body: impl FnOnce(&mut Workspace) -> T) -> T {
-        let spare = || self.spares.0.borrow_mut().pop().unwrap_or_default();
-        body(self.workspace.borrow_mut().get_or_insert_with(spare))
+        body(self.workspace.borrow_mut().get_or_insert_with(|| self.spares.take()))
     }
 }
 
@@ -257,49 +264,6 @@ impl Drop for Call<'_> {
         if let Some(workspace) = self.workspace.get_mut().take() {
             self.spares.keep(workspace);
         }
-    }
-}
-
-impl Spares {
-    fn keep(&self, mut workspace: Box<Workspace>) {
-        (workspace.started, workspace.ended, workspace.scratch_in_use) = (0, 0, 0);
-        let lines: usize = workspace.scratch.iter().map(Vec::capacity).sum();
-        if lines * size_of::<Line>() > SPARE_SCRATCH_BYTES {
-            workspace.scratch.clear();
-        }
-        let mut spares = self.0.borrow_mut();
-        if spares.len() < SPARE_WORKSPACES {
-            spares.push(workspace);
-        }
-    }
-}
-
-impl Workspace {
-    #[inline(always)]
-    fn outcome(&self, ticket: usize) -> Outcome {
-        // SAFETY: the box is allocated, and the PML writes it only under the lock that is held.
-        unsafe { (*self.requests[..self.started][ticket].as_ptr()).outcome }
-    }
-
-    fn poll_all(&mut self) -> Poll<Ended> {
-        while self.ended < self.started {
-            let outcome = self.outcome(self.ended);
-            if outcome == Outcome::PENDING {
-                return Poll::Pending;
-            }
-            self.ended += 1;
-            outcome.into_result()?;
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl Drop for Workspace {
-    fn drop(&mut self) {
-        // SAFETY: each was leaked from a box, and the last call to use it has drained.
-        self.requests
-            .drain(..)
-            .for_each(|request| drop(unsafe { Box::from_raw(request.as_ptr()) }));
     }
 }
 
@@ -327,31 +291,4 @@ fn span(blocks: &Blocks, first: usize, count: usize) -> Option<Buffer> {
         all.len += next.len;
     }
     Some(all)
-}
-
-/// The operation of a reduction.
-#[derive(Clone, Copy)]
-pub struct Reducer<'a>(*const Reduction, PhantomData<&'a Reduction>);
-
-impl<'a> Reducer<'a> {
-    /// Its element size, and whether it commutes.
-    #[inline(always)]
-    pub fn facts(&self) -> &'a Reduction {
-        // SAFETY: a call's reduction is valid throughout `'a`.
-        unsafe { &*self.0 }
-    }
-
-    /// `out = left op right`, where `left` stands for the lower ranks. `out` may be either operand.
-    ///
-    /// # Panics
-    /// Unless all three are contiguous and of one length.
-    #[inline(always)]
-    pub fn combine(&self, left: Source<'_>, right: Source<'_>, out: Target<'_>) {
-        let start = |data: &Source<'_>| {
-            data.address().filter(|_| data.len() == out.len()).expect("operands of another shape")
-        };
-        let (left, right, result) = (start(&left), start(&right), start(&out));
-        // SAFETY: all three are valid for that length, and the engine's kernels stay within it.
-        unsafe { (self.facts().combine)(self.0, left, right, result, out.len()) }
-    }
 }

@@ -1,11 +1,14 @@
 //! Collectives: components that carry out operations of a whole team of ranks.
 
 mod call;
+mod reducer;
 mod table;
 mod team;
+mod workspace;
 
 pub use crate::raw::{BcolRef as Root, Collective, Collectives, Offer, Shape};
-pub use call::{Call, Reducer, Ticket};
+pub use call::{Call, Ticket};
+pub use reducer::{Brackets, Reducer};
 pub use table::table;
 pub use team::Team;
 

@@ -1,7 +1,7 @@
 //! The raw table of a [`Bcol`].
 
-use super::call::Spares;
-use super::{Bcol, Call, Ended, Team};
+use super::workspace::Spares;
+use super::{Bcol, Call, Team};
 use crate::raw::*;
 use crate::{Host, boundary};
 use std::pin::Pin;
@@ -34,7 +34,7 @@ struct Attached<B: Bcol> {
     opened: Rc<Opened<B>>,
 }
 
-type Operation = Pin<Box<dyn Future<Output = Ended>>>;
+type Operation = Pin<Box<dyn Future<Output = Outcome>>>;
 
 boundary::entries! {
     fn open<B: Bcol>(host: HostHandle) -> Answer<Instance> {
@@ -57,7 +57,7 @@ boundary::entries! {
         let Attached { module, team, opened } = module.get::<Attached<B>>();
         let call = Call::new(&*call, team, &opened.spares, true);
         let ended = opened.bcol.run(module, &call);
-        if call.has_messages() { call.block_on(call.drain(ended)) } else { ended }.into()
+        call.conclude(if call.has_messages() { call.block_on(call.drain(ended)) } else { ended })
     }
 
     fn start<B: Bcol>(module: Instance, call: *const RawCall) -> Instance {
@@ -65,17 +65,17 @@ boundary::entries! {
         Instance::new::<Operation>(Box::pin(async move {
             let call = Call::new(&raw, team, &opened.spares, false);
             let ended = opened.bcol.perform(module, &call).await;
-            call.drain(ended).await
+            call.conclude(call.drain(ended).await)
         }))
     }
 
     fn advance(operation: Instance) -> Outcome {
         let future = operation.get_mut::<Operation>().as_mut();
-        let Poll::Ready(ended) = future.poll(&mut Context::from_waker(Waker::noop())) else {
+        let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
             return Outcome::PENDING;
         };
         drop(operation.into_inner::<Operation>());
-        ended.into()
+        outcome
     }
 
     fn detach<B: Bcol>(module: Instance) {

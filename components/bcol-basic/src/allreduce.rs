@@ -1,0 +1,89 @@
+//! Reduction to all ranks.
+
+use crate::hypercube::Corner;
+use crate::pieces::Pieces;
+use crate::{Basic, allgather, place};
+use tutti_abi::bcol::{Call, Ended};
+use tutti_abi::{Source, Target};
+
+/// How much of the vector crosses each edge of the hypercube.
+#[derive(Clone, Copy)]
+pub enum Exchange {
+    /// Recursive doubling: `log p (α + nβ)`.
+    Whole,
+    /// Recursive halving, and then doubling (Rabenseifner): `2α log p + 2nβ`.
+    Halves,
+}
+
+impl Basic {
+    pub async fn allreduce(&self, call: &Call<'_>) -> Ended {
+        let (operand, out, size) = (call.send_block(0), call.receive_block(0), call.team().size());
+        let exchange = if out.len() <= self.params.allreduce_doubling_limit {
+            self.used.allreduce_doubling.add(1);
+            Exchange::Whole
+        } else if size.is_power_of_two()
+            || !call.reducer().facts().commutative
+            || out.len() / size < self.params.allreduce_ring_slice
+        {
+            self.used.allreduce_halving.add(1);
+            Exchange::Halves
+        } else {
+            self.used.allreduce_ring.add(1);
+            return ring(call, operand, out).await;
+        };
+        on_hypercube(call, exchange, operand, out).await
+    }
+}
+
+pub async fn on_hypercube<'a>(
+    call: &Call<'a>,
+    exchange: Exchange,
+    operand: Source<'a>,
+    out: Target<'a>,
+) -> Ended {
+    let mut corner = Corner::new(call, operand, out)?;
+    if let Some(mate) = corner.enter().await? {
+        return call.wait(call.receive(mate, out)).await;
+    }
+    match exchange {
+        Exchange::Whole => {
+            for edge in corner.edges() {
+                corner.absorb(corner.across(edge), Some(corner.partial)).await?;
+            }
+        }
+        Exchange::Halves => {
+            corner.halve().await?;
+            for edge in corner.edges().rev() {
+                let arrival =
+                    call.receive(corner.across(edge), corner.share(corner.leaf ^ edge, edge));
+                call.send(corner.across(edge), corner.share(corner.leaf, edge));
+                call.wait(arrival).await?;
+            }
+        }
+    }
+    if let Some(mate) = corner.mate {
+        call.send(mate, out);
+    }
+    Ok(())
+}
+
+/// Each piece is reduced on one trip round a ring, and shared on another: `2(p − 1) α + 2nβ`.
+/// A piece starts after its owner, so the operation must commute.
+async fn ring<'a>(call: &Call<'a>, operand: Source<'a>, out: Target<'a>) -> Ended {
+    let ((rank, size), reducer) = (place(call), call.reducer());
+    let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+    let pieces = Pieces::new(out.len(), reducer.facts().element_bytes, size);
+    let spare = call.scratch(pieces.longest())?;
+    let mut outgoing = pieces.source(operand, previous..previous + 1);
+    for step in 1..size {
+        let piece = (previous + size - step) % size;
+        let result = pieces.target(out, piece..piece + 1);
+        let theirs = spare.slice(0, result.len());
+        call.receive(previous, theirs);
+        call.send(next, outgoing);
+        call.wait_all().await?;
+        reducer.combine(theirs.source(), pieces.source(operand, piece..piece + 1), result);
+        outgoing = result.source();
+    }
+    allgather::ring(call, 0, |owner| pieces.target(out, owner..owner + 1)).await
+}

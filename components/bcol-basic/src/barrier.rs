@@ -1,0 +1,21 @@
+//! Barrier.
+
+use crate::{Basic, place, powers};
+use tutti_abi::Target;
+use tutti_abi::bcol::{Call, Ended};
+
+impl Basic {
+    /// Dissemination with radix `k`: `⌈log_k p⌉` rounds of `k − 1` empty messages.
+    pub async fn barrier(&self, call: &Call<'_>) -> Ended {
+        let ((rank, size), radix) = (place(call), self.params.barrier_radix);
+        for step in powers(radix, size) {
+            for distance in (step..size).step_by(step).take(radix - 1) {
+                call.send((rank + distance) % size, &[][..]);
+                call.receive((rank + size - distance) % size, Target::from(&mut [][..]));
+            }
+            self.used.barrier_rounds.add(1);
+            call.wait_all().await?;
+        }
+        Ok(())
+    }
+}

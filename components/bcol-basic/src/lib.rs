@@ -1,0 +1,78 @@
+//! Every collective, blocking or not, by messages over whichever PML the job uses.
+//!
+//! Each algorithm states its cost for `p` ranks and `n` bytes, where a message takes `α` to start
+//! and `β` for each byte. Unless it says otherwise, a reduction follows
+//! [`Brackets`](tutti_abi::bcol::Brackets), which keeps rank order.
+
+#![forbid(unsafe_code)]
+
+mod allgather;
+mod allreduce;
+mod alltoall;
+mod barrier;
+mod bcast;
+mod counters;
+mod gather;
+mod hypercube;
+mod params;
+mod pieces;
+mod reduce;
+mod reduce_scatter;
+mod scan;
+
+use counters::Counters;
+use params::Params;
+use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
+use tutti_abi::{Error, Host, Outcome};
+
+tutti_abi::export! {
+    bcol "basic": Basic, params Params,
+    about "Every collective, by messages",
+    priority "10",
+}
+
+struct Basic {
+    params: Params,
+    used: Counters,
+}
+
+impl Bcol for Basic {
+    type Module = ();
+
+    fn open(host: Host) -> Result<Self, Error> {
+        Ok(Self { params: Params::read(&host), used: Counters::register(&host) })
+    }
+
+    fn offer(&self, _: Shape) -> Offer {
+        Offer { blocking: Collectives::ALL, nonblocking: Collectives::ALL }
+    }
+
+    fn attach(&self, _: &Team) {}
+
+    async fn perform<'a>(&'a self, _: &'a (), call: &Call<'a>) -> Ended {
+        match call.collective() {
+            Collective::BARRIER => self.barrier(call).await,
+            Collective::BCAST => self.bcast(call).await,
+            Collective::GATHER | Collective::GATHERV => self.gather(call).await,
+            Collective::SCATTER | Collective::SCATTERV => self.scatter(call).await,
+            Collective::ALLGATHER | Collective::ALLGATHERV => self.allgather(call).await,
+            Collective::ALLTOALL | Collective::ALLTOALLV => self.alltoall(call).await,
+            Collective::REDUCE => self.reduce(call).await,
+            Collective::ALLREDUCE => self.allreduce(call).await,
+            Collective::REDUCE_SCATTER => self.reduce_scatter(call).await,
+            Collective::SCAN | Collective::EXSCAN => self.scan(call).await,
+            _ => Err(Outcome::DECLINED),
+        }
+    }
+}
+
+/// This rank, and the number of ranks.
+fn place(call: &Call<'_>) -> (usize, usize) {
+    (call.team().rank(), call.team().size())
+}
+
+/// The powers of `radix` below `limit`.
+fn powers(radix: usize, limit: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(1), move |power| Some(power * radix))
+        .take_while(move |&power| power < limit)
+}
