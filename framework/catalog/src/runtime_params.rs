@@ -7,5 +7,14 @@ tutti_abi::params! {
         mpi_explain: Flag = "false", level "1";
         /// Print the components' counters at the end of the job, as `mpiexec --stats` does.
         mpi_stats: Flag = "false", level "1";
+        /// Give up the core as soon as there is nothing to do. Tutti does so by itself when a job
+        /// has more ranks than cores; set this when it shares them with other work.
+        mpi_yield_when_idle: Flag = "false", level "2";
+        /// How long a wait spins before it starts to offer its core to other processes. Longer
+        /// answers a late message a little sooner.
+        mpi_spin_time: Duration = "50us";
+        /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
+        /// takes tens of microseconds to wake.
+        mpi_awake_time: Duration = "5ms";
     }
 }

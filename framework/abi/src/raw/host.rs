@@ -24,7 +24,7 @@ pub struct Surroundings {
     pub ranks: u32,
     /// Those of them on this host.
     pub local_ranks: u32,
-    /// Whether some host's processes take turns on its cores. The same on all ranks of a host.
+    /// Whether this host's processes take turns on its cores. The same on all of them.
     pub crowded: bool,
     /// Zero.
     pub reserved: [u32; 4],

@@ -1,0 +1,36 @@
+//! What the processes of one host share.
+
+mod board;
+mod cores;
+mod handover;
+mod memory;
+
+pub use board::Board;
+pub use memory::HostMemory;
+
+use crate::launcher::Launcher;
+
+/// Gets the memory file that this host's ranks have in common, and takes a seat on its board.
+pub fn join(launcher: &Launcher, local_ranks: &[u32]) -> Result<(HostMemory, Board), String> {
+    let job = launcher.job();
+    let seat = local_ranks.binary_search(&job.rank).map_err(|_| {
+        format!(
+            "the launcher lists ranks {local_ranks:?} on this host, and this is not one of them"
+        )
+    })?;
+    let file = match launcher.host_memory() {
+        Some(file) => file,
+        None => handover::share_memory_file(launcher, local_ranks)?,
+    };
+    let memory = HostMemory::new(file)?;
+    let board = Board::join(&memory, seat, local_ranks.len())?;
+    Ok((memory, board))
+}
+
+/// For names that nobody can guess.
+fn random_word() -> u64 {
+    let mut bytes = [0; 8];
+    // It cannot fail for so few bytes.
+    let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
+    u64::from_ne_bytes(bytes)
+}

@@ -1,0 +1,58 @@
+//! What exists before any component but the start-up client is opened, and so what the services
+//! work on.
+
+use crate::directory::Directory;
+use crate::host::{self, Board, HostMemory};
+use crate::launcher::Launcher;
+use crate::lock::{self, Locked};
+use crate::report::Counters;
+use crate::select::Transports;
+use crate::wait::Sleeper;
+use std::cell::OnceCell;
+use tutti_abi::Peer;
+use tutti_abi::raw::Surroundings;
+
+static PROCESS: Locked<OnceCell<Process>> = Locked::new(OnceCell::new());
+
+pub struct Process {
+    pub launcher: &'static Launcher,
+    pub memory: HostMemory,
+    pub board: &'static Board,
+    pub directory: Directory,
+    pub sleeper: &'static Sleeper,
+    pub counters: Counters,
+    pub transports: Transports,
+}
+
+impl Process {
+    pub fn join(launcher: &'static Launcher) -> Result<&'static Self, String> {
+        let local_ranks = launcher.local_ranks();
+        let (memory, board) = host::join(launcher, &local_ranks)?;
+        let board = &*Box::leak(Box::new(board));
+        let process = Self {
+            launcher,
+            memory,
+            board,
+            directory: Directory::new(launcher, board, local_ranks),
+            sleeper: Sleeper::install(board),
+            counters: Counters::default(),
+            transports: Transports::default(),
+        };
+        Ok(PROCESS.get(&lock::enter()).get_or_init(|| process))
+    }
+
+    pub fn get() -> Option<&'static Self> {
+        PROCESS.get(&lock::enter()).get()
+    }
+
+    pub fn surroundings(&self) -> Surroundings {
+        let job = self.launcher.job();
+        Surroundings {
+            me: Peer(job.rank),
+            ranks: job.size,
+            local_ranks: self.directory.local_ranks().len() as u32,
+            crowded: self.board.is_crowded(),
+            reserved: [0; 4],
+        }
+    }
+}

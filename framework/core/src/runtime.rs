@@ -1,0 +1,310 @@
+//! A process's part in a job, from start-up to shut-down.
+
+use crate::launcher::Launcher;
+use crate::lock::{self, Locked};
+use crate::process::Process;
+use crate::report::explain::Choices;
+use crate::report::{self, Counter, abort};
+use crate::select::Selection;
+use crate::team::Bcols;
+use crate::wait::{Patience, Tasks};
+use crate::{Contexts, Members, Team};
+use std::cell::{Cell, OnceCell};
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Messenger, PmlRef, RawCall};
+use tutti_abi::{Outcome, Peer, Place, Sleep};
+use tutti_catalog::{Catalog, RuntimeParams};
+
+static RUNTIME: Locked<OnceCell<Runtime>> = Locked::new(OnceCell::new());
+
+/// The components that a process has chosen, at work.
+pub struct Runtime {
+    messenger: Messenger,
+    tasks: Tasks,
+    patience: Patience,
+    /// A power of two: half of the tags are for persistent collectives.
+    pub(crate) tags_per_kind: i32,
+    pub(crate) bcols: Bcols,
+    bounds: Bounds,
+    catalog: &'static Catalog,
+    params: RuntimeParams,
+    process: &'static Process,
+    /// All ranks, in a context that the core keeps for itself.
+    world: OnceCell<Team>,
+    finished: Cell<bool>,
+}
+
+/// The installed tree that this code was loaded from.
+pub fn installation() -> PathBuf {
+    // SAFETY: zeros are a valid `Dl_info`, which `dladdr` fills with strings that stay valid.
+    let file = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        match libc::dladdr(installation as *const _, &mut found) {
+            0 => c"",
+            _ => CStr::from_ptr(found.dli_fname),
+        }
+    };
+    let file = Path::new(OsStr::from_bytes(file.to_bytes()));
+    let file = file.canonicalize().unwrap_or_else(|_| file.into());
+    file.ancestors().nth(2).unwrap_or(Path::new("/")).into()
+}
+
+impl Runtime {
+    /// Joins the job with the parameters of this [`installation`]. A failure ends the job.
+    pub fn start() -> &'static Self {
+        let catalog = Catalog::for_rank(&installation());
+        Self::start_with(catalog.unwrap_or_else(|error| abort(1, &error.to_string())))
+    }
+
+    /// Joins the job, once in the life of the process. A failure ends the job.
+    pub fn start_with(catalog: Catalog) -> &'static Self {
+        let _held = lock::enter();
+        Self::try_start(Box::leak(Box::new(catalog))).unwrap_or_else(|error| abort(1, &error))
+    }
+
+    /// `None` until it has started.
+    #[inline]
+    pub fn get() -> Option<&'static Self> {
+        RUNTIME.get(&lock::enter()).get()
+    }
+
+    fn try_start(catalog: &'static Catalog) -> Result<&'static Self, String> {
+        let (launcher, pmi) = Launcher::find(catalog)?;
+        let launcher = &*Box::leak(Box::new(launcher));
+        report::report_through(Some(launcher));
+        let process = Process::join(launcher)?;
+
+        let mut pml = Selection::of(catalog, "pml")?;
+        let (table, instance) = pml.open_best::<PmlRef>(|candidate| match candidate.uses_btl {
+            true => process.transports.open(catalog, process.surroundings()),
+            false => Ok(()),
+        })?;
+        let bcols = Bcols::open(catalog)?;
+        exchange_and_compare(process, [&pml, &bcols.selection])?;
+
+        let runtime = Self::new(catalog, process, Messenger { table, instance }, bcols);
+        let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
+        if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
+            let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
+            return Err(format!("pml {name} has no rank above {highest}. Choose another pml"));
+        }
+        if launcher.job().rank == 0 {
+            catalog.notices().iter().for_each(|line| report::print(&format!("tutti: {line}\n")));
+            if runtime.params.mpi_explain {
+                let (bcol, world) = (&runtime.bcols.selection, runtime.world());
+                let choices = Choices { catalog, process, pmi: &pmi, pml: &pml, bcol, world };
+                report::print(&choices.report());
+            }
+        }
+        Ok(runtime)
+    }
+
+    fn new(
+        catalog: &'static Catalog,
+        process: &'static Process,
+        messenger: Messenger,
+        bcols: Bcols,
+    ) -> Self {
+        // SAFETY: the PML is open.
+        let bounds = unsafe { messenger.table.bounds()(messenger.instance) };
+        let params = RuntimeParams::read(catalog);
+        let yields = params.mpi_yield_when_idle || process.board.is_crowded();
+        let (spin_time, awake_time) = (params.mpi_spin_time, params.mpi_awake_time);
+        Self {
+            messenger,
+            tasks: Tasks::default(),
+            patience: Patience::new(process.sleeper, yields, spin_time, awake_time),
+            tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 1),
+            bcols,
+            bounds: Bounds { max_context: bounds.max_context - 1, ..bounds },
+            catalog,
+            params,
+            process,
+            world: OnceCell::new(),
+            finished: Cell::new(false),
+        }
+    }
+
+    pub fn job(&self) -> Job {
+        self.process.launcher.job()
+    }
+
+    /// This process. Rank `r` of the job is `Peer(r)`.
+    pub fn me(&self) -> Peer {
+        Peer(self.job().rank)
+    }
+
+    pub fn place(&self, peer: Peer) -> Place {
+        self.process.directory.place(peer)
+    }
+
+    /// As in "rank 3 on node07".
+    pub fn describe(&self, peer: Peer) -> String {
+        self.process.directory.describe(peer)
+    }
+
+    pub fn host_name(&self) -> &'static str {
+        report::host_name()
+    }
+
+    pub fn catalog(&self) -> &'static Catalog {
+        self.catalog
+    }
+
+    /// The components' figures, in an order that only grows at its end.
+    pub fn counters(&self) -> Vec<&'static Counter> {
+        self.process.counters.all()
+    }
+
+    #[inline(always)]
+    pub fn messenger(&self) -> &Messenger {
+        &self.messenger
+    }
+
+    /// The PML's bounds, less what the core keeps for itself.
+    #[inline(always)]
+    pub fn bounds(&self) -> Bounds {
+        self.bounds
+    }
+
+    /// The words for [`Outcome::UNREACHABLE`].
+    pub fn why_unreachable(&self, peer: Peer) -> String {
+        let transports = &self.process.transports;
+        let mut text = format!("no transport leads to {}", self.describe(peer));
+        if let Some(selection) = transports.selection() {
+            text += ". Allow one that does with `--mca btl`";
+            let refusals = transports.survey(peer).0;
+            let refusals = refusals.iter().map(|(name, why)| (&**name, &**why));
+            for (name, why) in refusals.chain(selection.losers()) {
+                text += &format!("\n  btl {name}: {why}");
+            }
+        }
+        text
+    }
+
+    /// [`Self::why_unreachable`] for the last peer that was found to be so.
+    pub fn last_unreachable(&self) -> String {
+        let peer = self.process.transports.last_unreachable();
+        peer.map_or_else(
+            || "no transport leads to a rank".into(),
+            |peer| self.why_unreachable(peer),
+        )
+    }
+
+    /// One round of progress, for a call that does not wait.
+    #[inline]
+    pub fn poll(&self) {
+        self.patience.after_poll(self.progress());
+    }
+
+    /// Progresses until `condition` holds. Other threads may take the lock meanwhile.
+    #[inline]
+    pub fn wait_until(&self, mut condition: impl FnMut() -> bool) {
+        if !condition() {
+            self.patience.wait(condition, || self.progress(), || self.arm());
+        }
+    }
+
+    /// Polls `task` now, and then in every round of progress until it ends. It must not wait.
+    pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.tasks.spawn(Box::pin(task));
+    }
+
+    #[inline(always)]
+    fn progress(&self) -> bool {
+        // SAFETY: the PML is open, and the lock is held.
+        let active = unsafe { self.messenger.table.progress()(self.messenger.instance) };
+        self.tasks.poll() | active
+    }
+
+    fn arm(&self) -> Sleep {
+        // SAFETY: the PML is open, and the lock is held.
+        unsafe { self.messenger.table.arm()(self.messenger.instance) }
+    }
+
+    /// Waits for all ranks to get here, closes the components, and takes leave of the launcher.
+    /// Nothing that communicates may be used afterwards.
+    pub fn finish(&'static self) {
+        if self.params.mpi_stats {
+            let (is_root, size) = (self.job().rank == 0, self.job().size as usize);
+            let table = self.process.counters.table(self.world(), is_root, size);
+            report::print(&table.unwrap_or_else(|outcome| self.failed_to_finish(outcome)));
+        }
+        self.meet_at_the_end();
+        self.finished.set(true);
+        // SAFETY: each is open, and nothing communicates after this.
+        unsafe {
+            self.bcols.close();
+            let Messenger { table, instance } = self.messenger;
+            let closed = || table.close()(instance) != Outcome::PENDING;
+            self.patience.wait(closed, || false, || self.arm());
+        }
+        let sleep = Cell::new(Sleep::NOT_NOW);
+        let closed = || self.process.transports.close().map(|allowed| sleep.set(allowed)).is_none();
+        self.patience.wait(closed, || false, || sleep.get());
+        report::report_through(None);
+        self.process.launcher.close().unwrap_or_else(|error| abort(1, &error));
+    }
+
+    pub(crate) fn has_finished(&self) -> bool {
+        self.finished.get()
+    }
+
+    /// A barrier that keeps progressing, since a slower rank may still need this one.
+    fn meet_at_the_end(&'static self) {
+        if self.job().hosts > 1 {
+            let barrier = RawCall::new(Collective::BARRIER, Blocks::NONE, Blocks::NONE);
+            // SAFETY: a barrier points to nothing.
+            let outcome =
+                unsafe { self.world().run(&RawCall { tag: self.world().next_tag(), ..barrier }) };
+            return outcome.into_result().unwrap_or_else(|outcome| self.failed_to_finish(outcome));
+        }
+        let Process { board, sleeper, .. } = self.process;
+        if board.finish() {
+            board.doorbells().for_each(|doorbell| sleeper.ring(doorbell));
+        }
+        self.wait_until(|| board.all_have_finished());
+    }
+
+    fn failed_to_finish(&self, outcome: Outcome) -> ! {
+        let reason = match outcome {
+            Outcome::UNREACHABLE => self.last_unreachable(),
+            Outcome::DECLINED => "no bcol that is allowed offers the collective it needs".into(),
+            other => format!("a collective ended with outcome {}", other.0),
+        };
+        abort(1, &format!("MPI_Finalize: {reason}"))
+    }
+
+    fn world(&'static self) -> &'static Team {
+        self.world.get_or_init(|| {
+            let (job, context) = (self.job(), Contexts::Same(self.bounds.max_context + 1));
+            Team::new(self, Members::range(job.size as usize), job.rank as usize, context, 0)
+        })
+    }
+}
+
+/// Exchanges cards, and refuses to go on with choices other than rank 0's, which would hang.
+fn exchange_and_compare(process: &Process, selections: [&Selection; 2]) -> Result<(), String> {
+    let directory = &process.directory;
+    for selection in selections {
+        directory.publish(selection.framework, selection.winners().as_bytes());
+    }
+    directory.exchange()?;
+    for selection in selections {
+        let (framework, ours) = (selection.framework, selection.winners());
+        let theirs = directory.lookup(Peer(0), framework)?.unwrap_or_default();
+        if theirs != ours.as_bytes() {
+            let why: String =
+                selection.losers().map(|(n, why)| format!("\n  not {n}: {why}")).collect();
+            return Err(format!(
+                "this rank picked {framework} {ours}, but {} picked {}. All ranks must agree: give \
+                 them the same components, or name one with `--mca {framework}`{why}",
+                directory.describe(Peer(0)),
+                String::from_utf8_lossy(&theirs),
+            ));
+        }
+    }
+    Ok(())
+}

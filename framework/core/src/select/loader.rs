@@ -1,0 +1,85 @@
+//! Opening a component's library, and checking that it has our layouts.
+//!
+//! `abi_stable`'s own loader is not used: it takes every library for the first one of its kind, and
+//! refuses an older component once a table has grown.
+
+use abi_stable::abi_stability::abi_checking::{
+    AbiInstabilityErrors, CheckingGlobals, check_layout_compatibility_with_globals,
+};
+use abi_stable::library::{AbiHeaderRef, RootModule};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::path::Path;
+use tutti_abi::raw::{BcolRef, BtlRef, HostHandle, Instance, PmiRef, PmlRef, ROOT_SYMBOL};
+
+/// A framework's table.
+pub trait Root: RootModule + Copy {
+    fn open_with(self, host: HostHandle) -> Result<Instance, String>;
+}
+
+macro_rules! roots {
+    ($($root:ty),*) => {$(
+        impl Root for $root {
+            fn open_with(self, host: HostHandle) -> Result<Instance, String> {
+                // SAFETY: the handle is the core's own, and lives for ever.
+                unsafe { self.open()(host) }.into_result().map_err(String::from)
+            }
+        }
+    )*};
+}
+roots!(BcolRef, BtlRef, PmiRef, PmlRef);
+
+pub fn load<R: Root>(path: &Path) -> Result<R, String> {
+    let header = header_of(path)?.upgrade().map_err(|error| {
+        let reason = error.to_string();
+        format!("{} has a foreign header: {}", path.display(), reason.trim().replace('\n', " "))
+    })?;
+    let (theirs, ours) = (header.version_strings(), R::VERSION_STRINGS);
+    let refusal = |problem: String| {
+        format!(
+            "{} was built for interface {theirs}, this is {ours}, and {problem}. Rebuild it against \
+             an unchanged tutti-abi {ours}",
+            path.display()
+        )
+    };
+    let (Ok(their_version), Ok(our_version)) = (theirs.parsed(), ours.parsed()) else {
+        return Err(refusal("that is no version".into()));
+    };
+    if their_version.major != our_version.major {
+        return Err(refusal("the major versions differ".into()));
+    }
+    let layout = header.layout().ok_or_else(|| refusal("it describes no layout".into()))?;
+    let (older, newer) = match their_version.minor < our_version.minor {
+        true => (layout, R::LAYOUT),
+        false => (R::LAYOUT, layout),
+    };
+    check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new())
+        .map_err(|errors| refusal(summary(&errors)))?;
+    // SAFETY: the layouts were just found to agree.
+    unsafe { header.unchecked_layout() }.map_err(|error| refusal(error.to_string()))
+}
+
+fn header_of(path: &Path) -> Result<AbiHeaderRef, String> {
+    // SAFETY: a component is trusted as the program is, and the catalog has seen that it is whole.
+    let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+    // It is never unloaded: its tables, thread-locals and exit handlers may be used to the end.
+    let library = Box::leak(Box::new(library.map_err(|error| error.to_string())?));
+    // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
+    let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
+    symbol.map(|header| *header).map_err(|_| format!("{} is not a component", path.display()))
+}
+
+/// The full report runs to a thousand lines. This names the innermost types that differ.
+fn summary(errors: &AbiInstabilityErrors) -> String {
+    let places = errors.errors.iter().filter_map(|error| {
+        let path: Vec<_> = error.stack_trace.iter().map(|step| step.expected.to_string()).collect();
+        let line = path.last()?.lines().find(|line| line.contains("type:"))?;
+        Some(line.split_once("type:")?.1.trim().to_owned())
+    });
+    let mut places: Vec<_> = places.collect();
+    places.dedup();
+    places.truncate(3);
+    if places.is_empty() {
+        return "the layout of its table differs".into();
+    }
+    format!("the layout of {} differs", places.join(", "))
+}

@@ -1,0 +1,120 @@
+//! Who is in a group, and in which context each of them receives.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use tutti_abi::Peer;
+
+/// Processes in rank order. A run of consecutive ones takes no memory.
+#[derive(Clone, Debug)]
+pub struct Members {
+    first: u32,
+    len: u32,
+    list: Option<Rc<List>>,
+}
+
+#[derive(Debug)]
+struct List {
+    peers: Box<[Peer]>,
+    /// Ranks in the order of their peers, made when first needed.
+    by_peer: OnceCell<Box<[u32]>>,
+}
+
+impl Members {
+    /// Peers `0..len`.
+    pub fn range(len: usize) -> Self {
+        Self { first: 0, len: len as u32, list: None }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// `rank` must be below [`Self::len`].
+    #[inline(always)]
+    pub fn peer(&self, rank: usize) -> Peer {
+        debug_assert!(rank < self.len());
+        match &self.list {
+            None => Peer(self.first + rank as u32),
+            Some(list) => list.peers[rank],
+        }
+    }
+
+    pub fn rank_of(&self, peer: Peer) -> Option<usize> {
+        let Some(list) = &self.list else {
+            return peer
+                .0
+                .checked_sub(self.first)
+                .filter(|&rank| rank < self.len)
+                .map(|r| r as usize);
+        };
+        let by_peer = list.by_peer.get_or_init(|| {
+            let mut ranks: Box<[u32]> = (0..self.len).collect();
+            ranks.sort_unstable_by_key(|&rank| list.peers[rank as usize]);
+            ranks
+        });
+        let found = by_peer.binary_search_by_key(&peer, |&rank| list.peers[rank as usize]);
+        found.ok().map(|index| by_peer[index] as usize)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Peer> + Clone {
+        (0..self.len()).map(|rank| self.peer(rank))
+    }
+}
+
+impl FromIterator<Peer> for Members {
+    fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
+        let peers: Box<[Peer]> = peers.into_iter().collect();
+        let (first, len) = (peers.first().map_or(0, |peer| peer.0), peers.len() as u32);
+        let consecutive = peers.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0);
+        let list = (!consecutive).then(|| Rc::new(List { peers, by_peer: OnceCell::new() }));
+        Self { first, len, list }
+    }
+}
+
+/// The context that each rank of a communicator chose for it.
+#[derive(Clone, Debug)]
+pub enum Contexts {
+    Same(u32),
+    ByRank(Rc<[u32]>),
+}
+
+impl Contexts {
+    #[inline(always)]
+    pub fn of(&self, rank: usize) -> u32 {
+        match self {
+            Self::Same(context) => *context,
+            Self::ByRank(contexts) => contexts[rank],
+        }
+    }
+}
+
+impl FromIterator<u32> for Contexts {
+    fn from_iter<I: IntoIterator<Item = u32>>(contexts: I) -> Self {
+        let contexts: Rc<[u32]> = contexts.into_iter().collect();
+        match contexts.first() {
+            Some(&first) if contexts.iter().all(|&each| each == first) => Self::Same(first),
+            _ => Self::ByRank(contexts),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_and_peers_translate_both_ways() {
+        for peers in [vec![], vec![4, 5, 6], vec![9, 2, 5]] {
+            let members: Members = peers.iter().copied().map(Peer).collect();
+            assert!(members.iter().map(|peer| peer.0).eq(peers.iter().copied()));
+            for peer in 0..12 {
+                assert_eq!(members.rank_of(Peer(peer)), peers.iter().position(|&p| p == peer));
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Waiting: spin while that is quickest, yield when others need the core, and at last sleep.
+
+mod sleeper;
+mod tasks;
+
+pub use sleeper::{Sleeper, wake_sleeping_threads};
+pub use tasks::Tasks;
+
+use crate::lock;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+use tutti_abi::Sleep;
+
+/// Polls between two looks at the clock, which costs as much as several of them.
+const POLLS_PER_LOOK: u32 = 256;
+/// A sender rings without a fence, and so may miss a doorbell that is set in the same instant. The
+/// first sleep is short for that reason; by its end the sender's message is visible.
+const FIRST_SLEEP: Duration = Duration::from_micros(200);
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+/// How this process waits.
+pub struct Patience {
+    sleeper: &'static Sleeper,
+    /// Whether the core is given up as soon as there is nothing to do.
+    yields_at_once: bool,
+    spin_time: Duration,
+    awake_time: Duration,
+    /// Fruitless polls by the program itself, as in `MPI_Test`.
+    idle_polls: Cell<u32>,
+}
+
+/// How long one wait has gone without anything happening.
+#[derive(Default)]
+pub struct Idle {
+    polls: u32,
+    since: Option<Instant>,
+    yielding: bool,
+    /// The length of the next sleep, once the doorbell is set.
+    sleep: Option<Duration>,
+}
+
+impl Patience {
+    pub fn new(
+        sleeper: &'static Sleeper,
+        yields_at_once: bool,
+        spin_time: Duration,
+        awake_time: Duration,
+    ) -> Self {
+        Self { sleeper, yields_at_once, spin_time, awake_time, idle_polls: Cell::new(0) }
+    }
+
+    /// Calls `progress` until `condition` holds. `arm` says how long the process may sleep.
+    #[inline(always)]
+    pub fn wait(
+        &self,
+        mut condition: impl FnMut() -> bool,
+        mut progress: impl FnMut() -> bool,
+        arm: impl Fn() -> Sleep,
+    ) {
+        let mut idle = Idle::default();
+        loop {
+            let active = progress();
+            if condition() {
+                return;
+            }
+            if active {
+                idle = Idle::default();
+                wake_sleeping_threads();
+            } else {
+                idle.polls += 1;
+            }
+            let due = idle.polls >= POLLS_PER_LOOK || (self.yields_at_once && !active);
+            if due || lock::is_wanted() {
+                self.rest(&mut idle, &arm);
+            }
+        }
+    }
+
+    /// For a program that polls in a loop of its own, and must not keep the core from the others.
+    #[inline]
+    pub fn after_poll(&self, active: bool) {
+        let polls = if active { 0 } else { self.idle_polls.get() + 1 };
+        let most = if self.yields_at_once { 8 } else { 16 * POLLS_PER_LOOK };
+        self.idle_polls.set(polls % most);
+        if polls == most {
+            yield_core();
+        }
+    }
+
+    #[inline(never)]
+    fn rest(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
+        // Most waits in a crowd end within a few yields, and should not pay for the clock.
+        if (self.yields_at_once || lock::is_wanted()) && idle.polls < 16 {
+            return yield_core();
+        }
+        let waited = idle.since.get_or_insert_with(Instant::now).elapsed();
+        idle.yielding |= self.yields_at_once || waited >= self.spin_time;
+        idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 16 };
+        if waited >= self.awake_time {
+            self.sleep(idle, arm);
+        } else if idle.yielding || lock::is_wanted() {
+            yield_core();
+        }
+    }
+
+    #[cold]
+    fn sleep(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
+        idle.polls = POLLS_PER_LOOK;
+        // The caller polls and tests its condition once more between setting the bell and sleeping.
+        let Some(planned) = idle.sleep.filter(|_| self.sleeper.is_set()) else {
+            idle.sleep = Some(FIRST_SLEEP);
+            return self.sleeper.set();
+        };
+        self.sleeper.sleep(planned.min(Duration::from_micros(arm().0.into())));
+        idle.sleep = Some(LONGEST_SLEEP.min(planned * 4));
+    }
+}
+
+#[inline]
+fn yield_core() {
+    if lock::is_wanted() {
+        lock::released_quietly(rustix::thread::sched_yield);
+    } else {
+        rustix::thread::sched_yield();
+    }
+}
