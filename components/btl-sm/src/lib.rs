@@ -1,0 +1,206 @@
+//! Shared memory between the ranks of one host: lock-free queues for short messages and for the
+//! pieces of long ones, and a single copy by the kernel where it allows that.
+
+mod mailbox;
+mod params;
+mod queue;
+mod single_copy;
+
+use mailbox::{Inbox, Outbox, Plan};
+use params::Params;
+use queue::Geometry;
+use single_copy::{Direction, Owner};
+use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
+use tutti_abi::tracing::{info, warn};
+use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
+
+tutti_abi::export! {
+    btl "sm": SharedMemory, params Params,
+    about "Shared memory between the ranks of one host",
+    priority "65536",
+    alias "vader",
+    reach "host",
+}
+
+struct SharedMemory {
+    inbox: Inbox,
+    /// By peer.
+    neighbours: Vec<Option<Box<Neighbour>>>,
+    /// Whether a send has found no room since the last `arm`.
+    stalled: bool,
+    counters: Counters,
+    params: Params,
+    host: Host,
+}
+
+struct Neighbour {
+    outbox: Outbox,
+    limits: Limits,
+    owner: Owner,
+    /// Whether the kernel lets this process at the neighbour's memory, once that has been tried.
+    attachable: Option<bool>,
+}
+
+struct Counters {
+    bytes_sent: Counter,
+    shared_sends: Counter,
+    stalls: Counter,
+    single_copy_bytes: Counter,
+}
+
+impl Btl for SharedMemory {
+    fn open(host: Host) -> Result<Self, Error> {
+        let params = Params::read(&host);
+        let mechanism = params.single_copy_mechanism.as_str();
+        if !["cma", "none"].contains(&mechanism) && host.surroundings().me == Peer(0) {
+            warn!("there is no single-copy mechanism {mechanism} here; using cma");
+        }
+        if mechanism != "none" {
+            single_copy::admit_siblings();
+        }
+        let geometry = Geometry {
+            slots: params.ring_slots.next_power_of_two() as u32,
+            ring_bytes: params.ring_size.next_power_of_two() as u32,
+        };
+        let plan = Plan { geometry, lanes: params.fbox_max };
+        let inbox = Inbox::create(host, plan)?;
+        host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
+        let total = |name, help| host.counter(name, CounterKind::TOTAL, help);
+        let counters = Counters {
+            bytes_sent: total("bytes_sent", "Bytes sent through queues"),
+            shared_sends: total("shared_sends", "Sends through a queue that other senders share"),
+            stalls: total("stalls", "Sends that found the peer's queue full"),
+            single_copy_bytes: total("single_copy_bytes", "Bytes moved by cross-memory attach"),
+        };
+        Ok(Self { inbox, neighbours: Vec::new(), stalled: false, counters, params, host })
+    }
+
+    fn reach(&mut self, peer: Peer) -> Result<Limits, Error> {
+        if !self.host.is_local(peer) {
+            return Err("the peer is on another host".into());
+        }
+        if self.neighbours.len() <= peer.index() {
+            self.neighbours.resize_with(peer.index() + 1, || None);
+        }
+        if self.neighbours[peer.index()].is_none() {
+            let address = self.host.lookup(peer).ok_or("the peer has not opened it")?;
+            let address =
+                Address::from_bytes(&address).ok_or("the peer has another version of it")?;
+            self.neighbours[peer.index()] = Some(Box::new(self.meet(peer, address)));
+        }
+        Ok(neighbour(&mut self.neighbours, peer).limits)
+    }
+
+    #[inline(always)]
+    fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
+        assert!(payload.len() <= limits.max_payload);
+        if !outbox.send(header, *payload) {
+            self.stalled = true;
+            self.counters.stalls.add(1);
+            return Outcome::NO_ROOM;
+        }
+        if !outbox.has_lane() {
+            self.counters.shared_sends.add(1);
+        }
+        self.counters.bytes_sent.add(payload.len());
+        Outcome::DONE
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, sink: &mut Sink<'_>) -> bool {
+        self.inbox.has_mail() && self.deliver(sink)
+    }
+
+    fn arm(&mut self) -> Sleep {
+        match (self.inbox.has_mail(), std::mem::take(&mut self.stalled)) {
+            (true, _) => Sleep::NOT_NOW,
+            (false, true) => Sleep::BRIEFLY,
+            (false, false) => Sleep::UNTIL_WOKEN,
+        }
+    }
+
+    fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
+        Outcome::DONE
+    }
+
+    unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(to, Direction::Put, transfer) }
+    }
+
+    unsafe fn get(&mut self, from: Peer, transfer: &Transfer) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(from, Direction::Get, transfer) }
+    }
+}
+
+impl SharedMemory {
+    #[inline(never)]
+    fn deliver(&mut self, sink: &mut Sink<'_>) -> bool {
+        self.inbox.deliver(sink);
+        true
+    }
+
+    fn meet(&self, peer: Peer, Address { key, plan, owner }: Address) -> Neighbour {
+        // The peer would never learn that this end had stepped aside, so a failure is final.
+        let outbox = Outbox::attach(self.host, peer, key, plan, self.params.fbox_threshold)
+            .unwrap_or_else(|error| self.host.fatal(&error.to_string()));
+        let abilities = match self.params.single_copy_mechanism.as_str() {
+            "none" => Abilities::ORDERED,
+            _ => Abilities::ORDERED | Abilities::PUT | Abilities::GET | Abilities::CPU_DRIVEN,
+        };
+        let limits = Limits {
+            eager_limit: self.params.eager_limit,
+            direct_min: self.params.single_copy_min,
+            ..Limits::new(abilities, self.params.max_send_size.min(plan.geometry.max_payload()))
+        };
+        Neighbour { outbox, limits, owner, attachable: None }
+    }
+
+    /// # Safety
+    /// As for [`Btl::put`].
+    unsafe fn copy(&mut self, peer: Peer, direction: Direction, transfer: &Transfer) -> Outcome {
+        let Neighbour { owner, attachable, .. } = neighbour(&mut self.neighbours, peer);
+        let refused =
+            |error: &_| info!("no single copy with {}: {error}", self.host.describe(peer));
+        if !*attachable.get_or_insert_with(|| owner.verify().inspect_err(refused).is_ok()) {
+            return Outcome::DECLINED;
+        }
+        // SAFETY: the owner is verified, and the rest is the caller's promise.
+        if unsafe { owner.transfer(direction, transfer) }.inspect_err(refused).is_err() {
+            return Outcome::DECLINED;
+        }
+        self.counters.single_copy_bytes.add(transfer.len as usize);
+        Outcome::DONE
+    }
+}
+
+#[inline(always)]
+fn neighbour(neighbours: &mut [Option<Box<Neighbour>>], peer: Peer) -> &mut Neighbour {
+    neighbours[peer.index()].as_mut().expect("`reach` comes first")
+}
+
+/// What a rank publishes.
+struct Address {
+    key: u64,
+    plan: Plan,
+    owner: Owner,
+}
+
+impl Address {
+    fn to_bytes(&self) -> Vec<u8> {
+        let Self { key, plan: Plan { geometry, lanes }, owner } = *self;
+        let queues = [key, geometry.slots.into(), geometry.ring_bytes.into(), lanes as u64];
+        let words = queues.into_iter().chain([owner.pid, owner.proof_address, owner.proof]);
+        words.flat_map(u64::to_ne_bytes).collect()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+        let [key, slots, ring_bytes, lanes, pid, proof_address, proof] = words.try_into().ok()?;
+        let geometry = Geometry { slots: slots as u32, ring_bytes: ring_bytes as u32 };
+        let plan = Plan { geometry, lanes: lanes as usize };
+        Some(Self { key, plan, owner: Owner { pid, proof_address, proof } })
+    }
+}

@@ -1,0 +1,182 @@
+//! A rank's mailbox: one queue that all senders share, and *lanes*, which are queues that busy
+//! senders take for themselves. Only what is used takes memory, so a host's total is linear.
+//!
+//! A sender that takes a lane says so through the shared queue, which keeps its messages in order.
+
+use crate::queue::{Entry, Geometry, Queue, Reader, Writer};
+use std::sync::atomic::Ordering::Relaxed;
+use tutti_abi::btl::{Header, Sink};
+use tutti_abi::{Doorbell, Error, Host, Peer, Segment, Source};
+
+/// The count of lanes taken, on lines of its own.
+const PREAMBLE: usize = 128;
+/// Messages taken from one queue in one poll, so that a flood cannot keep the reader for ever.
+const BATCH: usize = 256;
+
+/// What a sender needs to know of a mailbox.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub geometry: Geometry,
+    pub lanes: usize,
+}
+
+struct Mailbox {
+    segment: Segment,
+    plan: Plan,
+}
+
+impl Plan {
+    fn len(self) -> usize {
+        PREAMBLE + (1 + self.lanes) * self.geometry.footprint()
+    }
+}
+
+impl Mailbox {
+    /// Queue 0 is the shared one.
+    fn queue(&self, number: usize) -> Queue {
+        let footprint = self.plan.geometry.footprint();
+        let room = self.segment.bytes(PREAMBLE + number * footprint, footprint);
+        // SAFETY: the room is aligned, began as zeros and is this queue's alone. Readers and writers
+        // are kept beside the mailbox, and only the sender that drew a lane's number writes to it.
+        unsafe { Queue::at(room.raw().base, self.plan.geometry) }
+    }
+}
+
+/// This rank's own mailbox.
+pub struct Inbox {
+    shared: Reader,
+    lanes: Vec<(Reader, Peer)>,
+    /// The lane to try first, which moves on so that none is starved.
+    turn: usize,
+    mailbox: Mailbox,
+    host: Host,
+}
+
+impl Inbox {
+    pub fn create(host: Host, plan: Plan) -> Result<Self, Error> {
+        let mailbox = Mailbox { segment: host.create_segment(plan.len())?, plan };
+        let lanes = Vec::with_capacity(plan.lanes);
+        Ok(Self { shared: Reader::new(mailbox.queue(0)), lanes, turn: 0, mailbox, host })
+    }
+
+    pub fn key(&self) -> u64 {
+        self.mailbox.segment.key()
+    }
+
+    #[inline(always)]
+    pub fn has_mail(&self) -> bool {
+        self.lanes.iter().any(|(lane, _)| lane.has_entry()) || self.shared.has_entry()
+    }
+
+    #[inline(always)]
+    pub fn deliver(&mut self, sink: &mut Sink<'_>) {
+        if self.shared.has_entry() && !self.deliver_shared(sink) {
+            return;
+        }
+        for _ in 0..self.lanes.len() {
+            self.turn = if self.turn + 1 < self.lanes.len() { self.turn + 1 } else { 0 };
+            let (lane, from) = &mut self.lanes[self.turn];
+            for _ in 0..BATCH {
+                if !lane.has_entry() {
+                    break;
+                }
+                let wants_more = lane.read(|_, entry| match entry {
+                    Entry::Message(header, payload) => sink.deliver(*from, header, payload),
+                    Entry::Notice(_) => unreachable!("notices come through the shared queue"),
+                });
+                if !wants_more {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Returns whether the sink wants more.
+    #[inline(never)]
+    fn deliver_shared(&mut self, sink: &mut Sink<'_>) -> bool {
+        (0..BATCH).all(|_| {
+            !self.shared.has_entry()
+                || self.shared.read(|seat, entry| {
+                    let from = self.host.peer_in_seat(seat.into());
+                    match entry {
+                        Entry::Message(header, payload) => sink.deliver(from, header, payload),
+                        Entry::Notice(lane) => {
+                            self.lanes.push((Reader::new(self.mailbox.queue(lane as usize)), from));
+                            true
+                        }
+                    }
+                })
+        })
+    }
+}
+
+/// A peer's mailbox, as this rank sends to it.
+pub struct Outbox {
+    writer: Writer,
+    lane: Lane,
+    doorbell: Doorbell,
+    seat: u16,
+    mailbox: Mailbox,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    InUse,
+    /// Wanted after this many more messages.
+    After(usize),
+    /// Taken, but the reader has not been told.
+    Unannounced(usize),
+    NoneLeft,
+}
+
+impl Outbox {
+    pub fn attach(
+        host: Host,
+        peer: Peer,
+        key: u64,
+        plan: Plan,
+        threshold: usize,
+    ) -> Result<Self, Error> {
+        let mailbox = Mailbox { segment: host.attach_segment(key, plan.len())?, plan };
+        let seat = u16::try_from(host.place(host.surroundings().me).seat)?;
+        let (writer, doorbell) = (Writer::new(mailbox.queue(0), seat), host.doorbell(peer));
+        Ok(Self { writer, lane: Lane::After(threshold), doorbell, seat, mailbox })
+    }
+
+    #[inline(always)]
+    pub fn has_lane(&self) -> bool {
+        self.lane == Lane::InUse
+    }
+
+    /// Returns whether there was room.
+    #[inline(always)]
+    pub fn send(&mut self, header: Header, payload: Source<'_>) -> bool {
+        let sent = match self.has_lane() {
+            true => self.writer.write_alone(header, payload),
+            false => self.send_shared(header, payload),
+        };
+        self.doorbell.ring();
+        sent
+    }
+
+    #[inline(never)]
+    fn send_shared(&mut self, header: Header, payload: Source<'_>) -> bool {
+        if self.lane == Lane::After(0) {
+            let number = 1 + self.mailbox.segment.word(0).fetch_add(1, Relaxed) as usize;
+            let free = number <= self.mailbox.plan.lanes;
+            self.lane = if free { Lane::Unannounced(number) } else { Lane::NoneLeft };
+        }
+        if let Lane::Unannounced(number) = self.lane
+            && self.writer.write_notice(number as u64)
+        {
+            self.writer = Writer::new(self.mailbox.queue(number), self.seat);
+            self.lane = Lane::InUse;
+            return self.writer.write_alone(header, payload);
+        }
+        let sent = self.writer.write_sharing(header, payload);
+        if let Lane::After(left) = &mut self.lane {
+            *left -= usize::from(sent);
+        }
+        sent
+    }
+}

@@ -1,0 +1,35 @@
+tutti_abi::params! {
+    pub struct Params {
+        /// Longest message that is sent before its receive is posted. Higher saves a handshake;
+        /// lower bounds the memory that early messages take at the receiver.
+        eager_limit: Bytes = "64k", max "64m";
+
+        /// Longest piece of a message. Pieces let the receiver copy out while the sender copies in:
+        /// smaller ones start that sooner, and each costs a cache-line transfer more. At most a
+        /// quarter of ring_size is used.
+        max_send_size: Bytes = "16k", min "128", max "16m";
+
+        /// Room for payloads in each queue, rounded up to a power of two. More lets a sender run
+        /// further ahead; it is fastest if it fits the cache of one core.
+        ring_size: Bytes = "256k", min "4k", max "256m";
+
+        /// Messages that each queue holds, rounded up to a power of two.
+        ring_slots: Count = "256", min "8", max "32k";
+
+        /// Senders to whom a rank gives a queue of their own, which is faster than the one that the
+        /// rest share. Each costs memory, and a little time in every poll.
+        fbox_max: Count = "16", max "1k";
+
+        /// Messages that a rank sends to a peer before it takes a queue of its own there.
+        fbox_threshold: Count = "16";
+
+        /// How long messages are moved in one copy: `cma` for the kernel's cross-memory attach, or
+        /// `none`. Where the kernel refuses, they are copied twice. The other names are Open
+        /// MPI's, and mean `cma`.
+        single_copy_mechanism: Choice = "cma", choices "cma=1,xpmem=0,knem=2,none=3,emulated=4", level "3";
+
+        /// Shortest message that is moved in one copy. Below it, a system call costs more than the
+        /// second copy does.
+        single_copy_min: Bytes = "64k";
+    }
+}

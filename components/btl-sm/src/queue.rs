@@ -1,0 +1,344 @@
+//! A queue in shared memory, with one reader and one or many writers.
+//!
+//! Each message takes a *slot*: one cache line with a stamp, the header and a short payload, so
+//! that it reaches the reader in a single transfer. The reader polls the slot itself. Longer
+//! payloads go, in the same order, into a ring of bytes, where both sides can work out their place.
+//! Room is handed back lazily, in batches.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use tutti_abi::Source;
+use tutti_abi::btl::Header;
+
+const LINE: u32 = 64;
+const SHORT_PAYLOAD: usize = 40;
+
+#[repr(C, align(64))]
+struct Slot {
+    /// The stamp, the writer's seat, and the length, as 16, 16 and 32 bits. Written last.
+    label: AtomicU64,
+    header: Header,
+    payload: [u8; SHORT_PAYLOAD],
+}
+
+/// Two lines apart, since processors fetch lines in pairs.
+#[repr(C, align(128))]
+struct Word(AtomicU64);
+
+#[repr(C)]
+struct Control {
+    /// How far the reader has said that it has come.
+    released: Word,
+    /// How far writers have claimed, if there are many.
+    claimed: Word,
+}
+
+/// Slots and ring bytes used since the beginning. Both wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    slot: u32,
+    byte: u32,
+}
+
+impl Position {
+    #[inline(always)]
+    fn from_word(word: u64) -> Self {
+        Self { slot: word as u32, byte: (word >> 32) as u32 }
+    }
+
+    #[inline(always)]
+    fn to_word(self) -> u64 {
+        u64::from(self.slot) | u64::from(self.byte) << 32
+    }
+
+    /// Never what the slot held a lap earlier, nor zero in the first lap.
+    #[inline(always)]
+    fn stamp(self) -> u16 {
+        self.slot.wrapping_add(1) as u16
+    }
+}
+
+/// A queue's size. Both figures are powers of two, and there are at most 2^15 slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub slots: u32,
+    pub ring_bytes: u32,
+}
+
+impl Geometry {
+    /// Bytes that one queue takes, a multiple of its alignment.
+    pub fn footprint(self) -> usize {
+        size_of::<Control>() + self.slots as usize * size_of::<Slot>() + self.ring_bytes as usize
+    }
+
+    /// With this, the room that the reader holds back can never keep a message out for good.
+    pub fn max_payload(self) -> usize {
+        self.ring_bytes as usize / 4
+    }
+}
+
+/// Where a queue lies in this process.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    base: *mut u8,
+    slot_mask: u32,
+    byte_mask: u32,
+}
+
+impl Queue {
+    /// # Safety
+    /// `base` is aligned to 128, and has [`Geometry::footprint`] bytes that began as zeros, are
+    /// used only as this queue, and outlive every use of it. It gets one [`Reader`], and either one
+    /// sole [`Writer`] or any number of sharing ones.
+    pub unsafe fn at(base: *mut u8, geometry: Geometry) -> Self {
+        Self { base, slot_mask: geometry.slots - 1, byte_mask: geometry.ring_bytes - 1 }
+    }
+
+    #[inline(always)]
+    fn control(&self) -> &Control {
+        // SAFETY: the queue begins with it, and it holds only atomics.
+        unsafe { &*self.base.cast() }
+    }
+
+    #[inline(always)]
+    fn slot(&self, number: u32) -> *mut Slot {
+        let slots = self.base.wrapping_add(size_of::<Control>()).cast::<Slot>();
+        slots.wrapping_add((number & self.slot_mask) as usize)
+    }
+
+    #[inline(always)]
+    fn ring(&self, byte: u32) -> *mut u8 {
+        let ring = self.slot(self.slot_mask).wrapping_add(1).cast::<u8>();
+        ring.wrapping_add((byte & self.byte_mask) as usize)
+    }
+
+    /// Where the payload of a message at `position` lies, and where the next message begins.
+    #[inline(always)]
+    fn lay_out(&self, position: Position, len: usize) -> (*mut u8, Position) {
+        let slot = position.slot.wrapping_add(1);
+        if len <= SHORT_PAYLOAD {
+            let payload = self.slot(position.slot).cast::<u8>().wrapping_add(SHORT_PAYLOAD_AT);
+            return (payload, Position { slot, ..position });
+        }
+        let padded = (len as u32).next_multiple_of(LINE);
+        let to_the_end = self.byte_mask + 1 - (position.byte & self.byte_mask);
+        let start = position.byte.wrapping_add(if padded > to_the_end { to_the_end } else { 0 });
+        (self.ring(start), Position { slot, byte: start.wrapping_add(padded) })
+    }
+
+    #[inline(always)]
+    fn has_room(&self, released: Position, end: Position) -> bool {
+        end.slot.wrapping_sub(released.slot) <= self.slot_mask + 1
+            && end.byte.wrapping_sub(released.byte) <= self.byte_mask + 1
+    }
+}
+
+const SHORT_PAYLOAD_AT: usize = std::mem::offset_of!(Slot, payload);
+
+/// The sending end. Payloads must be at most [`Geometry::max_payload`] long.
+pub struct Writer {
+    queue: Queue,
+    /// Of a sole writer.
+    next: Position,
+    /// The reader's word, as last seen.
+    released: Position,
+    seat: u16,
+}
+
+impl Writer {
+    pub fn new(queue: Queue, seat: u16) -> Self {
+        Self { queue, next: Position::default(), released: Position::default(), seat }
+    }
+
+    /// For the queue's only writer. Returns whether there was room.
+    #[inline(always)]
+    pub fn write_alone(&mut self, header: Header, payload: Source<'_>) -> bool {
+        let position = self.next;
+        let (place, end) = self.queue.lay_out(position, payload.len());
+        if !self.queue.has_room(self.released, end) && !self.has_room_by_now(end) {
+            return false;
+        }
+        self.next = end;
+        self.fill(position, place, header, payload, payload.len() as u32);
+        true
+    }
+
+    /// For one of many writers. Returns whether there was room.
+    pub fn write_sharing(&mut self, header: Header, payload: Source<'_>) -> bool {
+        let claim = self.claim(payload.len());
+        claim
+            .map(|(at, place)| self.fill(at, place, header, payload, payload.len() as u32))
+            .is_some()
+    }
+
+    /// As [`Self::write_sharing`], of a [`Entry::Notice`].
+    pub fn write_notice(&mut self, number: u64) -> bool {
+        let (header, nothing) = (Header(number, 0), Source::from(&[][..]));
+        self.claim(0).map(|(at, place)| self.fill(at, place, header, nothing, NOTICE)).is_some()
+    }
+
+    fn claim(&mut self, len: usize) -> Option<(Position, *mut u8)> {
+        let queue = self.queue;
+        let claimed = &queue.control().claimed.0;
+        loop {
+            // Always read afresh: others may have gone round so often that an old value misleads.
+            let released = Position::from_word(queue.control().released.0.load(Acquire));
+            let word = claimed.load(Relaxed);
+            let (place, end) = queue.lay_out(Position::from_word(word), len);
+            if !queue.has_room(released, end) {
+                return None;
+            }
+            if claimed.compare_exchange_weak(word, end.to_word(), Relaxed, Relaxed).is_ok() {
+                return Some((Position::from_word(word), place));
+            }
+        }
+    }
+
+    #[cold]
+    fn has_room_by_now(&mut self, end: Position) -> bool {
+        self.released = Position::from_word(self.queue.control().released.0.load(Acquire));
+        self.queue.has_room(self.released, end)
+    }
+
+    #[inline(always)]
+    fn fill(&self, at: Position, place: *mut u8, header: Header, payload: Source<'_>, len: u32) {
+        let slot = self.queue.slot(at.slot);
+        let label = u64::from(at.stamp()) | u64::from(self.seat) << 16 | u64::from(len) << 32;
+        // SAFETY: the slot and the place were found free and claimed, and the reader touches only
+        // the label until the store below hands them over.
+        unsafe {
+            payload.pack_to(place);
+            (&raw mut (*slot).header).write(header);
+            (*slot).label.store(label, Release);
+        }
+    }
+}
+
+/// In place of a length.
+const NOTICE: u32 = u32::MAX;
+
+/// What a slot holds.
+pub enum Entry<'a> {
+    Message(Header, &'a [u8]),
+    /// A number for the reader itself.
+    Notice(u64),
+}
+
+/// The receiving end.
+pub struct Reader {
+    /// The slot at `next`, kept at hand for the idle poll.
+    slot: *const Slot,
+    next: Position,
+    released: Position,
+    queue: Queue,
+}
+
+impl Reader {
+    pub fn new(queue: Queue) -> Self {
+        Self {
+            slot: queue.slot(0),
+            next: Position::default(),
+            released: Position::default(),
+            queue,
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_entry(&self) -> bool {
+        self.label() as u16 == self.next.stamp()
+    }
+
+    /// Shows the next entry and its writer's seat to `use_entry`, and moves on.
+    ///
+    /// # Panics
+    /// Unless [`Self::has_entry`].
+    #[inline(always)]
+    pub fn read<T>(&mut self, use_entry: impl FnOnce(u16, Entry<'_>) -> T) -> T {
+        let label = self.label();
+        assert!(label as u16 == self.next.stamp());
+        let (seat, len) = ((label >> 16) as u16, (label >> 32) as u32);
+        let (payload, end) =
+            self.queue.lay_out(self.next, if len == NOTICE { 0 } else { len as usize });
+        // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
+        // no writer returns to them before they are released below.
+        let entry = unsafe {
+            match ((*self.slot).header, len) {
+                (header, NOTICE) => Entry::Notice(header.0),
+                (header, _) => {
+                    Entry::Message(header, std::slice::from_raw_parts(payload, len as usize))
+                }
+            }
+        };
+        let result = use_entry(seat, entry);
+        (self.next, self.slot) = (end, self.queue.slot(end.slot));
+        if end.slot.wrapping_sub(self.released.slot) > self.queue.slot_mask / 4
+            || end.byte.wrapping_sub(self.released.byte) > self.queue.byte_mask / 8
+        {
+            self.released = end;
+            self.queue.control().released.0.store(end.to_word(), Release);
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn label(&self) -> u64 {
+        // SAFETY: it is one of the queue's slots, and its label is only ever used atomically.
+        unsafe { (*self.slot).label.load(Acquire) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GEOMETRY: Geometry = Geometry { slots: 8, ring_bytes: 4096 };
+    const EACH: u64 = 70_000; // Enough for the stamp to wrap.
+
+    fn payload(seat: u16, number: u64) -> Vec<u8> {
+        let len = [0, 1, 40, 41, 64, 1000, 1024][(number * 31 % 7) as usize];
+        (0..len).map(|index| (index + number + u64::from(seat)) as u8).collect()
+    }
+
+    fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source<'_>) -> bool) {
+        let mut memory: Vec<_> = (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+        let address = memory.as_mut_ptr().expose_provenance();
+        // SAFETY: the memory is aligned and zeroed, and outlives the threads.
+        let queue =
+            || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
+        std::thread::scope(|scope| {
+            for seat in 0..writers {
+                scope.spawn(move || {
+                    let mut writer = Writer::new(queue(), seat);
+                    for number in 0..EACH {
+                        let bytes = payload(seat, number);
+                        while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {
+                            std::thread::yield_now();
+                        }
+                    }
+                });
+            }
+            let (mut reader, mut expected) = (Reader::new(queue()), vec![0; writers.into()]);
+            for _ in 0..EACH * u64::from(writers) {
+                while !reader.has_entry() {
+                    std::thread::yield_now();
+                }
+                reader.read(|seat, entry| {
+                    let Entry::Message(header, bytes) = entry else { panic!("a notice") };
+                    let number = &mut expected[usize::from(seat)];
+                    assert_eq!((header, bytes), (Header(*number, 7), &*payload(seat, *number)));
+                    *number += 1;
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn from_one_writer() {
+        arrive_whole_and_in_order(1, Writer::write_alone);
+    }
+
+    #[test]
+    fn from_many_writers() {
+        arrive_whole_and_in_order(3, Writer::write_sharing);
+    }
+}

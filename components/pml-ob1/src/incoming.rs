@@ -1,0 +1,255 @@
+//! What happens when a packet comes, and when a receive meets a message. Nothing here calls a BTL.
+
+use crate::State;
+use crate::link::{Inflow, Urgent};
+use crate::wire::{self, Words};
+use tutti_abi::btl::{Header, Landing, Receiver};
+use tutti_abi::pml::{Envelope, ReceiveRequest};
+use tutti_abi::{Outcome, Peer, Target};
+
+/// A message that came before its receive.
+pub struct Message {
+    pub envelope: Envelope,
+    pub len: usize,
+    body: Body,
+}
+
+enum Body {
+    /// As much as has come.
+    Bytes(Vec<u8>),
+    Offered(Words),
+}
+
+impl Receiver for State {
+    #[inline(always)]
+    fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
+        if wire::kind(header) == wire::WHOLE && self.matched_ahead == 0 {
+            self.whole_message(wire::envelope(from, header), payload)
+        } else {
+            self.other_packet(from, header, payload)
+        }
+    }
+
+    fn completed(&mut self, token: u64, outcome: Outcome) {
+        let (peer, part) = self.transfers.remove(token as usize);
+        assert!(outcome == Outcome::DONE, "a BTL's transfer ended with {outcome:?}");
+        self.links.queue_urgent(peer, Urgent::Moved(part));
+    }
+
+    fn landing(&mut self, from: Peer, header: Header, len: usize) -> Option<Landing> {
+        let (request, offset) = match wire::kind(header) {
+            wire::WHOLE | wire::MORE => {
+                if wire::kind(header) == wire::WHOLE {
+                    self.match_ahead(wire::envelope(from, header), len);
+                }
+                let Inflow::Matched { request, arrived, .. } = &self.links.of(from).inflow else {
+                    return None;
+                };
+                (request, *arrived)
+            }
+            wire::DATA => {
+                let (receive, offset) = wire::subject(header);
+                (&self.receives[receive].request, offset)
+            }
+            _ => return None,
+        };
+        let room = request.room();
+        let place = (offset + len <= room.len()).then(|| room.slice(offset, len).address())??;
+        // SAFETY: the place is within the request's room, and the request cannot be completed
+        // before this packet is delivered.
+        Some(unsafe { Landing::new(place) })
+    }
+}
+
+impl State {
+    #[inline(always)]
+    fn whole_message(&mut self, envelope: Envelope, payload: &[u8]) -> bool {
+        let Some(request) = self.take_posted(envelope) else {
+            self.hold(envelope, payload.len(), payload);
+            return true;
+        };
+        let wants_more = self.wants_more_after(&request);
+        request.finish_with(envelope, payload);
+        wants_more
+    }
+
+    /// Whatever else has come is best left in the transport, where a later receive finds it with no
+    /// copy; and looking for it would delay the caller by a cache miss.
+    #[inline(always)]
+    fn wants_more_after(&self, completed: &ReceiveRequest) -> bool {
+        !completed.is_awaited() && self.posted.len() > 0
+    }
+
+    #[inline(always)]
+    fn take_posted(&mut self, envelope: Envelope) -> Option<ReceiveRequest> {
+        let request = self.posted.take(envelope.into())?;
+        self.counters.posted.shrank_to(self.posted.len());
+        Some(request)
+    }
+
+    #[inline(never)]
+    fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
+        if let Some((header, number)) = wire::unnumbered(header) {
+            self.put_in_order(from, header, number, payload);
+            return true;
+        }
+        let (envelope, (subject, figure)) = (wire::envelope(from, header), wire::subject(header));
+        match wire::kind(header) {
+            wire::WHOLE if matches!(self.links.of(from).inflow, Inflow::None) => {
+                return self.whole_message(envelope, payload);
+            }
+            wire::WHOLE => {
+                self.matched_ahead -= 1;
+                return self.piece(from, payload);
+            }
+            wire::BEGIN => self.begin(envelope, Words::decode(payload).len),
+            wire::MORE => return self.piece(from, payload),
+            wire::OFFER => self.offer(envelope, Words::decode(payload)),
+            wire::CLEAR => self.cleared(from, subject, figure, Words::decode(payload)),
+            wire::DATA => return self.data(subject, figure, payload),
+            wire::PUT_DONE => self.received(subject, figure),
+            wire::RELEASE => self.sent(subject, figure),
+            kind => self.host.fatal(&format!(
+                "{} sent a packet of kind {kind}, which this version does not know. Use one \
+                 installation for all ranks",
+                self.host.describe(from)
+            )),
+        }
+        // Replies wait until the poll is over.
+        self.links.busy.is_empty() || wire::kind(header) == wire::BEGIN
+    }
+
+    fn put_in_order(&mut self, from: Peer, header: Header, number: u32, payload: &[u8]) {
+        let link = self.links.of(from);
+        if number != link.due {
+            link.early.insert(number, (header, payload.to_vec()));
+            return self.counters.reordered.add(1);
+        }
+        self.other_packet(from, header, payload);
+        loop {
+            let link = self.links.of(from);
+            link.due = (link.due + 1) & wire::NUMBER_MASK;
+            let Some((header, payload)) = link.early.remove(&link.due) else { return };
+            self.other_packet(from, header, &payload);
+        }
+    }
+
+    /// Matches a whole message whose payload is yet to come.
+    fn match_ahead(&mut self, envelope: Envelope, len: usize) {
+        if matches!(self.links.of(envelope.peer).inflow, Inflow::None)
+            && let Some(request) = self.take_posted(envelope)
+        {
+            self.flow_into(request, envelope, 0, len);
+            self.matched_ahead += 1;
+        }
+    }
+
+    fn begin(&mut self, envelope: Envelope, len: usize) {
+        match self.take_posted(envelope) {
+            Some(request) => self.flow_into(request, envelope, 0, len),
+            None => {
+                self.links.of(envelope.peer).inflow = Inflow::Held(self.hold(envelope, len, &[]))
+            }
+        }
+    }
+
+    fn flow_into(
+        &mut self,
+        mut request: ReceiveRequest,
+        envelope: Envelope,
+        arrived: usize,
+        len: usize,
+    ) {
+        request.set_message(envelope, len);
+        self.links.of(envelope.peer).inflow = Inflow::Matched { request, arrived, len };
+    }
+
+    fn piece(&mut self, from: Peer, payload: &[u8]) -> bool {
+        let inflow = &mut self.links.of(from).inflow;
+        let complete = match inflow {
+            Inflow::Matched { request, arrived, len } => {
+                write_what_fits(request.room(), *arrived, payload);
+                *arrived += payload.len();
+                arrived == len
+            }
+            Inflow::Held(message) => {
+                let Message { len, body: Body::Bytes(bytes), .. } = &mut self.messages[*message]
+                else {
+                    unreachable!("an offer has no pieces");
+                };
+                bytes.extend_from_slice(payload);
+                bytes.len() == *len
+            }
+            Inflow::None => unreachable!("a piece of no message"),
+        };
+        if complete && let Inflow::Matched { request, .. } = std::mem::take(inflow) {
+            let wants_more = self.wants_more_after(&request);
+            request.finish();
+            return wants_more;
+        }
+        true
+    }
+
+    fn offer(&mut self, envelope: Envelope, offer: Words) {
+        match self.take_posted(envelope) {
+            Some(request) => self.accept(request, envelope, offer),
+            None => {
+                self.keep(Message { envelope, len: offer.len, body: Body::Offered(offer) });
+            }
+        }
+    }
+
+    fn data(&mut self, receive: usize, offset: usize, payload: &[u8]) -> bool {
+        let request = &self.receives[receive].request;
+        write_what_fits(request.room(), offset, payload);
+        let awaited = request.is_awaited();
+        self.received(receive, payload.len());
+        !awaited || self.receives.contains(receive)
+    }
+
+    #[inline(never)]
+    fn hold(&mut self, envelope: Envelope, len: usize, start: &[u8]) -> usize {
+        let Some(mut bytes) = self.spares.take(len) else {
+            self.host.fatal(&format!(
+                "memory ran out with {} messages waiting for their receives. Post receives sooner, \
+                 or lower the transport's eager limit",
+                self.unexpected.len()
+            ))
+        };
+        bytes.extend_from_slice(start);
+        self.keep(Message { envelope, len, body: Body::Bytes(bytes) })
+    }
+
+    fn keep(&mut self, message: Message) -> usize {
+        let (key, number) = (message.envelope.into(), self.messages.insert(message));
+        self.unexpected.push(key, number);
+        self.counters.unexpected.grew_to(self.unexpected.len());
+        number
+    }
+
+    /// Gives a message that came early to its receive.
+    pub fn redeem(&mut self, message: usize, request: ReceiveRequest) {
+        let Message { envelope, len, body } = self.messages.remove(message);
+        match body {
+            Body::Offered(offer) => self.accept(request, envelope, offer),
+            Body::Bytes(bytes) => {
+                if bytes.len() == len {
+                    request.finish_with(envelope, &bytes);
+                } else {
+                    write_what_fits(request.room(), 0, &bytes);
+                    self.flow_into(request, envelope, bytes.len(), len);
+                }
+                self.spares.give_back(bytes);
+            }
+        }
+    }
+}
+
+fn write_what_fits(room: Target<'_>, offset: usize, bytes: &[u8]) {
+    let Some(space) = room.len().checked_sub(offset) else { return };
+    let place = room.slice(offset, space.min(bytes.len()));
+    // A payload that was given a landing is in place already.
+    if place.address() != Some(bytes.as_ptr().cast_mut()) {
+        place.write(&bytes[..place.len()]);
+    }
+}

@@ -1,0 +1,198 @@
+//! The general messaging layer: it matches in software, and moves messages over whichever BTL the
+//! core picks for each peer. [`wire`] describes the protocols.
+
+mod counters;
+mod incoming;
+mod link;
+mod matching;
+mod outgoing;
+mod params;
+mod rendezvous;
+mod spares;
+mod wire;
+
+use counters::Counters;
+use incoming::Message;
+use link::{Links, Urgent};
+use matching::{Posted, Unexpected};
+use params::Params;
+use rendezvous::{Ended, LongReceive, LongSend, Part, Registration, Way};
+use slab::Slab;
+use spares::Spares;
+use tutti_abi::btl::Transports;
+use tutti_abi::pml::{Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
+use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep};
+
+tutti_abi::export! {
+    pml "ob1": Ob1, params Params,
+    about "Matching and message protocols over BTLs",
+    priority "20",
+    uses "btl",
+}
+
+struct Ob1 {
+    transports: Transports,
+    state: State,
+    way: Way,
+    crowded: bool,
+}
+
+/// All that a poll may touch, which is everything but the BTLs.
+struct State {
+    posted: Posted<ReceiveRequest>,
+    unexpected: Unexpected,
+    /// The unexpected messages, and those that probes have claimed.
+    messages: Slab<Message>,
+    spares: Spares,
+    links: Links,
+    /// Whole messages that were matched when a BTL asked for a landing, and have yet to come.
+    matched_ahead: usize,
+    sends: Slab<LongSend>,
+    receives: Slab<LongReceive>,
+    /// Pending puts and gets, by token.
+    transfers: Slab<(Peer, Part)>,
+    ended: Vec<(Ended, Registration)>,
+    counters: Counters,
+    host: Host,
+}
+
+impl Pml for Ob1 {
+    fn open(host: Host) -> Result<Self, Error> {
+        let params = Params::read(&host);
+        let spares = Spares::new(
+            params.spare_bytes,
+            host.counter("spare_buffer_bytes", CounterKind::LEVEL, "Bytes on the free lists"),
+            host.counter("buffer_allocations", CounterKind::TOTAL, "Buffers that no free list had"),
+        );
+        let state = State {
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            messages: Slab::new(),
+            spares,
+            links: Links::default(),
+            matched_ahead: 0,
+            sends: Slab::new(),
+            receives: Slab::new(),
+            transfers: Slab::new(),
+            ended: Vec::new(),
+            counters: Counters::new(host),
+            host,
+        };
+        let (way, crowded) = (Way::named(&params.rendezvous), host.surroundings().crowded);
+        Ok(Self { transports: Transports::new(host), state, way, crowded })
+    }
+
+    #[inline(always)]
+    fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
+        let link = self.state.links.existing(to.peer).filter(|link| data.len() < link.fast_below);
+        link.and_then(|link| link.route.as_ref()).is_some_and(|route| {
+            let header = wire::with_envelope(wire::WHOLE, to);
+            self.transports.get(route.transport).send(to.peer, header, data.into()) == Outcome::DONE
+        })
+    }
+
+    fn send(&mut self, request: SendRequest) {
+        let peer = request.envelope().peer;
+        let Some(route) = self.state.links.route(&mut self.transports, peer) else {
+            return request.complete(Outcome::UNREACHABLE);
+        };
+        if request.data().len() <= route.limits.eager_limit && !request.is_synchronous() {
+            self.state.links.queue_urgent(peer, Urgent::Eager(request, None));
+        } else {
+            self.offer(request);
+        }
+        self.flush();
+    }
+
+    #[inline(always)]
+    fn receive(&mut self, request: ReceiveRequest) {
+        let wanted = request.envelope();
+        if self.state.unexpected.len() > 0 || !self.is_known_to_be_reachable(wanted.peer) {
+            return self.receive_with_care(request);
+        }
+        self.post(request);
+    }
+
+    fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
+        if !self.is_reachable(wanted.peer) {
+            return Err(Outcome::UNREACHABLE);
+        }
+        let found = match claim {
+            true => self.take_unexpected(wanted),
+            false => self.state.unexpected.peek(wanted.into()),
+        };
+        Ok(found.map(|number| {
+            let Message { envelope, len, .. } = self.state.messages[number];
+            Probed { envelope, len, message: number as u64 }
+        }))
+    }
+
+    fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
+        self.state.redeem(message as usize, request);
+        self.flush();
+    }
+
+    fn cancel(&mut self, id: RequestId) {
+        let State { posted, links, counters, .. } = &mut self.state;
+        if let Some(request) = posted.withdraw(id.envelope.into(), |each| each.id() == id) {
+            counters.posted.shrank_to(posted.len());
+            return request.complete(Outcome::CANCELLED);
+        }
+        if id.envelope.peer == Peer::ANY {
+            return;
+        }
+        let queue = &mut links.of(id.envelope.peer).urgent;
+        let unsent = |work: &Urgent| matches!(work, Urgent::Eager(each, None) if each.id() == id);
+        if let Some(Urgent::Eager(request, _)) =
+            queue.iter().position(unsent).and_then(|at| queue.remove(at))
+        {
+            request.complete(Outcome::CANCELLED);
+        }
+    }
+
+    #[inline(always)]
+    fn progress(&mut self) -> bool {
+        self.transports.poll(&mut self.state) | self.flush()
+    }
+
+    fn arm(&mut self) -> Sleep {
+        if self.flush() { Sleep::NOT_NOW } else { self.transports.arm() }
+    }
+}
+
+impl Ob1 {
+    #[inline(always)]
+    fn post(&mut self, request: ReceiveRequest) {
+        self.state.posted.push(request.envelope().into(), request);
+        self.state.counters.posted.grew_to(self.state.posted.len());
+    }
+
+    #[inline(never)]
+    fn receive_with_care(&mut self, request: ReceiveRequest) {
+        if let Some(message) = self.take_unexpected(request.envelope()) {
+            self.receive_claimed(message as u64, request);
+        } else if self.is_reachable(request.envelope().peer) {
+            self.post(request);
+        } else {
+            request.complete(Outcome::UNREACHABLE);
+        }
+    }
+
+    #[inline(always)]
+    fn take_unexpected(&mut self, wanted: Envelope) -> Option<usize> {
+        let message = self.state.unexpected.take(wanted.into())?;
+        self.state.counters.unexpected.shrank_to(self.state.unexpected.len());
+        Some(message)
+    }
+
+    #[inline(always)]
+    fn is_known_to_be_reachable(&self, peer: Peer) -> bool {
+        self.state.links.existing(peer).map_or(peer == Peer::ANY, |link| link.route.is_some())
+    }
+
+    /// Waiting for a peer that no transport reaches would be a hang.
+    fn is_reachable(&mut self, peer: Peer) -> bool {
+        self.is_known_to_be_reachable(peer)
+            || self.state.links.route(&mut self.transports, peer).is_some()
+    }
+}

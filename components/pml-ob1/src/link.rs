@@ -1,0 +1,172 @@
+//! What is kept about each peer.
+
+use crate::rendezvous::Part;
+use crate::wire::{self, Words};
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use std::ops::Range;
+use tutti_abi::btl::{Abilities, Header, Limits, Region, Transports};
+use tutti_abi::pml::{ReceiveRequest, SendRequest};
+use tutti_abi::{Outcome, Peer, Source};
+
+#[derive(Default)]
+pub struct Link {
+    /// Messages shorter than this may skip the queues. Zero unless it is routed, ordered and idle.
+    pub fast_below: usize,
+    pub route: Option<Route>,
+    /// Envelopes, which must keep their order, and control packets.
+    pub urgent: VecDeque<Urgent>,
+    /// The data of long messages, which yields to the urgent.
+    pub bulk: VecDeque<Bulk>,
+    /// Whether it is in [`Links::busy`].
+    busy: bool,
+    pub inflow: Inflow,
+    /// On a transport that may reorder: the number of the next packet due, and those that came early.
+    pub due: u32,
+    pub early: FxHashMap<u32, (Header, Vec<u8>)>,
+}
+
+/// The way to a peer.
+pub struct Route {
+    pub peer: Peer,
+    pub transport: usize,
+    pub limits: Limits,
+    packets_sent: u32,
+}
+
+impl Route {
+    /// Returns whether there was room.
+    #[inline]
+    pub fn emit(
+        &mut self,
+        transports: &mut Transports,
+        header: Header,
+        payload: Source<'_>,
+    ) -> bool {
+        let ordered = self.limits.abilities.has(Abilities::ORDERED);
+        let header = if ordered { header } else { wire::numbered(header, self.packets_sent) };
+        let outcome = transports.get(self.transport).send(self.peer, header, payload);
+        assert!(
+            matches!(outcome, Outcome::DONE | Outcome::NO_ROOM),
+            "a BTL's send gave {outcome:?}"
+        );
+        self.packets_sent = self.packets_sent.wrapping_add((outcome == Outcome::DONE).into());
+        outcome == Outcome::DONE
+    }
+
+    pub fn emit_words(
+        &mut self,
+        transports: &mut Transports,
+        header: Header,
+        words: Words,
+    ) -> bool {
+        self.emit(transports, header, words.encode(&mut Default::default()).into())
+    }
+}
+
+pub enum Urgent {
+    /// A message within the eager limit, and how much of it has gone once it has begun.
+    Eager(SendRequest, Option<usize>),
+    Control(Header, Words),
+    /// A long receive has matched, and must choose how its data comes.
+    Accept(usize),
+    /// A put or get has ended, and the other end must be told.
+    Moved(Part),
+}
+
+pub enum Bulk {
+    /// Part of a long send, to be put if there is a region and sent otherwise.
+    Push { send: usize, receive: usize, range: Range<usize>, region: Option<Region> },
+    /// Part of a long receive, to be got.
+    Pull { receive: usize, range: Range<usize> },
+}
+
+/// Where the pieces of the peer's current eager message go.
+#[derive(Default)]
+pub enum Inflow {
+    #[default]
+    None,
+    /// Into an unexpected message.
+    Held(usize),
+    Matched {
+        request: ReceiveRequest,
+        arrived: usize,
+        len: usize,
+    },
+}
+
+#[derive(Default)]
+pub struct Links {
+    /// By peer.
+    all: Vec<Option<Box<Link>>>,
+    /// Peers with something queued.
+    pub busy: Vec<Peer>,
+}
+
+impl Links {
+    #[inline(always)]
+    pub fn existing(&self, peer: Peer) -> Option<&Link> {
+        self.all.get(peer.index())?.as_deref()
+    }
+
+    #[inline]
+    pub fn of(&mut self, peer: Peer) -> &mut Link {
+        if self.all.len() <= peer.index() {
+            self.all.resize_with(peer.index() + 1, || None);
+        }
+        self.all[peer.index()].get_or_insert_default()
+    }
+
+    /// The route to `peer`, found on first use. Never call it during a poll.
+    pub fn route(&mut self, transports: &mut Transports, peer: Peer) -> Option<&mut Route> {
+        let link = self.of(peer);
+        if link.route.is_none() {
+            let (transport, limits) = transports.route(peer)?;
+            link.route = Some(Route { peer, transport, limits, packets_sent: 0 });
+            link.update_fast_path();
+        }
+        link.route.as_mut()
+    }
+
+    pub fn queue_urgent(&mut self, peer: Peer, work: Urgent) {
+        let link = self.made_busy(peer);
+        link.urgent.push_back(work);
+        link.fast_below = 0;
+    }
+
+    pub fn queue_bulk(&mut self, peer: Peer, work: Bulk) {
+        self.made_busy(peer).bulk.push_back(work);
+    }
+
+    /// Drops the `index`th busy peer from the list if it has nothing queued, and says whether it did.
+    pub fn retire_if_idle(&mut self, index: usize) -> bool {
+        let link = self.of(self.busy[index]);
+        link.update_fast_path();
+        link.busy = !(link.urgent.is_empty() && link.bulk.is_empty());
+        let idle = !link.busy;
+        if idle {
+            self.busy.swap_remove(index);
+        }
+        idle
+    }
+
+    fn made_busy(&mut self, peer: Peer) -> &mut Link {
+        if !std::mem::replace(&mut self.of(peer).busy, true) {
+            self.busy.push(peer);
+        }
+        self.of(peer)
+    }
+}
+
+impl Link {
+    fn update_fast_path(&mut self) {
+        self.fast_below = match &self.route {
+            Some(Route { limits, .. })
+                if self.urgent.is_empty() && limits.abilities.has(Abilities::ORDERED) =>
+            {
+                limits.max_payload.min(limits.eager_limit) + 1
+            }
+            _ => 0,
+        };
+    }
+}

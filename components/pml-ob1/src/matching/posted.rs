@@ -1,0 +1,89 @@
+//! Receives that wait for their messages.
+
+use super::chains::Chains;
+use super::{Key, SEARCH_DEPTH};
+use slab::Slab;
+use std::collections::VecDeque;
+
+pub struct Posted<T> {
+    recent: VecDeque<(Key, T)>,
+    /// All older than the recent ones. Each has its age, to keep order across patterns.
+    indexed: Slab<(u64, T)>,
+    chains: Chains,
+    /// Indexed receives by wildness, so that patterns not in use are not looked up.
+    in_use: [usize; 4],
+    next_age: u64,
+}
+
+impl<T> Default for Posted<T> {
+    fn default() -> Self {
+        let (recent, indexed, chains, in_use, next_age) = Default::default();
+        Self { recent, indexed, chains, in_use, next_age }
+    }
+}
+
+impl<T> Posted<T> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.recent.len() + self.indexed.len()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, wanted: Key, receive: T) {
+        self.recent.push_back((wanted, receive));
+    }
+
+    /// The oldest receive that accepts `message`.
+    #[inline(always)]
+    pub fn take(&mut self, message: Key) -> Option<T> {
+        if self.indexed.is_empty() && self.recent.front()?.0.accepts(message) {
+            return self.recent.pop_front().map(|(_, receive)| receive);
+        }
+        self.search(message)
+    }
+
+    /// Removes the receive of `wanted` that `is_it`.
+    pub fn withdraw(&mut self, wanted: Key, is_it: impl Fn(&T) -> bool) -> Option<T> {
+        self.index_recent();
+        let found = self.chains.members(wanted).find(|&member| is_it(&self.indexed[member].1))?;
+        Some(self.remove_indexed(wanted, found))
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Key) -> Option<T> {
+        if let Some(receive) = self.take_indexed(message) {
+            return Some(receive);
+        }
+        let mut front = self.recent.iter().take(SEARCH_DEPTH);
+        if let Some(place) = front.position(|(wanted, _)| wanted.accepts(message)) {
+            return self.recent.remove(place).map(|(_, receive)| receive);
+        }
+        if self.recent.len() <= SEARCH_DEPTH {
+            return None;
+        }
+        self.index_recent();
+        self.take_indexed(message)
+    }
+
+    fn take_indexed(&mut self, message: Key) -> Option<T> {
+        let patterns =
+            message.patterns().into_iter().zip(self.in_use).filter(|(_, count)| *count > 0);
+        let firsts = patterns.filter_map(|(wanted, _)| Some((wanted, self.chains.first(wanted)?)));
+        let (wanted, oldest) = firsts.min_by_key(|&(_, member)| self.indexed[member].0)?;
+        Some(self.remove_indexed(wanted, oldest))
+    }
+
+    fn remove_indexed(&mut self, wanted: Key, member: usize) -> T {
+        self.chains.remove(wanted, member);
+        self.in_use[wanted.wildness()] -= 1;
+        self.indexed.remove(member).1
+    }
+
+    fn index_recent(&mut self) {
+        for (wanted, receive) in self.recent.drain(..) {
+            self.chains.push(wanted, self.indexed.insert((self.next_age, receive)));
+            self.in_use[wanted.wildness()] += 1;
+            self.next_age += 1;
+        }
+    }
+}

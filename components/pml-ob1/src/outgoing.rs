@@ -1,0 +1,296 @@
+//! Working through each peer's queues, as far as its transport has room.
+
+use crate::Ob1;
+use crate::link::{Bulk, Route, Urgent};
+use crate::rendezvous::{LongSend, Part, Registration, Way};
+use crate::wire::{self, Words};
+use std::ops::Range;
+use tutti_abi::btl::{Region, Transfer};
+use tutti_abi::pml::SendRequest;
+use tutti_abi::{Outcome, Peer, Source};
+
+/// Pieces of a long message that are sent between two polls, so that both directions keep moving.
+const PIECES_PER_TURN: usize = 4;
+/// The halves of a split message meet at a multiple of this, so that no page is pinned twice.
+const PAGE: usize = 4096;
+
+/// What became of a piece of queued work.
+enum Step<T> {
+    Finished,
+    /// Some was done, and this is left.
+    Advanced(T),
+    Blocked(T),
+}
+
+impl Ob1 {
+    /// Returns whether anything was done.
+    #[inline(always)]
+    pub fn flush(&mut self) -> bool {
+        !(self.state.links.busy.is_empty() && self.state.ended.is_empty()) && self.flush_all()
+    }
+
+    #[inline(never)]
+    fn flush_all(&mut self) -> bool {
+        let (mut index, mut active) = (0, !self.state.ended.is_empty());
+        while let Some(&peer) = self.state.links.busy.get(index) {
+            if self.state.links.route(&mut self.transports, peer).is_none() {
+                let peer = self.state.host.describe(peer);
+                self.state.host.fatal(&format!("{peer} has sent a message, but no BTL leads back"));
+            }
+            active |= self.flush_urgent(peer);
+            if self.flush_bulk(peer) {
+                self.flush_urgent(peer);
+                active = true;
+            }
+            index += usize::from(!self.state.links.retire_if_idle(index));
+        }
+        for (ended, Registration { transport, region }) in self.state.ended.drain(..) {
+            // SAFETY: every byte of the message is accounted for, so no transfer uses the region.
+            unsafe { self.transports.get(transport).deregister(&region) };
+            ended.complete();
+        }
+        active
+    }
+
+    fn flush_urgent(&mut self, peer: Peer) -> bool {
+        let mut active = false;
+        while let Some(work) = self.state.links.of(peer).urgent.pop_front() {
+            let (left, advanced) = match self.urgent_step(peer, work) {
+                Step::Finished => {
+                    active = true;
+                    continue;
+                }
+                Step::Advanced(left) => (left, true),
+                Step::Blocked(left) => (left, false),
+            };
+            self.state.links.of(peer).urgent.push_front(left);
+            return active | advanced;
+        }
+        active
+    }
+
+    fn flush_bulk(&mut self, peer: Peer) -> bool {
+        let Some(work) = self.state.links.of(peer).bulk.pop_front() else { return false };
+        let step = match work {
+            Bulk::Pull { receive, range } => self.pull(peer, receive, range),
+            Bulk::Push { send, receive, range, region } => {
+                self.push(peer, send, receive, range, region)
+            }
+        };
+        let active = !matches!(step, Step::Blocked(_));
+        if let Step::Advanced(left) | Step::Blocked(left) = step {
+            self.state.links.of(peer).bulk.push_front(left);
+        }
+        active
+    }
+
+    fn urgent_step(&mut self, peer: Peer, work: Urgent) -> Step<Urgent> {
+        let (header, words) = match work {
+            Urgent::Eager(request, sent) => return self.send_eager(peer, request, sent),
+            Urgent::Accept(receive) => {
+                self.plan_receive(peer, receive);
+                return Step::Finished;
+            }
+            Urgent::Control(header, words) => (header, words),
+            Urgent::Moved(part) => (self.state.news_of(&part), Words::default()),
+        };
+        if !routed(&mut self.state.links, peer).emit_words(&mut self.transports, header, words) {
+            return Step::Blocked(work);
+        }
+        match work {
+            Urgent::Moved(Part::Put { send, len, .. }) => self.state.sent(send, len),
+            Urgent::Moved(Part::Get { receive, len }) => self.state.received(receive, len),
+            _ => {}
+        }
+        Step::Finished
+    }
+
+    fn send_eager(
+        &mut self,
+        peer: Peer,
+        request: SendRequest,
+        before: Option<usize>,
+    ) -> Step<Urgent> {
+        let (route, transports) = (routed(&mut self.state.links, peer), &mut self.transports);
+        let (data, piece) = (request.data(), route.limits.max_payload);
+        let mut sent = before;
+        if data.len() <= piece {
+            let header = wire::with_envelope(wire::WHOLE, request.envelope());
+            sent = route.emit(transports, header, data).then_some(data.len());
+        } else if sent.is_none() {
+            let header = wire::with_envelope(wire::BEGIN, request.envelope());
+            let words = Words { len: data.len(), ..Words::default() };
+            sent = route.emit_words(transports, header, words).then_some(0);
+            self.state.counters.pieced_messages.add(sent.is_some().into());
+        }
+        while let Some(offset) = sent.filter(|&offset| offset < data.len()) {
+            let next = data.slice(offset, piece.min(data.len() - offset));
+            if !route.emit(transports, wire::with_subject(wire::MORE, 0, 0), next) {
+                break;
+            }
+            sent = Some(offset + next.len());
+        }
+        if sent == Some(data.len()) {
+            request.complete(Outcome::DONE);
+            return Step::Finished;
+        }
+        let left = Urgent::Eager(request, sent);
+        if sent == before { Step::Blocked(left) } else { Step::Advanced(left) }
+    }
+
+    /// Queues the offer of a long or synchronous message to a peer that has a route.
+    pub fn offer(&mut self, request: SendRequest) {
+        let (envelope, len) = (request.envelope(), request.data().len());
+        let registration = self.register(envelope.peer, request.data());
+        let subject = self.state.sends.insert(LongSend { request, unaccounted: len, registration });
+        let words = Words { len, subject, region: registration.map(|each| each.region) };
+        let header = wire::with_envelope(wire::OFFER, envelope);
+        self.state.links.queue_urgent(envelope.peer, Urgent::Control(header, words));
+        self.state.counters.rendezvous.add(1);
+    }
+
+    fn way_to(&mut self, peer: Peer) -> Way {
+        self.way.settle(routed(&mut self.state.links, peer).limits.abilities, self.crowded)
+    }
+
+    /// `data` must be that of a request which is completed only after deregistration.
+    fn register(&mut self, peer: Peer, data: Source<'_>) -> Option<Registration> {
+        let way = self.way_to(peer);
+        let Route { transport, limits, .. } = *routed(&mut self.state.links, peer);
+        if way == Way::Send || data.is_empty() || data.len() < limits.direct_min {
+            return None;
+        }
+        // SAFETY: a request's memory is valid until it is completed.
+        let region = unsafe { self.transports.get(transport).register(peer, data) }?;
+        Some(Registration { transport, region })
+    }
+
+    fn plan_receive(&mut self, peer: Peer, receive: usize) {
+        let long = &self.state.receives[receive];
+        let (offer, wanted) = (long.offer, long.missing);
+        if wanted == 0 {
+            // Nothing is to come, and the sender waits to hear of the match.
+            self.state.receives[receive].missing = offer.len;
+            let all = Part::Get { receive, len: offer.len };
+            return self.state.links.queue_urgent(peer, Urgent::Moved(all));
+        }
+        if wanted < offer.len {
+            let unwanted = wire::with_subject(wire::RELEASE, offer.subject, offer.len - wanted);
+            self.state.links.queue_urgent(peer, Urgent::Control(unwanted, Words::default()));
+        }
+        // SAFETY: the request stays in `receives` while this view of its room is used.
+        let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
+        let registration = offer.region.and_then(|_| self.register(peer, room.slice(0, wanted)));
+        self.state.receives[receive].registration = registration;
+        let got_here = match registration.map_or(Way::Send, |_| self.way_to(peer)) {
+            Way::Get => wanted,
+            Way::Split => wanted / 2 / PAGE * PAGE,
+            _ => 0,
+        };
+        if got_here < wanted {
+            self.state.clear(peer, receive, got_here..wanted, registration.map(|each| each.region));
+        }
+        if got_here > 0 {
+            self.state.links.queue_bulk(peer, Bulk::Pull { receive, range: 0..got_here });
+        }
+    }
+
+    fn pull(&mut self, peer: Peer, receive: usize, range: Range<usize>) -> Step<Bulk> {
+        let long = &self.state.receives[receive];
+        let (local, remote) =
+            long.registration.zip(long.offer.region).expect("both are registered");
+        match self.transfer(
+            peer,
+            Part::Get { receive, len: range.len() },
+            local,
+            remote,
+            range.start,
+        ) {
+            Outcome::NO_ROOM => return Step::Blocked(Bulk::Pull { receive, range }),
+            Outcome::DECLINED => self.state.clear(peer, receive, range, None),
+            _ => self.state.counters.gets.add(1),
+        }
+        Step::Finished
+    }
+
+    fn push(
+        &mut self,
+        peer: Peer,
+        send: usize,
+        receive: usize,
+        mut range: Range<usize>,
+        region: Option<Region>,
+    ) -> Step<Bulk> {
+        if let Some((local, remote)) = self.state.sends[send].registration.zip(region) {
+            let part = Part::Put { send, receive, len: range.len() };
+            match self.transfer(peer, part, local, remote, range.start) {
+                Outcome::NO_ROOM => {
+                    return Step::Blocked(Bulk::Push { send, receive, range, region });
+                }
+                Outcome::DECLINED => {}
+                _ => {
+                    self.state.counters.puts.add(1);
+                    return Step::Finished;
+                }
+            }
+        }
+        let (route, start) = (routed(&mut self.state.links, peer), range.start);
+        let data = self.state.sends[send].request.data();
+        for _ in 0..PIECES_PER_TURN {
+            let piece = data.slice(range.start, range.len().min(route.limits.max_payload));
+            let header = wire::with_subject(wire::DATA, receive, range.start);
+            if piece.is_empty() || !route.emit(&mut self.transports, header, piece) {
+                break;
+            }
+            range.start += piece.len();
+            self.state.counters.data_packets.add(1);
+        }
+        let (done, finished) = (range.start - start, range.is_empty());
+        self.state.sent(send, done);
+        let left = Bulk::Push { send, receive, range, region: None };
+        match (finished, done) {
+            (true, _) => Step::Finished,
+            (false, 0) => Step::Blocked(left),
+            (false, _) => Step::Advanced(left),
+        }
+    }
+
+    /// Starts a put or get, and sees to it that its end is passed on.
+    fn transfer(
+        &mut self,
+        peer: Peer,
+        part: Part,
+        local: Registration,
+        remote: Region,
+        offset: usize,
+    ) -> Outcome {
+        let (Part::Put { len, .. } | Part::Get { len, .. }) = part;
+        let transfer = Transfer {
+            local: local.region,
+            remote,
+            local_offset: offset as u64,
+            remote_offset: offset as u64,
+            len: len as u64,
+            token: self.state.transfers.vacant_key() as u64,
+        };
+        let transport = self.transports.get(local.transport);
+        // SAFETY: each end keeps its region until all bytes are accounted for, these among them.
+        let outcome = unsafe {
+            match part {
+                Part::Put { .. } => transport.put(peer, &transfer),
+                Part::Get { .. } => transport.get(peer, &transfer),
+            }
+        };
+        match outcome {
+            Outcome::DONE => self.state.links.queue_urgent(peer, Urgent::Moved(part)),
+            Outcome::PENDING => drop(self.state.transfers.insert((peer, part))),
+            Outcome::NO_ROOM | Outcome::DECLINED => {}
+            failure => panic!("a BTL's transfer gave {failure:?}"),
+        }
+        outcome
+    }
+}
+
+fn routed(links: &mut crate::link::Links, peer: Peer) -> &mut Route {
+    links.of(peer).route.as_mut().expect("the route is found before the queues are worked")
+}

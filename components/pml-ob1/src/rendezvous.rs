@@ -1,0 +1,153 @@
+//! Long and synchronous messages: the book-keeping that both ends do, without calling a BTL.
+//!
+//! Each end counts the bytes that are not yet accounted for, and is done at zero.
+
+use crate::State;
+use crate::link::{Bulk, Urgent};
+use crate::wire::{self, Words};
+use std::ops::Range;
+use tutti_abi::Peer;
+use tutti_abi::btl::{Abilities, Header, Region};
+use tutti_abi::pml::{Envelope, ReceiveRequest, SendRequest};
+
+pub struct LongSend {
+    pub request: SendRequest,
+    pub unaccounted: usize,
+    pub registration: Option<Registration>,
+}
+
+pub struct LongReceive {
+    pub request: ReceiveRequest,
+    pub offer: Words,
+    pub missing: usize,
+    pub registration: Option<Registration>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Registration {
+    pub transport: usize,
+    pub region: Region,
+}
+
+/// Bytes that one end moves by itself. They are accounted for there only once the other end has
+/// been told, since the program may make no further call after its request is complete.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Put { send: usize, receive: usize, len: usize },
+    Get { receive: usize, len: usize },
+}
+
+/// A request whose data has moved, and that is completed once its memory is deregistered.
+pub enum Ended {
+    Send(SendRequest),
+    Receive(ReceiveRequest),
+}
+
+/// Who moves the bytes of a message that both ends have registered.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Auto,
+    Send,
+    Put,
+    Get,
+    Split,
+}
+
+impl Way {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "send" => Self::Send,
+            "put" => Self::Put,
+            "get" => Self::Get,
+            "split" => Self::Split,
+            _ => Self::Auto,
+        }
+    }
+
+    /// The nearest that a transport can do: never `Auto`.
+    pub fn settle(self, abilities: Abilities, crowded: bool) -> Self {
+        let (put, get) = (abilities.has(Abilities::PUT), abilities.has(Abilities::GET));
+        // Two halves are quicker only if two cores move them at once.
+        let halves_gain = abilities.has(Abilities::CPU_DRIVEN) && !crowded;
+        match self {
+            Self::Send => Self::Send,
+            Self::Split if put && get => Self::Split,
+            Self::Auto if put && get && halves_gain => Self::Split,
+            Self::Put if put => Self::Put,
+            _ if get => Self::Get,
+            _ if put => Self::Put,
+            _ => Self::Send,
+        }
+    }
+}
+
+impl State {
+    /// A receive has matched an offer.
+    pub fn accept(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) {
+        request.set_message(envelope, offer.len);
+        let missing = offer.len.min(request.room().len());
+        let receive = LongReceive { request, offer, missing, registration: None };
+        self.links.queue_urgent(envelope.peer, Urgent::Accept(self.receives.insert(receive)));
+    }
+
+    /// Asks the sender for part of a message, by put if `region` is given.
+    pub fn clear(
+        &mut self,
+        peer: Peer,
+        receive: usize,
+        part: Range<usize>,
+        region: Option<Region>,
+    ) {
+        let header =
+            wire::with_subject(wire::CLEAR, self.receives[receive].offer.subject, part.start);
+        let words = Words { len: part.len(), subject: receive, region };
+        self.links.queue_urgent(peer, Urgent::Control(header, words));
+    }
+
+    pub fn cleared(&mut self, peer: Peer, send: usize, offset: usize, words: Words) {
+        let (receive, range, region) = (words.subject, offset..offset + words.len, words.region);
+        self.links.queue_bulk(peer, Bulk::Push { send, receive, range, region });
+    }
+
+    /// The packet that tells the other end of a part that has been moved.
+    pub fn news_of(&self, part: &Part) -> Header {
+        match *part {
+            Part::Put { receive, len, .. } => wire::with_subject(wire::PUT_DONE, receive, len),
+            Part::Get { receive, len } => {
+                wire::with_subject(wire::RELEASE, self.receives[receive].offer.subject, len)
+            }
+        }
+    }
+
+    pub fn sent(&mut self, send: usize, len: usize) {
+        self.sends[send].unaccounted -= len;
+        if self.sends[send].unaccounted == 0 {
+            let LongSend { request, registration, .. } = self.sends.remove(send);
+            self.end(Ended::Send(request), registration);
+        }
+    }
+
+    pub fn received(&mut self, receive: usize, len: usize) {
+        self.receives[receive].missing -= len;
+        if self.receives[receive].missing == 0 {
+            let LongReceive { request, registration, .. } = self.receives.remove(receive);
+            self.end(Ended::Receive(request), registration);
+        }
+    }
+
+    fn end(&mut self, ended: Ended, registration: Option<Registration>) {
+        match registration {
+            Some(registration) => self.ended.push((ended, registration)),
+            None => ended.complete(),
+        }
+    }
+}
+
+impl Ended {
+    pub fn complete(self) {
+        match self {
+            Self::Send(request) => request.complete(tutti_abi::Outcome::DONE),
+            Self::Receive(request) => request.finish(),
+        }
+    }
+}
