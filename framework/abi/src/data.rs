@@ -152,20 +152,30 @@ impl<'a> Target<'a> {
     ///
     /// # Panics
     /// If they do not fit.
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(&self, from: Source<'_>) {
         let to = self.slice(0, from.len());
-        if from.is_empty() || to.is_same_as(&from) {
+        match (from.address(), to.address(), from.len()) {
+            // SAFETY: both are valid for that length, at which they may overlap.
+            (Some(source), Some(target), len @ ..=32) if source != target => unsafe {
+                copy_bytes(source, target, len)
+            },
+            _ => to.copy_any(from),
+        }
+    }
+
+    fn copy_any(&self, from: Source<'_>) {
+        if from.is_empty() || self.is_same_as(&from) {
             return;
         }
         // SAFETY: both are valid for the one length. Overlap is harmless to `copy`, and a layout
         // with another view of its own bytes can only be made by unsafe code.
         unsafe {
-            match (from.address(), to.address()) {
+            match (from.address(), self.address()) {
                 (Some(source), Some(target)) => ptr::copy(source, target, from.len()),
-                (Some(source), None) => to.unpack_from(source),
+                (Some(source), None) => self.unpack_from(source),
                 (None, Some(target)) => from.pack_to(target),
-                (None, None) => to.repack(from),
+                (None, None) => self.repack(from),
             }
         }
     }
@@ -217,7 +227,8 @@ impl<'a> From<Target<'a>> for Source<'a> {
 /// `memcpy`, without the call for the lengths at which the call would cost more than the copy.
 ///
 /// # Safety
-/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero.
+/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero, and
+/// may overlap if it is at most 32.
 #[inline(always)]
 pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.

@@ -44,6 +44,7 @@ pub mod pml;
 pub mod raw;
 
 mod boundary;
+mod counters;
 mod data;
 mod export;
 mod host;

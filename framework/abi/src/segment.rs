@@ -58,6 +58,11 @@ impl Segment {
 
     /// Gives the memory back to the system. Other processes must have finished with it.
     pub fn discard(mut self) {
+        self.discard_on_drop();
+    }
+
+    /// As [`Self::discard`], for an owner that is itself being dropped.
+    pub fn discard_on_drop(&mut self) {
         self.discard = true;
     }
 }

@@ -1,0 +1,244 @@
+//! A team's shared memory, and the rules for writing and reading it.
+//!
+//! All ranks count the same steps. In a step a rank may post one note, read the others', and then
+//! finishes. Only its owner writes a note, so plain stores suffice.
+//!
+//! ```text
+//! header │ for each rank: last step finished, a ring of notes │ for each rank: buffers
+//! ```
+//!
+//! A note is its step, a label, and short data, all starting in one cache line. Longer data is in
+//! one of the poster's buffers. Neither is written again until every rank has finished its step.
+//! A rank learns that for nothing when it meets the others, and otherwise looks only on running out
+//! of room, so no collective ends with a barrier and a root can run ahead.
+
+use crate::params::Tuning;
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use tutti_abi::bcol::{Call, Ended, Team};
+use tutti_abi::{Doorbell, Host, Outcome, Segment, Source, Target};
+
+/// Two cache lines, since CPUs fetch them in pairs.
+const CELL: usize = 128;
+const NOTES: usize = 32;
+const BUFFERS: usize = 4;
+const PAGE: usize = 4096;
+
+/// In the header: the latest step that some rank has had to wait for the others to finish.
+const AWAITED: usize = 0;
+/// In the header: how many ranks have let go of the board.
+const DEPARTED: usize = 8;
+
+/// In a note, after the step: the label, shifted over the number of the buffer.
+const LABEL: usize = 8;
+const BUFFER_BITS: u32 = BUFFERS.ilog2();
+const DATA: usize = 16;
+const SHORT: usize = CELL - DATA;
+
+/// A label that no length equals.
+pub const DISAGREED: usize = usize::MAX >> BUFFER_BITS;
+
+pub struct Board {
+    memory: Membership,
+    pub rank: usize,
+    pub size: usize,
+    pub tuning: Tuning,
+    /// The step in progress, counting from 1.
+    step: Cell<u64>,
+    /// Every rank is known to have finished this step.
+    settled: Cell<u64>,
+    /// The step in which each of this rank's buffers was last posted.
+    posted: [Cell<u64>; BUFFERS],
+    doorbells: Vec<Doorbell>,
+}
+
+impl Board {
+    pub fn bytes(size: usize, tuning: Tuning) -> usize {
+        buffer_at(size, size * BUFFERS, tuning)
+    }
+
+    pub fn new(host: Host, team: &Team, segment: Segment, tuning: Tuning) -> Self {
+        let (rank, size) = (team.rank(), team.size());
+        Self {
+            memory: Membership { segment, size },
+            rank,
+            size,
+            tuning,
+            step: Cell::new(1),
+            settled: Cell::new(0),
+            posted: Default::default(),
+            doorbells: (0..size).map(|rank| host.doorbell(team.peer(rank))).collect(),
+        }
+    }
+
+    /// Posts `len` bytes, at most a chunk, that `fill` writes. The label is the length of the whole
+    /// collective, by which readers see whether they agree. Ring whoever may be waiting for it.
+    #[inline(always)]
+    pub fn post(&self, call: &Call<'_>, label: usize, len: usize, fill: impl FnOnce(Target<'_>)) {
+        let (step, note) = (self.step.get(), self.note_at(self.rank));
+        if step - self.settled.get() > NOTES as u64 {
+            // Waiting for half the ring keeps the readers' lines from being fetched at every step.
+            self.settle(call, step - NOTES as u64 / 2);
+        }
+        let buffer = if len <= SHORT { 0 } else { self.claim_buffer(call) };
+        let (label_word, step_word) = (self.word(note + LABEL), self.word(note));
+        fill(self.data(self.rank, buffer, len));
+        label_word.store((label << BUFFER_BITS | buffer) as u64, Relaxed);
+        step_word.store(step, Release);
+    }
+
+    /// Posts a copy of `data`.
+    #[inline(always)]
+    pub fn post_copy(&self, call: &Call<'_>, label: usize, data: Source<'_>) {
+        self.post(call, label, data.len(), |room| room.copy_from(data));
+    }
+
+    /// Waits for the note of `rank`, and returns its label.
+    #[inline(always)]
+    pub fn wait_for(&self, call: &Call<'_>, rank: usize) -> usize {
+        let (word, step) = (self.word(self.note_at(rank)), self.step.get());
+        call.wait_until(|| word.load(Acquire) == step);
+        self.label(rank) >> BUFFER_BITS
+    }
+
+    /// After posting, waits for every other rank's note. If any has another label, all ranks that
+    /// meet see so, and the step is finished.
+    #[inline(always)]
+    pub fn meet(&self, call: &Call<'_>, label: usize) -> Ended {
+        let mut agreed = true;
+        for rank in self.others() {
+            agreed &= self.wait_for(call, rank) == label;
+        }
+        // The last rank to post gets here without sleeping, so nobody is woken in vain before.
+        self.ring_all();
+        self.all_have_posted();
+        if agreed {
+            return Ok(());
+        }
+        self.finish();
+        Err(Outcome::TRUNCATED)
+    }
+
+    /// Fails a meeting on all ranks, for one whose own lengths do not match.
+    #[cold]
+    pub fn disagree(&self, call: &Call<'_>) -> Ended {
+        self.post(call, DISAGREED, 0, |_| {});
+        // No note has this label, so the meeting fails even if all ranks disagree.
+        self.meet(call, DISAGREED - 1)
+    }
+
+    /// Notes that every rank has posted in this step, and so has finished the one before.
+    #[inline(always)]
+    pub fn all_have_posted(&self) {
+        self.settled.set(self.step.get() - 1);
+    }
+
+    /// The `len` bytes that `rank` has been seen to post.
+    #[inline(always)]
+    pub fn read(&self, rank: usize, len: usize) -> Source<'_> {
+        self.data(rank, self.label(rank) % BUFFERS, len).source()
+    }
+
+    /// Ends the step: this rank will read none of its notes again.
+    #[inline(always)]
+    pub fn finish(&self) {
+        let step = self.step.replace(self.step.get() + 1);
+        self.word(region_at(self.rank)).store(step, Release);
+        if self.word(AWAITED).load(Relaxed) >= step {
+            self.ring_all();
+        }
+    }
+
+    /// The other ranks, starting with the next, so that they do not all read one rank at once.
+    #[inline(always)]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        let (rank, size) = (self.rank, self.size);
+        (rank + 1..rank + size).map(move |other| if other < size { other } else { other - size })
+    }
+
+    #[inline(always)]
+    pub fn ring(&self, rank: usize) {
+        self.doorbells[rank].ring();
+    }
+
+    #[inline(always)]
+    pub fn ring_all(&self) {
+        self.doorbells.iter().for_each(Doorbell::ring);
+    }
+
+    /// The first buffer that is free, so that as few as possible take up the cache.
+    fn claim_buffer(&self, call: &Call<'_>) -> usize {
+        loop {
+            let free = self.posted.iter().position(|step| step.get() <= self.settled.get());
+            if let Some(buffer) = free {
+                self.posted[buffer].set(self.step.get());
+                return buffer;
+            }
+            self.settle(call, self.posted.iter().map(Cell::get).fold(u64::MAX, u64::min));
+        }
+    }
+
+    /// Waits until every rank has finished `step`.
+    #[inline(never)]
+    fn settle(&self, call: &Call<'_>, step: u64) {
+        let mut slowest = self.step.get() - 1;
+        for finished in self.others().map(|rank| self.word(region_at(rank))) {
+            if finished.load(Acquire) < step {
+                self.word(AWAITED).fetch_max(step, AcqRel);
+                call.wait_until(|| finished.load(Acquire) >= step);
+            }
+            slowest = slowest.min(finished.load(Acquire));
+        }
+        self.settled.set(slowest);
+    }
+
+    #[inline(always)]
+    fn label(&self, rank: usize) -> usize {
+        self.word(self.note_at(rank) + LABEL).load(Relaxed) as usize
+    }
+
+    #[inline(always)]
+    fn data(&self, rank: usize, buffer: usize, len: usize) -> Target<'_> {
+        let at = match len {
+            ..=SHORT => self.note_at(rank) + DATA,
+            _ => buffer_at(self.size, rank * BUFFERS + buffer, self.tuning),
+        };
+        self.memory.segment.bytes(at, len)
+    }
+
+    #[inline(always)]
+    fn note_at(&self, rank: usize) -> usize {
+        region_at(rank) + CELL * (1 + self.step.get() as usize % NOTES)
+    }
+
+    #[inline(always)]
+    fn word(&self, at: usize) -> &AtomicU64 {
+        self.memory.segment.word(at)
+    }
+}
+
+/// A region is a cell more than a page, so the notes of one step fall into different cache sets.
+#[inline(always)]
+fn region_at(rank: usize) -> usize {
+    CELL + rank * (1 + NOTES) * CELL
+}
+
+#[inline(always)]
+fn buffer_at(size: usize, index: usize, tuning: Tuning) -> usize {
+    region_at(size).next_multiple_of(PAGE) + index * tuning.chunk
+}
+
+/// The last of `size` ranks to drop its membership frees the memory.
+struct Membership {
+    segment: Segment,
+    size: usize,
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        if self.segment.word(DEPARTED).fetch_add(1, AcqRel) + 1 == self.size as u64 {
+            self.segment.discard_on_drop();
+        }
+    }
+}

@@ -1,0 +1,14 @@
+tutti_abi::counters! {
+    /// How often each algorithm was chosen.
+    pub struct Counters {
+        boards: "Communicators for which shared memory was set up",
+        barrier_flat: "Barriers in which all ranks watched all",
+        barrier_tree: "Barriers up a tree",
+        bcast: "Broadcasts",
+        reduce_whole: "Chunks of reductions that were combined whole",
+        reduce_slices: "Chunks of reductions of which each rank combined a slice",
+        reduce_tree: "Reductions up a tree",
+        allgather: "All-gathers",
+        alltoall: "All-to-alls",
+    }
+}

@@ -1,0 +1,58 @@
+tutti_abi::params! {
+    pub struct Params {
+        /// Calls on a new communicator that are left to the next BCOL, so that a short-lived one
+        /// never pays for shared memory. A long reduction ends this period at once.
+        warm_up_calls: Count = "16";
+
+        /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
+        /// fewer steps. A rank uses up to four for each communicator.
+        chunk: Bytes = "32k", min "64", max "64m";
+        /// `chunk`, where there are more ranks than cores and each step costs a context switch.
+        crowded_chunk: Bytes = "128k", min "64", max "64m";
+
+        /// Most ranks that all watch one another in a barrier or a short reduction, which takes one
+        /// step. More form a tree, which takes more steps but far fewer reads.
+        flat_ranks: Count = "16", min "2";
+        /// `flat_ranks`, where there are more ranks than cores.
+        crowded_flat_ranks: Count = "64", min "2";
+
+        /// Bytes that a rank may combine needlessly so that a reduction takes one step. Beyond
+        /// that, each rank combines only its own slice and a second step shares the results.
+        whole_limit: Bytes = "4k";
+        /// `whole_limit`, where there are more ranks than cores.
+        crowded_whole_limit: Bytes = "32k";
+
+        /// Longest broadcast that is not left to the next BCOL, or -1 for no limit. Shared memory
+        /// copies twice, on several cores at once; messages may copy just once.
+        bcast_limit: Int = "-1", min "-1";
+        /// Longest block of an all-gather that is not left to the next BCOL, or -1 for no limit.
+        allgather_limit: Int = "-1", min "-1";
+        /// Longest block of an all-to-all that is not left to the next BCOL, or -1 for no limit.
+        alltoall_limit: Int = "256k", min "-1";
+    }
+}
+
+/// The least that a chunk should hold for each rank, as a fraction of the parameter.
+const RANKS_PER_CHUNK: usize = 16;
+
+/// The parameters as they apply to one team.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    /// A multiple of 64, and at least that much for each rank.
+    pub chunk: usize,
+    pub flat: bool,
+    pub whole_limit: usize,
+    pub crowded: bool,
+}
+
+impl Params {
+    pub fn tuning(&self, size: usize, crowded: bool) -> Tuning {
+        let (chunk, flat_ranks, whole_limit) = match crowded {
+            true => (self.crowded_chunk, self.crowded_flat_ranks, self.crowded_whole_limit),
+            false => (self.chunk, self.flat_ranks, self.whole_limit),
+        };
+        let share = (self.chunk / RANKS_PER_CHUNK).max(64);
+        let chunk = chunk.max(share * size).next_multiple_of(64);
+        Tuning { chunk, flat: size <= flat_ranks, whole_limit, crowded }
+    }
+}
