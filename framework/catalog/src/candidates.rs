@@ -23,7 +23,7 @@ impl Catalog {
     /// Every component of `framework`, by falling priority and then by name. It is an error if the
     /// user named one that is not installed or cannot run here.
     pub fn candidates(&self, framework: &str) -> Result<Vec<Candidate>, Error> {
-        self.check_installed(framework)?;
+        self.check_usable(framework)?;
         let (param, selection) = self.selection(framework)?;
         // Otherwise a PML with transports of its own would ignore the user's choice of BTLs.
         let (btl_param, btls) = self.selection("btl")?;
@@ -41,9 +41,6 @@ impl Catalog {
             } else {
                 component.unmet_need()
             };
-            if let Some(reason) = ruled_out.as_ref().filter(|_| named) {
-                return Err(unusable(param, name, format!("it {reason}")));
-            }
             candidates.push(Candidate {
                 name: name.clone(),
                 path: path.clone(),
@@ -56,6 +53,18 @@ impl Catalog {
         }
         candidates.sort_by_key(|candidate| (Reverse(candidate.priority), candidate.name.clone()));
         Ok(candidates)
+    }
+
+    /// Checks that each component that the user named can run here, and probes for no other.
+    pub fn check_usable(&self, framework: &str) -> Result<(), Error> {
+        self.check_installed(framework)?;
+        let (param, selection) = self.selection(framework)?;
+        let mut named =
+            self.components_of(framework).filter(|c| selection.included().contains(&c.name));
+        named.try_for_each(|component| match component.unmet_need() {
+            Some(need) => Err(unusable(param, &component.name, format!("it {need}"))),
+            None => Ok(()),
+        })
     }
 
     /// Checks that each component that the user named is installed, whatever the hardware.

@@ -3,6 +3,7 @@
 /// Text with `\n` line ends and no byte-order mark. Invalid sequences become U+FFFD.
 pub(super) fn decode(bytes: &[u8]) -> Result<String, &'static str> {
     let text = match bytes {
+        _ if bytes.len() > super::MAX_BYTES => return Err("it is over the limit of 16 MiB"),
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
             return Err("it is in UTF-32; save it as UTF-8");
         }

@@ -16,22 +16,28 @@ pub const MAX_DEPTH: usize = 64;
 
 /// Reads the settings in a file, as part of `layer`.
 pub fn read(path: &Path, layer: Layer) -> Result<Settings, Error> {
+    let name = path.to_string_lossy();
+    let bytes = read_bytes(path).map_err(|why| Origin { path: &name, layer }.error(0, why))?;
+    parse(&bytes, &name, layer)
+}
+
+/// Any short file that people edit, as plain text: with `\n` line ends, whatever its encoding.
+pub fn read_text(path: &Path) -> Result<String, String> {
+    Ok(encoding::decode(&read_bytes(path)?)?)
+}
+
+/// Stops just past the limit. The length on disk is not asked for: a pipe or a device has none.
+fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    // The length on disk is not asked for: a pipe or a device has none.
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    let path = path.to_string_lossy();
-    let origin = Origin { path: &path, layer };
-    read.map_err(|error| origin.error(0, format!("cannot read this parameter file: {error}")))?;
-    parse(&bytes, &path, layer)
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|why| format!("cannot read this file: {why}"))?;
+    Ok(bytes)
 }
 
 /// Like [`read`], for contents that are at hand. `path` chooses the syntax.
 pub fn parse(bytes: &[u8], path: &str, layer: Layer) -> Result<Settings, Error> {
     let origin = Origin { path, layer };
-    if bytes.len() > MAX_BYTES {
-        return Err(origin.error(0, "it is over 16 MiB, too long for a parameter file"));
-    }
     let text = encoding::decode(bytes).map_err(|why| origin.error(0, why))?;
     let is_toml = Path::new(path).extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
     let settings = if is_toml { toml::parse(&text, origin) } else { conf::parse(&text, origin) }?;

@@ -1,0 +1,43 @@
+//! Which compiler a wrapper stands for.
+
+use std::env;
+use std::ffi::OsString;
+
+pub struct Language {
+    pub name: &'static str,
+    /// Name another compiler. The first that is set wins.
+    pub variables: [&'static str; 3],
+    /// Names another compiler on the command line.
+    pub option: &'static str,
+    default: &'static str,
+}
+
+const C: Language = Language {
+    name: "C",
+    variables: ["TUTTI_CC", "OMPI_CC", "MPICH_CC"],
+    option: "-cc=",
+    default: "cc",
+};
+
+const CXX: Language = Language {
+    name: "C++",
+    variables: ["TUTTI_CXX", "OMPI_CXX", "MPICH_CXX"],
+    option: "-cxx=",
+    default: "c++",
+};
+
+impl Language {
+    pub fn of_wrapper(name: &str) -> &'static Self {
+        if ["cxx", "c++", "mpiCC"].iter().any(|part| name.contains(part)) { &CXX } else { &C }
+    }
+
+    /// The compiler's command, which may be several words, such as `ccache gcc`.
+    pub fn compiler(&self) -> Vec<OsString> {
+        let mut named = self.variables.iter().filter_map(|variable| env::var(variable).ok());
+        words(named.find(|command| !command.trim().is_empty()).as_deref().unwrap_or(self.default))
+    }
+}
+
+pub fn words(command: &str) -> Vec<OsString> {
+    command.split_whitespace().map(OsString::from).collect()
+}

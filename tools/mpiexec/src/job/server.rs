@@ -1,0 +1,199 @@
+//! The launcher's side of the start-up protocol.
+
+use super::verdict::Verdict;
+use crate::plan::Plan;
+use rustix::fs::{MemfdFlags, memfd_create};
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use tutti_launch_protocol::{Link, Listener, Reply, Request, VERSION};
+
+/// What the supervisor must act on.
+pub enum Event {
+    /// The first rank of a round has joined, and will wait for all the others.
+    RoundBegan,
+    Aborted(usize, Verdict),
+    /// The rank's connection closed before it finalised.
+    Lost(usize),
+}
+
+pub struct Server<'a> {
+    plan: &'a Plan,
+    listener: Listener,
+    clients: Vec<Client>,
+    members: Vec<Member>,
+    /// A wrapper script may run one MPI program after another. Each is a round.
+    rounds: Vec<Round>,
+}
+
+struct Client {
+    link: Link,
+    /// From `Join` to `Finalize`.
+    rank: Option<usize>,
+    is_fencing: bool,
+    is_gone: bool,
+}
+
+#[derive(Clone, Default)]
+struct Member {
+    rounds_joined: usize,
+    in_mpi: bool,
+}
+
+struct Round {
+    /// Let go once all have it, so that it is freed when they end.
+    memory: Option<OwnedFd>,
+    joined: usize,
+    fencing: usize,
+    values: HashMap<(usize, String), Vec<u8>>,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(plan: &'a Plan) -> io::Result<Self> {
+        let members = vec![Member::default(); plan.ranks.len()];
+        Ok(Self {
+            plan,
+            listener: Listener::new()?,
+            clients: Vec::new(),
+            members,
+            rounds: Vec::new(),
+        })
+    }
+
+    pub fn socket_name(&self) -> &str {
+        self.listener.name()
+    }
+
+    /// Whether the rank is between `MPI_Init` and `MPI_Finalize`.
+    pub fn is_in_mpi(&self, rank: usize) -> bool {
+        self.members[rank].in_mpi
+    }
+
+    pub fn has_finalized(&self, rank: usize) -> bool {
+        self.members[rank].rounds_joined > 0 && !self.is_in_mpi(rank)
+    }
+
+    /// Whether others have called `MPI_Init` and the rank has not.
+    pub fn is_awaited(&self, rank: usize) -> bool {
+        self.members[rank].rounds_joined < self.rounds.len()
+    }
+
+    /// What to poll for reading.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.clients.iter().map(|client| client.link.as_fd()).chain([self.listener.as_fd()])
+    }
+
+    /// `ready` says which of [`Self::descriptors`] can be read.
+    pub fn serve(&mut self, ready: &[bool]) -> io::Result<Vec<Event>> {
+        let mut events = Vec::new();
+        let listener = self.clients.len();
+        for index in (0..listener).filter(|&index| ready[index]) {
+            match self.clients[index].link.receive() {
+                Ok((request, _)) => events.extend(self.handle(index, request)?),
+                Err(why) if why.kind() == io::ErrorKind::WouldBlock => {}
+                Err(_) => {
+                    self.clients[index].is_gone = true;
+                    events.extend(self.clients[index].rank.map(Event::Lost));
+                }
+            }
+        }
+        self.clients.retain(|client| !client.is_gone);
+        // A death explains an abort that comes with it, so it is reported first.
+        events.sort_by_key(|event| !matches!(event, Event::Lost(_)));
+        while let Some(link) =
+            ready[listener].then(|| self.listener.accept()).transpose()?.flatten()
+        {
+            self.clients.push(Client { link, rank: None, is_fencing: false, is_gone: false });
+        }
+        Ok(events)
+    }
+
+    fn handle(&mut self, index: usize, request: Request) -> io::Result<Option<Event>> {
+        let client = &mut self.clients[index];
+        let Some(rank) = client.rank.filter(|_| !client.is_fencing) else {
+            if let (None, Request::Join { version, rank }) = (client.rank, request) {
+                return self.join(index, version, rank as usize);
+            }
+            client.reply(&out_of_turn());
+            return Ok(None);
+        };
+        let round = &mut self.rounds[self.members[rank].rounds_joined - 1];
+        match request {
+            Request::Join { .. } => client.reply(&out_of_turn()),
+            Request::Put { key, value } => {
+                round.values.insert((rank, key), value);
+                client.reply(&Reply::Done);
+            }
+            Request::Get { rank, key } => {
+                let absent = Reply::Refused(format!("rank {rank} has put nothing under {key}"));
+                client.reply(
+                    &round.values.get(&(rank as usize, key)).cloned().map_or(absent, Reply::Value),
+                );
+            }
+            Request::Fence => {
+                client.is_fencing = true;
+                round.fencing += 1;
+                if round.fencing == self.members.len() {
+                    round.fencing = 0;
+                    for client in self.clients.iter_mut().filter(|client| client.is_fencing) {
+                        client.is_fencing = false;
+                        client.reply(&Reply::Done);
+                    }
+                }
+            }
+            Request::Abort { status, message } => {
+                client.reply(&Reply::Done);
+                return Ok(Some(Event::Aborted(rank, Verdict::aborted(status, message))));
+            }
+            Request::Finalize => {
+                (client.rank, self.members[rank].in_mpi) = (None, false);
+                client.reply(&Reply::Done);
+            }
+        }
+        Ok(None)
+    }
+
+    fn join(&mut self, index: usize, version: u32, rank: usize) -> io::Result<Option<Event>> {
+        let (client, size) = (&mut self.clients[index], self.members.len());
+        let turned_away = match self.members.get(rank) {
+            _ if version != VERSION => Some(Reply::Refused(
+                "mpiexec and the MPI library are of different versions of Tutti; use one tree"
+                    .into(),
+            )),
+            None => Some(Reply::Refused(format!("a job of {size} has no rank {rank}"))),
+            Some(member) => member.in_mpi.then_some(Reply::Alone),
+        };
+        if let Some(reply) = turned_away {
+            client.reply(&reply);
+            return Ok(None);
+        }
+        let member = &mut self.members[rank];
+        let is_first = member.rounds_joined == self.rounds.len();
+        if is_first {
+            let memory = Some(memfd_create("tutti", MemfdFlags::CLOEXEC)?);
+            self.rounds.push(Round { memory, joined: 0, fencing: 0, values: HashMap::new() });
+        }
+        let round = &mut self.rounds[member.rounds_joined];
+        *member = Member { rounds_joined: member.rounds_joined + 1, in_mpi: true };
+        client.rank = Some(rank);
+        let (program, universe) = (self.plan.ranks[rank].program as u32, self.plan.universe as u32);
+        let welcome = Reply::Welcome { size: size as u32, program, universe };
+        match client.link.send(&welcome, round.memory.as_ref().map(AsFd::as_fd)) {
+            Err(why) if why.kind() != io::ErrorKind::BrokenPipe => return Err(why),
+            _ => round.joined += 1,
+        }
+        round.memory.take_if(|_| round.joined == size);
+        Ok(is_first.then_some(Event::RoundBegan))
+    }
+}
+
+impl Client {
+    /// A client that cannot be answered is gone, as the next poll will show.
+    fn reply(&self, reply: &Reply) {
+        let _ = self.link.send(reply, None);
+    }
+}
+
+fn out_of_turn() -> Reply {
+    Reply::Refused("mpiexec got a request out of turn".into())
+}

@@ -1,0 +1,120 @@
+//! Starts ranks.
+
+use super::verdict::Verdict;
+use crate::plan::Plan;
+use crate::system;
+use rustix::process::{self, Pid, Resource, Rlimit};
+use rustix::thread::CpuSet;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, io};
+use tutti_launch_protocol::{RANK_VARIABLE, SOCKET_VARIABLE};
+
+/// The names under which scripts written for Open MPI and for Hydra look.
+const RANK_VARIABLES: [&str; 6] = [
+    RANK_VARIABLE,
+    "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "OMPI_COMM_WORLD_NODE_RANK",
+    "PMI_RANK",
+    "MPI_LOCALRANKID",
+];
+const SIZE_VARIABLES: [&str; 4] =
+    ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS"];
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+pub struct Spawner<'a> {
+    plan: &'a Plan,
+    socket_name: String,
+    /// The user's own, which ranks get back.
+    file_limit: Rlimit,
+}
+
+impl<'a> Spawner<'a> {
+    /// Raises this process's limit on files, since it holds three for each rank.
+    pub fn new(plan: &'a Plan, socket_name: &str) -> Self {
+        let file_limit = process::getrlimit(Resource::Nofile);
+        let _ = process::setrlimit(
+            Resource::Nofile,
+            Rlimit { current: file_limit.maximum, ..file_limit },
+        );
+        Self { plan, socket_name: socket_name.into(), file_limit }
+    }
+
+    pub fn spawn(&self, rank: usize, [stdout, stderr]: [OwnedFd; 2]) -> Result<Pid, Verdict> {
+        let seat = &self.plan.ranks[rank];
+        let program = &self.plan.programs[seat.program];
+        let name = &program.words[0];
+        let folder = program.folder.as_deref().unwrap_or(Path::new("."));
+
+        let mut command = Command::new(locate(name, folder));
+        command.args(&program.words[1..]).stdout(stdout).stderr(stderr);
+        if self.plan.streams.reader.0 != Some(rank) {
+            command.stdin(Stdio::null());
+        }
+        if program.folder.is_some() {
+            command.current_dir(folder).envs(folder.canonicalize().map(|path| ("PWD", path)));
+        }
+        self.set_environment(&mut command, rank);
+        let cpus = seat.cpus.as_ref().map(|cpus| {
+            let mut set = CpuSet::new();
+            cpus.iter().for_each(|&cpu| set.set(cpu));
+            set
+        });
+        system::prepare_rank(&mut command, cpus, self.file_limit);
+        command
+            .spawn()
+            .map(|child| Pid::from_child(&child))
+            .map_err(|why| cannot_start(rank, name, &why))
+    }
+
+    fn set_environment(&self, command: &mut Command, rank: usize) {
+        let plan = self.plan;
+        let mut library_path = env::var_os(LIBRARY_PATH).unwrap_or_default();
+        for export in &plan.programs[plan.ranks[rank].program].exports {
+            let Some(value) =
+                export.value.as_ref().map(OsString::from).or_else(|| env::var_os(&export.name))
+            else {
+                continue;
+            };
+            match export.name.as_str() {
+                LIBRARY_PATH => library_path = value,
+                name => _ = command.env(name, value),
+            }
+        }
+        let separator = if library_path.is_empty() { "" } else { ":" };
+        let library_path = [plan.libraries.as_os_str(), separator.as_ref(), &library_path];
+        command
+            .env(LIBRARY_PATH, OsString::from_iter(library_path))
+            .env(SOCKET_VARIABLE, &self.socket_name)
+            .env(plan.handover.0, &plan.handover.1)
+            .env("OMPI_UNIVERSE_SIZE", plan.universe.to_string())
+            .envs(RANK_VARIABLES.map(|name| (name, rank.to_string())))
+            .envs(SIZE_VARIABLES.map(|name| (name, plan.ranks.len().to_string())));
+    }
+}
+
+/// Like other launchers, looks in the working folder for a bare name that is not on the `PATH`.
+fn locate(name: &OsStr, folder: &Path) -> OsString {
+    let is_on_path = || {
+        env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .any(|entry| entry.join(name).is_file())
+    };
+    let is_bare = !name.as_encoded_bytes().contains(&b'/');
+    if is_bare && folder.join(name).is_file() && !is_on_path() {
+        return Path::new(".").join(name).into();
+    }
+    name.into()
+}
+
+fn cannot_start(rank: usize, name: &OsStr, why: &io::Error) -> Verdict {
+    let (status, cure) = match why.raw_os_error() {
+        Some(libc::ENOENT) => (127, "check the name, and that it is built"),
+        Some(libc::EACCES | libc::ENOEXEC) => (126, "check that it is a program that you may run"),
+        _ => (1, "ask for fewer ranks, or raise the limits that `ulimit -a` shows"),
+    };
+    Verdict::new(status, &format!("cannot start {} as rank {rank}: {why}; {cure}", name.display()))
+}

@@ -1,0 +1,254 @@
+//! The loop that watches a job, and decides when and why it ends.
+
+use super::output::Output;
+use super::server::{Event, Server};
+use super::spawn::Spawner;
+use super::verdict::Verdict;
+use super::{INTERRUPTS, PASSED_ON, family};
+use crate::Error;
+use crate::plan::Plan;
+use crate::system::{self, Signals};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+/// After a failure, ranks that are failing too get this long to say so before `SIGTERM`.
+const LAST_WORDS: Duration = Duration::from_millis(50);
+/// How long a process that should be ending has before `SIGKILL`.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long a lost rank's exit status is waited for. It makes for a better message.
+const STATUS_DELAY: Duration = Duration::from_millis(250);
+
+pub struct Supervisor<'a> {
+    plan: &'a Plan,
+    /// The process that the user started.
+    front: Pid,
+    signals: Signals,
+    server: Server<'a>,
+    output: Output<'a>,
+    living: HashMap<Pid, usize>,
+    /// Ranks that ended well.
+    departed: Vec<usize>,
+    /// Ranks that are exiting by themselves, and may have output to flush.
+    aborting: Vec<usize>,
+    /// The first failure.
+    verdict: Option<Verdict>,
+    /// A bad status after `MPI_Finalize`, which stops no other rank.
+    late_verdict: Option<Verdict>,
+    alarms: Vec<(Instant, Alarm)>,
+    is_over: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Alarm {
+    TimeLimit(Duration),
+    NoStatusFrom(usize),
+    Terminate,
+    Kill,
+    /// What the ranks left in the background has had its time to finish writing.
+    Stragglers,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn new(plan: &'a Plan, signals: Signals, front: Pid) -> Result<Self, Error> {
+        Ok(Self {
+            plan,
+            front,
+            signals,
+            server: Server::new(plan).map_err(|why| format!("cannot open a Unix socket: {why}"))?,
+            output: Output::new(&plan.streams, plan.ranks.len()),
+            living: HashMap::new(),
+            departed: Vec::new(),
+            aborting: Vec::new(),
+            verdict: None,
+            late_verdict: None,
+            alarms: Vec::new(),
+            is_over: false,
+        })
+    }
+
+    /// Returns the job's exit status.
+    pub fn run(mut self) -> Result<u8, Error> {
+        if let Some(limit) = self.plan.timeout {
+            self.set_alarm(limit, Alarm::TimeLimit(limit));
+        }
+        self.start_ranks();
+        while !self.is_over && (!self.living.is_empty() || self.awaits_stragglers()) {
+            if let Err(why) = self.turn() {
+                let cure = "ask for fewer ranks, or raise the limits that `ulimit -a` shows";
+                self.fail(Verdict::new(1, &format!("cannot serve the ranks: {why}; {cure}")));
+                break;
+            }
+        }
+        family::sweep();
+        if self.is_orphaned() {
+            return Ok(1);
+        }
+        // Only writing is left, which may block: a signal can now simply end this process.
+        while self.signals.take().is_some() {}
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        system::unblock_signals();
+        let verdict = self.verdict.or(self.late_verdict);
+        match self.output.finish(verdict.as_ref().map(|verdict| &*verdict.message)) {
+            Some(why) => Err(format!("some of the job's output is lost: {why}").into()),
+            None => Ok(verdict.map_or(0, |verdict| verdict.status)),
+        }
+    }
+
+    fn start_ranks(&mut self) {
+        let spawner = Spawner::new(self.plan, self.server.socket_name());
+        for rank in 0..self.plan.ranks.len() {
+            let ends = self.output.connect(rank).map_err(|why| {
+                Verdict::new(1, &format!("cannot set up the output of rank {rank}: {why}"))
+            });
+            match ends.and_then(|ends| spawner.spawn(rank, ends)) {
+                Ok(pid) => _ = self.living.insert(pid, rank),
+                Err(verdict) => self.fail(verdict),
+            }
+            self.take_signals();
+            if self.verdict.is_some() || self.is_over {
+                break;
+            }
+        }
+        self.reap();
+    }
+
+    fn awaits_stragglers(&mut self) -> bool {
+        let waits = self.verdict.is_none() && self.output.has_writers() && family::has_children();
+        if waits && self.alarms.iter().all(|(_, alarm)| *alarm != Alarm::Stragglers) {
+            self.set_alarm(GRACE, Alarm::Stragglers);
+        }
+        waits
+    }
+
+    /// Waits for something to happen, and deals with it.
+    fn turn(&mut self) -> io::Result<()> {
+        let (sockets, streams) = self.wait()?;
+        self.output.carry(&streams);
+        // Signals come first: after Ctrl-C the ranks' deaths are not the news.
+        self.take_signals();
+        for event in self.server.serve(&sockets)? {
+            self.handle(event);
+        }
+        self.reap();
+        let now = Instant::now();
+        for (_, alarm) in self.alarms.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
+            self.ring(alarm);
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::RoundBegan => self.check_departed(),
+            Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
+            Event::Aborted(rank, verdict) => {
+                self.aborting.push(rank);
+                // A rank that gives up because a peer has died is not the cause.
+                if !self.alarms.iter().any(|(_, alarm)| matches!(alarm, Alarm::NoStatusFrom(_))) {
+                    self.fail(verdict);
+                }
+            }
+        }
+    }
+
+    /// Returns which of the server's descriptors are ready, and which of the output's.
+    fn wait(&self) -> io::Result<(Vec<bool>, Vec<bool>)> {
+        let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
+        let mut watched: Vec<_> = self.server.descriptors().map(readable).collect();
+        let sockets = watched.len();
+        watched.extend(self.output.descriptors().map(readable));
+        let sockets_and_streams = watched.len();
+        watched.push(readable(self.signals.as_fd()));
+        watched.extend(
+            self.output.blocked_on().map(|sink| PollFd::from_borrowed_fd(sink, PollFlags::OUT)),
+        );
+
+        let due = self.alarms.iter().map(|(due, _)| *due).chain(self.output.next_due()).min();
+        let patience = due
+            .and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
+        retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
+        let ready =
+            |polled: &[PollFd<'_>]| polled.iter().map(|one| !one.revents().is_empty()).collect();
+        Ok((ready(&watched[..sockets]), ready(&watched[sockets..sockets_and_streams])))
+    }
+
+    fn take_signals(&mut self) {
+        while let Some((signal, sender)) = self.signals.take() {
+            // What was sent to the whole process group has reached the ranks already.
+            let is_relayed = sender == Some(self.front);
+            if INTERRUPTS.contains(&signal) && self.verdict.is_none() {
+                self.verdict = Some(Verdict::interrupted(signal));
+                self.set_alarm(GRACE, Alarm::Kill);
+                if sender.is_some() {
+                    self.signal_ranks(signal);
+                }
+            } else if PASSED_ON.contains(&signal) && is_relayed {
+                self.signal_ranks(signal);
+            }
+        }
+        self.is_over |= self.is_orphaned();
+    }
+
+    fn is_orphaned(&self) -> bool {
+        process::getppid() != Some(self.front)
+    }
+
+    fn reap(&mut self) {
+        while let Ok(Some((pid, ending))) = process::wait(WaitOptions::NOHANG) {
+            let Some(rank) = self.living.remove(&pid) else { continue };
+            // A Ctrl-C that killed the rank may have come since signals were last looked at.
+            self.take_signals();
+            let in_mpi = self.server.is_in_mpi(rank);
+            match Verdict::of_exit(rank, ending, in_mpi) {
+                None => self.departed.push(rank),
+                Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
+                    self.late_verdict.get_or_insert(verdict);
+                    self.departed.push(rank);
+                }
+                Some(verdict) => self.fail(verdict),
+            }
+            self.check_departed();
+        }
+    }
+
+    /// Ends a job whose ranks would wait for ever in `MPI_Init`.
+    fn check_departed(&mut self) {
+        if let Some(&rank) = self.departed.iter().find(|&&rank| self.server.is_awaited(rank)) {
+            self.fail(Verdict::never_joined(rank));
+        }
+    }
+
+    fn fail(&mut self, verdict: Verdict) {
+        if self.verdict.is_none() {
+            self.verdict = Some(verdict);
+            self.set_alarm(LAST_WORDS, Alarm::Terminate);
+            self.set_alarm(GRACE, Alarm::Kill);
+        }
+    }
+
+    fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {
+        self.alarms.push((Instant::now() + delay, alarm));
+    }
+
+    fn ring(&mut self, alarm: Alarm) {
+        match alarm {
+            Alarm::TimeLimit(limit) if !self.living.is_empty() => {
+                self.fail(Verdict::timed_out(limit))
+            }
+            Alarm::NoStatusFrom(rank) => self.fail(Verdict::vanished(rank)),
+            Alarm::Terminate => self.signal_ranks(Signal::TERM),
+            Alarm::TimeLimit(_) | Alarm::Kill | Alarm::Stragglers => self.is_over = true,
+        }
+    }
+
+    fn signal_ranks(&self, signal: Signal) {
+        for (&pid, _) in self.living.iter().filter(|(_, rank)| !self.aborting.contains(rank)) {
+            let _ = process::kill_process(pid, signal);
+        }
+    }
+}

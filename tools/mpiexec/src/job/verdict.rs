@@ -1,0 +1,82 @@
+//! Why a job failed, in one message.
+
+use crate::{hosts, system};
+use rustix::process::{Signal, WaitStatus};
+use std::time::Duration;
+
+/// As Open MPI's launcher gives it: `ETIMEDOUT`.
+const TIMED_OUT: u8 = 110;
+
+#[derive(Debug)]
+pub struct Verdict {
+    /// Never 0.
+    pub status: u8,
+    /// Whole, as it is to be printed.
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(status: u8, message: &str) -> Self {
+        Self { status: status.max(1), message: format!("mpiexec: {message}") }
+    }
+
+    /// The rank has worded it.
+    pub fn aborted(status: u8, message: String) -> Self {
+        Self { status: status.max(1), message }
+    }
+
+    /// `None` if the rank ended well. `in_mpi` is between `MPI_Init` and `MPI_Finalize`.
+    pub fn of_exit(rank: usize, ending: WaitStatus, in_mpi: bool) -> Option<Self> {
+        let (status, what) = match (ending.terminating_signal(), ending.exit_status().unwrap_or(1))
+        {
+            (Some(signal), _) => (status_of_signal(signal), format!("was {}", killed_by(signal))),
+            (None, code) if in_mpi => {
+                (code as u8, format!("exited with status {code} without calling MPI_Finalize"))
+            }
+            (None, 0) => return None,
+            (None, code) => (code as u8, format!("exited with status {code}")),
+        };
+        Some(Self::blaming(rank, status, &what))
+    }
+
+    pub fn never_joined(rank: usize) -> Self {
+        Self::blaming(rank, 1, "exited without calling MPI_Init, where other ranks wait for it")
+    }
+
+    /// The MPI program is gone, but the wrapper that started it lives on.
+    pub fn vanished(rank: usize) -> Self {
+        Self::blaming(rank, 1, "crashed or exited without calling MPI_Finalize")
+    }
+
+    pub fn interrupted(signal: Signal) -> Self {
+        let number = signal.as_raw();
+        Self::new(
+            status_of_signal(number),
+            &format!("the job was ended by {}", signal_words(number)),
+        )
+    }
+
+    pub fn timed_out(limit: Duration) -> Self {
+        Self::new(
+            TIMED_OUT,
+            &format!("the job was ended at its time limit of {limit:?} (--timeout)"),
+        )
+    }
+
+    fn blaming(rank: usize, status: u8, what: &str) -> Self {
+        Self::new(status, &format!("rank {rank} on {} {what}", hosts::own_name()))
+    }
+}
+
+/// As shells report it.
+pub fn status_of_signal(number: i32) -> u8 {
+    (128 + number) as u8
+}
+
+pub fn killed_by(signal: i32) -> String {
+    format!("killed by {}", signal_words(signal))
+}
+
+fn signal_words(number: i32) -> String {
+    format!("signal {number} ({})", system::describe_signal(number))
+}
