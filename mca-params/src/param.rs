@@ -177,8 +177,12 @@ impl Param {
             Kind::Choice => self.choice(trimmed),
             Kind::Text if self.is_queue_list => queues::check(trimmed).map(|()| trimmed.into()),
             Kind::Text => Ok(value::with_home(text, home)),
+            Kind::List if trimmed.starts_with('[') && trimmed.contains(['"', '\'']) => {
+                Err("outside a .toml file a list is words and commas, with no brackets".into())
+            }
             Kind::List => {
-                let items = value::items(text).map(|item| value::with_home(item, home));
+                let items =
+                    value::items(text).map(|item| value::with_home(value::unquoted(item), home));
                 Ok(items.collect::<Vec<_>>().join(","))
             }
             Kind::Selection => self.selection(trimmed),

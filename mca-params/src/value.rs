@@ -52,11 +52,6 @@ impl Kind {
         Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
     }
 
-    /// Whether the canonical form is an integer.
-    pub fn is_numeric(self) -> bool {
-        matches!(self, Self::Int | Self::Count | Self::Bytes | Self::Duration | Self::Verbosity)
-    }
-
     /// Reads a value of a numeric kind. An error says what is allowed.
     pub(crate) fn number(self, text: &str) -> Result<i64, String> {
         match self {
@@ -172,6 +167,12 @@ pub(crate) fn spell_duration(nanoseconds: u64) -> String {
 /// The items of a comma-separated list, without blanks or empty ones.
 pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// `item` without a pair of quotes around it.
+pub(crate) fn unquoted(item: &str) -> &str {
+    let inside = |quote| item.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or_else(|| inside('\'')).unwrap_or(item)
 }
 
 /// Puts the home folder in place of a leading `~`.

@@ -106,17 +106,18 @@ fn assigned_value(text: &str) -> Result<&str, &'static str> {
             return Ok(inside);
         }
     }
-    let mut rest = text;
+    if text.starts_with(char::is_whitespace) && value.starts_with('#') {
+        return Ok("");
+    }
+    let (mut rest, mut quotes_pair_up) = (value, true);
     while let Some(letter) = rest.chars().next() {
-        let before = text[..text.len() - rest.len()].trim_start();
-        rest = match split_quoted(rest) {
-            // An apostrophe inside a word quotes nothing.
-            Some(Some((_, after))) if !before.ends_with(char::is_alphanumeric) => after,
-            _ => &rest[letter.len_utf8()..],
-        };
-        if letter.is_whitespace()
-            && (rest.starts_with('#') || !before.is_empty() && is_comment(rest))
-        {
+        let before = &value[..value.len() - rest.len()];
+        // An apostrophe inside a word quotes nothing.
+        let may_quote = quotes_pair_up && !before.ends_with(char::is_alphanumeric);
+        let quoted = may_quote.then(|| split_quoted(rest)).flatten();
+        quotes_pair_up &= quoted != Some(None);
+        rest = quoted.flatten().map_or(&rest[letter.len_utf8()..], |(_, after)| after);
+        if letter.is_whitespace() && is_comment(rest) {
             return Ok(before.trim_end());
         }
     }

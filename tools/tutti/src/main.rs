@@ -1,0 +1,71 @@
+//! `tutti`, which is `tutti info` in Open MPI's format when it is called as `ompi_info`.
+#![forbid(unsafe_code)]
+
+mod config;
+mod info;
+
+use clap::Parser;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+type Error = Box<dyn std::error::Error>;
+
+/// Shows and checks Tutti's components and parameters.
+#[derive(Parser)]
+#[command(name = "tutti", version)]
+enum Command {
+    /// Show components and parameters
+    Info(info::Request),
+    /// Check and write parameter files
+    #[command(subcommand)]
+    Config(config::Command),
+}
+
+fn main() -> ExitCode {
+    let called = std::env::args_os().next().unwrap_or_default();
+    let command = if Path::new(&called).ends_with("ompi_info") {
+        Command::Info(info::Request::parse().in_open_mpi_format())
+    } else {
+        Command::parse()
+    };
+    match run(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            say(&error.to_string());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<(), Error> {
+    let prefix = tutti_catalog::prefix_of_tool()?;
+    let out = &mut BufWriter::new(io::stdout());
+    match command {
+        Command::Info(request) => info::run(request, &prefix, out)?,
+        Command::Config(command) => config::run(command, &prefix, out)?,
+    }
+    Ok(out.flush()?)
+}
+
+fn is_closed_pipe(error: &Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|why| why.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn say(message: &str) {
+    for line in message.lines() {
+        let _ = writeln!(io::stderr(), "tutti: {line}");
+    }
+}
+
+/// `text` in lines that fit a terminal, each after `margin`.
+fn wrapped(text: &str, margin: &str) -> String {
+    textwrap::fill(
+        text,
+        textwrap::Options::new(96)
+            .initial_indent(margin)
+            .subsequent_indent(margin)
+            .break_words(false),
+    )
+}
