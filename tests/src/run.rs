@@ -141,6 +141,17 @@ impl Finished {
         self
     }
 
+    /// A figure from `mpiexec --stats`, over the whole job.
+    #[track_caller]
+    pub fn counter(&self, name: &str) -> u64 {
+        assert!(self.stderr.contains("tutti: counters"), "no --stats in {self}");
+        let figure = |line: &str| {
+            let mut words = line.split_whitespace();
+            (words.next()? == name).then(|| words.next()?.parse().ok())?
+        };
+        self.stderr.lines().find_map(figure).unwrap_or(0)
+    }
+
     /// How often `phrase` is in the output, on either stream.
     pub fn count(&self, phrase: &str) -> usize {
         self.stdout.matches(phrase).count() + self.stderr.matches(phrase).count()

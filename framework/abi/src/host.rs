@@ -129,6 +129,13 @@ impl Host {
         service!(self, watch(descriptor.as_raw_fd()))
     }
 
+    /// Makes sure of one more poll within a millisecond or so, by a thread of the core's if the
+    /// program makes no call. For a BTL or PML that has put work off; if that poll leaves some,
+    /// ask again.
+    pub fn poll_soon(&self) {
+        service!(self, poll_soon())
+    }
+
     /// Progresses the job until `condition` holds. Only a BCOL's blocking call may wait.
     #[inline]
     pub(crate) fn wait_until<F: FnMut() -> bool>(&self, mut condition: F) {

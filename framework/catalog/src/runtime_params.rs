@@ -16,5 +16,11 @@ tutti_abi::params! {
         /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
         /// takes tens of microseconds to wake.
         mpi_awake_time: Duration = "5ms";
+        /// Compose collectives over several hosts of steps within each host and steps among one
+        /// rank per host, so that only that rank uses the network.
+        bcol_base_hierarchy: Flag = "true";
+        /// Most bytes that the one rank of a host holds for the others in a gather, scatter,
+        /// all-gather or all-to-all. Beyond it every rank uses the network itself, and saves copies.
+        bcol_base_hierarchy_limit: Bytes = "256k";
     }
 }

@@ -7,7 +7,7 @@ use crate::report::explain::Choices;
 use crate::report::{self, Counter, abort};
 use crate::select::Selection;
 use crate::team::Bcols;
-use crate::wait::{Patience, Tasks};
+use crate::wait::{Patience, Tasks, deputy};
 use crate::{Contexts, Members, Team};
 use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr};
@@ -29,7 +29,7 @@ pub struct Runtime {
     pub(crate) bcols: Bcols,
     bounds: Bounds,
     catalog: &'static Catalog,
-    params: RuntimeParams,
+    pub(crate) params: RuntimeParams,
     process: &'static Process,
     /// All ranks, in a context that the core keeps for itself.
     world: OnceCell<Team>,
@@ -214,9 +214,15 @@ impl Runtime {
 
     #[inline(always)]
     fn progress(&self) -> bool {
+        self.progress_messages() | self.tasks.poll()
+    }
+
+    /// The part of progress that runs none of the program's code.
+    #[inline(always)]
+    pub(crate) fn progress_messages(&self) -> bool {
+        deputy::note_poll();
         // SAFETY: the PML is open, and the lock is held.
-        let active = unsafe { self.messenger.table.progress()(self.messenger.instance) };
-        self.tasks.poll() | active
+        unsafe { self.messenger.table.progress()(self.messenger.instance) }
     }
 
     fn arm(&self) -> Sleep {

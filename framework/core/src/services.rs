@@ -119,6 +119,8 @@ services! {
     }
 
     fn peer_failed(caller, peer: Peer, reason: RStr<'_>) {
+        // If the peer has crashed, the launcher is about to say so, and in better words.
+        std::thread::sleep(std::time::Duration::from_millis(500));
         caller.fail(&format!("lost {}: {reason}", caller.process().directory.describe(peer)));
     }
 
@@ -151,6 +153,10 @@ services! {
 
     fn watch(caller, descriptor: i32) {
         caller.process().sleeper.watch(descriptor).unwrap_or_else(|error| caller.fail(&error))
+    }
+
+    fn poll_soon(caller) {
+        crate::wait::deputy::ask().unwrap_or_else(|error| caller.fail(&error))
     }
 
     fn wait(caller, condition: Condition) {

@@ -154,6 +154,22 @@ impl Blocks {
         Self { first, stride, list: std::ptr::null(), count }
     }
 
+    /// Block `index`. It panics if there are not that many.
+    ///
+    /// # Safety
+    /// The list, if there is one, is valid.
+    #[inline(always)]
+    pub unsafe fn get(&self, index: usize) -> Buffer {
+        assert!(index < self.count, "this rank has no block {index} on that side");
+        if self.list.is_null() {
+            let base = self.first.base.wrapping_offset(self.stride * index as isize);
+            Buffer { base, ..self.first }
+        } else {
+            // SAFETY: the list has `count` entries.
+            unsafe { *self.list.add(index) }
+        }
+    }
+
     /// The blocks of `list`, which must outlive the collective.
     pub const fn listed(list: &[Buffer]) -> Self {
         Self { first: Buffer::EMPTY, stride: 0, list: list.as_ptr(), count: list.len() }
@@ -186,8 +202,9 @@ pub struct RawCall {
 }
 
 impl RawCall {
-    /// Ranks may start this call in different orders among the team's others, and a later start
-    /// of it has the same tag. All other calls start in one order on all ranks.
+    /// Ranks may start this call in different orders among the team's others, and a later call
+    /// may have the same tag: it is a persistent collective, or one level of a non-blocking one.
+    /// All other calls start in one order on all ranks.
     pub const PERSISTENT: u32 = 1;
 
     /// A call with no root, tag or reduction.

@@ -1,5 +1,6 @@
 //! Teams: ranks that make collectives together, through the best BCOL for each.
 
+mod levels;
 mod members;
 mod modules;
 
@@ -9,7 +10,7 @@ pub use modules::Bcols;
 use crate::Runtime;
 use modules::Modules;
 use std::cell::{Cell, OnceCell};
-use tutti_abi::raw::{Blocks, Buffer, Collective, Envelope, RawCall};
+use tutti_abi::raw::{Collective, Envelope, RawCall};
 use tutti_abi::{Outcome, Source, Target};
 
 /// The ranks of a communicator, as far as collectives are concerned.
@@ -67,7 +68,8 @@ impl Team {
     #[inline(always)]
     fn take_tag(&self, counter: &Cell<i32>) -> i32 {
         let tag = counter.get();
-        counter.set((tag + 1) & (self.runtime.tags_per_kind - 1));
+        // The odd tags are for the level between hosts.
+        counter.set((tag + 2) & (self.runtime.tags_per_kind - 1));
         tag
     }
 
@@ -118,16 +120,8 @@ unsafe fn alone(call: &RawCall) -> Outcome {
         return Outcome::DONE;
     }
     // SAFETY: the caller's promise; each side of the other collectives has one block.
-    let (data, room) = unsafe {
-        (Source::from_raw(first_block(&call.send)), Target::from_raw(first_block(&call.receive)))
-    };
+    let (data, room) =
+        unsafe { (Source::from_raw(call.send.get(0)), Target::from_raw(call.receive.get(0))) };
     room.copy_from(data.slice(0, data.len().min(room.len())));
     if data.len() > room.len() { Outcome::TRUNCATED } else { Outcome::DONE }
-}
-
-/// # Safety
-/// A list, if there is one, is valid.
-unsafe fn first_block(blocks: &Blocks) -> Buffer {
-    // SAFETY: the caller's promise.
-    unsafe { blocks.list.as_ref() }.map_or(blocks.first, |first| *first)
 }

@@ -1,6 +1,7 @@
 //! The BCOLs: those that are open, and those that serve one team.
 
 use super::Roster;
+use super::levels::Levels;
 use crate::Runtime;
 use crate::select::Selection;
 use std::cell::OnceCell;
@@ -50,6 +51,8 @@ pub struct Modules {
     runtime: &'static Runtime,
     modules: Vec<Module>,
     team: RawTeam,
+    /// For a team that has several ranks on some of several hosts.
+    levels: Option<Box<Levels>>,
     /// What `team.members` points to.
     _roster: Box<Roster>,
 }
@@ -63,12 +66,15 @@ struct Module {
 impl Modules {
     #[cold]
     pub(super) fn choose(runtime: &'static Runtime, roster: Roster) -> Self {
-        let hosts = match runtime.job().hosts {
-            1 => 1,
-            _ => {
-                roster.members.iter().map(|p| runtime.place(p).host).collect::<BTreeSet<_>>().len()
-            }
+        let host_of_each: Vec<_> = match runtime.job().hosts {
+            1 => vec![0],
+            _ => roster.members.iter().map(|peer| runtime.place(peer).host).collect(),
         };
+        let hosts = host_of_each.iter().collect::<BTreeSet<_>>().len();
+        let levels = (hosts > 1)
+            .then(|| Levels::of(runtime, &roster, &host_of_each))
+            .flatten()
+            .map(Box::new);
         let shape =
             Shape { size: roster.members.len() as u32, hosts: hosts as u32, reserved: [0; 6] };
         let module = |bcol: &'static Bcol| {
@@ -90,6 +96,7 @@ impl Modules {
             runtime,
             modules: runtime.bcols.open.iter().map(module).collect(),
             team,
+            levels,
             _roster: roster,
         }
     }
@@ -98,6 +105,10 @@ impl Modules {
     /// As for [`super::Team::run`].
     #[inline]
     pub unsafe fn run(&self, call: &RawCall) -> Outcome {
+        // SAFETY: the caller's promise.
+        if let Some(ended) = self.levels.as_ref().and_then(|levels| unsafe { levels.run(call) }) {
+            return ended;
+        }
         for module in self.modules.iter().filter(|m| m.offer.blocking.contains(call.collective)) {
             // SAFETY: the module is attached, and the rest is the caller's promise.
             match unsafe { module.bcol.table.run()(self.attached(module), call) } {
@@ -111,6 +122,11 @@ impl Modules {
     /// # Safety
     /// As for [`super::Team::perform`].
     pub async unsafe fn perform(&self, call: RawCall) -> Outcome {
+        // SAFETY: the caller's promise.
+        if let Some(plan) = self.levels.as_ref().and_then(|levels| unsafe { levels.plan(&call) }) {
+            // SAFETY: the caller's promise.
+            return unsafe { plan.perform() }.await.into();
+        }
         for module in self.modules.iter().filter(|m| m.offer.nonblocking.contains(call.collective))
         {
             let table = module.bcol.table;
@@ -151,7 +167,8 @@ impl Modules {
         }
         let idle = self.modules.iter().filter(|m| m.offer.blocking.0 | m.offer.nonblocking.0 == 0);
         let idle = idle.map(|m| format!("not {}: it offers nothing for these ranks", m.bcol.name));
-        ways.iter().map(|(way, names)| format!("{way}: {}", names.join(", "))).chain(idle).collect()
+        let whole = ways.iter().map(|(way, names)| format!("{way}: {}", names.join(", ")));
+        whole.chain(idle).chain(self.levels.iter().flat_map(|levels| levels.explain())).collect()
     }
 
     #[inline(always)]

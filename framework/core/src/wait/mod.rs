@@ -1,5 +1,6 @@
 //! Waiting: spin while that is quickest, yield when others need the core, and at last sleep.
 
+pub mod deputy;
 mod sleeper;
 mod tasks;
 
