@@ -1,0 +1,201 @@
+//! One connection that has passed the handshake, or the wait for one.
+
+use crate::frame::{Frame, HEAD_BYTES};
+use crate::incoming::{Consumer, Incoming};
+use crate::outgoing::Outgoing;
+use crate::puts::Puts;
+use crate::sockets;
+use std::io::{self, IoSlice};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
+use tutti_abi::Peer;
+use tutti_abi::btl::{Header, Payload, Sink};
+
+/// Copied bytes that may wait for the socket before sends are refused.
+const MOST_BACKLOG: usize = 256 << 10;
+/// Gathered messages are written once they come to this.
+const GATHERED_BYTES: usize = 32 << 10;
+/// Messages of a burst that are written one by one, so that a pair or a lone one is not delayed.
+const UNGATHERED: u32 = 2;
+/// A message that follows the last write by more than this begins a new burst.
+const BURST_GAP: Duration = Duration::from_micros(20);
+
+pub struct Line {
+    pub peer: Peer,
+    /// `None` until the connection is made.
+    pub stream: Option<TcpStream>,
+    pub outgoing: Outgoing,
+    incoming: Incoming,
+    /// Whether it is on the list of those with something to write.
+    pub listed: bool,
+    /// Whether room in the socket wakes the process.
+    pub watched_for_room: bool,
+    pub heard_goodbye: bool,
+    pub said_goodbye: bool,
+    burst: Burst,
+}
+
+/// Messages sent with no poll between them.
+struct Burst {
+    poll: u64,
+    writes: u32,
+    last_write: Instant,
+}
+
+#[derive(PartialEq)]
+pub enum Sent {
+    Refused,
+    /// Written, or as much as the socket took with the rest queued.
+    AtOnce,
+    Gathered,
+}
+
+impl Line {
+    pub fn new(peer: Peer) -> Self {
+        Self {
+            peer,
+            stream: None,
+            outgoing: Outgoing::default(),
+            incoming: Incoming::default(),
+            listed: false,
+            watched_for_room: false,
+            heard_goodbye: false,
+            said_goodbye: false,
+            burst: Burst { poll: u64::MAX, writes: 0, last_write: Instant::now() },
+        }
+    }
+
+    /// `poll` counts the polls so far, and messages up to `gather_limit` long may be gathered.
+    #[inline]
+    pub fn send(
+        &mut self,
+        header: Header,
+        payload: Payload<'_>,
+        poll: u64,
+        gather_limit: usize,
+        puts: &mut Puts,
+    ) -> io::Result<Sent> {
+        let (frame, short) =
+            (Frame::Message { header, len: payload.len() }, payload.len() <= gather_limit);
+        if !short || self.outgoing.backlog() >= GATHERED_BYTES {
+            self.flush(puts)?;
+        }
+        // A long message waits for the socket where it is, rather than be copied.
+        let clogged = !short && self.stream.is_some() && !self.outgoing.is_empty();
+        if clogged || self.outgoing.backlog() >= MOST_BACKLOG {
+            return Ok(Sent::Refused);
+        }
+        let idle = self.outgoing.is_empty();
+        let Some(stream) = self
+            .stream
+            .as_ref()
+            .filter(|_| idle && !(short && gather_limit > 0 && self.burst.is_on(poll)))
+        else {
+            self.outgoing.push(frame, *payload);
+            return Ok(Sent::Gathered);
+        };
+        match payload.as_slice().filter(|_| !short) {
+            Some(body) => {
+                let head = frame.head();
+                let written = sockets::write(stream, &[IoSlice::new(&head), IoSlice::new(body)])?;
+                if written == 0 {
+                    return Ok(Sent::Refused);
+                }
+                let rest =
+                    [&head[written.min(HEAD_BYTES)..], &body[written.saturating_sub(HEAD_BYTES)..]];
+                rest.into_iter()
+                    .filter(|part| !part.is_empty())
+                    .for_each(|part| self.outgoing.copy(part.into()));
+            }
+            None => {
+                self.outgoing.push(frame, *payload);
+                self.flush(puts)?;
+            }
+        }
+        self.burst.note_write(poll);
+        Ok(Sent::AtOnce)
+    }
+
+    /// Writes what the socket takes, and returns whether that was anything.
+    #[inline]
+    pub fn flush(&mut self, puts: &mut Puts) -> io::Result<bool> {
+        match &self.stream {
+            Some(stream) if !self.outgoing.is_empty() => {
+                Ok(self.outgoing.write(stream, |put| puts.end_part(put))? > 0)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Reads once, and returns whether anything came. With no sink, messages are thrown away.
+    #[inline]
+    pub fn receive(&mut self, sink: Option<&mut Sink<'_>>, puts: &mut Puts) -> io::Result<bool> {
+        let Self { peer, stream: Some(stream), outgoing, incoming, heard_goodbye, .. } = self
+        else {
+            return Ok(false);
+        };
+        Ok(incoming
+            .read(stream, &mut Delivery { peer: *peer, sink, puts, outgoing, heard_goodbye })?
+            > 0)
+    }
+}
+
+impl Burst {
+    fn is_on(&self, poll: u64) -> bool {
+        self.poll == poll && self.writes >= UNGATHERED && self.last_write.elapsed() < BURST_GAP
+    }
+
+    fn note_write(&mut self, poll: u64) {
+        self.writes = if self.poll == poll { self.writes.saturating_add(1) } else { 1 };
+        self.poll = poll;
+        if self.writes >= UNGATHERED {
+            self.last_write = Instant::now();
+        }
+    }
+}
+
+struct Delivery<'a, 'b> {
+    peer: Peer,
+    sink: Option<&'a mut Sink<'b>>,
+    puts: &'a mut Puts,
+    outgoing: &'a mut Outgoing,
+    heard_goodbye: &'a mut bool,
+}
+
+impl Consumer for Delivery<'_, '_> {
+    fn place_for(&mut self, frame: Frame) -> io::Result<Option<*mut u8>> {
+        match (frame, &mut self.sink) {
+            (Frame::Message { header, len }, Some(sink)) => {
+                Ok(sink.landing(self.peer, header, len))
+            }
+            (Frame::Put { region, offset, len, .. }, Some(_)) => {
+                self.puts.place(self.peer, region, offset, len).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    #[inline]
+    fn consume(&mut self, frame: Frame, body: &[u8]) -> io::Result<()> {
+        match frame {
+            Frame::Message { header, .. } => {
+                // What has been read cannot be held back, whatever the sink would like.
+                self.sink.as_mut().map(|sink| sink.deliver(self.peer, header, body));
+            }
+            Frame::Put { receipt, .. } => {
+                if let Some(place) =
+                    self.place_for(frame)?.filter(|&place| place != body.as_ptr().cast_mut())
+                {
+                    // SAFETY: the place is registered memory with room for the body.
+                    unsafe { place.copy_from_nonoverlapping(body.as_ptr(), body.len()) };
+                }
+                if let Some(number) = receipt {
+                    self.outgoing.push(Frame::Receipt(number), [].as_slice().into());
+                }
+            }
+            Frame::Receipt(number) => self.puts.end_part(number as usize),
+            Frame::Goodbye => *self.heard_goodbye = true,
+        }
+        Ok(())
+    }
+}

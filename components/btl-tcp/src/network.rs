@@ -1,0 +1,371 @@
+//! All of a rank's connections, and which leads to whom.
+
+use crate::card::{Card, Role};
+use crate::connector::{Connector, News};
+use crate::frame::{Frame, LONGEST_PUT};
+use crate::interfaces::{Interfaces, Path};
+use crate::line::{Line, Sent};
+use crate::pace::{Ask, Pace};
+use crate::params::Params;
+use crate::puts::{self, Puts};
+use crate::sockets::{Readiness, Token};
+use rustc_hash::FxHashMap;
+use slab::Slab;
+use std::io;
+use std::net::TcpStream;
+use std::rc::Rc;
+use tutti_abi::btl::{Header, Payload, Sink, Transfer};
+use tutti_abi::tracing::info;
+use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
+
+/// The longest sleep while the connector has deadlines to keep.
+const DEADLINE_SLEEP: Sleep = Sleep(20_000);
+
+pub struct Network {
+    lines: Slab<Line>,
+    remotes: FxHashMap<Peer, Remote>,
+    /// Lines that have something to write.
+    unwritten: Vec<usize>,
+    pub puts: Puts,
+    connector: Connector,
+    readiness: Rc<Readiness>,
+    ready: Vec<Token>,
+    pace: Pace,
+    closing: bool,
+    counters: Counters,
+    params: Params,
+    host: Host,
+}
+
+#[derive(Default)]
+struct Remote {
+    /// Unknown until the peer is reached, though it may have connected before.
+    known: Option<(Rc<Card>, Vec<Path>)>,
+    main: Option<usize>,
+    /// Lines that this rank has added for its long messages, with their speeds.
+    rails: Option<Vec<(usize, u32)>>,
+    /// It has said goodbye, so whatever is still sent to it is of no use.
+    finished: bool,
+}
+
+struct Counters {
+    bytes_sent: Counter,
+    messages_sent: Counter,
+    coalesced: Counter,
+    stalls: Counter,
+    rail_bytes: Counter,
+    connections: Counter,
+}
+
+impl Network {
+    pub fn new(host: Host, params: Params, interfaces: &Interfaces) -> Result<Self, Error> {
+        let readiness = Rc::new(Readiness::new()?);
+        let connector = Connector::new(host, &params, interfaces, readiness.clone())?;
+        host.watch(readiness.descriptor());
+        let total = |name, help| host.counter(name, CounterKind::TOTAL, help);
+        let counters = Counters {
+            bytes_sent: total("bytes_sent", "Bytes sent, without framing"),
+            messages_sent: total("messages_sent", "Messages and puts sent"),
+            coalesced: total("coalesced", "Messages that waited to share a write"),
+            stalls: total("stalls", "Sends that found the socket full"),
+            rail_bytes: total("rail_bytes", "Bytes sent over further interfaces and links"),
+            connections: total("connections", "Connections made or accepted"),
+        };
+        let (lines, remotes, unwritten, puts, ready) = Default::default();
+        let (pace, closing) = (Pace::new(host.surroundings().crowded), false);
+        Ok(Self {
+            lines,
+            remotes,
+            unwritten,
+            puts,
+            connector,
+            readiness,
+            ready,
+            pace,
+            closing,
+            counters,
+            params,
+            host,
+        })
+    }
+
+    pub fn learn(&mut self, peer: Peer, card: Card, paths: Vec<Path>) {
+        self.remotes.entry(peer).or_default().known = Some((Rc::new(card), paths));
+    }
+
+    pub fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        let Some(key) = self.main_line(to) else { return Outcome::DONE };
+        let (poll, gather_limit) = (self.pace.polls, self.params.coalesce_limit);
+        let sent = self.lines[key].send(header, payload, poll, gather_limit, &mut self.puts);
+        self.pace.expect_traffic();
+        self.list_if_unwritten(key);
+        match sent {
+            Ok(Sent::Refused) => {
+                self.counters.stalls.add(1);
+                // Nothing may be queued, and yet room in the socket must wake the process.
+                self.watch_for_room(key, true);
+                return Outcome::NO_ROOM;
+            }
+            Ok(Sent::Gathered) if self.lines[key].stream.is_some() => {
+                self.counters.coalesced.add(1)
+            }
+            Ok(_) => {}
+            Err(error) => self.lose(key, &error),
+        }
+        self.counters.messages_sent.add(1);
+        self.counters.bytes_sent.add(payload.len());
+        Outcome::DONE
+    }
+
+    /// # Safety
+    /// As for [`tutti_abi::btl::Btl::put`].
+    pub unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
+        let Some(main) = self.main_line(to).filter(|_| transfer.len > 0) else {
+            return Outcome::DONE;
+        };
+        let (keys, speeds): (Vec<_>, Vec<_>) = self.carriers(to, main).into_iter().unzip();
+        let parts = puts::stripe(transfer.len as usize, &speeds, LONGEST_PUT);
+        let put = self.puts.begin(transfer.token, parts.len());
+        for (index, range) in parts {
+            // Later messages follow the main line's share in order, but could overtake a rail's.
+            let (key, on_rail) = (keys[index], keys[index] != main);
+            let (region, offset) =
+                (transfer.remote.key[0] as u32, transfer.remote_offset + range.start as u64);
+            let frame = Frame::Put {
+                region,
+                offset,
+                len: range.len(),
+                receipt: on_rail.then_some(put as u32),
+            };
+            let start = (transfer.local.address + transfer.local_offset) as usize + range.start;
+            let outgoing = &mut self.lines[key].outgoing;
+            outgoing.push(frame, [].as_slice().into());
+            // SAFETY: the local region is valid until the put ends, which is after it is written.
+            unsafe { outgoing.lend(start as *const u8, range.len(), (!on_rail).then_some(put)) };
+            self.counters.rail_bytes.add(if on_rail { range.len() } else { 0 });
+            self.list_if_unwritten(key);
+        }
+        self.counters.messages_sent.add(1);
+        self.counters.bytes_sent.add(transfer.len as usize);
+        self.flush();
+        Outcome::PENDING
+    }
+
+    #[inline]
+    pub fn poll(&mut self, mut sink: Option<&mut Sink<'_>>) -> bool {
+        let mut active = !self.unwritten.is_empty() && self.flush();
+        match self.pace.next() {
+            Ask::Nothing => {}
+            Ask::Line(key) => active |= self.read(key, sink.as_deref_mut()),
+            Ask::Everyone => active |= self.survey(sink.as_deref_mut()),
+        }
+        while let Some((token, sink)) = self.puts.ended.pop().zip(sink.as_deref_mut()) {
+            sink.completed(token, Outcome::DONE);
+            active = true;
+        }
+        active
+    }
+
+    pub fn arm(&mut self) -> Sleep {
+        self.pace.ask_everyone_next();
+        for key in self.unwritten.clone() {
+            self.watch_for_room(key, true);
+        }
+        match (
+            self.puts.ended.is_empty() && self.connector.news.is_empty(),
+            self.connector.has_deadlines(),
+        ) {
+            (false, _) => Sleep::NOT_NOW,
+            (true, true) => DEADLINE_SLEEP,
+            (true, false) => Sleep::UNTIL_WOKEN,
+        }
+    }
+
+    /// Each line ends with a goodbye, and is kept until the peer has read that far and hung up.
+    pub fn close(&mut self) -> bool {
+        self.closing = true;
+        let unsaid = self.lines.iter().filter(|(_, line)| !line.said_goodbye).map(|(key, _)| key);
+        for key in unsaid.collect::<Vec<_>>() {
+            self.lines[key].said_goodbye = true;
+            self.lines[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
+            self.list_if_unwritten(key);
+        }
+        self.pace.ask_everyone_next();
+        self.poll(None);
+        self.lines.is_empty()
+    }
+
+    /// `None` if the peer has finished.
+    #[inline]
+    fn main_line(&mut self, peer: Peer) -> Option<usize> {
+        let remote = self.remotes.get_mut(&peer).expect("`reach` comes first");
+        if remote.main.is_none() && !remote.finished {
+            let (card, paths) = remote.known.as_ref().expect("`reach` comes first");
+            remote.main = Some(self.lines.insert(Line::new(peer)));
+            self.connector.seek(peer, card.clone(), paths);
+        }
+        remote.main
+    }
+
+    /// The lines that share a put, with their speeds. The first put dials the rails, for later ones.
+    fn carriers(&mut self, peer: Peer, main: usize) -> Vec<(usize, u32)> {
+        let Some(Remote { known: Some((card, paths)), rails, .. }) = self.remotes.get_mut(&peer)
+        else {
+            unreachable!("`reach` comes first")
+        };
+        let ends = self.lines[main].stream.as_ref().and_then(|each| each.peer_addr().ok());
+        let used =
+            paths.iter().find(|path| ends.is_some_and(|end| end.ip() == path.door.address.ip()));
+        let used = *used.unwrap_or(&paths[0]);
+        let rails = rails.get_or_insert_with(|| {
+            let mut ways = vec![used];
+            for path in paths.iter().filter(|path| path.direct) {
+                if ways.iter().all(|way| way.door.interface != path.door.interface) {
+                    ways.push(*path);
+                }
+            }
+            let wanted = ways.iter().flat_map(|way| std::iter::repeat_n(*way, self.params.links));
+            wanted.skip(1).for_each(|path| self.connector.add_rail(peer, card, path));
+            Vec::new()
+        });
+        std::iter::once((main, used.speed)).chain(rails.iter().copied()).collect()
+    }
+
+    #[inline]
+    fn list_if_unwritten(&mut self, key: usize) {
+        let line = &mut self.lines[key];
+        if !line.outgoing.is_empty() && !std::mem::replace(&mut line.listed, true) {
+            self.unwritten.push(key);
+            self.host.poll_soon();
+        }
+    }
+
+    #[inline(never)]
+    fn flush(&mut self) -> bool {
+        let mut active = false;
+        for index in (0..self.unwritten.len()).rev() {
+            let Some(&key) = self.unwritten.get(index) else { continue };
+            match self.lines[key].flush(&mut self.puts) {
+                Ok(wrote) => active |= wrote,
+                Err(error) => self.lose(key, &error),
+            }
+            if let Some(line) = self.lines.get_mut(key).filter(|line| line.outgoing.is_empty()) {
+                line.listed = false;
+                self.unwritten.swap_remove(index);
+            }
+        }
+        if active {
+            self.pace.expect_traffic();
+        }
+        if !self.unwritten.is_empty() {
+            self.pace.expect_traffic();
+            self.host.poll_soon();
+        }
+        active
+    }
+
+    #[inline(never)]
+    fn survey(&mut self, mut sink: Option<&mut Sink<'_>>) -> bool {
+        self.readiness.collect(&mut self.ready);
+        let mut active = false;
+        while let Some(token) = self.ready.pop() {
+            if let Token::Line(key) = token {
+                active |= self.read(key, sink.as_deref_mut()) | self.watch_for_room(key, false);
+            } else {
+                self.connector.handle(token);
+                self.pace.expect_traffic();
+            }
+        }
+        if self.connector.has_deadlines() {
+            self.connector.tick();
+        }
+        for news in std::mem::take(&mut self.connector.news) {
+            match news {
+                News::Connected { peer, stream, role, dialled } => {
+                    self.adopt(peer, stream, role, dialled)
+                }
+                News::Unreachable { peer, reason } => {
+                    if let Some(key) = self.remotes[&peer].main {
+                        self.lose(key, &io::Error::other(reason));
+                    }
+                }
+            }
+            active = true;
+        }
+        active
+    }
+
+    fn adopt(&mut self, peer: Peer, stream: TcpStream, role: Role, dialled: Option<Path>) {
+        let remote = self.remotes.entry(peer).or_default();
+        let waiting = remote.main.filter(|_| role == Role::Main);
+        let key = waiting.unwrap_or_else(|| self.lines.insert(Line::new(peer)));
+        match (role, dialled) {
+            (Role::Main, _) => remote.main = Some(key),
+            (Role::Rail, Some(path)) => {
+                remote.rails.get_or_insert_default().push((key, path.speed))
+            }
+            (Role::Rail, None) => {}
+        }
+        let socket = socket2::SockRef::from(&stream);
+        info!(
+            "{role:?} connection to rank {} at {}, with buffers of {} and {} bytes",
+            peer.0,
+            stream
+                .peer_addr()
+                .map_or_else(|error| error.to_string(), |address| address.to_string()),
+            socket.send_buffer_size().unwrap_or(0),
+            socket.recv_buffer_size().unwrap_or(0),
+        );
+        self.counters.connections.add(1);
+        let watched = self.readiness.watch(&stream, Token::Line(key), false);
+        self.lines[key].stream = Some(stream);
+        watched.unwrap_or_else(|error| self.lose(key, &error));
+        self.flush();
+    }
+
+    #[inline(never)]
+    fn read(&mut self, key: usize, sink: Option<&mut Sink<'_>>) -> bool {
+        let Some(line) = self.lines.get_mut(key) else { return false };
+        match line.receive(sink, &mut self.puts) {
+            Ok(false) => return false,
+            Ok(true) if line.heard_goodbye => self.hang_up(key),
+            Ok(true) => {
+                self.pace.heard_from(key);
+                self.list_if_unwritten(key);
+            }
+            Err(error) => self.lose(key, &error),
+        }
+        true
+    }
+
+    /// Returns whether that was a change.
+    fn watch_for_room(&mut self, key: usize, wanted: bool) -> bool {
+        let Some(Line { stream: Some(stream), watched_for_room, .. }) = self.lines.get_mut(key)
+        else {
+            return false;
+        };
+        std::mem::replace(watched_for_room, wanted) != wanted
+            && self.readiness.watch(stream, Token::Line(key), wanted).is_ok()
+    }
+
+    /// Once this rank is closing, the peer has had all that it needs, and may have gone.
+    fn lose(&mut self, key: usize, error: &io::Error) {
+        let peer = self.lines[key].peer;
+        if !self.closing && !self.remotes[&peer].finished {
+            self.host.peer_failed(peer, &error.to_string());
+        }
+        self.hang_up(key);
+    }
+
+    fn hang_up(&mut self, key: usize) {
+        let line = self.lines.remove(key);
+        self.unwritten.retain(|&listed| listed != key);
+        let remote = self.remotes.entry(line.peer).or_default();
+        remote.finished = true;
+        remote.main.take_if(|main| *main == key);
+        remote.rails.iter_mut().for_each(|rails| rails.retain(|&(rail, _)| rail != key));
+        if let Some(stream) = line.stream {
+            self.readiness.discard(stream);
+        }
+    }
+}

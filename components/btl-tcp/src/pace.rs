@@ -1,0 +1,76 @@
+//! How often to ask the kernel. Every question is a system call, which a rank that is busy over
+//! shared memory should not pay for in each poll.
+
+use std::time::{Duration, Instant};
+
+/// Fruitless polls after which the network counts as quiet.
+const PATIENCE: u32 = 2000;
+/// While it is quiet, polls between looks at the clock, and the time between questions.
+const POLLS_PER_LOOK: u64 = 8;
+const QUIET_INTERVAL: Duration = Duration::from_micros(50);
+/// While one connection has all the traffic, it is read directly, which saves a call for each
+/// message, and the others are asked after only so often.
+const POLLS_PER_SURVEY: u64 = 8;
+
+pub enum Ask {
+    Nothing,
+    Line(usize),
+    Everyone,
+}
+
+pub struct Pace {
+    pub polls: u64,
+    patience: u32,
+    /// The last connection heard from, and whether the one before was the same.
+    favourite: Option<(usize, bool)>,
+    last_question: Instant,
+    /// Polls are far apart when each gives up the core, so none may be wasted.
+    crowded: bool,
+}
+
+impl Pace {
+    pub fn new(crowded: bool) -> Self {
+        Self { polls: 0, patience: 0, favourite: None, last_question: Instant::now(), crowded }
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Ask {
+        self.polls += 1;
+        if self.crowded {
+            return Ask::Everyone;
+        }
+        if self.patience > 0 {
+            self.patience -= 1;
+            return match self.favourite {
+                Some((line, true)) if !self.polls.is_multiple_of(POLLS_PER_SURVEY) => {
+                    Ask::Line(line)
+                }
+                _ => Ask::Everyone,
+            };
+        }
+        if !self.polls.is_multiple_of(POLLS_PER_LOOK)
+            || self.last_question.elapsed() < QUIET_INTERVAL
+        {
+            return Ask::Nothing;
+        }
+        self.last_question = Instant::now();
+        Ask::Everyone
+    }
+
+    #[inline]
+    pub fn expect_traffic(&mut self) {
+        self.patience = PATIENCE;
+    }
+
+    /// After a sleep, whatever woke the process must be found at once.
+    pub fn ask_everyone_next(&mut self) {
+        self.patience = self.patience.max(1);
+        self.favourite = None;
+    }
+
+    #[inline]
+    pub fn heard_from(&mut self, line: usize) {
+        self.favourite = Some((line, self.favourite.is_some_and(|(last, _)| last == line)));
+        self.expect_traffic();
+    }
+}

@@ -1,0 +1,172 @@
+//! Making sockets, and learning which are ready.
+
+use crate::params::Params;
+use rustix::event::{Timespec, epoll};
+use socket2::{Domain, Socket, TcpKeepalive, Type};
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+/// Which socket an event is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token {
+    Line(usize),
+    Listener(usize),
+    Caller(usize),
+    Dial(usize),
+}
+
+impl Token {
+    fn to_word(self) -> u64 {
+        match self {
+            Self::Line(key) => (key as u64) << 2,
+            Self::Listener(key) => (key as u64) << 2 | 1,
+            Self::Caller(key) => (key as u64) << 2 | 2,
+            Self::Dial(key) => (key as u64) << 2 | 3,
+        }
+    }
+
+    fn from_word(word: u64) -> Self {
+        [Self::Line, Self::Listener, Self::Caller, Self::Dial][(word & 3) as usize](
+            (word >> 2) as usize,
+        )
+    }
+}
+
+/// An event may be stale, so whoever handles one must allow for a socket that is not ready.
+pub struct Readiness(OwnedFd);
+
+impl Readiness {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(epoll::create(epoll::CreateFlags::CLOEXEC)?))
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    /// Starts to watch a socket, or changes how.
+    pub fn watch(&self, socket: impl AsFd, token: Token, writing: bool) -> io::Result<()> {
+        let data = epoll::EventData::new_u64(token.to_word());
+        let flags = epoll::EventFlags::IN
+            | if writing { epoll::EventFlags::OUT } else { epoll::EventFlags::empty() };
+        Ok(epoll::modify(&self.0, &socket, data, flags)
+            .or_else(|_| epoll::add(&self.0, &socket, data, flags))?)
+    }
+
+    /// Closing alone is not enough, since a forked child may hold the socket too.
+    pub fn discard(&self, stream: TcpStream) {
+        let _ = epoll::delete(&self.0, &stream);
+        let _ = stream.shutdown(std::net::Shutdown::Both);
+    }
+
+    pub fn collect(&self, ready: &mut Vec<Token>) {
+        let mut room = [const { MaybeUninit::uninit() }; 64];
+        if let Ok((events, _)) = epoll::wait(&self.0, &mut room, Some(&Timespec::default())) {
+            ready.extend(events.iter().map(|event| Token::from_word(event.data.u64())));
+        }
+    }
+}
+
+/// Listens on `ip`, at a port within the user's range.
+pub fn listen(ip: IpAddr, params: &Params) -> io::Result<TcpListener> {
+    let (least, count, name) = match ip {
+        IpAddr::V4(_) => (params.port_min_v4, params.port_range_v4, "v4"),
+        IpAddr::V6(_) => (params.port_min_v6, params.port_range_v6, "v6"),
+    };
+    let range = least as u16..=(least + count - 1).min(u16::MAX.into()) as u16;
+    let attempt = |port| {
+        let address = SocketAddr::new(ip, port);
+        let socket = new_socket(address, params)?;
+        socket.set_reuse_address(port != 0)?;
+        socket.bind(&address.into())?;
+        socket.listen(i32::MAX)?;
+        Ok::<TcpListener, io::Error>(socket.into())
+    };
+    // The kernel's own pick saves a search, where it will do.
+    let any = attempt(0)?;
+    if range.contains(&any.local_addr()?.port()) {
+        return Ok(any);
+    }
+    range.clone().find_map(|port| attempt(port).ok()).ok_or_else(|| {
+        let (first, last) = range.into_inner();
+        io::Error::other(format!(
+            "no port from {first} to {last} is free. Raise btl_tcp_port_range_{name}"
+        ))
+    })
+}
+
+/// Starts to connect. The socket becomes writable when that has ended, well or badly.
+pub fn dial(address: SocketAddr, params: &Params) -> io::Result<TcpStream> {
+    let socket = new_socket(address, params)?;
+    match socket.connect(&address.into()) {
+        Err(error)
+            if error.raw_os_error() != Some(rustix::io::Errno::INPROGRESS.raw_os_error()) =>
+        {
+            Err(error)
+        }
+        _ => Ok(socket.into()),
+    }
+}
+
+/// An accepted socket inherits these options from its listener.
+fn new_socket(address: SocketAddr, params: &Params) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    socket.set_tcp_nodelay(true)?;
+    // A host that vanishes is found out within a minute. A busy one's kernel still answers.
+    let probes = TcpKeepalive::new().with_time(Duration::from_secs(30));
+    socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(5)).with_retries(6))?;
+    if params.sndbuf > 0 {
+        socket.set_send_buffer_size(params.sndbuf)?;
+    }
+    if params.rcvbuf > 0 {
+        socket.set_recv_buffer_size(params.rcvbuf)?;
+    }
+    Ok(socket)
+}
+
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+/// `Ok(0)` for a socket that is not ready, which is no error.
+pub fn unless_busy(result: rustix::io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Err(rustix::io::Errno::AGAIN | rustix::io::Errno::INTR) => Ok(0),
+        other => Ok(other?),
+    }
+}
+
+/// Reads what has come, which may be nothing. The end of the stream is an error.
+#[inline]
+pub fn read(stream: &TcpStream, room: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
+    match rustix::net::recv(stream, room, rustix::net::RecvFlags::empty()) {
+        Ok((_, 0)) => {
+            Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection was closed"))
+        }
+        result => unless_busy(result.map(|(_, len)| len)),
+    }
+}
+
+/// Reads towards a total of `wanted` bytes in `bytes`, and returns how many came.
+pub fn read_up_to(stream: &TcpStream, bytes: &mut Vec<u8>, wanted: usize) -> io::Result<usize> {
+    let missing = wanted - bytes.len();
+    bytes.reserve(missing);
+    let len = read(stream, &mut bytes.spare_capacity_mut()[..missing])?;
+    // SAFETY: the kernel has just written that many bytes of the spare room.
+    unsafe { bytes.set_len(bytes.len() + len) };
+    Ok(len)
+}
+
+/// Writes as much as the socket takes, which may be nothing.
+#[inline]
+pub fn write(stream: &TcpStream, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
+    use rustix::net::{SendFlags, send, sendmsg};
+    unless_busy(match parts {
+        [only] => send(stream, only, SendFlags::NOSIGNAL),
+        _ => sendmsg(stream, parts, &mut Default::default(), SendFlags::NOSIGNAL),
+    })
+}
