@@ -35,3 +35,11 @@ lint:
 
 clean:
 	cargo clean
+
+# Needs cargo-fuzz (`cargo install cargo-fuzz`). The parsers are safe Rust, so no sanitizer is used.
+FUZZ_SECONDS ?= 600
+.PHONY: fuzz
+fuzz:
+	mkdir -p mca-params/fuzz/corpus
+	cd mca-params && cargo fuzz run --sanitizer none files fuzz/corpus tests/cases -- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=5

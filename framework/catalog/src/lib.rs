@@ -77,11 +77,11 @@ impl Catalog {
         Self::new(prefix, settings, |notice| unseen.contains(&notice.place))
     }
 
-    /// For a tool: all the layers. The first of `tune_files` wins.
+    /// For a tool: all the layers, with `given` from its flags. The first of `tune_files` wins.
     pub fn for_tool(
         prefix: &Path,
         tune_files: Vec<PathBuf>,
-        command_line: Vec<Setting>,
+        given: Vec<Setting>,
     ) -> Result<Self, Error> {
         let inputs = Inputs {
             site_folder: prefix.join("etc/tutti"),
@@ -89,7 +89,7 @@ impl Catalog {
             home: home(),
             tune_files,
             environment: mca_params::from_environment(env::vars_os()),
-            command_line,
+            command_line: given,
         };
         Self::new(prefix, inputs.gather()?, |_| true)
     }

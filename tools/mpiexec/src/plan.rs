@@ -73,7 +73,13 @@ impl Plan {
 }
 
 fn checked_catalog(prefix: &Path, options: &Options) -> Result<Catalog, Error> {
-    let catalog = Catalog::for_tool(prefix, options.tune_files.clone(), options.settings.clone())?;
+    // `-x OMPI_MCA_name=value` sets a parameter too, and is checked like any other.
+    let exported = options
+        .exports
+        .iter()
+        .filter_map(|export| Some((export.name.clone().into(), export.value.clone()?.into())));
+    let settings = [mca_params::from_environment(exported), options.settings.clone()].concat();
+    let catalog = Catalog::for_tool(prefix, options.tune_files.clone(), settings)?;
     if !options.quiet || catalog.has_unknown_names() {
         catalog.notices().iter().for_each(|notice| say(notice));
     }
