@@ -138,6 +138,7 @@ fn oversized_input_is_refused() {
 #[test]
 fn unclear_files_are_refused() {
     assert!(refusal("x.conf", "pml = ob1\n/* for now\nbtl = self").starts_with("x.conf:2: "));
+    assert!(refusal("x.toml", "pml\u{a0}= 'ob1'").contains("U+00A0"));
     assert!(refusal("x.conf", "[btl.sm]").contains(".toml"));
     assert!(refusal("x.toml", "btl_sm_folder = 'a'\nbtl.sm.folder = 'b'").contains("line 1 too"));
     assert!(with_file("x.conf", b"# caf\xe9\npml = ob1").is_ok());

@@ -98,6 +98,14 @@ fn too_deep() -> String {
 
 /// The parser's complaint about `line`, with the cure for the usual mistakes.
 fn explain(complaint: &str, line: &str) -> String {
+    if let Some(pasted) = line.chars().find(|&letter| "\u{a0}\u{200b}“”‘’".contains(letter))
+    {
+        return format!(
+            "{complaint}: this line holds U+{:04X}, a special blank or quote from a web page or \
+             a word processor; type a plain one",
+            u32::from(pasted)
+        );
+    }
     let line = line.trim();
     let assignment = line
         .split_once('=')
