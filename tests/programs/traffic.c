@@ -1,0 +1,27 @@
+// usage: traffic COUNT BYTES [late]
+// Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause.
+#include "cases/check.h"
+#include <string.h>
+#include <unistd.h>
+
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &size);
+    int count = atoi(argv[1]), bytes = atoi(argv[2]);
+    unsigned char *data = malloc(bytes + 1);
+    // The first message makes any connection, and the reply shows that it is made.
+    for (int peer = 1; peer < size; peer++) {
+        if (rank == 0) MPI_Sendrecv(NULL, 0, MPI_BYTE, peer, 1, NULL, 0, MPI_BYTE, peer, 1, WORLD, MPI_STATUS_IGNORE);
+        if (rank == peer) MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
+        if (rank == peer) MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
+    }
+    if (rank > 0 && argc > 3) usleep(300 * 1000);
+    for (int i = 0; i < count; i++) {
+        if (rank == 0) memset(data, i, bytes);
+        for (int peer = 1; rank == 0 && peer < size; peer++) MPI_Send(data, bytes, MPI_BYTE, peer, 0, WORLD);
+        if (rank > 0) MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int k = 0; k < bytes; k++) CHECK(data[k] == (unsigned char)i);
+    }
+    return MPI_Finalize();
+}

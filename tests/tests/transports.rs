@@ -1,0 +1,138 @@
+//! What each transport promises, and that each of its parameters moves what it names.
+
+use tutti_tests::{Finished, Run, compile, mpiexec};
+
+/// Two ranks, of which the first sends `count` messages of `bytes` with these settings.
+fn traffic(settings: &[(&str, &str)], count: usize, bytes: usize, more: &[&str]) -> Finished {
+    let job = settings.iter().fold(mpiexec(2), |job, (name, value)| job.mca(name, value));
+    job.arg("--stats").arg(compile("traffic.c")).args([count.to_string(), bytes.to_string()]).args(more).succeeds()
+}
+
+/// A counter for one message of `bytes`, and for one a byte longer.
+fn across(bytes: usize, settings: &[(&str, &str)], counter: &str) -> [u64; 2] {
+    [bytes, bytes + 1].map(|bytes| traffic(settings, 1, bytes, &[]).counter(counter))
+}
+
+/// A job whose waits neither yield nor sleep.
+fn spinning() -> Run {
+    mpiexec(2).mca("mpi_spin_time", "1000s").mca("mpi_awake_time", "1000s")
+}
+
+const TCP: (&str, &str) = ("btl", "self,tcp");
+
+#[test]
+fn short_messages_make_no_allocation_and_no_system_call() {
+    let job = spinning().arg(compile("steady_state.c")).succeeds();
+    assert_eq!(job.stdout, "0 allocations, 0 system calls\n".repeat(2));
+}
+
+#[test]
+fn a_wait_spins_then_yields_then_sleeps_as_the_parameters_say() {
+    let wait = |job: Run| job.arg(compile("waiting.c")).succeeds().stdout;
+    assert_eq!(wait(spinning()), "yielded 0 slept 0\n");
+    assert_eq!(wait(spinning().mca("mpi_yield_when_idle", 1)), "yielded 1 slept 0\n");
+    assert_eq!(wait(mpiexec(2).mca("mpi_awake_time", "1000s")), "yielded 1 slept 0\n");
+    assert_eq!(wait(mpiexec(2).mca("mpi_spin_time", "1000s")), "yielded 0 slept 1\n");
+}
+
+#[test]
+fn eager_limits_and_piece_sizes_switch_at_the_very_byte() {
+    for (btl, list) in [("sm", "self,sm"), ("tcp", "self,tcp")] {
+        let (eager, piece) = (format!("btl_{btl}_eager_limit"), format!("btl_{btl}_max_send_size"));
+        assert_eq!(across(777, &[("btl", list), (&eager, "777")], "pml_ob1_rendezvous"), [0, 1]);
+        assert_eq!(across(777, &[("btl", list), (&piece, "777")], "pml_ob1_pieced_messages"), [0, 1]);
+    }
+}
+
+#[test]
+fn the_eager_limit_of_self_decides_what_is_buffered() {
+    let rendezvous = |limit| {
+        let job = mpiexec(1).mca("btl_self_eager_limit", limit).arg("--stats");
+        job.arg(compile("matching.c")).args(["1", "5", "1000"]).succeeds().counter("pml_ob1_rendezvous")
+    };
+    assert!(rendezvous("0") > rendezvous("1m"));
+}
+
+#[test]
+fn a_single_copy_is_used_from_its_minimum_on_unless_it_is_turned_off() {
+    let get = [("pml_ob1_rendezvous", "get"), ("btl_sm_single_copy_min", "300001")];
+    assert_eq!(across(300_000, &get, "btl_sm_single_copy_bytes"), [0, 300_001]);
+    let off = [get[0], get[1], ("btl_vader_single_copy_mechanism", "none")];
+    assert_eq!(across(300_000, &off, "btl_sm_single_copy_bytes"), [0, 0]);
+    let foreign = traffic(&[("btl_sm_single_copy_mechanism", "xpmem")], 1, 1, &[]);
+    assert_eq!(foreign.count("no single-copy mechanism xpmem"), 1);
+}
+
+#[test]
+fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
+    let shared = |setting| traffic(&[setting], 100, 8, &[]).counter("btl_sm_shared_sends");
+    // Besides the hundred, one message goes each way.
+    assert_eq!(shared(("btl_sm_fbox_threshold", "30")), 30 + 1);
+    assert_eq!(shared(("btl_sm_fbox_max", "0")), 100 + 2);
+}
+
+#[test]
+fn a_sender_stalls_when_slots_or_ring_are_full() {
+    let stalls = |settings: &[_]| traffic(settings, 100, 1000, &["late"]).counter("btl_sm_stalls");
+    assert_eq!(stalls(&[]), 0);
+    assert!(stalls(&[("btl_sm_ring_slots", "8")]) > 0);
+    assert!(stalls(&[("btl_sm_ring_size", "4k")]) > 0);
+}
+
+#[test]
+fn spare_buffers_save_allocations() {
+    let allocations = |spare| {
+        let job = mpiexec(1).mca("pml_ob1_spare_bytes", spare).arg("--stats");
+        job.arg(compile("matching.c")).args(["1", "50", "100"]).succeeds().counter("pml_ob1_buffer_allocations")
+    };
+    assert!(allocations("0") > 2 * allocations("1m"));
+}
+
+#[test]
+fn a_short_message_arrives_while_its_sender_is_away() {
+    for btl in ["self,sm", "self,tcp"] {
+        let folder = tempfile::tempdir().unwrap();
+        let job = mpiexec(2).mca("btl", btl).arg(compile("sender_away.c")).arg(folder.path());
+        job.limit_seconds(30).succeeds();
+    }
+}
+
+#[test]
+fn tcp_coalesces_bursts_up_to_its_limit() {
+    let coalesced = |bytes| traffic(&[TCP, ("btl_tcp_coalesce_limit", "100")], 2000, bytes, &[]).counter("btl_tcp_coalesced");
+    assert!(coalesced(100) > 0);
+    assert_eq!(coalesced(101), 0);
+}
+
+#[test]
+fn tcp_makes_as_many_links_and_such_buffers_as_it_is_told() {
+    let settings = [TCP, ("btl_tcp_links", "3"), ("btl_tcp_sndbuf", "50000"), ("btl_tcp_rcvbuf", "60000"), ("btl_base_verbose", "10")];
+    let job = traffic(&settings, 20, 1 << 20, &[]);
+    // The kernel doubles what it is given, and both ends count a connection.
+    assert_eq!(job.count("buffers of 100000 and 120000 bytes"), 2 * 3, "{job}");
+    assert!(job.counter("btl_tcp_rail_bytes") > 0);
+}
+
+#[test]
+fn tcp_drops_strangers_and_keeps_to_its_ports() {
+    let job = mpiexec(2).mca("btl", "self,tcp").mca("btl_tcp_handshake_timeout", "100ms");
+    let job = job.mca("btl_tcp_port_min_v4", 21000).mca("btl_tcp_port_range_v4", 100);
+    let job = job.arg("--stats").arg(compile("strangers.c")).limit_seconds(9).succeeds().says(&["port 210"]);
+    assert_eq!(job.counter("btl_tcp_strangers"), 5);
+}
+
+#[test]
+fn tcp_says_when_its_ports_or_interfaces_run_out() {
+    let tcp = |settings: &[(&str, &str)]| {
+        let job = settings.iter().fold(mpiexec(2).mca("btl", "self,tcp"), |job, (name, value)| job.mca(name, value));
+        job.arg(compile("traffic.c")).args(["1", "1"]).fails()
+    };
+    tcp(&[("btl_tcp_port_min_v4", "21100"), ("btl_tcp_port_range_v4", "1")]).says(&["21100", "btl_tcp_port_range_v4"]);
+    tcp(&[("btl_tcp_if_include", "nosuch0")]).says(&["nosuch0 leaves no interface", "lo (127.0.0.1/8)"]);
+}
+
+#[test]
+fn a_job_on_one_host_opens_no_port() {
+    let job = traffic(&[("btl", "self,sm,tcp"), ("btl_base_verbose", "100")], 1, 1, &[]);
+    assert_eq!(job.says(&["left out tcp"]).count("listening"), 0);
+}
