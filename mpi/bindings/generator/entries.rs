@@ -1,0 +1,150 @@
+//! Writes the Rust source of the entry points.
+
+use crate::kinds;
+use crate::table::{Function, Parameter, Passing};
+use std::fmt::Write;
+
+pub fn generate(functions: &[Function]) -> String {
+    functions.iter().map(entry).collect()
+}
+
+/// Both exported names jump to one private body, so that a tool which replaces one of them never
+/// sees a call that the program made to the other.
+fn entry(function: &Function) -> String {
+    let Function { name, large, .. } = function;
+    let declare = |it: &Parameter| format!("{}: {}", it.name, kinds::rust_type(it, *large));
+    let declarations = function.c_parameters().map(declare).collect::<Vec<_>>().join(", ");
+    let names = function.c_parameters().map(|it| it.name).collect::<Vec<_>>().join(", ");
+    let (_, result) = kinds::types(function.returns.unwrap_or("code"), false);
+    let signature = format!("({declarations}) -> {result}");
+    let (inline, body) = match (function.implementation, function.returns) {
+        (None, _) => ("always", format!("unsupported(\"MPI_{name}\", {})", subject(function))),
+        (Some(path), Some(kind)) => ("always", pure_body(function, path, kind)),
+        (Some(path), None) => ("never", checked_body(function, path)),
+    };
+    let mut text = format!(
+        "#[inline({inline})]\nunsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
+    );
+    for prefix in ["MPI", "PMPI"] {
+        writeln!(
+            text,
+            "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}_{name}{signature} {{ \
+             unsafe {{ {name}_body({names}) }} }}"
+        )
+        .unwrap();
+    }
+    text
+}
+
+/// The communicator whose handler gets the call's errors.
+fn subject(function: &Function) -> String {
+    let is_subject = |it: &&Parameter| it.kind == "comm" && it.passing != Passing::Out;
+    match function.parameters.iter().find(is_subject) {
+        Some(comm) if comm.passing == Passing::Value => format!("abi::handle({})", comm.name),
+        Some(comm) => format!("{}.as_ref().map_or(Handle::NULL, |it| abi::handle(*it))", comm.name),
+        None => "Handle::NULL".to_owned(),
+    }
+}
+
+/// A function that touches no state and cannot fail.
+fn pure_body(function: &Function, path: &str, returns: &str) -> String {
+    let first = function.parameters.first().map_or("", |parameter| parameter.name);
+    let arguments = function.parameters.iter().map(kinds::unchecked).collect::<Vec<_>>().join(", ");
+    match path {
+        "same" if kinds::is_handle(returns) => format!("abi::CHandle::from_int({first})"),
+        "same" => format!("{first}.to_int()"),
+        _ => format!("engine::{path}({arguments}) as _"),
+    }
+}
+
+fn checked_body(function: &Function, path: &str) -> String {
+    let Call { checks, mut arguments, outputs } = Call::of(function);
+    if function.is("sized") {
+        arguments.push(function.large.to_string());
+    }
+    if function.form.is_some_and(|form| form.starts_with("init")) {
+        // No hint changes a persistent collective.
+        arguments.pop();
+    }
+    let running = match function.is("hot") || function.is("anytime") {
+        // A hot call fails on its first handle instead, since no handle is valid then.
+        true => "",
+        false => "mpi.require_running()?;\n",
+    };
+    let form = function.form.map_or(String::new(), |form| format!(".{form}?"));
+    let values = outputs.iter().map(|name| format!("{name}_value")).collect::<Vec<_>>().join(", ");
+    let stores: String =
+        outputs.iter().map(|name| format!("{name}.put({name}_value)?;\n")).collect();
+    let enter = if function.is("hot") { "enter_inline" } else { "enter" };
+    let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
+    format!(
+        "{enter}(\"MPI_{}\", {}, {closure} |mpi| {{\n{running}{}\
+         let ({values}) = engine::{path}(mpi, {})?{form};\n{stores}Ok(())\n}})",
+        function.name,
+        subject(function),
+        checks.concat(),
+        arguments.join(", "),
+    )
+}
+
+/// The way from a function's C parameters to a call of the engine.
+#[derive(Default)]
+struct Call {
+    checks: Vec<String>,
+    arguments: Vec<String>,
+    outputs: Vec<&'static str>,
+}
+
+impl Call {
+    fn of(function: &Function) -> Self {
+        let (mut call, mut length) = (Self::default(), "");
+        let mut rest = &function.parameters[..];
+        while let Some(first) = rest.first() {
+            let taken = match first.opens {
+                Some(group) => call.add_group(group, rest),
+                None => {
+                    call.add(function, first, length);
+                    1
+                }
+            };
+            if first.kind == "length" {
+                length = first.name;
+            }
+            rest = &rest[taken..];
+        }
+        call
+    }
+
+    /// Returns how many of `parameters` belong to the group.
+    fn add_group(&mut self, group: &str, parameters: &[Parameter]) -> usize {
+        let last = parameters.iter().position(|it| it.closes).expect("a group is closed");
+        let members = &parameters[..=last];
+        let values = members.iter().map(kinds::unchecked).collect::<Vec<_>>().join(", ");
+        let names: Vec<_> = members.iter().map(|member| member.name).collect();
+        self.arguments.push(format!("engine::{group}::new({values}, &{names:?})"));
+        members.len()
+    }
+
+    fn add(&mut self, function: &Function, parameter: &Parameter, length: &str) {
+        let name = parameter.name;
+        let is_output = parameter.passing == Passing::Out && !kinds::is_sink(parameter);
+        let mut value = kinds::checked(parameter, function.large, length);
+        if parameter.large_only {
+            value = match (function.large, is_output) {
+                (true, true) => value,
+                (true, false) => format!("Some({value})"),
+                (false, true) => "Absent".to_owned(),
+                (false, false) => "None".to_owned(),
+            };
+        }
+        // The communicator comes first, since it gives the other arguments their meaning.
+        let is_comm = parameter.kind == "comm" && parameter.passing == Passing::Value;
+        let place = if is_comm { 0 } else { self.checks.len() };
+        self.checks.insert(place, format!("let mut {name} = {value};\n"));
+        match parameter.passing {
+            _ if is_output => self.outputs.push(name),
+            Passing::InOut => self.arguments.push(format!("&mut {name}.value")),
+            _ => self.arguments.push(name.to_owned()),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The program's callbacks, as closures that the engine can call.
+//!
+//! # Safety
+//! Each function here takes the program's word that the pointer is a constant that stands for a
+//! predefined callback, or a function with the prototype that the standard gives it.
+
+use super::{CHandle, CStatus, Number};
+use crate::output::Load;
+use std::ptr::null_mut;
+use tutti_engine::{Result, Status, attribute, constants, errhandler, not_null, op, request};
+
+/// A pointer to a function of the program's.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Callback(*const ());
+
+impl Callback {
+    /// # Safety
+    /// `F` is the function's type.
+    unsafe fn function<F>(self, name: &'static str) -> Result<F> {
+        not_null(self.0, name)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { std::mem::transmute_copy(&self.0) })
+    }
+}
+
+fn c_handle(number: u32) -> CHandle {
+    CHandle(number as usize)
+}
+
+pub unsafe fn copy(callback: Callback, name: &'static str) -> Result<attribute::Copier> {
+    type F = extern "C" fn(CHandle, i32, *mut u8, *mut u8, &mut *mut u8, &mut i32) -> i32;
+    let function: F = match callback.0.addr() {
+        constants::NULL_COPY_FN => return Ok(Box::new(|_, _, _, _| Ok(None))),
+        constants::DUP_FN => return Ok(Box::new(|_, _, _, value| Ok(Some(value)))),
+        // SAFETY: the program's word.
+        _ => unsafe { callback.function(name) }?,
+    };
+    Ok(Box::new(move |object, key, state, value| {
+        let (mut copy, mut wanted) = (null_mut(), 0);
+        match function(c_handle(object), key, state, value, &mut copy, &mut wanted) {
+            constants::SUCCESS => Ok((wanted != 0).then_some(copy)),
+            code => Err(code),
+        }
+    }))
+}
+
+pub unsafe fn delete(callback: Callback, name: &'static str) -> Result<attribute::Deleter> {
+    if callback.0.addr() == constants::NULL_DELETE_FN {
+        return Ok(Box::new(|_, _, _, _| constants::SUCCESS));
+    }
+    type F = extern "C" fn(CHandle, i32, *mut u8, *mut u8) -> i32;
+    // SAFETY: the program's word.
+    let function: F = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |object, key, state, value| function(c_handle(object), key, value, state)))
+}
+
+pub unsafe fn errhandler(callback: Callback, name: &'static str) -> Result<errhandler::Callback> {
+    type F = unsafe extern "C" fn(&mut CHandle, &mut i32, ...);
+    // SAFETY: the program's word, for the cast and for the call.
+    unsafe {
+        let function: F = callback.function(name)?;
+        Ok(Box::new(move |object, mut code| function(&mut c_handle(object), &mut code)))
+    }
+}
+
+/// `Count` is the type in which the function takes its number of elements.
+pub unsafe fn user<Count: Number + 'static>(
+    callback: Callback,
+    name: &'static str,
+) -> Result<op::Callback> {
+    type F<Count> = extern "C" fn(*const u8, *mut u8, &mut Count, &mut CHandle);
+    // SAFETY: the program's word.
+    let function: F<Count> = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |input, inout, count, datatype| {
+        let mut count = Count::or_undefined(count as i64);
+        function(input, inout, &mut count, &mut c_handle(datatype.number()))
+    }))
+}
+
+pub unsafe fn query(callback: Callback, name: &'static str) -> Result<request::Query> {
+    // SAFETY: the program's word.
+    let function: extern "C" fn(*mut u8, &mut CStatus) -> i32 = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |state| {
+        let mut status = Status::EMPTY.into();
+        let code = function(state, &mut status);
+        (Status::load(status), code)
+    }))
+}
+
+pub unsafe fn free(callback: Callback, name: &'static str) -> Result<request::Free> {
+    // SAFETY: the program's word.
+    let function: extern "C" fn(*mut u8) -> i32 = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |state| function(state)))
+}
+
+pub unsafe fn cancel(callback: Callback, name: &'static str) -> Result<request::Cancel> {
+    // SAFETY: the program's word.
+    let function: extern "C" fn(*mut u8, i32) -> i32 = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |state, complete| function(state, complete.into())))
+}

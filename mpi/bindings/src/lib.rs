@@ -1,0 +1,23 @@
+//! The MPI C library.
+//!
+//! `functions.txt` lists the functions, and `generator/` writes an entry point for each: it takes
+//! the lock, checks and converts the arguments by their kinds, calls the engine, and stores the
+//! results. Only [`abi`] knows how handles, statuses and callbacks look in C.
+
+mod abi;
+mod enter;
+mod input;
+mod output;
+
+/// Each entry trusts the pointers that the standard tells the program to pass.
+#[allow(non_snake_case, unused, clippy::all)]
+#[allow(clippy::undocumented_unsafe_blocks)]
+mod entries {
+    use crate::enter::{enter, enter_inline, unsupported};
+    use crate::output::{Absent, InOut, Out};
+    use crate::{abi, input};
+    use std::ffi::c_int;
+    use tutti_engine::{self as engine, Handle, Text, constants};
+
+    include!(concat!(env!("OUT_DIR"), "/entries.rs"));
+}

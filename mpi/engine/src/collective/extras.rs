@@ -1,0 +1,187 @@
+//! What a collective needs beyond its call: objects to keep alive, scratch memory, and copies to
+//! and from it. A collective on predefined types usually needs none, and then allocates nothing.
+
+use crate::datatype::Data;
+use crate::op::Reducer;
+use crate::{Engine, Handle, Region, Regions, Result, fail};
+use std::rc::Rc;
+use tutti_abi::raw::{Blocks, Buffer, Reduction};
+use tutti_abi::{Source, Target};
+use tutti_datatype::Datatype;
+
+#[derive(Default)]
+pub(super) struct Extras(Option<Box<Kept>>);
+
+#[derive(Default)]
+struct Kept {
+    datatypes: Vec<Rc<Datatype>>,
+    reducer: Option<Reducer>,
+    lists: Vec<Vec<Buffer>>,
+    scratch: Vec<Scratch>,
+    /// Made at each start.
+    before: Vec<Copying>,
+    /// Made at each end.
+    after: Vec<Copying>,
+}
+
+struct Copying {
+    from: Buffer,
+    to: Buffer,
+}
+
+/// Memory that suits every type, and is not initialized.
+pub(super) struct Scratch {
+    _memory: Vec<u128>,
+    pub buffer: Buffer,
+}
+
+impl Scratch {
+    pub fn new(len: usize) -> Result<Self> {
+        let mut memory = Vec::<u128>::new();
+        memory.try_reserve_exact(len.div_ceil(size_of::<u128>())).map_err(|_| {
+            fail!(ERR_NO_MEM, "there is no memory for a working copy of {len} bytes")
+        })?;
+        let buffer = Buffer::contiguous(memory.as_mut_ptr().cast(), len);
+        Ok(Self { _memory: memory, buffer })
+    }
+}
+
+/// Block `index`, which `blocks` has.
+#[inline(always)]
+pub(super) fn block(blocks: &Blocks, index: usize) -> Buffer {
+    assert!(index < blocks.count);
+    // SAFETY: the list of any blocks in this module is kept by the extras that made it.
+    unsafe { blocks.get(index) }
+}
+
+/// `len` bytes of a contiguous buffer, from `offset`.
+pub(super) fn part(buffer: Buffer, offset: usize, len: usize) -> Buffer {
+    Buffer::contiguous(buffer.base.wrapping_add(offset), len)
+}
+
+impl Extras {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline(never)]
+    fn kept(&mut self) -> &mut Kept {
+        self.0.get_or_insert_default()
+    }
+
+    #[inline(always)]
+    fn hold(&mut self, data: Data) -> Buffer {
+        if let Some(datatype) = data.datatype {
+            let held = &mut self.kept().datatypes;
+            if !held.last().is_some_and(|last| Rc::ptr_eq(last, &datatype)) {
+                held.push(datatype);
+            }
+        }
+        data.buffer
+    }
+
+    #[inline(always)]
+    pub fn one(&mut self, mpi: &Engine, region: Region) -> Result<Buffer> {
+        Ok(self.hold(region.check(mpi)?))
+    }
+
+    /// `count` blocks like `region`, one after another.
+    #[inline(always)]
+    pub fn each(&mut self, mpi: &Engine, region: Region, count: usize) -> Result<Blocks> {
+        let data = region.check(mpi)?;
+        let stride = data.stride;
+        Ok(Blocks::strided(self.hold(data), stride, count))
+    }
+
+    pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<Blocks> {
+        let mut list = Vec::with_capacity(count);
+        regions.check(mpi, count, |data| list.push(self.hold(data)))?;
+        Ok(self.list(list))
+    }
+
+    pub fn list(&mut self, list: Vec<Buffer>) -> Blocks {
+        let blocks = Blocks::listed(&list);
+        self.kept().lists.push(list);
+        blocks
+    }
+
+    #[inline(always)]
+    pub fn reduction(
+        &mut self,
+        mpi: &Engine,
+        op: Handle<crate::op::Op>,
+        datatype: Handle<crate::datatype::Type>,
+    ) -> Result<*const Reduction> {
+        match Reducer::new(mpi, op, datatype)? {
+            Reducer::BuiltIn(reduction) => Ok(reduction),
+            user => Ok(self.kept().reducer.insert(user).raw()),
+        }
+    }
+
+    pub fn scratch(&mut self, len: usize) -> Result<Buffer> {
+        let scratch = Scratch::new(len)?;
+        let buffer = scratch.buffer;
+        self.kept().scratch.push(scratch);
+        Ok(buffer)
+    }
+
+    /// A packed copy of `from`, as it is at the start.
+    pub fn copy_of(&mut self, from: Buffer) -> Result<Buffer> {
+        let to = self.scratch(from.len)?;
+        self.kept().before.push(Copying { from, to });
+        Ok(to)
+    }
+
+    /// [`Self::copy_of`] for each block.
+    pub fn copies_of(&mut self, blocks: &Blocks) -> Result<Blocks> {
+        let originals = (0..blocks.count).map(|index| block(blocks, index));
+        let all = self.scratch(originals.clone().map(|original| original.len).sum())?;
+        let (before, mut offset) = (&mut self.kept().before, 0);
+        let copies = originals.map(|from| {
+            let to = part(all, offset, from.len);
+            offset += from.len;
+            before.push(Copying { from, to });
+            to
+        });
+        let list = copies.collect();
+        Ok(self.list(list))
+    }
+
+    /// `from` is copied to `to` at the end.
+    pub fn deliver(&mut self, from: Buffer, to: Buffer) {
+        self.kept().after.push(Copying { from, to });
+    }
+
+    /// An operand in packed form.
+    #[inline(always)]
+    pub fn packed_input(&mut self, input: Buffer) -> Result<Buffer> {
+        if input.layout.is_null() { Ok(input) } else { self.copy_of(input) }
+    }
+
+    /// Room for a result in packed form.
+    #[inline(always)]
+    pub fn packed_output(&mut self, output: Buffer) -> Result<Buffer> {
+        if output.layout.is_null() {
+            return Ok(output);
+        }
+        let packed = self.scratch(output.len)?;
+        self.deliver(packed, output);
+        Ok(packed)
+    }
+
+    pub fn begin(&self) {
+        self.0.iter().flat_map(|kept| &kept.before).for_each(Copying::make);
+    }
+
+    pub fn end(&self) {
+        self.0.iter().flat_map(|kept| &kept.after).for_each(Copying::make);
+    }
+}
+
+impl Copying {
+    fn make(&self) {
+        // SAFETY: each side is scratch that is kept with this, or a checked region of the call.
+        unsafe { Target::from_raw(self.to).copy_from(Source::from_raw(self.from)) }
+    }
+}

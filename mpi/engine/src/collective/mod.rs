@@ -1,0 +1,47 @@
+//! Collectives. Each function checks its arguments and returns a [`Plan`], which the blocking,
+//! non-blocking and persistent forms then carry out in their own ways.
+
+mod direct;
+mod extras;
+mod movement;
+mod neighbor;
+mod plan;
+mod reduction;
+
+pub use movement::*;
+pub use neighbor::*;
+pub use plan::Plan;
+pub use reduction::*;
+
+use crate::constants::{PROC_NULL, ROOT};
+use crate::{Comm, Error, Result, fail};
+
+/// This rank's part in a collective that has a root.
+#[derive(Clone, Copy)]
+struct Part {
+    is_root: bool,
+    /// Whether it has a block of its own, which an inter-communicator's root group has not.
+    is_member: bool,
+    root: u32,
+}
+
+impl Part {
+    /// In a collective that gives every rank what a root would get.
+    const EVERYONE: Self = Self { is_root: true, is_member: true, root: 0 };
+
+    #[inline(always)]
+    fn new(comm: &Comm, root: i32) -> Result<Self> {
+        let (is_root, is_member) = match root {
+            _ if comm.has_peer(root) => (root == comm.rank && !comm.is_inter, true),
+            ROOT | PROC_NULL if comm.is_inter => (root == ROOT, false),
+            _ => return Err(bad_root(comm, root)),
+        };
+        Ok(Self { is_root, is_member, root: root as u32 })
+    }
+}
+
+#[cold]
+fn bad_root(comm: &Comm, root: i32) -> Error {
+    let others = if comm.is_inter { ", or MPI_ROOT or MPI_PROC_NULL" } else { "" };
+    fail!(ERR_ROOT, "root is {root}; it must be from 0 to {}{others}", comm.peer_count() - 1)
+}

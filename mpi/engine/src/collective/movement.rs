@@ -1,0 +1,232 @@
+//! Collectives that only move data.
+
+use super::extras::{Extras, block};
+use super::{Part, Plan};
+use crate::{Comm, Engine, Region, Regions, Result, fail};
+use std::rc::Rc;
+use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+
+/// The side of a call that has a block for each rank.
+pub(super) trait PerRank: Copy {
+    /// Whether the blocks may differ in length.
+    const VARYING: bool;
+
+    fn in_place(self) -> bool;
+
+    fn blocks(self, mpi: &Engine, extras: &mut Extras, count: usize) -> Result<Blocks>;
+}
+
+impl PerRank for Region {
+    const VARYING: bool = false;
+
+    #[inline(always)]
+    fn in_place(self) -> bool {
+        self.is_in_place()
+    }
+
+    #[inline(always)]
+    fn blocks(self, mpi: &Engine, extras: &mut Extras, count: usize) -> Result<Blocks> {
+        extras.each(mpi, self, count)
+    }
+}
+
+impl PerRank for Regions {
+    const VARYING: bool = true;
+
+    fn in_place(self) -> bool {
+        self.is_in_place()
+    }
+
+    fn blocks(self, mpi: &Engine, extras: &mut Extras, count: usize) -> Result<Blocks> {
+        extras.listed(mpi, self, count)
+    }
+}
+
+/// Checks what a rank sends to itself, which no message would.
+#[inline(always)]
+fn require_fit(Buffer { len: sent, .. }: Buffer, Buffer { len: room, .. }: Buffer) -> Result<()> {
+    if sent > room {
+        return Err(fail!(
+            ERR_TRUNCATE,
+            "this rank's own block has {sent} bytes by the send count and type, but only {room} \
+             by the receive count and type"
+        ));
+    }
+    Ok(())
+}
+
+#[inline(always)]
+pub fn barrier<'a>(_: &Engine, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
+    let call = RawCall::new(Collective::BARRIER, Blocks::NONE, Blocks::NONE);
+    Ok(Plan::new(comm, call, Extras::default()))
+}
+
+#[inline(always)]
+pub fn bcast<'a>(mpi: &Engine, data: Region, root: i32, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
+    let (Part { is_root, is_member, root }, mut extras) =
+        (Part::new(comm, root)?, Extras::default());
+    let blocks =
+        if is_root || is_member { Blocks::one(extras.one(mpi, data)?) } else { Blocks::NONE };
+    let call = RawCall { root, ..RawCall::new(Collective::BCAST, Blocks::NONE, blocks) };
+    Ok(Plan::new(comm, call, extras))
+}
+
+/// The two sides of a gather or a scatter: this rank's own block, and the root's block per rank.
+#[inline(always)]
+fn own_and_all(
+    mpi: &Engine,
+    comm: &Comm,
+    part: Part,
+    extras: &mut Extras,
+    own: Region,
+    all: impl PerRank,
+) -> Result<(Blocks, Blocks)> {
+    let all = if part.is_root { all.blocks(mpi, extras, comm.peer_count())? } else { Blocks::NONE };
+    let own = match part {
+        Part { is_member: false, .. } => Blocks::NONE,
+        Part { is_root: true, .. } if own.is_in_place() && !comm.is_inter => {
+            Blocks::one(block(&all, comm.rank as usize))
+        }
+        _ => Blocks::one(extras.one(mpi, own)?),
+    };
+    Ok((own, all))
+}
+
+#[inline(always)]
+fn gathering<'a>(
+    mpi: &Engine,
+    collective: Collective,
+    (from, into): (Region, impl PerRank),
+    part: Part,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    let mut extras = Extras::default();
+    let (own, all) = own_and_all(mpi, comm, part, &mut extras, from, into)?;
+    if part.is_root && !comm.is_inter {
+        require_fit(own.first, block(&all, comm.rank as usize))?;
+    }
+    Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, own, all) }, extras))
+}
+
+#[inline(always)]
+fn scattering<'a>(
+    mpi: &Engine,
+    collective: Collective,
+    (from, into): (impl PerRank, Region),
+    part: Part,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    let mut extras = Extras::default();
+    let (own, all) = own_and_all(mpi, comm, part, &mut extras, into, from)?;
+    if part.is_root && !comm.is_inter {
+        require_fit(block(&all, comm.rank as usize), own.first)?;
+    }
+    Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, all, own) }, extras))
+}
+
+#[inline(always)]
+pub fn gather<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Region,
+    root: i32,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    gathering(mpi, Collective::GATHER, (from, into), Part::new(comm, root)?, comm)
+}
+
+pub fn gatherv<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Regions,
+    root: i32,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    gathering(mpi, Collective::GATHERV, (from, into), Part::new(comm, root)?, comm)
+}
+
+#[inline(always)]
+pub fn scatter<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Region,
+    root: i32,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    scattering(mpi, Collective::SCATTER, (from, into), Part::new(comm, root)?, comm)
+}
+
+pub fn scatterv<'a>(
+    mpi: &Engine,
+    from: Regions,
+    into: Region,
+    root: i32,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    scattering(mpi, Collective::SCATTERV, (from, into), Part::new(comm, root)?, comm)
+}
+
+#[inline(always)]
+pub fn allgather<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Region,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    gathering(mpi, Collective::ALLGATHER, (from, into), Part::EVERYONE, comm)
+}
+
+pub fn allgatherv<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Regions,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    gathering(mpi, Collective::ALLGATHERV, (from, into), Part::EVERYONE, comm)
+}
+
+#[inline(always)]
+pub fn alltoall<'a>(
+    mpi: &Engine,
+    from: Region,
+    into: Region,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    transposing(mpi, from, into, comm)
+}
+
+pub fn alltoallv<'a>(
+    mpi: &Engine,
+    from: Regions,
+    into: Regions,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    transposing(mpi, from, into, comm)
+}
+
+#[inline(always)]
+fn transposing<'a, S: PerRank>(
+    mpi: &Engine,
+    from: S,
+    into: S,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    let (mut extras, count) = (Extras::default(), comm.peer_count());
+    let receive = into.blocks(mpi, &mut extras, count)?;
+    let send = match from.in_place() && !comm.is_inter {
+        true => extras.copies_of(&{ receive })?,
+        false => from.blocks(mpi, &mut extras, count)?,
+    };
+    if !comm.is_inter {
+        let (data, room) = (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
+        require_fit(data, room)?;
+        if (data.base, data.layout) == (room.base, room.layout) && data.len > 0 {
+            return Err(fail!(
+                ERR_BUFFER,
+                "sendbuf and recvbuf overlap; pass MPI_IN_PLACE instead"
+            ));
+        }
+    }
+    let collective = if S::VARYING { Collective::ALLTOALLV } else { Collective::ALLTOALL };
+    Ok(Plan::new(comm, RawCall::new(collective, send, receive), extras))
+}

@@ -1,0 +1,115 @@
+//! A checked collective, and the three ways to carry it out.
+
+use super::direct;
+use super::extras::Extras;
+use crate::request::{self, Request};
+use crate::{Comm, Engine, Handle, Result};
+use std::rc::Rc;
+use tutti_abi::raw::RawCall;
+
+/// Who the blocks of a call belong to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    /// The ranks of an intra-communicator. BCOLs serve these.
+    Team,
+    /// The remote group of an inter-communicator.
+    Remote,
+    /// The neighbours in a topology.
+    Neighbors,
+}
+
+#[must_use]
+pub struct Plan<'a> {
+    comm: &'a Rc<Comm>,
+    scope: Scope,
+    call: RawCall,
+    extras: Extras,
+}
+
+impl<'a> Plan<'a> {
+    /// All that `call` points to is static, a checked region, or kept by `extras`.
+    #[inline(always)]
+    pub(super) fn new(comm: &'a Rc<Comm>, call: RawCall, extras: Extras) -> Self {
+        Self { comm, scope: if comm.is_inter { Scope::Remote } else { Scope::Team }, call, extras }
+    }
+
+    pub(super) fn among_neighbors(self) -> Self {
+        Self { scope: Scope::Neighbors, ..self }
+    }
+
+    /// The blocking form.
+    #[inline(always)]
+    pub fn run(self, _: &Engine) -> Result<()> {
+        let Self { comm, scope, mut call, extras } = self;
+        if scope != Scope::Team || !extras.is_empty() {
+            return Plan { comm, scope, call, extras }.run_in_full();
+        }
+        call.tag = comm.team.next_tag();
+        // SAFETY: see `new`.
+        comm.conclude(unsafe { comm.team.run(&call) })
+    }
+
+    #[inline(never)]
+    fn run_in_full(self) -> Result<()> {
+        let job = self.into_job(false);
+        if job.scope != Scope::Team {
+            return request::block_on(job.comm.runtime, job.perform());
+        }
+        job.extras.begin();
+        // SAFETY: see `new`.
+        job.comm.conclude(unsafe { job.comm.team.run(&job.call) }).map(|()| job.extras.end())
+    }
+
+    /// The non-blocking form.
+    #[inline(never)]
+    pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
+        let (comm, job) = (self.comm, self.into_job(false));
+        request::spawn(mpi, Some(comm), async move { job.perform().await })
+    }
+
+    /// The persistent form.
+    #[inline(never)]
+    pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
+        let (comm, job) = (self.comm, Rc::new(self.into_job(true)));
+        Ok(request::persistent(mpi, comm, move || {
+            let job = job.clone();
+            async move { job.perform().await }
+        }))
+    }
+
+    fn into_job(self, persistent: bool) -> Job {
+        let Self { comm, scope, mut call, extras } = self;
+        call.flags = if persistent { RawCall::PERSISTENT } else { 0 };
+        call.tag = match scope {
+            Scope::Team if persistent => comm.team.persistent_tag(),
+            Scope::Team => comm.team.next_tag(),
+            Scope::Remote | Scope::Neighbors => comm.exchange_tag(persistent),
+        };
+        Job { comm: comm.clone(), scope, call, extras }
+    }
+}
+
+/// A plan that has its place among the communicator's collectives.
+struct Job {
+    comm: Rc<Comm>,
+    scope: Scope,
+    call: RawCall,
+    extras: Extras,
+}
+
+impl Job {
+    async fn perform(&self) -> Result<()> {
+        let Self { comm, call, .. } = self;
+        self.extras.begin();
+        // SAFETY: see `Plan::new`; tasks and waits poll their work to its end.
+        unsafe {
+            match self.scope {
+                Scope::Team => comm.conclude(comm.team.perform(*call).await),
+                Scope::Remote => direct::with_remote_group(comm, call).await,
+                Scope::Neighbors => direct::with_neighbors(comm, call).await,
+            }
+        }?;
+        self.extras.end();
+        Ok(())
+    }
+}

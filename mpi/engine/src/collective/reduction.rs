@@ -1,0 +1,186 @@
+//! Collectives that combine data. They work on packed elements.
+
+use super::extras::{Extras, part};
+use super::{Part, Plan};
+use crate::constants::IN_PLACE;
+use crate::datatype::{Names, Type};
+use crate::op::Op;
+use crate::{Array, Comm, Engine, Handle, Region, Result, fail};
+use std::rc::Rc;
+use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+
+/// A reduction's arguments, not yet checked. `C` is a count, or an array of them.
+#[derive(Clone, Copy)]
+pub struct Operands<C> {
+    send: *mut u8,
+    receive: *mut u8,
+    count: C,
+    datatype: Handle<Type>,
+    op: Handle<Op>,
+    names: &'static [&'static str; 5],
+}
+
+impl<C> Operands<C> {
+    /// # Safety
+    /// As for [`Region::new`].
+    #[inline(always)]
+    pub unsafe fn new(
+        send: *mut u8,
+        receive: *mut u8,
+        count: C,
+        datatype: Handle<Type>,
+        op: Handle<Op>,
+        names: &'static [&'static str; 5],
+    ) -> Self {
+        Self { send, receive, count, datatype, op, names }
+    }
+
+    #[inline(always)]
+    fn input(&self, count: i64) -> Region {
+        let names = Names { all: self.names, address: 0, count: 2, datatype: 3 };
+        Region { address: self.send, count, datatype: self.datatype, names }
+    }
+
+    #[inline(always)]
+    fn output(&self, count: i64) -> Region {
+        let names = Names { all: self.names, address: 1, count: 2, datatype: 3 };
+        Region { address: self.receive, count, datatype: self.datatype, names }
+    }
+
+    #[inline(always)]
+    fn is_in_place(&self, comm: &Comm) -> bool {
+        self.send.addr() == IN_PLACE && !comm.is_inter
+    }
+}
+
+/// A reduction with at most one block on each side.
+#[inline(always)]
+fn reducing<'a>(
+    mpi: &Engine,
+    collective: Collective,
+    operands: Operands<i64>,
+    Part { is_root, is_member, root }: Part,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    let (mut extras, count) = (Extras::default(), operands.count);
+    let mut call = RawCall { root, ..RawCall::new(collective, Blocks::NONE, Blocks::NONE) };
+    if is_member {
+        let in_place = is_root && operands.is_in_place(comm);
+        let input = if in_place { operands.output(count) } else { operands.input(count) };
+        let input = extras.one(mpi, input)?;
+        call.send = Blocks::one(extras.packed_input(input)?);
+    }
+    if collective == Collective::EXSCAN && comm.rank == 0 {
+        // It gets no result, so its receive buffer need not exist.
+        call.receive = call.send;
+    } else if is_root {
+        let output = extras.one(mpi, operands.output(count))?;
+        call.receive = Blocks::one(extras.packed_output(output)?);
+    }
+    if is_root || is_member {
+        call.reduction = extras.reduction(mpi, operands.op, operands.datatype)?;
+    }
+    Ok(Plan::new(comm, call, extras))
+}
+
+#[inline(always)]
+pub fn reduce<'a>(
+    mpi: &Engine,
+    operands: Operands<i64>,
+    root: i32,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    reducing(mpi, Collective::REDUCE, operands, Part::new(comm, root)?, comm)
+}
+
+#[inline(always)]
+pub fn allreduce<'a>(
+    mpi: &Engine,
+    operands: Operands<i64>,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    reducing(mpi, Collective::ALLREDUCE, operands, Part::EVERYONE, comm)
+}
+
+pub fn scan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
+    comm.require_intra()?;
+    reducing(mpi, Collective::SCAN, operands, Part::EVERYONE, comm)
+}
+
+pub fn exscan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
+    comm.require_intra()?;
+    reducing(mpi, Collective::EXSCAN, operands, Part::EVERYONE, comm)
+}
+
+pub fn reduce_scatter<'a>(
+    mpi: &Engine,
+    operands: Operands<Array>,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    scattering(mpi, &operands, &operands.count.read(comm.size())?, comm)
+}
+
+pub fn reduce_scatter_block<'a>(
+    mpi: &Engine,
+    operands: Operands<i64>,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    scattering(mpi, &operands, &vec![operands.count; comm.size()], comm)
+}
+
+fn scattering<'a, C>(
+    mpi: &Engine,
+    operands: &Operands<C>,
+    counts: &[i64],
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    if let Some(&count) = counts.iter().find(|&&count| count < 0) {
+        let name = operands.names[2];
+        return Err(fail!(ERR_COUNT, "{name} has {count}; a count cannot be negative"));
+    }
+    let (mut extras, rank) = (Extras::default(), comm.rank as usize);
+    let total = counts.iter().fold(0, |total: i64, &count| total.saturating_add(count));
+    let input = if operands.is_in_place(comm) {
+        let input = extras.one(mpi, operands.output(total))?;
+        extras.copy_of(input)?
+    } else {
+        let input = extras.one(mpi, operands.input(total))?;
+        extras.packed_input(input)?
+    };
+    let output = extras.one(mpi, operands.output(counts[rank]))?;
+    let each = input.len.checked_div(total as usize).unwrap_or(0);
+    let pieces = |whole: Buffer| {
+        counts.iter().scan(0, move |offset, &count| {
+            let piece = part(whole, *offset, count as usize * each);
+            *offset += piece.len;
+            Some(piece)
+        })
+    };
+    let mut call = if comm.is_inter {
+        // A rank does not know how the other group divides the result, so all get all of it.
+        let whole = extras.scratch(input.len)?;
+        extras.deliver(pieces(whole).nth(rank).expect("each rank has a count"), output);
+        RawCall::new(Collective::ALLREDUCE, Blocks::one(input), Blocks::one(whole))
+    } else {
+        let (send, receive) = (extras.list(pieces(input).collect()), extras.packed_output(output)?);
+        RawCall::new(Collective::REDUCE_SCATTER, send, Blocks::one(receive))
+    };
+    call.reduction = extras.reduction(mpi, operands.op, operands.datatype)?;
+    Ok(Plan::new(comm, call, extras))
+}
+
+pub fn reduce_local(mpi: &Engine, operands: Operands<i64>) -> Result<()> {
+    let (mut extras, count) = (Extras::default(), operands.count);
+    let (left, inout) =
+        (extras.one(mpi, operands.input(count))?, extras.one(mpi, operands.output(count))?);
+    let (left, right) = (extras.packed_input(left)?, extras.packed_input(inout)?);
+    let out = extras.packed_output(inout)?;
+    let reduction = extras.reduction(mpi, operands.op, operands.datatype)?;
+    extras.begin();
+    if out.len > 0 {
+        // SAFETY: all three are packed and equally long, and `extras` keeps the reduction.
+        unsafe { ((*reduction).combine)(reduction, left.base, right.base, out.base, out.len) };
+    }
+    extras.end();
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Making communicators out of others, and freeing them.
+
+use super::share::Records;
+use super::{Comm, Context, Groups, Side};
+use crate::attribute::Attributes;
+use crate::constants::*;
+use crate::group::Group;
+use crate::info::{Hints, Info};
+use crate::request::{self, Request};
+use crate::topology::Topology;
+use crate::{Engine, Handle, Result, fail};
+use std::rc::Rc;
+
+pub(super) type New = Result<Handle<Comm>>;
+
+impl Comm {
+    /// Gives the program a communicator that was made out of this one.
+    pub(super) fn publish(
+        &self,
+        mpi: &Engine,
+        groups: Groups,
+        finish: impl FnOnce(&mut Comm),
+    ) -> Handle<Comm> {
+        let handle = mpi.comms.reserve();
+        let mut child = Comm::new(self.runtime, handle, groups);
+        child.errhandler = self.errhandler.clone();
+        finish(&mut child);
+        mpi.comms.replace(handle, Some(Rc::new(child)));
+        handle
+    }
+
+    /// `MPI_Comm_split`, with a say in the result before the program gets it.
+    fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
+        let context = mpi.contexts.take(self.runtime)?;
+        let Records { local, remote } = self.share_now([color, key, context.number() as i32])?;
+        let pick = |side: &Side, records: &[[i32; 3]]| -> Side {
+            let mut ranks: Vec<_> =
+                (0..records.len()).filter(|&it| records[it][0] == color).collect();
+            ranks.sort_by_key(|&rank| records[rank][1]);
+            ranks
+                .into_iter()
+                .map(|rank| (side.members.peer(rank), records[rank][2] as u32))
+                .collect()
+        };
+        let remote = self.is_inter.then(|| pick(&self.peers, &remote));
+        if color == UNDEFINED || remote.as_ref().is_some_and(|side| side.members.is_empty()) {
+            return Ok(Handle::NULL);
+        }
+        Ok(self.publish(mpi, Groups { context, local: pick(&self.local, &local), remote }, finish))
+    }
+
+    /// Splits in rank order, and gives the parts a topology.
+    pub(crate) fn split_with_topology(&self, mpi: &Engine, color: i32, topology: Topology) -> New {
+        self.split_and(mpi, color, 0, |child| child.topology = Some(Rc::new(topology)))
+    }
+
+    /// The same groups in new contexts.
+    async fn same_groups(&self, context: Context) -> Result<Groups> {
+        let Records { local, remote } = self.share([context.number() as i32]).await?;
+        let side = |Side { members, .. }: &Side, records: Vec<[i32; 1]>| Side {
+            members: members.clone(),
+            contexts: records.into_iter().map(|[context]| context as u32).collect(),
+        };
+        let remote = self.is_inter.then(|| side(&self.peers, remote));
+        Ok(Groups { context, local: side(&self.local, local), remote })
+    }
+
+    /// Copies now what a duplicate inherits, and returns the work that makes its handle valid.
+    fn duplicate(
+        self: &Rc<Self>,
+        mpi: &Engine,
+        given: Hints,
+    ) -> Result<(Handle<Comm>, impl Future<Output = Result<()>> + use<>)> {
+        let context = mpi.contexts.take(self.runtime)?;
+        let (attributes, hints) = (Attributes::default(), Info::default());
+        // A callback that fails on some ranks must not leave the others waiting.
+        let copied = self.attributes.copy_to(self.handle.number(), &attributes);
+        super::query::adopt_hints(&hints, given);
+        let (parent, errhandler, handle) =
+            (self.clone(), self.errhandler.clone(), mpi.comms.reserve());
+        let work = async move {
+            let child = Comm::new(parent.runtime, handle, parent.same_groups(context).await?);
+            let child =
+                Comm { errhandler, attributes, hints, topology: parent.topology.clone(), ..child };
+            Engine::with(|mpi| mpi.comms.replace(handle, Some(Rc::new(child))));
+            copied
+        };
+        Ok((handle, work))
+    }
+}
+
+pub fn dup(mpi: &Engine, comm: &Rc<Comm>) -> New {
+    dup_with_info(mpi, comm, None)
+}
+
+pub fn dup_with_info(mpi: &Engine, comm: &Rc<Comm>, hints: Hints) -> New {
+    let (mut handle, work) = comm.duplicate(mpi, hints)?;
+    let result = request::block_on(comm.runtime, work);
+    if result.is_err() {
+        // The first failure is the one to report.
+        let _ = free(mpi, &mut handle);
+    }
+    result.map(|()| handle)
+}
+
+pub fn idup(mpi: &Engine, comm: &Rc<Comm>) -> Result<(Handle<Comm>, Handle<Request>)> {
+    idup_with_info(mpi, comm, None)
+}
+
+pub fn idup_with_info(
+    mpi: &Engine,
+    comm: &Rc<Comm>,
+    hints: Hints,
+) -> Result<(Handle<Comm>, Handle<Request>)> {
+    let (handle, work) = comm.duplicate(mpi, hints)?;
+    Ok((handle, request::spawn(mpi, Some(comm), work)?))
+}
+
+pub fn split(mpi: &Engine, comm: &Comm, color: i32, key: i32) -> New {
+    if color < 0 && color != UNDEFINED {
+        return Err(fail!(ERR_ARG, "color is {color}; it must be MPI_UNDEFINED or not negative"));
+    }
+    comm.split_and(mpi, color, key, |_| {})
+}
+
+/// The host is the only resource known, so a split by any other leaves the rank out.
+pub fn split_type(mpi: &Engine, comm: &Comm, split_type: i32, key: i32, hints: Hints) -> New {
+    let by_host = match split_type {
+        COMM_TYPE_SHARED => true,
+        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
+            let resource = hints.as_ref().and_then(|hints| hints.get(b"mpi_hw_resource_type"));
+            resource.is_some_and(|resource| resource == b"mpi_shared_memory")
+        }
+        COMM_TYPE_HW_UNGUIDED | UNDEFINED => false,
+        _ => return Err(fail!(ERR_ARG, "split_type is {split_type}, which is no MPI_COMM_TYPE_")),
+    };
+    let color = if by_host { comm.runtime.place(comm.runtime.me()).host as i32 } else { UNDEFINED };
+    comm.split_and(mpi, color, key, |child| super::query::adopt_hints(&child.hints, hints))
+}
+
+/// The ranks in `comm` of the members of `group`.
+fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<i32>> {
+    let rank_in_comm = |(rank, peer)| {
+        let found = comm.local.members.rank_of(peer).map(|found| found as i32);
+        found.ok_or_else(|| fail!(ERR_GROUP, "rank {rank} of group is not in the communicator"))
+    };
+    group.members.iter().enumerate().map(rank_in_comm).collect()
+}
+
+pub fn create(mpi: &Engine, comm: &Comm, group: &Group) -> New {
+    let ranks = ranks_in(comm, group)?;
+    // Ranks may pass different groups, if those do not overlap.
+    let (color, key) = match group.members.rank_of(comm.runtime.me()) {
+        Some(rank) => (if comm.is_inter { 0 } else { ranks[0] }, rank as i32),
+        None => (UNDEFINED, 0),
+    };
+    split(mpi, comm, color, key)
+}
+
+pub fn create_group(mpi: &Engine, comm: &Comm, group: &Group, tag: i32) -> New {
+    comm.require_intra()?;
+    let ranks = ranks_in(comm, group)?;
+    let Some(me) = group.members.rank_of(comm.runtime.me()) else { return Ok(Handle::NULL) };
+    let (context, size) = (mpi.contexts.take(comm.runtime)?, ranks.len());
+    // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
+    let (mut contexts, mut known) = (vec![context.number() as i32; size], 1);
+    while known < size {
+        let (have, rest) = contexts.split_at_mut(known);
+        let len = known.min(rest.len());
+        let (to, from) = (ranks[(me + size - known) % size], ranks[(me + known) % size]);
+        comm.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len]))?;
+        known += len;
+    }
+    contexts.rotate_right(me);
+    let contexts = contexts.into_iter().map(|context| context as u32).collect();
+    let local = Side { members: group.members.clone(), contexts };
+    Ok(comm.publish(mpi, Groups { context, local, remote: None }, |_| {}))
+}
+
+pub fn free(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
+    let comm = mpi.freeable(*handle, "comm")?;
+    comm.attributes.delete_all(mpi, handle.number())?;
+    comm.send_buffer.detach(mpi)?;
+    mpi.comms.remove(handle);
+    Ok(())
+}
+
+pub fn disconnect(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
+    crate::collective::barrier(mpi, &mpi.freeable(*handle, "comm")?)?.run(mpi)?;
+    free(mpi, handle)
+}

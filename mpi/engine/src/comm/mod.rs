@@ -1,0 +1,197 @@
+//! Communicators.
+
+mod context;
+mod create;
+mod inter;
+mod query;
+mod share;
+
+pub(crate) use context::{Context, ContextPool, Lane};
+pub use create::*;
+pub use inter::*;
+pub use query::*;
+
+use crate::attribute::Attributes;
+use crate::constants::{COMM_SELF, COMM_WORLD};
+use crate::errhandler::Errhandler;
+use crate::handle::{Object, Table, kind};
+use crate::info::Info;
+use crate::p2p::SendBuffer;
+use crate::topology::Topology;
+use crate::{Engine, Error, Handle, Result, fail};
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use tutti_abi::raw::{Envelope, Messenger};
+use tutti_abi::{Outcome, Peer};
+use tutti_core::{Contexts, Members, Runtime, Team};
+
+pub(crate) const WORLD: Handle<Comm> = Handle::new(COMM_WORLD);
+pub(crate) const SELF: Handle<Comm> = Handle::new(COMM_SELF);
+
+/// Whatever is pending on a communicator holds it, and so keeps its context from being reused.
+pub struct Comm {
+    pub(crate) runtime: &'static Runtime,
+    pub(crate) messenger: Messenger,
+    pub(crate) rank: i32,
+    pub(crate) is_inter: bool,
+    /// Whom its messages go to: the remote group, or else the local one.
+    peers: Side,
+    local: Side,
+    /// The local group.
+    pub(crate) team: Team,
+    context: Context,
+    exchanges: Cell<[i32; 2]>,
+    pub(crate) handle: Handle<Comm>,
+    pub(crate) errhandler: RefCell<Option<Rc<Errhandler>>>,
+    pub(crate) attributes: Attributes,
+    pub(crate) topology: Option<Rc<Topology>>,
+    pub(crate) send_buffer: SendBuffer,
+    name: RefCell<Vec<u8>>,
+    hints: Info,
+}
+
+kind!(Comm, Comm, COMM_NULL + 3, "communicator", ERR_COMM);
+
+impl Object for Comm {
+    #[inline(always)]
+    fn table(mpi: &Engine) -> &Table<Self> {
+        &mpi.comms
+    }
+}
+
+/// One group of a communicator, and where each of its ranks receives.
+#[derive(Clone)]
+struct Side {
+    members: Members,
+    contexts: Contexts,
+}
+
+impl FromIterator<(Peer, u32)> for Side {
+    fn from_iter<I: IntoIterator<Item = (Peer, u32)>>(ranks: I) -> Self {
+        let (members, contexts): (Vec<_>, Vec<_>) = ranks.into_iter().unzip();
+        Self { members: members.into_iter().collect(), contexts: contexts.into_iter().collect() }
+    }
+}
+
+/// What the ranks of a new communicator have agreed on.
+struct Groups {
+    context: Context,
+    local: Side,
+    remote: Option<Side>,
+}
+
+impl Comm {
+    fn new(runtime: &'static Runtime, handle: Handle<Self>, groups: Groups) -> Self {
+        let Groups { context, local, remote } = groups;
+        let rank = local.members.rank_of(runtime.me()).expect("this process is in its own group");
+        let Side { members, contexts } = local.clone();
+        Self {
+            runtime,
+            messenger: *runtime.messenger(),
+            rank: rank as i32,
+            is_inter: remote.is_some(),
+            peers: remote.unwrap_or_else(|| local.clone()),
+            local,
+            team: Team::new(runtime, members, rank, contexts, Lane::Team as u32),
+            context,
+            exchanges: Cell::default(),
+            handle,
+            errhandler: RefCell::default(),
+            attributes: Attributes::default(),
+            topology: None,
+            send_buffer: SendBuffer::new(),
+            name: RefCell::default(),
+            hints: Info::default(),
+        }
+    }
+
+    /// Makes `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which get the same contexts on all ranks.
+    pub(crate) fn predefine(mpi: &Engine, runtime: &'static Runtime) -> Result<()> {
+        let (everyone, me) = (Members::range(runtime.job().size as usize), [runtime.me()]);
+        for (handle, members, name) in
+            [(WORLD, everyone, "MPI_COMM_WORLD"), (SELF, me.into_iter().collect(), "MPI_COMM_SELF")]
+        {
+            let context = mpi.contexts.take(runtime)?;
+            let local = Side { members, contexts: Contexts::Same(context.number()) };
+            let comm = Self::new(runtime, handle, Groups { context, local, remote: None });
+            comm.name.replace(name.into());
+            mpi.comms.replace(handle, Some(Rc::new(comm)));
+        }
+        Ok(())
+    }
+
+    /// Ranks in the local group.
+    #[inline(always)]
+    pub(crate) fn size(&self) -> usize {
+        self.local.members.len()
+    }
+
+    /// Ranks that its messages can go to.
+    #[inline(always)]
+    pub(crate) fn peer_count(&self) -> usize {
+        self.peers.members.len()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_peer(&self, rank: i32) -> bool {
+        (rank as u32 as usize) < self.peer_count()
+    }
+
+    /// Where this rank receives the program's messages.
+    #[inline(always)]
+    pub(crate) fn context(&self) -> u32 {
+        self.context.number()
+    }
+
+    #[inline(always)]
+    pub(crate) fn envelope_to(&self, rank: i32, tag: i32) -> Envelope {
+        let (Side { members, contexts }, rank) = (&self.peers, rank as u32 as usize);
+        Envelope { peer: members.peer(rank), context: contexts.of(rank), source: self.rank, tag }
+    }
+
+    #[inline(always)]
+    pub(crate) fn envelope_from(&self, rank: i32, tag: i32) -> Envelope {
+        let peer = self.peers.members.peer(rank as u32 as usize);
+        Envelope { peer, context: self.context(), source: rank, tag }
+    }
+
+    /// The tag of the next collective in [`Lane::Exchange`]. Persistent ones, whose tags stay in
+    /// use, get the odd numbers.
+    pub(crate) fn exchange_tag(&self, persistent: bool) -> i32 {
+        let mut counts = self.exchanges.get();
+        let count = &mut counts[usize::from(persistent)];
+        let tag = 2 * *count + i32::from(persistent);
+        *count = (*count + 1) % (self.runtime.bounds().max_tag / 2);
+        self.exchanges.set(counts);
+        tag
+    }
+
+    /// The result of a collective of its team.
+    #[inline(always)]
+    pub(crate) fn conclude(&self, outcome: Outcome) -> Result<()> {
+        outcome.into_result().map_err(|outcome| Error::from_outcome(outcome, self.runtime, None))
+    }
+
+    pub(crate) fn require_intra(&self) -> Result<()> {
+        match self.is_inter {
+            true => Err(fail!(ERR_COMM, "this call cannot be made on an inter-communicator")),
+            false => Ok(()),
+        }
+    }
+
+    fn require_inter(&self) -> Result<()> {
+        match self.is_inter {
+            true => Ok(()),
+            false => Err(fail!(ERR_COMM, "this call needs an inter-communicator")),
+        }
+    }
+
+    pub(crate) fn topology(&self) -> Result<&Topology> {
+        self.topology.as_deref().ok_or_else(|| fail!(ERR_TOPOLOGY, "comm has no topology"))
+    }
+
+    /// Empty unless it is predefined or the program has named it.
+    pub(crate) fn name(&self) -> String {
+        String::from_utf8_lossy(&self.name.borrow()).into_owned()
+    }
+}

@@ -1,0 +1,90 @@
+//! What a rank can ask or set on its own.
+
+use super::Comm;
+use crate::arguments::object_name;
+use crate::constants::{CONGRUENT, IDENT, UNEQUAL};
+use crate::group::{self, Group};
+use crate::info::{Hints, Info};
+use crate::{Engine, Handle, Result, Text};
+
+/// The hints that a communicator remembers, each false unless the program says otherwise.
+const ASSERTIONS: [&str; 5] = [
+    "mpi_assert_no_any_tag",
+    "mpi_assert_no_any_source",
+    "mpi_assert_exact_length",
+    "mpi_assert_allow_overtaking",
+    "mpi_assert_strict_persistent_collective_ordering",
+];
+
+#[inline(always)]
+pub fn size(_: &Engine, comm: &Comm) -> Result<usize> {
+    Ok(comm.size())
+}
+
+#[inline(always)]
+pub fn rank(_: &Engine, comm: &Comm) -> Result<i32> {
+    Ok(comm.rank)
+}
+
+pub fn group(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
+    Ok(Group::publish(mpi, comm.local.members.clone()))
+}
+
+pub fn test_inter(_: &Engine, comm: &Comm) -> Result<bool> {
+    Ok(comm.is_inter)
+}
+
+pub fn remote_size(_: &Engine, comm: &Comm) -> Result<usize> {
+    comm.require_inter().map(|()| comm.peer_count())
+}
+
+pub fn remote_group(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
+    comm.require_inter().map(|()| Group::publish(mpi, comm.peers.members.clone()))
+}
+
+pub fn compare(_: &Engine, first: &Comm, second: &Comm) -> Result<i32> {
+    if std::ptr::eq(first, second) {
+        return Ok(IDENT);
+    }
+    let local = group::likeness(&first.local.members, &second.local.members);
+    let remote = group::likeness(&first.peers.members, &second.peers.members);
+    // The constants rise from the most alike to the least.
+    Ok(if first.is_inter == second.is_inter { local.max(remote).max(CONGRUENT) } else { UNEQUAL })
+}
+
+pub fn get_name(_: &Engine, comm: &Comm, name: Text) -> Result<usize> {
+    name.write(&*comm.name.borrow())
+}
+
+pub fn set_name(_: &Engine, comm: &Comm, name: &[u8]) -> Result<()> {
+    comm.name.replace(object_name(name));
+    Ok(())
+}
+
+pub(super) fn adopt_hints(kept: &Info, given: Hints) {
+    for key in ASSERTIONS.map(str::as_bytes) {
+        let value = given.as_ref().and_then(|given| given.get(key));
+        if let Some(value @ (b"true" | b"false")) = value.as_deref() {
+            kept.set(key, value);
+        }
+    }
+}
+
+pub fn set_info(_: &Engine, comm: &Comm, hints: Hints) -> Result<()> {
+    adopt_hints(&comm.hints, hints);
+    Ok(())
+}
+
+pub fn get_info(mpi: &Engine, comm: &Comm) -> Result<Handle<Info>> {
+    let info = Info::default();
+    for key in ASSERTIONS.map(str::as_bytes) {
+        info.set(key, comm.hints.get(key).as_deref().unwrap_or(b"false"));
+    }
+    info.set(b"mpi_memory_alloc_kinds", b"mpi,system");
+    Ok(mpi.infos.insert(info))
+}
+
+/// No process is spawned, so none has a parent.
+pub fn get_parent(_: &Engine) -> Result<Handle<Comm>> {
+    Ok(Handle::NULL)
+}

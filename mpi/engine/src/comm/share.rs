@@ -1,0 +1,96 @@
+//! The few collectives over integers by which ranks agree on a new communicator.
+
+use super::{Comm, Lane};
+use crate::Result;
+use crate::p2p::Exchange;
+use crate::request::block_on;
+use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+
+fn buffer<T>(values: &mut [T]) -> Buffer {
+    Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values))
+}
+
+fn each<T>(values: &mut [T]) -> Blocks {
+    let first = Buffer { len: size_of::<T>(), ..buffer(values) };
+    Blocks::strided(first, first.len as isize, values.len())
+}
+
+/// A record from each rank.
+pub(super) struct Records<const N: usize> {
+    pub local: Vec<[i32; N]>,
+    /// Empty for an intra-communicator.
+    pub remote: Vec<[i32; N]>,
+}
+
+impl Comm {
+    /// Gives every rank of both groups `mine`. It takes its turn when it is first polled, and must
+    /// then be polled to its end.
+    pub(super) async fn share<const N: usize>(&self, mut mine: [i32; N]) -> Result<Records<N>> {
+        let mut local = vec![mine; self.size()];
+        let mut remote = vec![mine; if self.is_inter { self.peer_count() } else { 0 }];
+        let mine = buffer(&mut mine);
+        let across = self.is_inter.then(|| {
+            let (ranks, blocks) = (0..remote.len() as i32, each(&mut remote));
+            // SAFETY: the records outlive the exchange, and `rank` has one.
+            unsafe {
+                let receives = ranks.clone().map(|rank| (rank, blocks.get(rank as usize)));
+                let lane = (Lane::Exchange, self.exchange_tag(false));
+                Exchange::start(self, lane, receives, ranks.map(|rank| (rank, mine)))
+            }
+        });
+        let call = RawCall::new(Collective::ALLGATHER, Blocks::one(mine), each(&mut local));
+        // SAFETY: the records outlive the collective.
+        let outcome =
+            unsafe { self.team.perform(RawCall { tag: self.team.next_tag(), ..call }) }.await;
+        if let Some(exchange) = across {
+            exchange.finished().await?;
+        }
+        self.conclude(outcome).map(|()| Records { local, remote })
+    }
+
+    pub(super) fn share_now<const N: usize>(&self, mine: [i32; N]) -> Result<Records<N>> {
+        block_on(self.runtime, self.share(mine))
+    }
+
+    /// # Safety
+    /// As for [`tutti_core::Team::run`].
+    unsafe fn run(&self, call: RawCall) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.conclude(unsafe { self.team.run(&RawCall { tag: self.team.next_tag(), ..call }) })
+    }
+
+    pub(super) fn broadcast(&self, values: &mut [i32], root: i32) -> Result<()> {
+        let call = RawCall::new(Collective::BCAST, Blocks::NONE, Blocks::one(buffer(values)));
+        // SAFETY: the block is `values`.
+        unsafe { self.run(RawCall { root: root as u32, ..call }) }
+    }
+
+    /// Sends each rank its list, and returns those that came, by rank.
+    pub(crate) fn deal(&self, mut lists: Vec<Vec<i32>>) -> Result<Vec<Vec<i32>>> {
+        let mut lens: Vec<usize> = lists.iter().map(Vec::len).collect();
+        let mut coming = lens.clone();
+        // SAFETY: each side has a length per rank.
+        unsafe {
+            self.run(RawCall::new(Collective::ALLTOALL, each(&mut lens), each(&mut coming)))
+        }?;
+        let mut received: Vec<_> = coming.into_iter().map(|len| vec![0; len]).collect();
+        let [send, receive] = [&mut lists, &mut received]
+            .map(|lists| lists.iter_mut().map(|list| buffer(list)).collect::<Vec<_>>());
+        let (send, receive) = (Blocks::listed(&send), Blocks::listed(&receive));
+        // SAFETY: each side has a list per rank.
+        unsafe { self.run(RawCall::new(Collective::ALLTOALLV, send, receive)) }.map(|()| received)
+    }
+
+    /// Sends to one rank and receives from another, without the rest taking part.
+    pub(super) fn pass(
+        &self,
+        tag: i32,
+        (to, data): (i32, &mut [i32]),
+        (from, room): (i32, &mut [i32]),
+    ) -> Result<()> {
+        let (receive, send) = ((from, buffer(room)), (to, buffer(data)));
+        // SAFETY: it has finished before this returns.
+        let exchange = unsafe { Exchange::start(self, (Lane::Creation, tag), [receive], [send]) };
+        block_on(self.runtime, exchange.finished())
+    }
+}

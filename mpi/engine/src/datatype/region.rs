@@ -1,0 +1,189 @@
+//! From the program's buffer, count and datatype to the buffers that components take.
+
+use super::Type;
+use crate::constants::IN_PLACE;
+use crate::{Array, Engine, Handle, Result, fail};
+use std::rc::Rc;
+use tutti_abi::raw::Buffer;
+use tutti_abi::{Source, Target};
+use tutti_datatype::Datatype;
+
+/// So many elements of any predefined type still fit in an `isize`.
+const SAFE_COUNT: u64 = 1 << 56;
+
+/// A buffer, a count and a datatype, not yet checked, since in some calls they do not matter.
+#[derive(Clone, Copy)]
+pub struct Region {
+    pub(crate) address: *mut u8,
+    pub(crate) count: i64,
+    pub(crate) datatype: Handle<Type>,
+    /// The three arguments' names.
+    pub(crate) names: Names,
+}
+
+/// Picks a region's names out of those of a group of arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    pub all: &'static [&'static str],
+    pub address: u8,
+    pub count: u8,
+    pub datatype: u8,
+}
+
+/// A checked region.
+pub(crate) struct Data {
+    pub buffer: Buffer,
+    /// Bytes to a like region that follows this one.
+    pub stride: isize,
+    /// What the buffer's layout lives in.
+    pub datatype: Option<Rc<Datatype>>,
+}
+
+impl Region {
+    /// # Safety
+    /// The memory described can be used as the call says, until its operation is complete.
+    #[inline(always)]
+    pub unsafe fn new(
+        address: *mut u8,
+        count: i64,
+        datatype: Handle<Type>,
+        names: &'static [&'static str; 3],
+    ) -> Self {
+        let names = Names { all: names, address: 0, count: 1, datatype: 2 };
+        Self { address, count, datatype, names }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in_place(self) -> bool {
+        self.address.addr() == IN_PLACE
+    }
+
+    #[inline(always)]
+    pub(crate) fn check(self, mpi: &Engine) -> Result<Data> {
+        let Self { address, count, datatype, names } = self;
+        let size = datatype.plain_size();
+        if size > 0 && (count as u64) < SAFE_COUNT && (address.addr() > IN_PLACE || count == 0) {
+            let len = count as usize * size;
+            let buffer = Buffer::contiguous(address, len);
+            return Ok(Data { buffer, stride: len as isize, datatype: None });
+        }
+        Self { address, count, datatype, names }.check_fully(mpi)
+    }
+
+    #[inline(never)]
+    fn check_fully(self, mpi: &Engine) -> Result<Data> {
+        let name = |index: u8| self.names.all[usize::from(index)];
+        let (count, count_name) = (self.count, name(self.names.count));
+        if count < 0 {
+            return Err(fail!(ERR_COUNT, "{count_name} is {count}; it cannot be negative"));
+        }
+        mpi.require_running()?;
+        let datatype = Type::usable(mpi, self.datatype, name(self.names.datatype))?;
+        let len = count.checked_mul(datatype.size() as i64).ok_or_else(|| {
+            fail!(ERR_COUNT, "{count_name} is {count}, which makes more bytes than memory can hold")
+        })?;
+        let address_name = name(self.names.address);
+        if len > 0 && self.is_in_place() {
+            return Err(fail!(ERR_BUFFER, "{address_name} cannot be MPI_IN_PLACE here"));
+        }
+        // A null address is MPI_BOTTOM if the type holds absolute addresses.
+        if len > 0 && self.address.is_null() && datatype.true_lb() == 0 {
+            return Err(fail!(ERR_BUFFER, "{address_name} is a null pointer"));
+        }
+        let buffer = datatype.buffer(self.address, count as usize);
+        let stride = count.wrapping_mul(datatype.extent()) as isize;
+        Ok(Data { buffer, stride, datatype: (!buffer.layout.is_null()).then_some(datatype) })
+    }
+}
+
+impl Data {
+    /// A stretch of memory that the engine owns, and keeps for as long as the result is in use.
+    pub fn of(bytes: &mut [u8]) -> Self {
+        let buffer = Buffer::contiguous(bytes.as_mut_ptr(), bytes.len());
+        Self { buffer, stride: bytes.len() as isize, datatype: None }
+    }
+
+    #[inline(always)]
+    pub fn source(&self) -> Source<'_> {
+        // SAFETY: promised to `Region::new`; `self` keeps the layout alive.
+        unsafe { Source::from_raw(self.buffer) }
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        // SAFETY: as for `source`.
+        unsafe { Target::from_raw(self.buffer) }
+    }
+}
+
+/// A region for each rank, as the `v` and `w` collectives describe them.
+#[derive(Clone, Copy)]
+pub struct Regions {
+    address: *mut u8,
+    counts: Array,
+    displacements: Array,
+    types: Types,
+    names: &'static [&'static str; 4],
+}
+
+#[derive(Clone, Copy)]
+pub enum Types {
+    /// Displacements count its extents.
+    One(Handle<Type>),
+    /// Displacements count bytes.
+    Each(Array),
+}
+
+impl From<Handle<Type>> for Types {
+    fn from(datatype: Handle<Type>) -> Self {
+        Self::One(datatype)
+    }
+}
+
+impl From<Array> for Types {
+    fn from(datatypes: Array) -> Self {
+        Self::Each(datatypes)
+    }
+}
+
+impl Regions {
+    /// # Safety
+    /// As for [`Region::new`].
+    pub unsafe fn new(
+        address: *mut u8,
+        counts: Array,
+        displacements: Array,
+        types: impl Into<Types>,
+        names: &'static [&'static str; 4],
+    ) -> Self {
+        Self { address, counts, displacements, types: types.into(), names }
+    }
+
+    pub(crate) fn is_in_place(self) -> bool {
+        self.address.addr() == IN_PLACE
+    }
+
+    /// Checks the first `len` regions, and gives each to `take`.
+    pub(crate) fn check(self, mpi: &Engine, len: usize, mut take: impl FnMut(Data)) -> Result<()> {
+        let names = Names { all: self.names, address: 0, count: 1, datatype: 3 };
+        let mut add = |count, offset: i64, datatype| {
+            let mut data = Region { address: self.address, count, datatype, names }.check(mpi)?;
+            data.buffer.base = data.buffer.base.wrapping_offset(offset as isize);
+            take(data);
+            Ok(())
+        };
+        let mut blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
+        match self.types {
+            Types::One(datatype) => {
+                let extent = mpi.object(datatype, self.names[3])?.inner.extent();
+                blocks.try_for_each(|(count, at)| add(count, at.wrapping_mul(extent), datatype))
+            }
+            Types::Each(datatypes) => {
+                blocks.zip(datatypes.handles(len)?).try_for_each(|((count, at), datatype)| {
+                    // Programs leave the type of an empty block null.
+                    let byte = Handle::new(crate::constants::BYTE);
+                    add(count, at, if count == 0 { byte } else { datatype })
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! An error on its way to a handler.
+
+use crate::Comm;
+use std::rc::Rc;
+use tutti_abi::{Outcome, Peer};
+use tutti_core::Runtime;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// One word wide, so that a `Result` travels in registers.
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    code: i32,
+    message: String,
+    comm: Option<Rc<Comm>>,
+}
+
+/// An [`Error`] of the named class, whose message is built out of line.
+#[macro_export]
+macro_rules! fail {
+    ($class:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::constants::$class, move || format!($($message)+))
+    };
+}
+
+impl Error {
+    #[cold]
+    #[inline(never)]
+    pub fn new(code: i32, message: impl FnOnce() -> String) -> Self {
+        Self(Box::new(Details { code, message: message(), comm: None }))
+    }
+
+    pub fn code(&self) -> i32 {
+        self.0.code
+    }
+
+    /// The cause, and if possible the cure.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Sends the error to this communicator's handler, whatever the call's arguments are.
+    #[cold]
+    pub(crate) fn on(mut self, comm: Option<Rc<Comm>>) -> Self {
+        self.0.comm = self.0.comm.take().or(comm);
+        self
+    }
+
+    pub(crate) fn comm(&self) -> Option<Rc<Comm>> {
+        self.0.comm.clone()
+    }
+
+    /// The result of one of the program's callbacks.
+    pub(crate) fn check_callback(code: i32, what: &'static str) -> Result<()> {
+        match code {
+            crate::constants::SUCCESS => Ok(()),
+            _ => Err(Self::from_callback(code, what)),
+        }
+    }
+
+    pub(crate) fn from_callback(code: i32, what: &'static str) -> Self {
+        Self::new(code, || format!("the program's {what} callback returned error {code}"))
+    }
+
+    /// A component's failure. `peer` is absent for a collective.
+    #[cold]
+    pub(crate) fn from_outcome(outcome: Outcome, runtime: &Runtime, peer: Option<Peer>) -> Self {
+        let peer = peer.filter(|&peer| peer != Peer::ANY);
+        let who = peer.map_or("another rank".to_owned(), |peer| runtime.describe(peer));
+        match outcome {
+            Outcome::UNREACHABLE => Self::new(crate::constants::ERR_OTHER, || match peer {
+                Some(peer) => runtime.why_unreachable(peer),
+                None => runtime.last_unreachable(),
+            }),
+            Outcome::TRUNCATED => fail!(
+                ERR_TRUNCATE,
+                "{who} sent more than this rank has room for; counts and datatypes must agree"
+            ),
+            Outcome::PEER_FAILED => fail!(ERR_PROC_ABORTED, "{who}, or the way to it, has failed"),
+            Outcome::NO_MEMORY => fail!(ERR_NO_MEM, "there is no memory left for the messages"),
+            Outcome(number) => fail!(ERR_INTERN, "a component failed with outcome {number}"),
+        }
+    }
+}
+
+impl Clone for Error {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl From<tutti_datatype::Error> for Error {
+    #[cold]
+    fn from(error: tutti_datatype::Error) -> Self {
+        use tutti_datatype::Error::*;
+        match error {
+            NegativeCount(_) | Overflow => fail!(ERR_COUNT, "{error}"),
+            OutOfRange { .. } | GridMismatch { .. } => fail!(ERR_ARG, "{error}"),
+            UndefinedOp { .. } | UnsupportedOp { .. } => fail!(ERR_OP, "{error}"),
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! What MPI's calls mean, with a module for each chapter of the standard.
+//!
+//! The bindings' table names a function here for each C function. It takes the [`Engine`] and the
+//! call's inputs, already checked as far as their kinds allow, and returns the outputs.
+//!
+//! All state is under the core's lock, and so is plain `Rc`, `Cell` and `RefCell`. Other threads
+//! enter during a wait or a callback: never hold a borrow across either.
+
+pub mod attribute;
+pub mod collective;
+pub mod comm;
+pub mod datatype;
+pub mod environment;
+pub mod errhandler;
+pub mod error_code;
+pub mod group;
+pub mod info;
+pub mod op;
+pub mod p2p;
+pub mod request;
+pub mod status;
+pub mod topology;
+
+mod arguments;
+mod error;
+mod handle;
+mod state;
+
+pub use arguments::{Array, Codec, Text, not_null};
+pub use collective::Operands;
+pub use comm::Comm;
+pub use datatype::{Region, Regions};
+pub use error::{Error, Result};
+pub use handle::Handle;
+pub use state::Engine;
+pub use status::{Status, Statuses};
+
+/// The standard ABI's constants, without their `MPI_`. The engine speaks in these values.
+pub mod constants {
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+
+    /// The number of the predefined handle that C calls `name`.
+    pub(crate) const fn number_of(name: &str, among: &[(u32, &str)]) -> u32 {
+        let (name, mut index, mut matched) = (name.as_bytes(), 0, 0);
+        while matched < name.len() {
+            let candidate = among[index].1.as_bytes();
+            if candidate.len() == name.len() && candidate[matched] == name[matched] {
+                matched += 1;
+            } else {
+                (index, matched) = (index + 1, 0);
+            }
+        }
+        among[index].0
+    }
+}

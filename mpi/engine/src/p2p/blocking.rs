@@ -1,0 +1,117 @@
+//! Sends and receives that return when they are done. Their transfers live on the stack.
+
+use super::{Transfer, incoming, outgoing};
+use crate::datatype::Data;
+use crate::{Comm, Engine, Region, Result, Statuses};
+use tutti_abi::raw::{Buffer, Envelope, Request};
+
+/// Whether there is nothing more to do for a standard send.
+#[inline(always)]
+pub(super) fn went_at_once(comm: &Comm, to: Option<Envelope>, data: &Data) -> bool {
+    // SAFETY: the PML is open while there are communicators, which are reached only under the lock.
+    to.is_none_or(|to| unsafe { comm.messenger.send_now(to, data.source()) })
+}
+
+#[inline(never)]
+fn send_and_wait(comm: &Comm, to: Option<Envelope>, buffer: Buffer, flags: u32) -> Result<()> {
+    let transfer = Transfer::with(to, buffer, flags);
+    // SAFETY: it is done before this returns.
+    unsafe { transfer.send(comm) };
+    transfer.wait(comm);
+    transfer.result(comm)
+}
+
+#[inline(always)]
+pub fn send(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    if went_at_once(comm, to, &data) {
+        return Ok(());
+    }
+    send_and_wait(comm, to, data.buffer, Request::AWAITED)
+}
+
+pub fn ssend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    send_and_wait(comm, to, data.buffer, Request::AWAITED | Request::SYNCHRONOUS)
+}
+
+#[inline(always)]
+pub fn recv(
+    mpi: &Engine,
+    into: Region,
+    source: i32,
+    tag: i32,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
+    let (room, from) = (into.check(mpi)?, incoming(comm, source, tag)?);
+    let transfer = Transfer::with(from, room.buffer, Request::AWAITED);
+    // SAFETY: it is done before this returns.
+    unsafe { transfer.receive(comm) };
+    finish_receive(&transfer, comm, status)
+}
+
+#[inline(always)]
+pub(super) fn finish_receive(
+    transfer: &Transfer,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
+    transfer.wait(comm);
+    status.set(0, || transfer.receive_status());
+    transfer.result(comm)
+}
+
+#[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+#[inline(always)]
+pub fn sendrecv(
+    mpi: &Engine,
+    from: Region,
+    dest: i32,
+    send_tag: i32,
+    into: Region,
+    source: i32,
+    receive_tag: i32,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, send_tag)?);
+    let (room, from) = (into.check(mpi)?, incoming(comm, source, receive_tag)?);
+    swap(comm, (to, &data), (from, &room), status)
+}
+
+#[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+pub fn sendrecv_replace(
+    mpi: &Engine,
+    region: Region,
+    dest: i32,
+    send_tag: i32,
+    source: i32,
+    receive_tag: i32,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
+    let room = region.check(mpi)?;
+    let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
+    let mut copy = room.source().to_vec();
+    swap(comm, (to, &Data::of(&mut copy)), (from, &room), status)
+}
+
+#[inline(always)]
+fn swap(
+    comm: &Comm,
+    (to, data): (Option<Envelope>, &Data),
+    (from, room): (Option<Envelope>, &Data),
+    status: impl Statuses,
+) -> Result<()> {
+    let went = went_at_once(comm, to, data);
+    let receive = Transfer::with(from, room.buffer, if went { Request::AWAITED } else { 0 });
+    // SAFETY: it is done before this returns.
+    unsafe { receive.receive(comm) };
+    let sent = if went { Ok(()) } else { send_and_wait(comm, to, data.buffer, 0) };
+    if sent.is_err() {
+        // Its message may be an answer to the one that did not go.
+        receive.cancel(comm);
+    }
+    sent.and(finish_receive(&receive, comm, status))
+}

@@ -1,0 +1,190 @@
+//! Buffered sends.
+//!
+//! An attached buffer sets how many bytes may be on their way. The copies themselves are on the
+//! heap, so the buffer never fragments.
+
+use super::blocking::went_at_once;
+use super::{Transfer, outgoing};
+use crate::constants::BUFFER_AUTOMATIC;
+use crate::datatype::Data;
+use crate::request::{self, Request, SENT};
+use crate::{Comm, Engine, Handle, Region, Result, fail};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+use tutti_abi::raw::Envelope;
+
+/// The process's buffer, or a communicator's.
+pub(crate) struct SendBuffer {
+    attached: Cell<Option<(*mut u8, usize)>>,
+    used: Cell<usize>,
+    parcels: RefCell<VecDeque<Rc<Parcel>>>,
+}
+
+struct Parcel {
+    transfer: Transfer,
+    bytes: Vec<u8>,
+    comm: Rc<Comm>,
+}
+
+impl SendBuffer {
+    pub const fn new() -> Self {
+        Self {
+            attached: Cell::new(None),
+            used: Cell::new(0),
+            parcels: RefCell::new(VecDeque::new()),
+        }
+    }
+
+    fn attach(&self, address: *mut u8, size: i64) -> Result<()> {
+        let size = match usize::try_from(size) {
+            _ if address.addr() == BUFFER_AUTOMATIC => 0,
+            Ok(1..) if address.is_null() => {
+                return Err(fail!(ERR_BUFFER, "buffer is a null pointer"));
+            }
+            Ok(size) => size,
+            Err(_) => return Err(fail!(ERR_ARG, "size is {size}; it cannot be negative")),
+        };
+        if self.attached.get().is_some() {
+            return Err(fail!(ERR_BUFFER, "a buffer is attached already; detach it first"));
+        }
+        self.attached.set(Some((address, size)));
+        Ok(())
+    }
+
+    /// Waits for the messages in the buffer, and returns it.
+    pub fn detach(&self, mpi: &Engine) -> Result<(*mut u8, usize)> {
+        self.flush(mpi)?;
+        Ok(self.attached.take().unwrap_or((std::ptr::null_mut(), 0)))
+    }
+
+    fn flush(&self, mpi: &Engine) -> Result<()> {
+        request::block_on(mpi.runtime()?, self.flushed())?;
+        self.forget_sent()
+    }
+
+    /// Ends when the messages that are in the buffer now have left it.
+    fn flushed(&self) -> impl Future<Output = Result<()>> + use<> {
+        let mut parcels = self.parcels.borrow().clone();
+        poll_fn(move |_| {
+            while parcels.front().is_some_and(|parcel| parcel.transfer.is_done()) {
+                parcels.pop_front();
+            }
+            if parcels.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+        })
+    }
+
+    /// Reports the first of them that failed.
+    fn forget_sent(&self) -> Result<()> {
+        let mut result = Ok(());
+        self.parcels.borrow_mut().retain(|parcel| {
+            let Parcel { transfer, bytes, comm } = &**parcel;
+            if transfer.is_done() {
+                self.used.set(self.used.get() - bytes.len());
+                result = result.clone().and(transfer.result(comm));
+            }
+            !transfer.is_done()
+        });
+        result
+    }
+
+    fn make_room(&self, comm: &Comm, len: usize) -> Result<()> {
+        let (address, size) = self.attached.get().ok_or_else(|| {
+            fail!(ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first")
+        })?;
+        let fits = || address.addr() == BUFFER_AUTOMATIC || self.used.get() + len <= size;
+        // Sweeping only when the list would have to grow keeps the cost per message constant.
+        let list_is_full = self.parcels.borrow().len() == self.parcels.borrow().capacity();
+        if !fits() || list_is_full {
+            comm.runtime.poll();
+            self.forget_sent()?;
+            let mut parcels = self.parcels.borrow_mut();
+            let left = parcels.len();
+            parcels.reserve(left + 1);
+        }
+        let used = self.used.get();
+        match fits() {
+            true => Ok(()),
+            false => Err(fail!(
+                ERR_BUFFER,
+                "the message has {len} bytes, and {used} of the attached buffer's {size} are in \
+                 use; attach a larger one, or MPI_BUFFER_AUTOMATIC"
+            )),
+        }
+    }
+}
+
+pub(super) fn send_copy(
+    mpi: &Engine,
+    comm: &Rc<Comm>,
+    to: Option<Envelope>,
+    data: &Data,
+) -> Result<()> {
+    let Some(envelope) = to else { return Ok(()) };
+    let own = &comm.send_buffer;
+    let buffer = if own.attached.get().is_some() { own } else { &mpi.send_buffer };
+    buffer.make_room(comm, data.buffer.len)?;
+    if went_at_once(comm, to, data) {
+        return Ok(());
+    }
+    let mut bytes = data.source().to_vec();
+    let transfer = Transfer::new(envelope, Data::of(&mut bytes).buffer, 0);
+    let parcel = Rc::new(Parcel { transfer, bytes, comm: comm.clone() });
+    // SAFETY: the buffer keeps the parcel until it is done.
+    unsafe { parcel.transfer.send(comm) };
+    if parcel.transfer.is_done() {
+        return parcel.transfer.result(comm);
+    }
+    buffer.used.set(buffer.used.get() + parcel.bytes.len());
+    buffer.parcels.borrow_mut().push_back(parcel);
+    Ok(())
+}
+
+pub fn bsend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Result<()> {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    send_copy(mpi, comm, to, &data)
+}
+
+pub fn ibsend(
+    mpi: &Engine,
+    from: Region,
+    dest: i32,
+    tag: i32,
+    comm: &Rc<Comm>,
+) -> Result<Handle<Request>> {
+    bsend(mpi, from, dest, tag, comm).map(|()| SENT)
+}
+
+pub fn buffer_attach(mpi: &Engine, address: *mut u8, size: i64) -> Result<()> {
+    mpi.send_buffer.attach(address, size)
+}
+
+pub fn buffer_detach(mpi: &Engine) -> Result<(*mut u8, usize)> {
+    mpi.send_buffer.detach(mpi)
+}
+
+pub fn buffer_flush(mpi: &Engine) -> Result<()> {
+    mpi.send_buffer.flush(mpi)
+}
+
+pub fn buffer_iflush(mpi: &Engine) -> Result<Handle<Request>> {
+    request::spawn(mpi, None, mpi.send_buffer.flushed())
+}
+
+pub fn comm_attach_buffer(_: &Engine, comm: &Comm, address: *mut u8, size: i64) -> Result<()> {
+    comm.send_buffer.attach(address, size)
+}
+
+pub fn comm_detach_buffer(mpi: &Engine, comm: &Comm) -> Result<(*mut u8, usize)> {
+    comm.send_buffer.detach(mpi)
+}
+
+pub fn comm_flush_buffer(mpi: &Engine, comm: &Comm) -> Result<()> {
+    comm.send_buffer.flush(mpi)
+}
+
+pub fn comm_iflush_buffer(mpi: &Engine, comm: &Rc<Comm>) -> Result<Handle<Request>> {
+    request::spawn(mpi, Some(comm), comm.send_buffer.flushed())
+}

@@ -1,0 +1,58 @@
+//! Point-to-point messages.
+
+mod blocking;
+mod buffered;
+mod exchange;
+mod nonblocking;
+mod persistent;
+mod probe;
+mod transfer;
+
+pub use blocking::*;
+pub use buffered::*;
+pub(crate) use exchange::Exchange;
+pub use nonblocking::*;
+pub use persistent::*;
+pub use probe::*;
+pub(crate) use transfer::Transfer;
+
+use crate::constants::{ANY_SOURCE, PROC_NULL};
+use crate::{Comm, Error, Result, fail};
+use tutti_abi::Peer;
+use tutti_abi::raw::Envelope;
+
+/// The wildcard tag, as the functions here take it.
+pub const ANY_TAG: i32 = Envelope::ANY;
+
+/// Where a send goes, or `None` for `MPI_PROC_NULL`.
+#[inline(always)]
+fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
+    match dest {
+        _ if comm.has_peer(dest) => Ok(Some(comm.envelope_to(dest, tag))),
+        PROC_NULL => Ok(None),
+        _ => Err(bad_rank(comm, "dest", dest, "MPI_PROC_NULL")),
+    }
+}
+
+/// What a receive matches, or `None` for `MPI_PROC_NULL`.
+#[inline(always)]
+fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
+    match source {
+        _ if comm.has_peer(source) => Ok(Some(comm.envelope_from(source, tag))),
+        ANY_SOURCE => Ok(Some(Envelope {
+            peer: Peer::ANY,
+            context: comm.context(),
+            source: Envelope::ANY,
+            tag,
+        })),
+        PROC_NULL => Ok(None),
+        _ => Err(bad_rank(comm, "source", source, "MPI_ANY_SOURCE or MPI_PROC_NULL")),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn bad_rank(comm: &Comm, name: &str, rank: i32, others: &str) -> Error {
+    let last = comm.peer_count() - 1;
+    fail!(ERR_RANK, "{name} is {rank}; it must be from 0 to {last}, or {others}")
+}

@@ -1,0 +1,120 @@
+//! Sends and receives that return a request.
+
+use super::blocking::went_at_once;
+use super::{Transfer, incoming, outgoing};
+use crate::datatype::Data;
+use crate::request::{Direction, Operation, Request, SENT, State};
+use crate::{Comm, Engine, Handle, Region, Result, Status};
+use std::rc::Rc;
+use tutti_abi::raw::{self, Envelope};
+
+type Started = Result<Handle<Request>>;
+
+#[inline(always)]
+pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    Ok(if went_at_once(comm, to, &data) { SENT } else { start_send(mpi, comm, to, data, 0) })
+}
+
+pub fn issend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    Ok(start_send(mpi, comm, to, data, raw::Request::SYNCHRONOUS))
+}
+
+#[inline(never)]
+fn start_send(
+    mpi: &Engine,
+    comm: &Rc<Comm>,
+    to: Option<Envelope>,
+    data: Data,
+    flags: u32,
+) -> Handle<Request> {
+    let transfer = Transfer::with(to, data.buffer, flags);
+    let request = mpi.requests.for_transfer(Direction::Send, comm, transfer, data.datatype);
+    // SAFETY: a request never moves, and keeps its transfer and datatype until that is done.
+    unsafe { request.transfer.send(comm) };
+    request.handle
+}
+
+#[inline(always)]
+pub fn irecv(mpi: &Engine, into: Region, source: i32, tag: i32, comm: &Rc<Comm>) -> Started {
+    let (room, from) = (into.check(mpi)?, incoming(comm, source, tag)?);
+    let transfer = Transfer::with(from, room.buffer, 0);
+    let request = mpi.requests.for_transfer(Direction::Receive, comm, transfer, room.datatype);
+    // SAFETY: as in `start_send`.
+    unsafe { request.transfer.receive(comm) };
+    Ok(request.handle)
+}
+
+#[allow(clippy::too_many_arguments, reason = "they are the standard's")]
+pub fn isendrecv(
+    mpi: &Engine,
+    from: Region,
+    dest: i32,
+    send_tag: i32,
+    into: Region,
+    source: i32,
+    receive_tag: i32,
+    comm: &Rc<Comm>,
+) -> Started {
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, send_tag)?);
+    let (room, from) = (into.check(mpi)?, incoming(comm, source, receive_tag)?);
+    Ok(Swap::start(mpi, comm, (to, data), (from, room), Vec::new()))
+}
+
+pub fn isendrecv_replace(
+    mpi: &Engine,
+    region: Region,
+    dest: i32,
+    send_tag: i32,
+    source: i32,
+    receive_tag: i32,
+    comm: &Rc<Comm>,
+) -> Started {
+    let room = region.check(mpi)?;
+    let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
+    let mut copy = room.source().to_vec();
+    Ok(Swap::start(mpi, comm, (to, Data::of(&mut copy)), (from, room), copy))
+}
+
+/// A send and a receive under one request.
+struct Swap {
+    comm: Rc<Comm>,
+    send: Transfer,
+    receive: Transfer,
+    _memory: (Data, Data, Vec<u8>),
+}
+
+impl Swap {
+    fn start(
+        mpi: &Engine,
+        comm: &Rc<Comm>,
+        (to, data): (Option<Envelope>, Data),
+        (from, room): (Option<Envelope>, Data),
+        copy: Vec<u8>,
+    ) -> Handle<Request> {
+        let swap = Rc::new(Self {
+            comm: comm.clone(),
+            send: Transfer::with(to, data.buffer, 0),
+            receive: Transfer::with(from, room.buffer, 0),
+            _memory: (data, room, copy),
+        });
+        // SAFETY: a request keeps its operation for as long as that is pending.
+        unsafe {
+            swap.receive.receive(comm);
+            swap.send.send(comm);
+        }
+        mpi.requests.for_operation(Some(comm), swap)
+    }
+}
+
+impl Operation for Swap {
+    fn state(&self) -> State {
+        State::complete_if(self.send.is_done() && self.receive.is_done())
+    }
+
+    fn report(&self) -> (Status, Result<()>) {
+        let result = self.send.result(&self.comm).and(self.receive.result(&self.comm));
+        (self.receive.receive_status(), result)
+    }
+}

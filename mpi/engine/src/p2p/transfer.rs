@@ -1,0 +1,139 @@
+//! One send or receive in the hands of the PML.
+
+use crate::constants::{ANY_TAG, PROC_NULL};
+use crate::{Comm, Error, Result, Status, fail};
+use std::cell::UnsafeCell;
+use tutti_abi::raw::{Buffer, Envelope, Request};
+use tutti_abi::{Outcome, Peer};
+
+/// The PML writes to it at any time while it is pending, so no reference points inside.
+pub(crate) struct Transfer(UnsafeCell<Request>);
+
+impl Transfer {
+    #[inline(always)]
+    pub const fn new(envelope: Envelope, buffer: Buffer, flags: u32) -> Self {
+        Self(UnsafeCell::new(Request::new(envelope, buffer, flags)))
+    }
+
+    /// Done already, as a transfer with `MPI_PROC_NULL` is.
+    #[inline(always)]
+    pub const fn with_nobody() -> Self {
+        let envelope = Envelope { peer: Peer::ANY, context: 0, source: PROC_NULL, tag: ANY_TAG };
+        let request = Request::new(envelope, Buffer::EMPTY, 0);
+        Self(UnsafeCell::new(Request { outcome: Outcome::DONE, ..request }))
+    }
+
+    /// With `envelope`, or else [`Self::with_nobody`].
+    #[inline(always)]
+    pub fn with(envelope: Option<Envelope>, buffer: Buffer, flags: u32) -> Self {
+        envelope.map_or(Self::with_nobody(), |envelope| Self::new(envelope, buffer, flags))
+    }
+
+    /// # Safety
+    /// The PML does not have this transfer.
+    #[inline(always)]
+    pub unsafe fn replace(&self, next: Self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.get().write(next.0.into_inner()) }
+    }
+
+    /// Starts it as a send, unless it is done.
+    ///
+    /// # Safety
+    /// It is fresh. It and its buffer stay valid and in place until it is done.
+    #[inline(always)]
+    pub unsafe fn send(&self, comm: &Comm) {
+        if !self.is_done() {
+            // SAFETY: the caller's promise; a communicator is reached only under the lock.
+            unsafe { comm.messenger.send(self.0.get()) }
+        }
+    }
+
+    /// Starts it as a receive, unless it is done.
+    ///
+    /// # Safety
+    /// As for [`Self::send`].
+    #[inline(always)]
+    pub unsafe fn receive(&self, comm: &Comm) {
+        if !self.is_done() {
+            // SAFETY: as in `send`.
+            unsafe { comm.messenger.receive(self.0.get()) }
+        }
+    }
+
+    /// Starts it as the receive of a claimed message.
+    ///
+    /// # Safety
+    /// As for [`Self::send`], and nothing else receives that message.
+    pub unsafe fn receive_claimed(&self, comm: &Comm, message: u64) {
+        // SAFETY: as in `send`.
+        unsafe { comm.messenger.receive_claimed(message, self.0.get()) }
+    }
+
+    pub fn cancel(&self, comm: &Comm) {
+        // SAFETY: the PML is open while there are communicators, and has any pending transfer.
+        unsafe { comm.messenger.cancel(self.0.get()) }
+    }
+
+    #[inline(always)]
+    fn read<T>(&self, part: impl FnOnce(&Request) -> T) -> T {
+        // SAFETY: the PML runs only inside calls to it, and `part` makes none.
+        part(unsafe { &*self.0.get() })
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self) -> bool {
+        self.read(|it| it.outcome != Outcome::PENDING)
+    }
+
+    #[inline(always)]
+    pub fn succeeded(&self) -> bool {
+        self.read(|it| it.outcome == Outcome::DONE)
+    }
+
+    #[inline(always)]
+    pub fn wait(&self, comm: &Comm) {
+        comm.runtime.wait_until(|| self.is_done());
+    }
+
+    #[inline(always)]
+    pub fn receive_status(&self) -> Status {
+        self.read(|it| match it.outcome {
+            Outcome::CANCELLED => Status { cancelled: true, ..Status::EMPTY },
+            _ => Status {
+                source: it.envelope.source,
+                tag: it.envelope.tag,
+                bytes: it.message_len.min(it.buffer.len),
+                ..Status::EMPTY
+            },
+        })
+    }
+
+    #[inline(always)]
+    pub fn send_status(&self) -> Status {
+        Status { cancelled: self.read(|it| it.outcome == Outcome::CANCELLED), ..Status::EMPTY }
+    }
+
+    /// How it ended.
+    #[inline(always)]
+    pub fn result(&self, comm: &Comm) -> Result<()> {
+        if self.succeeded() { Ok(()) } else { self.unusual_result(comm) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unusual_result(&self, comm: &Comm) -> Result<()> {
+        let (outcome, Envelope { peer, source, tag, .. }) =
+            self.read(|it| (it.outcome, it.envelope));
+        let (sent, room) = self.read(|it| (it.message_len, it.buffer.len));
+        match outcome {
+            Outcome::CANCELLED => Ok(()),
+            Outcome::TRUNCATED => Err(fail!(
+                ERR_TRUNCATE,
+                "the message from rank {source} with tag {tag} has {sent} bytes, but count and \
+                 datatype leave room for only {room}"
+            )),
+            _ => Err(Error::from_outcome(outcome, comm.runtime, Some(peer))),
+        }
+    }
+}

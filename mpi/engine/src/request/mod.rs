@@ -1,0 +1,105 @@
+//! Requests: starting, completing, cancelling and freeing them.
+
+mod complete;
+mod generalized;
+mod pool;
+mod task;
+
+pub use complete::*;
+pub use generalized::*;
+pub use pool::Request;
+pub(crate) use pool::{Direction, Pool, SENT};
+pub(crate) use task::{block_on, persistent, spawn};
+
+use crate::{Engine, Handle, Result, Status, fail};
+use std::any::Any;
+use std::rc::Rc;
+
+/// The program's array of requests.
+pub trait Requests: Copy {
+    fn get(self, index: usize) -> Handle<Request>;
+
+    /// Sets one to the null request.
+    fn clear(self, index: usize);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    /// Null, or persistent and not started.
+    Inactive,
+    Pending,
+    Complete,
+}
+
+impl State {
+    #[inline(always)]
+    pub fn complete_if(done: bool) -> Self {
+        if done { Self::Complete } else { Self::Pending }
+    }
+}
+
+/// What a request stands for, unless that is one plain send or receive.
+pub(crate) trait Operation: Any {
+    fn state(&self) -> State;
+
+    /// How a complete operation ended.
+    fn report(&self) -> (Status, Result<()>);
+
+    /// Called once the program has taken note of the completion.
+    fn retire(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the request outlives its completion.
+    fn is_persistent(&self) -> bool {
+        false
+    }
+
+    /// Called only while it is [`State::Inactive`], which only a persistent one ever is.
+    fn start(self: Rc<Self>, _: &Engine) -> Result<()> {
+        Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started"))
+    }
+
+    fn cancel(&self) -> Result<()> {
+        Err(fail!(
+            ERR_REQUEST,
+            "request is of a kind that cannot be cancelled; wait for it instead"
+        ))
+    }
+}
+
+pub fn start(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
+    let request = mpi.requests.find(mpi, handle)?;
+    let result = match request.operation().filter(|operation| operation.is_persistent()) {
+        Some(operation) if operation.state() == State::Inactive => operation.start(mpi),
+        Some(_) => Err(fail!(ERR_REQUEST, "request is active; complete it before the next start")),
+        None => Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started")),
+    };
+    result.map_err(|error| error.on(request.comm()))
+}
+
+pub fn startall(mpi: &Engine, count: usize, requests: impl Requests) -> Result<()> {
+    (0..count).try_for_each(|index| start(mpi, requests.get(index)))
+}
+
+pub fn cancel(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
+    let request = mpi.requests.find(mpi, handle)?;
+    match (request.operation(), request.comm()) {
+        (Some(operation), comm) => return operation.cancel().map_err(|error| error.on(comm)),
+        (None, Some(comm)) => request.transfer.cancel(&comm),
+        (None, None) => {}
+    }
+    Ok(())
+}
+
+pub fn free(mpi: &Engine, handle: &mut Handle<Request>) -> Result<()> {
+    let request = mpi.requests.find(mpi, *handle)?;
+    *handle = Handle::NULL;
+    match generalized::of(request) {
+        Some(operation) => operation.abandon(mpi, request),
+        None => {
+            mpi.requests.abandon(request);
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Where requests live. They never move, and are reused instead of freed.
+
+use super::{Operation, State};
+use crate::handle::kind;
+use crate::p2p::Transfer;
+use crate::{Comm, Engine, Handle, Result, Status, Statuses};
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::rc::Rc;
+use tutti_datatype::Datatype;
+
+/// How many requests the pool grows by.
+const BATCH: usize = 128;
+
+/// The one request of all sends that were complete when their call returned.
+pub(crate) const SENT: Handle<Request> = Handle::of_slot(1);
+
+pub struct Request {
+    pub(crate) transfer: Transfer,
+    pub(crate) handle: Handle<Request>,
+    role: Cell<Role>,
+    next_free: Cell<Option<&'static Request>>,
+    comm: Cell<Option<Rc<Comm>>>,
+    datatype: Cell<Option<Rc<Datatype>>>,
+    operation: Cell<Option<Rc<dyn Operation>>>,
+}
+
+kind!(Request, Request, REQUEST_NULL + 1, "request", ERR_REQUEST);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Direction {
+    Send,
+    Receive,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// Unused, or freed by the program and not yet complete.
+    Nameless,
+    Transfer(Direction),
+    Operation,
+    Sent,
+}
+
+fn cloned<T: ?Sized>(cell: &Cell<Option<Rc<T>>>) -> Option<Rc<T>> {
+    let value = cell.take();
+    cell.set(value.clone());
+    value
+}
+
+impl Request {
+    fn new(slot: usize) -> Self {
+        let handle = Handle::of_slot(slot);
+        let role = Cell::new(if handle == SENT { Role::Sent } else { Role::Nameless });
+        let (next_free, comm, datatype, operation) = Default::default();
+        Self {
+            transfer: Transfer::with_nobody(),
+            handle,
+            role,
+            next_free,
+            comm,
+            datatype,
+            operation,
+        }
+    }
+
+    pub(super) fn comm(&self) -> Option<Rc<Comm>> {
+        cloned(&self.comm)
+    }
+
+    pub(super) fn operation(&self) -> Option<Rc<dyn Operation>> {
+        cloned(&self.operation)
+    }
+
+    #[inline(always)]
+    pub(super) fn state(&self) -> State {
+        match self.role.get() {
+            Role::Transfer(_) | Role::Sent => State::complete_if(self.transfer.is_done()),
+            Role::Operation | Role::Nameless => self.operation_state(),
+        }
+    }
+
+    #[inline(never)]
+    fn operation_state(&self) -> State {
+        self.operation().map_or(State::complete_if(self.transfer.is_done()), |it| it.state())
+    }
+
+    /// How a complete request ended.
+    pub(super) fn report(&self) -> (Status, Result<()>) {
+        let comm = self.comm();
+        let (status, result) = match (self.operation(), &comm) {
+            (Some(operation), _) => operation.report(),
+            (None, Some(comm)) if self.role.get() == Role::Transfer(Direction::Receive) => {
+                (self.transfer.receive_status(), self.transfer.result(comm))
+            }
+            (None, Some(comm)) => (self.transfer.send_status(), self.transfer.result(comm)),
+            (None, None) => (Status::EMPTY, Ok(())),
+        };
+        (status, result.map_err(|error| error.on(comm)))
+    }
+}
+
+pub(crate) struct Pool {
+    /// By slot. No borrow of this outlives a method, or spans a call out of it.
+    requests: UnsafeCell<Vec<&'static Request>>,
+    first_free: Cell<Option<&'static Request>>,
+    abandoned: RefCell<Vec<&'static Request>>,
+}
+
+impl Pool {
+    pub const fn new() -> Self {
+        let requests = UnsafeCell::new(Vec::new());
+        Self { requests, first_free: Cell::new(None), abandoned: RefCell::new(Vec::new()) }
+    }
+
+    /// Makes [`SENT`] valid.
+    pub fn open(&self) {
+        self.grow(BATCH);
+    }
+
+    /// Makes every handle invalid. What is still pending stays alive, since the PML may have it.
+    pub fn close(&self) {
+        // SAFETY: see `requests`.
+        let all = std::mem::take(unsafe { &mut *self.requests.get() });
+        self.abandoned.replace(all);
+    }
+
+    #[inline(always)]
+    pub fn find(&self, mpi: &Engine, handle: Handle<Request>) -> Result<&'static Request> {
+        // SAFETY: see `requests`.
+        let request = unsafe { &*self.requests.get() }.get(handle.slot()).copied();
+        let named = request.filter(|request| request.role.get() != Role::Nameless);
+        named.ok_or_else(|| handle.invalid(mpi, "request"))
+    }
+
+    /// A request for a transfer that is about to start.
+    #[inline(always)]
+    pub fn for_transfer(
+        &self,
+        direction: Direction,
+        comm: &Rc<Comm>,
+        transfer: Transfer,
+        datatype: Option<Rc<Datatype>>,
+    ) -> &'static Request {
+        let request = self.take(Role::Transfer(direction));
+        // SAFETY: a request becomes free only when its transfer is done.
+        unsafe { request.transfer.replace(transfer) };
+        // A free request holds nothing, and forgetting that spares the tests of a drop.
+        std::mem::forget((
+            request.comm.replace(Some(comm.clone())),
+            request.datatype.replace(datatype),
+        ));
+        request
+    }
+
+    pub fn for_operation(
+        &self,
+        comm: Option<&Rc<Comm>>,
+        operation: Rc<dyn Operation>,
+    ) -> Handle<Request> {
+        let request = self.take(Role::Operation);
+        request.comm.set(comm.cloned());
+        request.operation.set(Some(operation));
+        request.handle
+    }
+
+    #[inline(always)]
+    fn take(&self, role: Role) -> &'static Request {
+        let request = self.first_free.get().unwrap_or_else(|| self.refill());
+        self.first_free.set(request.next_free.get());
+        request.role.set(role);
+        request
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refill(&self) -> &'static Request {
+        let (pending, ended): (Vec<_>, _) =
+            self.abandoned.take().into_iter().partition(|it| it.state() == State::Pending);
+        // Having as many free as were looked at in vain keeps the cost per request constant.
+        if ended.len() <= pending.len() {
+            self.grow(BATCH.max(pending.len()));
+        }
+        self.abandoned.replace(pending);
+        ended.into_iter().for_each(|request| self.release(request));
+        self.first_free.get().expect("some were released or added")
+    }
+
+    fn grow(&self, count: usize) {
+        // SAFETY: see `requests`.
+        let requests = unsafe { &mut *self.requests.get() };
+        let batch = Vec::leak((requests.len()..requests.len() + count).map(Request::new).collect());
+        requests.extend(&*batch);
+        for request in batch.iter().rev().filter(|it| it.handle.slot() > SENT.slot()) {
+            request.next_free.set(self.first_free.replace(Some(request)));
+        }
+    }
+
+    #[inline(always)]
+    fn release_transfer(&self, request: &'static Request) {
+        request.role.set(Role::Nameless);
+        request.next_free.set(self.first_free.replace(Some(request)));
+        request.datatype.set(None);
+        request.comm.set(None);
+    }
+
+    pub fn release(&self, request: &'static Request) {
+        if request.handle != SENT {
+            request.operation.set(None);
+            self.release_transfer(request);
+        }
+    }
+
+    /// Takes back a request that the program has freed, as soon as it is no longer pending.
+    pub fn abandon(&self, request: &'static Request) {
+        if request.state() == State::Pending {
+            request.role.set(Role::Nameless);
+            self.abandoned.borrow_mut().push(request);
+        } else {
+            self.release(request);
+        }
+    }
+
+    /// Reports a complete request at `index` of `statuses`, and ends it. `gone` is called unless
+    /// the request is persistent.
+    #[inline(always)]
+    pub fn finish(
+        &self,
+        request: &'static Request,
+        statuses: impl Statuses,
+        index: usize,
+        gone: impl FnOnce(),
+    ) -> Result<()> {
+        match request.role.get() {
+            Role::Transfer(direction) if request.transfer.succeeded() => {
+                statuses.set(index, || match direction {
+                    Direction::Receive => request.transfer.receive_status(),
+                    Direction::Send => Status::EMPTY,
+                });
+                self.release_transfer(request);
+                gone();
+                Ok(())
+            }
+            _ => {
+                let (status, result, is_gone) = self.finish_any(request);
+                statuses.set(index, || status);
+                if is_gone {
+                    gone();
+                }
+                result
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn finish_any(&self, request: &'static Request) -> (Status, Result<()>, bool) {
+        if request.role.get() == Role::Nameless {
+            let error = crate::fail!(ERR_REQUEST, "another thread completed or freed request");
+            return (Status::EMPTY, Err(error), true);
+        }
+        let (status, result) = request.report();
+        let operation = request.operation();
+        let retired = operation.as_ref().map_or(Ok(()), |operation| operation.retire());
+        let is_gone = !operation.is_some_and(|operation| operation.is_persistent());
+        if is_gone {
+            self.release(request);
+        }
+        (status, result.and(retired), is_gone)
+    }
+}

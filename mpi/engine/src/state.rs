@@ -1,0 +1,81 @@
+//! The state of MPI in this process.
+
+use crate::handle::Table;
+use crate::{Comm, Result, fail};
+use crate::{attribute, comm, datatype, environment, errhandler, error_code};
+use crate::{group, info, op, p2p, request};
+use std::cell::Cell;
+use tutti_core::Runtime;
+use tutti_core::lock::{self, Locked};
+
+static ENGINE: Locked<Engine> = Locked::new(Engine {
+    runtime: Cell::new(None),
+    max_tag: Cell::new(0),
+    comms: Table::new(),
+    requests: request::Pool::new(),
+    types: Table::new(),
+    ops: Table::new(),
+    groups: Table::new(),
+    infos: Table::new(),
+    errhandlers: Table::new(),
+    messages: Table::new(),
+    keyvals: Table::new(),
+    contexts: comm::ContextPool::new(),
+    send_buffer: p2p::SendBuffer::new(),
+    fortran_kinds: datatype::FortranKinds::new(),
+    error_codes: error_code::Codes::new(),
+    environment: environment::Environment::new(),
+});
+
+/// All that MPI knows. A reference to it proves that the core's lock is held.
+pub struct Engine {
+    /// Present from `MPI_Init` to `MPI_Finalize`.
+    pub(crate) runtime: Cell<Option<&'static Runtime>>,
+    pub(crate) max_tag: Cell<i32>,
+    pub(crate) comms: Table<Comm>,
+    pub(crate) requests: request::Pool,
+    pub(crate) types: Table<datatype::Type>,
+    pub(crate) ops: Table<op::Op>,
+    pub(crate) groups: Table<group::Group>,
+    pub(crate) infos: Table<info::Info>,
+    pub(crate) errhandlers: Table<errhandler::Errhandler>,
+    pub(crate) messages: Table<p2p::Message>,
+    pub(crate) keyvals: Table<attribute::Keyval>,
+    pub(crate) contexts: comm::ContextPool,
+    pub(crate) send_buffer: p2p::SendBuffer,
+    pub(crate) fortran_kinds: datatype::FortranKinds,
+    pub(crate) error_codes: error_code::Codes,
+    pub(crate) environment: environment::Environment,
+}
+
+impl Engine {
+    /// Runs `body` under the lock, which this thread may hold already.
+    #[inline(always)]
+    pub fn with<T>(body: impl FnOnce(&Self) -> T) -> T {
+        let held = lock::enter();
+        body(ENGINE.get(&held))
+    }
+
+    #[inline(always)]
+    pub fn max_tag(&self) -> i32 {
+        self.max_tag.get()
+    }
+
+    #[inline]
+    pub fn require_running(&self) -> Result<()> {
+        self.runtime().map(|_| ())
+    }
+
+    #[inline(always)]
+    pub(crate) fn runtime(&self) -> Result<&'static Runtime> {
+        self.runtime.get().ok_or_else(|| self.not_running())
+    }
+
+    #[cold]
+    fn not_running(&self) -> crate::Error {
+        match self.environment.has_started() {
+            true => fail!(ERR_OTHER, "called after MPI_Finalize"),
+            false => fail!(ERR_OTHER, "called before MPI_Init"),
+        }
+    }
+}
