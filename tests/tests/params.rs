@@ -207,6 +207,9 @@ fn exclusivity_is_a_btls_priority() {
 fn config_check_passes_good_files_and_fails_typos() {
     let check = |file: PathBuf| tool("tutti").args(["config", "check"]).arg(file);
     check(case("05-utf16.conf")).succeeds().says(&["btl = self,sm", "pml = ob1"]);
+    check(case("01-site.conf")).succeeds().says(&["btl_tcp_if_include = 10.20.0.0/16,ib0"]);
+    check(case("02-appended.conf")).succeeds().says(&["btl = self,sm,tcp"]);
+    check(case("08-job.tune")).succeeds().says(&["-x RUN_LABEL=warm start"]);
     check(case("19-bad-no-value.tune")).fails().says(&["19-bad-no-value.tune:2"]);
     let site = Site::new();
     check(site.write("typo.conf", "\nbtl_sm_eagre_limit = 1"))

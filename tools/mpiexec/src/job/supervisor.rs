@@ -200,7 +200,9 @@ impl<'a> Supervisor<'a> {
 
     fn reap(&mut self) {
         while let Ok(Some((pid, ending))) = process::wait(WaitOptions::NOHANG) {
-            let Some(rank) = self.living.remove(&pid) else { continue };
+            // The exit of a rank that has aborted is no news.
+            let rank = self.living.remove(&pid).filter(|rank| !self.aborting.contains(rank));
+            let Some(rank) = rank else { continue };
             // A Ctrl-C that killed the rank may have come since signals were last looked at.
             self.take_signals();
             let in_mpi = self.server.is_in_mpi(rank);
