@@ -11,7 +11,12 @@ fn traffic(job: Run) -> Run {
 fn the_example_gets_the_right_answer() {
     let folder = tempfile::tempdir().unwrap();
     let heat = folder.path().join("heat");
-    tool("mpicc").arg("-O2").arg(repository().join("examples/heat.c")).args(["-lm", "-o"]).arg(&heat).succeeds();
+    tool("mpicc")
+        .arg("-O2")
+        .arg(repository().join("examples/heat.c"))
+        .args(["-lm", "-o"])
+        .arg(&heat)
+        .succeeds();
     for ranks in [1, 3, 4] {
         mpiexec(ranks).arg(&heat).succeeds().says(&[": correct"]);
     }
@@ -33,10 +38,12 @@ fn removing_a_library_removes_its_transport_and_putting_it_back_restores_it() {
 #[test]
 fn a_broken_library_is_skipped_with_its_reason_unless_it_is_named() {
     let tree = Tree::copy();
-    let (library, program) = (tree.prefix.join("lib/tutti/mca_btl_sm.so"), tree.compile("traffic.c"));
+    let (library, program) =
+        (tree.prefix.join("lib/tutti/mca_btl_sm.so"), tree.compile("traffic.c"));
     let whole = fs::read(&library).unwrap();
     let patched = |from: &[u8], to: &[u8]| {
-        let (mut bytes, at) = (whole.clone(), whole.windows(from.len()).position(|each| each == from).unwrap());
+        let (mut bytes, at) =
+            (whole.clone(), whole.windows(from.len()).position(|each| each == from).unwrap());
         bytes[at..at + to.len()].copy_from_slice(to);
         bytes
     };
@@ -64,11 +71,20 @@ fn two_ranks_with_no_transport_between_them_is_an_error() {
 #[test]
 fn the_highest_priority_wins_and_explain_says_so_once() {
     let job = traffic(mpiexec(3).arg("--explain")).succeeds();
-    let job = job.says(&["ob1 (priority 20)", "self to rank 0", "sm to ranks 1-2", "not tcp", "allreduce", "not single"]);
+    let job = job.says(&[
+        "ob1 (priority 20)",
+        "self to rank 0",
+        "sm to ranks 1-2",
+        "not tcp",
+        "allreduce",
+        "not single",
+    ]);
     assert_eq!(job.count("tutti: choices"), 1);
     let job = traffic(mpiexec(3).arg("--explain").mca("btl_tcp_exclusivity", 70000)).succeeds();
     job.says(&["tcp to ranks 1-2", "not sm: lower priority"]);
-    traffic(mpiexec(2).arg("--explain").mca("btl", "^sm")).succeeds().says(&["not sm: excluded", "command line"]);
+    traffic(mpiexec(2).arg("--explain").mca("btl", "^sm"))
+        .succeeds()
+        .says(&["not sm: excluded", "command line"]);
 }
 
 #[test]
@@ -81,6 +97,10 @@ fn ranks_that_choose_differently_stop_the_job() {
 #[test]
 fn a_component_logs_only_as_its_framework_is_told_to() {
     let job = |name| traffic(mpiexec(2).mca("btl", "self,tcp").mca(name, "info")).succeeds();
-    job("btl_base_verbose").says(&["tutti: rank 0 on ", "btl tcp: listening on 127.0.0.1", "btl tcp: dialling rank 1"]);
+    job("btl_base_verbose").says(&[
+        "tutti: rank 0 on ",
+        "btl tcp: listening on 127.0.0.1",
+        "btl tcp: dialling rank 1",
+    ]);
     assert_eq!(job("pml_base_verbose").says(&["pml: opened ob1"]).count("btl tcp"), 0);
 }

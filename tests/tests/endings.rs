@@ -143,8 +143,7 @@ fn ctrl_c_and_other_signals() {
 #[test]
 fn sigusr1_is_passed_on() {
     let job = Job::new();
-    let script =
-        r#"trap 'echo saved; kill $!; exit 0' USR1; sleep 100 & echo $PPID >"$MARK/$PMI_RANK"; wait"#;
+    let script = r#"trap 'echo saved; kill $!; exit 0' USR1; sleep 100 & echo $PPID >"$MARK/$PMI_RANK"; wait"#;
     let finished = job.mpiexec().args(["sh", "-c", script]).finish_after(|mpiexec| {
         job.supervisor();
         kill_process(mpiexec, Signal::USR1).unwrap();

@@ -12,7 +12,9 @@ fn matches(job: Run, seed: usize, switches: &[usize]) -> Finished {
 fn cramped(ranks: usize) -> Run {
     let job = mpiexec(ranks).mca("btl_sm_ring_size", "4k").mca("btl_sm_ring_slots", 8);
     let job = job.mca("btl_sm_max_send_size", 256).mca("btl_sm_eager_limit", 1000);
-    job.mca("btl_sm_single_copy_min", 9000).mca("btl_sm_fbox_max", 2).mca("btl_self_eager_limit", 1000)
+    job.mca("btl_sm_single_copy_min", 9000)
+        .mca("btl_sm_fbox_max", 2)
+        .mca("btl_self_eager_limit", 1000)
 }
 
 const CRAMPED_SWITCHES: [usize; 4] = [40, 256, 1000, 9000];
@@ -33,16 +35,29 @@ fn on_one_to_nine_ranks_with_cramped_queues() {
 
 #[test]
 fn by_each_kind_of_rendezvous() {
-    for (way, puts, gets) in [("send", false, false), ("put", true, false), ("get", false, true), ("split", true, true)] {
-        let job = matches(cramped(3).mca("btl", "sm").mca("pml_ob1_rendezvous", way), 20, &CRAMPED_SWITCHES);
-        assert_eq!((job.counter("pml_ob1_puts") > 0, job.counter("pml_ob1_gets") > 0), (puts, gets), "{job}");
+    for (way, puts, gets) in
+        [("send", false, false), ("put", true, false), ("get", false, true), ("split", true, true)]
+    {
+        let job = matches(
+            cramped(3).mca("btl", "sm").mca("pml_ob1_rendezvous", way),
+            20,
+            &CRAMPED_SWITCHES,
+        );
+        assert_eq!(
+            (job.counter("pml_ob1_puts") > 0, job.counter("pml_ob1_gets") > 0),
+            (puts, gets),
+            "{job}"
+        );
     }
 }
 
 #[test]
 fn where_the_kernel_refuses_cross_memory_attach() {
     for way in ["put", "get", "split"] {
-        let job = cramped(3).mca("pml_ob1_rendezvous", way).arg("--stats").arg(compile("forbid_attach.c"));
+        let job = cramped(3)
+            .mca("pml_ob1_rendezvous", way)
+            .arg("--stats")
+            .arg(compile("forbid_attach.c"));
         let job = job.arg(compile("matching.c")).args(["30", "25", "9000"]).succeeds();
         assert_eq!(job.counter("btl_sm_single_copy_bytes"), 0);
         assert!(job.counter("pml_ob1_data_packets") > 0);
@@ -55,7 +70,10 @@ fn over_tcp() {
     for ranks in [2, 3, 9] {
         matches(tcp(ranks), 40 + ranks, &[4 << 10, 16 << 10, 128 << 10]);
     }
-    let narrow = tcp(4).mca("btl_tcp_sndbuf", "8k").mca("btl_tcp_links", 3).mca("btl_tcp_eager_limit", 50_000);
+    let narrow = tcp(4)
+        .mca("btl_tcp_sndbuf", "8k")
+        .mca("btl_tcp_links", 3)
+        .mca("btl_tcp_eager_limit", 50_000);
     let job = matches(narrow.mca("btl_tcp_max_send_size", 20_000), 50, &[20_000, 50_000]);
     assert!(job.counter("btl_tcp_rail_bytes") > 0 && job.counter("btl_tcp_stalls") > 0, "{job}");
 }

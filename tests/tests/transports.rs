@@ -5,7 +5,11 @@ use tutti_tests::{Finished, Run, compile, mpiexec};
 /// Two ranks, of which the first sends `count` messages of `bytes` with these settings.
 fn traffic(settings: &[(&str, &str)], count: usize, bytes: usize, more: &[&str]) -> Finished {
     let job = settings.iter().fold(mpiexec(2), |job, (name, value)| job.mca(name, value));
-    job.arg("--stats").arg(compile("traffic.c")).args([count.to_string(), bytes.to_string()]).args(more).succeeds()
+    job.arg("--stats")
+        .arg(compile("traffic.c"))
+        .args([count.to_string(), bytes.to_string()])
+        .args(more)
+        .succeeds()
 }
 
 /// A counter for one message of `bytes`, and for one a byte longer.
@@ -40,7 +44,10 @@ fn eager_limits_and_piece_sizes_switch_at_the_very_byte() {
     for (btl, list) in [("sm", "self,sm"), ("tcp", "self,tcp")] {
         let (eager, piece) = (format!("btl_{btl}_eager_limit"), format!("btl_{btl}_max_send_size"));
         assert_eq!(across(777, &[("btl", list), (&eager, "777")], "pml_ob1_rendezvous"), [0, 1]);
-        assert_eq!(across(777, &[("btl", list), (&piece, "777")], "pml_ob1_pieced_messages"), [0, 1]);
+        assert_eq!(
+            across(777, &[("btl", list), (&piece, "777")], "pml_ob1_pieced_messages"),
+            [0, 1]
+        );
     }
 }
 
@@ -48,7 +55,10 @@ fn eager_limits_and_piece_sizes_switch_at_the_very_byte() {
 fn the_eager_limit_of_self_decides_what_is_buffered() {
     let rendezvous = |limit| {
         let job = mpiexec(1).mca("btl_self_eager_limit", limit).arg("--stats");
-        job.arg(compile("matching.c")).args(["1", "5", "1000"]).succeeds().counter("pml_ob1_rendezvous")
+        job.arg(compile("matching.c"))
+            .args(["1", "5", "1000"])
+            .succeeds()
+            .counter("pml_ob1_rendezvous")
     };
     assert!(rendezvous("0") > rendezvous("1m"));
 }
@@ -83,7 +93,10 @@ fn a_sender_stalls_when_slots_or_ring_are_full() {
 fn spare_buffers_save_allocations() {
     let allocations = |spare| {
         let job = mpiexec(1).mca("pml_ob1_spare_bytes", spare).arg("--stats");
-        job.arg(compile("matching.c")).args(["1", "50", "100"]).succeeds().counter("pml_ob1_buffer_allocations")
+        job.arg(compile("matching.c"))
+            .args(["1", "50", "100"])
+            .succeeds()
+            .counter("pml_ob1_buffer_allocations")
     };
     assert!(allocations("0") > 2 * allocations("1m"));
 }
@@ -99,14 +112,23 @@ fn a_short_message_arrives_while_its_sender_is_away() {
 
 #[test]
 fn tcp_coalesces_bursts_up_to_its_limit() {
-    let coalesced = |bytes| traffic(&[TCP, ("btl_tcp_coalesce_limit", "100")], 2000, bytes, &[]).counter("btl_tcp_coalesced");
+    let coalesced = |bytes| {
+        traffic(&[TCP, ("btl_tcp_coalesce_limit", "100")], 2000, bytes, &[])
+            .counter("btl_tcp_coalesced")
+    };
     assert!(coalesced(100) > 0);
     assert_eq!(coalesced(101), 0);
 }
 
 #[test]
 fn tcp_makes_as_many_links_and_such_buffers_as_it_is_told() {
-    let settings = [TCP, ("btl_tcp_links", "3"), ("btl_tcp_sndbuf", "50000"), ("btl_tcp_rcvbuf", "60000"), ("btl_base_verbose", "10")];
+    let settings = [
+        TCP,
+        ("btl_tcp_links", "3"),
+        ("btl_tcp_sndbuf", "50000"),
+        ("btl_tcp_rcvbuf", "60000"),
+        ("btl_base_verbose", "10"),
+    ];
     let job = traffic(&settings, 20, 1 << 20, &[]);
     // The kernel doubles what it is given, and both ends count a connection.
     assert_eq!(job.count("buffers of 100000 and 120000 bytes"), 2 * 3, "{job}");
@@ -117,18 +139,27 @@ fn tcp_makes_as_many_links_and_such_buffers_as_it_is_told() {
 fn tcp_drops_strangers_and_keeps_to_its_ports() {
     let job = mpiexec(2).mca("btl", "self,tcp").mca("btl_tcp_handshake_timeout", "100ms");
     let job = job.mca("btl_tcp_port_min_v4", 21000).mca("btl_tcp_port_range_v4", 100);
-    let job = job.arg("--stats").arg(compile("strangers.c")).limit_seconds(9).succeeds().says(&["port 210"]);
+    let job = job
+        .arg("--stats")
+        .arg(compile("strangers.c"))
+        .limit_seconds(9)
+        .succeeds()
+        .says(&["port 210"]);
     assert_eq!(job.counter("btl_tcp_strangers"), 5);
 }
 
 #[test]
 fn tcp_says_when_its_ports_or_interfaces_run_out() {
     let tcp = |settings: &[(&str, &str)]| {
-        let job = settings.iter().fold(mpiexec(2).mca("btl", "self,tcp"), |job, (name, value)| job.mca(name, value));
+        let job = settings
+            .iter()
+            .fold(mpiexec(2).mca("btl", "self,tcp"), |job, (name, value)| job.mca(name, value));
         job.arg(compile("traffic.c")).args(["1", "1"]).fails()
     };
-    tcp(&[("btl_tcp_port_min_v4", "21100"), ("btl_tcp_port_range_v4", "1")]).says(&["21100", "btl_tcp_port_range_v4"]);
-    tcp(&[("btl_tcp_if_include", "nosuch0")]).says(&["nosuch0 leaves no interface", "lo (127.0.0.1/8)"]);
+    tcp(&[("btl_tcp_port_min_v4", "21100"), ("btl_tcp_port_range_v4", "1")])
+        .says(&["21100", "btl_tcp_port_range_v4"]);
+    tcp(&[("btl_tcp_if_include", "nosuch0")])
+        .says(&["nosuch0 leaves no interface", "lo (127.0.0.1/8)"]);
 }
 
 #[test]

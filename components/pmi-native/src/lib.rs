@@ -35,7 +35,7 @@ impl Pmi for Client {
         let rank = rank.ok_or_else(|| format!("{RANK_VARIABLE} is not as mpiexec set it"))?;
         let link = Link::connect(&name).map_err(|why| {
             format!(
-                "cannot reach mpiexec, which has ended or is in another network namespace: {why}"
+                "cannot reach mpiexec ({why}); a rank must share its user and network namespace"
             )
         })?;
         let one_host = Job { hosts: 1, ..Job::default() };

@@ -197,3 +197,52 @@ impl Client {
 fn out_of_turn() -> Reply {
     Reply::Refused("mpiexec got a request out of turn".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Seat;
+    use rustix::fs::{OFlags, fcntl_setfl};
+
+    /// Has the server deal with `request`, and returns the reply if there is one yet.
+    fn ask(server: &mut Server<'_>, link: &Link, request: Request) -> Option<Reply> {
+        link.send(&request, None).unwrap();
+        for _accept_then_read in 0..2 {
+            server.serve(&vec![true; server.descriptors().count()]).unwrap();
+        }
+        link.receive().ok().map(|(reply, _)| reply)
+    }
+
+    #[test]
+    fn values_cross_a_fence_that_waits_for_all() {
+        let plan = Plan {
+            programs: Vec::new(),
+            ranks: (0..2).map(|program| Seat { program, cpus: None }).collect(),
+            universe: 4,
+            libraries: Default::default(),
+            handover: Default::default(),
+            streams: Default::default(),
+            timeout: None,
+        };
+        let server = &mut Server::new(&plan).unwrap();
+        let links = [0, 1].map(|_| Link::connect(server.socket_name()).unwrap());
+        let is_refusal = |reply| matches!(reply, Some(Reply::Refused(_)));
+        for (rank, link) in (0..).zip(&links) {
+            fcntl_setfl(link, OFlags::NONBLOCK).unwrap();
+            assert!(is_refusal(ask(server, link, Request::Fence)));
+            assert!(is_refusal(ask(server, link, Request::Join { version: VERSION + 1, rank })));
+            assert!(is_refusal(ask(server, link, Request::Join { version: VERSION, rank: 2 })));
+            let welcome = Reply::Welcome { size: 2, program: rank, universe: 4 };
+            assert_eq!(ask(server, link, Request::Join { version: VERSION, rank }), Some(welcome));
+        }
+        let [first, second] = &links;
+        let put = Request::Put { key: "card".into(), value: vec![7; 4000] };
+        assert_eq!(ask(server, first, put), Some(Reply::Done));
+        assert_eq!(ask(server, first, Request::Fence), None);
+        assert_eq!(ask(server, second, Request::Fence), Some(Reply::Done));
+        assert_eq!(first.receive::<Reply>().unwrap().0, Reply::Done);
+        let get = |rank| Request::Get { rank, key: "card".into() };
+        assert_eq!(ask(server, second, get(0)), Some(Reply::Value(vec![7; 4000])));
+        assert!(is_refusal(ask(server, first, get(1))));
+    }
+}
