@@ -3,6 +3,9 @@ tutti_abi::params! {
         /// Calls on a new communicator that are left to the next BCOL, so that a short-lived one
         /// never pays for shared memory. A long reduction ends this period at once.
         warm_up_calls: Count = "16";
+        /// Whether the `crowded_` parameters apply. With `auto`, they do where there are more ranks
+        /// than cores.
+        crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
         /// fewer steps. A rank uses up to four for each communicator.

@@ -35,7 +35,11 @@ impl SharedMemory {
 
     /// Makes the segment, offers it, and tells all ranks whether all could attach it.
     async fn lead(&self, call: &Call<'_>) -> Result<Option<Board>, Outcome> {
-        let (size, crowded) = (call.team().size(), self.host.surroundings().crowded);
+        let size = call.team().size();
+        let crowded = match self.params.crowded.as_str() {
+            "auto" => self.host.surroundings().crowded,
+            choice => choice == "yes",
+        };
         let tuning = self.params.tuning(size, crowded);
         let segment = or_log(self.host.create_segment(Board::bytes(size, tuning)));
         let key = segment.as_ref().map_or(0, Segment::key);

@@ -1,0 +1,174 @@
+//! Collectives against a sequential reference, and the parameters that choose their algorithms.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use tutti_tests::{Finished, Run, compile, mpiexec};
+
+static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/reference.c"));
+static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
+
+/// Switch points low enough that blocks of up to 4 KiB fall on both sides of each.
+const LOW_BASIC: &str = "bcol=basic bcol_basic_barrier_radix=3 bcol_basic_bcast_radix=3 \
+    bcol_basic_bcast_tree_limit=16 bcol_basic_bcast_segment=12 bcol_basic_gather_linear_ranks=1 \
+    bcol_basic_gather_tree_limit=256 bcol_basic_allgather_doubling_limit=512 \
+    bcol_basic_alltoall_bruck_ranks=2 bcol_basic_alltoall_bruck_limit=128 \
+    bcol_basic_alltoall_window=3 bcol_basic_reduce_tree_limit=8 \
+    bcol_basic_allreduce_doubling_limit=8 bcol_basic_allreduce_ring_slice=32 \
+    bcol_basic_reduce_scatter_doubling_limit=256";
+const LOW_SM: &str = "bcol_sm_warm_up_calls=3 bcol_sm_crowded=no bcol_sm_chunk=256 \
+    bcol_sm_whole_limit=200 bcol_sm_bcast_limit=2k bcol_sm_allgather_limit=2k \
+    bcol_sm_alltoall_limit=2k";
+const SM_AT_ONCE: &str = "bcol_sm_warm_up_calls=0";
+const SM_TREE: &str = "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no bcol_sm_flat_ranks=2";
+
+/// A job that prints its counters, with `settings` of the form `name=value`.
+fn job(ranks: usize, settings: &str) -> Run {
+    let settings = settings.split_whitespace().map(|each| each.split_once('=').unwrap());
+    settings.fold(mpiexec(ranks).arg("--stats"), |job, (name, value)| job.mca(name, value))
+}
+
+/// Runs the reference on each number of ranks, and checks that each of `counters` was reached.
+fn matches_reference(ranks: &[usize], settings: &str, rounds: usize, bits: usize, counters: &str) {
+    let run = |&ranks: &usize| {
+        let arguments = [ranks + settings.len(), rounds, bits].map(|number| number.to_string());
+        job(ranks, settings).arg(&*REFERENCE).args(arguments).succeeds()
+    };
+    let runs: Vec<Finished> = ranks.iter().map(run).collect();
+    for counter in counters.split_whitespace() {
+        assert!(runs.iter().any(|run| run.counter(counter) > 0), "{counter} was never chosen");
+    }
+}
+
+const ONE_TO_NINE: &[usize] = &[1, 2, 3, 4, 5, 6, 7, 8, 9];
+
+#[test]
+fn every_algorithm_of_messages_matches_the_reference() {
+    let counters = "bcast_tree bcast_scatter bcast_chain gather_linear gather_tree scatter_linear \
+        scatter_tree allgather_doubling allgather_bruck allgather_ring alltoall_bruck \
+        alltoall_windows reduce_tree reduce_halving allreduce_doubling allreduce_halving \
+        allreduce_ring reduce_scatter_doubling reduce_scatter_pairwise scan_doubling";
+    matches_reference(ONE_TO_NINE, LOW_BASIC, 600, 9, &prefixed("bcol_basic_", counters));
+}
+
+#[test]
+fn every_algorithm_of_shared_memory_matches_the_reference() {
+    let counters = "barrier_flat bcast reduce_whole reduce_slices allgather alltoall";
+    matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
+    let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree");
+    matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);
+}
+
+#[test]
+fn long_blocks_match_the_reference_at_the_default_switch_points() {
+    matches_reference(&[2, 3, 8], "", 120, 17, "bcol_sm_reduce_slices");
+    matches_reference(&[2, 5], "bcol=basic", 120, 17, "bcol_basic_allreduce_halving");
+}
+
+#[test]
+fn a_sum_has_the_same_bits_in_every_run_and_from_every_component() {
+    let program = compile("collectives/same_bits.c");
+    for ranks in [2, 7, 11] {
+        let digests = ["", "bcol=basic", SM_TREE].map(|settings| {
+            let run = job(ranks, settings).arg(&program).succeeds();
+            run.stdout.lines().find(|line| line.starts_with("digest")).unwrap().to_owned()
+        });
+        assert!(digests.iter().all(|digest| *digest == digests[0]), "{digests:?}");
+    }
+}
+
+#[test]
+fn ranks_that_wait_for_a_late_one_are_woken() {
+    let program = compile("collectives/late_rank.c");
+    for (ranks, settings) in [(2, SM_AT_ONCE), (5, SM_AT_ONCE), (11, SM_TREE), (5, "bcol=basic")] {
+        job(ranks, settings).arg(&program).limit_seconds(60).succeeds();
+    }
+}
+
+#[test]
+fn ranks_that_disagree_on_a_length_get_an_error_and_can_go_on() {
+    let program = compile("collectives/unequal_lengths.c");
+    let short = [["10", "3"], ["3", "10"]];
+    let any = [["10", "3"], ["3", "50000"], ["50000", "3"], ["50000", "40000"]];
+    for (ranks, settings, counts) in [
+        (2, SM_AT_ONCE, &any[..]),
+        (4, SM_AT_ONCE, &any),
+        (5, SM_TREE, &short),
+        (4, "bcol=basic", &short),
+    ] {
+        for counts in counts {
+            job(ranks, settings).arg(&program).args(counts).limit_seconds(60).succeeds();
+        }
+    }
+}
+
+#[test]
+fn only_communicators_that_are_used_get_shared_memory() {
+    let boards = |calls: &str| {
+        let run = job(2, "").arg(&*REPEAT).args(["allreduce", "8", calls, "2000"]).succeeds();
+        run.counter("bcol_sm_boards") / 2
+    };
+    // The world may get some too, for the calls that make its copies.
+    assert!(boards("3") <= 1);
+    assert!(boards("20") >= 2000);
+}
+
+/// Each row is a call, a setting, and a counter that the setting raises.
+fn each_setting_raises_its_counter(prefix: &str, base: &str, rows: &[(&str, &str, &str)]) {
+    for (call, setting, counter) in rows {
+        let count = |setting: &str| {
+            let job = job(5, &format!("{base} {}", prefixed(prefix, setting)));
+            let run = job.arg(&*REPEAT).args(call.split(' ')).arg("2").succeeds();
+            run.counter(&format!("bcol_{counter}"))
+        };
+        // All but the last word of a setting is there on both sides.
+        let context = setting.rsplit_once(' ').map_or("", |words| words.0);
+        assert!(count(setting) > count(context), "{setting} did not raise {counter}");
+    }
+}
+
+#[test]
+fn each_parameter_of_messages_changes_the_algorithm() {
+    let rows = [
+        ("bcast 8", "bcast_radix=2", "basic_bcast_tree_parents"),
+        ("bcast 8", "bcast_tree_limit=7", "basic_bcast_scatter"),
+        ("bcast 300000", "bcast_segment=8k", "basic_bcast_chain"),
+        ("gather 8", "gather_linear_ranks=4", "basic_gather_tree"),
+        ("gather 8", "gather_linear_ranks=4 gather_tree_limit=7", "basic_gather_linear"),
+        ("allgather 8", "allgather_doubling_limit=39", "basic_allgather_ring"),
+        ("alltoall 8", "alltoall_bruck_ranks=5", "basic_alltoall_bruck"),
+        ("alltoall 8", "alltoall_bruck_ranks=5 alltoall_bruck_limit=7", "basic_alltoall_windows"),
+        ("alltoall 8", "alltoall_window=1", "basic_alltoall_windows"),
+        ("reduce 8", "reduce_tree_limit=7", "basic_reduce_halving"),
+        ("allreduce 8", "allreduce_doubling_limit=7", "basic_allreduce_halving"),
+        ("allreduce 100000", "allreduce_ring_slice=20000", "basic_allreduce_ring"),
+        ("reduce_scatter 8", "reduce_scatter_doubling_limit=39", "basic_reduce_scatter_pairwise"),
+    ];
+    each_setting_raises_its_counter("bcol_basic_", "bcol=basic", &rows);
+
+    let rounds = |radix| {
+        let job = job(5, "bcol=basic").mca("bcol_basic_barrier_radix", radix).arg(&*REPEAT);
+        job.args(["barrier", "0", "1"]).succeeds().counter("bcol_basic_barrier_rounds")
+    };
+    assert_eq!(rounds(2), 3 * rounds(5));
+}
+
+#[test]
+fn each_parameter_of_shared_memory_changes_the_algorithm() {
+    each_setting_raises_its_counter("bcol_sm_", "", &[("barrier 0", "warm_up_calls=1", "sm_boards")]);
+    let rows = [
+        ("allreduce 30000", "crowded=no chunk=1k", "sm_reduce_slices"),
+        ("allreduce 30000", "crowded=yes crowded_chunk=1k", "sm_reduce_slices"),
+        ("barrier 0", "crowded=no flat_ranks=4", "sm_barrier_tree"),
+        ("barrier 0", "crowded=yes crowded_flat_ranks=4", "sm_barrier_tree"),
+        ("allreduce 8", "crowded=no whole_limit=23", "sm_reduce_slices"),
+        ("allreduce 8", "crowded=yes crowded_whole_limit=23", "sm_reduce_slices"),
+        ("bcast 8", "bcast_limit=7", "basic_bcast_tree"),
+        ("allgather 8", "allgather_limit=7", "basic_allgather_bruck"),
+        ("alltoall 8", "alltoall_limit=7", "basic_alltoall_windows"),
+    ];
+    each_setting_raises_its_counter("bcol_sm_", SM_AT_ONCE, &rows);
+}
+
+fn prefixed(prefix: &str, words: &str) -> String {
+    words.split_whitespace().map(|word| format!("{prefix}{word} ")).collect()
+}
