@@ -77,7 +77,7 @@ fn a_sum_has_the_same_bits_in_every_run_and_from_every_component() {
 }
 
 #[test]
-fn ranks_that_wait_for_a_late_one_are_woken() {
+fn nothing_is_overwritten_or_released_before_a_late_rank_comes() {
     let program = compile("collectives/late_rank.c");
     for (ranks, settings) in [(2, SM_AT_ONCE), (5, SM_AT_ONCE), (11, SM_TREE), (5, "bcol=basic")] {
         job(ranks, settings).arg(&program).limit_seconds(60).succeeds();
@@ -110,6 +110,21 @@ fn only_communicators_that_are_used_get_shared_memory() {
     // The world may get some too, for the calls that make its copies.
     assert!(boards("3") <= 1);
     assert!(boards("20") >= 2000);
+}
+
+#[test]
+fn all_ranks_fall_back_to_messages_if_one_cannot_map_the_memory() {
+    let huge = "bcol_sm_crowded=no bcol_sm_chunk=64m bcol_base_verbose=10";
+    for limited in 0..2 {
+        // Three ranks need 768 MiB of address space for chunks of that size.
+        let script = format!(
+            r#"[ "$OMPI_COMM_WORLD_RANK" = {limited} ] && ulimit -v 600000; exec "$0" "$@""#
+        );
+        let run = job(3, huge).args(["sh", "-c", &script]).arg(&*REPEAT);
+        let run = run.args(["allreduce", "8", "40"]).succeeds().says(&["will use messages"]);
+        assert_eq!(run.counter("bcol_sm_boards"), 0);
+        assert!(run.counter("bcol_basic_allreduce_doubling") >= 3 * 40);
+    }
 }
 
 /// Each row is a call, a setting, and a counter that the setting raises.
@@ -154,7 +169,11 @@ fn each_parameter_of_messages_changes_the_algorithm() {
 
 #[test]
 fn each_parameter_of_shared_memory_changes_the_algorithm() {
-    each_setting_raises_its_counter("bcol_sm_", "", &[("barrier 0", "warm_up_calls=1", "sm_boards")]);
+    each_setting_raises_its_counter(
+        "bcol_sm_",
+        "",
+        &[("barrier 0", "warm_up_calls=1", "sm_boards")],
+    );
     let rows = [
         ("allreduce 30000", "crowded=no chunk=1k", "sm_reduce_slices"),
         ("allreduce 30000", "crowded=yes crowded_chunk=1k", "sm_reduce_slices"),
