@@ -23,7 +23,8 @@ fn entry(function: &Function) -> String {
         (Some(path), None) => ("never", checked_body(function, path)),
     };
     let mut text = format!(
-        "#[inline({inline})]\nunsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
+        "#[inline({inline})]\n\
+         unsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
     );
     for prefix in ["MPI", "PMPI"] {
         writeln!(

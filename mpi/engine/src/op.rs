@@ -66,9 +66,10 @@ impl Reducer {
             }
             Op::BuiltIn(op) => Ok(Self::BuiltIn(op.on_datatype(&datatype)?)),
             Op::User { function, commutative } => {
-                let function = function.clone();
-                let call =
-                    move |input: *mut u8, inout, count| function(input, inout, count, handle);
+                let (function, named) = (function.clone(), mpi.object(handle, "datatype")?);
+                let call = move |input: *mut u8, inout, count| {
+                    named.with_live_handle(|handle| function(input, inout, count, handle))
+                };
                 Ok(Self::User(UserReduction::new(datatype, *commutative, call)))
             }
         }

@@ -108,6 +108,18 @@ impl Type {
         datatype.require_committed(name).map(|()| datatype.inner.clone())
     }
 
+    /// Shows the type to a callback: under its own handle or, if that was freed, a temporary one.
+    pub(crate) fn with_live_handle(self: &Rc<Self>, callback: impl FnOnce(Handle<Self>)) {
+        Engine::with(|mpi| {
+            if mpi.types.get(self.handle).is_some_and(|named| Rc::ptr_eq(&named, self)) {
+                return callback(self.handle);
+            }
+            let mut temporary = mpi.types.insert_shared(self.clone());
+            callback(temporary);
+            mpi.types.remove(&mut temporary);
+        })
+    }
+
     fn require_committed(&self, name: &'static str) -> Result<()> {
         match self.committed.get() {
             true => Ok(()),

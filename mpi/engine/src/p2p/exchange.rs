@@ -35,7 +35,7 @@ impl<'a> Exchange<'a> {
             receives.into_iter().map(transfer(Comm::envelope_from)).collect();
         let first_send = transfers.len();
         transfers.extend(sends.into_iter().map(transfer(Comm::envelope_to)));
-        // SAFETY: the list no longer grows, so they stay in place; the rest is the caller's promise.
+        // SAFETY: the list no longer grows, so they stay in place; the caller promises the rest.
         unsafe {
             transfers[..first_send].iter().for_each(|transfer| transfer.receive(comm));
             transfers[first_send..].iter().for_each(|transfer| transfer.send(comm));

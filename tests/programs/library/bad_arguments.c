@@ -1,0 +1,89 @@
+// ranks: 2
+// Each bad argument gives the standard's class, and leaves the job able to go on.
+#include "library.h"
+
+static int data[4], room[4];
+static MPI_Request request;
+
+static void messages(void) {
+    MPI_Datatype raw;
+    MPI_Type_contiguous(2, MPI_INT, &raw);
+    FAILS(RANK, MPI_Send(data, 1, MPI_INT, 2, 0, WORLD));
+    FAILS(RANK, MPI_Isend(data, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &request));
+    FAILS(RANK, MPI_Probe(-9, 0, WORLD, IGNORE));
+    FAILS(COUNT, MPI_Recv(room, -1, MPI_INT, 0, 0, WORLD, IGNORE));
+    FAILS(COUNT, MPI_Send_c(data, INT64_MAX, MPI_INT, 0, 0, WORLD));
+    FAILS(TAG, MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD));
+    FAILS(TAG, MPI_Irecv(room, 1, MPI_INT, 0, -1, WORLD, &request));
+    FAILS(TYPE, MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD));
+    FAILS(TYPE, MPI_Send(data, 1, raw, 0, 0, WORLD));
+    FAILS(BUFFER, MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD));
+    FAILS(ARG, MPI_Irecv(room, 1, MPI_INT, 0, 0, WORLD, NULL));
+    FAILS(RANK, MPI_Sendrecv(data, 1, MPI_INT, 1 - rank, 0, room, 1, MPI_INT, 2, 0, WORLD, IGNORE));
+
+    MPI_Status status;
+    data[0] = 6;
+    room[1] = -1;
+    FAILS(TRUNCATE, MPI_Sendrecv(data, 2, MPI_INT, 1 - rank, 3, room, 1, MPI_INT, 1 - rank,
+                                 MPI_ANY_TAG, WORLD, &status));
+    CHECK(HOLDS(room, 6, -1) && status.MPI_TAG == 3);
+}
+
+static void handles(void) {
+    MPI_Comm comm, stale_comm;
+    MPI_Datatype type, stale_type;
+    MPI_Request stale_request;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Type_dup(MPI_INT, &type);
+    FAILS(COMM, MPI_Barrier((MPI_Comm)type));
+    FAILS(TYPE, MPI_Send(data, 1, (MPI_Datatype)comm, 0, 0, WORLD));
+    FAILS(COMM, MPI_Barrier((MPI_Comm)MPI_INT));
+    FAILS(COMM, MPI_Barrier(NULL));
+    FAILS(COMM, MPI_Barrier(MPI_COMM_NULL));
+    stale_comm = comm, stale_type = type;
+    MPI_Comm_free(&comm);
+    MPI_Type_free(&type);
+    FAILS(COMM, MPI_Comm_free(&stale_comm));
+    FAILS(TYPE, MPI_Type_commit(&stale_type));
+    FAILS(COMM, MPI_Comm_free((MPI_Comm[]){WORLD}));
+    FAILS(TYPE, MPI_Type_free((MPI_Datatype[]){MPI_INT}));
+    FAILS(OP, MPI_Op_free((MPI_Op[]){MPI_SUM}));
+
+    MPI_Irecv(room, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request);
+    FAILS(REQUEST, MPI_Start(&request));
+    stale_request = request;
+    MPI_Wait(&request, IGNORE);
+    FAILS(REQUEST, MPI_Wait(&stale_request, IGNORE));
+    FAILS(REQUEST, MPI_Waitall(1, &stale_request, IGNORE));
+    FAILS(REQUEST, MPI_Request_free(&request));
+    FAILS(COUNT, MPI_Waitall(-1, &request, IGNORE));
+}
+
+static void collectives(void) {
+    FAILS(ROOT, MPI_Bcast(data, 1, MPI_INT, 2, WORLD));
+    FAILS(ROOT, MPI_Ireduce(data, room, 1, MPI_INT, MPI_SUM, MPI_ROOT, WORLD, &request));
+    FAILS(OP, MPI_Allreduce(data, room, 1, MPI_INT, MPI_OP_NULL, WORLD));
+    FAILS(OP, MPI_Allreduce(data, room, 1, MPI_FLOAT, MPI_BAND, WORLD));
+    FAILS(OP, MPI_Scan(data, room, 1, MPI_INT, MPI_REPLACE, WORLD));
+    FAILS(BUFFER, MPI_Allreduce(data, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(BUFFER, MPI_Alltoall(data, 1, MPI_INT, data, 1, MPI_INT, WORLD));
+    FAILS(TRUNCATE, MPI_Allgather(data, 2, MPI_INT, room, 1, MPI_INT, WORLD));
+    FAILS(COUNT, MPI_Reduce_scatter(data, room, (int[]){1, -1}, MPI_INT, MPI_SUM, WORLD));
+    FAILS(ARG, MPI_Allgatherv(data, 1, MPI_INT, room, NULL, NULL, MPI_INT, WORLD));
+    // What only the root uses is not looked at elsewhere.
+    CHECK(!MPI_Gather(&rank, 1, MPI_INT, rank ? NULL : room, rank ? -1 : 1,
+                      rank ? MPI_DATATYPE_NULL : MPI_INT, 0, WORLD));
+    CHECK(rank || HOLDS(room, 0, 1));
+}
+
+int main(void) {
+    start(2);
+    return_errors(WORLD);
+    messages();
+    handles();
+    collectives();
+    FAILS(TRUNCATE, MPI_Pack(data, 2, MPI_INT, room, 7, (int[]){0}, WORLD));
+    FAILS(OTHER, MPI_Init(NULL, NULL));
+    CHECK(sum_over(WORLD, 1) == 2);
+    return MPI_Finalize();
+}

@@ -1,0 +1,39 @@
+//! Programs that check themselves. Each says on its first line how many ranks it needs.
+
+use std::fs;
+use tutti_tests::{Run, compile, mpiexec, repository};
+
+fn job(source: &str) -> Run {
+    let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
+    let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
+    mpiexec(ranks.expect("the first line gives the ranks")).arg(compile(source))
+}
+
+macro_rules! programs {
+    ($folder:ident: $($name:ident)*) => {
+        mod $folder {$(
+            #[test]
+            fn $name() {
+                super::job(concat!(stringify!($folder), "/", stringify!($name), ".c")).succeeds();
+            }
+        )*}
+    };
+}
+
+// Programs of the kinds that have broken other MPIs.
+programs! { cases:
+    alltoall_empty_blocks alltoall_in_place bcast_mixed_types cancel_receive dup_in_threads
+    finalize_callbacks freed_in_flight many_communicators over_two_gib reduce_in_rank_order
+    reduce_unsigned type_odd_extents wildcard_order
+}
+
+// The standard's chapters.
+programs! { library:
+    attributes bad_arguments communicators datatypes environment error_handlers groups info
+    intercommunicators live_communicators requests send_modes threads topologies
+}
+
+#[test]
+fn a_rank_that_leaves_without_finalizing_ends_the_job() {
+    job("cases/wrong/exit_without_finalize.c").fails().says(&["rank 1", "exit", "MPI_Finalize"]);
+}
