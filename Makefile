@@ -6,7 +6,7 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 BUILT := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 STAGE := $(CURDIR)/target/stage
 
-.PHONY: build install stage run test lint clean
+.PHONY: build install stage run test test-compilers lint clean
 
 build:
 	scripts/prerequisites build
@@ -27,9 +27,16 @@ run: stage
 test: lint stage
 	cargo test --workspace --no-fail-fast
 
+# Needs micromamba, and 2 GB for a second Rust release.
+test-compilers: stage
+	test -x target/other-rust/bin/cargo || \
+	    micromamba create --quiet --yes --prefix "$(CURDIR)/target/other-rust" --channel conda-forge rust=1.90
+	OTHER_RUST="$(CURDIR)/target/other-rust" cargo test -p tutti-tests --test other_compiler
+
 lint:
 	scripts/prerequisites build test
 	cargo fmt --all --check
+	rustfmt --edition 2024 --check tools/tutti/templates/*.rs tests/faults/*.rs
 	cargo clippy --workspace --all-targets -- -D warnings
 	scripts/lint-scripts
 

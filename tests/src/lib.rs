@@ -2,6 +2,8 @@
 //!
 //! The tree under test is `$TUTTI_PREFIX`, or else the one that `make stage` installs.
 
+pub mod vendor;
+
 mod run;
 mod tree;
 

@@ -59,6 +59,11 @@ fn facts<'a>(manifest: &'a str, key: &'a str) -> impl Iterator<Item = &'a str> {
 }
 
 impl Component {
+    /// The component in the library at `path`, or why it is none.
+    pub fn in_library(path: &Path) -> Result<Self, String> {
+        Self::read(path).map_err(|skipped| skipped.reason)
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self, Skipped> {
         let manifest =
             elf::read_manifest(path).map_err(|why| Skipped::nameless(path, why.to_string()))?;

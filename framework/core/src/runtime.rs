@@ -14,7 +14,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Messenger, PmlRef, RawCall};
-use tutti_abi::{Outcome, Peer, Place, Sleep};
+use tutti_abi::{Host, Outcome, Peer, Place, Sleep};
 use tutti_catalog::{Catalog, RuntimeParams};
 
 static RUNTIME: Locked<OnceCell<Runtime>> = Locked::new(OnceCell::new());
@@ -151,6 +151,12 @@ impl Runtime {
 
     pub fn catalog(&self) -> &'static Catalog {
         self.catalog
+    }
+
+    /// The services that a PML has, for a program that drives the BTLs itself to test them.
+    pub fn host_of_a_pml(&self) -> Host {
+        // SAFETY: the handle is the core's own.
+        unsafe { Host::from_raw(crate::services::handle_for(self.catalog, "pml", "check")) }
     }
 
     /// The components' figures, in an order that only grows at its end.

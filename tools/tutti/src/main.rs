@@ -1,6 +1,7 @@
 //! `tutti`, which is `tutti info` in Open MPI's format when it is called as `ompi_info`.
 #![forbid(unsafe_code)]
 
+mod component;
 mod config;
 mod info;
 
@@ -20,6 +21,9 @@ enum Command {
     /// Check and write parameter files
     #[command(subcommand)]
     Config(config::Command),
+    /// Start a component of your own, and test it
+    #[command(subcommand)]
+    Component(component::Command),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +48,7 @@ fn run(command: Command) -> Result<(), Error> {
     let out = &mut BufWriter::new(io::stdout());
     match command {
         Command::Info(request) => info::run(request, &prefix, out)?,
+        Command::Component(command) => component::run(command, &prefix, out)?,
         Command::Config(command) => config::run(command, &prefix, out)?,
     }
     Ok(out.flush()?)

@@ -139,28 +139,32 @@ impl Transport {
         let address = memory.address()? as u64;
         let mut region = Region { address, len: memory.len() as u64, key: [0; 4] };
         // SAFETY: the BTL is open and in no other call; the rest is the caller's promise.
-        let outcome = unsafe { self.raw.table.register()(self.raw.instance, peer, &mut region) };
+        let outcome = unsafe { self.raw.table.register()?(self.raw.instance, peer, &mut region) };
         (outcome == Outcome::DONE).then_some(region)
     }
 
     /// # Safety
     /// This BTL registered the region, and no transfer uses it.
     pub unsafe fn deregister(&mut self, region: &Region) {
-        // SAFETY: the caller's promise.
-        unsafe { self.raw.table.deregister()(self.raw.instance, region) }
+        if let Some(deregister) = self.raw.table.deregister() {
+            // SAFETY: the caller's promise.
+            unsafe { deregister(self.raw.instance, region) }
+        }
     }
 
     /// # Safety
     /// As for [`super::Btl::put`].
     pub unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
+        let Some(put) = self.raw.table.put() else { return Outcome::DECLINED };
         // SAFETY: the caller's promise.
-        unsafe { self.raw.table.put()(self.raw.instance, to, transfer) }
+        unsafe { put(self.raw.instance, to, transfer) }
     }
 
     /// # Safety
     /// As for [`super::Btl::put`].
     pub unsafe fn get(&mut self, from: Peer, transfer: &Transfer) -> Outcome {
+        let Some(get) = self.raw.table.get() else { return Outcome::DECLINED };
         // SAFETY: the caller's promise.
-        unsafe { self.raw.table.get()(self.raw.instance, from, transfer) }
+        unsafe { get(self.raw.instance, from, transfer) }
     }
 }

@@ -147,14 +147,16 @@ pub struct BtlTable {
     ) -> Outcome,
     pub poll: unsafe extern "C" fn(btl: Instance, sink: *const RawSink) -> bool,
     pub arm: unsafe extern "C" fn(btl: Instance) -> Sleep,
+    /// Once this is [`Outcome::DONE`], the instance is gone.
+    #[sabi(last_prefix_field)]
+    pub close: unsafe extern "C" fn(btl: Instance) -> Outcome,
+
+    // The rest are optional: a table may end before any of them, which then declines.
     /// Fills in the key of a region whose address and length are set.
     pub register: unsafe extern "C" fn(btl: Instance, peer: Peer, region: *mut Region) -> Outcome,
     pub deregister: unsafe extern "C" fn(btl: Instance, region: *const Region),
     pub put: unsafe extern "C" fn(btl: Instance, to: Peer, transfer: *const Transfer) -> Outcome,
     pub get: unsafe extern "C" fn(btl: Instance, from: Peer, transfer: *const Transfer) -> Outcome,
-    /// Once this is [`Outcome::DONE`], the instance is gone.
-    #[sabi(last_prefix_field)]
-    pub close: unsafe extern "C" fn(btl: Instance) -> Outcome,
 }
 
 super::root_of_framework!(BtlRef, "btl");

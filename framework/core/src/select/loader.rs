@@ -48,11 +48,12 @@ pub fn load<R: Root>(path: &Path) -> Result<R, String> {
         return Err(refusal("the major versions differ".into()));
     }
     let layout = header.layout().ok_or_else(|| refusal("it describes no layout".into()))?;
-    let (older, newer) = match their_version.minor < our_version.minor {
-        true => (layout, R::LAYOUT),
-        false => (R::LAYOUT, layout),
+    // Either side's tables may have entries at their end that the other's lack.
+    let extends = |older, newer| {
+        check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new())
     };
-    check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new())
+    extends(R::LAYOUT, layout)
+        .or_else(|errors| extends(layout, R::LAYOUT).map_err(|_| errors))
         .map_err(|errors| refusal(summary(&errors)))?;
     // SAFETY: the layouts were just found to agree.
     unsafe { header.unchecked_layout() }.map_err(|error| refusal(error.to_string()))

@@ -1,0 +1,40 @@
+//! The conformance suites: one for each kind of component, the same for Tutti's own and a vendor's.
+//!
+//! A suite runs in every rank of a small job in which the component has been made to win. It drives
+//! the component's raw table, and ends the job at the first broken contract, naming it.
+
+mod bcol;
+mod btl;
+mod pml;
+mod sample;
+mod trial;
+
+use trial::Trial;
+use tutti_core::{Runtime, lock};
+
+/// A suite, and the sizes of the jobs that it should be run in.
+pub struct Suite {
+    pub job_sizes: &'static [usize],
+    body: fn(&'static Runtime, &Trial),
+}
+
+impl Suite {
+    pub fn of(framework: &str) -> Option<Self> {
+        Some(match framework {
+            "btl" => Self { job_sizes: &[3], body: btl::check },
+            "pml" => Self { job_sizes: &[1, 3], body: pml::check },
+            "bcol" => Self { job_sizes: &[2, 3, 4, 7], body: bcol::check },
+            _ => return None,
+        })
+    }
+
+    /// Plays this rank's part. It returns only if the component has passed here.
+    pub fn run_in_rank(&self) {
+        let _held = lock::enter();
+        let runtime = Runtime::start();
+        let trial = Trial::begin(runtime.job().rank == 0);
+        (self.body)(runtime, &trial);
+        trial.step("closes");
+        runtime.finish();
+    }
+}

@@ -1,0 +1,67 @@
+//! Which contract is being tried, and the verdict when it is broken or nothing moves.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Trial {
+    state: Arc<Mutex<State>>,
+    announces: bool,
+}
+
+struct State {
+    contract: String,
+    /// What would explain a stall.
+    awaited: String,
+    last_sign: Instant,
+}
+
+impl Trial {
+    /// Starts a thread that fails the trial when it stalls.
+    pub fn begin(announces: bool) -> Self {
+        let state =
+            State { contract: String::new(), awaited: String::new(), last_sign: Instant::now() };
+        let trial = Self { state: Arc::new(Mutex::new(state)), announces };
+        let watcher = trial.clone();
+        std::thread::spawn(move || {
+            while watcher.state().last_sign.elapsed() < PATIENCE {
+                std::thread::sleep(PATIENCE / 20);
+            }
+            let awaited = watcher.state().awaited.clone();
+            watcher.fail(&format!("nothing has happened for {PATIENCE:?}{awaited}"))
+        });
+        trial
+    }
+
+    /// `contract` completes the sentence "The component …".
+    pub fn step(&self, contract: &str) {
+        if self.announces {
+            println!("  checking that it {contract}");
+        }
+        *self.state() =
+            State { contract: contract.into(), awaited: String::new(), last_sign: Instant::now() };
+    }
+
+    /// Notes a sign of life, and what is to come next.
+    pub fn awaiting(&self, what: impl std::fmt::Display) {
+        let mut state = self.state();
+        (state.awaited, state.last_sign) = (format!(", while waiting for {what}"), Instant::now());
+    }
+
+    pub fn require(&self, holds: bool, otherwise: impl FnOnce() -> String) {
+        if !holds {
+            self.fail(&otherwise());
+        }
+    }
+
+    pub fn fail(&self, seen: &str) -> ! {
+        let contract = self.state().contract.clone();
+        tutti_core::abort(1, &format!("FAILED the check that it {contract}: {seen}"))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,73 @@
+//! Components made outside the checkout, as a vendor makes them.
+
+use crate::{Run, Tree, repository, tool};
+use std::fs;
+use std::path::{Path, PathBuf};
+use tempfile::TempDir;
+
+/// A crate from `tutti component new`.
+pub struct NewComponent {
+    kind: String,
+    name: String,
+    home: TempDir,
+}
+
+impl NewComponent {
+    pub fn new(kind: &str, name: &str) -> Self {
+        let home = TempDir::new().unwrap();
+        tool("tutti").args(["component", "new", kind, name]).in_folder(home.path()).succeeds();
+        Self { kind: kind.into(), name: name.into(), home }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.home.path().join(format!("{}-{}", self.kind, self.name))
+    }
+
+    /// Replaces the first `old` in one of the crate's files.
+    #[track_caller]
+    pub fn edit(self, file: &str, old: &str, new: &str) -> Self {
+        let text = fs::read_to_string(self.folder().join(file)).unwrap();
+        assert!(text.contains(old), "no {old:?} in {file}");
+        fs::write(self.folder().join(file), text.replacen(old, new, 1)).unwrap();
+        self
+    }
+
+    /// Has the crate use a copy of the interface, in `abi`, which can then be edited.
+    pub fn with_own_interface(self) -> Self {
+        let installed = Tree::staged().prefix.join("share/tutti/tutti-abi");
+        Run::new("cp").arg("-R").arg(&installed).arg(self.folder().join("abi")).succeeds();
+        self.edit("Cargo.toml", installed.to_str().unwrap(), "abi")
+    }
+
+    /// A cargo command in the crate. Dependencies are built once for all such crates.
+    pub fn cargo(&self, cargo: impl AsRef<Path>) -> Run {
+        let cargo = Run::new(cargo.as_ref()).env("HOME", std::env::var_os("HOME").unwrap());
+        let cargo = cargo.env("CARGO_TARGET_DIR", repository().join("target/vendor"));
+        cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").in_folder(self.folder()).limit_seconds(900)
+    }
+
+    /// Builds it with the cargo that runs the tests, and returns a library that is alone in its folder.
+    pub fn build(&self) -> PathBuf {
+        self.built_by(self.cargo(env!("CARGO")))
+    }
+
+    /// As [`Self::build`], with a command from [`Self::cargo`].
+    pub fn built_by(&self, cargo: Run) -> PathBuf {
+        cargo.arg("build").succeeds();
+        let file = format!("lib{}_{}.so", self.kind, self.name);
+        let library = self.home.path().join(&file);
+        fs::rename(repository().join("target/vendor/debug").join(file), &library).unwrap();
+        library
+    }
+}
+
+/// `tutti component check LIBRARY`.
+pub fn check(library: &Path) -> Run {
+    tool("tutti").args(["component", "check"]).arg(library)
+}
+
+/// The value of `mca_base_component_path` that finds these libraries, in this order.
+pub fn search_path(libraries: &[&Path]) -> String {
+    let folders = libraries.iter().map(|library| library.parent().unwrap().to_str().unwrap());
+    folders.collect::<Vec<_>>().join(":")
+}

@@ -1,0 +1,56 @@
+//! `tutti component check`: jobs in which the component wins, and whose ranks run its suite.
+
+use crate::Error;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use tutti_catalog::{Catalog, Component};
+use tutti_conformance::Suite;
+
+/// For a component that never returns from a call. The suites notice other stalls sooner.
+const TIME_LIMIT_SECONDS: &str = "300";
+
+pub fn suite(framework: &str) -> Result<Suite, Error> {
+    let none =
+        || format!("there is no suite for {framework} components; try it under its launcher");
+    Ok(Suite::of(framework).ok_or_else(none)?)
+}
+
+pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
+    let refused = |reason: String| format!("{}: {reason}", library.display());
+    let whole_path = library.canonicalize().map_err(|error| refused(error.to_string()))?;
+    let Component { framework, name, .. } = Component::in_library(library).map_err(refused)?;
+    // Alone in the first folder of the search path, it shadows any installed namesake.
+    let folder = tempfile::tempdir()?;
+    std::os::unix::fs::symlink(
+        whole_path,
+        folder.path().join(format!("mca_{framework}_{name}.so")),
+    )?;
+
+    // A BCOL may leave calls to the others.
+    let (catalog, mut allowed) = (Catalog::for_file(prefix, None)?, name.clone());
+    if framework == "bcol" {
+        let others =
+            catalog.candidates("bcol")?.into_iter().filter(|other| other.ruled_out.is_none());
+        let installed = others.filter(|other| other.name != name && other.path.starts_with(prefix));
+        installed.for_each(|other| allowed += &format!(",{}", other.name));
+    }
+    for ranks in suite(&framework)?.job_sizes {
+        writeln!(out, "{framework} {name}, in a job of {ranks}:")?;
+        out.flush()?;
+        let status = Command::new(prefix.join("bin/mpiexec"))
+            .args(["-n", &ranks.to_string(), "--timeout", TIME_LIMIT_SECONDS])
+            .args(["--mca", &framework, &allowed])
+            .args(["--mca", &format!("{framework}_{name}_priority"), "1g"])
+            .args(["--mca", "mca_base_component_path"])
+            .arg(folder.path())
+            .arg(std::env::current_exe()?)
+            .args(["component", "check-rank", &framework])
+            .stdin(Stdio::null())
+            .status()?;
+        if !status.success() {
+            return Err(format!("{framework} {name} has failed the check").into());
+        }
+    }
+    Ok(writeln!(out, "{framework} {name} has passed the check")?)
+}

@@ -1,0 +1,34 @@
+//! `tutti component`: for whoever writes one.
+
+mod check;
+mod new;
+
+use crate::Error;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a working crate, in a new folder KIND-NAME, to make your own component of
+    New {
+        #[arg(value_parser = ["btl", "pml", "bcol"])]
+        kind: String,
+        /// Lower-case letters and digits: what users will give to --mca
+        name: String,
+    },
+    /// Run the conformance suite on a component, in jobs on this machine
+    Check { library: PathBuf },
+    /// One rank of a check
+    #[command(hide = true)]
+    CheckRank { framework: String },
+}
+
+pub fn run(command: Command, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
+    match command {
+        Command::New { kind, name } => new::write_crate(&kind, &name, prefix, out),
+        Command::Check { library } => check::run(&library, prefix, out),
+        Command::CheckRank { framework } => {
+            check::suite(&framework).map(|suite| suite.run_in_rank())
+        }
+    }
+}
