@@ -102,9 +102,11 @@ fn ranks_that_disagree_on_a_length_get_an_error_and_can_go_on() {
 }
 
 #[test]
-fn only_communicators_that_are_used_get_shared_memory() {
+fn only_communicators_that_are_used_get_shared_memory_and_they_give_it_back() {
     let boards = |calls: &str| {
         let run = job(2, "").arg(&*REPEAT).args(["allreduce", "8", calls, "2000"]).succeeds();
+        let kib: usize = run.stdout.lines().next().unwrap().parse().unwrap();
+        assert!((1..2000).contains(&kib), "{kib} KiB are in use");
         run.counter("bcol_sm_boards") / 2
     };
     // The world may get some too, for the calls that make its copies.

@@ -86,6 +86,8 @@ impl Board {
         fill(self.data(self.rank, buffer, len));
         label_word.store((label << BUFFER_BITS | buffer) as u64, Relaxed);
         step_word.store(step, Release);
+        // Readers still hold the next note from its last lap.
+        self.memory.segment.prepare_to_write(note_at(self.rank, step + 1));
     }
 
     /// Posts a copy of `data`.
@@ -209,7 +211,7 @@ impl Board {
 
     #[inline(always)]
     fn note_at(&self, rank: usize) -> usize {
-        region_at(rank) + CELL * (1 + self.step.get() as usize % NOTES)
+        note_at(rank, self.step.get())
     }
 
     #[inline(always)]
@@ -222,6 +224,11 @@ impl Board {
 #[inline(always)]
 fn region_at(rank: usize) -> usize {
     CELL + rank * (1 + NOTES) * CELL
+}
+
+#[inline(always)]
+fn note_at(rank: usize, step: u64) -> usize {
+    region_at(rank) + CELL * (1 + step as usize % NOTES)
 }
 
 #[inline(always)]

@@ -1,7 +1,20 @@
 // usage: repeat COLLECTIVE BYTES TIMES [COMMUNICATORS]
 // Repeats one blocking collective, on the world or on each of some copies that it makes and frees.
+// Prints the KiB of shared memory that are in use at the end.
+#define _GNU_SOURCE
 #include "../cases/check.h"
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+
+// What the job's memory files hold. Only those can be asked for their seals.
+static long shared_kib(void) {
+    long blocks = 0;
+    struct stat file;
+    for (int fd = 3; fd < 256; fd++)
+        if (fcntl(fd, F_GET_SEALS) >= 0 && fstat(fd, &file) == 0) blocks += file.st_blocks;
+    return blocks / 2;
+}
 
 static void call(const char *name, char *out, char *in, int n, MPI_Comm comm) {
     const MPI_Datatype byte = MPI_UINT8_T;
@@ -29,5 +42,6 @@ int main(int argc, char **argv) {
         for (int time = 0; time < atoi(argv[3]); time++) call(argv[1], out, in, bytes, comm);
         if (copies) MPI_Comm_free(&comm);
     }
+    if (rank == 0) printf("%ld\n", shared_kib());
     return MPI_Finalize();
 }
