@@ -70,7 +70,7 @@ fn a_single_copy_is_used_from_its_minimum_on_unless_it_is_turned_off() {
     let off = [get[0], get[1], ("btl_vader_single_copy_mechanism", "none")];
     assert_eq!(across(300_000, &off, "btl_sm_single_copy_bytes"), [0, 0]);
     let foreign = traffic(&[("btl_sm_single_copy_mechanism", "xpmem")], 1, 1, &[]);
-    assert_eq!(foreign.count("no single-copy mechanism xpmem"), 1);
+    assert_eq!(foreign.stderr.lines().filter(|line| line.contains("xpmem")).count(), 1);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use params::Params;
 use queue::Geometry;
 use single_copy::{Direction, Owner};
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
-use tutti_abi::tracing::{info, warn};
+use tutti_abi::tracing::info;
 use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
 
 tutti_abi::export! {
@@ -51,11 +51,7 @@ struct Counters {
 impl Btl for SharedMemory {
     fn open(host: Host) -> Result<Self, Error> {
         let params = Params::read(&host);
-        let mechanism = params.single_copy_mechanism.as_str();
-        if !["cma", "none"].contains(&mechanism) && host.surroundings().me == Peer(0) {
-            warn!("there is no single-copy mechanism {mechanism} here; using cma");
-        }
-        if mechanism != "none" {
+        if params.single_copy_mechanism != "none" {
             single_copy::admit_siblings();
         }
         let geometry = Geometry {

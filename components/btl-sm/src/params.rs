@@ -24,9 +24,8 @@ tutti_abi::params! {
         fbox_threshold: Count = "16";
 
         /// How long messages are moved in one copy: `cma` for the kernel's cross-memory attach, or
-        /// `none`. Where the kernel refuses, they are copied twice. The other names are Open
-        /// MPI's, and mean `cma`.
-        single_copy_mechanism: Choice = "cma", choices "cma=1,xpmem=0,knem=2,none=3,emulated=4", level "3";
+        /// `none`. Where the kernel refuses, they are copied twice.
+        single_copy_mechanism: Choice = "cma", choices "cma=1,none=3", fallback "xpmem,knem,emulated", level "3";
 
         /// Shortest message that is moved in one copy. Below it, a system call costs more than the
         /// second copy does.

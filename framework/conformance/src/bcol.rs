@@ -111,21 +111,22 @@ impl Case {
     fn part_of(self, rank: usize) -> Part {
         use Collective as C;
         let (all, is_root, collective) = (0..self.ranks, rank == self.root, self.collective);
-        let (each_sent, each_received): (Vec<_>, Vec<_>) =
-            all.map(|other| (self.given(rank, other), Some(self.given(other, rank)))).unzip();
+        let each_sent = || all.clone().map(|to| self.given(rank, to)).collect();
+        let each_received = || all.clone().map(|from| Some(self.given(from, rank))).collect();
         let own = vec![self.given(rank, 0)];
         let (sent, wanted) = match collective {
             C::BARRIER => (vec![], vec![]),
             C::BCAST => (vec![], vec![Some(self.given(self.root, 0))]),
-            C::GATHER | C::GATHERV => (own, if is_root { each_received } else { vec![] }),
-            C::SCATTER | C::SCATTERV => {
-                (if is_root { each_sent } else { vec![] }, vec![each_received[self.root].clone()])
-            }
-            C::ALLGATHER | C::ALLGATHERV => (own, each_received),
-            C::ALLTOALL | C::ALLTOALLV => (each_sent, each_received),
+            C::GATHER | C::GATHERV => (own, if is_root { each_received() } else { vec![] }),
+            C::SCATTER | C::SCATTERV => (
+                if is_root { each_sent() } else { vec![] },
+                vec![Some(self.given(self.root, rank))],
+            ),
+            C::ALLGATHER | C::ALLGATHERV => (own, each_received()),
+            C::ALLTOALL | C::ALLTOALLV => (each_sent(), each_received()),
             C::REDUCE if !is_root => (own, vec![]),
             C::REDUCE | C::ALLREDUCE => (own, vec![self.reduced(self.ranks, 0)]),
-            C::REDUCE_SCATTER => (each_sent, vec![self.reduced(self.ranks, rank)]),
+            C::REDUCE_SCATTER => (each_sent(), vec![self.reduced(self.ranks, rank)]),
             C::SCAN => (own, vec![self.reduced(rank + 1, 0)]),
             _ => (own, vec![self.reduced(rank, 0)]),
         };

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 use tutti_abi::btl::{Abilities, Header, Landing, Limits, Receiver, Region, Transfer, Transports};
 use tutti_abi::{Outcome, Peer};
-use tutti_core::{Runtime, lock};
+use tutti_core::Runtime;
 
 const MESSAGES: u64 = 3000;
 /// The offset and length of each put and get: unaligned, and not overlapping.
@@ -69,7 +69,9 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
         }
         if !transports.poll(&mut checker) {
             let _ = transports.arm();
-            lock::released(std::thread::yield_now);
+            // The lock is kept, or the core's own thread might poll on the real PML's behalf.
+            std::thread::yield_now();
+            trial.fail_if_stalled();
         }
         if let Some(missing) = checker.missing() {
             since = Instant::now();

@@ -1,7 +1,7 @@
 //! Test data that any rank can work out, and memory to keep it in.
 
+use tutti_abi::Target;
 use tutti_abi::raw::{Buffer, Layout};
-use tutti_abi::{Source, Target};
 
 /// A well-mixed function of `seed`.
 pub fn mixed(seed: u64) -> u64 {
@@ -11,8 +11,9 @@ pub fn mixed(seed: u64) -> u64 {
 
 /// The `len` bytes that go with `seed`.
 pub fn bytes(seed: u64, len: usize) -> Vec<u8> {
-    let words = (0..).map(|index| (mixed(mixed(seed) + index) as u32).to_le_bytes());
-    words.flatten().take(len).collect()
+    let (start, words) = (mixed(seed), 0..len.div_ceil(4) as u64);
+    let words: Vec<_> = words.map(|index| (mixed(start + index) as u32).to_le_bytes()).collect();
+    words.as_flattened()[..len].to_vec()
 }
 
 const UNTOUCHED: u8 = 0xee;
@@ -44,12 +45,22 @@ impl Room {
 
     /// Whether it begins with `expected`, and nothing else in it or around it was written.
     pub fn holds(&self, expected: &[u8]) -> bool {
+        let model = Self::new(self.buffer.len, !self.buffer.layout.is_null());
+        model.target().write(expected);
+        let same = self.memory() == model.memory();
+        // SAFETY: it was leaked from a box just now, and nothing else has seen it.
+        drop(unsafe { Box::from_raw(model.extent()) });
+        same
+    }
+
+    fn extent(&self) -> *mut [u8] {
         let stride = if self.buffer.layout.is_null() { 1 } else { 2 };
-        let whole = Buffer::contiguous(self.buffer.base, stride * self.buffer.len + 1);
-        let wanted = |at: usize| expected.get(at / stride).filter(|_| at.is_multiple_of(stride));
-        // SAFETY: that is all of the leaked memory.
-        let found = unsafe { Source::from_raw(whole) }.to_vec();
-        found.iter().enumerate().all(|(at, byte)| byte == wanted(at).unwrap_or(&UNTOUCHED))
+        std::ptr::slice_from_raw_parts_mut(self.buffer.base, stride * self.buffer.len + 1)
+    }
+
+    fn memory(&self) -> &[u8] {
+        // SAFETY: that is all of the leaked memory, which nothing writes while it is compared.
+        unsafe { &*self.extent() }
     }
 }
 

@@ -26,11 +26,10 @@ impl Trial {
         let trial = Self { state: Arc::new(Mutex::new(state)), announces };
         let watcher = trial.clone();
         std::thread::spawn(move || {
-            while watcher.state().last_sign.elapsed() < PATIENCE {
+            loop {
                 std::thread::sleep(PATIENCE / 20);
+                watcher.fail_if_stalled();
             }
-            let awaited = watcher.state().awaited.clone();
-            watcher.fail(&format!("nothing has happened for {PATIENCE:?}{awaited}"))
         });
         trial
     }
@@ -48,6 +47,13 @@ impl Trial {
     pub fn awaiting(&self, what: impl std::fmt::Display) {
         let mut state = self.state();
         (state.awaited, state.last_sign) = (format!(", while waiting for {what}"), Instant::now());
+    }
+
+    pub fn fail_if_stalled(&self) {
+        if self.state().last_sign.elapsed() > PATIENCE {
+            let awaited = self.state().awaited.clone();
+            self.fail(&format!("nothing has happened for {PATIENCE:?}{awaited}"))
+        }
     }
 
     pub fn require(&self, holds: bool, otherwise: impl FnOnce() -> String) {
