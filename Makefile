@@ -6,7 +6,7 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 BUILT := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 STAGE := $(CURDIR)/target/stage
 
-.PHONY: build install stage run test test-compilers lint clean
+.PHONY: build install stage run test test-compilers reference lint clean
 
 build:
 	scripts/prerequisites build
@@ -32,6 +32,9 @@ test-compilers: stage
 	test -x target/other-rust/bin/cargo || \
 	    micromamba create --quiet --yes --prefix "$(CURDIR)/target/other-rust" --channel conda-forge rust=1.90
 	OTHER_RUST="$(CURDIR)/target/other-rust" cargo test -p tutti-tests --test other_compiler
+
+reference: stage
+	env -i "$(STAGE)/bin/tutti" config reference >docs/parameters.md
 
 lint:
 	scripts/prerequisites build test

@@ -50,7 +50,7 @@ fn a_broken_library_is_skipped_with_its_reason_unless_it_is_named() {
     let breakages = [
         (whole[..whole.len() / 2].to_vec(), "truncated"),
         (fs::read(tree.prefix.join("lib/libmpi_abi.so.1")).unwrap(), "not a"),
-        (patched(b"interface 1.", b"interface 2."), "interface 2."),
+        (patched(b"interface 1.", b"interface 2."), "version 2."),
         (patched(b"libgcc_s.so.1", b"libnone.so.99"), "libnone.so.99"),
     ];
     for (bytes, reason) in breakages {

@@ -1,7 +1,13 @@
 //! The commands in the guides work as they are written.
 
+use std::path::PathBuf;
 use std::{env, fs};
-use tutti_tests::{Finished, Run, Tree, repository};
+use tutti_tests::{Finished, Run, Tree, repository, tool};
+
+/// A folder that a variable names, or else that is in the real home folder.
+fn of_developer(variable: &str, usual: &str) -> PathBuf {
+    env::var_os(variable).map_or_else(|| env::home_dir().unwrap().join(usual), PathBuf::from)
+}
 
 /// Runs the `sh` blocks of a page as one script, with a tree and a home folder of its own.
 fn follow(page: &str) -> Finished {
@@ -14,8 +20,27 @@ fn follow(page: &str) -> Finished {
         .env("PREFIX", &tree.prefix)
         .env("PATH", format!("{}/bin:{}", tree.prefix.display(), env::var("PATH").unwrap()))
         .env("HOME", home)
+        .env("CARGO_HOME", of_developer("CARGO_HOME", ".cargo"))
+        .env("RUSTUP_HOME", of_developer("RUSTUP_HOME", ".rustup"))
+        .limit_seconds(900)
         .in_folder(home)
         .succeeds()
+}
+
+#[test]
+fn components() {
+    follow("components.md").says(&[
+        "btl acme has passed the check",
+        "acme to ranks 1-2",
+        "btl_acme_messages_sent",
+    ]);
+}
+
+#[test]
+fn the_parameter_reference_is_up_to_date() {
+    let generated = tool("tutti").args(["config", "reference"]).succeeds().stdout;
+    let committed = fs::read_to_string(repository().join("docs/parameters.md")).unwrap();
+    assert!(generated == committed, "run `make reference`");
 }
 
 #[test]

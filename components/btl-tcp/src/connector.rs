@@ -99,7 +99,8 @@ impl Connector {
                         each.network.addr(),
                         each.name
                     );
-                    info!("{}", failure.insert(reason));
+                    info!("{reason}");
+                    failure = Some(reason);
                 }
             }
         }
