@@ -125,8 +125,9 @@ pub(crate) fn attribute(mpi: &Engine, runtime: &Runtime, key: i32) -> Option<*mu
     Some(place.as_ptr())
 }
 
-/// The contents of `MPI_INFO_ENV`. Without `words`, the command line is the process's own.
-pub(crate) fn launch_info(mpi: &Engine, words: &[&[u8]]) -> Info {
+/// What is known of this process whether or not MPI is running. Without `words`, the command line
+/// is the process's own.
+pub(crate) fn launch_info(words: &[&[u8]]) -> Info {
     let words: Vec<Vec<u8>> = match words {
         [] => std::env::args_os().map(OsStringExt::into_vec).collect(),
         _ => words.iter().map(|word| word.to_vec()).collect(),
@@ -143,6 +144,13 @@ pub(crate) fn launch_info(mpi: &Engine, words: &[&[u8]]) -> Info {
     }
     set("arch", std::env::consts::ARCH.as_bytes());
     set("wdir", &std::env::current_dir().unwrap_or_default().into_os_string().into_vec());
+    info
+}
+
+/// The contents of `MPI_INFO_ENV`.
+pub(crate) fn job_info(mpi: &Engine) -> Info {
+    let info = launch_info(&[]);
+    let set = |key: &str, value: &[u8]| info.set(key.as_bytes(), value);
     if let Some(runtime) = mpi.runtime.get() {
         set("maxprocs", runtime.job().size.to_string().as_bytes());
         set("host", runtime.host_name().as_bytes());

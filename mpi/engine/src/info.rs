@@ -22,7 +22,7 @@ impl Object for Info {
     }
 
     fn predefined(handle: Handle<Self>) -> Option<Self> {
-        (handle == ENV).then(|| Engine::with(|mpi| environment::launch_info(mpi, &[])))
+        (handle == ENV).then(|| Engine::with(environment::job_info))
     }
 }
 
@@ -64,7 +64,7 @@ pub fn create(mpi: &Engine) -> Result<Handle<Info>> {
 }
 
 pub fn create_env(mpi: &Engine, _: i32, words: Vec<&[u8]>) -> Result<Handle<Info>> {
-    Ok(mpi.infos.insert(environment::launch_info(mpi, &words)))
+    Ok(mpi.infos.insert(environment::launch_info(&words)))
 }
 
 pub fn dup(mpi: &Engine, info: &Info) -> Result<Handle<Info>> {

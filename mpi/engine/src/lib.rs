@@ -35,6 +35,14 @@ pub use handle::Handle;
 pub use state::Engine;
 pub use status::{Status, Statuses};
 
+/// Runs the slow side of a hot function. What `work` captures is gathered on that side alone,
+/// whereas a struct that is passed to a function has to live in memory on the fast side too.
+#[cold]
+#[inline(never)]
+fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 /// The standard ABI's constants, without their `MPI_`. The engine speaks in these values.
 pub mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));

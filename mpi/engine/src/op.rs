@@ -49,16 +49,13 @@ pub(crate) enum Reducer {
 }
 
 impl Reducer {
+    /// A built-in operation on a predefined type, if that is what they are and it is allowed.
     #[inline(always)]
-    pub fn new(mpi: &Engine, op: Handle<Op>, datatype: Handle<Type>) -> Result<Self> {
-        match (built_in(op), datatype.basic()) {
-            (Some(op), Some(basic)) if !is_one_sided(op) => Ok(Self::BuiltIn(op.on(basic)?)),
-            _ => Self::of_objects(mpi, op, datatype),
-        }
+    pub fn plain(op: Handle<Op>, datatype: Handle<Type>) -> Option<&'static Reduction> {
+        built_in(op).filter(|&op| !is_one_sided(op))?.on(datatype.basic()?).ok()
     }
 
-    #[inline(never)]
-    fn of_objects(mpi: &Engine, op: Handle<Op>, handle: Handle<Type>) -> Result<Self> {
+    pub fn new(mpi: &Engine, op: Handle<Op>, handle: Handle<Type>) -> Result<Self> {
         let datatype = Type::usable(mpi, handle, "datatype")?;
         match &*mpi.object(op, "op")? {
             &Op::BuiltIn(op) if is_one_sided(op) => {

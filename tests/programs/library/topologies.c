@@ -9,7 +9,7 @@ static void shapes_are_as_even_as_can_be(void) {
     MPI_Dims_create(30, 3, partly);
     MPI_Dims_create(7, 3, prime);
     MPI_Dims_create(1 << 30, 4, big);
-    CHECK(HOLDS(two, 9, 8) && HOLDS(three, 9, 8, 5) && HOLDS(partly, 3, 5, 2));
+    CHECK(HOLDS(two, 9, 8) && HOLDS(three, 10, 6, 6) && HOLDS(partly, 3, 5, 2));
     CHECK(HOLDS(prime, 7, 1, 1) && HOLDS(big, 256, 256, 128, 128));
     FAILS(DIMS, MPI_Dims_create(7, 2, (int[]){2, 0}));
 }

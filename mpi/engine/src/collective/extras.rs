@@ -3,7 +3,7 @@
 
 use crate::datatype::Data;
 use crate::op::Reducer;
-use crate::{Engine, Handle, Region, Regions, Result, fail};
+use crate::{Engine, Handle, Region, Regions, Result, fail, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Reduction};
 use tutti_abi::{Source, Target};
@@ -72,13 +72,16 @@ impl Extras {
 
     #[inline(always)]
     fn hold(&mut self, data: Data) -> Buffer {
-        if let Some(datatype) = data.datatype {
-            let held = &mut self.kept().datatypes;
-            if !held.last().is_some_and(|last| Rc::ptr_eq(last, &datatype)) {
-                held.push(datatype);
-            }
+        let Data { buffer, datatype, .. } = data;
+        if let Some(datatype) = datatype {
+            out_of_line(move || {
+                let held = &mut self.kept().datatypes;
+                if !held.last().is_some_and(|last| Rc::ptr_eq(last, &datatype)) {
+                    held.push(datatype);
+                }
+            });
         }
-        data.buffer
+        buffer
     }
 
     #[inline(always)]
@@ -113,10 +116,13 @@ impl Extras {
         op: Handle<crate::op::Op>,
         datatype: Handle<crate::datatype::Type>,
     ) -> Result<*const Reduction> {
-        match Reducer::new(mpi, op, datatype)? {
-            Reducer::BuiltIn(reduction) => Ok(reduction),
-            user => Ok(self.kept().reducer.insert(user).raw()),
+        if let Some(reduction) = Reducer::plain(op, datatype) {
+            return Ok(reduction);
         }
+        out_of_line(move || match Reducer::new(mpi, op, datatype)? {
+            Reducer::BuiltIn(reduction) => Ok(reduction as _),
+            user => Ok(self.kept().reducer.insert(user).raw()),
+        })
     }
 
     pub fn scratch(&mut self, len: usize) -> Result<Buffer> {
@@ -156,18 +162,25 @@ impl Extras {
     /// An operand in packed form.
     #[inline(always)]
     pub fn packed_input(&mut self, input: Buffer) -> Result<Buffer> {
-        if input.layout.is_null() { Ok(input) } else { self.copy_of(input) }
+        let base = match input.layout.is_null() {
+            true => input.base,
+            false => out_of_line(move || self.copy_of(input).map(|packed| packed.base))?,
+        };
+        Ok(Buffer::contiguous(base, input.len))
     }
 
     /// Room for a result in packed form.
     #[inline(always)]
     pub fn packed_output(&mut self, output: Buffer) -> Result<Buffer> {
-        if output.layout.is_null() {
-            return Ok(output);
-        }
-        let packed = self.scratch(output.len)?;
-        self.deliver(packed, output);
-        Ok(packed)
+        let base = match output.layout.is_null() {
+            true => output.base,
+            false => out_of_line(move || {
+                let packed = self.scratch(output.len)?;
+                self.deliver(packed, output);
+                Result::Ok(packed.base)
+            })?,
+        };
+        Ok(Buffer::contiguous(base, output.len))
     }
 
     pub fn begin(&self) {

@@ -214,7 +214,7 @@ fn transposing<'a, S: PerRank>(
     let (mut extras, count) = (Extras::default(), comm.peer_count());
     let receive = into.blocks(mpi, &mut extras, count)?;
     let send = match from.in_place() && !comm.is_inter {
-        true => extras.copies_of(&{ receive })?,
+        true => extras.copies_of(&receive)?,
         false => from.blocks(mpi, &mut extras, count)?,
     };
     if !comm.is_inter {

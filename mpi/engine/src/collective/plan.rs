@@ -3,7 +3,7 @@
 use super::direct;
 use super::extras::Extras;
 use crate::request::{self, Request};
-use crate::{Comm, Engine, Handle, Result};
+use crate::{Comm, Engine, Handle, Result, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::RawCall;
 
@@ -40,11 +40,10 @@ impl<'a> Plan<'a> {
     /// The blocking form.
     #[inline(always)]
     pub fn run(self, _: &Engine) -> Result<()> {
-        let Self { comm, scope, mut call, extras } = self;
-        if scope != Scope::Team || !extras.is_empty() {
-            return Plan { comm, scope, call, extras }.run_in_full();
+        if self.scope != Scope::Team || !self.extras.is_empty() {
+            return out_of_line(move || self.run_in_full());
         }
-        call.tag = comm.team.next_tag();
+        let (comm, call) = (self.comm, RawCall { tag: self.comm.team.next_tag(), ..self.call });
         // SAFETY: see `new`.
         comm.conclude(unsafe { comm.team.run(&call) })
     }

@@ -2,7 +2,7 @@
 
 use super::Type;
 use crate::constants::IN_PLACE;
-use crate::{Array, Engine, Handle, Result, fail};
+use crate::{Array, Engine, Handle, Result, fail, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::Buffer;
 use tutti_abi::{Source, Target};
@@ -60,14 +60,32 @@ impl Region {
 
     #[inline(always)]
     pub(crate) fn check(self, mpi: &Engine) -> Result<Data> {
-        let Self { address, count, datatype, names } = self;
-        let size = datatype.plain_size();
-        if size > 0 && (count as u64) < SAFE_COUNT && (address.addr() > IN_PLACE || count == 0) {
-            let len = count as usize * size;
-            let buffer = Buffer::contiguous(address, len);
-            return Ok(Data { buffer, stride: len as isize, datatype: None });
-        }
-        Self { address, count, datatype, names }.check_fully(mpi)
+        let (address, count, size) = (self.address, self.count, self.datatype.plain_size());
+        let is_plain = size > 0 && (count as u64) < SAFE_COUNT;
+        // The two sides meet as scalars, which stay in registers.
+        let (base, len, layout, stride, datatype) =
+            if is_plain && (address.addr() > IN_PLACE || count == 0) {
+                let len = count as usize * size;
+                (address, len, std::ptr::null(), len as isize, None)
+            } else {
+                let Data { buffer, stride, datatype } = out_of_line(move || self.check_fully(mpi))?;
+                (buffer.base, buffer.len, buffer.layout, stride, datatype)
+            };
+        Ok(Data { buffer: Buffer::scattered(base, len, layout), stride, datatype })
+    }
+
+    /// [`Self::check`] for hot calls. With the layout's owner in a variable apart, the rest never
+    /// has to leave the registers.
+    #[inline(always)]
+    pub(crate) fn source<'a>(
+        self,
+        mpi: &Engine,
+        keep: &'a mut Option<Rc<Datatype>>,
+    ) -> Result<Source<'a>> {
+        let Data { buffer, datatype, .. } = self.check(mpi)?;
+        *keep = datatype;
+        // SAFETY: promised to `new`; `keep` holds the layout for as long as the result lives.
+        Ok(unsafe { Source::from_raw(buffer) })
     }
 
     #[inline(never)]

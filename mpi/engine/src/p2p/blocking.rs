@@ -1,18 +1,18 @@
 //! Sends and receives that return when they are done. Their transfers live on the stack.
 
 use super::{Transfer, incoming, outgoing};
-use crate::datatype::Data;
 use crate::{Comm, Engine, Region, Result, Statuses};
+use tutti_abi::Source;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 
 /// Whether there is nothing more to do for a standard send.
 #[inline(always)]
-pub(super) fn went_at_once(comm: &Comm, to: Option<Envelope>, data: &Data) -> bool {
+pub(super) fn went_at_once(comm: &Comm, to: Option<Envelope>, data: Source<'_>) -> bool {
     // SAFETY: the PML is open while there are communicators, which are reached only under the lock.
-    to.is_none_or(|to| unsafe { comm.messenger.send_now(to, data.source()) })
+    to.is_none_or(|to| unsafe { comm.messenger.send_now(to, data) })
 }
 
-#[inline(never)]
+#[inline(always)]
 fn send_and_wait(comm: &Comm, to: Option<Envelope>, buffer: Buffer, flags: u32) -> Result<()> {
     let transfer = Transfer::with(to, buffer, flags);
     // SAFETY: it is done before this returns.
@@ -23,11 +23,13 @@ fn send_and_wait(comm: &Comm, to: Option<Envelope>, buffer: Buffer, flags: u32) 
 
 #[inline(always)]
 pub fn send(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
-    if went_at_once(comm, to, &data) {
+    let mut keep = None;
+    let data = from.source(mpi, &mut keep)?;
+    let to = outgoing(comm, dest, tag)?;
+    if went_at_once(comm, to, data) {
         return Ok(());
     }
-    send_and_wait(comm, to, data.buffer, Request::AWAITED)
+    send_and_wait(comm, to, *data.raw(), Request::AWAITED)
 }
 
 pub fn ssend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
@@ -44,8 +46,9 @@ pub fn recv(
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
-    let (room, from) = (into.check(mpi)?, incoming(comm, source, tag)?);
-    let transfer = Transfer::with(from, room.buffer, Request::AWAITED);
+    let mut keep = None;
+    let room = *into.source(mpi, &mut keep)?.raw();
+    let transfer = Transfer::with(incoming(comm, source, tag)?, room, Request::AWAITED);
     // SAFETY: it is done before this returns.
     unsafe { transfer.receive(comm) };
     finish_receive(&transfer, comm, status)
@@ -75,9 +78,11 @@ pub fn sendrecv(
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, send_tag)?);
-    let (room, from) = (into.check(mpi)?, incoming(comm, source, receive_tag)?);
-    swap(comm, (to, &data), (from, &room), status)
+    let (mut keep_data, mut keep_room) = (None, None);
+    let data = from.source(mpi, &mut keep_data)?;
+    let room = *into.source(mpi, &mut keep_room)?.raw();
+    let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
+    swap(comm, (to, data), (from, room), status)
 }
 
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
@@ -93,22 +98,22 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    let mut copy = room.source().to_vec();
-    swap(comm, (to, &Data::of(&mut copy)), (from, &room), status)
+    let copy = room.source().to_vec();
+    swap(comm, (to, copy[..].into()), (from, room.buffer), status)
 }
 
 #[inline(always)]
 fn swap(
     comm: &Comm,
-    (to, data): (Option<Envelope>, &Data),
-    (from, room): (Option<Envelope>, &Data),
+    (to, data): (Option<Envelope>, Source<'_>),
+    (from, room): (Option<Envelope>, Buffer),
     status: impl Statuses,
 ) -> Result<()> {
     let went = went_at_once(comm, to, data);
-    let receive = Transfer::with(from, room.buffer, if went { Request::AWAITED } else { 0 });
+    let receive = Transfer::with(from, room, if went { Request::AWAITED } else { 0 });
     // SAFETY: it is done before this returns.
     unsafe { receive.receive(comm) };
-    let sent = if went { Ok(()) } else { send_and_wait(comm, to, data.buffer, 0) };
+    let sent = if went { Ok(()) } else { send_and_wait(comm, to, *data.raw(), 0) };
     if sent.is_err() {
         // Its message may be an answer to the one that did not go.
         receive.cancel(comm);

@@ -126,7 +126,7 @@ pub(super) fn send_copy(
     let own = &comm.send_buffer;
     let buffer = if own.attached.get().is_some() { own } else { &mpi.send_buffer };
     buffer.make_room(comm, data.buffer.len)?;
-    if went_at_once(comm, to, data) {
+    if went_at_once(comm, to, data.source()) {
         return Ok(());
     }
     let mut bytes = data.source().to_vec();

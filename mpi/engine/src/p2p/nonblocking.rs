@@ -7,30 +7,35 @@ use crate::request::{Direction, Operation, Request, SENT, State};
 use crate::{Comm, Engine, Handle, Region, Result, Status};
 use std::rc::Rc;
 use tutti_abi::raw::{self, Envelope};
+use tutti_datatype::Datatype;
 
 type Started = Result<Handle<Request>>;
 
 #[inline(always)]
 pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
-    Ok(if went_at_once(comm, to, &data) { SENT } else { start_send(mpi, comm, to, data, 0) })
+    let mut keep = None;
+    let data = from.source(mpi, &mut keep)?;
+    let to = outgoing(comm, dest, tag)?;
+    if went_at_once(comm, to, data) {
+        return Ok(SENT);
+    }
+    Ok(start_send(mpi, comm, Transfer::with(to, *data.raw(), 0), keep))
 }
 
 pub fn issend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
     let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
-    Ok(start_send(mpi, comm, to, data, raw::Request::SYNCHRONOUS))
+    let transfer = Transfer::with(to, data.buffer, raw::Request::SYNCHRONOUS);
+    Ok(start_send(mpi, comm, transfer, data.datatype))
 }
 
-#[inline(never)]
+#[inline(always)]
 fn start_send(
     mpi: &Engine,
     comm: &Rc<Comm>,
-    to: Option<Envelope>,
-    data: Data,
-    flags: u32,
+    transfer: Transfer,
+    datatype: Option<Rc<Datatype>>,
 ) -> Handle<Request> {
-    let transfer = Transfer::with(to, data.buffer, flags);
-    let request = mpi.requests.for_transfer(Direction::Send, comm, transfer, data.datatype);
+    let request = mpi.requests.for_transfer(Direction::Send, comm, transfer, datatype);
     // SAFETY: a request never moves, and keeps its transfer and datatype until that is done.
     unsafe { request.transfer.send(comm) };
     request.handle
@@ -38,9 +43,9 @@ fn start_send(
 
 #[inline(always)]
 pub fn irecv(mpi: &Engine, into: Region, source: i32, tag: i32, comm: &Rc<Comm>) -> Started {
-    let (room, from) = (into.check(mpi)?, incoming(comm, source, tag)?);
-    let transfer = Transfer::with(from, room.buffer, 0);
-    let request = mpi.requests.for_transfer(Direction::Receive, comm, transfer, room.datatype);
+    let Data { buffer, datatype, .. } = into.check(mpi)?;
+    let transfer = Transfer::with(incoming(comm, source, tag)?, buffer, 0);
+    let request = mpi.requests.for_transfer(Direction::Receive, comm, transfer, datatype);
     // SAFETY: as in `start_send`.
     unsafe { request.transfer.receive(comm) };
     Ok(request.handle)

@@ -84,7 +84,7 @@ impl Operation for Persistent {
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
         let Self { mode, ref comm, envelope, ref data, ref transfer, .. } = *self;
         let (left_to_do, flags) = match mode {
-            Mode::Standard if went_at_once(comm, envelope, data) => (None, 0),
+            Mode::Standard if went_at_once(comm, envelope, data.source()) => (None, 0),
             Mode::Buffered => buffered::send_copy(mpi, comm, envelope, data).map(|()| (None, 0))?,
             Mode::Synchronous => (envelope, raw::Request::SYNCHRONOUS),
             Mode::Standard | Mode::Receive => (envelope, 0),

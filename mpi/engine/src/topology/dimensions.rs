@@ -17,7 +17,8 @@ pub fn dims_create(_: &Engine, nodes: usize, ndims: usize, array: Array) -> Resu
     array.write(dims)
 }
 
-/// `count` factors of `product`, falling, with the least spread from the first to the last.
+/// `count` factors of `product`, falling, with the least spread from the first to the last. Among
+/// equals, the last one found wins, whose smallest factor is the largest.
 fn most_even(product: i64, count: usize) -> Vec<i64> {
     let small = (1..=product.isqrt()).filter(|divisor| product % divisor == 0);
     let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -41,7 +42,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn is_beaten(&self, spread: i64) -> bool {
-        self.best.as_ref().is_some_and(|(best, _)| *best <= spread)
+        self.best.as_ref().is_some_and(|(best, _)| *best < spread)
     }
 
     /// Tries each next factor of `rest`, the smallest first.
