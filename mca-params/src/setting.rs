@@ -13,6 +13,8 @@ pub enum Layer {
     Tune,
     Environment,
     CommandLine,
+    /// The program itself, through `MPI_T`.
+    Program,
     Override,
 }
 
@@ -23,6 +25,7 @@ pub enum Source {
     File { layer: Layer, path: String, line: usize },
     Environment { variable: String },
     CommandLine,
+    Program,
 }
 
 impl Source {
@@ -32,6 +35,7 @@ impl Source {
             Self::File { layer, .. } => *layer,
             Self::Environment { .. } => Layer::Environment,
             Self::CommandLine => Layer::CommandLine,
+            Self::Program => Layer::Program,
         }
     }
 }
@@ -44,6 +48,7 @@ impl fmt::Display for Source {
             Self::File { path, line, .. } => write!(out, "{path}:{line}"),
             Self::Environment { variable } => write!(out, "environment variable {variable}"),
             Self::CommandLine => write!(out, "command line"),
+            Self::Program => write!(out, "MPI_T_cvar_write"),
         }
     }
 }

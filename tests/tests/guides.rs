@@ -31,7 +31,7 @@ fn follow(page: &str) -> Finished {
 fn components() {
     follow("components.md").says(&[
         "btl acme has passed the check",
-        "acme to ranks 1-2",
+        "acme to ranks 0-2",
         "btl_acme_messages_sent",
     ]);
 }

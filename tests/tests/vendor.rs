@@ -43,7 +43,7 @@ fn every_component_in_the_tree_passes_the_check() {
 #[test]
 fn a_new_component_of_each_kind_builds_passes_wins_and_carries_a_job() {
     let kinds = [
-        ("btl", "acme to ranks 1-2", "btl_acme_messages_sent"),
+        ("btl", "acme to ranks 0-2", "btl_acme_messages_sent"),
         ("pml", "acme (priority 60)", "pml_acme_messages_sent"),
         ("bcol", "acme, or if it declines", "bcol_acme_calls"),
     ];

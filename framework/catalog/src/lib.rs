@@ -160,6 +160,18 @@ impl Catalog {
         self.param(full_name).map(|param| param.value.clone())
     }
 
+    /// Sets a parameter above all layers but the site's override. A bad value changes nothing.
+    pub fn set_from_program(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        let mut registry = self.registry.clone();
+        registry.apply(&[Setting {
+            name: name.into(),
+            value: value.into(),
+            source: Source::Program,
+        }])?;
+        self.registry = registry;
+        Ok(())
+    }
+
     /// The `-x` options in the files. A later one wins.
     pub fn exports(&self) -> &[Export] {
         &self.settings.exports
@@ -172,6 +184,11 @@ impl Lookup for Catalog {
         let value = self.param(full_name).and_then(|param| T::from_canonical(&param.value));
         value.unwrap_or_else(|| panic!("{full_name} is not declared with this type"))
     }
+}
+
+/// Whether it is too late for a program to set `param`: it has had its effect, or the site fixes it.
+pub fn is_settled_by_launch(param: &Param) -> bool {
+    param.source.layer() == Layer::Override || ["mca", "launch"].contains(&&*param.group.framework)
 }
 
 /// The tree of the running tool, which is in its `bin`.

@@ -70,13 +70,18 @@ fn checked_body(function: &Function, path: &str) -> String {
     let running = match function.is("hot") || function.is("anytime") {
         // A hot call fails on its first handle instead, since no handle is valid then.
         true => "",
+        false if function.is_tool() => "engine::tool::require_initialized(mpi)?;\n",
         false => "mpi.require_running()?;\n",
     };
     let form = function.form.map_or(String::new(), |form| format!(".{form}?"));
     let values = outputs.iter().map(|name| format!("{name}_value")).collect::<Vec<_>>().join(", ");
     let stores: String =
         outputs.iter().map(|name| format!("{name}.put({name}_value)?;\n")).collect();
-    let enter = if function.is("hot") { "enter_inline" } else { "enter" };
+    let enter = match function.is("hot") {
+        true => "enter_inline",
+        false if function.is_tool() => "enter_tool",
+        false => "enter",
+    };
     let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
     format!(
         "{enter}(\"MPI_{}\", {}, {closure} |mpi| {{\n{running}{}\
@@ -99,7 +104,7 @@ struct Call {
 impl Call {
     fn of(function: &Function) -> Self {
         let (mut call, mut length) = (Self::default(), "");
-        let mut rest = &function.parameters[..];
+        let mut rest = if function.is("bare") { &[] } else { &function.parameters[..] };
         while let Some(first) = rest.first() {
             let taken = match first.opens {
                 Some(group) => call.add_group(group, rest),
@@ -130,6 +135,9 @@ impl Call {
         let name = parameter.name;
         let is_output = parameter.passing == Passing::Out && !kinds::is_sink(parameter);
         let mut value = kinds::checked(parameter, function.large, length);
+        if is_output && function.is("lenient") {
+            value = format!("Out::if_given({name})");
+        }
         if parameter.large_only {
             value = match (function.large, is_output) {
                 (true, true) => value,

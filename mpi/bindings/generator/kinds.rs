@@ -107,7 +107,7 @@ pub fn unchecked(parameter: &Parameter) -> String {
     let Parameter { name, kind, passing, .. } = *parameter;
     match kind {
         _ if passing != Passing::Value => format!("input::array({name}, {name:?})"),
-        _ if is_handle(kind) => format!("abi::handle({name})"),
+        _ if is_handle(kind) || kind.starts_with("T_") => format!("abi::handle({name})"),
         "count" | "num" | "disp" | "bytes" | "aint" | "large" => format!("{name} as i64"),
         "flag" => format!("{name} != 0"),
         _ => name.to_owned(),

@@ -47,6 +47,11 @@ impl Function {
         self.flags.contains(&flag)
     }
 
+    /// Whether it belongs to the tool interface, which has its own start-up and no error handlers.
+    pub fn is_tool(&self) -> bool {
+        self.name.starts_with("T_")
+    }
+
     pub fn has(&self, parameter: &Parameter) -> bool {
         self.large || !parameter.large_only
     }

@@ -36,14 +36,24 @@ pub fn enter(
     enter_inline(call, subject, body)
 }
 
+/// [`enter`] for the tool interface, which returns its errors, of classes of its own.
+#[inline(never)]
+pub fn enter_tool(
+    call: &'static str,
+    subject: Handle<Comm>,
+    body: &mut dyn FnMut(&Engine) -> Result<()>,
+) -> c_int {
+    let mut code = constants::SUCCESS;
+    enter(call, subject, &mut |mpi| {
+        code = body(mpi).map_or_else(|error| error_code::remember(mpi, call, &error), |()| code);
+        Ok(())
+    });
+    if (1..constants::T_ERR_CANNOT_INIT).contains(&code) { constants::T_ERR_INVALID } else { code }
+}
+
 /// The body of a function that has no implementation.
 #[inline(never)]
 pub fn unsupported(call: &'static str, subject: Handle<Comm>) -> c_int {
     const WHY: &str = "this function is not implemented yet";
-    if call.starts_with("MPI_T_") {
-        // The tool interface never calls an error handler.
-        let error = fail!(T_ERR_NOT_SUPPORTED, "{WHY}");
-        return Engine::with(|mpi| error_code::remember(mpi, call, &error));
-    }
     enter(call, subject, &mut |_| Err(fail!(ERR_UNSUPPORTED_OPERATION, "{WHY}")))
 }

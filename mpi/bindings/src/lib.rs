@@ -13,7 +13,7 @@ mod output;
 #[allow(non_snake_case, unused, clippy::all)]
 #[allow(clippy::undocumented_unsafe_blocks)]
 mod entries {
-    use crate::enter::{enter, enter_inline, unsupported};
+    use crate::enter::{enter, enter_inline, enter_tool, unsupported};
     use crate::output::{Absent, InOut, Out};
     use crate::{abi, input};
     use std::ffi::c_int;

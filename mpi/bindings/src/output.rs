@@ -55,6 +55,12 @@ impl<C> Out<C> {
         not_null(place, name).map(|()| Self(place))
     }
 
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn if_given(place: *mut C) -> Wanted<C> {
+        Wanted((!place.is_null()).then_some(Self(place)))
+    }
+
     #[inline(always)]
     pub fn put(&self, value: impl Store<C>) -> Result<()> {
         if let Some(value) = value.stored() {
@@ -62,6 +68,15 @@ impl<C> Out<C> {
             unsafe { self.0.write_unaligned(value) }
         }
         Ok(())
+    }
+}
+
+/// A result that the program may do without.
+pub struct Wanted<C>(Option<Out<C>>);
+
+impl<C> Wanted<C> {
+    pub fn put(&self, value: impl Store<C>) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |place| place.put(value))
     }
 }
 

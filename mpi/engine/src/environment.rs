@@ -57,7 +57,7 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     }
     let mut levels = THREAD_LEVELS.into_iter().map(|(level, _)| level);
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
-    let runtime = Runtime::start();
+    let runtime = mpi.tools.start_runtime();
     Comm::predefine(mpi, runtime)?;
     mpi.requests.open();
     mpi.max_tag.set(runtime.bounds().max_tag);

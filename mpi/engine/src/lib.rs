@@ -19,6 +19,7 @@ pub mod op;
 pub mod p2p;
 pub mod request;
 pub mod status;
+pub mod tool;
 pub mod topology;
 
 mod arguments;
@@ -34,6 +35,7 @@ pub use error::{Error, Result};
 pub use handle::Handle;
 pub use state::Engine;
 pub use status::{Status, Statuses};
+pub use tool::Label;
 
 /// Runs the slow side of a hot function. What `work` captures is gathered on that side alone,
 /// whereas a struct that is passed to a function has to live in memory on the fast side too.

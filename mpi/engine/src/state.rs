@@ -25,6 +25,7 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     fortran_kinds: datatype::FortranKinds::new(),
     error_codes: error_code::Codes::new(),
     environment: environment::Environment::new(),
+    tools: crate::tool::Tools::new(),
 });
 
 /// All that MPI knows. A reference to it proves that the core's lock is held.
@@ -46,6 +47,7 @@ pub struct Engine {
     pub(crate) fortran_kinds: datatype::FortranKinds,
     pub(crate) error_codes: error_code::Codes,
     pub(crate) environment: environment::Environment,
+    pub(crate) tools: crate::tool::Tools,
 }
 
 impl Engine {

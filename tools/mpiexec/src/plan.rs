@@ -100,7 +100,7 @@ fn show_params(catalog: &Catalog, wanted: &[String]) {
     for param in catalog.params() {
         let word = match param.source.layer() {
             Layer::Default => "default",
-            Layer::Environment | Layer::CommandLine => "enviro",
+            Layer::Environment | Layer::CommandLine | Layer::Program => "enviro",
             Layer::Site | Layer::User | Layer::Tune | Layer::Override => "file",
         };
         if wanted.iter().any(|asked| asked.starts_with(word) || asked == "all" || asked == "1") {

@@ -37,7 +37,7 @@ fn param(param: &Param) -> Value {
     let source = match &param.source {
         Source::File { path, line, .. } => json!({ "layer": layer, "file": path, "line": line }),
         Source::Environment { variable } => json!({ "layer": layer, "variable": variable }),
-        Source::Default | Source::CommandLine => json!({ "layer": layer }),
+        Source::Default | Source::CommandLine | Source::Program => json!({ "layer": layer }),
     };
     json!({
         "name": param.name,

@@ -1,0 +1,158 @@
+//! The tool interface: parameters are control variables, and components' counters are performance
+//! variables. There are no events, and so no event sources.
+
+pub mod category;
+pub mod control;
+pub mod performance;
+
+use crate::constants::{THREAD_MULTIPLE, THREAD_SINGLE};
+use crate::{Array, Engine, Handle, Result, Text, fail};
+use std::cell::{Cell, RefCell};
+use tutti_catalog::Catalog;
+use tutti_core::Runtime;
+
+pub(crate) struct Tools {
+    /// `MPI_T_init_thread`s that have not been matched.
+    users: Cell<usize>,
+    /// The parameters, if a tool has looked at them before `MPI_Init`, which then takes them over.
+    early: RefCell<Option<Catalog>>,
+    controls: Slots<control::Control>,
+    sessions: Slots<performance::Session>,
+    readings: Slots<performance::Reading>,
+}
+
+impl Tools {
+    pub const fn new() -> Self {
+        Self {
+            users: Cell::new(0),
+            early: RefCell::new(None),
+            controls: Slots::new(),
+            sessions: Slots::new(),
+            readings: Slots::new(),
+        }
+    }
+
+    /// Joins the job, with whatever a tool has set.
+    pub fn start_runtime(&self) -> &'static Runtime {
+        self.early.take().map_or_else(Runtime::start, Runtime::start_with)
+    }
+
+    fn with_catalog<T>(&self, body: impl FnOnce(&Catalog) -> T) -> T {
+        match Runtime::get() {
+            Some(runtime) => body(runtime.catalog()),
+            None => body(self.early.borrow().as_ref().expect("the tool interface is initialized")),
+        }
+    }
+}
+
+pub fn init_thread(mpi: &Engine, required: i32) -> Result<i32> {
+    if Runtime::get().is_none() && mpi.tools.early.borrow().is_none() {
+        let catalog = Catalog::for_rank(&tutti_core::installation());
+        mpi.tools.early.replace(Some(catalog.map_err(|why| fail!(T_ERR_CANNOT_INIT, "{why}"))?));
+    }
+    mpi.tools.users.set(mpi.tools.users.get() + 1);
+    Ok(required.clamp(THREAD_SINGLE, THREAD_MULTIPLE))
+}
+
+pub fn require_initialized(mpi: &Engine) -> Result<()> {
+    match mpi.tools.users.get() {
+        0 => Err(fail!(T_ERR_NOT_INITIALIZED, "call MPI_T_init_thread first")),
+        _ => Ok(()),
+    }
+}
+
+pub fn finalize(mpi: &Engine) -> Result<()> {
+    mpi.tools.users.set(mpi.tools.users.get() - 1);
+    if mpi.tools.users.get() == 0 {
+        mpi.tools.controls.0.take();
+        mpi.tools.sessions.0.take();
+        mpi.tools.readings.0.take();
+    }
+    Ok(())
+}
+
+/// How many kinds of event there are, and how many sources.
+pub fn none(_: &Engine) -> Result<usize> {
+    Ok(0)
+}
+
+pub fn no_such_index(_: &Engine) -> Result<()> {
+    Err(fail!(T_ERR_INVALID_INDEX, "there are no events"))
+}
+
+pub fn no_such_name(_: &Engine) -> Result<()> {
+    Err(fail!(T_ERR_INVALID_NAME, "there are no events"))
+}
+
+pub fn no_such_handle(_: &Engine) -> Result<()> {
+    Err(fail!(T_ERR_INVALID_HANDLE, "there are no events"))
+}
+
+/// Entry `index` of a list that the program numbers from zero.
+fn nth<T>(mut list: impl Iterator<Item = T>, index: i32) -> Result<T> {
+    let entry = usize::try_from(index).ok().and_then(|index| list.nth(index));
+    entry.ok_or_else(|| fail!(T_ERR_INVALID_INDEX, "there is nothing with index {index}"))
+}
+
+fn named(index: Option<usize>, name: &[u8]) -> Result<usize> {
+    index.ok_or_else(|| fail!(T_ERR_INVALID_NAME, "nothing is named {}", name.escape_ascii()))
+}
+
+/// Room for a string and its length, either of which may be absent.
+pub struct Label {
+    text: *mut u8,
+    len: Array,
+}
+
+impl Label {
+    /// # Safety
+    /// `text` is null, or has room for as many bytes as `len` says.
+    pub unsafe fn new(text: *mut u8, len: Array, _: &[&str; 2]) -> Self {
+        Self { text, len }
+    }
+
+    fn write(self, text: &str) -> Result<()> {
+        let Ok(&[room]) = self.len.ints(1).as_deref() else { return Ok(()) };
+        let mut len = text.len();
+        if !self.text.is_null() && room > 0 {
+            // SAFETY: promised to `new`.
+            len = unsafe { Text::new(self.text, room, "name") }.write(text)?;
+        }
+        self.len.set(0, len as i64 + 1)
+    }
+}
+
+/// The objects behind one kind of handle.
+struct Slots<T>(RefCell<Vec<Option<T>>>);
+
+/// Clear of the predefined handles.
+const FIRST_HANDLE: u32 = 4096;
+
+impl<T: Copy> Slots<T> {
+    const fn new() -> Self {
+        Self(RefCell::new(Vec::new()))
+    }
+
+    fn insert(&self, object: T) -> Handle<T> {
+        let mut slots = self.0.borrow_mut();
+        let free = slots.iter().position(Option::is_none).unwrap_or_else(|| {
+            slots.push(None);
+            slots.len() - 1
+        });
+        slots[free] = Some(object);
+        Handle::new(FIRST_HANDLE + free as u32)
+    }
+
+    fn get(&self, handle: Handle<T>) -> Option<T> {
+        *self.0.borrow().get(handle.number().checked_sub(FIRST_HANDLE)? as usize)?
+    }
+
+    /// `handle` must be live.
+    fn set(&self, handle: Handle<T>, object: Option<T>) {
+        self.0.borrow_mut()[(handle.number() - FIRST_HANDLE) as usize] = object;
+    }
+
+    fn handles(&self) -> impl Iterator<Item = Handle<T>> {
+        (0..self.0.borrow().len() as u32).map(|slot| Handle::new(FIRST_HANDLE + slot))
+    }
+}
