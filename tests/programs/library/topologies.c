@@ -11,6 +11,9 @@ static void shapes_are_as_even_as_can_be(void) {
     MPI_Dims_create(1 << 30, 4, big);
     CHECK(HOLDS(two, 9, 8) && HOLDS(three, 10, 6, 6) && HOLDS(partly, 3, 5, 2));
     CHECK(HOLDS(prime, 7, 1, 1) && HOLDS(big, 256, 256, 128, 128));
+    int tied[4] = {0};
+    MPI_Dims_create(5616, 4, tied);
+    CHECK(HOLDS(tied, 13, 9, 8, 6));
     FAILS(DIMS, MPI_Dims_create(7, 2, (int[]){2, 0}));
 }
 

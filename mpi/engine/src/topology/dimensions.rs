@@ -18,7 +18,7 @@ pub fn dims_create(_: &Engine, nodes: usize, ndims: usize, array: Array) -> Resu
 }
 
 /// `count` factors of `product`, falling, with the least spread from the first to the last. Among
-/// equals, the last one found wins, whose smallest factor is the largest.
+/// equals, the one whose small factors are the largest wins.
 fn most_even(product: i64, count: usize) -> Vec<i64> {
     let small = (1..=product.isqrt()).filter(|divisor| product % divisor == 0);
     let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, product / divisor]).collect();
@@ -26,9 +26,7 @@ fn most_even(product: i64, count: usize) -> Vec<i64> {
     divisors.dedup();
     let mut search = Search { divisors: &divisors[1..], count, chosen: Vec::new(), best: None };
     search.extend(product);
-    let mut factors = search.best.map_or(Vec::new(), |(_, factors)| factors);
-    factors.resize(count, 1);
-    factors
+    search.best.map_or(Vec::new(), |(_, factors)| factors)
 }
 
 struct Search<'a> {
@@ -36,7 +34,7 @@ struct Search<'a> {
     divisors: &'a [i64],
     count: usize,
     chosen: Vec<i64>,
-    /// The spread, and the factors above 1.
+    /// The spread, and the factors.
     best: Option<(i64, Vec<i64>)>,
 }
 
@@ -50,10 +48,14 @@ impl Search<'_> {
         let left = (self.count - self.chosen.len()) as u32;
         let previous = self.chosen.last().copied();
         if rest == 1 {
-            let smallest = if left == 0 { previous.unwrap_or(1) } else { 1 };
-            let spread = self.chosen.first().unwrap_or(&1) - smallest;
-            if !self.is_beaten(spread) {
-                self.best = Some((spread, self.chosen.clone()));
+            let mut factors = self.chosen.clone();
+            factors.resize(self.count, 1);
+            let spread = factors.first().zip(factors.last()).map_or(0, |(high, low)| high - low);
+            let improves_on = |(best, theirs): &(i64, Vec<i64>)| {
+                spread < *best || spread == *best && factors.iter().rev().gt(theirs.iter().rev())
+            };
+            if self.best.as_ref().is_none_or(improves_on) {
+                self.best = Some((spread, factors));
             }
             return;
         }
