@@ -27,6 +27,26 @@ run: stage
 test: lint stage
 	cargo test --workspace --no-fail-fast
 
+# The MPI suites again, over TCP and across hosts, less the tests of shared memory's own settings.
+.PHONY: test-tcp test-cluster hpcc bench-scale
+SUITES := cargo test -p tutti-tests --no-fail-fast --test cases --test matching --test collectives --test datatypes
+OF_ONE_HOST := shared_memory each_parameter fall_back same_bits at_the_default_switch_points \
+	every_algorithm_of_messages
+OF_SM := kind_of_rendezvous cross_memory
+
+test-tcp: stage
+	TUTTI_TEST_FABRIC=tcp $(SUITES) -- $(addprefix --skip ,$(OF_SM))
+
+test-cluster: stage
+	TUTTI_TEST_FABRIC=cluster $(SUITES) -- $(addprefix --skip ,$(OF_SM))
+	cargo test -p tutti-tests --test cluster_scale
+
+hpcc: stage
+	tests/cluster/hpcc "$(STAGE)"
+
+bench-scale: stage
+	tests/cluster/bench-scale "$(STAGE)"
+
 # Needs micromamba, and 2 GB for a second Rust release.
 test-compilers: stage
 	test -x target/other-rust/bin/cargo || \

@@ -68,7 +68,7 @@ impl Setting {
 }
 
 /// A variable for the ranks' environment, as in `-x NAME=VALUE`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Export {
     pub name: String,
     /// `None` passes on the launcher's own value.

@@ -4,8 +4,10 @@
 
 pub mod vendor;
 
+mod fabric;
 mod run;
 mod tree;
 
+pub use fabric::{Fabric, cluster};
 pub use run::{Finished, Run};
 pub use tree::{Tree, compile, mpiexec, repository, tool};

@@ -1,6 +1,6 @@
 //! An installed tree and its tools.
 
-use crate::Run;
+use crate::{Fabric, Run};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 use tempfile::TempDir;
@@ -15,9 +15,9 @@ pub fn tool(name: &str) -> Run {
     Tree::staged().tool(name)
 }
 
-/// `mpiexec -n RANKS` of the tree under test.
+/// `mpiexec -n RANKS` of the tree under test, on the [`Fabric::chosen`].
 pub fn mpiexec(ranks: usize) -> Run {
-    Tree::staged().mpiexec(ranks)
+    Fabric::chosen().mpiexec(ranks)
 }
 
 /// Builds `tests/programs/SOURCE` with the tree under test.

@@ -176,7 +176,7 @@ fn a_bad_command_line_starts_nothing() {
         ("--map-by slot:PE=100000", "do not fit"),
         ("--timeout soon", "30s"),
         ("--wdir /nonexistent", "no such folder"),
-        ("-H elsewhere.invalid:2", "not implemented"),
+        ("-H elsewhere.invalid:2 --mca plm_launcher absent", "cannot find absent"),
         ("--tune /nonexistent", "/nonexistent: cannot read"),
         ("-n 2 --stdin 2", "the last rank is 1"),
         ("-n 2 :", "no program"),

@@ -32,7 +32,7 @@ impl Pmi for Single {
             Some((variable, value)) if !Params::read(&host).ignore_launcher => Err(format!(
                 "{variable}={value} says that a launcher started several ranks, but no start-up \
                  client can talk to it, and each would run alone. Use Tutti's mpiexec, or give srun \
-                 an --mpi= that has a pmi component in `tutti info`. To run separate copies, set \
+                 --mpi=pmi2 or --mpi=pmix. To run separate copies, set \
                  pmi_single_ignore_launcher"
             )
             .into()),

@@ -37,6 +37,15 @@ tutti_abi::params! {
         hwloc_base_binding_policy: Text = "", level "2", synonym "hwloc_default_binding_policy";
         /// How ranks are spread over the machine, as with `--map-by`.
         rmaps_base_mapping_policy: Text = "", level "2", synonym "rmaps_default_mapping_policy";
+        /// The program that starts ranks on other hosts: `srun`, `prterun` or `mpiexec.hydra`, by
+        /// name or by path. Empty means `srun` in a Slurm allocation, and else whichever is installed.
+        plm_launcher: Text = "", level "2";
+        /// The program that logs in to other hosts, with any arguments. Empty means `ssh`.
+        plm_rsh_agent: Text = "", level "2", synonym "plm_ssh_agent", synonym "orte_rsh_agent";
+        /// More arguments for that program.
+        plm_rsh_args: Text = "", level "3", synonym "plm_ssh_args";
+        /// The host file to use when no flag names hosts.
+        orte_default_hostfile: Text = "", level "3", synonym "prte_default_hostfile";
         /// Variables for the ranks, as with `-x`, separated by semicolons: `A=1;B`.
         mca_base_env_list: Text = "", level "3";
         /// Parameters to print at launch, by source: any of `default`, `file` and `enviro` (which

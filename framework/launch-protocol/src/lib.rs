@@ -18,6 +18,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 /// Holds the name of the launcher's socket.
 pub const SOCKET_VARIABLE: &str = "TUTTI_LAUNCHER";
+/// Holds it instead where another launcher has started the rank, and `mpiexec` only watches over it.
+/// Such a *keeper* has the one rank 0, and hears of `Join`, `Abort` and `Finalize`.
+pub const KEEPER_VARIABLE: &str = "TUTTI_KEEPER";
+/// Comes with it, and says where each rank is, in the form of PMI's `PMI_process_mapping`.
+pub const MAPPING_VARIABLE: &str = "TUTTI_PROCESS_MAPPING";
 /// Holds the rank that the launcher gave a process.
 pub const RANK_VARIABLE: &str = "TUTTI_RANK";
 /// Rises with any change to the messages. `Join` and `Refused` keep their form and stay first.

@@ -1,7 +1,10 @@
-//! Host lists and host files, in Open MPI's syntax and in MPICH's.
+//! Host lists and host files, in Open MPI's syntax and in MPICH's, and Slurm's allocations.
 
-use crate::options::count;
+use crate::options::{Options, count};
+use std::collections::HashMap;
+use std::env;
 use std::path::Path;
+use std::process::Command;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
@@ -17,6 +20,11 @@ impl Host {
             Some((name, slots)) => (name, Some(count(slots)?)),
             None => (word, None),
         };
+        // It will be a word of an ssh command line.
+        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.:@%".contains(letter);
+        if name.is_empty() || name.starts_with('-') || !name.chars().all(is_allowed) {
+            return Err(format!("\"{name}\" is not a host name"));
+        }
         Ok(Self { name: name.into(), slots })
     }
 
@@ -31,12 +39,73 @@ impl Host {
     }
 }
 
+/// The hosts that the job may use, each once. Empty if nothing names any.
+pub fn offered(options: &Options, default_file: &str) -> Result<Vec<Host>, String> {
+    let listed = options.hosts.iter().map(|list| parse_list(list));
+    let filed = options.host_files.iter().map(|path| read_file(path));
+    let mut named = listed.chain(filed).collect::<Result<Vec<_>, _>>()?.concat();
+    if named.is_empty() {
+        named = allocation()?;
+    }
+    if named.is_empty() && !default_file.is_empty() {
+        named = read_file(Path::new(default_file))?;
+    }
+    let (mut hosts, mut places) = (Vec::<Host>::new(), HashMap::new());
+    for mut host in named {
+        if host.is_this_machine() {
+            host.name = own_name();
+        }
+        match *places.entry(host.name.clone()).or_insert(hosts.len()) {
+            place if place == hosts.len() => hosts.push(host),
+            // A file that names a host on several lines gives it a slot for each.
+            place => {
+                let known = &mut hosts[place].slots;
+                *known = Some(known.unwrap_or(1).saturating_add(host.slots.unwrap_or(1)));
+            }
+        }
+    }
+    Ok(hosts)
+}
+
+pub fn is_in_allocation() -> bool {
+    env::var_os("SLURM_JOB_ID").is_some() && env::var_os("SLURM_JOB_NODELIST").is_some()
+}
+
+fn allocation() -> Result<Vec<Host>, String> {
+    if !is_in_allocation() {
+        return Ok(Vec::new());
+    }
+    let failed = |why: String| {
+        format!(
+            "`scontrol show hostnames` cannot list the allocation: {why}. Name hosts with --host"
+        )
+    };
+    let listing = Command::new("scontrol").args(["show", "hostnames"]).output();
+    let listing = listing.map_err(|why| failed(why.to_string()))?;
+    if !listing.status.success() {
+        return Err(failed(String::from_utf8_lossy(&listing.stderr).trim().into()));
+    }
+    let tasks = env::var("SLURM_TASKS_PER_NODE").unwrap_or_default();
+    let mut slots = expand_counts(&tasks);
+    let host = |name: &str| Host { name: name.into(), slots: slots.next() };
+    Ok(String::from_utf8_lossy(&listing.stdout).lines().map(host).collect())
+}
+
+/// Reads Slurm's `2(x3),1`.
+fn expand_counts(text: &str) -> impl Iterator<Item = usize> {
+    let run = |word: &str| {
+        let (each, times) = word.trim_end_matches(')').split_once("(x").unwrap_or((word, "1"));
+        Some(std::iter::repeat_n(count(each).ok()?, count(times).ok()?))
+    };
+    text.split(',').map_while(run).flatten()
+}
+
 pub fn own_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// Reads `a:4,b`. A host with no number has one slot each time that it is named.
-pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
+fn parse_list(list: &str) -> Result<Vec<Host>, String> {
     let words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
     words
         .map(|word| Host::parse(word).map(|host| Host { slots: host.slots.or(Some(1)), ..host }))
@@ -44,7 +113,7 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>, String> {
         .map_err(|why| format!("--host {list}: {why}"))
 }
 
-pub fn read_file(path: &Path) -> Result<Vec<Host>, String> {
+fn read_file(path: &Path) -> Result<Vec<Host>, String> {
     let name = path.display();
     let text = mca_params::file::read_text(path).map_err(|why| format!("{name}: {why}"))?;
     parse_file(&text).map_err(|(line, why)| format!("{name}:{line}: {why}"))
@@ -87,5 +156,11 @@ mod tests {
     fn a_bad_line_is_named() {
         assert_eq!(parse_file("a\nb slots=many\n").unwrap_err().0, 2);
         assert_eq!(parse_file("a slot=2\n").unwrap_err().0, 1);
+        assert_eq!(parse_file("a\nb\n-oProxy\n").unwrap_err().0, 3);
+    }
+
+    #[test]
+    fn slurm_counts_are_expanded() {
+        assert!(expand_counts("2(x3),1").eq([2, 2, 2, 1]));
     }
 }

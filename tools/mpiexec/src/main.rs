@@ -1,17 +1,19 @@
 //! `mpiexec`, also installed as `mpirun`: starts a job, serves its ranks, and cleans up after it.
 //!
 //! [`options`] reads the command line, [`plan`] settles and checks everything before any rank
-//! starts, and [`job`] runs the plan on this machine.
+//! starts, and [`job`] runs the plan on this machine. [`remote`] has another launcher start the
+//! ranks of a job that needs other hosts.
 
 mod hosts;
 mod job;
 mod options;
 mod placement;
 mod plan;
+mod remote;
 mod system;
 
 use options::{Command, Options};
-use plan::Plan;
+use plan::Launch;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -26,12 +28,20 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<u8, Error> {
+    if std::env::args_os().nth(1).is_some_and(|word| word == remote::KEEPER_FLAG) {
+        return remote::keep_rank();
+    }
     match Options::parse(std::env::args_os().skip(1))? {
         Command::Help => write!(io::stdout(), "{}", options::help())?,
         Command::Version => {
             writeln!(io::stdout(), "mpiexec (Tutti) {}", env!("CARGO_PKG_VERSION"))?
         }
-        Command::Launch(options) => return job::run(&Plan::new(*options)?),
+        Command::Launch(options) => {
+            return match Launch::new(*options)? {
+                Launch::Here(plan) => job::run(&plan),
+                Launch::Elsewhere(plan) => remote::run(&plan),
+            };
+        }
     }
     Ok(0)
 }

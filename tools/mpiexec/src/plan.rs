@@ -2,25 +2,30 @@
 
 use crate::hosts::{self, Host};
 use crate::options::{MOST_RANKS, Options, Program, Streams};
-use crate::placement::{self, Cpus, Level, Placement, Policy, ThisMachine};
-use crate::{Error, say};
+use crate::placement::{self, Cpus, Layout, Level, Placement, Policy, ThisMachine};
+use crate::{Error, remote, say};
 use mca_params::{Export, Layer, parse_duration};
+use serde::{Deserialize, Serialize};
 use std::env;
 use std::ffi::OsString;
+use std::iter::repeat_n;
 use std::path::Path;
 use std::time::Duration;
 use tutti_catalog::{Catalog, FRAMEWORKS, LaunchParams};
 
+/// The ranks that this process starts.
 pub struct Plan {
     /// Each has all its exports, the job's first.
     pub programs: Vec<Program>,
     pub ranks: Vec<Seat>,
+    /// Set if there is but one, whose keeper this process is.
+    pub part: Option<Part>,
     /// How many ranks could usefully run.
     pub universe: usize,
     /// The library folder, which goes in front of each rank's `LD_LIBRARY_PATH`.
     pub libraries: OsString,
     /// The variable that carries the parameters.
-    pub handover: (&'static str, String),
+    pub handover: (String, String),
     pub streams: Streams,
     pub timeout: Option<Duration>,
 }
@@ -32,7 +37,21 @@ pub struct Seat {
     pub cpus: Option<Cpus>,
 }
 
-impl Plan {
+/// One rank's place in a job that spans hosts.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub rank: usize,
+    pub size: usize,
+    pub local_rank: usize,
+    pub local_size: usize,
+}
+
+pub enum Launch {
+    Here(Plan),
+    Elsewhere(remote::Plan),
+}
+
+impl Launch {
     pub fn new(mut options: Options) -> Result<Self, Error> {
         let prefix = tutti_catalog::prefix_of_tool()
             .map_err(|why| format!("cannot find the installed tree; is /proc mounted? {why}"))?;
@@ -40,35 +59,89 @@ impl Plan {
         let params = LaunchParams::read(&catalog);
         show_params(&catalog, &params.mpi_show_mca_params);
 
-        let placement = Placement::new(policy(&catalog, &params, &options)?, &ThisMachine::new());
-        let slots = local_slots(&options)?;
-        let program_of_rank = deal_programs(&options, slots.unwrap_or(placement.natural_size()))?;
-        let size = program_of_rank.len();
-        let ranks: Vec<_> = (program_of_rank.into_iter().zip(placement.bind(size)?))
-            .map(|(program, cpus)| Seat { program, cpus })
-            .collect();
+        let policy = policy(&catalog, &params, &options)?;
+        let placement = Placement::new(policy.clone(), &ThisMachine::new());
+        let mut hosts = hosts::offered(&options, &params.orte_default_hostfile)?;
+        if hosts.is_empty() {
+            hosts.push(Host { name: hosts::own_name(), slots: None });
+        }
+        let layout = lay_out(&mut options, &hosts, &policy, placement.natural_size())?;
+        let size = layout.size();
+        let slots: usize = hosts.iter().map(|host| host.slots.unwrap_or(placement.cores())).sum();
+        hosts.truncate(layout.counts.len());
+        let is_here = hosts.iter().all(Host::is_this_machine);
+
         if let Some(reader) = options.streams.reader.0.filter(|&reader| reader >= size) {
             return Err(format!("--stdin {reader}: the last rank is {}", size - 1).into());
         }
         let shared = job_exports(&catalog, &params, &options)?;
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
-            if let Some(folder) = program.folder.as_ref().filter(|folder| !folder.is_dir()) {
-                return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
-            }
         }
-        if options.report_bindings {
-            report_bindings(&ranks);
-        }
-        Ok(Self {
-            timeout: timeout(&options)?,
+        let (timeout, (variable, settings)) = (timeout(&options)?, catalog.handover());
+        let orders = Orders {
             programs: options.programs,
-            ranks,
-            universe: size.max(slots.unwrap_or(placement.cores())),
+            layout,
+            policy,
+            reports_bindings: options.report_bindings,
+            universe: size.max(slots),
             libraries: prefix.join("lib").into(),
-            handover: catalog.handover(),
+            handover: (variable.into(), settings),
             streams: options.streams,
-        })
+        };
+        if is_here {
+            return Ok(Self::Here(Plan { timeout, ..orders.into_plan(&placement, None)? }));
+        }
+        let hosts = hosts.into_iter().map(|host| host.name).collect();
+        Ok(Self::Elsewhere(remote::Plan { orders, hosts, timeout, params }))
+    }
+}
+
+/// The job, as far as it can be settled without a look at the hosts.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    /// Each has its number of ranks.
+    programs: Vec<Program>,
+    pub layout: Layout,
+    pub policy: Policy,
+    reports_bindings: bool,
+    universe: usize,
+    libraries: OsString,
+    handover: (String, String),
+    pub streams: Streams,
+}
+
+impl Orders {
+    /// The plan for one rank on this machine, or else for all of them.
+    pub fn into_plan(self, placement: &Placement, part: Option<Part>) -> Result<Plan, Error> {
+        let (first, bindings) = match part {
+            Some(part) => {
+                (part.rank, vec![placement.bind(part.local_size)?.swap_remove(part.local_rank)])
+            }
+            None => (0, placement.bind(self.layout.size())?),
+        };
+        let programs = self.programs.iter().enumerate();
+        let programs = programs.flat_map(|(index, each)| repeat_n(index, each.ranks.unwrap_or(0)));
+        let seats = programs.skip(first).zip(bindings);
+        let ranks: Vec<_> = seats.map(|(program, cpus)| Seat { program, cpus }).collect();
+        let mut folders =
+            ranks.iter().filter_map(|seat| self.programs[seat.program].folder.as_ref());
+        if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
+            return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
+        }
+        if self.reports_bindings {
+            report_bindings(first, &ranks);
+        }
+        let Self { programs, universe, libraries, handover, streams, .. } = self;
+        Ok(Plan { programs, ranks, part, universe, libraries, handover, streams, timeout: None })
+    }
+}
+
+impl Plan {
+    /// Where one of [`Self::ranks`] is in the job.
+    pub fn part(&self, index: usize) -> Part {
+        let size = self.ranks.len();
+        self.part.unwrap_or(Part { rank: index, size, local_rank: index, local_size: size })
     }
 }
 
@@ -129,34 +202,31 @@ fn policy(catalog: &Catalog, params: &LaunchParams, options: &Options) -> Result
     Ok(policy)
 }
 
-/// The slots that the user's hosts give this machine, if they say. Launching on other hosts would
-/// branch off here.
-fn local_slots(options: &Options) -> Result<Option<usize>, String> {
-    let listed = options.hosts.iter().map(|list| hosts::parse_list(list));
-    let filed = options.host_files.iter().map(|path| hosts::read_file(path));
-    let hosts: Vec<Host> = listed.chain(filed).collect::<Result<Vec<_>, _>>()?.concat();
-    if let Some(Host { name, .. }) = hosts.iter().find(|host| !host.is_this_machine()) {
-        return Err(format!(
-            "cannot start ranks on {name}: launching on other hosts is not implemented. \
-             Name only localhost or {}",
-            hosts::own_name()
-        ));
-    }
-    Ok(hosts.iter().filter_map(|host| host.slots).reduce(usize::saturating_add))
-}
-
-/// The program of each rank.
-fn deal_programs(options: &Options, slots: usize) -> Result<Vec<usize>, String> {
-    let counts = match &options.programs[..] {
-        [only] => vec![only.ranks.or(options.per_host).unwrap_or(slots)],
-        several => several.iter().map(|program| program.ranks.unwrap_or(1)).collect(),
-    };
-    match (counts.iter().sum::<usize>(), options.per_host) {
-        (size, _) if size > MOST_RANKS => Err(format!("{size} ranks are too many for one host")),
-        (size, Some(per_host)) if size > per_host => {
-            Err(format!("{size} ranks at {per_host} to a host need more than this one host"))
+/// Gives each program its number of ranks, and the ranks their hosts.
+fn lay_out(
+    options: &mut Options,
+    hosts: &[Host],
+    policy: &Policy,
+    natural_size: usize,
+) -> Result<Layout, String> {
+    // Other hosts are taken to be like this one.
+    let per_host = options.per_host.or(policy.per_group.map(|_| natural_size));
+    let slots = |host: &Host| per_host.or(host.slots).unwrap_or(natural_size);
+    let slots: Vec<_> = hosts.iter().map(slots).collect();
+    let room = slots.iter().sum();
+    let unless_given = if options.programs.len() == 1 { room } else { 1 };
+    let programs = options.programs.iter_mut();
+    let size: usize = programs.map(|program| *program.ranks.get_or_insert(unless_given)).sum();
+    match options.per_host {
+        _ if size > MOST_RANKS => Err(format!("{size} ranks are too many")),
+        Some(per_host) if size > room => Err(format!(
+            "{size} ranks at {per_host} to a host need more than the {} host(s) named",
+            hosts.len()
+        )),
+        None if size > room && (per_host.is_some() || !policy.oversubscribe) => {
+            Err(format!("{size} ranks were asked for, but the mapping has room for {room}"))
         }
-        _ => Ok((0..).zip(counts).flat_map(|(program, count)| vec![program; count]).collect()),
+        _ => Ok(Layout::new(size, &slots, policy)),
     }
 }
 
@@ -187,9 +257,9 @@ fn timeout(options: &Options) -> Result<Option<Duration>, String> {
     Ok(options.timeout.or(inherited.map(parse).transpose()?).filter(|limit| !limit.is_zero()))
 }
 
-fn report_bindings(ranks: &[Seat]) {
+fn report_bindings(first: usize, ranks: &[Seat]) {
     let host = hosts::own_name();
-    for (rank, seat) in ranks.iter().enumerate() {
+    for (rank, seat) in (first..).zip(ranks) {
         say(&match &seat.cpus {
             Some(cpus) => {
                 format!("rank {rank} on {host} is bound to CPUs {}", placement::spell(cpus))

@@ -88,6 +88,16 @@ pub fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
+/// Has the launcher that `command` starts take signals as usual, and end its job if this process dies.
+pub fn prepare_launcher(command: &mut Command) {
+    let prepare = || {
+        unblock_signals();
+        Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
+    };
+    // SAFETY: the closure makes only system calls, and allocates nothing.
+    unsafe { command.pre_exec(prepare) };
+}
+
 /// Has the process that `command` starts run on `cpus`, with the signal mask and the limit on files
 /// that a program expects, and die with this one.
 pub fn prepare_rank(command: &mut Command, cpus: Option<CpuSet>, file_limit: Rlimit) {

@@ -7,11 +7,16 @@
 
 mod family;
 mod lines;
+mod news;
 mod output;
 mod server;
 mod spawn;
 mod supervisor;
 mod verdict;
+
+pub use news::{News, Sieve};
+pub use output::create;
+pub use verdict::Verdict;
 
 use crate::plan::Plan;
 use crate::system::{self, Signals};
@@ -22,13 +27,19 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use supervisor::Supervisor;
 
 /// Each of these ends the job.
-const INTERRUPTS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
+pub const INTERRUPTS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
 /// These are for the ranks to make of what they will.
-const PASSED_ON: [Signal; 2] = [Signal::USR1, Signal::USR2];
+pub const PASSED_ON: [Signal; 2] = [Signal::USR1, Signal::USR2];
 
 /// Returns the job's exit status, once none of its processes is left.
 pub fn run(plan: &Plan) -> Result<u8, Error> {
     let signals = Signals::catch(&[&INTERRUPTS[..], &PASSED_ON, &[Signal::CHILD]].concat())?;
+    if plan.part.is_some() {
+        // The other launcher's daemon stands in front of a keeper.
+        process::set_child_subreaper(Some(process::getpid()))?;
+        process::set_parent_process_death_signal(Some(Signal::CHILD))?;
+        return Supervisor::new(plan, signals, process::getppid().unwrap_or(Pid::INIT))?.run();
+    }
     let front = process::getpid();
     // Children that were inherited through `exec` are not the job's to end.
     let may_sweep = !family::has_children();

@@ -27,6 +27,8 @@ const STDERR: usize = 1;
 pub struct Output<'a> {
     wishes: &'a Streams,
     is_one_rank: bool,
+    /// Whether other processes write to a file that is not a rank's own.
+    shares_files: bool,
     sinks: [Sink; 2],
     /// Where stdout and stderr are one file, both use the first.
     pages: [Page; 2],
@@ -58,7 +60,7 @@ struct Stream {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(wishes: &'a Streams, ranks: usize) -> Self {
+    pub fn new(wishes: &'a Streams, ranks: usize, shares_files: bool) -> Self {
         let identity = |descriptor| fstat(descriptor).ok().map(|stat| (stat.st_dev, stat.st_ino));
         let sinks = [stdio::stdout(), stdio::stderr()].map(|descriptor| Sink {
             descriptor,
@@ -73,6 +75,7 @@ impl<'a> Output<'a> {
         Self {
             wishes,
             is_one_rank: ranks == 1,
+            shares_files,
             sinks,
             pages: Default::default(),
             streams: Vec::new(),
@@ -94,8 +97,9 @@ impl<'a> Output<'a> {
         if let Some(pattern) = &self.wishes.files[sink] {
             let path = pattern.replace("%r", &rank.to_string());
             if !self.files.contains_key(&path) {
-                let file = create(Path::new(&path))
-                    .map_err(|why| io::Error::other(format!("cannot write {path}: {why}")))?;
+                let file =
+                    create(Path::new(&path), self.shares_files && !pattern.contains("%r"))
+                        .map_err(|why| io::Error::other(format!("cannot write {path}: {why}")))?;
                 self.files.insert(path.clone(), file);
             }
             return Ok(self.files[&path].try_clone()?.into());
@@ -229,9 +233,9 @@ impl<'a> Output<'a> {
     }
 }
 
-fn create(path: &Path) -> io::Result<File> {
+pub fn create(path: &Path, appending: bool) -> io::Result<File> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::create(path)
+    File::options().create(true).write(true).append(appending).truncate(!appending).open(path)
 }
 
 /// The end to read and the end to write of a terminal that changes no byte.

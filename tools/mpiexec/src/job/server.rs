@@ -218,6 +218,7 @@ mod tests {
         let plan = Plan {
             programs: Vec::new(),
             ranks: (0..2).map(|program| Seat { program, cpus: None }).collect(),
+            part: None,
             universe: 4,
             libraries: Default::default(),
             handover: Default::default(),

@@ -10,19 +10,14 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, io};
-use tutti_launch_protocol::{RANK_VARIABLE, SOCKET_VARIABLE};
+use tutti_launch_protocol::{KEEPER_VARIABLE, RANK_VARIABLE, SOCKET_VARIABLE};
 
 /// The names under which scripts written for Open MPI and for Hydra look.
-const RANK_VARIABLES: [&str; 6] = [
-    RANK_VARIABLE,
-    "OMPI_COMM_WORLD_RANK",
-    "OMPI_COMM_WORLD_LOCAL_RANK",
-    "OMPI_COMM_WORLD_NODE_RANK",
-    "PMI_RANK",
-    "MPI_LOCALRANKID",
-];
-const SIZE_VARIABLES: [&str; 4] =
-    ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "PMI_SIZE", "MPI_LOCALNRANKS"];
+const RANK_VARIABLES: [&str; 3] = [RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
+const SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+const LOCAL_RANK_VARIABLES: [&str; 3] =
+    ["OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID"];
+const LOCAL_SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
@@ -45,14 +40,14 @@ impl<'a> Spawner<'a> {
     }
 
     pub fn spawn(&self, rank: usize, [stdout, stderr]: [OwnedFd; 2]) -> Result<Pid, Verdict> {
-        let seat = &self.plan.ranks[rank];
+        let (seat, in_job) = (&self.plan.ranks[rank], self.plan.part(rank).rank);
         let program = &self.plan.programs[seat.program];
         let name = &program.words[0];
         let folder = program.folder.as_deref().unwrap_or(Path::new("."));
 
         let mut command = Command::new(locate(name, folder));
         command.args(&program.words[1..]).stdout(stdout).stderr(stderr);
-        if self.plan.streams.reader.0 != Some(rank) {
+        if self.plan.streams.reader.0 != Some(in_job) {
             command.stdin(Stdio::null());
         }
         if program.folder.is_some() {
@@ -68,7 +63,7 @@ impl<'a> Spawner<'a> {
         command
             .spawn()
             .map(|child| Pid::from_child(&child))
-            .map_err(|why| cannot_start(rank, name, &why))
+            .map_err(|why| cannot_start(in_job, name, &why))
     }
 
     fn set_environment(&self, command: &mut Command, rank: usize) {
@@ -87,13 +82,19 @@ impl<'a> Spawner<'a> {
         }
         let separator = if library_path.is_empty() { "" } else { ":" };
         let library_path = [plan.libraries.as_os_str(), separator.as_ref(), &library_path];
+        let part = plan.part(rank);
+        let socket_variable = if plan.part.is_some() { KEEPER_VARIABLE } else { SOCKET_VARIABLE };
         command
+            .env_remove(SOCKET_VARIABLE)
+            .env_remove(crate::remote::ORDERS_VARIABLE)
             .env(LIBRARY_PATH, OsString::from_iter(library_path))
-            .env(SOCKET_VARIABLE, &self.socket_name)
-            .env(plan.handover.0, &plan.handover.1)
+            .env(socket_variable, &self.socket_name)
+            .env(&plan.handover.0, &plan.handover.1)
             .env("OMPI_UNIVERSE_SIZE", plan.universe.to_string())
-            .envs(RANK_VARIABLES.map(|name| (name, rank.to_string())))
-            .envs(SIZE_VARIABLES.map(|name| (name, plan.ranks.len().to_string())));
+            .envs(RANK_VARIABLES.map(|name| (name, part.rank.to_string())))
+            .envs(SIZE_VARIABLES.map(|name| (name, part.size.to_string())))
+            .envs(LOCAL_RANK_VARIABLES.map(|name| (name, part.local_rank.to_string())))
+            .envs(LOCAL_SIZE_VARIABLES.map(|name| (name, part.local_size.to_string())));
     }
 }
 

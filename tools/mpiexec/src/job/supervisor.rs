@@ -1,5 +1,6 @@
 //! The loop that watches a job, and decides when and why it ends.
 
+use super::news::News;
 use super::output::Output;
 use super::server::{Event, Server};
 use super::spawn::Spawner;
@@ -40,6 +41,7 @@ pub struct Supervisor<'a> {
     /// A bad status after `MPI_Finalize`, which stops no other rank.
     late_verdict: Option<Verdict>,
     alarms: Vec<(Instant, Alarm)>,
+    is_interrupted: bool,
     is_over: bool,
 }
 
@@ -60,13 +62,14 @@ impl<'a> Supervisor<'a> {
             front,
             signals,
             server: Server::new(plan).map_err(|why| format!("cannot open a Unix socket: {why}"))?,
-            output: Output::new(&plan.streams, plan.ranks.len()),
+            output: Output::new(&plan.streams, plan.part(0).size, plan.part.is_some()),
             living: HashMap::new(),
             departed: Vec::new(),
             aborting: Vec::new(),
             verdict: None,
             late_verdict: None,
             alarms: Vec::new(),
+            is_interrupted: false,
             is_over: false,
         })
     }
@@ -92,6 +95,9 @@ impl<'a> Supervisor<'a> {
         while self.signals.take().is_some() {}
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         system::unblock_signals();
+        if let Some(part) = self.plan.part {
+            return self.finish_keeping(part.rank);
+        }
         let verdict = self.verdict.or(self.late_verdict);
         match self.output.finish(verdict.as_ref().map(|verdict| &*verdict.message)) {
             Some(why) => Err(format!("some of the job's output is lost: {why}").into()),
@@ -99,11 +105,30 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// The `mpiexec` that the user started has the last word, and ends the other ranks.
+    fn finish_keeping(self, rank: usize) -> Result<u8, Error> {
+        if let Some(why) = self.output.finish(None) {
+            return Err(format!("some of the rank's output is lost: {why}").into());
+        }
+        match (self.verdict, self.late_verdict) {
+            (Some(verdict), _) => {
+                // Were this process to go first, the other launcher would give its own account.
+                std::thread::sleep(if self.is_interrupted { Duration::ZERO } else { GRACE });
+                return Ok(verdict.status);
+            }
+            (None, Some(verdict)) => News::FailedLate(verdict).send(),
+            (None, None) if self.server.has_finalized(0) => {}
+            (None, None) => News::NeverJoined(Verdict::never_joined(rank)).send(),
+        }
+        Ok(0)
+    }
+
     fn start_ranks(&mut self) {
         let spawner = Spawner::new(self.plan, self.server.socket_name());
         for rank in 0..self.plan.ranks.len() {
-            let ends = self.output.connect(rank).map_err(|why| {
-                Verdict::new(1, &format!("cannot set up the output of rank {rank}: {why}"))
+            let in_job = self.plan.part(rank).rank;
+            let ends = self.output.connect(in_job).map_err(|why| {
+                Verdict::new(1, &format!("cannot set up the output of rank {in_job}: {why}"))
             });
             match ends.and_then(|ends| spawner.spawn(rank, ends)) {
                 Ok(pid) => _ = self.living.insert(pid, rank),
@@ -144,6 +169,7 @@ impl<'a> Supervisor<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
+            Event::RoundBegan if self.plan.part.is_some() => News::Joined.send(),
             Event::RoundBegan => self.check_departed(),
             Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
             Event::Aborted(rank, verdict) => {
@@ -180,9 +206,10 @@ impl<'a> Supervisor<'a> {
     fn take_signals(&mut self) {
         while let Some((signal, sender)) = self.signals.take() {
             // What was sent to the whole process group has reached the ranks already.
-            let is_relayed = sender == Some(self.front);
+            let is_relayed = sender == Some(self.front) && self.plan.part.is_none();
             if INTERRUPTS.contains(&signal) && self.verdict.is_none() {
                 self.verdict = Some(Verdict::interrupted(signal));
+                self.is_interrupted = true;
                 self.set_alarm(GRACE, Alarm::Kill);
                 if sender.is_some() {
                     self.signal_ranks(signal);
@@ -206,7 +233,7 @@ impl<'a> Supervisor<'a> {
             // A Ctrl-C that killed the rank may have come since signals were last looked at.
             self.take_signals();
             let in_mpi = self.server.is_in_mpi(rank);
-            match Verdict::of_exit(rank, ending, in_mpi) {
+            match Verdict::of_exit(self.plan.part(rank).rank, ending, in_mpi) {
                 None => self.departed.push(rank),
                 Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
                     self.late_verdict.get_or_insert(verdict);
@@ -227,6 +254,11 @@ impl<'a> Supervisor<'a> {
 
     fn fail(&mut self, verdict: Verdict) {
         if self.verdict.is_none() {
+            match (self.plan.part, self.aborting.is_empty()) {
+                (None, _) => {}
+                (Some(_), true) => News::Died(verdict.clone()).send(),
+                (Some(_), false) => News::Aborted(verdict.clone()).send(),
+            }
             self.verdict = Some(verdict);
             self.set_alarm(LAST_WORDS, Alarm::Terminate);
             self.set_alarm(GRACE, Alarm::Kill);
@@ -242,7 +274,7 @@ impl<'a> Supervisor<'a> {
             Alarm::TimeLimit(limit) if !self.living.is_empty() => {
                 self.fail(Verdict::timed_out(limit))
             }
-            Alarm::NoStatusFrom(rank) => self.fail(Verdict::vanished(rank)),
+            Alarm::NoStatusFrom(rank) => self.fail(Verdict::vanished(self.plan.part(rank).rank)),
             Alarm::Terminate => self.signal_ranks(Signal::TERM),
             Alarm::TimeLimit(_) | Alarm::Kill | Alarm::Stragglers => self.is_over = true,
         }

@@ -2,12 +2,13 @@
 
 use crate::{hosts, system};
 use rustix::process::{Signal, WaitStatus};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// As Open MPI's launcher gives it: `ETIMEDOUT`.
 const TIMED_OUT: u8 = 110;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verdict {
     /// Never 0.
     pub status: u8,

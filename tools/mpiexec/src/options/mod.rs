@@ -8,6 +8,7 @@ pub use flags::help;
 
 use flags::{Flag, ROWS, Row};
 use mca_params::{Export, Setting, nearest, parse_duration};
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub struct Options {
 }
 
 /// One of the parts that `:` separates.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Program {
     pub ranks: Option<usize>,
     /// The program and its arguments.
@@ -54,7 +55,7 @@ pub struct Program {
 }
 
 /// What becomes of the ranks' standard streams.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Streams {
     pub reader: Reader,
     pub tag: Option<Tag>,
@@ -64,7 +65,7 @@ pub struct Streams {
 }
 
 /// The rank that gets standard input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reader(pub Option<usize>);
 
 impl Default for Reader {
@@ -74,7 +75,7 @@ impl Default for Reader {
 }
 
 /// What goes before each line of output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tag {
     OpenMpi,
     Hydra,
@@ -133,7 +134,7 @@ impl Options {
             Flag::SetForAll => self.exports.push(Export::parse(&arguments.join("="))?),
             Flag::SetForOne => program.exports.push(Export::parse(&arguments.join("="))?),
             Flag::Mca => set(first, second),
-            Flag::ForeignMca if first.ends_with("ing_policy") => set(first, second),
+            Flag::ForeignMca if is_own_parameter(first) => set(first, second),
             Flag::ForeignMca => self.ignored.push(first.into()),
             Flag::Tune => self
                 .tune_files
@@ -170,6 +171,11 @@ impl Options {
 }
 
 const MAP_BY: &str = "rmaps_base_mapping_policy";
+
+/// Whether a name that was meant for PRRTE is one of this launcher's too.
+fn is_own_parameter(name: &str) -> bool {
+    ["ing_policy", "sh_agent", "sh_args", "default_hostfile"].iter().any(|end| name.ends_with(end))
+}
 
 /// Finds the flag that `word` is, and takes its arguments from after a `=` and from `rest`.
 fn flag_with_arguments(

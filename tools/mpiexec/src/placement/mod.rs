@@ -1,8 +1,10 @@
-//! Which CPUs each rank of a host may run on.
+//! Which host each rank is on, and which CPUs it may run on there.
 
+mod layout;
 mod policy;
 mod topology;
 
+pub use layout::Layout;
 pub use policy::Policy;
 pub use topology::{Cpus, Level, ThisMachine, Topology, spell};
 

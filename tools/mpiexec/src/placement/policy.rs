@@ -2,9 +2,10 @@
 
 use super::Level;
 use crate::options::count;
+use serde::{Deserialize, Serialize};
 
 /// How ranks are to be laid out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     /// Ranks are dealt out to the groups of this level.
     pub map_by: Level,
@@ -12,6 +13,8 @@ pub struct Policy {
     pub per_group: Option<usize>,
     /// Whether neighbouring ranks go to different groups.
     pub round_robin: bool,
+    /// Whether neighbouring ranks go to different hosts.
+    pub by_host: bool,
     /// What counts as a core.
     pub unit: Level,
     pub units_per_rank: Option<usize>,
@@ -26,6 +29,7 @@ impl Default for Policy {
             map_by: Level::Machine,
             per_group: None,
             round_robin: true,
+            by_host: false,
             unit: Level::Core,
             units_per_rank: None,
             bind_to: None,
@@ -48,7 +52,8 @@ impl Policy {
             Some(Level::Thread) => self.unit = Level::Thread,
             Some(Level::Core) if self.per_group.is_none() => {}
             Some(level) => self.map_by = level,
-            None if matches!(object, "" | "slot" | "node") => {}
+            None if object == "node" => self.by_host = self.per_group.is_none(),
+            None if matches!(object, "" | "slot") => {}
             None => return Err("use slot, node, hwthread, core, numa, socket or ppr:N:WHAT".into()),
         }
         for modifier in parts {
@@ -82,7 +87,10 @@ impl Policy {
     }
 
     pub fn set_rank_by(&mut self, text: &str) -> Result<(), String> {
-        self.round_robin = match text.to_ascii_lowercase().split(':').next().unwrap_or("") {
+        let text = text.to_ascii_lowercase();
+        let order = text.split(':').next().unwrap_or("");
+        self.by_host = order == "node";
+        self.round_robin = match order {
             "slot" | "fill" | "core" | "hwthread" => false,
             "span" | "node" | "socket" | "package" | "numa" => true,
             _ => return Err("use slot, fill, core, span, node, socket or numa".into()),

@@ -1,13 +1,14 @@
 //! How the CPUs that this process may use are grouped, read from sysfs only as far as needed.
 
 use rustix::thread::{CpuSet, sched_getaffinity};
+use serde::{Deserialize, Serialize};
 use std::fs;
 
 /// Numbers of CPUs, that is, of hardware threads.
 pub type Cpus = Vec<usize>;
 
 /// A kind of group of CPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Thread,
     Core,

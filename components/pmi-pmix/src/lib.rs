@@ -1,0 +1,121 @@
+//! The start-up client for launchers that serve PMIx: `prterun`, and `srun --mpi=pmix`.
+
+mod session;
+
+use pmix_sys::{APPNUM, HOSTNAME, JOB_SIZE, LOCAL_PEERS, NODE_LIST, RANK_WILDCARD, UNIV_SIZE};
+use session::{Datum, Session};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+use tutti_abi::pmi::{Job, Pmi};
+use tutti_abi::{Error, Host};
+use tutti_pmi_support::Kept;
+
+tutti_abi::params! {
+    pub struct Params {
+        /// The libpmix to open. Empty means the system's `libpmix.so.2`, or else the one that is
+        /// installed with the `prterun` on the `PATH`.
+        library: Text = "", level "3";
+
+        /// Whether every host gets all ranks' addresses at start-up, rather than each when it is
+        /// needed. `auto` means under Slurm, where a later request may never be answered.
+        collect: Choice = "auto", choices "auto=2,no=0,yes=1";
+    }
+}
+
+tutti_abi::export! {
+    pmi "pmix": Kept<Client>, params Params,
+    about "Start-up under prterun and srun --mpi=pmix",
+    // Below those on PMI_FD: a Hydra that srun has started passes srun's PMIx variables on.
+    priority "50",
+    needs_env "PMIX_NAMESPACE",
+}
+
+struct Client {
+    session: Session,
+    job: Job,
+    local_ranks: Vec<u32>,
+    /// By name, since Slurm gives no numbers for other hosts than this.
+    host_numbers: HashMap<String, u32>,
+    collects: bool,
+    host: Host,
+}
+
+impl Pmi for Client {
+    fn open(host: Host) -> Result<Self, Error> {
+        let params = Params::read(&host);
+        let session = Session::open(&params.library)?;
+        let (rank, size) = (session.rank(), number(&session, RANK_WILDCARD, JOB_SIZE)?);
+        let peers = text(&session, RANK_WILDCARD, LOCAL_PEERS)?;
+        let mut local_ranks = peers.split(',').map(str::parse).collect::<Result<Vec<u32>, _>>()?;
+        local_ranks.sort_unstable();
+        let names = text(&session, RANK_WILDCARD, NODE_LIST)?;
+        let host_numbers: HashMap<_, _> = names.split(',').map(String::from).zip(0..).collect();
+        let hosts = host_numbers.len() as u32;
+        let collects = match &*params.collect {
+            "auto" => session.is_under_slurm(),
+            choice => choice == "yes",
+        };
+        let program = number(&session, rank, APPNUM).unwrap_or(0);
+        let universe = number(&session, RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
+        let job = Job { rank, size, hosts, program, universe, ..Job::default() };
+        Ok(Self { session, job, local_ranks, host_numbers, collects, host })
+    }
+
+    fn job(&self) -> Job {
+        self.job
+    }
+
+    fn host_of(&mut self, rank: u32) -> u32 {
+        let number = text(&self.session, rank, HOSTNAME).and_then(|name| {
+            Ok(*self.host_numbers.get(&name).ok_or_else(|| format!("{name} is not in the job"))?)
+        });
+        number.unwrap_or_else(|why| {
+            self.host.fatal(&format!("the launcher does not say where rank {rank} runs: {why}"))
+        })
+    }
+
+    fn local_ranks(&mut self) -> Vec<u32> {
+        self.local_ranks.clone()
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
+        self.session.put(&own_key(key)?, value)
+    }
+
+    fn fence(&mut self) -> Result<(), Error> {
+        self.session.fence(self.collects)
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>, Error> {
+        match self.session.get(rank, &own_key(key)?)? {
+            Datum::Bytes(bytes) => Ok(bytes),
+            _ => Err(format!("rank {rank} has put something other than bytes under {key}").into()),
+        }
+    }
+
+    fn abort(&mut self, status: i32, _: &str) {
+        self.session.abort(status);
+    }
+
+    fn close(self) -> Result<(), Error> {
+        self.session.close()
+    }
+}
+
+fn own_key(key: &str) -> Result<CString, Error> {
+    Ok(CString::new(format!("tutti.{key}"))?)
+}
+
+fn text(session: &Session, rank: u32, key: &CStr) -> Result<String, Error> {
+    match session.get(rank, key)? {
+        Datum::Text(text) => Ok(text),
+        _ => Err(format!("the launcher's {key:?} is not text").into()),
+    }
+}
+
+fn number(session: &Session, rank: u32, key: &CStr) -> Result<u32, Error> {
+    match session.get(rank, key)? {
+        Datum::Number(number) => Ok(number),
+        _ => Err(format!("the launcher's {key:?} is not a number").into()),
+    }
+}

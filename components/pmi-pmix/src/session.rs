@@ -1,0 +1,123 @@
+//! libpmix, behind safe calls.
+
+use pmix_sys::{
+    BYTE_OBJECT, ByteObject, Data, GLOBAL, Info, Pmix, Proc, STRING, Status, UINT32, Value,
+};
+use std::ffi::CStr;
+use std::path::PathBuf;
+use std::ptr::{null, null_mut};
+use std::{env, slice};
+use tutti_abi::Error;
+
+const LIBRARY: &str = "libpmix.so.2";
+
+/// A connection to the launcher's server on this host.
+pub struct Session {
+    pmix: Pmix,
+    me: Proc,
+}
+
+pub enum Datum {
+    Number(u32),
+    Text(String),
+    Bytes(Vec<u8>),
+    Other,
+}
+
+impl Session {
+    pub fn open(library: &str) -> Result<Self, Error> {
+        // SAFETY: each name is libpmix's own, or the user's word for it.
+        let open = |path: PathBuf| unsafe { Pmix::open(path.as_os_str()) };
+        let pmix = match library {
+            "" => open(LIBRARY.into()).or_else(|why| beside_prterun().map_or(Err(why), open)),
+            named => open(named.into()),
+        };
+        let pmix = pmix.map_err(|why| {
+            format!("{why}. Install libpmix (Debian's libpmix2), or name it with pmi_pmix_library")
+        })?;
+        let mut session = Self { pmix, me: Proc { nspace: [0; 256], rank: 0 } };
+        // SAFETY: it fills in `me`, and needs no infos.
+        let status = unsafe { (session.pmix.init)(&mut session.me, null(), 0) };
+        session.check("PMIx_Init", status).map(|()| session)
+    }
+
+    pub fn rank(&self) -> u32 {
+        self.me.rank
+    }
+
+    pub fn put(&self, key: &CStr, bytes: &[u8]) -> Result<(), Error> {
+        let bytes = ByteObject { start: bytes.as_ptr().cast_mut(), len: bytes.len() };
+        let mut value = Value { kind: BYTE_OBJECT, data: Data { bytes } };
+        // SAFETY: the library copies key and value, and changes neither.
+        self.check("PMIx_Put", unsafe { (self.pmix.put)(GLOBAL, key.as_ptr(), &mut value) })
+    }
+
+    pub fn is_under_slurm(&self) -> bool {
+        self.me.nspace.map(|letter| letter.to_ne_bytes()[0]).starts_with(b"slurm.")
+    }
+
+    /// With `collect`, every host gets all that was put.
+    pub fn fence(&self, collect: bool) -> Result<(), Error> {
+        // SAFETY: the library is initialised.
+        self.check("PMIx_Commit", unsafe { (self.pmix.commit)() })?;
+        let wish = Info::flag(pmix_sys::COLLECT_DATA, collect);
+        // SAFETY: no processes means the whole job, and there is one info.
+        self.check("PMIx_Fence", unsafe { (self.pmix.fence)(null(), 0, &wish, 1) })
+    }
+
+    pub fn get(&self, rank: u32, key: &CStr) -> Result<Datum, Error> {
+        let (owner, mut value) = (Proc { rank, ..self.me }, null_mut());
+        // SAFETY: each pointer is valid throughout the call.
+        let status = unsafe { (self.pmix.get)(&owner, key.as_ptr(), null(), 0, &mut value) };
+        self.check(&format!("PMIx_Get of {key:?}"), status)?;
+        if value.is_null() {
+            return Ok(Datum::Other);
+        }
+        // SAFETY: `kind` names the member in use. The value and what it points to are from `malloc`,
+        // and are the caller's to free.
+        unsafe {
+            let Value { kind, data } = value.read();
+            libc::free(value.cast());
+            let (datum, owned) = match kind {
+                UINT32 => (Datum::Number(data.uint32), null_mut()),
+                STRING if !data.string.is_null() => {
+                    let text = CStr::from_ptr(data.string).to_string_lossy();
+                    (Datum::Text(text.into()), data.string.cast())
+                }
+                BYTE_OBJECT if data.bytes.start.is_null() => (Datum::Bytes(Vec::new()), null_mut()),
+                BYTE_OBJECT => {
+                    let ByteObject { start, len } = data.bytes;
+                    (Datum::Bytes(slice::from_raw_parts(start, len).into()), start.cast())
+                }
+                _ => (Datum::Other, null_mut()),
+            };
+            libc::free(owned);
+            Ok(datum)
+        }
+    }
+
+    pub fn abort(&self, status: i32) {
+        // SAFETY: no processes means the whole job.
+        unsafe { (self.pmix.abort)(status, c"a rank ended the job".as_ptr(), null_mut(), 0) };
+    }
+
+    pub fn close(self) -> Result<(), Error> {
+        // SAFETY: the library is initialised, and is not used again.
+        self.check("PMIx_Finalize", unsafe { (self.pmix.finalize)(null(), 0) })
+    }
+
+    fn check(&self, call: &str, status: Status) -> Result<(), Error> {
+        if status == pmix_sys::SUCCESS {
+            return Ok(());
+        }
+        // SAFETY: it returns a static string for any number.
+        let name = unsafe { CStr::from_ptr((self.pmix.error_string)(status)) };
+        Err(format!("{call} failed with {}", name.to_string_lossy()).into())
+    }
+}
+
+fn beside_prterun() -> Option<PathBuf> {
+    let prterun = env::split_paths(&env::var_os("PATH")?)
+        .find_map(|folder| folder.join("prterun").canonicalize().ok())?;
+    Some(prterun.parent()?.with_file_name("lib").join(LIBRARY))
+}

@@ -1,0 +1,124 @@
+//! A start-up client on top of a launcher's store of short texts.
+
+use crate::Channel;
+use crate::kept::has_keeper;
+use crate::mapping::Mapping;
+use std::collections::{HashMap, HashSet};
+use tutti_abi::pmi::{Job, Pmi};
+use tutti_abi::{Error, Host};
+use tutti_launch_protocol::MAPPING_VARIABLE;
+
+/// How one version of PMI words its requests.
+pub trait Dialect: Sized + 'static {
+    /// Joins the job, and returns all that [`Job`] holds but the number of hosts.
+    fn open() -> Result<(Self, Job), Error>;
+    fn channel(&mut self) -> &mut Channel;
+    /// The launcher's `PMI_process_mapping`, if it has one.
+    fn process_mapping(&mut self) -> Result<Option<String>, Error>;
+    /// Most letters in a value.
+    fn longest_value(&self) -> usize;
+    fn put(&mut self, key: &str, value: &str) -> Result<(), Error>;
+    fn fence(&mut self) -> Result<(), Error>;
+    fn get(&mut self, key: &str) -> Result<Option<String>, Error>;
+    /// What to send to end the job. No reply follows.
+    fn abort_request(status: i32) -> String;
+    fn finalize(&mut self) -> Result<(), Error>;
+}
+
+/// Values are kept in hexadecimal, over as many keys as they need, and end with this.
+const END: char = '.';
+
+pub struct Store<D> {
+    dialect: D,
+    job: Job,
+    mapping: Mapping,
+}
+
+impl<D: Dialect> Pmi for Store<D> {
+    fn open(_: Host) -> Result<Self, Error> {
+        let (mut dialect, job) = D::open()?;
+        (dialect.channel().post_guard(&D::abort_request(1)))
+            .map_err(|why| format!("cannot start /bin/sh to watch over this rank: {why}"))?;
+        let mapping = match std::env::var(MAPPING_VARIABLE) {
+            Ok(mapping) if has_keeper() => Some(mapping),
+            _ => dialect.process_mapping()?,
+        };
+        let mapping = match mapping.as_deref().and_then(Mapping::parse) {
+            Some(mapping) => mapping,
+            None => compare_host_names(&mut dialect, job)?,
+        };
+        let hosts: HashSet<_> = (0..job.size).map(|rank| mapping.host_of(rank)).collect();
+        Ok(Self { dialect, job: Job { hosts: hosts.len() as u32, ..job }, mapping })
+    }
+
+    fn job(&self) -> Job {
+        self.job
+    }
+
+    fn host_of(&mut self, rank: u32) -> u32 {
+        self.mapping.host_of(rank)
+    }
+
+    fn local_ranks(&mut self) -> Vec<u32> {
+        let here = self.mapping.host_of(self.job.rank);
+        (0..self.job.size).filter(|&rank| self.mapping.host_of(rank) == here).collect()
+    }
+
+    fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
+        put(&mut self.dialect, self.job.rank, key, value)
+    }
+
+    fn fence(&mut self) -> Result<(), Error> {
+        self.dialect.fence()
+    }
+
+    fn get(&mut self, rank: u32, key: &str) -> Result<Vec<u8>, Error> {
+        get(&mut self.dialect, rank, key)
+    }
+
+    fn abort(&mut self, status: i32, _: &str) {
+        if self.dialect.channel().send(&D::abort_request(status)).is_ok() {
+            self.dialect.channel().dismiss_guard();
+        }
+    }
+
+    fn close(mut self) -> Result<(), Error> {
+        self.dialect.channel().dismiss_guard();
+        self.dialect.finalize()
+    }
+}
+
+fn put(dialect: &mut impl Dialect, rank: u32, key: &str, value: &[u8]) -> Result<(), Error> {
+    let mut text: String = value.iter().map(|byte| format!("{byte:02x}")).collect();
+    text.push(END);
+    for (index, piece) in text.as_bytes().chunks(dialect.longest_value().max(1)).enumerate() {
+        dialect.put(&format!("{key}-{rank}-{index}"), str::from_utf8(piece)?)?;
+    }
+    Ok(())
+}
+
+fn get(dialect: &mut impl Dialect, rank: u32, key: &str) -> Result<Vec<u8>, Error> {
+    let (mut text, mut index) = (String::new(), 0);
+    while !text.ends_with(END) {
+        let piece = dialect.get(&format!("{key}-{rank}-{index}"))?;
+        text += &piece.ok_or_else(|| format!("rank {rank} has put nothing under {key}"))?;
+        index += 1;
+    }
+    let byte = |digits| Ok(u8::from_str_radix(str::from_utf8(digits)?, 16)?);
+    text.trim_end_matches(END).as_bytes().chunks(2).map(byte).collect()
+}
+
+/// The last resort, since it takes a request for each rank. Hydra gives no mapping where it would be
+/// too long for a value.
+fn compare_host_names(dialect: &mut impl Dialect, job: Job) -> Result<Mapping, Error> {
+    const KEY: &str = "hostname";
+    put(dialect, job.rank, KEY, rustix::system::uname().nodename().to_bytes())?;
+    dialect.fence()?;
+    let mut numbers = HashMap::new();
+    let host_of = |rank| {
+        let next = numbers.len() as u32;
+        Ok(*numbers.entry(get(dialect, rank, KEY)?).or_insert(next))
+    };
+    let hosts = (0..job.size).map(host_of).collect::<Result<Vec<_>, Error>>()?;
+    Ok(Mapping::of_hosts(hosts).ok_or("the launcher says that the job has no ranks")?)
+}

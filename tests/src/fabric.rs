@@ -1,0 +1,51 @@
+//! Where a job's ranks run, and what carries their messages.
+
+use crate::{Run, Tree, repository};
+use std::env;
+use std::sync::Once;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fabric {
+    /// One host, with the default transports.
+    Host,
+    /// One host, with `--mca btl self,tcp`.
+    Tcp,
+    /// Up to four hosts of the test cluster, with two ranks on each as far as they go.
+    Cluster,
+}
+
+impl Fabric {
+    /// The one that `$TUTTI_TEST_FABRIC` names, so that any suite can run on each.
+    pub fn chosen() -> Self {
+        match env::var("TUTTI_TEST_FABRIC").as_deref() {
+            Err(_) | Ok("host") => Self::Host,
+            Ok("tcp") => Self::Tcp,
+            Ok("cluster") => Self::Cluster,
+            Ok(other) => panic!("TUTTI_TEST_FABRIC={other}: use host, tcp or cluster"),
+        }
+    }
+
+    /// `mpiexec -n RANKS` of the tree under test.
+    pub fn mpiexec(self, ranks: usize) -> Run {
+        let tree = Tree::staged();
+        match self {
+            Self::Host => tree.mpiexec(ranks),
+            Self::Tcp => tree.mpiexec(ranks).mca("btl", "self,tcp"),
+            Self::Cluster => {
+                // Two ranks go on two hosts, or they would not use the network.
+                let slots = if ranks > 2 { 2 } else { 1 };
+                let hosts = [1, 2, 3, 4].map(|number| format!("n{number}:{slots}")).join(",");
+                cluster("4 mpiexec").args(["--host", &hosts, "-n", &ranks.to_string()])
+            }
+        }
+    }
+}
+
+/// `tests/cluster/cluster WORDS`, with the tree under test on the `PATH`.
+pub fn cluster(words: &str) -> Run {
+    static PREPARED: Once = Once::new();
+    let script = |name| Run::new(repository().join("tests/cluster").join(name));
+    PREPARED.call_once(|| _ = script("prepare").limit_seconds(1200).succeeds());
+    let path = format!("{}/bin:{}", Tree::staged().prefix.display(), env::var("PATH").unwrap());
+    script("cluster").env("PATH", path).args(words.split_whitespace())
+}

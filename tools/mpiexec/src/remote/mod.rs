@@ -1,0 +1,63 @@
+//! Jobs that need other hosts.
+//!
+//! Another launcher starts a copy of this program, a *keeper*, for each rank. A keeper runs its rank
+//! just as a job on one machine is run, so flags mean the same everywhere. The ranks find each other
+//! through the other launcher's own protocol.
+
+mod launcher;
+mod watch;
+
+use crate::job::{self, News, Verdict};
+use crate::placement::{Placement, ThisMachine};
+use crate::plan::{Orders, Part};
+use crate::{Error, hosts};
+use std::env;
+use std::path::Path;
+use std::time::Duration;
+use tutti_catalog::LaunchParams;
+
+/// The first argument of a keeper.
+pub const KEEPER_FLAG: &str = "--keep-rank";
+/// Holds a keeper's [`Orders`].
+pub const ORDERS_VARIABLE: &str = "TUTTI_ORDERS";
+
+pub struct Plan {
+    pub orders: Orders,
+    /// The names of the layout's hosts.
+    pub hosts: Vec<String>,
+    pub timeout: Option<Duration>,
+    pub params: LaunchParams,
+}
+
+/// Returns the job's exit status.
+pub fn run(plan: &Plan) -> Result<u8, Error> {
+    let launch = launcher::prepare(plan)?;
+    // Keepers add to a file that they share.
+    for path in plan.orders.streams.files.iter().flatten().filter(|path| !path.contains("%r")) {
+        job::create(Path::new(path), false).map_err(|why| format!("cannot write {path}: {why}"))?;
+    }
+    watch::run(launch, plan.timeout)
+}
+
+/// Runs the rank that this process was started for. The next argument names the variable in which
+/// the launcher gives its number.
+pub fn keep_rank() -> Result<u8, Error> {
+    let rank = env::args().nth(2).and_then(|name| env::var(name).ok()?.parse::<usize>().ok());
+    let (Some(rank), Ok(orders)) = (rank, env::var(ORDERS_VARIABLE)) else {
+        return Err(format!("{KEEPER_FLAG} is for mpiexec's own use").into());
+    };
+    run_part(&orders, rank).or_else(|why| {
+        let message = format!("rank {rank} on {}: {why}", hosts::own_name());
+        News::Died(Verdict::new(1, &message)).send();
+        Ok(1)
+    })
+}
+
+fn run_part(orders: &str, rank: usize) -> Result<u8, Error> {
+    let orders: Orders = serde_json::from_str(orders)
+        .map_err(|why| format!("this host has another version of Tutti ({why}); use one tree"))?;
+    let (local_rank, local_size) = orders.layout.seat(rank).ok_or("the job has no such rank")?;
+    let part = Part { rank, size: orders.layout.size(), local_rank, local_size };
+    let placement = Placement::new(orders.policy.clone(), &ThisMachine::new());
+    job::run(&orders.into_plan(&placement, Some(part))?)
+}
