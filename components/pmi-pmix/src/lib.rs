@@ -6,9 +6,10 @@ use pmix_sys::{APPNUM, HOSTNAME, JOB_SIZE, LOCAL_PEERS, NODE_LIST, RANK_WILDCARD
 use session::{Datum, Session};
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
+use std::process::Stdio;
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
-use tutti_pmi_support::Kept;
+use tutti_pmi_support::{Guard, Kept};
 
 tutti_abi::params! {
     pub struct Params {
@@ -37,6 +38,7 @@ struct Client {
     /// By name, since Slurm gives no numbers for other hosts than this.
     host_numbers: HashMap<String, u32>,
     collects: bool,
+    guard: Guard,
     host: Host,
 }
 
@@ -55,10 +57,18 @@ impl Pmi for Client {
             "auto" => session.is_under_slurm(),
             choice => choice == "yes",
         };
+        // Slurm notices a rank's death, unless no other is left on its host.
+        let guard = match session.is_under_slurm() && local_ranks.first() == Some(&rank) {
+            true => {
+                let cancel = r#"scancel --signal=KILL "$SLURM_JOB_ID.$SLURM_STEP_ID""#;
+                Guard::post(&["eval", cancel], Stdio::null())?
+            }
+            false => Guard::default(),
+        };
         let program = number(&session, rank, APPNUM).unwrap_or(0);
         let universe = number(&session, RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
         let job = Job { rank, size, hosts, program, universe, ..Job::default() };
-        Ok(Self { session, job, local_ranks, host_numbers, collects, host })
+        Ok(Self { session, job, local_ranks, host_numbers, collects, guard, host })
     }
 
     fn job(&self) -> Job {
@@ -94,10 +104,12 @@ impl Pmi for Client {
     }
 
     fn abort(&mut self, status: i32, _: &str) {
+        self.guard.dismiss();
         self.session.abort(status);
     }
 
-    fn close(self) -> Result<(), Error> {
+    fn close(mut self) -> Result<(), Error> {
+        self.guard.dismiss();
         self.session.close()
     }
 }

@@ -2,15 +2,13 @@
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, send};
-use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
 use tutti_abi::Error;
 
 pub struct Channel {
     socket: BufReader<UnixStream>,
-    guard: Option<PipeWriter>,
 }
 
 impl Channel {
@@ -27,7 +25,7 @@ impl Channel {
         // A program that this rank starts must not speak in its name.
         fcntl_setfd(given, FdFlags::CLOEXEC).map_err(closed)?;
         let socket = BufReader::new(given.try_clone_to_owned()?.into());
-        let mut channel = Self { socket, guard: None };
+        let mut channel = Self { socket };
         channel.send(&format!("cmd=init pmi_version={version} pmi_subversion={subversion}\n"))?;
         Fields::split(&channel.line()?, ' ').succeeded()?;
         Ok(channel)
@@ -56,31 +54,9 @@ impl Channel {
         Ok(String::from_utf8(bytes)?)
     }
 
-    /// Slurm lets the other ranks wait for ever when one dies. So under Slurm a shell stands by,
-    /// which sends `last_words` if this process ends before [`Self::dismiss_guard`].
-    pub(crate) fn post_guard(&mut self, last_words: &str) -> io::Result<()> {
-        // In the background it is no child of the program, which may wait for all of its own.
-        const SCRIPT: &str = r#"exec 3<&0; { read -r _ <&3 || printf %s "$1"; } &"#;
-        if std::env::var_os("SLURM_STEP_ID").is_none() || crate::kept::has_keeper() {
-            return Ok(());
-        }
-        let (watched, held) = io::pipe()?;
-        let mut shell = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "tutti-guard", last_words])
-            .env_clear()
-            .stdin(watched)
-            .stdout(Stdio::from(OwnedFd::from(self.socket.get_ref().try_clone()?)))
-            .spawn()?;
-        // It fails if the program ignores SIGCHLD, and then there is nothing to collect.
-        let _ = shell.wait();
-        self.guard = Some(held);
-        Ok(())
-    }
-
-    pub(crate) fn dismiss_guard(&mut self) {
-        if let Some(mut guard) = self.guard.take() {
-            let _ = guard.write_all(b"\n");
-        }
+    /// For another process to speak in this one's name.
+    pub(crate) fn share(&self) -> io::Result<OwnedFd> {
+        Ok(self.socket.get_ref().try_clone()?.into())
     }
 }
 

@@ -2,11 +2,13 @@
 //! wording.
 
 mod channel;
+mod guard;
 mod kept;
 mod mapping;
 mod store;
 
 pub use channel::{Channel, Fields};
+pub use guard::Guard;
 pub use kept::Kept;
 pub use store::{Dialect, Store};
 

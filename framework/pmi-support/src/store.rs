@@ -1,8 +1,8 @@
 //! A start-up client on top of a launcher's store of short texts.
 
-use crate::Channel;
 use crate::kept::has_keeper;
 use crate::mapping::Mapping;
+use crate::{Channel, Guard};
 use std::collections::{HashMap, HashSet};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
@@ -32,13 +32,14 @@ pub struct Store<D> {
     dialect: D,
     job: Job,
     mapping: Mapping,
+    guard: Guard,
 }
 
 impl<D: Dialect> Pmi for Store<D> {
     fn open(_: Host) -> Result<Self, Error> {
         let (mut dialect, job) = D::open()?;
-        (dialect.channel().post_guard(&D::abort_request(1)))
-            .map_err(|why| format!("cannot start /bin/sh to watch over this rank: {why}"))?;
+        let socket = dialect.channel().share()?;
+        let guard = Guard::post(&["printf", "%s", &D::abort_request(1)], socket.into())?;
         let mapping = match std::env::var(MAPPING_VARIABLE) {
             Ok(mapping) if has_keeper() => Some(mapping),
             _ => dialect.process_mapping()?,
@@ -48,7 +49,7 @@ impl<D: Dialect> Pmi for Store<D> {
             None => compare_host_names(&mut dialect, job)?,
         };
         let hosts: HashSet<_> = (0..job.size).map(|rank| mapping.host_of(rank)).collect();
-        Ok(Self { dialect, job: Job { hosts: hosts.len() as u32, ..job }, mapping })
+        Ok(Self { dialect, job: Job { hosts: hosts.len() as u32, ..job }, mapping, guard })
     }
 
     fn job(&self) -> Job {
@@ -78,12 +79,12 @@ impl<D: Dialect> Pmi for Store<D> {
 
     fn abort(&mut self, status: i32, _: &str) {
         if self.dialect.channel().send(&D::abort_request(status)).is_ok() {
-            self.dialect.channel().dismiss_guard();
+            self.guard.dismiss();
         }
     }
 
     fn close(mut self) -> Result<(), Error> {
-        self.dialect.channel().dismiss_guard();
+        self.guard.dismiss();
         self.dialect.finalize()
     }
 }

@@ -48,7 +48,7 @@ pub struct Part {
 
 pub enum Launch {
     Here(Plan),
-    Elsewhere(remote::Plan),
+    Elsewhere(Box<remote::Plan>),
 }
 
 impl Launch {
@@ -93,7 +93,7 @@ impl Launch {
             return Ok(Self::Here(Plan { timeout, ..orders.into_plan(&placement, None)? }));
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();
-        Ok(Self::Elsewhere(remote::Plan { orders, hosts, timeout, params }))
+        Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, timeout, params })))
     }
 }
 

@@ -1,0 +1,40 @@
+//! Slurm and Hydra may let the other ranks wait for ever when one dies. A guard is a shell that
+//! stands by, and ends the job in a dead rank's place.
+
+use std::io::{self, PipeWriter, Write};
+use std::process::{Command, Stdio};
+use tutti_abi::Error;
+
+#[derive(Default)]
+pub struct Guard(Option<PipeWriter>);
+
+impl Guard {
+    /// Has `command` run if this process ends before [`Self::dismiss`]. Under Tutti's `mpiexec`
+    /// there is no need.
+    pub fn post(command: &[&str], stdout: Stdio) -> Result<Self, Error> {
+        // In the background it is no child of the program, which may wait for all of its own.
+        const SCRIPT: &str = r#"exec 3<&0; { read -r _ <&3 || "$@"; } &"#;
+        if crate::kept::has_keeper() {
+            return Ok(Self(None));
+        }
+        let (watched, held) = io::pipe()?;
+        let mut shell = Command::new("/bin/sh")
+            .args(["-c", SCRIPT, "tutti-guard"])
+            .args(command)
+            .env_remove("LD_PRELOAD")
+            .stdin(watched)
+            .stdout(stdout)
+            .stderr(Stdio::null())
+            .spawn()
+            .map_err(|why| format!("cannot start /bin/sh to watch over this rank: {why}"))?;
+        // It fails if the program ignores SIGCHLD, and then there is nothing to collect.
+        let _ = shell.wait();
+        Ok(Self(Some(held)))
+    }
+
+    pub fn dismiss(&mut self) {
+        if let Some(mut pipe) = self.0.take() {
+            let _ = pipe.write_all(b"\n");
+        }
+    }
+}
