@@ -47,7 +47,7 @@ pub struct Part {
 }
 
 pub enum Launch {
-    Here(Plan),
+    Here(Box<Plan>),
     Elsewhere(Box<remote::Plan>),
 }
 
@@ -90,7 +90,10 @@ impl Launch {
             streams: options.streams,
         };
         if is_here {
-            return Ok(Self::Here(Plan { timeout, ..orders.into_plan(&placement, None)? }));
+            return Ok(Self::Here(Box::new(Plan {
+                timeout,
+                ..orders.into_plan(&placement, None)?
+            })));
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();
         Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, timeout, params })))
