@@ -89,18 +89,15 @@ impl Btl for SharedMemory {
 
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
-        let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
-        assert!(payload.len() <= limits.max_payload);
-        if !outbox.send(header, *payload) {
-            self.stalled = true;
-            self.counters.stalls.add(1);
-            return Outcome::NO_ROOM;
+        if let Some(bytes) = payload.as_slice()
+            && let Some(Some(neighbour)) = self.neighbours.get_mut(to.index())
+            && neighbour.outbox.send_short(header, bytes)
+        {
+            self.counters.bytes_sent.add(bytes.len());
+            neighbour.outbox.doorbell.ring();
+            return Outcome::DONE;
         }
-        if !outbox.has_lane() {
-            self.counters.shared_sends.add(1);
-        }
-        self.counters.bytes_sent.add(payload.len());
-        Outcome::DONE
+        self.send_any(to, header, payload)
     }
 
     #[inline(always)]
@@ -132,6 +129,22 @@ impl Btl for SharedMemory {
 }
 
 impl SharedMemory {
+    #[inline(never)]
+    fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
+        assert!(payload.len() <= limits.max_payload);
+        if !outbox.send(header, *payload) {
+            self.stalled = true;
+            self.counters.stalls.add(1);
+            return Outcome::NO_ROOM;
+        }
+        if !outbox.has_lane() {
+            self.counters.shared_sends.add(1);
+        }
+        self.counters.bytes_sent.add(payload.len());
+        Outcome::DONE
+    }
+
     #[inline(never)]
     fn deliver(&mut self, sink: &mut Sink<'_>) -> bool {
         self.inbox.deliver(sink);

@@ -114,7 +114,7 @@ impl Inbox {
 pub struct Outbox {
     writer: Writer,
     lane: Lane,
-    doorbell: Doorbell,
+    pub doorbell: Doorbell,
     seat: u16,
     mailbox: Mailbox,
 }
@@ -146,6 +146,12 @@ impl Outbox {
     #[inline(always)]
     pub fn has_lane(&self) -> bool {
         self.lane == Lane::InUse
+    }
+
+    /// The usual case of [`Self::send`]. The caller rings the doorbell.
+    #[inline(always)]
+    pub fn send_short(&mut self, header: Header, payload: &[u8]) -> bool {
+        self.has_lane() && self.writer.write_short(header, payload)
     }
 
     /// Returns whether there was room.

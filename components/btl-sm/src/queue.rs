@@ -163,6 +163,20 @@ impl Writer {
         true
     }
 
+    /// [`Self::write_alone`] for a short payload, if there is known to be room. It makes no call.
+    #[inline(always)]
+    pub fn write_short(&mut self, header: Header, payload: &[u8]) -> bool {
+        let position = self.next;
+        let has_slot = position.slot.wrapping_sub(self.released.slot) <= self.queue.slot_mask;
+        if payload.len() > SHORT_PAYLOAD || !has_slot {
+            return false;
+        }
+        let (place, end) = self.queue.lay_out(position, payload.len());
+        self.next.slot = end.slot;
+        self.fill(position, place, header, payload.into(), payload.len() as u32);
+        true
+    }
+
     /// For one of many writers. Returns whether there was room.
     pub fn write_sharing(&mut self, header: Header, payload: Source<'_>) -> bool {
         let claim = self.claim(payload.len());

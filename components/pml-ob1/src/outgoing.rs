@@ -207,7 +207,7 @@ impl Ob1 {
             range.start,
         ) {
             Outcome::NO_ROOM => return Step::Blocked(Bulk::Pull { receive, range }),
-            Outcome::DECLINED => self.state.clear(peer, receive, range, None),
+            Outcome::DECLINED => self.state.clear(peer, receive, range, Some(local.region)),
             _ => self.state.counters.gets.add(1),
         }
         Step::Finished

@@ -247,7 +247,8 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         match len {
             8..=16 => both_ends::<u64>(from, to, len),
-            33.. => ptr::copy_nonoverlapping(from, to, len),
+            65.. => ptr::copy_nonoverlapping(from, to, len),
+            33..=64 => both_ends::<[u128; 2]>(from, to, len),
             17..=32 => both_ends::<u128>(from, to, len),
             4..=7 => both_ends::<u32>(from, to, len),
             2..=3 => both_ends::<u16>(from, to, len),
