@@ -47,6 +47,20 @@ hpcc: stage
 bench-scale: stage
 	tests/cluster/bench-scale "$(STAGE)"
 
+# Verbs, on Soft-RoCE in an emulated guest, or on this machine's adapters. ONLY picks tests by name.
+.PHONY: test-rdma test-rdma-hardware
+RDMA_TESTS := cargo test -p tutti-tests --test openib
+
+# Compiling in the guest is slow, so the programs are built before it starts.
+test-rdma: stage
+	scripts/prerequisites rxe
+	$(RDMA_TESTS) programs_compile
+	TUTTI_TEST_RXE=1 $(RDMA_TESTS) --config 'target."cfg(unix)".runner = "tests/rxe/guest"' \
+		-- --test-threads 1 $(ONLY)
+
+test-rdma-hardware: stage
+	$(RDMA_TESTS) -- --test-threads 1 --skip in_the_guest $(ONLY)
+
 # Needs micromamba, and 2 GB for a second Rust release.
 test-compilers: stage
 	test -x target/other-rust/bin/cargo || \

@@ -102,9 +102,13 @@ fn a_fault_planted_in_a_pml_or_bcol_fails_the_check() {
 #[test]
 fn components_for_an_older_and_a_newer_interface_load_together_in_either_order() {
     let older = (NewComponent::new("btl", "older").with_own_interface())
-        .edit("abi/src/raw/btl.rs", "    pub get: unsafe", "    // pub get: unsafe")
-        .edit("abi/src/btl/table.rs", "get: get::<B>,", "")
-        .edit("abi/src/btl/transports.rs", "self.raw.table.get()", "self.raw.table.put()");
+        .edit("abi/src/raw/btl.rs", "    pub atomic: unsafe", "    // pub atomic: unsafe")
+        .edit("abi/src/btl/table.rs", "atomic: atomic::<B>,", "")
+        .edit(
+            "abi/src/btl/transports.rs",
+            "self.raw.table.atomic()",
+            "None::<unsafe fn(Instance, Peer, &Atomic) -> Outcome>",
+        );
     let later = "    pub later: extern \"C\" fn(),\n}\n";
     let newer = (NewComponent::new("btl", "newer").with_own_interface())
         .edit("abi/Cargo.toml", "version = \"1.0.0\"", "version = \"1.7.0\"")

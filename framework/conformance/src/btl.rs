@@ -1,8 +1,8 @@
 //! The suite for transports. It takes the PML's place, and holds one conversation with each peer
 //! that the BTL reaches, in both directions at once.
 
-use crate::Trial;
 use crate::sample::{self, Room};
+use crate::{Trial, atomics};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 use tutti_abi::btl::{Abilities, Header, Landing, Limits, Receiver, Region, Transfer, Transports};
@@ -13,6 +13,8 @@ const MESSAGES: u64 = 3000;
 /// The offset and length of each put and get: unaligned, and not overlapping.
 const PIECES: [(usize, usize); 5] = [(0, 1), (3, 4), (8, 4096), (4107, 70_001), (80_000, 3 << 20)];
 const REGION_BYTES: usize = 80_000 + (3 << 20);
+/// A place between the pieces, for atomics.
+const WORD_OFFSET: u64 = 79_000;
 
 // Kinds of message, in the top byte of the header. The rest of that word is a number.
 const NUMBERED: u64 = 0;
@@ -49,6 +51,8 @@ struct Checker<'a> {
     me: Peer,
     conversations: BTreeMap<Peer, Conversation>,
     deliveries: u64,
+    /// From peers that have been through the atomics already.
+    farewells: usize,
 }
 
 pub fn check(runtime: &'static Runtime, trial: &Trial) {
@@ -60,7 +64,7 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
     trial.require(!conversations.is_empty(), || runtime.last_unreachable());
 
     trial.step("delivers each message once, intact and as ordered as it promises, and ends each put and get once");
-    let mut checker = Checker { trial, me, conversations, deliveries: 0 };
+    let mut checker = Checker { trial, me, conversations, deliveries: 0, farewells: 0 };
     let (mut said, mut since) = (String::new(), Instant::now());
     // It goes on for a moment after the end, to catch what comes twice.
     while checker.missing().is_some() || since.elapsed() < Duration::from_millis(200) {
@@ -81,6 +85,12 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             }
         }
     }
+    let words = checker.conversations.iter().filter_map(|(&peer, each)| {
+        let region =
+            each.theirs.flatten().filter(|_| each.limits.abilities.has(Abilities::ATOMIC))?[1];
+        Some(atomics::Word { peer, transport: each.transport, region, offset: WORD_OFFSET })
+    });
+    atomics::check(&mut transports, &words.collect::<Vec<_>>(), checker.farewells, trial);
     for Conversation { transport, own, .. } in checker.conversations.values() {
         // SAFETY: both ends have ended all their transfers.
         own.iter()
@@ -233,6 +243,10 @@ impl Checker<'_> {
 
 impl Receiver for Checker<'_> {
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
+        if header == atomics::FAREWELL {
+            self.farewells += 1;
+            return true;
+        }
         let (trial, me) = (self.trial, self.me);
         let Some(each) = self.conversations.get_mut(&from) else {
             trial.fail(&format!("a message came from rank {}, which it does not reach", from.0))

@@ -3,6 +3,7 @@
 //! A suite runs in every rank of a small job in which the component has been made to win. It drives
 //! the component's raw table, and ends the job at the first broken contract, naming it.
 
+mod atomics;
 mod bcol;
 mod btl;
 mod pml;

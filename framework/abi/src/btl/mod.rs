@@ -3,7 +3,7 @@
 mod table;
 mod transports;
 
-pub use crate::raw::{Abilities, BtlRef as Root, Header, Limits, Region, Transfer};
+pub use crate::raw::{Abilities, Atomic, BtlRef as Root, Header, Limits, Region, Transfer};
 pub use table::table;
 pub use transports::{Landing, Receiver, Transport, Transports};
 
@@ -70,6 +70,14 @@ pub trait Btl: Sized + 'static {
     /// # Safety
     /// As for [`Self::put`].
     unsafe fn get(&mut self, _from: Peer, _transfer: &Transfer) -> Outcome {
+        Outcome::DECLINED
+    }
+
+    /// Changes a word of the peer's and fetches what it was, with the outcomes of [`Self::put`].
+    ///
+    /// # Safety
+    /// The region stays registered, and [`Atomic::old`] writable, until the operation ends.
+    unsafe fn atomic(&mut self, _at: Peer, _atomic: &Atomic) -> Outcome {
         Outcome::DECLINED
     }
 

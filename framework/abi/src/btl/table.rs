@@ -18,6 +18,7 @@ pub fn table<B: Btl>() -> BtlTable {
         deregister: deregister::<B>,
         put: put::<B>,
         get: get::<B>,
+        atomic: atomic::<B>,
         close: close::<B>,
     }
 }
@@ -62,6 +63,10 @@ boundary::entries! {
 
     fn get<B: Btl>(btl: Instance, from: Peer, transfer: *const Transfer) -> Outcome {
         btl.get_mut::<B>().get(from, &*transfer)
+    }
+
+    fn atomic<B: Btl>(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome {
+        btl.get_mut::<B>().atomic(at, &*atomic)
     }
 
     fn close<B: Btl>(btl: Instance) -> Outcome {

@@ -3,7 +3,7 @@
 use super::bytes_at;
 use crate::boundary::entries;
 use crate::host::service;
-use crate::raw::{self, Header, Instance, RawSink, Region, Transfer};
+use crate::raw::{self, Atomic, Header, Instance, RawSink, Region, Transfer};
 use crate::{Host, Outcome, Peer, Sleep, Source};
 use std::ptr;
 
@@ -166,5 +166,13 @@ impl Transport {
         let Some(get) = self.raw.table.get() else { return Outcome::DECLINED };
         // SAFETY: the caller's promise.
         unsafe { get(self.raw.instance, from, transfer) }
+    }
+
+    /// # Safety
+    /// As for [`super::Btl::atomic`].
+    pub unsafe fn atomic(&mut self, at: Peer, atomic: &Atomic) -> Outcome {
+        let Some(entry) = self.raw.table.atomic() else { return Outcome::DECLINED };
+        // SAFETY: the caller's promise.
+        unsafe { entry(self.raw.instance, at, atomic) }
     }
 }

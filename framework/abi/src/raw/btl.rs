@@ -23,6 +23,10 @@ impl Abilities {
     /// The caller's CPU moves the bytes of a put or get, so two ends that each move half are done
     /// in half the time.
     pub const CPU_DRIVEN: Self = Self(8);
+    /// [`BtlTable::atomic`] works on any aligned word, atomically with what all peers do so.
+    pub const ATOMIC: Self = Self(16);
+    /// Those operations are also atomic with the instructions of the peer's own CPU.
+    pub const CPU_ATOMIC: Self = Self(32);
 
     /// Whether all of `wanted` are here.
     #[inline]
@@ -97,6 +101,33 @@ pub struct Transfer {
     pub token: u64,
 }
 
+/// One atomic operation on a 64-bit word of the peer's.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+pub struct Atomic {
+    /// Registered by the peer.
+    pub remote: Region,
+    /// Where the word is within `remote`. Its address is a multiple of 8.
+    pub remote_offset: u64,
+    /// One of the constants below. A BTL declines one that it does not know.
+    pub operation: u64,
+    /// What is added or stored.
+    pub operand: u64,
+    /// For [`Self::COMPARE_SWAP`].
+    pub expected: u64,
+    /// Where the word's former value goes. It need not be registered.
+    pub old: *mut u64,
+    /// Handed back by [`RawSink::completed`].
+    pub token: u64,
+}
+
+impl Atomic {
+    /// Adds the operand, wrapping.
+    pub const FETCH_ADD: u64 = 0;
+    /// Stores the operand if the word is as expected.
+    pub const COMPARE_SWAP: u64 = 1;
+}
+
 /// Where one [`BtlTable::poll`] reports what has happened. No entry calls back into a BTL.
 #[repr(C)]
 #[derive(StableAbi)]
@@ -112,7 +143,7 @@ pub struct RawSink {
         payload: *const u8,
         len: usize,
     ) -> bool,
-    /// A put or get that was [`Outcome::PENDING`] has ended.
+    /// A put, get or atomic that was [`Outcome::PENDING`] has ended.
     pub completed: unsafe extern "C" fn(state: Instance, token: u64, outcome: Outcome),
     /// Where the payload of the next message from this peer belongs, or null. A BTL need not ask.
     /// If it is given a place, it may write the payload there, over any number of polls, and then
@@ -157,6 +188,7 @@ pub struct BtlTable {
     pub deregister: unsafe extern "C" fn(btl: Instance, region: *const Region),
     pub put: unsafe extern "C" fn(btl: Instance, to: Peer, transfer: *const Transfer) -> Outcome,
     pub get: unsafe extern "C" fn(btl: Instance, from: Peer, transfer: *const Transfer) -> Outcome,
+    pub atomic: unsafe extern "C" fn(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome,
 }
 
 super::root_of_framework!(BtlRef, "btl");

@@ -1,0 +1,175 @@
+//! What all links share: ports, buffers and settings.
+
+use crate::card::Card;
+use crate::counters::Counters;
+use crate::memory::{Buffer, Devices, Pool};
+use crate::params::Params;
+use crate::queues::{self, Queue};
+use crate::station::{self, Id, Station};
+use crate::transfer::Job;
+use crate::{ledger, ports, wire};
+use bytemuck::Zeroable;
+use slab::Slab;
+use std::hash::{BuildHasher, RandomState};
+use tutti_abi::tracing::warn;
+use tutti_abi::{Error, Host, Peer};
+use tutti_support::{Growth, Window};
+use tutti_verbs::{Access, Span};
+
+pub struct Fabric {
+    /// By port. They are dropped before the buffers that are posted to them.
+    pub stations: Vec<Station>,
+    pub receives: Receives,
+    /// By queue.
+    pub send_pools: Vec<Pool>,
+    /// For ledgers, and for the results of atomics.
+    pub cells: Pool,
+    pub jobs: Slab<Job>,
+    /// Peers that have been offered a ring, and have not refused it.
+    pub polled: Vec<Peer>,
+    pub queues: Vec<Queue>,
+    pub devices: Devices,
+    pub card: Card,
+    pub counters: Counters,
+    pub params: Params,
+    pub host: Host,
+    warned_of_pinning: bool,
+}
+
+impl Fabric {
+    pub fn open(host: Host) -> Result<Self, Error> {
+        let params = Params::read(&host);
+        let queues = queues::parse(&params.receive_queues)?;
+        if params.free_list_max == 0 {
+            return Err("btl_openib_free_list_max must be above 0, or -1 for no limit".into());
+        }
+        let ports = ports::find(&params)?;
+        let devices: Devices = ports.iter().map(|port| port.device.clone()).collect();
+        let station = |(index, port)| Station::new(port, index, &devices, &params, &queues);
+        let stations = ports.into_iter().enumerate().map(station).collect::<Result<Vec<_>, _>>()?;
+
+        let (secret, port_count) = (RandomState::new().hash_one(0), stations.len() as u64);
+        let mut card = Card { secret, port_count, ..Card::zeroed() };
+        card.ports.iter_mut().zip(&stations).for_each(|(port, station)| *port = station.card);
+        for (word, queue) in card.queues.iter_mut().zip(&queues) {
+            *word = 2 * queue.size as u32 + u32::from(queue.shared.is_some());
+        }
+
+        let most = params.free_list_max.try_into().unwrap_or(usize::MAX);
+        let sends = Growth { first: params.free_list_num, step: params.free_list_inc, most };
+        let unlimited = |step| Growth { first: step, step, most: usize::MAX };
+        let pool = |queue: &Queue, growth| {
+            let len = wire::HEAD + wire::padded(queue.size) + wire::CHECKSUM;
+            Pool::new(&devices, len, Access::Local, growth)
+        };
+        let receive_pool = |queue: &Queue| pool(queue, unlimited(queue.window.most.min(32)));
+        let mut fabric = Self {
+            stations,
+            receives: Receives {
+                posted: Slab::new(),
+                pools: queues.iter().map(receive_pool).collect(),
+            },
+            send_pools: queues.iter().map(|queue| pool(queue, sends)).collect(),
+            cells: Pool::new(&devices, ledger::BYTES, Access::Remote, unlimited(32)),
+            jobs: Slab::new(),
+            polled: Vec::new(),
+            counters: Counters::register(&host),
+            warned_of_pinning: false,
+            queues,
+            devices,
+            card,
+            params,
+            host,
+        };
+        for pool in fabric.send_pools.iter_mut().chain([&mut fabric.cells]) {
+            pool.grow()?;
+        }
+        for (port, queue) in (0..port_count as usize)
+            .flat_map(|port| (0..wire::MOST_QUEUES).map(move |queue| (port, queue)))
+        {
+            if let Some(Some(shared)) = fabric.stations[port].shared.get(queue) {
+                let size = shared.window.size();
+                fabric.stations[port].admit(size)?;
+                fabric.refill_shared(port, queue)?;
+            }
+        }
+        Ok(fabric)
+    }
+
+    /// The first queue that takes a payload of `len` bytes.
+    #[inline]
+    pub fn queue_for(&self, len: usize) -> usize {
+        self.queues.iter().position(|queue| len <= queue.size).expect("it is within max_payload")
+    }
+
+    #[inline]
+    pub fn send_buffer(&mut self, pool: usize) -> Option<Buffer> {
+        self.send_pools[pool].free.take().or_else(|| {
+            match self.send_pools[pool].grow() {
+                Ok(grew) => self.counters.pool_growths.add(grew.into()),
+                Err(error) => self.note_pinning_failure(&error),
+            }
+            self.send_pools[pool].free.take()
+        })
+    }
+
+    /// For memory that the job can do without.
+    pub fn note_pinning_failure(&mut self, error: &tutti_verbs::Error) {
+        if matches!(error, tutti_verbs::Error::LockedMemory { .. })
+            && !std::mem::replace(&mut self.warned_of_pinning, true)
+        {
+            warn!("{error}. The job goes on, more slowly");
+        }
+    }
+
+    /// Replaces a receive that a shared queue has used, and adds more if a burst nearly emptied it.
+    pub fn used_shared(&mut self, port: usize, queue: usize) {
+        let Station { shared, receive_room, .. } = &mut self.stations[port];
+        let (Some(shared), Some(sharing)) = (&mut shared[queue], self.queues[queue].shared) else {
+            return;
+        };
+        shared.window.note_used();
+        shared.burst += 1;
+        if shared.burst + sharing.limit >= shared.window.posted()
+            && station::widen(&mut shared.window, receive_room, self.params.cq_size / 8)
+        {
+            self.counters.shared_growths.add(1);
+        }
+        if let Err(error) = self.refill_shared(port, queue) {
+            self.note_pinning_failure(&error);
+        }
+    }
+
+    fn refill_shared(&mut self, port: usize, queue: usize) -> tutti_verbs::Result<()> {
+        let Some(shared) = &mut self.stations[port].shared[queue] else { return Ok(()) };
+        // SAFETY: `refill` keeps the buffer until its completion.
+        let post = |id, room| unsafe { shared.queue.post_receive(id, room) };
+        self.receives.refill(&mut shared.window, port, queue, post)
+    }
+}
+
+/// Buffers for receiving.
+pub struct Receives {
+    pub posted: Slab<Buffer>,
+    /// By queue. The windows bound them.
+    pub pools: Vec<Pool>,
+}
+
+impl Receives {
+    #[inline]
+    pub fn refill(
+        &mut self,
+        window: &mut Window,
+        port: usize,
+        queue: usize,
+        post: impl Fn(u64, Span) -> tutti_verbs::Result<()>,
+    ) -> tutti_verbs::Result<()> {
+        for _ in 0..window.shortfall() {
+            let buffer = self.pools[queue].take()?;
+            post(Id::Receive(self.posted.vacant_key()).into(), buffer.whole(port))?;
+            self.posted.insert(buffer);
+            window.note_posted();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! InfiniBand and RoCE, through libibverbs.
+//!
+//! A peer has a [`link`]; a link has a [`rail`] for each pair of ports; a rail has a lane, which is a
+//! reliable queue pair, for each receive queue. A message is copied once, into a [`packet`], which
+//! waits in the link's backlog for credit, then in a lane's overflow queue for room on the device,
+//! and is kept until the device confirms it, in case another rail has to take over.
+
+mod card;
+mod counters;
+mod door;
+mod fabric;
+mod ledger;
+mod link;
+mod memory;
+mod packet;
+mod params;
+mod ports;
+mod progress;
+mod queues;
+mod rail;
+mod registry;
+mod ring;
+mod station;
+mod transfer;
+mod wire;
+
+use fabric::Fabric;
+use link::{Link, Upcalls};
+use params::Params;
+use registry::Registry;
+use std::os::fd::AsFd;
+use transfer::{Job, RegionKey};
+use tutti_abi::btl::{Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
+use tutti_abi::tracing::warn;
+use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
+use tutti_support::WaitList;
+use tutti_verbs::Completion;
+
+tutti_abi::export! {
+    btl "openib": OpenIb, params Params,
+    about "InfiniBand and RoCE through libibverbs",
+    priority "1024",
+    reach "network",
+    needs_path "/dev/infiniband",
+    needs_library "libibverbs.so.1",
+}
+
+struct OpenIb {
+    /// First, so that queue pairs are gone before the memory that they use.
+    links: Links,
+    /// Peers whose links have work left over.
+    busy: WaitList,
+    registry: Registry,
+    fabric: Fabric,
+    scratch: [Completion; station::BATCH],
+    is_closing: bool,
+}
+
+impl Btl for OpenIb {
+    fn open(host: Host) -> Result<Self, Error> {
+        let fabric = Fabric::open(host).inspect_err(|error| {
+            // There is an adapter, so to fall back on another transport in silence would mislead.
+            if let Some(tutti_verbs::Error::LockedMemory { .. }) = error.downcast_ref() {
+                warn!("{error}");
+            }
+        })?;
+        fabric.stations.iter().for_each(|station| host.watch(station.completions.as_fd()));
+        host.publish(bytemuck::bytes_of(&fabric.card));
+        let (registry, scratch) = (Registry::new(&fabric.params), Default::default());
+        let (links, busy) = Default::default();
+        Ok(Self { links, busy, registry, fabric, scratch, is_closing: false })
+    }
+
+    fn reach(&mut self, peer: Peer) -> Result<Limits, Error> {
+        Ok(self.links.meet(&self.fabric, peer)?.limits)
+    }
+
+    #[inline]
+    fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        let outcome = self.links.of(to).send(&mut self.fabric, header, *payload);
+        self.attend_to(to);
+        outcome
+    }
+
+    #[inline]
+    fn poll(&mut self, sink: &mut Sink<'_>) -> bool {
+        self.progress(&mut Upcalls::new(Some(sink)))
+    }
+
+    fn arm(&mut self) -> Sleep {
+        self.prepare_to_sleep()
+    }
+
+    fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
+        let registered = region.len > 0 && self.registry.register(&mut self.fabric, region);
+        if registered { Outcome::DONE } else { Outcome::DECLINED }
+    }
+
+    fn deregister(&mut self, region: &Region) {
+        self.registry.deregister(&self.fabric, region);
+    }
+
+    unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
+        self.transfer(to, transfer, true)
+    }
+
+    unsafe fn get(&mut self, from: Peer, transfer: &Transfer) -> Outcome {
+        self.transfer(from, transfer, false)
+    }
+
+    unsafe fn atomic(&mut self, at: Peer, atomic: &Atomic) -> Outcome {
+        let outcome = self.links.of(at).atomic(&mut self.fabric, atomic);
+        self.attend_to(at);
+        outcome
+    }
+
+    fn close(&mut self) -> bool {
+        self.is_closing = true;
+        self.progress(&mut Upcalls::new(None));
+        let mut closed = true;
+        for peer in (0..self.links.0.len() as u32).map(Peer) {
+            if let Some(link) = &mut self.links.0[peer.index()] {
+                closed &= link.close(&mut self.fabric);
+                self.attend_to(peer);
+            }
+        }
+        closed
+    }
+}
+
+impl OpenIb {
+    fn transfer(&mut self, peer: Peer, transfer: &Transfer, is_put: bool) -> Outcome {
+        let Transfer { local, remote, local_offset, remote_offset, len, token } = *transfer;
+        if len == 0 {
+            return Outcome::DONE;
+        }
+        let local = (local.address + local_offset, self.registry.local_keys(&local));
+        let remote = (remote.address + remote_offset, RegionKey::of(&remote).remote);
+        let job = Job { is_put, local, remote, bytes_left: len, token };
+        let outcome = self.links.of(peer).transfer(&mut self.fabric, job);
+        self.attend_to(peer);
+        outcome
+    }
+}
+
+/// By peer.
+#[derive(Default)]
+struct Links(Vec<Option<Box<Link>>>);
+
+impl Links {
+    #[inline]
+    fn of(&mut self, peer: Peer) -> &mut Link {
+        self.0[peer.index()].as_mut().expect("`reach` or a hello comes first")
+    }
+
+    fn meet(&mut self, fabric: &Fabric, peer: Peer) -> Result<&mut Link, Error> {
+        if self.0.len() <= peer.index() {
+            self.0.resize_with(peer.index() + 1, || None);
+        }
+        if self.0[peer.index()].is_none() {
+            self.0[peer.index()] = Some(Box::new(Link::new(fabric, peer)?));
+        }
+        Ok(self.of(peer))
+    }
+}

@@ -1,0 +1,161 @@
+//! Handing requests to a device, and taking them back.
+
+use super::{Closing, Link, Upcalls};
+use crate::fabric::Fabric;
+use crate::ledger::{FAILED_RAILS, RING_CREDIT};
+use crate::rail::{Rail, State, Work};
+use crate::ring::RingReader;
+use crate::station::Id;
+use tutti_verbs::{Operation, Span};
+
+impl Link {
+    /// Posts `work`, or queues it behind what waits for room. The rail is ready.
+    #[inline]
+    pub(super) fn submit(&mut self, fabric: &mut Fabric, rail: usize, queue: usize, work: Work) {
+        self.rails[rail].lanes[queue].overflow.push_back(work);
+        self.overflowing += 1;
+        self.drain(fabric, rail, queue);
+        fabric.counters.overflowed.add((!self.rails[rail].lanes[queue].overflow.is_empty()).into());
+    }
+
+    /// Sends all that the peer is owed, if the rail is ready.
+    pub(super) fn update_ledger(&mut self, fabric: &mut Fabric, rail: usize) {
+        if self.rails[rail].state == State::Ready
+            && !self.peer_has_closed
+            && !std::mem::replace(&mut self.rails[rail].ledger_is_queued, true)
+        {
+            self.submit(fabric, rail, 0, Work::Ledger);
+        }
+    }
+
+    /// Posts from a lane's overflow queue while there is room. Returns whether there was any.
+    #[inline]
+    pub(super) fn drain(&mut self, fabric: &mut Fabric, rail: usize, queue: usize) -> bool {
+        let (port, mut any) = (self.rails[rail].port, false);
+        while fabric.stations[port].sends_out < fabric.stations[port].most_sends
+            && self.rails[rail].lanes[queue].pair.has_room()
+            && let Some(mut work) = self.rails[rail].lanes[queue].overflow.pop_front()
+        {
+            let (operation, local) = self.request(fabric, rail, queue, &mut work);
+            let (lane, station) = (&mut self.rails[rail].lanes[queue], &mut fabric.stations[port]);
+            let is_awaited = match &work {
+                Work::Send(packet) | Work::Ring { packet, .. } => {
+                    fabric.send_pools[packet.pool].free.is_low()
+                }
+                Work::Ledger => false,
+                Work::Piece(_) | Work::Atomic(_) | Work::Nudge => true,
+            };
+            // What is unsignalled may never be confirmed, so it holds at most half of anything.
+            let signalled = is_awaited
+                || 2 * (lane.pair.unsignalled() + 1) > lane.depth
+                || 2 * (station.sends_out + 1) > station.most_sends
+                || self.closing != Closing::No;
+            // SAFETY: the work holds its memory, or the PML does, until it is confirmed.
+            let posted = unsafe { lane.pair.post(Id::Send.into(), operation, local, signalled) };
+            lane.in_flight.push_back((work, signalled));
+            station.sends_out += 1;
+            self.overflowing -= 1;
+            any = true;
+            fabric.counters.posts.add(1);
+            fabric.counters.unsignalled_posts.add((!signalled).into());
+            match posted {
+                Ok(inline) => fabric.counters.inline_posts.add(inline.into()),
+                Err(error) => self.fail_rail(fabric, rail, &error.to_string()),
+            }
+        }
+        any
+    }
+
+    /// Credit is filled in here, at the last moment.
+    #[inline]
+    fn request(
+        &mut self,
+        fabric: &Fabric,
+        rail: usize,
+        queue: usize,
+        work: &mut Work,
+    ) -> (Operation<'static>, Span) {
+        let Rail { port, remote_port, .. } = self.rails[rail];
+        let write = |(local, at)| (Operation::Write(at), local);
+        match work {
+            Work::Send(packet) => {
+                let stamped = packet.stamp(rail, self.credits(fabric, rail, queue), false);
+                (Operation::Send, packet.buffer.span(port, stamped))
+            }
+            Work::Ring { packet, place, cached } => {
+                let stamped = packet.stamp(rail, self.credits(fabric, rail, queue), *cached);
+                let sealed = packet.seal(stamped, *place);
+                fabric.counters.ring_sends.add(1);
+                fabric.counters.cached_headers.add((*cached).into());
+                let ring = self.ring_out.as_ref().expect("it lasts as long as its rail");
+                write((packet.buffer.span(port, sealed), ring.slot(*place, remote_port)))
+            }
+            Work::Piece(piece) => fabric.jobs[piece.job].request(piece, port, remote_port),
+            Work::Atomic(job) => job.request(port, remote_port),
+            Work::Nudge => {
+                write(self.rails[rail].ledger.as_ref().expect("it is ready").nudge(port))
+            }
+            Work::Ledger => {
+                let failed = self.failed_rails();
+                let Rail { lanes, ledger, ledger_is_queued, .. } = &mut self.rails[rail];
+                let ledger = ledger.as_mut().expect("it is ready");
+                for (queue, lane) in lanes.iter_mut().enumerate() {
+                    ledger.set(queue, lane.window.as_mut().map_or(0, |window| window.tell()));
+                }
+                ledger.set(RING_CREDIT, self.ring_in.as_mut().map_or(0, RingReader::tell));
+                ledger.set(FAILED_RAILS, failed);
+                *ledger_is_queued = false;
+                fabric.counters.lone_credits.add(1);
+                write(ledger.update(port))
+            }
+        }
+    }
+
+    #[inline]
+    fn credits(&mut self, fabric: &Fabric, rail: usize, queue: usize) -> [u64; 2] {
+        let window = self.rails[rail].lanes[queue].window.as_mut();
+        let owes = window.as_ref().is_some_and(|window| window.owed() > 0);
+        fabric.counters.carried_credits.add(owes.into());
+        [
+            window.map_or(0, |window| window.tell()),
+            self.ring_in.as_mut().map_or(0, RingReader::tell),
+        ]
+    }
+
+    /// A signalled request has succeeded, and so have those before it.
+    pub fn confirm(
+        &mut self,
+        fabric: &mut Fabric,
+        rail: usize,
+        queue: usize,
+        upcalls: &mut Upcalls,
+    ) {
+        let Rail { port, lanes, .. } = &mut self.rails[rail];
+        while let Some((work, signalled)) = lanes[queue].in_flight.pop_front() {
+            lanes[queue].pair.retire();
+            fabric.stations[*port].sends_out -= 1;
+            self.unconfirmed -= usize::from(!matches!(work, Work::Ledger | Work::Nudge));
+            match work {
+                Work::Send(packet) | Work::Ring { packet, .. } => {
+                    fabric.send_pools[packet.pool].free.give_back(packet.buffer);
+                }
+                Work::Piece(piece) => {
+                    fabric.jobs[piece.job].bytes_left -= piece.len;
+                    if fabric.jobs[piece.job].bytes_left == 0 {
+                        upcalls.completed(fabric.jobs.remove(piece.job).token);
+                    }
+                }
+                Work::Atomic(job) => {
+                    // SAFETY: the PML keeps the place until it hears of the end.
+                    unsafe { job.atomic.old.write(job.cell.peek(0)) };
+                    upcalls.completed(job.atomic.token);
+                    fabric.cells.free.give_back(job.cell);
+                }
+                Work::Ledger | Work::Nudge => {}
+            }
+            if signalled {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! From a message to a packet, and from the backlog to a lane.
+
+use super::Link;
+use crate::fabric::Fabric;
+use crate::ledger::RING_CREDIT;
+use crate::packet::Packet;
+use crate::rail::{Rail, Work};
+use tutti_abi::btl::Header;
+use tutti_abi::{Outcome, Source};
+
+/// Only messages up to this long are coalesced, into packets of about the eager limit.
+const SHORT: usize = 1024;
+
+impl Link {
+    #[inline]
+    pub fn send(&mut self, fabric: &mut Fabric, header: Header, payload: Source<'_>) -> Outcome {
+        let mut pool = fabric.queue_for(payload.len());
+        let mut appended = false;
+        if fabric.params.use_message_coalescing && payload.len() <= SHORT && self.is_holding_back()
+        {
+            pool = pool.max(fabric.queue_for(self.limits.eager_limit.min(self.limits.max_payload)));
+            appended = (self.backlog.back_mut())
+                .is_some_and(|last| last.append(header, payload, fabric.queues[last.pool].size));
+        }
+        if appended {
+            fabric.counters.coalesced.add(1);
+        } else if self.backlog.len() >= fabric.params.backlog_size
+            || self.enqueue(fabric, pool, header, payload).is_none()
+        {
+            fabric.counters.stalls.add(1);
+            return if self.is_cut_off() { Outcome::PEER_FAILED } else { Outcome::NO_ROOM };
+        }
+        if self.main.is_none() {
+            self.call(fabric);
+        }
+        self.dispatch(fabric);
+        fabric.counters.backlogged.add((!appended && !self.backlog.is_empty()).into());
+        fabric.counters.messages.add(1);
+        fabric.counters.bytes_sent.add(payload.len());
+        Outcome::DONE
+    }
+
+    pub(super) fn send_notices(&mut self, fabric: &mut Fabric) {
+        while let Some(&(kind, offer)) = self.notices.front() {
+            let payload = offer.as_ref().map_or(&[][..], bytemuck::bytes_of);
+            let pool = fabric.queue_for(payload.len());
+            let Some(packet) = self.enqueue(fabric, pool, Header(kind, 0), payload.into()) else {
+                return;
+            };
+            (packet.is_control, packet.is_open) = (true, false);
+            self.notices.pop_front();
+        }
+    }
+
+    #[inline]
+    fn enqueue(
+        &mut self,
+        fabric: &mut Fabric,
+        pool: usize,
+        header: Header,
+        payload: Source<'_>,
+    ) -> Option<&mut Packet> {
+        let buffer = fabric.send_buffer(pool)?;
+        self.backlog.push_back(Packet::new(buffer, pool, self.next_number, header, payload));
+        self.next_number = self.next_number.wrapping_add(1);
+        self.unconfirmed += 1;
+        self.backlog.back_mut()
+    }
+
+    /// Moves packets on from the backlog for as long as there is credit. Returns whether any went.
+    #[inline]
+    pub(super) fn dispatch(&mut self, fabric: &mut Fabric) -> bool {
+        let mut any = false;
+        while let (Some(main), Some(packet)) = (self.main, self.backlog.front()) {
+            // While it waits here, more messages can join it.
+            if fabric.params.use_message_coalescing && self.overflowing > 0 {
+                break;
+            }
+            let mut ring = self
+                .ring_out
+                .as_mut()
+                .filter(|ring| packet.is_one_message() && ring.fits(packet.len()));
+            if let Some(ring) = ring.as_mut().filter(|ring| !ring.credit.is_left()) {
+                self.rails.iter().for_each(|rail| ring.credit.grant(rail.reported(RING_CREDIT)));
+            }
+            let suits_ring = ring.is_some();
+            let claim =
+                ring.filter(|ring| ring.credit.is_left()).map(|ring| ring.claim(packet.header));
+            let queue = if claim.is_some() { 0 } else { fabric.queue_for(packet.len()) };
+            if claim.is_none() && !take_credit(&mut self.rails[main], queue) {
+                break;
+            }
+            let mut packet = self.backlog.pop_front().expect("it was just looked at");
+            packet.is_open = false;
+            fabric.counters.ring_full.add((suits_ring && claim.is_none()).into());
+            let work = match claim {
+                Some((place, cached)) => Work::Ring { packet, place, cached },
+                None => Work::Send(packet),
+            };
+            self.submit(fabric, main, queue, work);
+            any = true;
+        }
+        any
+    }
+}
+
+#[inline]
+fn take_credit(rail: &mut Rail, queue: usize) -> bool {
+    let lane = &rail.lanes[queue];
+    if lane.window.is_none() {
+        return lane.overflow.len() < lane.depth;
+    }
+    let reported = if lane.credit.is_left() { 0 } else { rail.reported(queue) };
+    let credit = &mut rail.lanes[queue].credit;
+    credit.grant(reported);
+    credit.is_left().then(|| credit.spend()).is_some()
+}

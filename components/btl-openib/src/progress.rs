@@ -1,0 +1,124 @@
+//! One poll: the rings, the completion queues, and then the links that have work left over.
+
+use crate::OpenIb;
+use crate::link::Upcalls;
+use crate::station::{BATCH, Id, LaneId};
+use crate::wire::Hello;
+use tutti_abi::{Peer, Sleep};
+use tutti_verbs::Completion;
+
+impl OpenIb {
+    #[inline]
+    pub fn progress(&mut self, upcalls: &mut Upcalls) -> bool {
+        let (mut active, mut index) = (false, 0);
+        while let Some(&peer) = self.fabric.polled.get(index) {
+            let link = self.links.of(peer);
+            if link.ring_is_stirring() {
+                active |= link.read_ring(&mut self.fabric, upcalls, true);
+                self.attend_to(peer);
+            }
+            index += 1;
+        }
+        for port in 0..self.fabric.stations.len() {
+            self.take_completions(port);
+            let count = self.fabric.stations[port].taken.len();
+            for index in 0..count {
+                self.completed(port, self.fabric.stations[port].taken[index], upcalls);
+            }
+            let station = &mut self.fabric.stations[port];
+            station.taken.clear();
+            if count < BATCH {
+                station.shared.iter_mut().flatten().for_each(|shared| shared.burst = 0);
+            }
+            active |= count > 0;
+        }
+        for _ in 0..self.busy.len() {
+            let peer = Peer(self.busy.pop().expect("it was counted") as u32);
+            active |= self.links.of(peer).advance(&mut self.fabric);
+            self.attend_to(peer);
+        }
+        active
+    }
+
+    /// Call it after anything that may have left a link with work.
+    #[inline]
+    pub fn attend_to(&mut self, peer: Peer) {
+        let link = self.links.of(peer);
+        if link.is_busy() {
+            self.busy.join(peer.index());
+            if link.is_holding_back() && !self.is_closing {
+                self.fabric.host.poll_soon();
+            }
+        }
+    }
+
+    pub fn prepare_to_sleep(&mut self) -> Sleep {
+        for port in 0..self.fabric.stations.len() {
+            let armed = self.fabric.stations[port].completions.arm();
+            armed.unwrap_or_else(|error| self.fabric.host.fatal(&error.to_string()));
+            self.take_completions(port);
+            if !self.fabric.stations[port].taken.is_empty() {
+                return Sleep::NOT_NOW;
+            }
+        }
+        // A write into a ring or a ledger raises no event.
+        let is_quiet = self.busy.is_empty() && self.fabric.polled.is_empty();
+        if is_quiet { Sleep::UNTIL_WOKEN } else { Sleep::BRIEFLY }
+    }
+
+    #[inline]
+    fn take_completions(&mut self, port: usize) {
+        let station = &mut self.fabric.stations[port];
+        if station.taken.is_empty() {
+            let count = station.completions.poll(&mut self.scratch);
+            let count = count.unwrap_or_else(|error| self.fabric.host.fatal(&error.to_string()));
+            station.taken.extend_from_slice(&self.scratch[..count]);
+        }
+    }
+
+    fn completed(&mut self, port: usize, completion: Completion, upcalls: &mut Upcalls) {
+        let (fabric, id) = (&mut self.fabric, Id::from(completion.id()));
+        let station = &mut fabric.stations[port];
+        if let Id::Door(slot) = id {
+            if let Some(hello) = station.door.completed(slot, &completion) {
+                self.greeted(&hello);
+            }
+            return;
+        }
+        let LaneId { peer, rail, queue } = station.lanes[&completion.queue_pair()];
+        let link = self.links.of(peer);
+        if !completion.succeeded() {
+            let status = completion.status(&station.port.device);
+            link.fail_rail(fabric, rail, &status);
+        }
+        if let Id::Receive(slot) = id {
+            let buffer = fabric.receives.posted.remove(slot);
+            if completion.succeeded() {
+                link.receive(fabric, queue, buffer.bytes(0..completion.bytes()), upcalls);
+            }
+            fabric.receives.pools[queue].free.give_back(buffer);
+            if fabric.queues[queue].shared.is_some() {
+                fabric.counters.shared_receives.add(completion.succeeded().into());
+                fabric.used_shared(port, queue);
+            } else {
+                fabric.counters.private_receives.add(completion.succeeded().into());
+                link.used_receive(fabric, rail, queue);
+            }
+        } else {
+            // A failed rail has nothing left to confirm.
+            link.confirm(fabric, rail, queue, upcalls);
+        }
+        self.attend_to(peer);
+    }
+
+    #[cold]
+    fn greeted(&mut self, hello: &Hello) {
+        if hello.secret == self.fabric.card.secret
+            && let Some(peer) = self.fabric.host.peer_with_identity(hello.sender)
+            && let Ok(link) = self.links.meet(&self.fabric, peer)
+        {
+            link.greeted(&mut self.fabric, hello);
+            self.attend_to(peer);
+        }
+    }
+}
