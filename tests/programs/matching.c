@@ -104,7 +104,8 @@ static void verify(const struct Receive *r, unsigned char *room, int result, MPI
     CHECK(!fits || count == m->length);
     for (int at = 0; at <= r->room * r->stride; at++) {
         int i = at / r->stride, written = at % r->stride == 0 && i < m->length && i < r->room;
-        CHECK(room[at] == (written ? byte_of(m, i) : UNTOUCHED));
+        // A truncated message need not be delivered at all.
+        CHECK(room[at] == (written ? byte_of(m, i) : UNTOUCHED) || (!fits && room[at] == UNTOUCHED));
     }
     free(room);
 }

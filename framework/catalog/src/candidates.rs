@@ -38,6 +38,8 @@ impl Catalog {
                 Some(format!("excluded by {}", param.describe()))
             } else if must_use_btl && !uses_btl {
                 Some(format!("uses no BTL, so would ignore {}", btl_param.describe()))
+            } else if let Some(reason) = component.reluctance().filter(|_| !named) {
+                Some(reason)
             } else {
                 component.unmet_need()
             };

@@ -1,6 +1,6 @@
 //! A component, as its manifest describes it.
 
-use crate::need::Need;
+use crate::need::{self, Need};
 use crate::{FRAMEWORKS, elf};
 use mca_params::{Group, Registry};
 use std::path::{Path, PathBuf};
@@ -126,6 +126,12 @@ impl Component {
             registry.alias_component(&self.framework, alias, &self.name);
         }
         Ok(())
+    }
+
+    /// Why its manifest says that it runs here only if the user names it, if it does.
+    pub fn reluctance(&self) -> Option<String> {
+        let absent = facts(&self.manifest, "volunteers_with").find(|path| !need::exists(path))?;
+        Some(format!("not asked for, and there is no {absent}"))
     }
 
     /// Why its manifest says that it cannot run on this machine, if it does.

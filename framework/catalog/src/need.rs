@@ -30,6 +30,15 @@ impl Need {
     }
 }
 
+/// Whether there is such a path, where a final `*` matches any ending of the last name.
+pub(crate) fn exists(pattern: &str) -> bool {
+    let Some((folder, start)) = pattern.strip_suffix('*').and_then(|it| it.rsplit_once('/')) else {
+        return Path::new(pattern).exists();
+    };
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| entry.file_name().to_string_lossy().starts_with(start))
+}
+
 /// Looks where the dynamic loader would.
 fn has_library(name: &str) -> bool {
     static LOADER_CACHE: LazyLock<String> = LazyLock::new(|| {
@@ -40,4 +49,14 @@ fn has_library(name: &str) -> bool {
     let standard = [multiarch.as_str(), "/usr/lib64", "/usr/lib", "/lib64", "/lib"];
     let mut folders = env::split_paths(&listed).chain(standard.map(Into::into));
     folders.any(|folder| folder.join(name).exists()) || LOADER_CACHE.contains(&format!("/{name}\0"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_final_star_matches_any_ending() {
+        let exists = |pattern| super::exists(&format!("{}/{pattern}", env!("CARGO_MANIFEST_DIR")));
+        assert!(exists("src") && exists("src/nee*") && exists("src/need.rs*"));
+        assert!(!exists("src/nee") && !exists("src/eed*") && !exists("absent/*"));
+    }
 }

@@ -53,6 +53,12 @@ impl Room {
         same
     }
 
+    /// As [`Self::holds`], but any byte may have been left as it was.
+    pub fn holds_part_of(&self, expected: &[u8]) -> bool {
+        let part = |(found, &byte)| if found == UNTOUCHED { found } else { byte };
+        self.holds(&self.target().to_vec().into_iter().zip(expected).map(part).collect::<Vec<_>>())
+    }
+
     fn extent(&self) -> *mut [u8] {
         let stride = if self.buffer.layout.is_null() { 1 } else { 2 };
         std::ptr::slice_from_raw_parts_mut(self.buffer.base, stride * self.buffer.len + 1)

@@ -4,11 +4,14 @@ mod messenger;
 mod request;
 mod table;
 
+pub use crate::raw::{Access, AccessKind, OneSided, Registered};
 pub use crate::raw::{Bounds, Envelope, PmlRef as Root, Probed};
 pub use request::{ReceiveRequest, RequestId, SendRequest};
 pub use table::table;
 
-use crate::{Error, Host, Outcome, Sleep};
+use crate::{Error, Host, Outcome, Peer, Sleep};
+
+const NO_ONE_SIDED: &str = "this pml has no one-sided transfers";
 
 /// A messaging layer. A job has one, the same on all ranks.
 ///
@@ -56,5 +59,45 @@ pub trait Pml: Sized + 'static {
     /// As [`crate::btl::Btl::close`]. The BTLs are closed afterwards, by the core.
     fn close(&mut self) -> bool {
         true
+    }
+
+    /// Which of the methods below work. By default none does, and callers send messages instead.
+    fn one_sided(&self) -> OneSided {
+        OneSided::default()
+    }
+
+    /// Opens `len` bytes at `base` to peers. They stay valid until [`Self::deregister`].
+    fn register(&mut self, _base: *mut u8, _len: usize) -> Result<Registered, Error> {
+        Err(NO_ONE_SIDED.into())
+    }
+
+    /// Ends a registration, by its [`Registered::handle`], once no peer uses it.
+    fn deregister(&mut self, _handle: u64) {}
+
+    /// Gets ready to reach the memory whose [`Registered::key`] `peer` made, and names it.
+    fn attach(&mut self, _peer: Peer, _key: &[u8]) -> Result<u64, Error> {
+        Err(NO_ONE_SIDED.into())
+    }
+
+    /// Undoes [`Self::attach`], once every access through it has been flushed.
+    fn detach(&mut self, _attached: u64) {}
+
+    /// Starts to write the request's data to the peer of its envelope. Completion is local: the
+    /// data may be reused, but need not have arrived. Accesses are not ordered among themselves.
+    ///
+    /// Any access may end as [`Outcome::DECLINED`], with nothing done, if its buffer is scattered.
+    fn put(&mut self, _access: Access, request: SendRequest) {
+        request.complete(Outcome::DECLINED)
+    }
+
+    /// Starts a get or an atomic. Complete the request when its room holds what was fetched.
+    fn fetch(&mut self, _access: Access, request: ReceiveRequest) {
+        request.complete(Outcome::DECLINED)
+    }
+
+    /// Complete the request when all earlier accesses to its envelope's peer have taken effect
+    /// there. The peer may have to progress for that.
+    fn flush(&mut self, request: SendRequest) {
+        request.complete(Outcome::DECLINED)
     }
 }

@@ -20,19 +20,31 @@ pub struct RequestId {
     address: usize,
     /// The request's own, which helps to find it.
     pub envelope: Envelope,
+    /// What the PML left in [`Request::private`].
+    pub private: [usize; 2],
 }
 
 impl RequestId {
     #[inline]
     pub(super) fn of(request: &Request) -> Self {
-        Self { address: std::ptr::from_ref(request).addr(), envelope: request.envelope }
+        Self {
+            address: std::ptr::from_ref(request).addr(),
+            envelope: request.envelope,
+            private: request.private,
+        }
     }
 }
 
 macro_rules! shared_methods {
     ($token:ty) => {
         impl $token {
-            /// For testing a PML's logic without a job.
+            /// Gives the token up, for a library that calls back with a pointer.
+            #[inline(always)]
+            pub fn into_raw(self) -> NonNull<Request> {
+                self.0
+            }
+
+            /// Undoes [`Self::into_raw`], or makes a token to test a PML's logic without a job.
             ///
             /// # Safety
             /// The request and its buffer stay valid and untouched until the token is completed.

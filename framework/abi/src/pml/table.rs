@@ -4,6 +4,7 @@ use super::{Pml, ReceiveRequest, RequestId, SendRequest};
 use crate::boundary;
 use crate::btl::bytes_at;
 use crate::raw::*;
+use abi_stable::std_types::RSlice;
 use std::ptr::NonNull;
 
 /// The raw table through which the core calls `P`.
@@ -20,6 +21,13 @@ pub fn table<P: Pml>() -> PmlTable {
         progress: progress::<P>,
         arm: arm::<P>,
         close: close::<P>,
+        one_sided: one_sided::<P>,
+        register: register::<P>,
+        deregister: deregister::<P>,
+        attach: attach::<P>,
+        detach: detach::<P>,
+        access: access::<P>,
+        flush: flush::<P>,
     }
 }
 
@@ -73,5 +81,37 @@ boundary::entries! {
 
     fn close<P: Pml>(pml: Instance) -> Outcome {
         boundary::close(pml, P::close)
+    }
+
+    fn one_sided<P: Pml>(pml: Instance) -> OneSided {
+        pml.get::<P>().one_sided()
+    }
+
+    fn register<P: Pml>(pml: Instance, base: *mut u8, len: usize) -> Answer<Registered> {
+        pml.get_mut::<P>().register(base, len).map_err(|why| why.to_string().into()).into()
+    }
+
+    fn deregister<P: Pml>(pml: Instance, handle: u64) {
+        pml.get_mut::<P>().deregister(handle)
+    }
+
+    fn attach<P: Pml>(pml: Instance, peer: Peer, key: RSlice<'_, u8>) -> Answer<u64> {
+        pml.get_mut::<P>().attach(peer, &key).map_err(|why| why.to_string().into()).into()
+    }
+
+    fn detach<P: Pml>(pml: Instance, attached: u64) {
+        pml.get_mut::<P>().detach(attached)
+    }
+
+    fn access<P: Pml>(pml: Instance, access: Access, request: *mut Request) {
+        let (pml, request) = (pml.get_mut::<P>(), NonNull::new_unchecked(request));
+        match access.kind {
+            AccessKind::PUT => pml.put(access, SendRequest(request)),
+            _ => pml.fetch(access, ReceiveRequest(request)),
+        }
+    }
+
+    fn flush<P: Pml>(pml: Instance, request: *mut Request) {
+        Pml::flush(pml.get_mut::<P>(), SendRequest(NonNull::new_unchecked(request)))
     }
 }

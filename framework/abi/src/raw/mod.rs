@@ -7,6 +7,7 @@ mod bcol;
 mod btl;
 mod data;
 mod host;
+mod one_sided;
 mod pmi;
 mod pml;
 
@@ -14,6 +15,7 @@ pub use bcol::*;
 pub use btl::*;
 pub use data::*;
 pub use host::*;
+pub use one_sided::*;
 pub use pmi::*;
 pub use pml::*;
 
@@ -104,7 +106,7 @@ impl Outcome {
     pub const DECLINED: Self = Self(3);
     /// Withdrawn before it matched.
     pub const CANCELLED: Self = Self(4);
-    /// The message was longer than the buffer, which holds its start.
+    /// The message was longer than the buffer, which holds its start, or any part of that.
     pub const TRUNCATED: Self = Self(5);
     /// No transport leads to the peer.
     pub const UNREACHABLE: Self = Self(6);

@@ -1,5 +1,7 @@
+use super::{Access, OneSided, Registered};
 use super::{Answer, Buffer, HostHandle, Instance, Outcome, Peer, Sleep};
 use abi_stable::StableAbi;
+use abi_stable::std_types::RSlice;
 
 /// Where a message goes, and what it is matched by.
 #[repr(C)]
@@ -26,7 +28,8 @@ impl Envelope {
 #[repr(C)]
 #[derive(StableAbi, Debug)]
 pub struct Request {
-    /// A receive that matches has the message's peer, source and tag written here.
+    /// A receive that matches has the message's source and tag written here. A peer of
+    /// [`Peer::ANY`] may stay so.
     pub envelope: Envelope,
     /// The data, or the room for it.
     pub buffer: Buffer,
@@ -57,7 +60,7 @@ impl Request {
 #[repr(C)]
 #[derive(StableAbi, Clone, Copy, Debug)]
 pub struct Probed {
-    /// As sent, but `peer` is the sender.
+    /// As sent, but `peer` is the sender, or may be [`Peer::ANY`] if the probe's was.
     pub envelope: Envelope,
     /// In bytes.
     pub len: usize,
@@ -110,6 +113,14 @@ pub struct PmlTable {
     /// Once this is [`Outcome::DONE`], the instance is gone.
     #[sabi(last_prefix_field)]
     pub close: unsafe extern "C" fn(pml: Instance) -> Outcome,
+    pub one_sided: unsafe extern "C" fn(pml: Instance) -> OneSided,
+    pub register:
+        unsafe extern "C" fn(pml: Instance, base: *mut u8, len: usize) -> Answer<Registered>,
+    pub deregister: unsafe extern "C" fn(pml: Instance, handle: u64),
+    pub attach: unsafe extern "C" fn(pml: Instance, peer: Peer, key: RSlice<'_, u8>) -> Answer<u64>,
+    pub detach: unsafe extern "C" fn(pml: Instance, attached: u64),
+    pub access: unsafe extern "C" fn(pml: Instance, access: Access, request: *mut Request),
+    pub flush: unsafe extern "C" fn(pml: Instance, request: *mut Request),
 }
 
 super::root_of_framework!(PmlRef, "pml");

@@ -1,0 +1,86 @@
+//! Loading UCX, and its context, which owns registered memory.
+
+use crate::operation::Session;
+use crate::{scattered, tag};
+use std::cell::Cell;
+use std::ptr::{self, null_mut};
+use tutti_abi::Host;
+use tutti_abi::pml::Registered;
+use ucx_sys::*;
+
+pub struct Context {
+    pub handle: Handle,
+    pub session: &'static Session,
+}
+
+impl Context {
+    pub fn open(host: Host, library: &str) -> Result<Self, String> {
+        let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
+        // SAFETY: the user vouches for the library.
+        let ucp = unsafe { Ucp::open(library) }.map_err(|why| format!("{why}. {cure}"))?;
+        let (major, minor) = ucp.version();
+        if (major, minor) < OLDEST {
+            return Err(format!("{library} is UCX {major}.{minor}. {cure}"));
+        }
+        tutti_abi::tracing::info!("{library} is UCX {major}.{minor}");
+        let one_sided = UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+        let params = ContextParams {
+            field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK,
+            features: UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | one_sided,
+            tag_sender_mask: tag::SENDER,
+            ..Default::default()
+        };
+        let (mut handle, mut scattered) = (null_mut(), 0);
+        // SAFETY: all point to live values. Given no configuration, UCX reads the environment.
+        unsafe {
+            let status = (ucp.ucp_dt_create_generic)(&scattered::OPS, null_mut(), &mut scattered);
+            ucp.check(status, "make a datatype")?;
+            let status =
+                (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, null_mut(), &mut handle);
+            ucp.check(status, "start").map_err(crate::with_advice)?;
+        }
+        let session = Box::leak(Box::new(Session { ucp, host, scattered, outgoing: Cell::new(0) }));
+        Ok(Self { handle, session })
+    }
+
+    pub fn register(&self, address: *mut u8, length: usize) -> Result<Registered, String> {
+        let field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
+        let (ucp, params) = (&self.session.ucp, MapParams { field_mask, address, length });
+        let (mut memory, mut packed, mut len) = (null_mut(), null_mut(), 0);
+        // SAFETY: the context is live, and each result is used only after a success.
+        unsafe {
+            let status = (ucp.ucp_mem_map)(self.handle, &params, &mut memory);
+            ucp.check(status, &format!("register {length} bytes"))?;
+            let handle = memory.expose_provenance() as u64;
+            let status = (ucp.ucp_rkey_pack)(self.handle, memory, &mut packed, &mut len);
+            ucp.check(status, "make a remote key").inspect_err(|_| self.deregister(handle))?;
+            let key = std::slice::from_raw_parts(packed, len).to_vec().into();
+            (ucp.ucp_rkey_buffer_release)(packed);
+            Ok(Registered { handle, key })
+        }
+    }
+
+    pub fn deregister(&self, handle: u64) {
+        let ucp = &self.session.ucp;
+        // SAFETY: by the interface's contract, `register` made it and it is not used again.
+        let status = unsafe { (ucp.ucp_mem_unmap)(self.handle, handle_from(handle)) };
+        if let Err(reason) = ucp.check(status, "end a registration") {
+            tutti_abi::tracing::warn!("{reason}");
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the workers have gone, and with them all that used either.
+        unsafe {
+            (self.session.ucp.ucp_dt_destroy)(self.session.scattered);
+            (self.session.ucp.ucp_cleanup)(self.handle);
+        }
+    }
+}
+
+/// A handle that has crossed the interface as a number.
+pub fn handle_from(number: u64) -> Handle {
+    ptr::with_exposed_provenance_mut(number as usize)
+}

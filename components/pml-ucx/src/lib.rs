@@ -1,0 +1,201 @@
+//! A messaging layer on the UCX library, which does the matching and has transports of its own.
+
+mod context;
+mod one_sided;
+mod operation;
+mod params;
+mod scattered;
+mod tag;
+mod worker;
+
+use context::{Context, handle_from};
+use one_sided::Remote;
+use operation::Session;
+use params::Params;
+use std::time::{Duration, Instant};
+use tutti_abi::pml::*;
+use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep};
+use ucx_sys::*;
+use worker::Worker;
+
+tutti_abi::export! {
+    pml "ucx": Ucx, params Params,
+    about "Matching and transfers by the UCX library",
+    priority "51",
+    volunteers_with "/sys/class/infiniband/mlx*",
+}
+
+struct Ucx {
+    /// Before the context, so that they are dropped first.
+    workers: Vec<Worker>,
+    context: Context,
+    session: &'static Session,
+    close_timeout: Duration,
+    closing_since: Option<Instant>,
+}
+
+impl Pml for Ucx {
+    fn open(host: Host) -> Result<Self, Error> {
+        let Params { library, num_workers, close_timeout } = Params::read(&host);
+        let context = Context::open(host, &library)?;
+        let (session, mut card) = (context.session, Vec::new());
+        let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
+        // SAFETY: here and in `Self`, the workers are dropped before the context.
+        let new = |at| unsafe { Worker::new(session, context.handle, (at, num_workers), made) };
+        let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
+        workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
+        host.publish(&card);
+        Ok(Self { workers, context, session, close_timeout, closing_since: None })
+    }
+
+    fn bounds(&self) -> Bounds {
+        tag::BOUNDS
+    }
+
+    #[inline(always)]
+    fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
+        let send = self.session.ucp.ucp_tag_send_nbx;
+        let params =
+            RequestParams { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
+        // SAFETY: the endpoint is live, and with that flag UCX keeps nothing.
+        self.worker(to).existing_endpoint(to.peer).is_some_and(|endpoint| unsafe {
+            send(endpoint, data.as_ptr(), data.len(), tag::pack(to), &params).is_null()
+        })
+    }
+
+    fn send(&mut self, request: SendRequest) {
+        let (to, ucp) = (request.envelope(), &self.session.ucp);
+        let send =
+            if request.is_synchronous() { ucp.ucp_tag_send_sync_nbx } else { ucp.ucp_tag_send_nbx };
+        match self.worker(to).endpoint(to.peer) {
+            // SAFETY: the endpoint is live, and the data lasts until completion.
+            Ok(endpoint) => self.session.start(request.into_raw(), |it| unsafe {
+                send(endpoint, it.data, it.count, tag::pack(to), &it.params)
+            }),
+            Err(failure) => request.complete(failure),
+        }
+    }
+
+    fn receive(&mut self, request: ReceiveRequest) {
+        let (wanted, receive) = (request.envelope(), self.session.ucp.ucp_tag_recv_nbx);
+        let worker = self.worker(wanted).handle;
+        // SAFETY: the worker is live, and the room lasts until completion.
+        self.session.start_receive(request, |it| unsafe {
+            receive(worker, it.data, it.count, tag::pack(wanted), tag::mask(wanted), &it.params)
+        })
+    }
+
+    fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
+        let (probe, mut found) = (self.session.ucp.ucp_tag_probe_nb, TagInfo::default());
+        let (worker, mask) = (self.worker(wanted).handle, tag::mask(wanted));
+        // SAFETY: the worker is live.
+        let message = unsafe { probe(worker, tag::pack(wanted), mask, claim.into(), &mut found) };
+        Ok((!message.is_null()).then(|| Probed {
+            envelope: tag::unpack(found.sender_tag, wanted.peer),
+            len: found.length,
+            message: message.expose_provenance() as u64,
+        }))
+    }
+
+    fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
+        let receive = self.session.ucp.ucp_tag_msg_recv_nbx;
+        let worker = self.worker(request.envelope()).handle;
+        // SAFETY: a probe of that worker claimed the message, and the room lasts until completion.
+        self.session.start_receive(request, |it| unsafe {
+            receive(worker, it.data, it.count, handle_from(message), &it.params)
+        })
+    }
+
+    /// UCX cannot withdraw a send.
+    fn cancel(&mut self, request: RequestId) {
+        if let Some(receive) = Session::receive_of(request) {
+            let worker = self.worker(request.envelope).handle;
+            // SAFETY: the receive is pending, on that worker.
+            unsafe { (self.session.ucp.ucp_request_cancel)(worker, receive) }
+        }
+    }
+
+    #[inline(always)]
+    fn progress(&mut self) -> bool {
+        self.workers.iter().fold(false, |active, worker| worker.progress() | active)
+    }
+
+    fn arm(&mut self) -> Sleep {
+        // Not every transport signals that there is room to send again.
+        let sending = self.session.outgoing.get() > 0 || self.closing_since.is_some();
+        let allowed = self.workers.iter().map(|worker| match worker.arm() {
+            UCS_ERR_BUSY => Sleep::NOT_NOW,
+            UCS_OK if !sending => Sleep::UNTIL_WOKEN,
+            _ => Sleep::BRIEFLY,
+        });
+        allowed.fold(Sleep::UNTIL_WOKEN, Sleep::min)
+    }
+
+    fn close(&mut self) -> bool {
+        let closed = self.workers.iter_mut().fold(true, |all, worker| worker.disconnect() & all);
+        // A peer that has already gone will never answer.
+        closed || self.closing_since.get_or_insert_with(Instant::now).elapsed() > self.close_timeout
+    }
+
+    fn one_sided(&self) -> OneSided {
+        // UCX may leave atomics to an adapter, and does not say whether it has.
+        OneSided { transfers: true, atomics: true, atomic_with_cpu: false, ..Default::default() }
+    }
+
+    fn register(&mut self, base: *mut u8, len: usize) -> Result<Registered, Error> {
+        Ok(self.context.register(base, len)?)
+    }
+
+    fn deregister(&mut self, handle: u64) {
+        self.context.deregister(handle)
+    }
+
+    fn attach(&mut self, peer: Peer, key: &[u8]) -> Result<u64, Error> {
+        Ok(self.remote(peer).map_err(|_| "the way to that process has failed")?.attach(key)?)
+    }
+
+    fn detach(&mut self, attached: u64) {
+        // SAFETY: by the interface's contract, `attach` made it and it is not used again.
+        unsafe { (self.session.ucp.ucp_rkey_destroy)(handle_from(attached)) }
+    }
+
+    fn put(&mut self, access: Access, request: SendRequest) {
+        match self.remote(request.envelope().peer) {
+            Ok(remote) => remote.put(access, request),
+            Err(failure) => request.complete(failure),
+        }
+    }
+
+    fn fetch(&mut self, access: Access, request: ReceiveRequest) {
+        match self.remote(request.envelope().peer) {
+            Ok(remote) => remote.fetch(access, request),
+            Err(failure) => request.complete(failure),
+        }
+    }
+
+    fn flush(&mut self, request: SendRequest) {
+        match self.remote(request.envelope().peer) {
+            Ok(remote) => remote.flush(request),
+            Err(failure) => request.complete(failure),
+        }
+    }
+}
+
+impl Ucx {
+    /// Both ends work it out from the context, which is all that they share. Contexts come in
+    /// strides, so they are stirred first.
+    #[inline(always)]
+    fn worker(&mut self, envelope: Envelope) -> &mut Worker {
+        let stirred = u64::from(envelope.context.wrapping_mul(0x9e37_79b9));
+        let number = (stirred * self.workers.len() as u64) >> 32;
+        &mut self.workers[number as usize]
+    }
+
+    fn remote(&mut self, peer: Peer) -> Result<Remote, Outcome> {
+        Ok(Remote { session: self.session, endpoint: self.workers[0].endpoint(peer)? })
+    }
+}
+
+fn with_advice(reason: String) -> String {
+    format!("{reason}. Check UCX_TLS and UCX_NET_DEVICES against `ucx_info -d`")
+}

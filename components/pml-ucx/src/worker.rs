@@ -1,0 +1,146 @@
+//! A UCX worker, and its endpoints to the workers of the same number in other processes.
+
+use crate::operation::Session;
+use std::os::fd::BorrowedFd;
+use std::ptr::null_mut;
+use tutti_abi::{Counter, Outcome, Peer};
+use ucx_sys::*;
+
+pub struct Worker {
+    pub handle: Handle,
+    session: &'static Session,
+    /// This worker's number, and how many there are.
+    place: (usize, usize),
+    /// By peer; null until first used.
+    endpoints: Vec<Handle>,
+    endpoints_made: Counter,
+    /// UCX's requests for the endpoints that are closing.
+    closing: Vec<Handle>,
+}
+
+impl Worker {
+    /// # Safety
+    /// `context` is live, and outlives the worker.
+    pub unsafe fn new(
+        session: &'static Session,
+        context: Handle,
+        place: (usize, usize),
+        endpoints_made: Counter,
+    ) -> Result<Self, String> {
+        let (ucp, mut handle) = (&session.ucp, null_mut());
+        let params = WorkerParams {
+            field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+            thread_mode: UCS_THREAD_MODE_SERIALIZED,
+        };
+        // SAFETY: the caller's promise.
+        let status = unsafe { (ucp.ucp_worker_create)(context, &params, &mut handle) };
+        ucp.check(status, "make a worker")?;
+        Ok(Self { handle, session, place, endpoints: vec![], endpoints_made, closing: vec![] })
+    }
+
+    /// Has the core watch this worker, and adds its address to `card`, after the address's length.
+    pub fn announce(&self, card: &mut Vec<u8>) -> Result<(), String> {
+        let (ucp, mut address, mut len, mut events) = (&self.session.ucp, null_mut(), 0, -1);
+        // SAFETY: the worker is live, and each result is used only after a success.
+        unsafe {
+            ucp.check((ucp.ucp_worker_get_efd)(self.handle, &mut events), "signal events")?;
+            self.session.host.watch(BorrowedFd::borrow_raw(events));
+            let status = (ucp.ucp_worker_get_address)(self.handle, &mut address, &mut len);
+            ucp.check(status, "give a worker's address")?;
+            card.extend((len as u32).to_le_bytes());
+            card.extend_from_slice(std::slice::from_raw_parts(address, len));
+            (ucp.ucp_worker_release_address)(self.handle, address);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn existing_endpoint(&self, peer: Peer) -> Option<Handle> {
+        self.endpoints.get(peer.index()).copied().filter(|endpoint| !endpoint.is_null())
+    }
+
+    /// A failure has been reported to the core.
+    #[inline(always)]
+    pub fn endpoint(&mut self, peer: Peer) -> Result<Handle, Outcome> {
+        match self.existing_endpoint(peer) {
+            Some(endpoint) => Ok(endpoint),
+            None => self.connect(peer).map_err(|reason| self.session.fail(peer, &reason)),
+        }
+    }
+
+    #[cold]
+    fn connect(&mut self, peer: Peer) -> Result<Handle, String> {
+        let (Session { ucp, host, .. }, (number, count)) = (self.session, self.place);
+        let card = host.lookup(peer).ok_or("it does not use pml ucx")?;
+        let addresses = addresses_on(&card);
+        if addresses.len() != count {
+            return Err(format!(
+                "pml_ucx_num_workers is {} there and {count} here. Give all ranks the same",
+                addresses.len()
+            ));
+        }
+        let (address, mut endpoint) = (addresses[number].as_ptr(), null_mut());
+        let params = EndpointParams { field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address };
+        // SAFETY: the worker is live, and the address is one that UCX made.
+        let status = unsafe { (ucp.ucp_ep_create)(self.handle, &params, &mut endpoint) };
+        ucp.check(status, "connect").map_err(crate::with_advice)?;
+        self.endpoints.resize(self.endpoints.len().max(peer.index() + 1), null_mut());
+        self.endpoints[peer.index()] = endpoint;
+        self.endpoints_made.add(1);
+        Ok(endpoint)
+    }
+
+    #[inline(always)]
+    pub fn progress(&self) -> bool {
+        // SAFETY: the worker is live.
+        unsafe { (self.session.ucp.ucp_worker_progress)(self.handle) != 0 }
+    }
+
+    /// Whether the next event will make the watched descriptor readable.
+    pub fn arm(&self) -> Status {
+        // SAFETY: the worker is live.
+        unsafe { (self.session.ucp.ucp_worker_arm)(self.handle) }
+    }
+
+    /// Closes each endpoint once what was sent on it has left. Returns whether all are closed.
+    pub fn disconnect(&mut self) -> bool {
+        let ucp = &self.session.ucp;
+        for endpoint in self.endpoints.drain(..).filter(|endpoint| !endpoint.is_null()) {
+            // SAFETY: the endpoint is live, and is forgotten.
+            let started = unsafe { (ucp.ucp_ep_close_nbx)(endpoint, &RequestParams::default()) };
+            self.closing.extend(status_of(started).is_none().then_some(started));
+        }
+        self.progress();
+        // A failure means only that the peer has closed first.
+        // SAFETY: each request is live until it is freed, and then forgotten.
+        self.closing.retain(|&request| unsafe {
+            let pending = (ucp.ucp_request_check_status)(request) == UCS_INPROGRESS;
+            if !pending {
+                (ucp.ucp_request_free)(request);
+            }
+            pending
+        });
+        self.closing.is_empty()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let ucp = &self.session.ucp;
+        // SAFETY: all are live, and not used again.
+        unsafe {
+            self.closing.iter().for_each(|&request| (ucp.ucp_request_free)(request));
+            (ucp.ucp_worker_destroy)(self.handle);
+        }
+    }
+}
+
+fn addresses_on(mut card: &[u8]) -> Vec<&[u8]> {
+    let next = || {
+        let (len, rest) = card.split_first_chunk()?;
+        let (address, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        card = rest;
+        Some(address)
+    };
+    std::iter::from_fn(next).collect()
+}
