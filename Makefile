@@ -27,18 +27,17 @@ run: stage
 test: lint stage
 	cargo test --workspace --no-fail-fast
 
-# The MPI suites again, over TCP and across hosts, less the tests of shared memory's own settings.
+# The MPI suites again, over TCP and across hosts, less the tests that count on one host's memory.
 .PHONY: test-tcp test-cluster hpcc bench-scale
 SUITES := cargo test -p tutti-tests --no-fail-fast --test cases --test matching --test collectives --test datatypes
-OF_ONE_HOST := shared_memory each_parameter fall_back same_bits at_the_default_switch_points \
-	every_algorithm_of_messages
+OF_ONE_HOST := each_parameter fall_back only_communicators_that_are_used
 OF_SM := kind_of_rendezvous cross_memory
 
 test-tcp: stage
 	TUTTI_TEST_FABRIC=tcp $(SUITES) -- $(addprefix --skip ,$(OF_SM))
 
 test-cluster: stage
-	TUTTI_TEST_FABRIC=cluster $(SUITES) -- $(addprefix --skip ,$(OF_SM))
+	TUTTI_TEST_FABRIC=cluster $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST))
 	cargo test -p tutti-tests --test cluster_scale
 
 hpcc: stage

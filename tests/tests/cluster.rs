@@ -36,6 +36,17 @@ fn collectives_by_level_match_the_reference_however_ranks_are_placed() {
 }
 
 #[test]
+fn lengths_that_disagree_are_an_error_at_any_level_and_leave_no_rank_waiting() {
+    let program = compile("collectives/unequal_lengths.c");
+    for hosts in ["n1:2,n2:2", "n1:3,n2:1", "n1:1,n2:3"] {
+        for counts in [["10", "3"], ["3", "10"]] {
+            let job = cluster(&format!("2 mpiexec --host {hosts}")).arg(&program).args(counts);
+            job.limit_seconds(30).succeeds();
+        }
+    }
+}
+
+#[test]
 fn explain_shows_the_mix() {
     let job = Fabric::Cluster.mpiexec(8).arg("--explain").arg(compile("ring.c")).succeeds();
     job.says(&["8 rank(s) on 4 host(s)", "sm to rank 1", "tcp to ranks 2-7", "between hosts"]);

@@ -23,7 +23,15 @@ static void splits_follow_colors_and_keys(void) {
     MPI_Comm_split(WORLD, 0, -rank, &reversed);
     CHECK(compared(WORLD, reversed) == MPI_SIMILAR && from_the_left(reversed) == (rank + 1) % 5);
     MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    CHECK(compared(WORLD, host) == MPI_CONGRUENT && compared(host, host) == MPI_IDENT);
+    char own[MPI_MAX_PROCESSOR_NAME] = "", names[5][MPI_MAX_PROCESSOR_NAME];
+    int len, neighbours = 0, host_size;
+    MPI_Get_processor_name(own, &len);
+    MPI_Allgather(own, sizeof own, MPI_CHAR, names, sizeof own, MPI_CHAR, WORLD);
+    for (int other = 0; other < 5; other++) neighbours += !strcmp(own, names[other]);
+    MPI_Comm_size(host, &host_size);
+    CHECK(host_size == neighbours);
+    CHECK(compared(WORLD, host) == (neighbours == 5 ? MPI_CONGRUENT : MPI_UNEQUAL));
+    CHECK(compared(host, host) == MPI_IDENT);
     CHECK(compared(WORLD, MPI_COMM_SELF) == MPI_UNEQUAL);
 }
 

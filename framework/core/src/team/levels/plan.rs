@@ -87,26 +87,38 @@ impl Plan<'_> {
     /// # Safety
     /// As for [`Levels::plan`].
     unsafe fn run(self) -> Result<(), Outcome> {
-        // SAFETY: the steps point into the call's memory and the plan's own.
-        self.steps.iter().try_for_each(|step| unsafe {
-            self.call_or_copy(step)?.map_or(Ok(()), |(team, call)| team.run(&call).into_result())
-        })
+        let mut result = Ok(());
+        for step in &self.steps {
+            // SAFETY: the steps point into the call's memory and the plan's own.
+            let ended = unsafe {
+                self.call_or_copy(step).and_then(|call| {
+                    call.map_or(Ok(()), |(team, call)| team.run(&call).into_result())
+                })
+            };
+            result = result.and(go_on_after(ended)?);
+        }
+        result
     }
 
     /// # Safety
     /// As for [`Levels::plan`].
     pub async unsafe fn perform(self) -> Result<(), Outcome> {
+        let mut result = Ok(());
         for step in &self.steps {
             // SAFETY: the steps point into the call's memory and the plan's own.
-            unsafe {
-                if let Some((team, call)) = self.call_or_copy(step)? {
-                    // Ranks reach the later steps of several calls in flight in different orders.
-                    let call = RawCall { flags: call.flags | RawCall::PERSISTENT, ..call };
-                    Box::pin(team.perform(call)).await.into_result()?;
+            let ended = unsafe {
+                match self.call_or_copy(step) {
+                    Ok(Some((team, call))) => {
+                        // Ranks reach the later steps of several calls in flight in different orders.
+                        let call = RawCall { flags: call.flags | RawCall::PERSISTENT, ..call };
+                        Box::pin(team.perform(call)).await.into_result()
+                    }
+                    copied => copied.map(drop),
                 }
-            }
+            };
+            result = result.and(go_on_after(ended)?);
         }
-        Ok(())
+        result
     }
 
     /// Does a copy, or gives the call to make, unless it is among leaders and this rank is none.
@@ -383,6 +395,14 @@ impl Plan<'_> {
         let blocks = Blocks::listed(&list);
         self.lists.push(list);
         blocks
+    }
+}
+
+/// Lengths that disagree do not stop a plan, since other ranks wait for its later steps.
+fn go_on_after(ended: Result<(), Outcome>) -> Result<Result<(), Outcome>, Outcome> {
+    match ended {
+        Ok(()) | Err(Outcome::TRUNCATED) => Ok(ended),
+        Err(outcome) => Err(outcome),
     }
 }
 
