@@ -96,6 +96,16 @@ fn mpiexec_gives_the_same_account_of_a_failure_as_on_one_host() {
 }
 
 #[test]
+fn a_launcher_that_stays_after_all_its_ranks_is_ended() {
+    let script = r#"
+        printf '#!/bin/sh\nmpiexec.hydra "$@"\nexec sleep 1000\n' >/run/slow.hydra
+        chmod +x /run/slow.hydra
+        mpiexec --mca plm_launcher /run/slow.hydra --host n1,n2 hostname"#;
+    let job = cluster("2 sh -c").arg(script).limit_seconds(60).succeeds();
+    assert_eq!(sorted(&job.stdout), ["n1", "n2"]);
+}
+
+#[test]
 fn no_process_outlives_mpiexec() {
     let script = r#"
         mpiexec --mca plm_launcher "$0" --host n1,n2 sh -c 'touch /run/$PMI_RANK; exec sleep 777' &

@@ -17,6 +17,8 @@ pub enum News {
     Died(Verdict),
     /// A bad status after `MPI_Finalize`, which stops no other rank.
     FailedLate(Verdict),
+    /// The rank has ended, and its keeper has passed on all its output.
+    Gone,
 }
 
 impl News {

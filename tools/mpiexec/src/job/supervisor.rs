@@ -120,6 +120,7 @@ impl<'a> Supervisor<'a> {
             (None, None) if self.server.has_finalized(0) => {}
             (None, None) => News::NeverJoined(Verdict::never_joined(rank)).send(),
         }
+        News::Gone.send();
         Ok(0)
     }
 

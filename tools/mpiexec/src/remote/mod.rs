@@ -36,7 +36,7 @@ pub fn run(plan: &Plan) -> Result<u8, Error> {
     for path in plan.orders.streams.files.iter().flatten().filter(|path| !path.contains("%r")) {
         job::create(Path::new(path), false).map_err(|why| format!("cannot write {path}: {why}"))?;
     }
-    watch::run(launch, plan.timeout)
+    watch::run(launch, plan.orders.layout.size(), plan.timeout)
 }
 
 /// Runs the rank that this process was started for. The next argument names the variable in which

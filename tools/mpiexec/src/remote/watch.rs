@@ -17,6 +17,11 @@ const LAST_WORDS: Duration = Duration::from_millis(200);
 /// How long the launcher has to end its ranks before it is killed.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// PRRTE can miss the end of ranks that are short-lived, and wait for ever. So once all are gone, the
+/// launcher is ended after this many ticks in a row in which no reader has held up its output.
+const IDLE_TICKS: u32 = 30;
+const TICK: Duration = Duration::from_millis(100);
+
 #[derive(Default)]
 struct Watch {
     verdict: Option<Verdict>,
@@ -24,6 +29,8 @@ struct Watch {
     verdict_is_open: bool,
     late_verdict: Option<Verdict>,
     any_joined: bool,
+    gone: usize,
+    idle_ticks: u32,
     never_joined: Option<Verdict>,
     /// What to send the launcher next, and when.
     next_signal: Option<(Instant, Signal)>,
@@ -31,7 +38,7 @@ struct Watch {
 }
 
 /// Returns the job's exit status.
-pub fn run(mut launch: Launch, timeout: Option<Duration>) -> Result<u8, Error> {
+pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Result<u8, Error> {
     let signals = Signals::catch(&[&INTERRUPTS[..], &PASSED_ON, &[Signal::CHILD]].concat())?;
     let name = launch.command.get_program().display().to_string();
     system::prepare_launcher(launch.command.stderr(Stdio::piped()));
@@ -42,7 +49,8 @@ pub fn run(mut launch: Launch, timeout: Option<Duration>) -> Result<u8, Error> {
 
     let ending = loop {
         let deadline = timeout.filter(|_| watch.verdict.is_none()).map(|limit| started + limit);
-        let due = watch.next_signal.map(|(due, _)| due).or(deadline);
+        let tick = (watch.gone == ranks).then(|| Instant::now() + TICK);
+        let due = watch.next_signal.map(|(due, _)| due).or(tick).or(deadline);
         let patience = due
             .and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
         let mut watched = vec![PollFd::new(&signals, PollFlags::IN)];
@@ -61,7 +69,13 @@ pub fn run(mut launch: Launch, timeout: Option<Duration>) -> Result<u8, Error> {
             break ending;
         }
         let now = Instant::now();
-        if let Some(limit) = timeout.filter(|&limit| now >= started + limit) {
+        if tick.is_some_and(|tick| now >= tick) {
+            watch.idle_ticks = if is_stdout_held_up() { 0 } else { watch.idle_ticks + 1 };
+            if watch.idle_ticks == IDLE_TICKS {
+                watch.next_signal.get_or_insert((now, Signal::TERM));
+            }
+        }
+        if let Some(limit) = timeout.filter(|&limit| watch.gone < ranks && now >= started + limit) {
             watch.fail(Verdict::timed_out(limit));
         }
         if let Some((_, signal)) = watch.next_signal.take_if(|(due, _)| *due <= now) {
@@ -72,12 +86,17 @@ pub fn run(mut launch: Launch, timeout: Option<Duration>) -> Result<u8, Error> {
     while watch.listen(&mut stderr) {}
     let _ = io::stderr().write_all(&watch.sieve.finish());
 
-    let unexplained = (!ending.success()).then(|| {
+    let unexplained = (!ending.success() && watch.gone < ranks).then(|| {
         Verdict::new(ending.code().unwrap_or(1) as u8, &format!("{name} failed ({ending})"))
     });
     let Some(verdict) = watch.verdict.or(watch.late_verdict).or(unexplained) else { return Ok(0) };
     let _ = writeln!(io::stderr(), "{}", verdict.message.trim_end());
     Ok(verdict.status)
+}
+
+fn is_stdout_held_up() -> bool {
+    let stdout = io::stdout();
+    poll(&mut [PollFd::new(&stdout, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
 }
 
 impl Watch {
@@ -98,6 +117,7 @@ impl Watch {
     fn hear(&mut self, news: News) {
         match news {
             News::Joined => self.any_joined = true,
+            News::Gone => self.gone += 1,
             News::NeverJoined(verdict) => _ = self.never_joined.get_or_insert(verdict),
             News::FailedLate(verdict) => _ = self.late_verdict.get_or_insert(verdict),
             News::Aborted(verdict) => {
