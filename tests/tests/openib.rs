@@ -72,18 +72,30 @@ fn programs_compile() {
 
 #[test]
 fn conformance() {
+    conforms("max_btls=2");
+}
+
+#[test]
+fn conformance_with_everything_at_its_least() {
+    let job = conforms(&format!("max_btls=1 {LEAST} rdma_pipeline_frag_size=64k"));
+    // One queue's packets overtake those that wait for the only shared receive.
+    reached(&job, "parked");
+}
+
+fn conforms(settings: &str) -> Finished {
     let library = Tree::staged().prefix.join("lib/tutti/mca_btl_openib.so");
-    for settings in ["max_btls=2", &format!("max_btls=1 {LEAST} rdma_pipeline_frag_size=64k")] {
-        let check = tool("tutti").args(["component", "check"]).arg(&library).limit_seconds(320);
-        with_settings(check, settings).succeeds().says(&["has passed"]);
-    }
+    let check = tool("tutti").args(["component", "check"]).arg(&library).limit_seconds(320);
+    let check = with_settings(check, settings).env("OMPI_MCA_mpi_stats", "1");
+    let job = check.succeeds().says(&["has passed"]);
+    reached(&job, "put_bytes get_bytes atomics");
+    job
 }
 
 #[test]
 fn smoke() {
     let job = job(2, "", MATCHING, "1 10 256 2048 12288 65536").succeeds();
     reached(&job, "connections private_receives shared_receives ring_sends get_bytes inline_posts");
-    reached(&job, "unsignalled_posts window_growths backlogged");
+    reached(&job, "unsignalled_posts window_growths backlogged crossed_connections");
 }
 
 #[test]
@@ -135,7 +147,8 @@ fn the_cache_follows_memory_that_is_mapped_again() {
 #[test]
 fn a_short_message_costs_one_post_one_copy_and_no_allocation() {
     let settings = "receive_queues=P,2k,64 free_list_num=256";
-    let job = job(2, settings, STEADY_STATE, "").succeeds();
+    // Going to sleep allocates, and an emulated network is slow enough for that.
+    let job = job(2, settings, STEADY_STATE, "").env("OMPI_MCA_mpi_awake_time", "1000s").succeeds();
     assert_eq!(
         job.stdout.lines().filter(|line| line.starts_with("0 allocations")).count(),
         2,
@@ -182,11 +195,15 @@ fn interrupted(cables: &[&str], fault: &str, cure: &str) -> Finished {
 fn a_cable_that_fails_loses_and_doubles_nothing_in_the_guest() {
     let faults =
         [(DROP, "tc qdisc del dev railN root"), ("ip link set railN down", "ip link set railN up")];
+    let mut doubles = 0;
     for ((fault, cure), cable) in faults.into_iter().flat_map(|it| [(it, "rail0"), (it, "rail2")]) {
         let job = interrupted(&[cable], fault, cure).says(&["takes the others"]);
         assert!(job.status.success(), "{job}");
         reached(&job, "rail_failures repeated");
+        doubles += count(&job, "doubles");
     }
+    // Dropping goes one way only, so some packets arrive whose acknowledgements do not.
+    assert!(doubles > 0);
 }
 
 #[test]

@@ -209,6 +209,13 @@ fn config_check_passes_good_files_and_fails_typos() {
     check(case("05-utf16.conf")).succeeds().says(&["btl = self,sm", "pml = ob1"]);
     check(case("01-site.conf")).succeeds().says(&["btl_tcp_if_include = 10.20.0.0/16,ib0"]);
     check(case("02-appended.conf")).succeeds().says(&["btl = self,sm,tcp"]);
+    check(case("04-bom-crlf.conf")).succeeds().says(&["btl_openib_use_message_coalescing = true"]);
+    check(case("07-fabric.conf")).succeeds().says(&[
+        "btl = self,sm,openib",
+        "ib_timeout = 22",
+        "ignored",
+    ]);
+    check(case("18-bad-queues.conf")).fails().says(&["low mark 192 must be below the count 128"]);
     check(case("08-job.tune")).succeeds().says(&["-x RUN_LABEL=warm start"]);
     check(case("19-bad-no-value.tune")).fails().says(&["19-bad-no-value.tune:2"]);
     let site = Site::new();

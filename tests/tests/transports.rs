@@ -167,3 +167,17 @@ fn a_job_on_one_host_opens_no_port() {
     let job = traffic(&[("btl", "self,sm,tcp"), ("btl_base_verbose", "100")], 1, 1, &[]);
     assert_eq!(job.says(&["left out tcp"]).count("listening"), 0);
 }
+
+#[test]
+fn openib_steps_aside_where_it_has_no_port_and_says_why_if_named() {
+    let portless = [("btl_openib_if_include", "absent0"), ("btl", "^sm")];
+    let job = traffic(&portless, 1, 8, &[]);
+    assert_eq!(job.count("openib"), 0, "{job}");
+    let named = mpiexec(2).mca(portless[0].0, portless[0].1).mca("btl", "self,openib");
+    let reason = if std::path::Path::new("/dev/infiniband").exists() {
+        "no port"
+    } else {
+        "/dev/infiniband"
+    };
+    named.arg(compile("traffic.c")).args(["1", "8"]).fails().says(&["openib", reason]);
+}

@@ -65,10 +65,13 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
 
     trial.step("delivers each message once, intact and as ordered as it promises, and ends each put and get once");
     let mut checker = Checker { trial, me, conversations, deliveries: 0, farewells: 0 };
-    let (mut said, mut since) = (String::new(), Instant::now());
+    let (mut said, mut since, mut turn) = (String::new(), Instant::now(), 0);
     // It goes on for a moment after the end, to catch what comes twice.
     while checker.missing().is_some() || since.elapsed() < Duration::from_millis(200) {
-        for (&peer, conversation) in &mut checker.conversations {
+        // The first in line varies, or with few buffers it would starve the others.
+        turn += 1;
+        let first = sample::mixed(turn) as usize % checker.conversations.len();
+        for (&peer, conversation) in checker.conversations.iter_mut().skip(first) {
             conversation.advance(&mut transports, peer, trial);
         }
         if !transports.poll(&mut checker) {
