@@ -40,6 +40,24 @@ test-cluster: stage
 	TUTTI_TEST_FABRIC=cluster $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST))
 	cargo test -p tutti-tests --test cluster_scale
 
+# The same over UCX's shared memory and TCP, with the system's UCX and conda-forge's newest.
+# Needs micromamba, unless NEWEST_UCX is a prefix that has UCX already.
+NEWEST_UCX ?= $(CURDIR)/target/newest-ucx
+.PHONY: test-ucx test-one-ucx
+test-ucx: stage
+	scripts/prerequisites test
+	test -e "$(NEWEST_UCX)/lib/libucp.so.0" || \
+	    micromamba create --quiet --yes --prefix "$(NEWEST_UCX)" --channel conda-forge ucx
+	$(MAKE) test-one-ucx
+	TUTTI_TEST_UCX="$(NEWEST_UCX)" $(MAKE) test-one-ucx
+
+test-one-ucx:
+	cargo test -p ucx-sys
+	cargo test -p tutti-tests --test ucx
+	for fabric in ucx-sm ucx-tcp; do \
+	    TUTTI_TEST_FABRIC=$$fabric $(SUITES) -- $(addprefix --skip ,$(OF_SM) over_tcp cramped) || exit; \
+	done
+
 hpcc: stage
 	tests/cluster/hpcc "$(STAGE)"
 

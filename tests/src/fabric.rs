@@ -12,6 +12,8 @@ pub enum Fabric {
     Tcp,
     /// Up to four hosts of the test cluster, with two ranks on each as far as they go.
     Cluster,
+    /// One host, with pml-ucx over these of UCX's transports.
+    Ucx(&'static str),
 }
 
 impl Fabric {
@@ -20,6 +22,8 @@ impl Fabric {
         match env::var("TUTTI_TEST_FABRIC").as_deref() {
             Err(_) | Ok("host") => Self::Host,
             Ok("tcp") => Self::Tcp,
+            Ok("ucx-sm") => Self::Ucx("self,sm"),
+            Ok("ucx-tcp") => Self::Ucx("self,tcp"),
             Ok("cluster") => Self::Cluster,
             Ok(other) => panic!("TUTTI_TEST_FABRIC={other}: use host, tcp or cluster"),
         }
@@ -31,6 +35,9 @@ impl Fabric {
         match self {
             Self::Host => tree.mpiexec(ranks),
             Self::Tcp => tree.mpiexec(ranks).mca("btl", "self,tcp"),
+            Self::Ucx(transports) => {
+                with_ucx(transports, "mpiexec").args(["-n", &ranks.to_string()]).mca("pml", "ucx")
+            }
             Self::Cluster => {
                 // Two ranks go on two hosts, or they would not use the network.
                 let slots = if ranks > 2 { 2 } else { 1 };
@@ -48,4 +55,22 @@ pub fn cluster(words: &str) -> Run {
     PREPARED.call_once(|| _ = script("prepare").limit_seconds(1200).succeeds());
     let path = format!("{}/bin:{}", Tree::staged().prefix.display(), env::var("PATH").unwrap());
     script("cluster").env("PATH", path).args(words.split_whitespace())
+}
+
+/// A tool of the tree under test, in a network namespace of its own, since UCX opens every
+/// interface that it sees. The UCX is the system's, or the one installed in `$TUTTI_TEST_UCX`.
+pub fn with_ucx(transports: &str, tool: &str) -> Run {
+    let library = env::var("TUTTI_TEST_UCX").map(|prefix| prefix + "/lib/").unwrap_or_default();
+    Run::new("unshare")
+        .args([
+            "--map-root-user",
+            "--net",
+            "sh",
+            "-c",
+            r#"/sbin/ip link set lo up && exec "$@""#,
+            "sh",
+        ])
+        .arg(Tree::staged().prefix.join("bin").join(tool))
+        .env("UCX_TLS", transports)
+        .env("TUTTI_MCA_pml_ucx_library", library + "libucp.so.0")
 }

@@ -22,6 +22,7 @@ tutti_abi::export! {
     pml "ucx": Ucx, params Params,
     about "Matching and transfers by the UCX library",
     priority "51",
+    default_library "libucp.so.0",
     volunteers_with "/sys/class/infiniband/mlx*",
 }
 

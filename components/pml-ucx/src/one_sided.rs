@@ -7,6 +7,9 @@ use tutti_abi::Outcome;
 use tutti_abi::pml::{Access, AccessKind, ReceiveRequest, SendRequest};
 use ucx_sys::*;
 
+/// The oldest UCX known to get fetching AND, OR and XOR right. 1.13.1 ignores their operand.
+const SOUND_BITWISE_ATOMICS: (u32, u32) = (1, 22);
+
 /// The way to one peer's memory.
 pub struct Remote {
     pub session: &'static Session,
@@ -38,6 +41,11 @@ impl Remote {
             _ if request.room().address().is_none() => None,
             AccessKind::GET => return self.get(access, request),
             AccessKind::ADD => Some(UCP_ATOMIC_OP_ADD),
+            AccessKind::AND | AccessKind::OR | AccessKind::XOR
+                if self.session.ucp.version() < SOUND_BITWISE_ATOMICS =>
+            {
+                None
+            }
             AccessKind::AND => Some(UCP_ATOMIC_OP_AND),
             AccessKind::OR => Some(UCP_ATOMIC_OP_OR),
             AccessKind::XOR => Some(UCP_ATOMIC_OP_XOR),

@@ -91,6 +91,8 @@ pub trait Pml: Sized + 'static {
     }
 
     /// Starts a get or an atomic. Complete the request when its room holds what was fetched.
+    ///
+    /// A PML may decline every `AND`, `OR` and `XOR`, which compare-and-swap can stand in for.
     fn fetch(&mut self, _access: Access, request: ReceiveRequest) {
         request.complete(Outcome::DECLINED)
     }

@@ -1,6 +1,6 @@
 //! The optional one-sided entries. Each rank works on the next one's memory.
 
-use super::Checker;
+use super::{Checker, Pending};
 use crate::sample::Room;
 use tutti_abi::Outcome;
 use tutti_abi::raw::{Access, AccessKind, Envelope, Messenger};
@@ -75,19 +75,35 @@ impl Checker<'_> {
             (AccessKind::COMPARE_AND_SWAP, u64::MAX, 20, 20),
             (AccessKind::GET, 0, 0, u64::MAX),
         ] {
-            let room =
-                self.access(Access { kind, operand, expected, ..put }, Room::new(width, false));
+            let (access, room) =
+                (Access { kind, operand, expected, ..put }, Room::new(width, false));
+            let pending = self.start_access(access, room);
+            let optional = [AccessKind::AND, AccessKind::OR, AccessKind::XOR].contains(&kind);
+            if optional && pending.request().outcome == Outcome::DECLINED {
+                let operand = match kind {
+                    AccessKind::AND => before & operand,
+                    AccessKind::OR => before | operand,
+                    _ => before ^ operand,
+                };
+                self.access(Access { kind: AccessKind::SWAP, operand, ..put }, room);
+            } else {
+                self.finish(pending, Outcome::DONE);
+            }
             self.trial.require(room.holds(&bytes(before)), || {
                 format!("{kind:?} on {width} bytes fetched {:?}", room.target().to_vec())
             });
         }
     }
 
-    fn access(&mut self, access: Access, room: Room) -> Room {
+    fn start_access(&self, access: Access, room: Room) -> Pending {
         let (pending, pml) = (self.prepare(self.outgoing(0), room, 0), self.runtime.messenger());
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
         unsafe { pml.table.access().unwrap()(pml.instance, access, pending.0) };
-        self.finish(pending, Outcome::DONE);
+        pending
+    }
+
+    fn access(&mut self, access: Access, room: Room) -> Room {
+        self.finish(self.start_access(access, room), Outcome::DONE);
         room
     }
 
