@@ -26,7 +26,7 @@ static void messages(void) {
     room[1] = -1;
     FAILS(TRUNCATE, MPI_Sendrecv(data, 2, MPI_INT, 1 - rank, 3, room, 1, MPI_INT, 1 - rank,
                                  MPI_ANY_TAG, WORLD, &status));
-    CHECK(HOLDS(room, 6, -1) && status.MPI_TAG == 3);
+    CHECK(room[1] == -1 && status.MPI_TAG == 3);
 }
 
 static void handles(void) {

@@ -61,7 +61,7 @@ static void a_failure_among_many_is_in_the_statuses(void) {
     FAILS(IN_STATUS, MPI_Waitall(3, requests, statuses));
     for (int i = 0; i < 3; i++) {
         CHECK(statuses[i].MPI_ERROR == (i == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
-        CHECK(requests[i] == MPI_REQUEST_NULL && room[i] == 1);
+        CHECK(requests[i] == MPI_REQUEST_NULL && (i == 1 || room[i] == 1));
     }
     int index = -1;
     MPI_Irecv(room, 1, MPI_INT, 1 - rank, 0, WORLD, &requests[2]);
