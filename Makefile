@@ -28,7 +28,7 @@ test: lint stage
 	cargo test --workspace --no-fail-fast
 
 # The MPI suites again, over TCP and across hosts, less the tests that count on one host's memory.
-.PHONY: test-tcp test-cluster hpcc bench-scale
+.PHONY: test-tcp test-cluster test-ugni hpcc bench-scale
 SUITES := cargo test -p tutti-tests --no-fail-fast --test cases --test matching --test collectives --test datatypes
 OF_ONE_HOST := each_parameter fall_back only_communicators_that_are_used
 OF_SM := kind_of_rendezvous cross_memory
@@ -56,6 +56,11 @@ test-one-ucx:
 	cargo test -p tutti-tests --test ucx
 	for fabric in ucx-sm ucx-tcp; do \
 	    TUTTI_TEST_FABRIC=$$fabric $(SUITES) -- $(addprefix --skip ,$(OF_SM) over_tcp cramped) || exit; \
+	done
+
+test-ugni: stage
+	for fabric in ugni ugni-cramped ugni-faulty; do \
+	    TUTTI_TEST_FABRIC=$$fabric $(SUITES) -- $(addprefix --skip ,$(OF_SM)) || exit; \
 	done
 
 hpcc: stage

@@ -14,6 +14,38 @@ pub enum Fabric {
     Cluster,
     /// One host, with pml-ucx over these of UCX's transports.
     Ucx(&'static str),
+    /// One host, with btl-ugni on the model of its library.
+    Ugni(Ugni),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ugni {
+    Usual,
+    /// Credits, queues and lists at their minimum.
+    Cramped,
+    /// One transfer in a hundred fails.
+    Faulty,
+}
+
+impl Ugni {
+    /// In the environment, so that a test's own settings win.
+    pub fn settings(self, command: Run) -> Run {
+        let set = |command: Run, (name, value): (&str, &str)| {
+            command.env(&format!("TUTTI_MCA_btl_ugni_{name}"), value)
+        };
+        let model = Tree::staged().prefix.join("lib/tutti/models/libugni.so");
+        let command = set(command, ("library", model.to_str().unwrap()));
+        let least = "free_list_num free_list_max free_list_inc eager_num eager_max eager_inc \
+                     smsg_max_credits local_cq_size remote_cq_size";
+        match self {
+            Self::Usual => command,
+            Self::Cramped => {
+                let settings = least.split(' ').map(|name| (name, "1"));
+                settings.chain([("smsg_limit", "64"), ("max_mem_reg", "5")]).fold(command, set)
+            }
+            Self::Faulty => set(command, ("smsg_limit", "1k")).env("UGNI_MODEL_FAULT_RATE", "0.01"),
+        }
+    }
 }
 
 impl Fabric {
@@ -25,7 +57,12 @@ impl Fabric {
             Ok("ucx-sm") => Self::Ucx("self,sm"),
             Ok("ucx-tcp") => Self::Ucx("self,tcp"),
             Ok("cluster") => Self::Cluster,
-            Ok(other) => panic!("TUTTI_TEST_FABRIC={other}: use host, tcp or cluster"),
+            Ok("ugni") => Self::Ugni(Ugni::Usual),
+            Ok("ugni-cramped") => Self::Ugni(Ugni::Cramped),
+            Ok("ugni-faulty") => Self::Ugni(Ugni::Faulty),
+            Ok(other) => {
+                panic!("TUTTI_TEST_FABRIC={other}: tests/src/fabric.rs lists what there is")
+            }
         }
     }
 
@@ -37,6 +74,9 @@ impl Fabric {
             Self::Tcp => tree.mpiexec(ranks).mca("btl", "self,tcp"),
             Self::Ucx(transports) => {
                 with_ucx(transports, "mpiexec").args(["-n", &ranks.to_string()]).mca("pml", "ucx")
+            }
+            Self::Ugni(variant) => {
+                variant.settings(tree.mpiexec(ranks)).env("TUTTI_MCA_btl", "self,ugni")
             }
             Self::Cluster => {
                 // Two ranks go on two hosts, or they would not use the network.

@@ -8,6 +8,6 @@ mod fabric;
 mod run;
 mod tree;
 
-pub use fabric::{Fabric, cluster, with_ucx};
+pub use fabric::{Fabric, Ugni, cluster, with_ucx};
 pub use run::{Finished, Run};
 pub use tree::{Tree, compile, mpiexec, repository, tool};

@@ -1,0 +1,158 @@
+//! Puts and gets: the choice of engine, and trying again.
+
+use crate::Ugni;
+use crate::eager::Offer;
+use crate::gni::Result;
+use crate::memory::Piece;
+use slab::Slab;
+use std::collections::VecDeque;
+use tutti_abi::btl::Sink;
+use tutti_abi::{Outcome, Peer};
+use tutti_support::{FreeList, Growth};
+use ugni_sys::*;
+
+/// A longer transfer is made in parts, so that a failure does not cost it all.
+const LONGEST_POST: u64 = 64 << 20;
+const USUAL_FMA_LIMIT: u64 = 1024;
+
+/// What is left to move.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub local: (u64, MemHandle),
+    pub remote: (u64, MemHandle),
+    pub len: u64,
+    pub is_put: bool,
+}
+
+pub enum Purpose {
+    /// With the PML's token.
+    Pml(u64),
+    /// With the buffer that it goes into.
+    Eager(Offer, Piece),
+}
+
+struct Transfer {
+    peer: Peer,
+    span: Span,
+    purpose: Purpose,
+    failures: usize,
+    /// Boxed, since the library holds its address.
+    post: Box<PostDescriptor>,
+}
+
+pub struct Transfers {
+    /// By post id.
+    under_way: Slab<Transfer>,
+    free: FreeList<Box<PostDescriptor>>,
+    /// Those that have found no room in the queue or the library.
+    unposted: VecDeque<usize>,
+}
+
+impl Transfers {
+    pub fn new(growth: Growth) -> Self {
+        Self { under_way: Slab::new(), free: FreeList::new(growth), unposted: VecDeque::new() }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.under_way.is_empty()
+    }
+
+    fn posted(&self) -> usize {
+        self.under_way.len() - self.unposted.len()
+    }
+}
+
+impl Ugni {
+    /// Returns whether there was a fragment for it. The span's memory must last until it ends.
+    pub fn begin_transfer(&mut self, peer: Peer, span: Span, purpose: Purpose) -> Result<bool> {
+        let free = &mut self.transfers.free;
+        let Some(post) = free.take().or_else(|| {
+            self.counters.rdma_fragments.add(free.next_batch());
+            free.add((0..free.next_batch()).map(|_| Box::default()));
+            free.take()
+        }) else {
+            return Ok(false);
+        };
+        let id =
+            self.transfers.under_way.insert(Transfer { peer, span, purpose, failures: 0, post });
+        self.transfers.unposted.push_back(id);
+        self.post_transfers().map(|()| true)
+    }
+
+    fn post_transfers(&mut self) -> Result<()> {
+        while let Some(&id) = self.transfers.unposted.front() {
+            // A local event that is lost cannot be had again.
+            if self.transfers.posted() == self.params.local_cq_size {
+                self.counters.local_cq_stalls.add(1);
+                break;
+            }
+            let Transfer { peer, span, post, .. } = &mut self.transfers.under_way[id];
+            let length = span.len.min(LONGEST_POST);
+            let by_fma = length <= self.params.fma_limit.try_into().unwrap_or(USUAL_FMA_LIMIT);
+            **post = PostDescriptor {
+                post_id: id as u64,
+                post_type: [[POST_RDMA_GET, POST_RDMA_PUT], [POST_FMA_GET, POST_FMA_PUT]]
+                    [usize::from(by_fma)][usize::from(span.is_put)],
+                cq_mode: CQMODE_GLOBAL_EVENT,
+                local_addr: span.local.0,
+                local_mem_hndl: span.local.1,
+                remote_addr: span.remote.0,
+                remote_mem_hndl: span.remote.1,
+                length,
+                ..PostDescriptor::default()
+            };
+            // SAFETY: the descriptor is kept until its completion, and so is the span's memory.
+            if !unsafe { self.device.post(self.endpoints[peer].rdma, self.queues.rdma, post) }? {
+                break;
+            }
+            self.transfers.unposted.pop_front();
+            if by_fma { self.counters.fma_posts } else { self.counters.bte_posts }.add(1);
+        }
+        Ok(())
+    }
+
+    /// Acts on completions, and returns whether there were any.
+    pub fn reap_transfers(&mut self, mut sink: Option<&mut Sink<'_>>) -> Result<bool> {
+        let mut any = false;
+        while let Some(entry) = self.local_event(self.queues.rdma, self.transfers.posted())? {
+            let id = self.device.completed(self.queues.rdma, entry)?;
+            let Transfer { peer, span, failures, post, .. } = &mut self.transfers.under_way[id];
+            any = true;
+            let mut outcome = Outcome::DONE;
+            match self.device.error_in(entry) {
+                None => {
+                    (span.local.0, span.remote.0) =
+                        (span.local.0 + post.length, span.remote.0 + post.length);
+                    (span.len, *failures) = (span.len - post.length, 0);
+                }
+                Some((_, true)) if *failures + 1 < self.params.rdma_max_retries => {
+                    *failures += 1;
+                    self.counters.rdma_retries.add(1);
+                }
+                Some((words, _)) => {
+                    let (peer, attempts, most) =
+                        (*peer, *failures + 1, self.params.rdma_max_retries);
+                    self.lose(peer, &format!("a transfer failed {attempts} time(s), with btl_ugni_rdma_max_retries = {most}: {words}"));
+                    outcome = Outcome::PEER_FAILED;
+                }
+            }
+            if outcome == Outcome::DONE && self.transfers.under_way[id].span.len > 0 {
+                self.transfers.unposted.push_back(id);
+                continue;
+            }
+            let Transfer { purpose, post, .. } = self.transfers.under_way.remove(id);
+            self.transfers.free.give_back(post);
+            match purpose {
+                Purpose::Pml(token) => {
+                    sink.iter_mut().for_each(|sink| sink.completed(token, outcome))
+                }
+                Purpose::Eager(offer, room) => self.eager_get_ended(
+                    offer,
+                    room,
+                    sink.as_deref_mut().filter(|_| outcome == Outcome::DONE),
+                ),
+            }
+        }
+        self.post_transfers().map(|()| any)
+    }
+}
