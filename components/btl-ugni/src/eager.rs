@@ -4,7 +4,7 @@
 use crate::Ugni;
 use crate::gni::Result;
 use crate::memory::Piece;
-use crate::rdma::{Purpose, Span};
+use crate::rdma::{Action, Purpose, Span};
 use crate::smsg::Tag;
 use slab::Slab;
 use std::collections::VecDeque;
@@ -131,8 +131,12 @@ impl Ugni {
         };
         let (local, remote) =
             ((room.address, room.handle), (offer.buffer.address, offer.buffer.handle));
-        let span =
-            Span { local, remote, len: offer.buffer.len.next_multiple_of(4) as u64, is_put: false };
+        let span = Span {
+            local,
+            remote,
+            len: offer.buffer.len.next_multiple_of(4) as u64,
+            action: Action::Get,
+        };
         let begun = self.begin_transfer(offer.from, span, Purpose::Eager(offer, room))?;
         if !begun {
             self.eager.receive_buffers.give_back(room);

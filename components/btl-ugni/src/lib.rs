@@ -17,11 +17,11 @@ use counters::Counters;
 use gni::{Address, Device, Event, Queue};
 use memory::{Memory, Piece};
 use params::Params;
-use rdma::{Purpose, Span};
+use rdma::{Action, Purpose, Span};
 use rustc_hash::FxHashMap;
 use smsg::{HEADERS, SHORTEST_LIMIT, Tag};
 use std::rc::Rc;
-use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
+use tutti_abi::btl::{Abilities, Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
 use tutti_support::{FreeList, Growth, WaitList};
 use ugni_sys::SmsgAttr;
@@ -30,6 +30,7 @@ tutti_abi::export! {
     btl "ugni": Ugni, params Params,
     about "Cray Gemini and Aries networks. Tested on a software model, not on hardware",
     priority "65534",
+    needs_library_in "library",
     reach "network",
 }
 
@@ -141,8 +142,10 @@ impl Btl for Ugni {
         self.bind(peer, Address { nic: nic as u32, instance: instance as u32 })?;
         let overtakes = self.params.eager_limit > self.mailbox.msg_maxsize as usize;
         let order = if overtakes { Abilities::NONE } else { Abilities::ORDERED };
-        let limits =
-            Limits::new(order | Abilities::PUT | Abilities::GET, self.params.eager_limit - HEADERS);
+        let limits = Limits::new(
+            order | Abilities::PUT | Abilities::GET | Abilities::ATOMIC,
+            self.params.eager_limit - HEADERS,
+        );
         Ok(Limits { direct_min: 0, ..limits })
     }
 
@@ -182,6 +185,18 @@ impl Btl for Ugni {
 
     unsafe fn get(&mut self, from: Peer, transfer: &Transfer) -> Outcome {
         self.transfer(from, transfer, false)
+    }
+
+    unsafe fn atomic(&mut self, at: Peer, atomic: &Atomic) -> Outcome {
+        let action = match atomic.operation {
+            Atomic::FETCH_ADD => Action::Atomic(ugni_sys::FMA_ATOMIC_FADD, [atomic.operand, 0]),
+            Atomic::COMPARE_SWAP => {
+                Action::Atomic(ugni_sys::FMA_ATOMIC_CSWAP, [atomic.expected, atomic.operand])
+            }
+            _ => return Outcome::DECLINED,
+        };
+        let begun = self.begin_atomic(at, atomic, action);
+        self.started(begun, 8, Outcome::PENDING)
     }
 
     /// A rank says goodbye once all its work has ended, and stays until each peer has said so too.
@@ -249,7 +264,7 @@ impl Ugni {
         }
         let begun = self.begin_transfer(
             peer,
-            Span { local, remote, len, is_put },
+            Span { local, remote, len, action: if is_put { Action::Put } else { Action::Get } },
             Purpose::Pml(transfer.token),
         );
         if is_put { self.counters.puts } else { self.counters.gets }

@@ -1,12 +1,12 @@
-//! Puts and gets: the choice of engine, and trying again.
+//! Puts, gets and atomics: the choice of engine, and trying again.
 
 use crate::Ugni;
 use crate::eager::Offer;
 use crate::gni::Result;
-use crate::memory::Piece;
+use crate::memory::{self, Piece};
 use slab::Slab;
 use std::collections::VecDeque;
-use tutti_abi::btl::Sink;
+use tutti_abi::btl::{Atomic, Sink};
 use tutti_abi::{Outcome, Peer};
 use tutti_support::{FreeList, Growth};
 use ugni_sys::*;
@@ -21,7 +21,15 @@ pub struct Span {
     pub local: (u64, MemHandle),
     pub remote: (u64, MemHandle),
     pub len: u64,
-    pub is_put: bool,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Put,
+    Get,
+    /// The command and its operands.
+    Atomic(u32, [u64; 2]),
 }
 
 pub enum Purpose {
@@ -29,6 +37,8 @@ pub enum Purpose {
     Pml(u64),
     /// With the buffer that it goes into.
     Eager(Offer, Piece),
+    /// With the PML's token, the word that the old value lands in, and where that is wanted.
+    Atomic(u64, Piece, *mut u64),
 }
 
 struct Transfer {
@@ -44,13 +54,20 @@ pub struct Transfers {
     /// By post id.
     under_way: Slab<Transfer>,
     free: FreeList<Box<PostDescriptor>>,
+    /// Registered words for what atomics fetch.
+    words: FreeList<Piece>,
     /// Those that have found no room in the queue or the library.
     unposted: VecDeque<usize>,
 }
 
 impl Transfers {
     pub fn new(growth: Growth) -> Self {
-        Self { under_way: Slab::new(), free: FreeList::new(growth), unposted: VecDeque::new() }
+        Self {
+            under_way: Slab::new(),
+            free: FreeList::new(growth),
+            words: FreeList::new(Growth { first: 64, step: 64, most: usize::MAX }),
+            unposted: VecDeque::new(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -79,6 +96,23 @@ impl Ugni {
         self.post_transfers().map(|()| true)
     }
 
+    /// As [`Self::begin_transfer`].
+    pub fn begin_atomic(&mut self, peer: Peer, atomic: &Atomic, action: Action) -> Result<bool> {
+        let word = self
+            .memory
+            .take(&mut self.transfers.words, 8, None, |_| {})?
+            .expect("they have no limit");
+        let remote =
+            (atomic.remote.address + atomic.remote_offset, memory::handle_of(&atomic.remote));
+        let span = Span { local: (word.address, word.handle), remote, len: 8, action };
+        let begun =
+            self.begin_transfer(peer, span, Purpose::Atomic(atomic.token, word, atomic.old))?;
+        if !begun {
+            self.transfers.words.give_back(word);
+        }
+        Ok(begun)
+    }
+
     fn post_transfers(&mut self) -> Result<()> {
         while let Some(&id) = self.transfers.unposted.front() {
             // A local event that is lost cannot be had again.
@@ -88,11 +122,19 @@ impl Ugni {
             }
             let Transfer { peer, span, post, .. } = &mut self.transfers.under_way[id];
             let length = span.len.min(LONGEST_POST);
-            let by_fma = length <= self.params.fma_limit.try_into().unwrap_or(USUAL_FMA_LIMIT);
+            let by_fma = matches!(span.action, Action::Atomic(..))
+                || length <= self.params.fma_limit.try_into().unwrap_or(USUAL_FMA_LIMIT);
+            let (post_type, amo_cmd, [first_operand, second_operand]) = match span.action {
+                Action::Put => (if by_fma { POST_FMA_PUT } else { POST_RDMA_PUT }, 0, [0; 2]),
+                Action::Get => (if by_fma { POST_FMA_GET } else { POST_RDMA_GET }, 0, [0; 2]),
+                Action::Atomic(command, operands) => (POST_AMO, command, operands),
+            };
             **post = PostDescriptor {
                 post_id: id as u64,
-                post_type: [[POST_RDMA_GET, POST_RDMA_PUT], [POST_FMA_GET, POST_FMA_PUT]]
-                    [usize::from(by_fma)][usize::from(span.is_put)],
+                post_type,
+                amo_cmd,
+                first_operand,
+                second_operand,
                 cq_mode: CQMODE_GLOBAL_EVENT,
                 local_addr: span.local.0,
                 local_mem_hndl: span.local.1,
@@ -145,6 +187,12 @@ impl Ugni {
             match purpose {
                 Purpose::Pml(token) => {
                     sink.iter_mut().for_each(|sink| sink.completed(token, outcome))
+                }
+                Purpose::Atomic(token, word, old) => {
+                    // SAFETY: the PML keeps that place writable until the operation ends.
+                    unsafe { word.bytes().pack_to(old.cast()) };
+                    self.transfers.words.give_back(word);
+                    sink.iter_mut().for_each(|sink| sink.completed(token, outcome));
                 }
                 Purpose::Eager(offer, room) => self.eager_get_ended(
                     offer,

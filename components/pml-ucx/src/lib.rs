@@ -24,6 +24,7 @@ tutti_abi::export! {
     priority "51",
     default_library "libucp.so.0",
     volunteers_with "/sys/class/infiniband/mlx*",
+    needs_library_in "library",
 }
 
 struct Ucx {

@@ -19,6 +19,7 @@
 /// | `priority "N"` | the default of `<framework>_<name>_priority`: the highest wins |
 /// | `alias "vader"` | another name that users may give |
 /// | `needs_library "libx.so.1"` | it cannot run without that library |
+/// | `needs_library_in "library"` | it cannot run without the library that this parameter of its own names |
 /// | `needs_path "/sys/class/x"` | it cannot run unless that exists |
 /// | `needs_env "X"` | it cannot run unless that variable is set |
 /// | `default_library "libx.so.1"` | it opens that library unless its parameter `library` names another; `tutti info` says if it is absent |

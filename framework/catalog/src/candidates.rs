@@ -41,7 +41,7 @@ impl Catalog {
             } else if let Some(reason) = component.reluctance().filter(|_| !named) {
                 Some(reason)
             } else {
-                component.unmet_need()
+                component.unmet_need(self)
             };
             candidates.push(Candidate {
                 name: name.clone(),
@@ -63,7 +63,7 @@ impl Catalog {
         let (param, selection) = self.selection(framework)?;
         let mut named =
             self.components_of(framework).filter(|c| selection.included().contains(&c.name));
-        named.try_for_each(|component| match component.unmet_need() {
+        named.try_for_each(|component| match component.unmet_need(self) {
             Some(need) => Err(unusable(param, &component.name, format!("it {need}"))),
             None => Ok(()),
         })

@@ -90,6 +90,9 @@ impl Component {
             needs: (all("needs_env").map(Need::Variable))
                 .chain(all("needs_path").map(Need::Path))
                 .chain(all("needs_library").map(Need::Library))
+                .chain(all("needs_library_in").map(|param| {
+                    Need::LibraryIn(format!("{}_{}_{param}", one("framework"), one("name")))
+                }))
                 .collect(),
             manifest,
         };
@@ -142,7 +145,7 @@ impl Component {
     }
 
     /// Why its manifest says that it cannot run on this machine, if it does.
-    pub fn unmet_need(&self) -> Option<String> {
-        self.needs.iter().find_map(Need::unmet)
+    pub fn unmet_need(&self, catalog: &crate::Catalog) -> Option<String> {
+        self.needs.iter().find_map(|need| need.unmet(catalog))
     }
 }

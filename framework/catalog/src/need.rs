@@ -10,11 +10,13 @@ pub(crate) enum Need {
     Variable(String),
     Path(String),
     Library(String),
+    /// The library that a parameter names, by the parameter's full name.
+    LibraryIn(String),
 }
 
 impl Need {
     /// Why it is not met here, if it is not.
-    pub fn unmet(&self) -> Option<String> {
+    pub fn unmet(&self, catalog: &crate::Catalog) -> Option<String> {
         match self {
             Self::Variable(name) if env::var_os(name).is_none() => {
                 Some(format!("needs the variable {name}, which is not set"))
@@ -24,6 +26,10 @@ impl Need {
             }
             Self::Library(name) if !has_library(name) => {
                 Some(format!("needs {name}, which is not installed"))
+            }
+            Self::LibraryIn(param) => {
+                let unmet = Self::Library(catalog.value(param)?).unmet(catalog)?;
+                Some(format!("{unmet}; {param} can name another"))
             }
             _ => None,
         }
@@ -41,6 +47,9 @@ pub(crate) fn exists(pattern: &str) -> bool {
 
 /// Looks where the dynamic loader would.
 fn has_library(name: &str) -> bool {
+    if name.contains('/') {
+        return Path::new(name).exists();
+    }
     static LOADER_CACHE: LazyLock<String> = LazyLock::new(|| {
         String::from_utf8_lossy(&fs::read("/etc/ld.so.cache").unwrap_or_default()).into_owned()
     });

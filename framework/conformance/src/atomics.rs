@@ -25,9 +25,10 @@ struct Ends {
     farewells: usize,
 }
 
-pub fn check(transports: &mut Transports, words: &[Word], farewells: usize, trial: &Trial) {
+/// `visitors` are the peers that have this rank's memory, and have yet to say farewell.
+pub fn check(transports: &mut Transports, words: &[Word], visitors: usize, trial: &Trial) {
     trial.step("does the atomic operations that it offers");
-    let mut ends = Ends { farewells, ..Ends::default() };
+    let mut ends = Ends::default();
     for word in words {
         let mut apply = |steps: &[_]| apply(transports, &mut ends, word, steps, trial);
         let start = apply(&[(Atomic::FETCH_ADD, 0, 0)])[0];
@@ -46,7 +47,7 @@ pub fn check(transports: &mut Transports, words: &[Word], farewells: usize, tria
             ends.poll(transports, trial);
         }
     }
-    while ends.farewells < words.len() {
+    while ends.farewells < visitors {
         ends.poll(transports, trial);
     }
 }
@@ -88,6 +89,7 @@ impl Ends {
     fn poll(&mut self, transports: &mut Transports, trial: &Trial) {
         if !transports.poll(self) {
             std::thread::yield_now();
+            trial.fail_if_stalled();
         }
         trial.require(!self.stray, || "an atomic failed, or was completed twice".into());
     }

@@ -93,7 +93,10 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             each.theirs.flatten().filter(|_| each.limits.abilities.has(Abilities::ATOMIC))?[1];
         Some(atomics::Word { peer, transport: each.transport, region, offset: WORD_OFFSET })
     });
-    atomics::check(&mut transports, &words.collect::<Vec<_>>(), checker.farewells, trial);
+    let is_visited =
+        |each: &&Conversation| each.own.is_some() && each.limits.abilities.has(Abilities::ATOMIC);
+    let visitors = checker.conversations.values().filter(is_visited).count() - checker.farewells;
+    atomics::check(&mut transports, &words.collect::<Vec<_>>(), visitors, trial);
     for Conversation { transport, own, .. } in checker.conversations.values() {
         // SAFETY: both ends have ended all their transfers.
         own.iter()

@@ -66,6 +66,10 @@ impl<R> RegistrationCache<R> {
         self.entries.insert(Entry { registration, range, users: 1, last_use: 0, indexed })
     }
 
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn get(&self, number: usize) -> &R {
         &self.entries[number].registration
     }

@@ -18,7 +18,7 @@ pub fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn component(report: &Report<'_>, component: &Component) -> Value {
-    let need = component.unmet_need();
+    let need = component.unmet_need(report.catalog);
     json!({
         "framework": component.framework,
         "name": component.name,

@@ -32,7 +32,7 @@ fn write_components(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
         let name = format!("{} {}", component.framework, component.name);
         let priority = report.catalog.priority(component);
         writeln!(out, "{name:<15} {:<8} {priority:>8}  {}", component.version, component.about)?;
-        if let Some(need) = component.unmet_need() {
+        if let Some(need) = component.unmet_need(report.catalog) {
             // What a start-up client needs, only a rank has.
             let place = if component.framework == "pmi" { "outside its launcher" } else { "here" };
             writeln!(out, "{:35}cannot run {place}: {need}", "")?;
