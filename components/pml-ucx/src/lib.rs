@@ -22,7 +22,6 @@ tutti_abi::export! {
     pml "ucx": Ucx, params Params,
     about "Matching and transfers by the UCX library",
     priority "51",
-    default_library "libucp.so.0",
     volunteers_with "/sys/class/infiniband/mlx*",
     needs_library_in "library",
 }

@@ -22,7 +22,6 @@
 /// | `needs_library_in "library"` | it cannot run without the library that this parameter of its own names |
 /// | `needs_path "/sys/class/x"` | it cannot run unless that exists |
 /// | `needs_env "X"` | it cannot run unless that variable is set |
-/// | `default_library "libx.so.1"` | it opens that library unless its parameter `library` names another; `tutti info` says if it is absent |
 /// | `volunteers_with "/sys/class/x/y*"` | unless the user names it, it is left out where no such path exists; a final `*` matches any ending |
 /// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
 /// | `uses "btl"` | a PML that sends through BTLs |

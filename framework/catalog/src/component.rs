@@ -131,13 +131,6 @@ impl Component {
         Ok(())
     }
 
-    /// Says so if the library that it opens, unless told of another, is absent.
-    pub fn absent_default_library(&self) -> Option<String> {
-        let Self { framework, name, manifest, .. } = self;
-        let absent = Need::Library(facts(manifest, "default_library").next()?.into()).unmet()?;
-        Some(format!("{absent}, unless {framework}_{name}_library names another"))
-    }
-
     /// Why its manifest says that it runs here only if the user names it, if it does.
     pub fn reluctance(&self) -> Option<String> {
         let absent = facts(&self.manifest, "volunteers_with").find(|path| !need::exists(path))?;

@@ -37,7 +37,7 @@ fn write_components(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
             let place = if component.framework == "pmi" { "outside its launcher" } else { "here" };
             writeln!(out, "{:35}cannot run {place}: {need}", "")?;
         }
-        for note in component.absent_default_library().into_iter().chain(component.reluctance()) {
+        if let Some(note) = component.reluctance() {
             writeln!(out, "{:35}{note}", "")?;
         }
     }
