@@ -51,12 +51,13 @@ test-ucx: stage
 	$(MAKE) test-one-ucx
 	TUTTI_TEST_UCX="$(NEWEST_UCX)" $(MAKE) test-one-ucx
 
+# `give_it_back` weighs all of a process's shared memory, and so would count UCX's own.
+OF_BTLS := $(OF_SM) over_tcp cramped
 test-one-ucx:
 	cargo test -p ucx-sys
 	cargo test -p tutti-tests --test ucx
-	for fabric in ucx-sm ucx-tcp; do \
-	    TUTTI_TEST_FABRIC=$$fabric $(SUITES) -- $(addprefix --skip ,$(OF_SM) over_tcp cramped) || exit; \
-	done
+	TUTTI_TEST_FABRIC=ucx-tcp $(SUITES) -- $(addprefix --skip ,$(OF_BTLS))
+	TUTTI_TEST_FABRIC=ucx-sm $(SUITES) -- $(addprefix --skip ,$(OF_BTLS) give_it_back)
 
 test-ugni: stage
 	for fabric in ugni ugni-cramped ugni-faulty; do \
