@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use tutti_abi::bcol::{Call, Ended, Team};
-use tutti_abi::{Doorbell, Host, Outcome, Segment, Source, Target};
+use tutti_abi::{Counter, CounterKind, Distance, Doorbell, Host, Outcome, Segment, Source, Target};
 
 /// Two cache lines, since CPUs fetch them in pairs.
 const CELL: usize = 128;
@@ -51,6 +51,9 @@ pub struct Board {
     /// The step in which each of this rank's buffers was last posted.
     posted: [Cell<u64>; BUFFERS],
     doorbells: Vec<Doorbell>,
+    /// To the next rank, which stands for all.
+    distance: Distance,
+    streamed: Counter,
 }
 
 impl Board {
@@ -68,6 +71,12 @@ impl Board {
             step: Cell::new(1),
             settled: Cell::new(0),
             posted: Default::default(),
+            distance: Distance::new(tuning.streaming_latency),
+            streamed: host.counter(
+                "streamed_bytes",
+                CounterKind::TOTAL,
+                "Bytes written past the caches",
+            ),
             doorbells: (0..size).map(|rank| host.doorbell(team.peer(rank))).collect(),
         }
     }
@@ -93,7 +102,21 @@ impl Board {
     /// Posts a copy of `data`.
     #[inline(always)]
     pub fn post_copy(&self, call: &Call<'_>, label: usize, data: Source<'_>) {
-        self.post(call, label, data.len(), |room| room.copy_from(data));
+        self.post(call, label, data.len(), |room| self.copy_in(room, data));
+    }
+
+    /// Fills part of a post, in the way that suits its readers.
+    #[inline(always)]
+    pub fn copy_in(&self, room: Target<'_>, data: Source<'_>) {
+        let next = if self.rank + 1 == self.size { 0 } else { self.rank + 1 };
+        if data.len() > SHORT
+            && self.distance.favours_streaming(data.len(), self.word(region_at(next)))
+        {
+            room.stream_from(data);
+            self.streamed.add(data.len());
+        } else {
+            room.copy_from(data);
+        }
     }
 
     /// Waits for the note of `rank`, and returns its label.
@@ -192,6 +215,7 @@ impl Board {
             }
             slowest = slowest.min(finished.load(Acquire));
         }
+        self.distance.saw(self.word(region_at((self.rank + 1) % self.size)).load(Relaxed));
         self.settled.set(slowest);
     }
 

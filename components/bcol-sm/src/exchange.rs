@@ -50,7 +50,10 @@ impl SharedMemory {
             let posted = pitch * (others - 1) + len;
             board.post(call, total, posted, |room| {
                 for (index, to) in board.others().enumerate() {
-                    room.slice(index * pitch, len).copy_from(call.send_block(to).slice(at, len));
+                    board.copy_in(
+                        room.slice(index * pitch, len),
+                        call.send_block(to).slice(at, len),
+                    );
                 }
             });
             call.receive_block(board.rank).slice(at, len).copy_from(mine.slice(at, len));

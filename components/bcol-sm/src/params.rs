@@ -13,6 +13,10 @@ tutti_abi::params! {
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
         crowded_chunk: Bytes = "128k", min "64", max "64m";
 
+        /// Long chunks are written past the caches while a cache line takes at least this long to
+        /// come from the next rank, as it does from another socket or chiplet. 0 means always.
+        streaming_latency: Duration = "70ns";
+
         /// Most ranks that all watch one another in a barrier or a short reduction, which takes one
         /// step. More form a tree, which takes more steps but far fewer reads.
         flat_ranks: Count = "16", min "2";
@@ -46,6 +50,7 @@ pub struct Tuning {
     pub flat: bool,
     pub whole_limit: usize,
     pub crowded: bool,
+    pub streaming_latency: std::time::Duration,
 }
 
 impl Params {
@@ -56,6 +61,12 @@ impl Params {
         };
         let share = (self.chunk / RANKS_PER_CHUNK).max(64);
         let chunk = chunk.max(share * size).next_multiple_of(64);
-        Tuning { chunk, flat: size <= flat_ranks, whole_limit, crowded }
+        Tuning {
+            chunk,
+            flat: size <= flat_ranks,
+            whole_limit,
+            crowded,
+            streaming_latency: self.streaming_latency,
+        }
     }
 }

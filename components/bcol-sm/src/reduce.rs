@@ -127,7 +127,7 @@ fn slices<'a>(
     let (at, share) = slice(board.rank);
     board.post(call, total, len, |room| {
         for (start, len) in [(0, at), (at + share, len - at - share)] {
-            room.slice(start, len).copy_from(mine.slice(start, len));
+            board.copy_in(room.slice(start, len), mine.slice(start, len));
         }
     });
     board.meet(call, total)?;

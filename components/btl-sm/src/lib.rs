@@ -12,7 +12,7 @@ use queue::Geometry;
 use single_copy::{Direction, Owner};
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::info;
-use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
 
 tutti_abi::export! {
     btl "sm": SharedMemory, params Params,
@@ -41,11 +41,14 @@ struct Neighbour {
     attachable: Option<bool>,
 }
 
-struct Counters {
-    bytes_sent: Counter,
-    shared_sends: Counter,
-    stalls: Counter,
-    single_copy_bytes: Counter,
+tutti_abi::counters! {
+    struct Counters {
+        bytes_sent: "Bytes sent through queues",
+        streamed_bytes: "Those of them that were written past the caches, for a distant reader",
+        shared_sends: "Sends through a queue that other senders share",
+        stalls: "Sends that found the peer's queue full",
+        single_copy_bytes: "Bytes moved by cross-memory attach",
+    }
 }
 
 impl Btl for SharedMemory {
@@ -61,13 +64,7 @@ impl Btl for SharedMemory {
         let plan = Plan { geometry, lanes: params.fbox_max };
         let inbox = Inbox::create(host, plan)?;
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
-        let total = |name, help| host.counter(name, CounterKind::TOTAL, help);
-        let counters = Counters {
-            bytes_sent: total("bytes_sent", "Bytes sent through queues"),
-            shared_sends: total("shared_sends", "Sends through a queue that other senders share"),
-            stalls: total("stalls", "Sends that found the peer's queue full"),
-            single_copy_bytes: total("single_copy_bytes", "Bytes moved by cross-memory attach"),
-        };
+        let counters = Counters::register(&host);
         Ok(Self { inbox, neighbours: Vec::new(), stalled: false, counters, params, host })
     }
 
@@ -138,6 +135,7 @@ impl SharedMemory {
             self.counters.stalls.add(1);
             return Outcome::NO_ROOM;
         }
+        self.counters.streamed_bytes.add(std::mem::take(&mut outbox.writer.streamed));
         if !outbox.has_lane() {
             self.counters.shared_sends.add(1);
         }
@@ -153,7 +151,7 @@ impl SharedMemory {
 
     fn meet(&self, peer: Peer, Address { key, plan, owner }: Address) -> Neighbour {
         // The peer would never learn that this end had stepped aside, so a failure is final.
-        let outbox = Outbox::attach(self.host, peer, key, plan, self.params.fbox_threshold)
+        let outbox = Outbox::attach(self.host, peer, key, plan, &self.params)
             .unwrap_or_else(|error| self.host.fatal(&error.to_string()));
         let abilities = match self.params.single_copy_mechanism.as_str() {
             "none" => Abilities::ORDERED,

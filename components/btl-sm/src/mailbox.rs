@@ -3,6 +3,7 @@
 //!
 //! A sender that takes a lane says so through the shared queue, which keeps its messages in order.
 
+use crate::params::Params;
 use crate::queue::{Entry, Geometry, Queue, Reader, Writer};
 use std::sync::atomic::Ordering::Relaxed;
 use tutti_abi::btl::{Header, Sink};
@@ -112,10 +113,9 @@ impl Inbox {
 
 /// A peer's mailbox, as this rank sends to it.
 pub struct Outbox {
-    writer: Writer,
+    pub writer: Writer,
     lane: Lane,
     pub doorbell: Doorbell,
-    seat: u16,
     mailbox: Mailbox,
 }
 
@@ -135,12 +135,13 @@ impl Outbox {
         peer: Peer,
         key: u64,
         plan: Plan,
-        threshold: usize,
+        params: &Params,
     ) -> Result<Self, Error> {
         let mailbox = Mailbox { segment: host.attach_segment(key, plan.len())?, plan };
         let seat = u16::try_from(host.place(host.surroundings().me).seat)?;
-        let (writer, doorbell) = (Writer::new(mailbox.queue(0), seat), host.doorbell(peer));
-        Ok(Self { writer, lane: Lane::After(threshold), doorbell, seat, mailbox })
+        let (writer, doorbell) =
+            (Writer::new(mailbox.queue(0), seat, params.streaming_latency), host.doorbell(peer));
+        Ok(Self { writer, lane: Lane::After(params.fbox_threshold), doorbell, mailbox })
     }
 
     #[inline(always)]
@@ -175,7 +176,7 @@ impl Outbox {
         if let Lane::Unannounced(number) = self.lane
             && self.writer.write_notice(number as u64)
         {
-            self.writer = Writer::new(self.mailbox.queue(number), self.seat);
+            self.writer.move_to(self.mailbox.queue(number));
             self.lane = Lane::InUse;
             return self.writer.write_alone(header, payload);
         }

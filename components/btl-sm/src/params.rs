@@ -16,6 +16,10 @@ tutti_abi::params! {
         /// Messages that each queue holds, rounded up to a power of two.
         ring_slots: Count = "256", min "8", max "32k";
 
+        /// Long pieces are written past the caches while a cache line takes at least this long to
+        /// come from their reader, as it does from another socket or chiplet. 0 means always.
+        streaming_latency: Duration = "70ns";
+
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the
         /// rest share. Each costs memory, and a little time in every poll.
         fbox_max: Count = "16", max "1k";

@@ -7,8 +7,9 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use tutti_abi::Source;
+use std::time::Duration;
 use tutti_abi::btl::Header;
+use tutti_abi::{Distance, Source};
 
 const LINE: u32 = 64;
 const SHORT_PAYLOAD: usize = 40;
@@ -143,11 +144,21 @@ pub struct Writer {
     /// The reader's word, as last seen.
     released: Position,
     seat: u16,
+    distance: Distance,
+    /// Bytes written past the caches, until the owner takes them.
+    pub streamed: usize,
 }
 
 impl Writer {
-    pub fn new(queue: Queue, seat: u16) -> Self {
-        Self { queue, next: Position::default(), released: Position::default(), seat }
+    pub fn new(queue: Queue, seat: u16, far_from: Duration) -> Self {
+        let (next, released, distance) =
+            (Position::default(), Position::default(), Distance::new(far_from));
+        Self { queue, next, released, seat, distance, streamed: 0 }
+    }
+
+    /// Goes on in a queue that has not been used.
+    pub fn move_to(&mut self, queue: Queue) {
+        self.queue = queue;
     }
 
     /// For the queue's only writer. Returns whether there was room.
@@ -159,7 +170,14 @@ impl Writer {
             return false;
         }
         self.next = end;
-        self.fill(position, place, header, payload, payload.len() as u32);
+        if self.distance.favours_streaming(payload.len(), &self.queue.control().released.0) {
+            // SAFETY: the place was found free, and is not handed over until the slot is filled.
+            unsafe { payload.stream_to(place) };
+            self.streamed += payload.len();
+            self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
+        } else {
+            self.fill(position, place, header, payload, payload.len() as u32);
+        }
         true
     }
 
@@ -211,6 +229,7 @@ impl Writer {
     #[cold]
     fn has_room_by_now(&mut self, end: Position) -> bool {
         self.released = Position::from_word(self.queue.control().released.0.load(Acquire));
+        self.distance.saw(self.released.to_word());
         self.queue.has_room(self.released, end)
     }
 
@@ -322,7 +341,7 @@ mod tests {
         std::thread::scope(|scope| {
             for seat in 0..writers {
                 scope.spawn(move || {
-                    let mut writer = Writer::new(queue(), seat);
+                    let mut writer = Writer::new(queue(), seat, Duration::ZERO);
                     for number in 0..EACH {
                         let bytes = payload(seat, number);
                         while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {

@@ -67,12 +67,12 @@ impl Way {
     /// The nearest that a transport can do: never `Auto`.
     pub fn settle(self, abilities: Abilities, crowded: bool) -> Self {
         let (put, get) = (abilities.has(Abilities::PUT), abilities.has(Abilities::GET));
-        // Two halves are quicker only if two cores move them at once.
-        let halves_gain = abilities.has(Abilities::CPU_DRIVEN) && !crowded;
+        // Pieces keep two cores copying at once, which beats one copy by the kernel.
+        let pieces_gain = abilities.has(Abilities::CPU_DRIVEN) && !crowded;
         match self {
             Self::Send => Self::Send,
             Self::Split if put && get => Self::Split,
-            Self::Auto if put && get && halves_gain => Self::Split,
+            Self::Auto if pieces_gain => Self::Send,
             Self::Put if put => Self::Put,
             _ if get => Self::Get,
             _ if put => Self::Put,

@@ -1,9 +1,9 @@
 //! Safe views of message data, which may be scattered and may alias one another.
 
+use crate::copy::{copy_bytes, stream_bytes};
 use crate::raw::Buffer;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::ptr;
 
 /// Bytes to read. Like `&[Cell<u8>]`, it lends no reference to them.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +72,21 @@ impl<'a> Source<'a> {
             match layout.as_ref() {
                 None => copy_bytes(base, to, len),
                 Some(entries) => (entries.pack)(layout, base, offset, to, len),
+            }
+        }
+    }
+
+    /// [`Self::pack_to`], past the caches if the bytes lie side by side: see [`crate::Distance`].
+    ///
+    /// # Safety
+    /// As for [`Self::pack_to`].
+    #[inline]
+    pub unsafe fn stream_to(&self, to: *mut u8) {
+        // SAFETY: as in `pack_to`.
+        unsafe {
+            match self.address() {
+                Some(from) => stream_bytes(from, to, self.len()),
+                None => self.pack_to(to),
             }
         }
     }
@@ -172,11 +187,28 @@ impl<'a> Target<'a> {
         // with another view of its own bytes can only be made by unsafe code.
         unsafe {
             match (from.address(), self.address()) {
-                (Some(source), Some(target)) => ptr::copy(source, target, from.len()),
+                (Some(source), Some(target))
+                    if source.addr().abs_diff(target.addr()) < from.len() =>
+                {
+                    std::ptr::copy(source, target, from.len())
+                }
+                (Some(source), Some(target)) => copy_bytes(source, target, from.len()),
                 (Some(source), None) => self.unpack_from(source),
                 (None, Some(target)) => from.pack_to(target),
                 (None, None) => self.repack(from),
             }
+        }
+    }
+
+    /// [`Self::copy_from`], past the caches if it can: see [`crate::Distance`].
+    #[inline]
+    pub fn stream_from(&self, from: Source<'_>) {
+        match self.slice(0, from.len()).address().zip(from.address()) {
+            // SAFETY: both are valid for that length, and do not overlap.
+            Some((to, start)) if to.addr().abs_diff(start.addr()) >= from.len() => unsafe {
+                from.stream_to(to)
+            },
+            _ => self.copy_from(from),
         }
     }
 
@@ -224,52 +256,26 @@ impl<'a> From<Target<'a>> for Source<'a> {
     }
 }
 
-/// `memcpy`, without the call for the lengths at which the call would cost more than the copy.
-///
-/// # Safety
-/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero, and
-/// may overlap if it is at most 32.
-#[inline(always)]
-pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.
-    #[inline(always)]
-    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: both `T`s lie within `len`.
-        unsafe {
-            let head = from.cast::<MaybeUninit<T>>().read_unaligned();
-            let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
-            to.cast::<MaybeUninit<T>>().write_unaligned(head);
-            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
-        }
-    }
-    // SAFETY: each arm's range suits its width, and the rest is the caller's promise.
-    unsafe {
-        match len {
-            8..=16 => both_ends::<u64>(from, to, len),
-            65.. => ptr::copy_nonoverlapping(from, to, len),
-            33..=64 => both_ends::<[u128; 2]>(from, to, len),
-            17..=32 => both_ends::<u128>(from, to, len),
-            4..=7 => both_ends::<u32>(from, to, len),
-            2..=3 => both_ends::<u16>(from, to, len),
-            1 => both_ends::<u8>(from, to, len),
-            0 => {}
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_write_of_any_short_length_touches_exactly_its_bytes() {
-        let bytes: Vec<u8> = (1..=80).collect();
-        for len in 0..=80 {
-            let mut room = [0; 82];
-            Target::from(&mut room[1..]).write(&bytes[..len]);
-            assert_eq!(room[1..=len], bytes[..len]);
-            assert!(room[0] == 0 && room[len + 1..].iter().all(|&byte| byte == 0));
+    fn a_copy_of_any_length_touches_exactly_its_bytes() {
+        let bytes: Vec<u8> = (1..=255).cycle().take(5000).collect();
+        let lens = (0..200).chain(1000..1200).chain([5000]);
+        for (len, start) in lens.flat_map(|len| [1, 7, 32, 64].map(|start| (len, start))) {
+            for streams in [false, true] {
+                let mut room = vec![0; 5200];
+                let (to, from) = (Target::from(&mut room[start..]), bytes[..len].into());
+                if streams {
+                    to.stream_from(from)
+                } else {
+                    to.copy_from(from)
+                }
+                assert_eq!(room.drain(start..start + len).as_slice(), &bytes[..len]);
+                assert!(room.iter().all(|&byte| byte == 0));
+            }
         }
     }
 

@@ -44,13 +44,17 @@ pub mod pml;
 pub mod raw;
 
 mod boundary;
+mod copy;
 mod counters;
 mod data;
+mod distance;
 mod export;
 mod host;
 mod segment;
 
-pub use data::{Source, Target, copy_bytes};
+pub use copy::copy_bytes;
+pub use data::{Source, Target};
+pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};
 pub use raw::{CounterKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;

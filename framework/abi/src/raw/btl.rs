@@ -20,8 +20,8 @@ impl Abilities {
     pub const PUT: Self = Self(2);
     /// [`BtlTable::get`] is worth trying.
     pub const GET: Self = Self(4);
-    /// The caller's CPU moves the bytes of a put or get, so two ends that each move half are done
-    /// in half the time.
+    /// The caller's CPU moves the bytes of a put or get, so two ends that both copy, each on a
+    /// core of its own, are done sooner.
     pub const CPU_DRIVEN: Self = Self(8);
     /// [`BtlTable::atomic`] works on any aligned word, atomically with what all peers do so.
     pub const ATOMIC: Self = Self(16);

@@ -1,0 +1,116 @@
+//! Copying, where the C library's `memcpy` is not the fastest way.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// `memcpy`, without the call for the lengths at which the call would cost more than the copy.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero, and
+/// may overlap if it is at most 32.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.
+    #[inline(always)]
+    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both `T`s lie within `len`.
+        unsafe {
+            let head = from.cast::<MaybeUninit<T>>().read_unaligned();
+            let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
+            to.cast::<MaybeUninit<T>>().write_unaligned(head);
+            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+        }
+    }
+    // SAFETY: each arm's range suits its width, and the rest is the caller's promise.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<u64>(from, to, len),
+            65.. => copy_long(from, to, len),
+            33..=64 => both_ends::<[u128; 2]>(from, to, len),
+            17..=32 => both_ends::<u128>(from, to, len),
+            4..=7 => both_ends::<u32>(from, to, len),
+            2..=3 => both_ends::<u16>(from, to, len),
+            1 => both_ends::<u8>(from, to, len),
+            0 => {}
+        }
+    }
+}
+
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    // In this range `memcpy` uses `rep movsb`, which AMD's processors run five times slower when
+    // the two addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do.
+    #[cfg(target_arch = "x86_64")]
+    if (vector::SHORTEST..=4 << 20).contains(&len) && *vector::IS_AMD_WITH_AVX2 {
+        // SAFETY: the processor has AVX2, and the rest is the caller's promise.
+        return unsafe { vector::copy::<false>(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+/// Copies to memory itself, leaving no line in this core's caches. Later stores stay behind it.
+///
+/// # Safety
+/// As for [`copy_bytes`].
+pub(crate) unsafe fn stream_bytes(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if len >= vector::SHORTEST && is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2, and the rest is the caller's promise.
+        return unsafe { vector::copy::<true>(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_bytes(from, to, len) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod vector {
+    use std::arch::x86_64::*;
+    use std::sync::LazyLock;
+
+    pub const SHORTEST: usize = 1024;
+    const LINE: usize = 64;
+    const LOOK_AHEAD: usize = 1024;
+
+    /// Only AMD's have SSE4a.
+    pub static IS_AMD_WITH_AVX2: LazyLock<bool> =
+        LazyLock::new(|| is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2"));
+
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`], of at least a line, on a processor with AVX2.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: every line lies within `len`, and those of the loop are aligned.
+        unsafe {
+            let load = |at: usize| from.add(at).cast::<[__m256i; 2]>().read_unaligned();
+            let ragged = |at: usize| to.add(at).cast::<[__m256i; 2]>().write_unaligned(load(at));
+            let mut at = to.align_offset(LINE);
+            if at > 0 {
+                ragged(0);
+            }
+            while at + LINE <= len {
+                if !STREAM && at + LOOK_AHEAD < len {
+                    _mm_prefetch::<_MM_HINT_T0>(from.add(at + LOOK_AHEAD).cast());
+                }
+                for (half, value) in load(at).into_iter().enumerate() {
+                    let place = to.add(at).cast::<__m256i>().add(half);
+                    if STREAM {
+                        _mm256_stream_si256(place, value)
+                    } else {
+                        place.write_volatile(value)
+                    }
+                }
+                at += LINE;
+            }
+            if at < len {
+                ragged(len - LINE);
+            }
+            if STREAM {
+                _mm_sfence();
+            }
+        }
+    }
+}
