@@ -96,7 +96,9 @@ impl Board {
         label_word.store((label << BUFFER_BITS | buffer) as u64, Relaxed);
         step_word.store(step, Release);
         // Readers still hold the next note from its last lap.
-        self.memory.segment.prepare_to_write(note_at(self.rank, step + 1));
+        tutti_abi::prepare_to_write(
+            self.memory.segment.base().wrapping_add(note_at(self.rank, step + 1)),
+        );
     }
 
     /// Posts a copy of `data`.

@@ -9,10 +9,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use tutti_abi::btl::Header;
-use tutti_abi::{Distance, Source};
+use tutti_abi::{Distance, Source, prepare_to_write};
 
 const LINE: u32 = 64;
 const SHORT_PAYLOAD: usize = 40;
+const SLOTS_AHEAD: u32 = 5;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -191,6 +192,8 @@ impl Writer {
         }
         let (place, end) = self.queue.lay_out(position, payload.len());
         self.next.slot = end.slot;
+        // The reader still holds the slots of the last lap, and in a stream they are needed soon.
+        prepare_to_write(self.queue.slot(end.slot.wrapping_add(SLOTS_AHEAD)).cast());
         self.fill(position, place, header, payload.into(), payload.len() as u32);
         true
     }

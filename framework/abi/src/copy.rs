@@ -37,6 +37,17 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Hints that this core will soon write the cache line at `_address`, so that taking the line from
+/// other cores overlaps whatever comes first.
+#[inline(always)]
+pub fn prepare_to_write(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch neither faults nor changes memory, whatever the address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address.addr(), options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
 #[inline(never)]

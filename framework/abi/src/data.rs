@@ -76,7 +76,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// [`Self::pack_to`], past the caches if the bytes lie side by side: see [`crate::Distance`].
+    /// [`Self::pack_to`], past the caches: see [`crate::Distance`].
     ///
     /// # Safety
     /// As for [`Self::pack_to`].
@@ -86,8 +86,22 @@ impl<'a> Source<'a> {
         unsafe {
             match self.address() {
                 Some(from) => stream_bytes(from, to, self.len()),
-                None => self.pack_to(to),
+                None => {
+                    self.in_pieces(|offset, piece, len| stream_bytes(piece, to.add(offset), len))
+                }
             }
+        }
+    }
+
+    /// Packs the bytes a piece at a time, and shows each piece's offset, address and length.
+    fn in_pieces(&self, mut show: impl FnMut(usize, *const u8, usize)) {
+        const PIECE: usize = 8192;
+        let mut bounce = MaybeUninit::<[u8; PIECE]>::uninit();
+        for offset in (0..self.len()).step_by(PIECE) {
+            let len = PIECE.min(self.len() - offset);
+            // SAFETY: `len` bytes fit the bounce buffer.
+            unsafe { self.slice(offset, len).pack_to(bounce.as_mut_ptr().cast()) };
+            show(offset, bounce.as_ptr().cast(), len);
         }
     }
 
@@ -195,7 +209,9 @@ impl<'a> Target<'a> {
                 (Some(source), Some(target)) => copy_bytes(source, target, from.len()),
                 (Some(source), None) => self.unpack_from(source),
                 (None, Some(target)) => from.pack_to(target),
-                (None, None) => self.repack(from),
+                (None, None) => {
+                    from.in_pieces(|offset, piece, len| self.slice(offset, len).unpack_from(piece))
+                }
             }
         }
     }
@@ -209,19 +225,6 @@ impl<'a> Target<'a> {
                 from.stream_to(to)
             },
             _ => self.copy_from(from),
-        }
-    }
-
-    fn repack(&self, from: Source<'_>) {
-        const PIECE: usize = 8192;
-        let mut bounce = MaybeUninit::<[u8; PIECE]>::uninit();
-        for offset in (0..from.len()).step_by(PIECE) {
-            let len = PIECE.min(from.len() - offset);
-            // SAFETY: `len` bytes fit the bounce buffer, and are written before they are read.
-            unsafe {
-                from.slice(offset, len).pack_to(bounce.as_mut_ptr().cast());
-                self.slice(offset, len).unpack_from(bounce.as_ptr().cast());
-            }
         }
     }
 }

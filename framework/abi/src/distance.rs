@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const SHORTEST_STREAM: usize = 4 << 10;
 /// Bytes written between two samples, each of which costs a few cache misses.
 const BYTES_PER_SAMPLE: usize = 64 << 10;
-const VOTES: u8 = 7;
+const VOTES: u8 = 15;
 
 /// Decides how long data is written for another core to read.
 ///
@@ -19,7 +19,7 @@ const VOTES: u8 = 7;
 #[derive(Debug)]
 pub struct Distance {
     far_from: Duration,
-    /// Rises with each slow sample and falls with each quick one.
+    /// Rises with each slow sample, and falls less with each quick one, which a prefetch may explain.
     votes: Cell<u8>,
     last_seen: Cell<u64>,
     unsampled: Cell<usize>,
@@ -66,7 +66,7 @@ impl Distance {
         if self.last_seen.replace(value) != value {
             let votes = self.votes.get();
             self.votes.set(if taken >= self.far_from {
-                VOTES.min(votes + 1)
+                VOTES.min(votes + 3)
             } else {
                 votes.saturating_sub(1)
             });

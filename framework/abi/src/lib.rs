@@ -52,7 +52,7 @@ mod export;
 mod host;
 mod segment;
 
-pub use copy::copy_bytes;
+pub use copy::{copy_bytes, prepare_to_write};
 pub use data::{Source, Target};
 pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};

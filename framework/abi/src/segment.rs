@@ -56,18 +56,6 @@ impl Segment {
         unsafe { Target::from_raw(Buffer::contiguous(self.base(), self.len())) }.slice(offset, len)
     }
 
-    /// Hints that this process will soon write the cache line at `offset`, so that taking the line
-    /// from other cores overlaps whatever comes first.
-    #[inline(always)]
-    pub fn prepare_to_write(&self, offset: usize) {
-        let _line = self.base().wrapping_add(offset);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch neither faults nor changes memory, whatever the address.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
-        }
-    }
-
     /// Gives the memory back to the system. Other processes must have finished with it.
     pub fn discard(mut self) {
         self.discard_on_drop();
