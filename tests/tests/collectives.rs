@@ -191,6 +191,12 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
         ("alltoall 8", "alltoall_limit=7", "basic_alltoall_windows"),
     ];
     each_setting_raises_its_counter("bcol_sm_", SM_AT_ONCE, &rows);
+
+    let streamed = |latency| {
+        let job = job(5, SM_AT_ONCE).mca("bcol_sm_streaming_latency", latency).arg(&*REPEAT);
+        job.args(["bcast", "100000", "1"]).succeeds().counter("bcol_sm_streamed_bytes")
+    };
+    assert!(streamed("0") > 0 && streamed("1000s") == 0);
 }
 
 fn prefixed(prefix: &str, words: &str) -> String {

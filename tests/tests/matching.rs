@@ -34,6 +34,11 @@ fn on_one_to_nine_ranks_with_cramped_queues() {
 }
 
 #[test]
+fn with_long_pieces_written_past_the_caches() {
+    matches(mpiexec(3).mca("btl_sm_streaming_latency", 0), 19, &[4 << 10, 16 << 10, 64 << 10]);
+}
+
+#[test]
 fn by_each_kind_of_rendezvous() {
     for (way, puts, gets) in
         [("send", false, false), ("put", true, false), ("get", false, true), ("split", true, true)]

@@ -225,6 +225,21 @@ fn config_check_passes_good_files_and_fails_typos() {
 }
 
 #[test]
+fn the_cases_that_set_ugni_give_their_results() {
+    let check = |file| tool("tutti").args(["config", "check"]).arg(case(file));
+    let three = ["fma_limit = 4096", "get_limit = 2097152", "smsg_max_credits = 64"];
+    for file in ["09-flat.toml", "10-dotted.toml", "11-nested.toml"] {
+        check(file).succeeds().says(&three);
+    }
+    check("03-quotes-comments.conf").succeeds().says(&["smsg_max_credits = 64", "bond0"]);
+    check("06-numbers.conf").succeeds().says(&["smsg_limit = 2048", "max_mem_reg = -1", "32768"]);
+    check("13-bad-typo.conf").fails().says(&[":2", "did you mean btl_tcp_if_include"]);
+    check("14-bad-range.conf").fails().says(&[":2", "btl_ugni_smsg_limit", "64k", "16384"]);
+    check("15-bad-number.conf").fails().says(&[":1", "btl_ugni_get_limit", "1.5M"]);
+    check("16-bad-free-list.conf").fails().says(&[":2", "btl_ugni_eager_num", "128", "default"]);
+}
+
+#[test]
 fn the_template_with_every_line_in_use_gives_the_defaults() {
     let site = Site::new();
     let template = site.tool("tutti").args(["config", "template"]).succeeds().stdout;

@@ -74,6 +74,15 @@ fn a_single_copy_is_used_from_its_minimum_on_unless_it_is_turned_off() {
 }
 
 #[test]
+fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
+    let streamed = |latency| {
+        let settings = [("btl_sm_streaming_latency", latency), ("btl_sm_fbox_threshold", "0")];
+        traffic(&settings, 30, 16 << 10, &[]).counter("btl_sm_streamed_bytes")
+    };
+    assert_eq!(["0", "1000s"].map(streamed), [30 * (16 << 10), 0]);
+}
+
+#[test]
 fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
     let shared = |setting| traffic(&[setting], 100, 8, &[]).counter("btl_sm_shared_sends");
     // Besides the hundred, one message goes each way.
