@@ -41,7 +41,7 @@ fn a_missing_library_matters_only_if_ucx_is_named() {
     let job = Fabric::Host.mpiexec(2).mca(absent.0, absent.1).arg("--stats").arg(&program);
     job.succeeds().says(&["pml_ob1_"]);
     let named = SHARED_MEMORY.mpiexec(2).mca(absent.0, absent.1).arg(&program);
-    named.fails().says(&["ucx was asked for", absent.1, absent.0]);
+    named.fails().says(&["asks for ucx", absent.1, absent.0]);
 }
 
 #[test]
