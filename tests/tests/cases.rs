@@ -24,13 +24,14 @@ macro_rules! programs {
 programs! { cases:
     alltoall_empty_blocks alltoall_in_place bcast_mixed_types cancel_receive dup_in_threads
     finalize_callbacks freed_in_flight many_communicators over_two_gib reduce_in_rank_order
-    reduce_unsigned type_odd_extents wildcard_order
+    reduce_unsigned rma_tickets type_odd_extents wildcard_order
 }
 
 // The standard's chapters.
 programs! { library:
     attributes bad_arguments communicators datatypes environment error_handlers groups info
     intercommunicators live_communicators requests send_modes threads topologies
+    window_accesses window_objects
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Messenger, PmlRef, RawCall};
+use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, PmlRef, RawCall};
 use tutti_abi::{Host, Outcome, Peer, Place, Sleep};
 use tutti_catalog::{Catalog, RuntimeParams};
 
@@ -157,6 +157,36 @@ impl Runtime {
     pub fn host_of_a_pml(&self) -> Host {
         // SAFETY: the handle is the core's own.
         unsafe { Host::from_raw(crate::services::handle_for(self.catalog, "pml", "check")) }
+    }
+
+    /// Fresh shared memory, all zeros, which others on this host can attach by its key.
+    pub fn create_segment(&self, len: usize) -> Result<Mapping, String> {
+        // Mapping it first keeps a length that cannot be had from using up the host's keys.
+        let memory = &self.process.memory;
+        // SAFETY: the trial mapping is never used.
+        unsafe { memory.unmap(memory.map(0, len)?, false) };
+        self.process.board.create_segment(memory, len)
+    }
+
+    pub fn attach_segment(&self, key: u64, len: usize) -> Result<Mapping, String> {
+        self.process.memory.map(key, len)
+    }
+
+    /// `discard` frees the memory for all who have it.
+    ///
+    /// # Safety
+    /// The mapping came from this runtime, and is not used again.
+    pub unsafe fn detach_segment(&self, mapping: Mapping, discard: bool) {
+        // SAFETY: the caller's promise.
+        unsafe { self.process.memory.unmap(mapping, discard) }
+    }
+
+    /// Wakes `peer`, if it is on this host and asleep in a wait.
+    pub fn wake(&self, peer: Peer) {
+        let Process { directory, board, sleeper, .. } = self.process;
+        if let Some(seat) = directory.seat(peer) {
+            sleeper.ring(board.doorbell(seat));
+        }
     }
 
     /// The components' figures, in an order that only grows at its end.

@@ -37,9 +37,10 @@ fn entry(function: &Function) -> String {
     text
 }
 
-/// The communicator whose handler gets the call's errors.
+/// The communicator or window whose handler gets the call's errors.
 fn subject(function: &Function) -> String {
-    let is_subject = |it: &&Parameter| it.kind == "comm" && it.passing != Passing::Out;
+    let is_subject =
+        |it: &&Parameter| matches!(it.kind, "comm" | "win") && it.passing != Passing::Out;
     match function.parameters.iter().find(is_subject) {
         Some(comm) if comm.passing == Passing::Value => format!("abi::handle({})", comm.name),
         Some(comm) => format!("{}.as_ref().map_or(Handle::NULL, |it| abi::handle(*it))", comm.name),
@@ -147,7 +148,8 @@ impl Call {
             };
         }
         // The communicator comes first, since it gives the other arguments their meaning.
-        let is_comm = parameter.kind == "comm" && parameter.passing == Passing::Value;
+        let is_comm =
+            matches!(parameter.kind, "comm" | "win") && parameter.passing == Passing::Value;
         let place = if is_comm { 0 } else { self.checks.len() };
         self.checks.insert(place, format!("let mut {name} = {value};\n"));
         match parameter.passing {

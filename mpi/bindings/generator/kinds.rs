@@ -86,7 +86,7 @@ pub fn checked(parameter: &Parameter, large: bool, length: &str) -> String {
         }
         (Passing::Array(_), "weights") => format!("abi::weights({name}, {label})"),
         (Passing::Array(_), "char*") => format!("input::strings({name}, argc)"),
-        (_, "comm" | "group" | "type" | "op" | "info" | "errhandler")
+        (_, "comm" | "win" | "group" | "type" | "op" | "info" | "errhandler")
             if passing == Passing::Value =>
         {
             format!("&mpi.object(abi::handle({name}), {label})?")

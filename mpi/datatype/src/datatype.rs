@@ -135,6 +135,15 @@ impl Datatype {
         }
     }
 
+    /// Shows the displacement and length of each stretch of `count` elements, in packing order.
+    pub fn for_each_run(&self, count: usize, mut show: impl FnMut(isize, usize)) {
+        let Plan { element, extent, .. } = self.plan();
+        if self.is_contiguous(count) {
+            return show(element.at, count * self.size());
+        }
+        (0..count as isize).for_each(|index| element.walk(index.wrapping_mul(*extent), &mut show));
+    }
+
     /// For `MPI_Get_elements`: the basic elements in the first `bytes` packed bytes of a message,
     /// or `None` if that ends inside one.
     pub fn elements_in(&self, bytes: u64) -> Option<u64> {

@@ -63,6 +63,16 @@ impl Plan {
 }
 
 impl Part {
+    pub fn walk(&self, origin: isize, show: &mut impl FnMut(isize, usize)) {
+        let at = origin.wrapping_add(self.at);
+        match self.pattern.as_deref() {
+            None => show(at, self.size),
+            Some(Pattern::Loop { stride, body }) => (0..(self.size / body.size) as isize)
+                .for_each(|index| body.walk(at.wrapping_add(index.wrapping_mul(*stride)), show)),
+            Some(Pattern::List(parts)) => parts.iter().for_each(|(_, part)| part.walk(at, show)),
+        }
+    }
+
     fn moved(self, by: isize) -> Self {
         Self { at: self.at.wrapping_add(by), ..self }
     }

@@ -1,8 +1,9 @@
-//! Values that programs cache on communicators and datatypes.
+//! Values that programs cache on communicators, datatypes and windows.
 
 use crate::constants::{KEYVAL_INVALID, TAG_UB, UNIVERSE_SIZE};
 use crate::datatype::Type;
 use crate::handle::kind;
+use crate::window::Window;
 use crate::{Comm, Engine, Error, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -32,6 +33,7 @@ kind!(Keyval, Keyval, KEYVAL_INVALID + 1, "attribute key", ERR_KEYVAL);
 
 const COMM: &str = "communicator";
 const DATATYPE: &str = "datatype";
+const WINDOW: &str = "window";
 
 impl Keyval {
     fn create(
@@ -190,4 +192,33 @@ pub fn type_get_attr(mpi: &Engine, datatype: &Type, key: i32) -> Result<(Option<
 
 pub fn type_delete_attr(mpi: &Engine, datatype: &Type, key: i32) -> Result<()> {
     datatype.attributes.delete(mpi, datatype.handle.number(), &Keyval::find(mpi, key, DATATYPE)?)
+}
+
+pub fn win_create_keyval(
+    mpi: &Engine,
+    copy: Copier,
+    delete: Deleter,
+    state: *mut u8,
+) -> Result<i32> {
+    Ok(Keyval::create(mpi, WINDOW, copy, delete, state))
+}
+
+pub fn win_free_keyval(mpi: &Engine, key: &mut i64) -> Result<()> {
+    Keyval::free(mpi, key, WINDOW)
+}
+
+pub fn win_set_attr(mpi: &Engine, window: &Window, key: i32, value: Value) -> Result<()> {
+    window.attributes.set(mpi, window.handle.number(), Keyval::find(mpi, key, WINDOW)?, value)
+}
+
+pub fn win_get_attr(mpi: &Engine, window: &Window, key: i32) -> Result<(Option<Value>, bool)> {
+    let value = match window.fact(key) {
+        None => window.attributes.get(&Keyval::find(mpi, key, WINDOW)?),
+        predefined => predefined,
+    };
+    Ok((value, value.is_some()))
+}
+
+pub fn win_delete_attr(mpi: &Engine, window: &Window, key: i32) -> Result<()> {
+    window.attributes.delete(mpi, window.handle.number(), &Keyval::find(mpi, key, WINDOW)?)
 }

@@ -79,6 +79,8 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
     mpi.send_buffer.detach(mpi)?;
     // Communicators give their teams back, which needs the components still open.
     mpi.comms.clear();
+    // Slower ranks may still use a window that the program has not freed.
+    mpi.windows.leak();
     mpi.requests.close();
     mpi.runtime.set(None);
     runtime.finish();

@@ -3,12 +3,13 @@
 use crate::comm::{SELF, WORLD};
 use crate::constants::{ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN};
 use crate::handle::{Object, Table, kind};
+use crate::window::Window;
 use crate::{Comm, Engine, Error, Handle, Result, error_code};
 use std::cell::Cell;
 use std::rc::Rc;
 use tutti_core::lock;
 
-/// Called with a communicator's handle and an error code.
+/// Called with an object's handle and an error code.
 pub type Callback = Box<dyn Fn(u32, i32)>;
 
 pub struct Errhandler {
@@ -55,6 +56,14 @@ impl Errhandler {
 #[cold]
 #[inline(never)]
 pub fn raise(mpi: &Engine, call: &str, subject: Handle<Comm>, error: Error) -> i32 {
+    // A call on a window passes that as its subject. No two kinds of handle have the same numbers.
+    if let Some(window) = mpi.windows.get(Handle::new(subject.number())) {
+        let name = window.name();
+        let call = if name.is_empty() { call.to_owned() } else { format!("{call} on {name}") };
+        let code = error_code::remember(mpi, &call, &error);
+        invoke_for_window(&window, &call, &error);
+        return code;
+    }
     let comm = error.comm().or_else(|| mpi.comms.get(subject));
     let name = comm.as_ref().map(|comm| comm.name()).filter(|name| !name.is_empty());
     let call = name.map_or_else(|| call.to_owned(), |name| format!("{call} on {name}"));
@@ -72,11 +81,18 @@ pub fn raise(mpi: &Engine, call: &str, subject: Handle<Comm>, error: Error) -> i
 
 fn invoke(comm: Option<&Comm>, call: &str, error: &Error) {
     let handler = comm.and_then(|comm| comm.errhandler.borrow().clone());
-    match handler.as_ref().map(|handler| &handler.action).zip(comm) {
+    act(handler, comm.map(|comm| comm.handle.number()), call, error);
+}
+
+fn invoke_for_window(window: &Window, call: &str, error: &Error) {
+    let handler = window.errhandler.borrow().clone();
+    act(handler, Some(window.handle.number()), call, error);
+}
+
+fn act(handler: Option<Rc<Errhandler>>, object: Option<u32>, call: &str, error: &Error) {
+    match handler.as_ref().map(|handler| &handler.action).zip(object) {
         Some((Action::Return, _)) => {}
-        Some((Action::Call(callback), comm)) => {
-            lock::released(|| callback(comm.handle.number(), error.code()))
-        }
+        Some((Action::Call(callback), object)) => lock::released(|| callback(object, error.code())),
         Some((Action::EndJob, _)) | None => {
             tutti_core::abort(error.code(), &format!("{call}: {}", error_code::describe(error)))
         }
@@ -108,6 +124,23 @@ pub fn call(mpi: &Engine, comm: &Comm, code: i32) -> Result<()> {
     let text = error_code::text(mpi, code).unwrap_or_default();
     let error = Error::new(code, || format!("the program raised \"{}\"", text.escape_ascii()));
     invoke(Some(comm), "MPI_Comm_call_errhandler", &error);
+    Ok(())
+}
+
+pub fn win_set(_: &Engine, window: &Window, handler: &Rc<Errhandler>) -> Result<()> {
+    window.errhandler.replace(Some(handler.clone()));
+    Ok(())
+}
+
+pub fn win_get(mpi: &Engine, window: &Window) -> Result<Handle<Errhandler>> {
+    let handler = window.errhandler.borrow().clone();
+    Ok(handler.map_or(Handle::new(ERRORS_ARE_FATAL), |handler| handler.hand_out(mpi)))
+}
+
+pub fn win_call(mpi: &Engine, window: &Window, code: i32) -> Result<()> {
+    let text = error_code::text(mpi, code).unwrap_or_default();
+    let error = Error::new(code, || format!("the program raised \"{}\"", text.escape_ascii()));
+    invoke_for_window(window, "MPI_Win_call_errhandler", &error);
     Ok(())
 }
 

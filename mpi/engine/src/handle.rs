@@ -19,6 +19,7 @@ pub enum Mark {
     Info,
     Errhandler,
     Request,
+    Window,
     Message,
     Keyval,
 }
@@ -167,6 +168,13 @@ impl<T: Kind> Table<T> {
             self.replace(handle, None);
             self.free.borrow_mut().push(handle);
         }
+    }
+
+    /// Ends all handles, but drops no object.
+    pub(crate) fn leak(&self) {
+        self.free.take();
+        // SAFETY: see `slots`.
+        std::mem::take(unsafe { &mut *self.slots.get() }).leak();
     }
 
     pub(crate) fn clear(&self) {

@@ -21,6 +21,7 @@ pub mod request;
 pub mod status;
 pub mod tool;
 pub mod topology;
+pub mod window;
 
 mod arguments;
 mod error;
@@ -36,6 +37,7 @@ pub use handle::Handle;
 pub use state::Engine;
 pub use status::{Status, Statuses};
 pub use tool::Label;
+pub use window::Remote;
 
 /// Runs the slow side of a hot function. What `work` captures is gathered on that side alone,
 /// whereas a struct that is passed to a function has to live in memory on the fast side too.

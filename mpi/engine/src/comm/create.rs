@@ -65,6 +65,13 @@ impl Comm {
         Ok(Groups { context, local: side(&self.local, local), remote })
     }
 
+    /// A duplicate for the engine's own use, which has no handle and inherits nothing.
+    pub(crate) fn private_duplicate(&self, mpi: &Engine) -> Result<Rc<Self>> {
+        let context = mpi.contexts.take(self.runtime)?;
+        let groups = request::block_on(self.runtime, self.same_groups(context))?;
+        Ok(Rc::new(Self::new(self.runtime, Handle::NULL, groups)))
+    }
+
     /// Copies now what a duplicate inherits, and returns the work that makes its handle valid.
     fn duplicate(
         self: &Rc<Self>,
@@ -139,7 +146,7 @@ pub fn split_type(mpi: &Engine, comm: &Comm, split_type: i32, key: i32, hints: H
 }
 
 /// The ranks in `comm` of the members of `group`.
-fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<i32>> {
+pub(crate) fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<i32>> {
     let rank_in_comm = |(rank, peer)| {
         let found = comm.local.members.rank_of(peer).map(|found| found as i32);
         found.ok_or_else(|| fail!(ERR_GROUP, "rank {rank} of group is not in the communicator"))

@@ -126,6 +126,11 @@ impl Comm {
         self.local.members.len()
     }
 
+    /// The local group.
+    pub(crate) fn members(&self) -> &Members {
+        &self.local.members
+    }
+
     /// Ranks that its messages can go to.
     #[inline(always)]
     pub(crate) fn peer_count(&self) -> usize {

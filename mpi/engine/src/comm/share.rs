@@ -16,7 +16,7 @@ fn each<T>(values: &mut [T]) -> Blocks {
 }
 
 /// A record from each rank.
-pub(super) struct Records<const N: usize> {
+pub(crate) struct Records<const N: usize> {
     pub local: Vec<[i32; N]>,
     /// Empty for an intra-communicator.
     pub remote: Vec<[i32; N]>,
@@ -48,7 +48,7 @@ impl Comm {
         self.conclude(outcome).map(|()| Records { local, remote })
     }
 
-    pub(super) fn share_now<const N: usize>(&self, mine: [i32; N]) -> Result<Records<N>> {
+    pub(crate) fn share_now<const N: usize>(&self, mine: [i32; N]) -> Result<Records<N>> {
         block_on(self.runtime, self.share(mine))
     }
 

@@ -79,7 +79,7 @@ impl Handle<Type> {
 
     /// The size of a predefined type that has no padding, and otherwise zero.
     #[inline(always)]
-    fn plain_size(self) -> usize {
+    pub(crate) fn plain_size(self) -> usize {
         let index = self.number().wrapping_sub(DATATYPE_NULL) as usize;
         PLAIN_SIZES.get(index).map_or(0, |&size| size.into())
     }

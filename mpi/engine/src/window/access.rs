@@ -1,0 +1,320 @@
+//! Put, get and the accumulates.
+
+use super::command::Verb;
+use super::link::Load;
+use super::place::Place;
+use super::update::Update;
+use super::{Remote, Window};
+use crate::constants::IN_PLACE;
+use crate::datatype::{Data, Names, Type};
+use crate::op::Op;
+use crate::request::{self, Request, SENT};
+use crate::{Engine, Handle, Region, Result, fail, out_of_line};
+use tutti_abi::Target;
+use tutti_abi::raw::Buffer;
+use tutti_datatype::{Basic, Op as BuiltIn};
+
+/// The origin's bytes and the target's, if both are plain, alike and in reach of the CPU.
+#[inline(always)]
+fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_>; 2]> {
+    let is_alike = origin.datatype == at.datatype && origin.count == at.count;
+    let (address, len) = at.direct(window).filter(|_| is_alike && is_memory(origin.address))?;
+    // SAFETY: the one was promised to `Region::new`, and the other is within the segment.
+    Some(
+        [origin.address, address]
+            .map(|it| unsafe { Target::from_raw(Buffer::contiguous(it, len)) }),
+    )
+}
+
+#[inline(always)]
+fn is_memory(address: *mut u8) -> bool {
+    address.addr() > IN_PLACE
+}
+
+fn require_room(
+    sent: usize,
+    sender: &'static str,
+    room: usize,
+    receiver: &'static str,
+) -> Result<()> {
+    match sent <= room {
+        true => Ok(()),
+        false => Err(fail!(
+            ERR_TYPE,
+            "the {sender} has {sent} bytes, but the {receiver} only {room}; their counts and \
+             datatypes must agree"
+        )),
+    }
+}
+
+#[inline(always)]
+pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<()> {
+    if let Some([from, to]) = both_direct(origin, at, window) {
+        to.copy_from(from.source());
+        return Ok(());
+    }
+    out_of_line(move || {
+        let data = origin.check(mpi)?;
+        let Some(place) = at.check(mpi, window)? else { return Ok(()) };
+        let len = data.buffer.len;
+        require_room(len, "origin", place.len, "target")?;
+        match place.mapped() {
+            _ if len == 0 => {}
+            Some(mapped) => mapped.copy_from(data.source()),
+            None => {
+                window.command(at.rank, Verb::Put, &place.runs(len), Some(Load::Lent(data)), None)
+            }
+        }
+        Ok(())
+    })
+}
+
+#[inline(always)]
+pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<()> {
+    if let Some([to, from]) = both_direct(origin, at, window) {
+        to.copy_from(from.source());
+        return Ok(());
+    }
+    out_of_line(move || {
+        let mut room = origin.check(mpi)?;
+        let Some(place) = at.check(mpi, window)? else { return Ok(()) };
+        require_room(place.len, "target", room.buffer.len, "origin")?;
+        room.buffer.len = place.len;
+        match place.mapped() {
+            _ if place.len == 0 => {}
+            Some(mapped) => room.target().copy_from(mapped.source()),
+            None => {
+                let runs = place.runs(place.len);
+                window.command(at.rank, Verb::Get, &runs, None, Some(Load::Lent(room)));
+            }
+        }
+        Ok(())
+    })
+}
+
+#[inline(always)]
+fn predefined(op: &Op) -> Result<BuiltIn> {
+    match *op {
+        Op::BuiltIn(op) => Ok(op),
+        Op::User { .. } => Err(fail!(ERR_OP, "op is the program's own; use a predefined one")),
+    }
+}
+
+#[inline(always)]
+fn checked_update(op: BuiltIn, basic: Basic) -> Result<Update> {
+    if !matches!(op, BuiltIn::Replace | BuiltIn::NoOp) {
+        op.on(basic)?;
+    }
+    Ok(Update { op: Some(op), basic })
+}
+
+/// Checks a buffer whose elements must be of the target's type.
+fn alike(mpi: &Engine, region: Region, basic: Option<Basic>) -> Result<Data> {
+    let (data, name) = (region.check(mpi)?, region.names.all[usize::from(region.names.datatype)]);
+    let own = mpi.object(region.datatype, name)?.inner.uniform();
+    match basic.filter(|_| data.buffer.len > 0 && own != basic).map(Basic::name) {
+        None => Ok(data),
+        Some(basic) => Err(fail!(ERR_TYPE, "{name} must be made of {basic}, as the target's is")),
+    }
+}
+
+fn combine(
+    mpi: &Engine,
+    (origin, result): (Region, Option<Region>),
+    at: Remote,
+    op: BuiltIn,
+    window: &Window,
+) -> Result<()> {
+    let place = at.check(mpi, window)?;
+    let basic = place.as_ref().filter(|it| it.len > 0).and_then(|it| it.datatype.uniform());
+    let operand = (op != BuiltIn::NoOp).then(|| alike(mpi, origin, basic)).transpose()?;
+    let result = result.map(|result| alike(mpi, result, basic)).transpose()?;
+    let Some(place) = place else { return Ok(()) };
+    let len = operand.as_ref().map_or(place.len, |operand| operand.buffer.len);
+    require_room(len, "origin", place.len, "target")?;
+    if let Some(result) = &result {
+        require_room(place.len, "target", len, "origin")?;
+        require_room(place.len, "target", result.buffer.len, "result")?;
+    }
+    if len == 0 {
+        return Ok(());
+    }
+    let basic = basic
+        .ok_or_else(|| fail!(ERR_TYPE, "target_datatype must be made of one predefined type"))?;
+    perform(window, (&place, len), checked_update(op, basic)?, operand.map(Load::Lent), result);
+    Ok(())
+}
+
+/// Updates the first `len` bytes of `place`, which `result` has room for.
+fn perform(
+    window: &Window,
+    (place, len): (&Place, usize),
+    update: Update,
+    operand: Option<Load>,
+    mut result: Option<Data>,
+) {
+    let fetches = result.is_some();
+    let Some(segment) = &window.segment else {
+        result.iter_mut().for_each(|result| result.buffer.len = len);
+        let (verb, runs) = (Verb::Update { update, fetches }, place.runs(len));
+        return window.command(place.rank, verb, &runs, operand, result.map(Load::Lent));
+    };
+    let packed;
+    let (first, given) = match &operand {
+        None => (std::ptr::null(), 0),
+        Some(Load::Own(bytes)) => (bytes.as_ptr(), bytes.len()),
+        Some(Load::Lent(data)) if data.buffer.layout.is_null() => {
+            (data.buffer.base.cast_const(), data.buffer.len)
+        }
+        Some(Load::Lent(data)) => {
+            packed = data.source().to_vec();
+            (packed.as_ptr(), packed.len())
+        }
+    };
+    assert_eq!(given, update.operand_len(len));
+    // SAFETY: the operand is that long.
+    let old = unsafe { segment.update((place, len), update, first, fetches) };
+    if let Some(result) = result {
+        result.target().write(&old);
+    }
+}
+
+pub fn accumulate(
+    mpi: &Engine,
+    origin: Region,
+    at: Remote,
+    op: &Op,
+    window: &Window,
+) -> Result<()> {
+    match predefined(op)? {
+        BuiltIn::NoOp => Err(fail!(ERR_OP, "op is MPI_NO_OP, which is for the calls that fetch")),
+        op => combine(mpi, (origin, None), at, op, window),
+    }
+}
+
+pub fn get_accumulate(
+    mpi: &Engine,
+    origin: Region,
+    result: Region,
+    at: Remote,
+    op: &Op,
+    window: &Window,
+) -> Result<()> {
+    combine(mpi, (origin, Some(result)), at, predefined(op)?, window)
+}
+
+/// One element at `address`. `names` are those of the address and the datatype.
+fn element(address: *mut u8, datatype: Handle<Type>, names: &'static [&'static str; 2]) -> Region {
+    let names = Names { all: names, address: 0, count: 1, datatype: 1 };
+    Region { address, count: 1, datatype, names }
+}
+
+#[inline(always)]
+#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+#[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the bindings pass the program's buffers")]
+pub fn fetch_and_op(
+    mpi: &Engine,
+    origin: *mut u8,
+    result: *mut u8,
+    datatype: &Type,
+    rank: i32,
+    displacement: i64,
+    op: &Op,
+    window: &Window,
+) -> Result<()> {
+    let (op, datatype) = (predefined(op)?, datatype.handle);
+    let at = Remote { rank, displacement, count: 1, datatype };
+    if let Some(((address, _), basic)) = at.direct(window).zip(datatype.basic()) {
+        let update = checked_update(op, basic)?;
+        let has_buffers = is_memory(result) && (is_memory(origin) || op == BuiltIn::NoOp);
+        if has_buffers && update.suits_cpu(address) {
+            // SAFETY: the element is within the segment, and the buffers are the program's word.
+            unsafe { update.apply_atomically(address, origin, result) };
+            return Ok(());
+        }
+    }
+    out_of_line(move || {
+        let origin = element(origin, datatype, &["origin_addr", "datatype"]);
+        let result = element(result, datatype, &["result_addr", "datatype"]);
+        combine(mpi, (origin, Some(result)), at, op, window)
+    })
+}
+
+#[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+pub fn compare_and_swap(
+    mpi: &Engine,
+    origin: *mut u8,
+    compare: *mut u8,
+    result: *mut u8,
+    datatype: &Type,
+    rank: i32,
+    displacement: i64,
+    window: &Window,
+) -> Result<()> {
+    let is_comparable = |&basic: &Basic| {
+        let is_integral = BuiltIn::Band.on(basic).is_ok() || BuiltIn::Land.on(basic).is_ok();
+        (is_integral || basic.size() == 1) && basic.size() == datatype.inner.size()
+    };
+    let basic = datatype.inner.uniform().filter(is_comparable).ok_or_else(|| {
+        fail!(ERR_TYPE, "datatype must be a predefined integer, logical or byte type")
+    })?;
+    let datatype = datatype.handle;
+    let origin = element(origin, datatype, &["origin_addr", "datatype"]).check(mpi)?;
+    let compare = element(compare, datatype, &["compare_addr", "datatype"]).check(mpi)?;
+    let result = element(result, datatype, &["result_addr", "datatype"]).check(mpi)?;
+    if let Some(place) = (Remote { rank, displacement, count: 1, datatype }).check(mpi, window)? {
+        let mut operand = origin.source().to_vec();
+        compare.source().append_to(&mut operand);
+        let update = Update { op: None, basic };
+        perform(window, (&place, place.len), update, Some(Load::Own(operand)), Some(result));
+    }
+    Ok(())
+}
+
+/// A request that is complete when the buffers of `access` are free again.
+fn with_request(
+    mpi: &Engine,
+    at: Remote,
+    window: &Window,
+    access: impl FnOnce() -> Result<()>,
+) -> Result<Handle<Request>> {
+    let link = window.targets.get(at.rank as usize).map(|target| &target.link);
+    let mark = link.map_or(0, |link| link.issued());
+    access()?;
+    match link.filter(|link| link.issued() > mark) {
+        Some(link) => request::spawn(mpi, None, link.done_since(mark, window.comm.clone())),
+        None => {
+            window.progress_now_and_then();
+            Ok(SENT)
+        }
+    }
+}
+
+pub fn rput(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<Handle<Request>> {
+    with_request(mpi, at, window, || put(mpi, origin, at, window))
+}
+
+pub fn rget(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<Handle<Request>> {
+    with_request(mpi, at, window, || get(mpi, origin, at, window))
+}
+
+pub fn raccumulate(
+    mpi: &Engine,
+    origin: Region,
+    at: Remote,
+    op: &Op,
+    window: &Window,
+) -> Result<Handle<Request>> {
+    with_request(mpi, at, window, || accumulate(mpi, origin, at, op, window))
+}
+
+pub fn rget_accumulate(
+    mpi: &Engine,
+    origin: Region,
+    result: Region,
+    at: Remote,
+    op: &Op,
+    window: &Window,
+) -> Result<Handle<Request>> {
+    with_request(mpi, at, window, || get_accumulate(mpi, origin, result, at, op, window))
+}

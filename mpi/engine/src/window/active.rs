@@ -1,0 +1,81 @@
+//! Epochs in which the target takes part: fences, and post-start-complete-wait.
+
+use super::command::Tag;
+use super::link::{Load, Parcel};
+use super::{Epoch, Grip, Window, check_assertions};
+use crate::constants::*;
+use crate::group::Group;
+use crate::{Engine, Result, fail};
+
+const NOTHING: Load = Load::Own(Vec::new());
+
+pub fn fence(mpi: &Engine, assertions: i32, window: &Window) -> Result<()> {
+    check_assertions(assertions, MODE_NOSTORE | MODE_NOPUT | MODE_NOPRECEDE | MODE_NOSUCCEED)?;
+    window.require_no_access_epoch()?;
+    window.require_no_exposure()?;
+    window.complete(window.ranks());
+    window.barrier(mpi)?;
+    window.is_fenced.set(assertions & MODE_NOSUCCEED == 0);
+    window.outcome()
+}
+
+pub fn post(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Result<()> {
+    check_assertions(assertions, MODE_NOCHECK | MODE_NOSTORE | MODE_NOPUT)?;
+    window.require_no_exposure()?;
+    let origins = crate::comm::ranks_in(&window.comm, group)?;
+    let completion = |&rank| Parcel::receive(&window.comm, rank, Tag::Completed, NOTHING);
+    window.exposure.replace(Some(origins.iter().map(completion).collect()));
+    origins.into_iter().for_each(|rank| window.send(rank, Tag::Posted, NOTHING));
+    Ok(())
+}
+
+/// Waits for the targets to post, so that no access has to be put off.
+pub fn start(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Result<()> {
+    check_assertions(assertions, MODE_NOCHECK)?;
+    window.require_no_access_epoch()?;
+    let targets = crate::comm::ranks_in(&window.comm, group)?;
+    window.epoch.set(Epoch::Started);
+    for &rank in &targets {
+        window.targets[rank as usize].grip.set(Grip::Started);
+        window.expect(rank, Tag::Posted, NOTHING);
+    }
+    window.complete_locally(targets.into_iter());
+    window.outcome()
+}
+
+pub fn complete(_: &Engine, window: &Window) -> Result<()> {
+    if window.epoch.get() != Epoch::Started {
+        return Err(fail!(ERR_RMA_SYNC, "there is no epoch to complete; call MPI_Win_start first"));
+    }
+    let end_grip =
+        |&rank: &i32| window.targets[rank as usize].grip.replace(Grip::None) != Grip::None;
+    let targets: Vec<_> = window.ranks().filter(end_grip).collect();
+    window.complete(targets.iter().copied());
+    targets.iter().for_each(|&rank| window.send(rank, Tag::Completed, NOTHING));
+    window.complete_locally(targets.into_iter());
+    window.epoch.set(Epoch::None);
+    window.outcome()
+}
+
+pub fn wait(_: &Engine, window: &Window) -> Result<()> {
+    window.comm.runtime.wait_until(|| !window.awaits_origins());
+    window.end_exposure()
+}
+
+pub fn test(_: &Engine, window: &Window) -> Result<bool> {
+    window.comm.runtime.poll();
+    if window.awaits_origins() { Ok(false) } else { window.end_exposure().map(|()| true) }
+}
+
+impl Window {
+    fn awaits_origins(&self) -> bool {
+        self.exposure.borrow().iter().flatten().any(|completion| !completion.is_done())
+    }
+
+    fn end_exposure(&self) -> Result<()> {
+        let completions = self.exposure.take();
+        let completions = completions
+            .ok_or_else(|| fail!(ERR_RMA_SYNC, "win is not posted; call MPI_Win_post first"))?;
+        completions.iter().try_for_each(|completion| completion.result(&self.comm))
+    }
+}

@@ -1,0 +1,163 @@
+//! One-sided communication.
+//!
+//! A window takes one of two paths for its whole life. If MPI allocated its memory and its ranks
+//! share a host, origins load and store in a [`shared`] segment. Otherwise they send each access
+//! over a [`link`] to the target's [`server`], even to their own, so that atomics stay atomic.
+
+mod access;
+mod active;
+mod command;
+mod create;
+mod link;
+mod passive;
+mod place;
+mod query;
+mod server;
+mod shared;
+mod update;
+
+pub use access::*;
+pub use active::*;
+pub use create::*;
+pub use passive::*;
+pub use place::Remote;
+pub use query::*;
+
+use crate::attribute::Attributes;
+use crate::errhandler::Errhandler;
+use crate::handle::{Object, Table, kind};
+use crate::info::Info;
+use crate::{Comm, Engine, Error, Handle, Result, fail};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub struct Window {
+    /// A duplicate that the program never sees.
+    comm: Rc<Comm>,
+    /// By rank.
+    targets: Vec<Target>,
+    segment: Option<shared::Segment>,
+    /// Whether a fence has opened an epoch to all ranks.
+    is_fenced: Cell<bool>,
+    epoch: Cell<Epoch>,
+    /// From `MPI_Win_post` to its end: the receives of the origins' `MPI_Win_complete`.
+    exposure: RefCell<Option<Vec<Rc<link::Parcel>>>>,
+    /// The lengths of a dynamic window's regions, by address.
+    attached: RefCell<BTreeMap<usize, usize>>,
+    /// A failure that the next synchronization reports.
+    fault: Cell<Option<Error>>,
+    is_served: Cell<bool>,
+    /// Counts the calls that had no need of progress.
+    quiet_calls: Cell<u8>,
+    facts: query::Facts,
+    hints: Info,
+    name: RefCell<Vec<u8>>,
+    pub(crate) handle: Handle<Window>,
+    pub(crate) attributes: Attributes,
+    pub(crate) errhandler: RefCell<Option<Rc<Errhandler>>>,
+}
+
+kind!(Window, Window, WIN_NULL + 1, "window", ERR_WIN);
+
+impl Object for Window {
+    #[inline(always)]
+    fn table(mpi: &Engine) -> &Table<Self> {
+        &mpi.windows
+    }
+}
+
+/// One rank's part of a window, as an origin sees it.
+struct Target {
+    /// Where it is mapped here, or null on the message path.
+    mapped: *mut u8,
+    size: i64,
+    unit: i64,
+    grip: Cell<Grip>,
+    link: link::Link,
+}
+
+/// The access epoch that this rank has open, other than by a fence.
+#[derive(Clone, Copy, PartialEq)]
+enum Epoch {
+    None,
+    Started,
+    /// On so many ranks.
+    Locked(usize),
+    LockedAll,
+}
+
+/// How that epoch covers one target.
+#[derive(Clone, Copy, PartialEq)]
+enum Grip {
+    None,
+    Started,
+    /// The lock is not taken if the program asserts that nothing conflicts with it.
+    Locked {
+        exclusive: bool,
+        taken: bool,
+    },
+}
+
+impl Window {
+    #[inline(always)]
+    fn target(&self, rank: i32, name: &'static str) -> Result<&Target> {
+        let last = self.targets.len() - 1;
+        self.targets.get(rank as usize).ok_or_else(|| {
+            fail!(ERR_RANK, "{name} is {rank}; it must be from 0 to {last}, or MPI_PROC_NULL")
+        })
+    }
+
+    fn ranks(&self) -> std::ops::Range<i32> {
+        0..self.targets.len() as i32
+    }
+
+    #[inline(always)]
+    fn is_open_to(&self, target: &Target) -> bool {
+        target.grip.get() != Grip::None || self.is_fenced.get() && self.epoch.get() == Epoch::None
+    }
+
+    fn require_no_access_epoch(&self) -> Result<()> {
+        let ending = match self.epoch.get() {
+            Epoch::None => return Ok(()),
+            Epoch::Started => "MPI_Win_complete",
+            Epoch::Locked(_) => "MPI_Win_unlock",
+            Epoch::LockedAll => "MPI_Win_unlock_all",
+        };
+        Err(fail!(ERR_RMA_SYNC, "an access epoch is still open; end it with {ending} first"))
+    }
+
+    fn require_no_exposure(&self) -> Result<()> {
+        match *self.exposure.borrow() {
+            None => Ok(()),
+            Some(_) => Err(fail!(ERR_RMA_SYNC, "win is still posted; call MPI_Win_wait first")),
+        }
+    }
+
+    /// A program may spin on a window while other ranks need its progress, or its core.
+    #[inline(always)]
+    fn progress_now_and_then(&self) {
+        self.quiet_calls.update(|calls| calls.wrapping_add(1));
+        if self.quiet_calls.get().is_multiple_of(32) {
+            crate::out_of_line(|| self.comm.runtime.poll());
+        }
+    }
+
+    fn barrier(&self, mpi: &Engine) -> Result<()> {
+        crate::collective::barrier(mpi, &self.comm)?.run(mpi)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        String::from_utf8_lossy(&self.name.borrow()).into_owned()
+    }
+}
+
+fn check_assertions(given: i32, allowed: i32) -> Result<()> {
+    match given & !allowed {
+        0 => Ok(()),
+        _ => Err(fail!(
+            ERR_ASSERT,
+            "assert is {given}, which has a mode that this call does not take"
+        )),
+    }
+}
