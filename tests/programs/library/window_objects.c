@@ -73,6 +73,7 @@ static void refuses(MPI_Win win) {
     FAILS(RANK, MPI_Win_lock(MPI_LOCK_SHARED, 3, 0, win));
     FAILS(ASSERT, MPI_Win_fence(MPI_MODE_NOCHECK, win));
     FAILS(RMA_FLAVOR, MPI_Win_attach(win, two, sizeof two));
+    CHECK(MPI_Win_fence(0, win) == MPI_SUCCESS);
     CHECK(MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win) == MPI_SUCCESS);
     FAILS(RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win));
     FAILS(RMA_SYNC, MPI_Win_fence(0, win));
@@ -89,6 +90,7 @@ static void refuses(MPI_Win win) {
     FAILS(OP, MPI_Accumulate(&real, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, MPI_BAND, win));
     FAILS(OP, MPI_Accumulate(two, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win));
     CHECK(MPI_Win_unlock(0, win) == MPI_SUCCESS);
+    FAILS(RMA_SYNC, MPI_Get(two, 1, MPI_INT, 0, 0, 1, MPI_INT, win));
     CHECK(MPI_Win_free(&win) == MPI_SUCCESS && deletions == 2);
 }
 
@@ -126,6 +128,8 @@ static void shares(void) {
     MPI_Win_allocate_shared(me * sizeof(int), sizeof(int), MPI_INFO_NULL, host, &mine, &win);
     for (int i = 0; i < me; i++) mine[i] = me;
     MPI_Win_fence(0, win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &first);
+    CHECK(bytes == 0 && first == NULL);
     MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
     CHECK(bytes == (size_of(host) > 1 ? sizeof(int) : 0));
     for (int other = 1; other < size_of(host); first += other++) {

@@ -34,7 +34,7 @@ pub fn start(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Res
     check_assertions(assertions, MODE_NOCHECK)?;
     window.require_no_access_epoch()?;
     let targets = crate::comm::ranks_in(&window.comm, group)?;
-    window.epoch.set(Epoch::Started);
+    window.open_epoch(Epoch::Started);
     for &rank in &targets {
         window.targets[rank as usize].grip.set(Grip::Started);
         window.expect(rank, Tag::Posted, NOTHING);

@@ -114,7 +114,13 @@ impl Window {
 
     #[inline(always)]
     fn is_open_to(&self, target: &Target) -> bool {
-        target.grip.get() != Grip::None || self.is_fenced.get() && self.epoch.get() == Epoch::None
+        target.grip.get() != Grip::None || self.is_fenced.get()
+    }
+
+    /// A fence that another kind of epoch follows turns out to have opened none.
+    fn open_epoch(&self, epoch: Epoch) {
+        self.is_fenced.set(false);
+        self.epoch.set(epoch);
     }
 
     fn require_no_access_epoch(&self) -> Result<()> {

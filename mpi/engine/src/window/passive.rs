@@ -27,7 +27,7 @@ pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Win
         Epoch::Locked(locked) => locked,
         _ => window.require_no_access_epoch().map(|()| 0)?,
     };
-    window.epoch.set(Epoch::Locked(locked + 1));
+    window.open_epoch(Epoch::Locked(locked + 1));
     window.acquire(rank, lock_type == LOCK_EXCLUSIVE, assertions);
     window.outcome()
 }
@@ -36,7 +36,7 @@ pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Win
 pub fn lock_all(_: &Engine, assertions: i32, window: &Window) -> Result<()> {
     check_assertions(assertions, MODE_NOCHECK)?;
     window.require_no_access_epoch()?;
-    window.epoch.set(Epoch::LockedAll);
+    window.open_epoch(Epoch::LockedAll);
     window.ranks().for_each(|rank| window.acquire(rank, false, assertions));
     window.outcome()
 }

@@ -58,7 +58,10 @@ pub fn shared_query(_: &Engine, window: &Window, rank: i32) -> Result<(i64, i64,
     let rank = if rank == PROC_NULL { first_with_memory() as i32 } else { rank };
     let target = window.target(rank, "rank")?;
     let base = if rank == window.comm.rank { window.facts.base } else { target.mapped };
-    Ok((if base.is_null() { 0 } else { target.size }, target.unit, base))
+    Ok(match base.is_null() || target.size == 0 {
+        true => (0, target.unit, std::ptr::null_mut()),
+        false => (target.size, target.unit, base),
+    })
 }
 
 pub fn get_group(mpi: &Engine, window: &Window) -> Result<Handle<Group>> {
