@@ -72,7 +72,7 @@ bench-scale: stage
 
 # Verbs, on Soft-RoCE in an emulated guest, or on this machine's adapters. ONLY picks tests by name.
 .PHONY: test-rdma test-rdma-hardware
-RDMA_TESTS := cargo test -p tutti-tests --test openib
+RDMA_TESTS := cargo test -p tutti-tests --test openib --test iboffload
 
 # Compiling in the guest is slow, so the programs are built before it starts.
 test-rdma: stage

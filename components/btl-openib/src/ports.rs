@@ -5,15 +5,21 @@ use crate::queues::Queue;
 use crate::wire::{self, MOST_PORTS};
 use tutti_abi::Error;
 use tutti_abi::tracing::info;
-use tutti_verbs::{Device, Port};
+use tutti_verbs::{Port, PortChoice};
 
 pub fn find(params: &Params) -> Result<Vec<Port>, Error> {
     let names = tutti_verbs::device_names()?;
     let (mut ports, mut last_error) = (Vec::new(), None);
     let most = usize::try_from(params.max_btls).map_or(MOST_PORTS, |most| most.min(MOST_PORTS));
+    let choice = PortChoice {
+        include: &params.if_include,
+        exclude: &params.if_exclude,
+        gid_index: params.gid_index.try_into().ok(),
+        pkey: params.pkey as u16,
+    };
     for name in &names {
         if ports.len() < most
-            && let Err(error) = add_ports_of(name, params, &mut ports)
+            && let Err(error) = choice.add_ports_of(name, &mut ports)
         {
             info!("{error}");
             last_error = Some(error);
@@ -30,23 +36,6 @@ pub fn find(params: &Params) -> Result<Vec<Port>, Error> {
         )
         .into()),
     }
-}
-
-fn add_ports_of(name: &str, params: &Params, ports: &mut Vec<Port>) -> tutti_verbs::Result<()> {
-    let is_allowed = |&number: &u8| {
-        let lists =
-            |list: &[String]| list.iter().any(|it| it == name || *it == format!("{name}:{number}"));
-        (params.if_include.is_empty() || lists(&params.if_include)) && !lists(&params.if_exclude)
-    };
-    if !(1..=8).any(|number| is_allowed(&number)) {
-        return Ok(());
-    }
-    let device = Device::open(name)?;
-    for number in (1..=device.limits.phys_port_cnt).filter(is_allowed) {
-        let gid_index = params.gid_index.try_into().ok();
-        ports.extend(Port::open(&device, number, gid_index, params.pkey as u16)?);
-    }
-    Ok(())
 }
 
 /// The code of the MTU that `port` offers.

@@ -3,11 +3,13 @@
 //! Only registering memory and posting are unsafe, since the device then uses memory behind the
 //! compiler's back. Debug builds assert what adapters refuse and Soft-RoCE forgives.
 
+mod choice;
 mod completion;
 mod device;
 mod port;
 mod queue_pair;
 
+pub use choice::PortChoice;
 pub use completion::{Completion, CompletionQueue};
 pub use device::{Access, Device, MemoryRegion, device_names};
 pub use port::{Address, Path, Port};

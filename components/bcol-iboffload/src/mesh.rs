@@ -1,0 +1,248 @@
+//! A team's connections: a queue pair to every other rank, and the pinned slots that it uses.
+//!
+//! A sender that has used up the receives posted for it is held back by the adapter, which tries
+//! again without limit.
+
+use crate::engine::{Extent, Failure};
+use crate::params::Params;
+use bytemuck::{Pod, Zeroable};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use tutti_abi::{Source, Target};
+use tutti_verbs::*;
+
+type Result<T> = std::result::Result<T, Failure>;
+
+const HEAD: usize = size_of::<Extent>();
+const RETRY_FOR_EVER: u8 = 7;
+/// In a request's id, beside the peer's rank.
+const IS_SEND: u64 = 1 << 32;
+
+/// What one rank tells another, to be connected to it.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Card {
+    gid: [u8; 16],
+    queue_pair: u32,
+    slot_len: u32,
+    mtu: u32,
+    lid: u32,
+}
+
+pub struct Mesh {
+    /// By rank, with none for this one. First, so that they are gone before their memory.
+    links: Vec<Option<Link>>,
+    pub completions: Rc<CompletionQueue>,
+    region: MemoryRegion,
+    memory: Pages,
+    port: Port,
+    slot_len: usize,
+    depth: usize,
+}
+
+/// Slots are used in turn: `depth` for sends, and then as many for receives.
+struct Link {
+    pair: QueuePair,
+    first_slot: usize,
+    sent: usize,
+    taken: usize,
+    /// The mark of each send under way.
+    sending: VecDeque<u64>,
+    /// The length of each message that has come and is not yet taken.
+    arrived: VecDeque<usize>,
+}
+
+impl Mesh {
+    pub fn new(port: &Port, params: &Params, rank: usize, size: usize) -> Result<Self> {
+        let (depth, slot_len) = (params.receives_ahead, HEAD + params.max_frag_size);
+        let (slots, limits) = (2 * depth * (size - 1), &port.device.limits);
+        for (name, wanted, most) in [
+            ("max_frag_size", params.max_frag_size, port.attributes.max_msg_sz as usize - HEAD),
+            ("receives_ahead", depth, limits.max_qp_wr as usize),
+            ("receives_ahead", depth, limits.max_cqe as usize / (2 * (size - 1))),
+        ] {
+            if wanted > most {
+                return Err(Failure::BeyondLimit { name, wanted, port: port.to_string(), most });
+            }
+        }
+        let memory = Pages::new(slots * slot_len)?;
+        // SAFETY: the region is dropped before the memory.
+        let region = unsafe { port.device.register(memory.base, memory.len, Access::Local) }?;
+        let (completions, port) = (CompletionQueue::new(&port.device, slots)?, port.clone());
+        let mut mesh =
+            Self { links: Vec::new(), completions, region, memory, port, slot_len, depth };
+        for peer in 0..size {
+            if peer == rank {
+                mesh.links.push(None);
+                continue;
+            }
+            let shape = Shape { sends: depth, receives: depth, inline_bytes: 0 };
+            let pair = QueuePair::reliable(&mesh.port, &mesh.completions, None, shape)?;
+            let first_slot = 2 * depth * (peer - usize::from(peer > rank));
+            let (sending, arrived) = Default::default();
+            mesh.links.push(Some(Link { pair, first_slot, sent: 0, taken: 0, sending, arrived }));
+            (0..depth).try_for_each(|turn| mesh.post_receive(peer, first_slot + depth + turn))?;
+        }
+        Ok(mesh)
+    }
+
+    /// One for each rank.
+    pub fn cards(&self) -> Vec<Card> {
+        let card = |link: &Option<Link>| Card {
+            gid: self.port.address.gid.octets(),
+            queue_pair: link.as_ref().map_or(0, |link| link.pair.number()),
+            slot_len: self.slot_len as u32,
+            mtu: self.port.attributes.active_mtu,
+            lid: self.port.address.lid.into(),
+        };
+        self.links.iter().map(card).collect()
+    }
+
+    /// `cards` has one from each rank.
+    pub fn connect(&self, params: &Params, cards: &[Card]) -> Result<()> {
+        for (link, card) in self.links.iter().zip(cards) {
+            let Some(link) = link else { continue };
+            if card.slot_len as usize != self.slot_len {
+                return Err(Failure::Device("ranks differ in bcol_iboffload_max_frag_size".into()));
+            }
+            if (card.lid == 0) != (self.port.address.lid == 0) {
+                let why =
+                    "some ranks chose InfiniBand and some RoCE: set bcol_iboffload_if_include";
+                return Err(Failure::Device(why.into()));
+            }
+            let address = Address { gid: card.gid.into(), lid: card.lid as u16 };
+            let path = self.port.path_to(address, params.ib_service_level as u8)?;
+            let how = Reliability {
+                mtu: card.mtu.min(self.port.attributes.active_mtu),
+                timeout: params.ib_timeout as u8,
+                retries: params.ib_retry_count as u8,
+                rnr_timer: params.ib_min_rnr_timer as u8,
+                rnr_retries: RETRY_FOR_EVER,
+                reads_out: 1,
+                reads_in: 1,
+            };
+            link.pair.connect(&path, card.queue_pair, how)?;
+        }
+        Ok(())
+    }
+
+    /// Copies and sends a message, if there is a slot for it. [`Self::poll`] gives `mark` back.
+    pub fn send(&mut self, to: usize, head: Extent, data: Source<'_>, mark: u64) -> Result<bool> {
+        let depth = self.depth;
+        let link = self.link(to);
+        if !link.pair.has_room() {
+            return Ok(false);
+        }
+        let slot = link.first_slot + link.sent % depth;
+        self.slot(slot).write(bytemuck::bytes_of(&head));
+        self.slot(slot).slice(HEAD, data.len()).copy_from(data);
+        let span = self.span(slot, HEAD + data.len());
+        let link = self.link(to);
+        // SAFETY: the slot's turn comes again only after this send's completion.
+        unsafe { link.pair.post(IS_SEND | to as u64, Operation::Send, span, true) }?;
+        link.sent += 1;
+        link.sending.push_back(mark);
+        Ok(true)
+    }
+
+    /// Copies as much as fits of a peer's next message, if it has come, and gives its head.
+    pub fn take(&mut self, from: usize, into: Target<'_>) -> Result<Option<Extent>> {
+        let depth = self.depth;
+        let link = self.link(from);
+        let Some(len) = link.arrived.pop_front() else { return Ok(None) };
+        let slot = link.first_slot + depth + link.taken % depth;
+        link.taken += 1;
+        let (message, mut head) = (self.slot(slot).source(), Extent::zeroed());
+        Target::from(bytemuck::bytes_of_mut(&mut head)).copy_from(message.slice(0, HEAD));
+        into.copy_from(message.slice(HEAD, into.len().min(len - HEAD)));
+        self.post_receive(from, slot)?;
+        Ok(Some(head))
+    }
+
+    /// Notes completions, shows the mark of each send that has arrived, and says if there were any.
+    pub fn poll(&mut self, mut delivered: impl FnMut(u64)) -> Result<bool> {
+        let mut batch = [Completion::default(); 32];
+        let count = self.completions.poll(&mut batch)?;
+        for completion in &batch[..count] {
+            let rank = (completion.id() & !IS_SEND) as usize;
+            if !completion.succeeded() {
+                let status = completion.status(&self.port.device);
+                return Err(Failure::Link { rank, port: self.port.to_string(), status });
+            }
+            let link = self.link(rank);
+            if completion.id() & IS_SEND == 0 {
+                link.arrived.push_back(completion.bytes());
+            } else {
+                link.pair.retire();
+                delivered(link.sending.pop_front().expect("only posted sends complete"));
+            }
+        }
+        Ok(count > 0)
+    }
+
+    fn post_receive(&mut self, from: usize, slot: usize) -> Result<()> {
+        let room = self.span(slot, self.slot_len);
+        // SAFETY: the slot is read only after its completion.
+        Ok(unsafe { self.link(from).pair.post_receive(from as u64, room) }?)
+    }
+
+    fn link(&mut self, rank: usize) -> &mut Link {
+        self.links[rank].as_mut().expect("no chain sends to its own rank")
+    }
+
+    fn slot(&self, index: usize) -> Target<'_> {
+        let all = tutti_abi::raw::Buffer::contiguous(self.memory.base, self.memory.len);
+        // SAFETY: the pages live as long as `self`, and no reference points into them.
+        unsafe { Target::from_raw(all) }.slice(index * self.slot_len, self.slot_len)
+    }
+
+    fn span(&self, slot: usize, len: usize) -> Span {
+        let addr = self.slot(slot).raw().base as u64;
+        Span { addr, length: len as u32, lkey: self.region.local_key }
+    }
+}
+
+/// Memory that shares no page with the program's.
+struct Pages {
+    base: *mut u8,
+    len: usize,
+}
+
+impl Pages {
+    fn new(len: usize) -> Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address.
+        match unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) } {
+            Ok(base) => Ok(Self { base: base.cast(), len }),
+            Err(why) => Err(Failure::Device(format!("cannot map {len} bytes: {why}"))),
+        }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: they were mapped so, and are not used again.
+        let _ = unsafe { munmap(self.base.cast(), self.len) };
+    }
+}
+
+/// The first port that is active and allowed.
+pub fn find_port(params: &Params) -> Result<Port> {
+    let choice = PortChoice {
+        include: &params.if_include,
+        exclude: &params.if_exclude,
+        gid_index: params.gid_index.try_into().ok(),
+        pkey: params.pkey as u16,
+    };
+    let (mut ports, mut failure) = (Vec::new(), Failure::NoPort);
+    for name in device_names()? {
+        if let Err(error) = choice.add_ports_of(&name, &mut ports) {
+            failure = error.into();
+        }
+        if !ports.is_empty() {
+            break;
+        }
+    }
+    ports.into_iter().next().ok_or(failure)
+}

@@ -1,0 +1,56 @@
+//! Connects a team through the messages of its first call. All ranks succeed, or all decline.
+
+use crate::Offload;
+use crate::engine::Failure;
+use crate::executor::Order;
+use crate::mesh::Card;
+use bytemuck::{Pod, Zeroable};
+use tutti_abi::bcol::Call;
+use tutti_abi::tracing::{info, warn};
+use tutti_abi::{Outcome, Target};
+
+impl Offload {
+    /// Returns whether every rank is connected to every other.
+    pub async fn connect(&self, team: u64, call: &Call<'_>) -> Result<bool, Outcome> {
+        let (rank, size) = (call.team().rank(), call.team().size());
+        let executor = self.executor();
+        let own = self.or_say(executor.ask(team, |answer| Order::Prepare { rank, size, answer }));
+        if !all_agree(call, own.is_some()).await? {
+            return Ok(false);
+        }
+        let cards: Vec<Card> = swap(call, &own.expect("this rank agreed")).await?;
+        let connected = self.or_say(executor.ask(team, |answer| Order::Connect { cards, answer }));
+        all_agree(call, connected.is_some()).await
+    }
+
+    fn or_say<T>(&self, result: Result<T, Failure>) -> Option<T> {
+        let say = |why: &Failure| match why {
+            Failure::BeyondLimit { .. } => self.host.fatal(&why.to_string()),
+            Failure::NoPort => info!("collectives will not be offloaded: {why}"),
+            _ if self.has_warned.replace(true) => {}
+            _ => warn!("some collectives will not be offloaded: {why}"),
+        };
+        result.inspect_err(say).ok()
+    }
+}
+
+async fn all_agree(call: &Call<'_>, own: bool) -> Result<bool, Outcome> {
+    let votes = swap(call, &vec![u8::from(own); call.team().size()]).await?;
+    Ok(votes.iter().all(|&vote| vote == 1))
+}
+
+/// Gives each rank its item, and returns the item of each.
+async fn swap<T: Pod>(call: &Call<'_>, items: &[T]) -> Result<Vec<T>, Outcome> {
+    let (bytes, each) = (bytemuck::cast_slice(items), size_of::<T>());
+    let (outgoing, incoming) = (call.scratch(bytes.len())?, call.scratch(bytes.len())?);
+    outgoing.write(bytes);
+    incoming.write(bytes);
+    for peer in (0..items.len()).filter(|&peer| peer != call.team().rank()) {
+        call.receive(peer, incoming.slice(peer * each, each));
+        call.send(peer, outgoing.slice(peer * each, each));
+    }
+    call.wait_all().await?;
+    let mut theirs = vec![Zeroable::zeroed(); items.len()];
+    Target::from(bytemuck::cast_slice_mut(&mut theirs)).copy_from(incoming.source());
+    Ok(theirs)
+}
