@@ -48,6 +48,7 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             part.verify(unsafe { team.run(&RawCall { tag: team.next_tag(), ..part.call }) }, trial);
         }
         let start = |case: Case| {
+            trial.awaiting(format_args!("the start of {case:?}"));
             let (part, outcome) = (case.part_of(rank), Rc::new(Cell::new(Outcome::PENDING)));
             let (call, team, result) =
                 (RawCall { tag: team.next_tag(), ..part.call }, team.clone(), outcome.clone());
