@@ -74,14 +74,14 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub fn send_block(&self, index: usize) -> Source<'a> {
         // SAFETY: a call's blocks are valid throughout `'a`.
-        unsafe { Source::from_raw(block(&self.raw.send, index)) }
+        unsafe { Source::from_raw(self.raw.send.get(index)) }
     }
 
     /// One of the blocks that this rank gets.
     #[inline(always)]
     pub fn receive_block(&self, index: usize) -> Target<'a> {
         // SAFETY: a call's blocks are valid throughout `'a`.
-        unsafe { Target::from_raw(block(&self.raw.receive, index)) }
+        unsafe { Target::from_raw(self.raw.receive.get(index)) }
     }
 
     /// `count` send blocks from `first` on as one, if they lie side by side in this rank's memory.
@@ -267,21 +267,11 @@ impl Drop for Call<'_> {
     }
 }
 
-#[inline(always)]
-fn block(blocks: &Blocks, index: usize) -> Buffer {
-    assert!(index < blocks.count, "this rank has no block {index} on that side");
-    if blocks.list.is_null() {
-        let base = blocks.first.base.wrapping_offset(blocks.stride * index as isize);
-        Buffer { base, ..blocks.first }
-    } else {
-        // SAFETY: a call's list has `count` entries.
-        unsafe { *blocks.list.add(index) }
-    }
-}
-
 fn span(blocks: &Blocks, first: usize, count: usize) -> Option<Buffer> {
     let mut all = Buffer::EMPTY;
-    for next in (first..first + count).map(|index| block(blocks, index)).filter(|b| b.len > 0) {
+    // SAFETY: a call's list is valid for as long as the call.
+    let block = |index| unsafe { blocks.get(index) };
+    for next in (first..first + count).map(block).filter(|b| b.len > 0) {
         if all.len == 0 {
             all.base = next.base;
         }
