@@ -1,4 +1,4 @@
-//! Reads functions.txt, whose opening comment gives the format.
+//! Reads the table in `functions/`, whose README gives the format.
 
 /// One C function.
 #[derive(Clone)]
@@ -69,7 +69,16 @@ impl Function {
 }
 
 /// Every function, with each row expanded into all its forms.
-pub fn parse(table: &'static str) -> Vec<Function> {
+pub fn read() -> Vec<Function> {
+    let files = std::fs::read_dir("functions").expect("the table is beside the manifest");
+    let mut paths: Vec<_> = files.map(|file| file.expect("the table is listed").path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "txt"));
+    paths.sort();
+    let chapter = |path| parse(std::fs::read_to_string(path).expect("the table is text").leak());
+    paths.iter().flat_map(chapter).collect()
+}
+
+fn parse(table: &'static str) -> Vec<Function> {
     let mut functions = Vec::new();
     for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (row, has_large_form) = row(line);

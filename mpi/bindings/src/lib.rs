@@ -1,6 +1,6 @@
 //! The MPI C library.
 //!
-//! `functions.txt` lists the functions, and `generator/` writes an entry point for each: it takes
+//! `functions/` lists the functions, and `generator/` writes an entry point for each: it takes
 //! the lock, checks and converts the arguments by their kinds, calls the engine, and stores the
 //! results. Only [`abi`] knows how handles, statuses and callbacks look in C.
 
