@@ -36,8 +36,7 @@ static void names_and_choices(void) {
     MPI_T_category_get_num(&categories);
     for (int i = 0, controls; i < categories; listed += controls, i++)
         MPI_T_category_get_info(i, NULL, NULL, NULL, NULL, &controls, NULL, NULL);
-    CHECK(listed == count && MPI_T_event_get_num(&count) == MPI_SUCCESS && count == 0);
-    CHECK(MPI_T_source_get_timestamp(0, &(MPI_Count){0}) == MPI_T_ERR_INVALID_INDEX);
+    CHECK(listed == count);
 }
 
 static MPI_T_pvar_handle reading(MPI_T_pvar_session session, const char *name, int class) {

@@ -37,14 +37,33 @@ fn entry(function: &Function) -> String {
     text
 }
 
-/// The communicator or window whose handler gets the call's errors.
+/// The object whose handler gets the call's errors.
 fn subject(function: &Function) -> String {
-    let is_subject =
-        |it: &&Parameter| matches!(it.kind, "comm" | "win") && it.passing != Passing::Out;
-    match function.parameters.iter().find(is_subject) {
-        Some(comm) if comm.passing == Passing::Value => format!("abi::handle({})", comm.name),
-        Some(comm) => format!("{}.as_ref().map_or(Handle::NULL, |it| abi::handle(*it))", comm.name),
-        None => "Handle::NULL".to_owned(),
+    if function.is("files") {
+        return "Subject::File(Handle::NULL)".to_owned();
+    }
+    let variant = |parameter: &Parameter| match parameter.kind {
+        _ if parameter.passing == Passing::Out => None,
+        "errhandler" if function.is("handled") => Some("Handler"),
+        kind => subject_variant(kind),
+    };
+    match function.parameters.iter().find_map(|it| Some((variant(it)?, it.name, it.passing))) {
+        Some((variant, name, Passing::Value)) => format!("Subject::{variant}(abi::handle({name}))"),
+        Some((variant, name, _)) => format!(
+            "Subject::{variant}({name}.as_ref().map_or(Handle::NULL, |it| abi::handle(*it)))"
+        ),
+        None => "Subject::NONE".to_owned(),
+    }
+}
+
+/// For the kinds of object that have error handlers.
+fn subject_variant(kind: &str) -> Option<&'static str> {
+    match kind {
+        "comm" => Some("Comm"),
+        "win" => Some("Window"),
+        "file" | "anyfile" => Some("File"),
+        "session" => Some("Session"),
+        _ => None,
     }
 }
 
@@ -105,7 +124,7 @@ struct Call {
 impl Call {
     fn of(function: &Function) -> Self {
         let (mut call, mut length) = (Self::default(), "");
-        let mut rest = if function.is("bare") { &[] } else { &function.parameters[..] };
+        let mut rest = &function.parameters[..];
         while let Some(first) = rest.first() {
             let taken = match first.opens {
                 Some(group) => call.add_group(group, rest),
@@ -147,10 +166,10 @@ impl Call {
                 (false, false) => "None".to_owned(),
             };
         }
-        // The communicator comes first, since it gives the other arguments their meaning.
-        let is_comm =
-            matches!(parameter.kind, "comm" | "win") && parameter.passing == Passing::Value;
-        let place = if is_comm { 0 } else { self.checks.len() };
+        // The subject comes first, since it gives the other arguments their meaning.
+        let is_subject =
+            subject_variant(parameter.kind).is_some() && parameter.passing == Passing::Value;
+        let place = if is_subject { 0 } else { self.checks.len() };
         self.checks.insert(place, format!("let mut {name} = {value};\n"));
         match parameter.passing {
             _ if is_output => self.outputs.push(name),

@@ -29,6 +29,8 @@ pub fn types(kind: &str, large: bool) -> (String, &'static str) {
         ("hints", _) => ("MPI_Info", "abi::CHandle"),
         // A communicator that need not be valid; the engine checks it where it matters.
         ("anycomm", _) => ("MPI_Comm", "abi::CHandle"),
+        // A file that may be null.
+        ("anyfile", _) => ("MPI_File", "abi::CHandle"),
         _ if is_handle(kind) || kind.starts_with("T_") => {
             return (format!("MPI_{}{}", kind[..1].to_uppercase(), &kind[1..]), "abi::CHandle");
         }
@@ -39,7 +41,10 @@ pub fn types(kind: &str, large: bool) -> (String, &'static str) {
 
 pub fn is_handle(kind: &str) -> bool {
     matches!(kind, "comm" | "group" | "type" | "op" | "info" | "errhandler")
-        || matches!(kind, "request" | "message" | "win" | "file" | "session" | "anycomm")
+        || matches!(
+            kind,
+            "request" | "message" | "win" | "file" | "session" | "anycomm" | "anyfile"
+        )
 }
 
 /// The parameter as a prototype declares it.
@@ -86,9 +91,10 @@ pub fn checked(parameter: &Parameter, large: bool, length: &str) -> String {
         }
         (Passing::Array(_), "weights") => format!("abi::weights({name}, {label})"),
         (Passing::Array(_), "char*") => format!("input::strings({name}, argc)"),
-        (_, "comm" | "win" | "group" | "type" | "op" | "info" | "errhandler")
-            if passing == Passing::Value =>
-        {
+        (
+            _,
+            "comm" | "win" | "file" | "session" | "group" | "type" | "op" | "info" | "errhandler",
+        ) if passing == Passing::Value => {
             format!("&mpi.object(abi::handle({name}), {label})?")
         }
         (_, "hints") => format!("mpi.hints(abi::handle({name}), {label})?"),
@@ -107,6 +113,7 @@ pub fn unchecked(parameter: &Parameter) -> String {
     let Parameter { name, kind, passing, .. } = *parameter;
     match kind {
         _ if passing != Passing::Value => format!("input::array({name}, {name:?})"),
+        "T_cb_safety" => name.to_owned(),
         _ if is_handle(kind) || kind.starts_with("T_") => format!("abi::handle({name})"),
         "count" | "num" | "disp" | "bytes" | "aint" | "large" => format!("{name} as i64"),
         "flag" => format!("{name} != 0"),
@@ -116,8 +123,9 @@ pub fn unchecked(parameter: &Parameter) -> String {
 
 fn callback(&Parameter { name, detail, .. }: &Parameter, large: bool) -> String {
     let role = detail.to_lowercase();
-    let wrapper = ["query", "free", "cancel", "copy", "delete", "errhandler", "user"]
+    let wrapper = ["event_cb", "event_free", "event_dropped", "conversion", "extent"]
         .into_iter()
+        .chain(["query", "free", "cancel", "copy", "delete", "errhandler", "user"])
         .find(|word| role.contains(word))
         .unwrap_or_else(|| panic!("no wrapper for the callback `{detail}`"));
     let count = if detail.ends_with("+c") { types("count", large).1 } else { "" };

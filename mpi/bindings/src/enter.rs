@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use tutti_engine::{Comm, Engine, Handle, Result, constants, errhandler, error_code, fail};
+use tutti_engine::{Engine, Result, Subject, constants, errhandler, error_code, fail};
 
 /// Runs `body` as the MPI function `call`, whose errors go to the handler of `subject`.
 #[inline(always)]
 pub fn enter_inline(
     call: &'static str,
-    subject: Handle<Comm>,
+    subject: Subject,
     body: impl FnOnce(&Engine) -> Result<()>,
 ) -> c_int {
     let attempt = AssertUnwindSafe(
@@ -30,7 +30,7 @@ pub fn enter_inline(
 #[inline(never)]
 pub fn enter(
     call: &'static str,
-    subject: Handle<Comm>,
+    subject: Subject,
     body: &mut dyn FnMut(&Engine) -> Result<()>,
 ) -> c_int {
     enter_inline(call, subject, body)
@@ -40,7 +40,7 @@ pub fn enter(
 #[inline(never)]
 pub fn enter_tool(
     call: &'static str,
-    subject: Handle<Comm>,
+    subject: Subject,
     body: &mut dyn FnMut(&Engine) -> Result<()>,
 ) -> c_int {
     let mut code = constants::SUCCESS;
@@ -53,7 +53,7 @@ pub fn enter_tool(
 
 /// The body of a function that has no implementation.
 #[inline(never)]
-pub fn unsupported(call: &'static str, subject: Handle<Comm>) -> c_int {
+pub fn unsupported(call: &'static str, subject: Subject) -> c_int {
     const WHY: &str = "this function is not implemented yet";
     enter(call, subject, &mut |_| Err(fail!(ERR_UNSUPPORTED_OPERATION, "{WHY}")))
 }

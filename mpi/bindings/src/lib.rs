@@ -17,7 +17,7 @@ mod entries {
     use crate::output::{Absent, InOut, Out};
     use crate::{abi, input};
     use std::ffi::c_int;
-    use tutti_engine::{self as engine, Handle, Text, constants};
+    use tutti_engine::{self as engine, Handle, Subject, Text, constants};
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));
 }

@@ -33,6 +33,10 @@ impl Environment {
         Self { main_thread: Cell::new(None), thread_level: Cell::new(THREAD_SINGLE), attributes }
     }
 
+    pub fn thread_level(&self) -> i32 {
+        self.thread_level.get()
+    }
+
     pub fn has_started(&self) -> bool {
         self.main_thread.get().is_some()
     }

@@ -22,6 +22,8 @@ pub enum Mark {
     Window,
     Message,
     Keyval,
+    File,
+    Session,
 }
 
 /// Something that programs name by handles.

@@ -7,7 +7,11 @@
 use super::{CHandle, CStatus, Number};
 use crate::output::Load;
 use std::ptr::null_mut;
-use tutti_engine::{Result, Status, attribute, constants, errhandler, not_null, op, request};
+use tutti_engine::file::representation;
+use tutti_engine::tool::event;
+use tutti_engine::{
+    Handle, Result, Status, attribute, constants, errhandler, not_null, op, request,
+};
 
 /// A pointer to a function of the program's.
 #[repr(transparent)]
@@ -26,6 +30,10 @@ impl Callback {
 
 fn c_handle(number: u32) -> CHandle {
     CHandle(number as usize)
+}
+
+fn typed<T>(handle: Handle<T>) -> CHandle {
+    c_handle(handle.number())
 }
 
 pub unsafe fn copy(callback: Callback, name: &'static str) -> Result<attribute::Copier> {
@@ -55,12 +63,15 @@ pub unsafe fn delete(callback: Callback, name: &'static str) -> Result<attribute
     Ok(Box::new(move |object, key, state, value| function(c_handle(object), key, value, state)))
 }
 
-pub unsafe fn errhandler(callback: Callback, name: &'static str) -> Result<errhandler::Callback> {
+pub unsafe fn errhandler<T>(
+    callback: Callback,
+    name: &'static str,
+) -> Result<errhandler::Callback<T>> {
     type F = unsafe extern "C" fn(&mut CHandle, &mut i32, ...);
     // SAFETY: the program's word, for the cast and for the call.
     unsafe {
         let function: F = callback.function(name)?;
-        Ok(Box::new(move |object, mut code| function(&mut c_handle(object), &mut code)))
+        Ok(Box::new(move |object, mut code| function(&mut typed(object), &mut code)))
     }
 }
 
@@ -98,4 +109,62 @@ pub unsafe fn cancel(callback: Callback, name: &'static str) -> Result<request::
     // SAFETY: the program's word.
     let function: extern "C" fn(*mut u8, i32) -> i32 = unsafe { callback.function(name) }?;
     Ok(Box::new(move |state, complete| function(state, complete.into())))
+}
+
+/// `None` for `MPI_CONVERSION_FN_NULL`. `Count` is as for [`user`].
+pub unsafe fn conversion<Count: Number + 'static>(
+    callback: Callback,
+    name: &'static str,
+) -> Result<Option<representation::Conversion>> {
+    type F<Count> = extern "C" fn(*mut u8, CHandle, Count, *mut u8, i64, *mut u8) -> i32;
+    // SAFETY: the program's word.
+    let Ok(function) = (unsafe { callback.function::<F<Count>>(name) }) else { return Ok(None) };
+    Ok(Some(Box::new(move |buffer, datatype, count, bytes, position, state| {
+        let count = Count::or_undefined(count as i64);
+        function(buffer, typed(datatype), count, bytes, position, state)
+    })))
+}
+
+pub unsafe fn extent(callback: Callback, name: &'static str) -> Result<representation::Extent> {
+    type F = extern "C" fn(CHandle, &mut isize, *mut u8) -> i32;
+    // SAFETY: the program's word.
+    let function: F = unsafe { callback.function(name) }?;
+    Ok(Box::new(move |datatype, state| {
+        let mut extent = 0;
+        match function(typed(datatype), &mut extent, state) {
+            constants::SUCCESS => Ok(extent as i64),
+            code => Err(code),
+        }
+    }))
+}
+
+/// `None` for a null pointer, like the other callbacks of events.
+pub unsafe fn event_cb(callback: Callback, name: &'static str) -> Result<Option<event::OnEvent>> {
+    type F = extern "C" fn(CHandle, CHandle, i32, *mut u8);
+    // SAFETY: the program's word.
+    let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
+    Ok(Some(Box::new(move |instance, registration, safety, data| {
+        function(typed(instance), typed(registration), safety, data)
+    })))
+}
+
+pub unsafe fn event_free(callback: Callback, name: &'static str) -> Result<Option<event::OnFree>> {
+    type F = extern "C" fn(CHandle, i32, *mut u8);
+    // SAFETY: the program's word.
+    let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
+    Ok(Some(Box::new(move |registration, safety, data| {
+        function(typed(registration), safety, data)
+    })))
+}
+
+pub unsafe fn event_dropped(
+    callback: Callback,
+    name: &'static str,
+) -> Result<Option<event::OnDropped>> {
+    type F = extern "C" fn(i64, CHandle, i32, i32, *mut u8);
+    // SAFETY: the program's word.
+    let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
+    Ok(Some(Box::new(move |count, registration, source, safety, data| {
+        function(count, typed(registration), source, safety, data)
+    })))
 }

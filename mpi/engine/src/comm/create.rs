@@ -7,6 +7,7 @@ use crate::constants::*;
 use crate::group::Group;
 use crate::info::{Hints, Info};
 use crate::request::{self, Request};
+use crate::tool::event::{self, Event};
 use crate::topology::Topology;
 use crate::{Engine, Handle, Result, fail};
 use std::rc::Rc;
@@ -25,8 +26,19 @@ impl Comm {
         let mut child = Comm::new(self.runtime, handle, groups);
         child.errhandler = self.errhandler.clone();
         finish(&mut child);
-        mpi.comms.replace(handle, Some(Rc::new(child)));
+        child.give_to_program(mpi)
+    }
+
+    /// Makes its handle valid.
+    pub(crate) fn give_to_program(self, mpi: &Engine) -> Handle<Comm> {
+        let (handle, place) = (self.handle, self.size_and_rank());
+        mpi.comms.replace(handle, Some(Rc::new(self)));
+        event::raise(mpi, Event::CommCreated, &place);
         handle
+    }
+
+    fn size_and_rank(&self) -> [i64; 2] {
+        [self.size() as i64, self.rank.into()]
     }
 
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
@@ -89,7 +101,7 @@ impl Comm {
             let child = Comm::new(parent.runtime, handle, parent.same_groups(context).await?);
             let child =
                 Comm { errhandler, attributes, hints, topology: parent.topology.clone(), ..child };
-            Engine::with(|mpi| mpi.comms.replace(handle, Some(Rc::new(child))));
+            Engine::with(|mpi| child.give_to_program(mpi));
             copied
         };
         Ok((handle, work))
@@ -189,6 +201,7 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
     comm.attributes.delete_all(mpi, handle.number())?;
     comm.send_buffer.detach(mpi)?;
     mpi.comms.remove(handle);
+    event::raise(mpi, Event::CommFreed, &comm.size_and_rank());
     Ok(())
 }
 

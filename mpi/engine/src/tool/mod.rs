@@ -1,8 +1,9 @@
 //! The tool interface: parameters are control variables, and components' counters are performance
-//! variables. There are no events, and so no event sources.
+//! variables. The engine raises the events.
 
 pub mod category;
 pub mod control;
+pub mod event;
 pub mod performance;
 
 use crate::constants::{THREAD_MULTIPLE, THREAD_SINGLE};
@@ -19,6 +20,8 @@ pub(crate) struct Tools {
     controls: Slots<control::Control>,
     sessions: Slots<performance::Session>,
     readings: Slots<performance::Reading>,
+    registrations: Slots<event::Registration>,
+    instances: Slots<event::Instance>,
 }
 
 impl Tools {
@@ -29,6 +32,8 @@ impl Tools {
             controls: Slots::new(),
             sessions: Slots::new(),
             readings: Slots::new(),
+            registrations: Slots::new(),
+            instances: Slots::new(),
         }
     }
 
@@ -67,25 +72,9 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
         mpi.tools.controls.0.take();
         mpi.tools.sessions.0.take();
         mpi.tools.readings.0.take();
+        mpi.tools.registrations.0.take();
     }
     Ok(())
-}
-
-/// How many kinds of event there are, and how many sources.
-pub fn none(_: &Engine) -> Result<usize> {
-    Ok(0)
-}
-
-pub fn no_such_index(_: &Engine) -> Result<()> {
-    Err(fail!(T_ERR_INVALID_INDEX, "there are no events"))
-}
-
-pub fn no_such_name(_: &Engine) -> Result<()> {
-    Err(fail!(T_ERR_INVALID_NAME, "there are no events"))
-}
-
-pub fn no_such_handle(_: &Engine) -> Result<()> {
-    Err(fail!(T_ERR_INVALID_HANDLE, "there are no events"))
 }
 
 /// Entry `index` of a list that the program numbers from zero.
@@ -128,7 +117,7 @@ struct Slots<T>(RefCell<Vec<Option<T>>>);
 /// Clear of the predefined handles.
 const FIRST_HANDLE: u32 = 4096;
 
-impl<T: Copy> Slots<T> {
+impl<T: Clone> Slots<T> {
     const fn new() -> Self {
         Self(RefCell::new(Vec::new()))
     }
@@ -144,12 +133,14 @@ impl<T: Copy> Slots<T> {
     }
 
     fn get(&self, handle: Handle<T>) -> Option<T> {
-        *self.0.borrow().get(handle.number().checked_sub(FIRST_HANDLE)? as usize)?
+        self.0.borrow().get(handle.number().checked_sub(FIRST_HANDLE)? as usize)?.clone()
     }
 
-    /// `handle` must be live.
+    /// `handle` came from [`Self::insert`]. A callback may have ended the interface since.
     fn set(&self, handle: Handle<T>, object: Option<T>) {
-        self.0.borrow_mut()[(handle.number() - FIRST_HANDLE) as usize] = object;
+        if let Some(slot) = self.0.borrow_mut().get_mut((handle.number() - FIRST_HANDLE) as usize) {
+            *slot = object;
+        }
     }
 
     fn handles(&self) -> impl Iterator<Item = Handle<T>> {
