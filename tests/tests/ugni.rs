@@ -42,7 +42,7 @@ fn it_passes_the_check_and_matches_as_usual_cramped_and_with_faults() {
         let exercised = match variant {
             Ugni::Usual => "smsg_sends gets puts bte_posts registrations connections",
             Ugni::Cramped => {
-                "eager_sends credit_stalls remote_cq_overruns deferred registrations_refused"
+                "eager_sends credit_stalls remote_cq_overruns deferred registration_failures"
             }
             Ugni::Faulty => "rdma_retries fma_posts",
         };
@@ -111,7 +111,7 @@ fn registrations_are_cached_and_stop_at_the_very_count() {
         [2, 8, 5]
     );
     assert_eq!(
-        ["registrations", "registrations_refused"].map(|name| counter(&too_few, name)),
+        ["registrations", "registration_failures"].map(|name| counter(&too_few, name)),
         [0, 5]
     );
     assert_eq!(counter(&run("REGISTRATIONS=3"), "registrations"), 0);

@@ -16,7 +16,7 @@ use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use tutti_verbs::Port;
 
 pub type Answer<T> = Sender<Result<T, Failure>>;
@@ -59,8 +59,7 @@ impl Executor {
                 std::process::abort();
             }
         };
-        let builder = thread::Builder::new().name("tutti-offload".into());
-        let thread = without_signals(|| builder.spawn(serve))?;
+        let thread = tutti_quiet_thread::spawn("tutti-offload", serve)?;
         Ok(Self { orders, bell, thread: Some(thread) })
     }
 
@@ -85,19 +84,6 @@ impl Drop for Executor {
     fn drop(&mut self) {
         self.send(None);
         self.thread.take().map(JoinHandle::join);
-    }
-}
-
-/// A new thread inherits the mask, so that the program's signals go to the program's threads.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are a valid signal set, and the caller's mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned
     }
 }
 

@@ -61,9 +61,14 @@ impl Bcol for Offload {
     type Module = Module;
 
     fn open(host: Host) -> Result<Self, Error> {
+        let (params, job) = (Params::read(&host), host.surroundings());
+        // A job on one host has no team for it, and should not pay for opening a device.
+        if job.ranks > job.local_ranks || params.share_hosts {
+            mesh::find_port(&params)?;
+        }
         Ok(Self {
             host,
-            params: Params::read(&host),
+            params,
             counters: Counters::register(&host),
             tally: Arc::default(),
             bell: Bell::new()?,

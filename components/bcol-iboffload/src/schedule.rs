@@ -8,7 +8,7 @@ use crate::reply::{Ending, Reply};
 use crate::request::Request;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use tutti_support::{FreeList, Growth};
+use tutti_support::{Budget, FreeList, Growth};
 
 /// A longer chain is cut into several fragments.
 const MOST_TASKS: usize = 256;
@@ -20,7 +20,7 @@ pub struct Schedule {
     posted: VecDeque<Fragment>,
     released: u64,
     free: FreeList<Fragment>,
-    credits: usize,
+    credits: Budget,
     most_tasks: usize,
     pipeline_depth: usize,
     /// Whether the request that is running has met another length.
@@ -59,7 +59,7 @@ impl Schedule {
             posted: VecDeque::new(),
             released: 0,
             free: FreeList::new(growth),
-            credits: params.max_mqe_tasks,
+            credits: Budget::new(params.max_mqe_tasks),
             most_tasks: params.max_mqe_tasks.min(MOST_TASKS),
             pipeline_depth: params.max_pipeline_depth,
             mismatched: false,
@@ -125,20 +125,16 @@ impl Schedule {
         if next.fragments_posted.min(self.posted.len()) >= self.pipeline_depth {
             return false;
         }
-        if steps.len() > self.credits {
+        if !self.credits.has(steps.len()) {
             self.tally.pended_for_credits.add(1);
             return false;
         }
-        let Some(mut fragment) = self.free.take().or_else(|| {
-            let count = self.free.next_batch();
-            self.tally.free_list_growths.add((count > 0).into());
-            self.free.add((0..count).map(|_| Fragment::default()));
-            self.free.take()
-        }) else {
+        let made = |count| self.tally.free_list_growths.add((count > 0).into());
+        let Some(mut fragment) = self.free.take_or_make(made) else {
             self.tally.pended_for_fragments.add(1);
             return false;
         };
-        self.credits -= steps.len();
+        self.credits.take(steps.len());
         fragment.tasks.extend(next.request.tasks(next.piece, steps.clone()));
         fragment.awaits_delivery = next.request.awaits_delivery;
         next.fragments_posted += 1;
@@ -157,7 +153,7 @@ impl Schedule {
         let Some(mut fragment) = self.posted.pop_front() else { return };
         fragment.tell();
         self.released += 1;
-        self.credits += fragment.tasks.len();
+        self.credits.give_back(fragment.tasks.len());
         self.is_short = false;
         fragment.tasks.clear();
         self.free.give_back(Fragment { tasks: fragment.tasks, ..Fragment::default() });

@@ -18,7 +18,6 @@ mod ports;
 mod progress;
 mod queues;
 mod rail;
-mod registry;
 mod ring;
 mod station;
 mod transfer;
@@ -26,15 +25,15 @@ mod wire;
 
 use fabric::Fabric;
 use link::{Link, Upcalls};
+use memory::{NotPinned, Pinned};
 use params::Params;
-use registry::Registry;
 use std::os::fd::AsFd;
 use transfer::{Job, RegionKey};
 use tutti_abi::btl::{Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::warn;
 use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
-use tutti_support::WaitList;
-use tutti_verbs::Completion;
+use tutti_support::{CacheLimits, Pin, Registry, WaitList};
+use tutti_verbs::{Access, Completion};
 
 tutti_abi::export! {
     btl "openib": OpenIb, params Params,
@@ -50,7 +49,7 @@ struct OpenIb {
     links: Links,
     /// Peers whose links have work left over.
     busy: WaitList,
-    registry: Registry,
+    registry: Registry<Pinned>,
     fabric: Fabric,
     scratch: [Completion; station::BATCH],
     is_closing: bool,
@@ -66,8 +65,11 @@ impl Btl for OpenIb {
         })?;
         fabric.stations.iter().for_each(|station| host.watch(station.completions.as_fd()));
         host.publish(bytemuck::bytes_of(&fabric.card));
-        let (registry, scratch) = (Registry::new(&fabric.params), Default::default());
-        let (links, busy) = Default::default();
+        // Peers must be answered even while the program computes, or they would give up.
+        host.poll_now_and_then();
+        let Params { reg_cache_entries: entries, reg_cache_size: bytes, .. } = fabric.params;
+        let registry = Registry::new(&host, CacheLimits { entries, bytes });
+        let (links, busy, scratch) = Default::default();
         Ok(Self { links, busy, registry, fabric, scratch, is_closing: false })
     }
 
@@ -92,12 +94,29 @@ impl Btl for OpenIb {
     }
 
     fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
-        let registered = region.len > 0 && self.registry.register(&mut self.fabric, region);
-        if registered { Outcome::DONE } else { Outcome::DECLINED }
+        if region.len == 0 {
+            return Outcome::DECLINED;
+        }
+        let (devices, base, len) = (&self.fabric.devices, region.address as _, region.len as usize);
+        // SAFETY: the PML opens this memory to the peer. Once it has taken that back, peers have no
+        // reason to use the keys.
+        let pin = |_| unsafe { Pinned::new(devices, base, len, Access::Remote) };
+        match self.registry.acquire(region, |held| pin(held).map(Pin::Reusable).map_err(NotPinned))
+        {
+            Ok(entry) => {
+                let remote = self.registry.get(entry).remote_keys;
+                region.key = bytemuck::cast(RegionKey { remote, entry: entry as u64, unused: 0 });
+                Outcome::DONE
+            }
+            Err(NotPinned(error)) => {
+                self.fabric.note_pinning_failure(&error);
+                Outcome::DECLINED
+            }
+        }
     }
 
     fn deregister(&mut self, region: &Region) {
-        self.registry.deregister(&self.fabric, region);
+        self.registry.release(RegionKey::of(region).entry as usize);
     }
 
     unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
@@ -134,7 +153,8 @@ impl OpenIb {
         if len == 0 {
             return Outcome::DONE;
         }
-        let local = (local.address + local_offset, self.registry.local_keys(&local));
+        let keys = self.registry.get(RegionKey::of(&local).entry as usize).local_keys;
+        let local = (local.address + local_offset, keys);
         let remote = (remote.address + remote_offset, RegionKey::of(&remote).remote);
         let job = Job { is_put, local, remote, bytes_left: len, token };
         let outcome = self.links.of(peer).transfer(&mut self.fabric, job);

@@ -4,7 +4,7 @@ use crate::wire::{Keys, MOST_PORTS};
 use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
 use std::ops::Range;
 use std::rc::Rc;
-use tutti_support::{FreeList, Growth};
+use tutti_support::{FreeList, Growth, Refusal};
 use tutti_verbs::{Access, Device, MemoryRegion, Result, Span};
 
 /// By port.
@@ -39,6 +39,14 @@ impl Pinned {
 
     fn nowhere() -> Self {
         Self { local_keys: [0; MOST_PORTS], remote_keys: [0; MOST_PORTS], regions: Vec::new() }
+    }
+}
+
+pub struct NotPinned(pub tutti_verbs::Error);
+
+impl Refusal for NotPinned {
+    fn is_shortage(&self) -> bool {
+        self.0.is_lack_of_memory()
     }
 }
 

@@ -95,6 +95,11 @@ tutti_abi::params! {
         /// Most registrations that the cache keeps.
         reg_cache_entries: Count = "1k";
 
+        /// How long a peer may leave a request to connect unanswered before it counts as
+        /// unreachable. One that is computing answers within two seconds; raise this for ranks that
+        /// a debugger may stop.
+        connect_timeout: Duration = "60s";
+
         /// The adapter sends a packet again after 4.096 microseconds times 2 to this power. With
         /// ib_retry_count it sets how long a dead rail takes to show: 30 seconds by default.
         ib_timeout: Count = "20", max "31";

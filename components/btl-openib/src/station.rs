@@ -9,7 +9,7 @@ use crate::queues::Queue;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use tutti_abi::{Error, Peer};
-use tutti_support::Window;
+use tutti_support::{Budget, Window};
 use tutti_verbs::{Completion, CompletionQueue, Port, QueuePair, Shape, SharedQueue};
 
 pub const BATCH: usize = 16;
@@ -27,8 +27,7 @@ pub struct Station {
     pub lanes: FxHashMap<u32, LaneId>,
     pub inline_bytes: usize,
     /// Shares of the completion queue. A quarter is left for what a failed rail flushes.
-    pub sends_out: usize,
-    pub most_sends: usize,
+    pub sends: Budget,
     pub receive_room: usize,
 }
 
@@ -115,8 +114,7 @@ impl Station {
             inline_bytes: inline_bytes(&port, &completions, params)?,
             taken: Vec::with_capacity(BATCH),
             lanes: FxHashMap::default(),
-            sends_out: 0,
-            most_sends: params.cq_size / 4,
+            sends: Budget::new(params.cq_size / 4),
             receive_room: params.cq_size / 2,
             port,
             card,

@@ -17,8 +17,5 @@ tutti_abi::counters! {
         gets: "Gets of the program's memory",
         puts: "Puts into the program's memory",
         rdma_retries: "Transfers that failed and were posted again",
-        registrations: "Registrations of the program's memory",
-        registrations_refused: "Registrations that were beyond max_mem_reg or the library",
-        cache_hits: "Registrations that the cache had",
     }
 }

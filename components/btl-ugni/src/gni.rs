@@ -8,7 +8,7 @@ use ugni_sys::*;
 
 /// A call that failed.
 #[derive(Debug)]
-pub struct Failure(&'static str, pub Code);
+pub struct Failure(pub &'static str, pub Code);
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

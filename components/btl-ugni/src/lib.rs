@@ -23,7 +23,7 @@ use smsg::{HEADERS, SHORTEST_LIMIT, Tag};
 use std::rc::Rc;
 use tutti_abi::btl::{Abilities, Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
-use tutti_support::{FreeList, Growth, WaitList};
+use tutti_support::{Budget, FreeList, Growth, WaitList};
 use ugni_sys::SmsgAttr;
 
 tutti_abi::export! {
@@ -110,10 +110,10 @@ impl Btl for Ugni {
             wildcard: Wildcard::new(&device, queues.smsg)?,
             mailbox,
             mailboxes: FreeList::new(Growth { first: step.min(32), step, most: usize::MAX }),
-            fragments: smsg::Fragments::new(params.fragments(), counters.smsg_fragments),
+            fragments: smsg::Fragments::new(&params, counters.smsg_fragments),
             eager: eager::Eager::new(params.eager_buffers()),
-            transfers: rdma::Transfers::new(params.fragments()),
-            memory: Memory::new(device.clone(), registrations),
+            transfers: rdma::Transfers::new(&params),
+            memory: Memory::new(&host, device.clone(), registrations),
             queues,
             device,
             closing: false,
@@ -172,7 +172,7 @@ impl Btl for Ugni {
     }
 
     fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
-        self.memory.open(region, &self.counters)
+        self.memory.open(region)
     }
 
     fn deregister(&mut self, region: &Region) {
@@ -281,9 +281,9 @@ impl Ugni {
         outcome
     }
 
-    /// The next entry of a local queue that has `posted` pieces of work outstanding.
-    fn local_event(&self, queue: Queue, posted: usize) -> gni::Result<Option<u64>> {
-        Ok(match if posted == 0 { None } else { self.device.event(queue)? } {
+    /// The next entry of a local queue, of which `entries` are promised to posted work.
+    fn local_event(&self, queue: Queue, entries: &Budget) -> gni::Result<Option<u64>> {
+        Ok(match if entries.taken() == 0 { None } else { self.device.event(queue)? } {
             Some(Event::Overrun) => self.host.fatal("a local completion queue was overrun"),
             Some(Event::Entry(entry)) => Some(entry),
             None => None,

@@ -1,14 +1,14 @@
 //! Registered memory: blocks of the component's own, and the program's buffers.
 
-use crate::counters::Counters;
-use crate::gni::{Device, Queue, Registration, Result};
+use crate::gni::{Device, Failure, Queue, Registration, Result};
 use std::rc::Rc;
 use tutti_abi::btl::Region;
 use tutti_abi::raw::Buffer;
-use tutti_abi::{Outcome, Target};
-use tutti_support::{CacheLimits, FreeList, RegistrationCache};
-use tutti_unmap_watch::Watch;
-use ugni_sys::{MEM_READ_ONLY, MEM_READWRITE, MEM_RELAXED_PI_ORDERING, MemHandle};
+use tutti_abi::{Host, Outcome, Target};
+use tutti_support::{CacheLimits, FreeList, Pin, Refusal, Registry};
+use ugni_sys::{
+    MEM_READ_ONLY, MEM_READWRITE, MEM_RELAXED_PI_ORDERING, MemHandle, RC_ERROR_RESOURCE,
+};
 
 const LINE: usize = 64;
 
@@ -28,9 +28,7 @@ impl Piece {
 }
 
 pub struct Memory {
-    cache: RegistrationCache<Registration>,
-    /// Started by the first long message, since it has a thread. Without it, nothing is cached.
-    watch: Option<Option<Watch>>,
+    registry: Registry<Registration>,
     blocks: Vec<Registration>,
     /// Registrations of both kinds.
     most: usize,
@@ -38,9 +36,9 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(device: Rc<Device>, most: usize) -> Self {
-        let cache = RegistrationCache::new(CacheLimits { entries: most, bytes: usize::MAX });
-        Self { cache, watch: None, blocks: Vec::new(), most, device }
+    pub fn new(host: &Host, device: Rc<Device>, most: usize) -> Self {
+        let registry = Registry::new(host, CacheLimits { entries: most, bytes: usize::MAX });
+        Self { registry, blocks: Vec::new(), most, device }
     }
 
     /// The next of `list`, which grows by one zeroed block if it must and may. `made` hears of how
@@ -60,7 +58,9 @@ impl Memory {
             let start = (vec![0u8; count * stride + LINE].leak().as_mut_ptr() as u64)
                 .next_multiple_of(LINE as u64);
             let flags = if events.is_some() { MEM_READWRITE } else { MEM_RELAXED_PI_ORDERING };
-            let block = self.register(start, count * stride, flags, events)?;
+            // SAFETY: a block lasts for ever.
+            let attempt = |_| unsafe { self.device.register(start, count * stride, flags, events) };
+            let block = self.registry.making_room(attempt)?;
             let handle = block.handle;
             list.add((0..count).map(|index| Piece {
                 address: start + (index * stride) as u64,
@@ -73,58 +73,37 @@ impl Memory {
         Ok(list.take())
     }
 
-    /// Makes room in the library, if it has none, by giving up what is cached.
-    fn register(
-        &mut self,
-        start: u64,
-        len: usize,
-        flags: u32,
-        events: Option<Queue>,
-    ) -> Result<Registration> {
-        loop {
-            // SAFETY: a block lasts for ever, and peers learn of the program's memory only from the
-            // PML, which keeps it until they are done.
-            match unsafe { self.device.register(start, len, flags, events) } {
-                Err(_) if self.cache.evict() => {}
-                result => return result,
-            }
-        }
-    }
-
-    /// Fills in a region's key: the handle, and the cache's number for it.
-    pub fn open(&mut self, region: &mut Region, counters: &Counters) -> Outcome {
-        let range = region.address as usize..(region.address + region.len) as usize;
-        if let Some(watch) = self.watch.get_or_insert_with(|| Watch::start().ok()) {
-            watch.changes(|changed| _ = self.cache.invalidate(changed));
-        }
-        let found = self.cache.find(&range).inspect(|_| counters.cache_hits.add(1));
-        let Some(number) = found.or_else(|| {
-            while self.blocks.len() + self.cache.count() >= self.most {
-                self.cache.evict().then_some(())?;
-            }
-            // The watch comes first, so that no change falls between the two.
-            let watched = self.watch.iter().flatten().any(|watch| watch.add(range.clone()));
-            // Whether the buffer is written is not known, and it may be a constant.
-            let mut attempt = |flags| {
-                self.register(region.address, range.len(), flags | MEM_RELAXED_PI_ORDERING, None)
-                    .ok()
-            };
-            let writable = attempt(MEM_READWRITE).map(|registration| (registration, watched));
-            let (registration, reusable) =
-                writable.or_else(|| Some((attempt(MEM_READ_ONLY)?, false)))?;
-            counters.registrations.add(1);
-            Some(self.cache.insert(range, registration, reusable))
-        }) else {
-            counters.registrations_refused.add(1);
-            return Outcome::DECLINED;
+    /// Fills in a region's key: the handle, and the registry's number for it.
+    pub fn open(&mut self, region: &mut Region) -> Outcome {
+        let (start, len) = (region.address, region.len as usize);
+        // SAFETY: peers learn of the memory only from the PML, which keeps it until they are done.
+        let attempt = |flags| unsafe {
+            self.device.register(start, len, flags | MEM_RELAXED_PI_ORDERING, None)
         };
-        let MemHandle([first, second]) = self.cache.get(number).handle;
+        let pin = |held| match self.blocks.len() + held < self.most {
+            // Whether the buffer is written is not known, and it may be a constant.
+            true => (attempt(MEM_READWRITE).map(Pin::Reusable)).or_else(|failure| {
+                match failure.is_shortage() {
+                    true => Err(failure),
+                    false => attempt(MEM_READ_ONLY).map(Pin::Limited),
+                }
+            }),
+            false => Err(Failure("register memory", RC_ERROR_RESOURCE)),
+        };
+        let Ok(number) = self.registry.acquire(region, pin) else { return Outcome::DECLINED };
+        let MemHandle([first, second]) = self.registry.get(number).handle;
         region.key = [first, second, number as u64, 0];
         Outcome::DONE
     }
 
     pub fn close(&mut self, region: &Region) {
-        self.cache.release(region.key[2] as usize);
+        self.registry.release(region.key[2] as usize);
+    }
+}
+
+impl Refusal for Failure {
+    fn is_shortage(&self) -> bool {
+        self.1 == RC_ERROR_RESOURCE
     }
 }
 

@@ -4,11 +4,12 @@ use crate::Ugni;
 use crate::eager::Offer;
 use crate::gni::Result;
 use crate::memory::{self, Piece};
+use crate::params::Params;
 use slab::Slab;
 use std::collections::VecDeque;
 use tutti_abi::btl::{Atomic, Sink};
 use tutti_abi::{Outcome, Peer};
-use tutti_support::{FreeList, Growth};
+use tutti_support::{Budget, FreeList, Growth};
 use ugni_sys::*;
 
 /// A longer transfer is made in parts, so that a failure does not cost it all.
@@ -58,36 +59,31 @@ pub struct Transfers {
     words: FreeList<Piece>,
     /// Those that have found no room in the queue or the library.
     unposted: VecDeque<usize>,
+    /// Of the local queue: one for each post. An event that is lost cannot be had again.
+    entries: Budget,
 }
 
 impl Transfers {
-    pub fn new(growth: Growth) -> Self {
+    pub fn new(params: &Params) -> Self {
         Self {
             under_way: Slab::new(),
-            free: FreeList::new(growth),
+            free: FreeList::new(params.fragments()),
             words: FreeList::new(Growth { first: 64, step: 64, most: usize::MAX }),
             unposted: VecDeque::new(),
+            entries: Budget::new(params.local_cq_size),
         }
     }
 
     pub fn is_idle(&self) -> bool {
         self.under_way.is_empty()
     }
-
-    fn posted(&self) -> usize {
-        self.under_way.len() - self.unposted.len()
-    }
 }
 
 impl Ugni {
     /// Returns whether there was a fragment for it. The span's memory must last until it ends.
     pub fn begin_transfer(&mut self, peer: Peer, span: Span, purpose: Purpose) -> Result<bool> {
-        let free = &mut self.transfers.free;
-        let Some(post) = free.take().or_else(|| {
-            self.counters.rdma_fragments.add(free.next_batch());
-            free.add((0..free.next_batch()).map(|_| Box::default()));
-            free.take()
-        }) else {
+        let made = |count| self.counters.rdma_fragments.add(count);
+        let Some(post) = self.transfers.free.take_or_make(made) else {
             return Ok(false);
         };
         let id =
@@ -115,8 +111,7 @@ impl Ugni {
 
     fn post_transfers(&mut self) -> Result<()> {
         while let Some(&id) = self.transfers.unposted.front() {
-            // A local event that is lost cannot be had again.
-            if self.transfers.posted() == self.params.local_cq_size {
+            if !self.transfers.entries.has(1) {
                 self.counters.local_cq_stalls.add(1);
                 break;
             }
@@ -148,6 +143,7 @@ impl Ugni {
                 break;
             }
             self.transfers.unposted.pop_front();
+            self.transfers.entries.take(1);
             if by_fma { self.counters.fma_posts } else { self.counters.bte_posts }.add(1);
         }
         Ok(())
@@ -156,7 +152,8 @@ impl Ugni {
     /// Acts on completions, and returns whether there were any.
     pub fn reap_transfers(&mut self, mut sink: Option<&mut Sink<'_>>) -> Result<bool> {
         let mut any = false;
-        while let Some(entry) = self.local_event(self.queues.rdma, self.transfers.posted())? {
+        while let Some(entry) = self.local_event(self.queues.rdma, &self.transfers.entries)? {
+            self.transfers.entries.give_back(1);
             let id = self.device.completed(self.queues.rdma, entry)?;
             let Transfer { peer, span, failures, post, .. } = &mut self.transfers.under_way[id];
             any = true;

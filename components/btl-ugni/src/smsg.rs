@@ -2,11 +2,12 @@
 
 use crate::connect::State;
 use crate::gni::{Event, Result};
+use crate::params::Params;
 use crate::{Ugni, eager};
 use slab::Slab;
 use tutti_abi::btl::{Header, Sink};
 use tutti_abi::{Counter, Peer, Source};
-use tutti_support::{FreeList, Growth};
+use tutti_support::{Budget, FreeList};
 
 /// The length, and the PML's header.
 pub const HEADERS: usize = 4 + 16;
@@ -29,14 +30,16 @@ pub struct Fragments {
     /// By message id.
     in_use: Slab<(Peer, Tag, Vec<u8>)>,
     free: FreeList<Vec<u8>>,
-    /// Those that the library has.
-    posted: usize,
+    /// Of the local queue: one for each that the library has. An event that is lost cannot be had
+    /// again.
+    entries: Budget,
     made: Counter,
 }
 
 impl Fragments {
-    pub fn new(growth: Growth, made: Counter) -> Self {
-        Self { in_use: Slab::new(), free: FreeList::new(growth), posted: 0, made }
+    pub fn new(params: &Params, made: Counter) -> Self {
+        let entries = Budget::new(params.local_cq_size);
+        Self { in_use: Slab::new(), free: FreeList::new(params.fragments()), entries, made }
     }
 
     pub fn are_all_free(&self) -> bool {
@@ -45,11 +48,7 @@ impl Fragments {
 
     /// An empty one, unless the list is at its limit.
     pub fn take(&mut self) -> Option<Vec<u8>> {
-        self.free.take().or_else(|| {
-            self.made.add(self.free.next_batch());
-            self.free.add((0..self.free.next_batch()).map(|_| Vec::new()));
-            self.free.take()
-        })
+        self.free.take_or_make(|count| self.made.add(count))
     }
 
     pub fn give_back(&mut self, mut bytes: Vec<u8>) {
@@ -89,14 +88,13 @@ impl Ugni {
             endpoint.waiting.front().filter(|_| endpoint.state == State::Connected)
         {
             let (_, tag, bytes) = &self.fragments.in_use[id];
-            // A local event that is lost cannot be had again.
-            let stall = if self.fragments.posted == self.params.local_cq_size {
+            let stall = if !self.fragments.entries.has(1) {
                 self.counters.local_cq_stalls
             // SAFETY: the fragment is kept until its local event.
             } else if !unsafe { self.device.send(endpoint.smsg, bytes, id, *tag as u8) }? {
                 self.counters.credit_stalls
             } else {
-                self.fragments.posted += 1;
+                self.fragments.entries.take(1);
                 endpoint.waiting.pop_front();
                 continue;
             };
@@ -109,10 +107,10 @@ impl Ugni {
 
     /// Frees the fragments of messages that have arrived, and returns whether there were any.
     pub fn reap_messages(&mut self) -> Result<bool> {
-        let before = self.fragments.posted;
-        while let Some(entry) = self.local_event(self.queues.smsg, self.fragments.posted)? {
+        let before = self.fragments.entries.taken();
+        while let Some(entry) = self.local_event(self.queues.smsg, &self.fragments.entries)? {
             let (peer, _, bytes) = self.fragments.in_use.remove(self.device.message_id(entry));
-            self.fragments.posted -= 1;
+            self.fragments.entries.give_back(1);
             self.fragments.give_back(bytes);
             if let Some((words, _)) = self.device.error_in(entry) {
                 let retries = self.params.smsg_max_retries;
@@ -124,7 +122,7 @@ impl Ugni {
                 );
             }
         }
-        Ok(self.fragments.posted < before)
+        Ok(self.fragments.entries.taken() < before)
     }
 
     /// Reads the mailboxes that events point to, and returns whether there were any.

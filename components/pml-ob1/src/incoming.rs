@@ -31,6 +31,9 @@ impl Receiver for State {
     }
 
     fn completed(&mut self, token: u64, outcome: Outcome) {
+        if token & crate::one_sided::TOKEN != 0 {
+            return self.access_ended(token, outcome);
+        }
         let (peer, part) = self.transfers.remove(token as usize);
         assert!(outcome == Outcome::DONE, "a BTL's transfer ended with {outcome:?}");
         self.links.queue_urgent(peer, Urgent::Moved(part));

@@ -5,6 +5,7 @@ mod counters;
 mod incoming;
 mod link;
 mod matching;
+mod one_sided;
 mod outgoing;
 mod params;
 mod rendezvous;
@@ -15,13 +16,16 @@ use counters::Counters;
 use incoming::Message;
 use link::{Links, Urgent};
 use matching::{Posted, Unexpected};
+use one_sided::Accesses;
 use params::Params;
 use rendezvous::{Ended, LongReceive, LongSend, Part, Registration, Way};
 use slab::Slab;
 use spares::Spares;
 use tutti_abi::btl::Transports;
+use tutti_abi::pml::{Access, OneSided, Registered};
 use tutti_abi::pml::{Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
-use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::raw::Buffer;
+use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep, Source};
 
 tutti_abi::export! {
     pml "ob1": Ob1, params Params,
@@ -51,7 +55,8 @@ struct State {
     receives: Slab<LongReceive>,
     /// Pending puts and gets, by token.
     transfers: Slab<(Peer, Part)>,
-    ended: Vec<(Ended, Registration)>,
+    ended: Vec<(Ended, Registration, Outcome)>,
+    accesses: Accesses,
     counters: Counters,
     host: Host,
 }
@@ -75,6 +80,7 @@ impl Pml for Ob1 {
             receives: Slab::new(),
             transfers: Slab::new(),
             ended: Vec::new(),
+            accesses: Accesses::new(&host),
             counters: Counters::new(host),
             host,
         };
@@ -157,6 +163,39 @@ impl Pml for Ob1 {
 
     fn arm(&mut self) -> Sleep {
         if self.flush() { Sleep::NOT_NOW } else { self.transports.arm() }
+    }
+
+    fn one_sided(&self) -> OneSided {
+        OneSided { transfers: true, atomics: true, ..OneSided::default() }
+    }
+
+    fn register(&mut self, peer: Peer, base: *mut u8, len: usize) -> Result<Registered, Error> {
+        // SAFETY: by the interface's contract, the memory is valid until it is deregistered.
+        self.open_memory(peer, unsafe { Source::from_raw(Buffer::contiguous(base, len)) })
+    }
+
+    fn deregister(&mut self, handle: u64) {
+        self.close_memory(handle)
+    }
+
+    fn attach(&mut self, peer: Peer, key: &[u8]) -> Result<u64, Error> {
+        self.attach_memory(peer, key)
+    }
+
+    fn detach(&mut self, attached: u64) {
+        self.detach_memory(attached)
+    }
+
+    fn put(&mut self, access: Access, request: SendRequest) {
+        self.access(access, *request.data().raw(), Ended::Send(request))
+    }
+
+    fn fetch(&mut self, access: Access, request: ReceiveRequest) {
+        self.access(access, *request.room().raw(), Ended::Receive(request))
+    }
+
+    fn flush(&mut self, request: SendRequest) {
+        self.flush_accesses(request)
     }
 }
 

@@ -44,10 +44,10 @@ impl Ob1 {
             }
             index += usize::from(!self.state.links.retire_if_idle(index));
         }
-        for (ended, Registration { transport, region }) in self.state.ended.drain(..) {
+        for (ended, Registration { transport, region }, outcome) in self.state.ended.drain(..) {
             // SAFETY: every byte of the message is accounted for, so no transfer uses the region.
             unsafe { self.transports.get(transport).deregister(&region) };
-            ended.complete();
+            ended.complete(outcome);
         }
         active
     }

@@ -6,9 +6,9 @@ use crate::State;
 use crate::link::{Bulk, Urgent};
 use crate::wire::{self, Words};
 use std::ops::Range;
-use tutti_abi::Peer;
 use tutti_abi::btl::{Abilities, Header, Region};
 use tutti_abi::pml::{Envelope, ReceiveRequest, SendRequest};
+use tutti_abi::{Outcome, Peer};
 
 pub struct LongSend {
     pub request: SendRequest,
@@ -137,17 +137,18 @@ impl State {
 
     fn end(&mut self, ended: Ended, registration: Option<Registration>) {
         match registration {
-            Some(registration) => self.ended.push((ended, registration)),
-            None => ended.complete(),
+            Some(registration) => self.ended.push((ended, registration, Outcome::DONE)),
+            None => ended.complete(Outcome::DONE),
         }
     }
 }
 
 impl Ended {
-    pub fn complete(self) {
+    pub fn complete(self, outcome: Outcome) {
         match self {
-            Self::Send(request) => request.complete(tutti_abi::Outcome::DONE),
-            Self::Receive(request) => request.finish(),
+            Self::Send(request) => request.complete(outcome),
+            Self::Receive(request) if outcome == Outcome::DONE => request.finish(),
+            Self::Receive(request) => request.complete(outcome),
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::operation::Session;
 use crate::{scattered, tag};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ptr::{self, null_mut};
 use tutti_abi::Host;
 use tutti_abi::pml::Registered;
@@ -11,6 +12,14 @@ use ucx_sys::*;
 pub struct Context {
     pub handle: Handle,
     pub session: &'static Session,
+    /// By address and length. One serves every peer that the memory is opened to.
+    mappings: BTreeMap<(usize, usize), Mapping>,
+}
+
+struct Mapping {
+    handle: u64,
+    key: Vec<u8>,
+    users: usize,
 }
 
 impl Context {
@@ -40,10 +49,29 @@ impl Context {
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
         let session = Box::leak(Box::new(Session { ucp, host, scattered, outgoing: Cell::new(0) }));
-        Ok(Self { handle, session })
+        Ok(Self { handle, session, mappings: BTreeMap::new() })
     }
 
-    pub fn register(&self, address: *mut u8, length: usize) -> Result<Registered, String> {
+    pub fn register(&mut self, address: *mut u8, length: usize) -> Result<Registered, String> {
+        let place = (address.addr(), length);
+        let mut mapping = self.mappings.remove(&place).map_or_else(|| self.map(address, length), Ok)?;
+        mapping.users += 1;
+        let registered = Registered { handle: mapping.handle, key: mapping.key.clone().into() };
+        self.mappings.insert(place, mapping);
+        Ok(registered)
+    }
+
+    pub fn deregister(&mut self, handle: u64) {
+        let mut mappings = self.mappings.iter_mut();
+        let Some((&place, mapping)) = mappings.find(|(_, it)| it.handle == handle) else { return };
+        mapping.users -= 1;
+        if mapping.users == 0 {
+            self.mappings.remove(&place);
+            self.unmap(handle);
+        }
+    }
+
+    fn map(&self, address: *mut u8, length: usize) -> Result<Mapping, String> {
         let field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
         let (ucp, params) = (&self.session.ucp, MapParams { field_mask, address, length });
         let (mut memory, mut packed, mut len) = (null_mut(), null_mut(), 0);
@@ -53,16 +81,16 @@ impl Context {
             ucp.check(status, &format!("register {length} bytes"))?;
             let handle = memory.expose_provenance() as u64;
             let status = (ucp.ucp_rkey_pack)(self.handle, memory, &mut packed, &mut len);
-            ucp.check(status, "make a remote key").inspect_err(|_| self.deregister(handle))?;
-            let key = std::slice::from_raw_parts(packed, len).to_vec().into();
+            ucp.check(status, "make a remote key").inspect_err(|_| self.unmap(handle))?;
+            let key = std::slice::from_raw_parts(packed, len).to_vec();
             (ucp.ucp_rkey_buffer_release)(packed);
-            Ok(Registered { handle, key })
+            Ok(Mapping { handle, key, users: 0 })
         }
     }
 
-    pub fn deregister(&self, handle: u64) {
+    fn unmap(&self, handle: u64) {
         let ucp = &self.session.ucp;
-        // SAFETY: by the interface's contract, `register` made it and it is not used again.
+        // SAFETY: `map` made it and it is not used again.
         let status = unsafe { (ucp.ucp_mem_unmap)(self.handle, handle_from(handle)) };
         if let Err(reason) = ucp.check(status, "end a registration") {
             tutti_abi::tracing::warn!("{reason}");

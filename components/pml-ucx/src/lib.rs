@@ -143,7 +143,7 @@ impl Pml for Ucx {
         OneSided { transfers: true, atomics: true, atomic_with_cpu: false, ..Default::default() }
     }
 
-    fn register(&mut self, base: *mut u8, len: usize) -> Result<Registered, Error> {
+    fn register(&mut self, _: Peer, base: *mut u8, len: usize) -> Result<Registered, Error> {
         Ok(self.context.register(base, len)?)
     }
 

@@ -136,6 +136,12 @@ impl Host {
         service!(self, poll_soon())
     }
 
+    /// Makes sure of a poll every second or two from now on, even if the program makes no call. For
+    /// a BTL whose peers would otherwise take a busy process for one that they cannot reach.
+    pub fn poll_now_and_then(&self) {
+        service!(self, poll_now_and_then())
+    }
+
     /// Progresses the job until `condition` holds. Only a BCOL's blocking call may wait.
     #[inline]
     pub(crate) fn wait_until<F: FnMut() -> bool>(&self, mut condition: F) {

@@ -13,6 +13,8 @@ pub struct Candidate {
     pub priority: i64,
     pub reach: Reach,
     pub uses_btl: bool,
+    /// Whether it has preconditions, which hosts may differ in meeting.
+    pub has_needs: bool,
     /// It is in an include list, so that its failure to open is an error.
     pub named: bool,
     /// Why it is not to be loaded.
@@ -49,6 +51,7 @@ impl Catalog {
                 priority: self.priority(component),
                 reach: *reach,
                 uses_btl: *uses_btl,
+                has_needs: !component.needs.is_empty(),
                 named,
                 ruled_out,
             });

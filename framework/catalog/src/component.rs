@@ -27,7 +27,7 @@ pub struct Component {
     pub aliases: Vec<String>,
     pub reach: Reach,
     pub uses_btl: bool,
-    needs: Vec<Need>,
+    pub(crate) needs: Vec<Need>,
     manifest: String,
 }
 

@@ -23,14 +23,14 @@ static RUNTIME: Locked<OnceCell<Runtime>> = Locked::new(OnceCell::new());
 pub struct Runtime {
     messenger: Messenger,
     tasks: Tasks,
-    patience: Patience,
+    pub(crate) patience: Patience,
     /// A power of two: half of the tags are for persistent collectives.
     pub(crate) tags_per_kind: i32,
     pub(crate) bcols: Bcols,
     bounds: Bounds,
     catalog: &'static Catalog,
     pub(crate) params: RuntimeParams,
-    process: &'static Process,
+    pub(crate) process: &'static Process,
     /// All ranks, in a context that the core keeps for itself.
     world: OnceCell<Team>,
     finished: Cell<bool>,
@@ -82,7 +82,11 @@ impl Runtime {
             false => Ok(()),
         })?;
         let bcols = Bcols::open(catalog)?;
-        exchange_and_compare(process, [&pml, &bcols.selection])?;
+        bcols.publish(&process.directory);
+        exchange_and_compare(
+            process,
+            [(&pml, pml.winners()), (&bcols.selection, bcols.universal())],
+        )?;
 
         let runtime = Self::new(catalog, process, Messenger { table, instance }, bcols);
         let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
@@ -248,20 +252,30 @@ impl Runtime {
         self.tasks.spawn(Box::pin(task));
     }
 
+    /// As [`Self::spawn`], for a task that runs none of the program's code. It also advances while
+    /// the program makes no call, on a thread of the core's.
+    pub fn spawn_in_background(&self, task: impl Future<Output = ()> + 'static) {
+        self.tasks.spawn_in_background(Box::pin(task)).unwrap_or_else(|error| abort(1, &error));
+    }
+
     #[inline(always)]
     fn progress(&self) -> bool {
         self.progress_messages() | self.tasks.poll()
     }
 
     /// The part of progress that runs none of the program's code.
+    pub(crate) fn progress_in_background(&self) -> bool {
+        self.progress_messages() | self.tasks.poll_background()
+    }
+
     #[inline(always)]
-    pub(crate) fn progress_messages(&self) -> bool {
+    fn progress_messages(&self) -> bool {
         deputy::note_poll();
         // SAFETY: the PML is open, and the lock is held.
         unsafe { self.messenger.table.progress()(self.messenger.instance) }
     }
 
-    fn arm(&self) -> Sleep {
+    pub(crate) fn arm(&self) -> Sleep {
         // SAFETY: the PML is open, and the lock is held.
         unsafe { self.messenger.table.arm()(self.messenger.instance) }
     }
@@ -328,14 +342,17 @@ impl Runtime {
 }
 
 /// Exchanges cards, and refuses to go on with choices other than rank 0's, which would hang.
-fn exchange_and_compare(process: &Process, selections: [&Selection; 2]) -> Result<(), String> {
+fn exchange_and_compare(
+    process: &Process,
+    choices: [(&Selection, String); 2],
+) -> Result<(), String> {
     let directory = &process.directory;
-    for selection in selections {
-        directory.publish(selection.framework, selection.winners().as_bytes());
+    for (selection, ours) in &choices {
+        directory.publish(selection.framework, ours.as_bytes());
     }
     directory.exchange()?;
-    for selection in selections {
-        let (framework, ours) = (selection.framework, selection.winners());
+    for (selection, ours) in choices {
+        let framework = selection.framework;
         let theirs = directory.lookup(Peer(0), framework)?.unwrap_or_default();
         if theirs != ours.as_bytes() {
             let why: String =

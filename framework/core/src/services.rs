@@ -159,6 +159,10 @@ services! {
         crate::wait::deputy::ask().unwrap_or_else(|error| caller.fail(&error))
     }
 
+    fn poll_now_and_then(caller) {
+        crate::wait::deputy::look_in().unwrap_or_else(|error| caller.fail(&error))
+    }
+
     fn wait(caller, condition: Condition) {
         let runtime = Runtime::get().unwrap_or_else(|| caller.fail("it waited during start-up"));
         // SAFETY: the condition is valid throughout the call, and is tested under the lock.

@@ -33,6 +33,45 @@ impl Credit {
     }
 }
 
+/// Credits that their holder gets back by itself, such as the entries of a completion queue.
+pub struct Budget {
+    most: usize,
+    taken: usize,
+}
+
+impl Budget {
+    pub fn new(most: usize) -> Self {
+        Self { most, taken: 0 }
+    }
+
+    #[inline]
+    pub fn has(&self, count: usize) -> bool {
+        count <= self.most - self.taken
+    }
+
+    #[inline]
+    pub fn take(&mut self, count: usize) {
+        debug_assert!(self.has(count));
+        self.taken += count;
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, count: usize) {
+        self.taken -= count;
+    }
+
+    #[inline]
+    pub fn taken(&self) -> usize {
+        self.taken
+    }
+
+    /// Whether one more would make it more than half.
+    #[inline]
+    pub fn is_low(&self) -> bool {
+        2 * (self.taken + 1) > self.most
+    }
+}
+
 /// The sizes of a [`Window`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WindowPlan {

@@ -24,6 +24,21 @@ impl<T> FreeList<T> {
         self.free.pop()
     }
 
+    /// As [`Self::take`], but adds a batch of blank ones if it must and may, and tells `made` how
+    /// many that was.
+    #[inline]
+    pub fn take_or_make(&mut self, made: impl FnOnce(usize)) -> Option<T>
+    where
+        T: Default,
+    {
+        self.take().or_else(|| {
+            let count = self.next_batch();
+            made(count);
+            self.add((0..count).map(|_| T::default()));
+            self.take()
+        })
+    }
+
     /// Never allocates.
     #[inline]
     pub fn give_back(&mut self, item: T) {

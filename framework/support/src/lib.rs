@@ -1,15 +1,18 @@
-//! Book-keeping that transports share. It does no I/O, so it is tested from a seed.
+//! Book-keeping that transports share. All but the [`Registry`] is free of I/O, and is tested from a
+//! seed.
 
 #![forbid(unsafe_code)]
 
 mod credits;
 mod free_list;
 mod registration_cache;
+mod registry;
 mod sequencer;
 mod wait_list;
 
-pub use credits::{Credit, Window, WindowPlan};
+pub use credits::{Budget, Credit, Window, WindowPlan};
 pub use free_list::{FreeList, Growth};
 pub use registration_cache::{CacheLimits, RegistrationCache};
+pub use registry::{Pin, Refusal, Registry};
 pub use sequencer::{Sequencer, Turn};
 pub use wait_list::WaitList;

@@ -17,7 +17,7 @@ pub struct CacheLimits {
 /// Dropping an `R` ends its registration.
 pub struct RegistrationCache<R> {
     entries: Slab<Entry<R>>,
-    /// By start and end, those entries that may be used again. They may overlap.
+    /// By start and end, those entries that are not known to be stale. They may overlap.
     index: BTreeMap<(usize, usize), usize>,
     longest: usize,
     bytes: usize,
@@ -31,6 +31,8 @@ struct Entry<R> {
     users: usize,
     last_use: u64,
     indexed: bool,
+    /// Whether it outlasts its holds.
+    is_kept: bool,
 }
 
 impl<R> RegistrationCache<R> {
@@ -49,21 +51,30 @@ impl<R> RegistrationCache<R> {
     pub fn find(&mut self, range: &Range<usize>) -> Option<usize> {
         let lowest = range.end.saturating_sub(self.longest).min(range.start);
         let mut near = self.index.range((lowest, 0)..=(range.start, usize::MAX));
-        let (_, &number) = near.rfind(|((_, end), _)| *end >= range.end)?;
+        // Of an entry that is not kept, only its holders vouch for the memory, so each must for all.
+        let (_, &number) = near.rfind(|&(&(_, end), &number)| {
+            let entry = &self.entries[number];
+            if entry.is_kept { end >= range.end } else { entry.range == *range }
+        })?;
         self.entries[number].users += 1;
         Some(number)
     }
 
-    /// Adds an entry that `find` lacked, with one hold. Unless `reusable`, it ends with that hold.
+    /// Adds an entry that `find` lacked, with one hold. Unless `reusable`, it ends with its last hold.
     pub fn insert(&mut self, range: Range<usize>, registration: R, reusable: bool) -> usize {
         let number = self.entries.vacant_key();
-        let indexed = reusable && range.len() <= self.limits.bytes;
-        if indexed {
-            self.index.insert((range.start, range.end), number);
-            self.longest = self.longest.max(range.len());
-        }
+        let is_kept = reusable && range.len() <= self.limits.bytes;
+        self.index.insert((range.start, range.end), number);
+        self.longest = self.longest.max(range.len());
         self.bytes += range.len();
-        self.entries.insert(Entry { registration, range, users: 1, last_use: 0, indexed })
+        self.entries.insert(Entry {
+            registration,
+            range,
+            users: 1,
+            last_use: 0,
+            indexed: true,
+            is_kept,
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -79,7 +90,7 @@ impl<R> RegistrationCache<R> {
         self.clock += 1;
         let entry = &mut self.entries[number];
         (entry.users, entry.last_use) = (entry.users - 1, self.clock);
-        if !entry.indexed {
+        if entry.users == 0 && !(entry.indexed && entry.is_kept) {
             self.retire(number);
         }
         let (limits, mut evicted) = (self.limits, 0);

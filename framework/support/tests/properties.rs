@@ -98,3 +98,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn memory_that_is_not_watched_is_shared_only_whole_and_while_it_is_held() {
+    let mut cache = RegistrationCache::new(CacheLimits { entries: 4, bytes: 100 });
+    let number = cache.insert(10..20, (), false);
+    assert_eq!((cache.find(&(10..20)), cache.find(&(12..18))), (Some(number), None));
+    cache.release(number);
+    assert_eq!(cache.count(), 1);
+    cache.release(number);
+    assert_eq!((cache.count(), cache.find(&(10..20))), (0, None));
+}

@@ -46,19 +46,12 @@ fn same_user(stream: UnixStream) -> io::Result<UnixStream> {
 /// Starts the NIC's threads, which take none of the program's signals.
 pub fn start(me: Instance) -> io::Result<()> {
     let listener = UnixListener::bind_addr(&socket_of(me)?)?;
-    // SAFETY: zeros are a valid signal set, and the caller's mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        std::thread::spawn(move || transmit(me));
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().flat_map(same_user) {
-                std::thread::spawn(|| receive(stream));
-            }
-        });
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-    }
+    tutti_quiet_thread::spawn("ugni-send", move || transmit(me))?;
+    tutti_quiet_thread::spawn("ugni-receive", move || {
+        for stream in listener.incoming().flatten().flat_map(same_user) {
+            std::thread::spawn(|| receive(stream));
+        }
+    })?;
     Ok(())
 }
 

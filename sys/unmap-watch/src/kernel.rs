@@ -86,16 +86,3 @@ impl Descriptor {
         }
     }
 }
-
-/// A thread that is started meanwhile leaves the program's signals to the program's threads.
-pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are a valid signal set, and the caller's mask is put back.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
-        result
-    }
-}

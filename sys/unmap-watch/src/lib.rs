@@ -41,12 +41,9 @@ impl Watch {
         }));
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let before = STARTED.load(SeqCst);
-        let thread = std::thread::Builder::new().name("tutti-unmap".into());
-        kernel::with_signals_blocked(|| {
-            thread.spawn(|| {
-                STARTED.fetch_add(1, SeqCst);
-                shared.serve()
-            })
+        tutti_quiet_thread::spawn("tutti-unmap", || {
+            STARTED.fetch_add(1, SeqCst);
+            shared.serve()
         })?;
         // A thread allocates as it starts, so that must be over before anything is watched.
         while STARTED.load(SeqCst) == before {

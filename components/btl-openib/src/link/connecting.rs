@@ -1,21 +1,26 @@
 //! Connecting a link's rails, all at its first use.
 
-use super::{Closing, Link};
+use super::Link;
 use crate::fabric::Fabric;
 use crate::rail::State;
 use crate::wire::Hello;
 use std::time::{Duration, Instant};
 use tutti_abi::Error;
-use tutti_abi::tracing::warn;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// Hellos that go unanswered before that is taken amiss: half a minute's worth.
-const PATIENCE: u32 = 64;
 
 pub struct Calls {
     next: Instant,
     made: u32,
+    /// The sum of the pauses so far. Time that this rank spent away proves nothing of the peer.
+    waited: Duration,
+}
+
+impl Calls {
+    fn starting_in(pause: Duration) -> Option<Self> {
+        Some(Self { next: Instant::now() + pause, made: 0, waited: Duration::ZERO })
+    }
 }
 
 impl Link {
@@ -29,7 +34,7 @@ impl Link {
     fn prepare(&mut self, fabric: &mut Fabric) {
         for rail in 0..self.rails.len() {
             if self.rails[rail].state == State::Idle {
-                self.calls = Some(Calls { next: Instant::now(), made: 0 });
+                self.calls = Calls::starting_in(Duration::ZERO);
                 if let Err(error) = self.rails[rail].prepare(fabric, self.peer, rail) {
                     self.fail_rail(fabric, rail, &error.to_string());
                 }
@@ -42,22 +47,21 @@ impl Link {
         let Some(calls) = self.calls.as_mut().filter(|calls| calls.next <= Instant::now()) else {
             return;
         };
-        calls.next = Instant::now() + LONGEST_PAUSE.min(FIRST_PAUSE * (1 << calls.made.min(8)));
+        let (pause, patience) =
+            (FIRST_PAUSE * (1 << calls.made.min(8)), fabric.params.connect_timeout);
+        let hopeless = calls.waited >= patience;
+        calls.next = Instant::now() + pause.min(LONGEST_PAUSE);
+        calls.waited += pause.min(LONGEST_PAUSE);
         calls.made += 1;
-        let made = calls.made;
-        // A peer answers only when it calls MPI, so silence alone proves nothing.
-        let hopeless = made > PATIENCE && (self.main.is_some() || self.closing != Closing::No);
-        if made == PATIENCE && self.main.is_none() && self.is_holding_back() {
-            let peer = fabric.host.describe(self.peer);
-            warn!(
-                "{peer} has not answered for half a minute. Unless it is busy outside MPI, check \
-                 btl_openib_if_include and btl_openib_gid_index"
-            );
-        }
         for rail in 0..self.rails.len() {
             if self.rails[rail].is_connecting() {
                 let greeted = match hopeless {
-                    true => Err("the peer does not answer".into()),
+                    true => Err(format!(
+                        "the peer has not answered for {patience:?}. Check the cable, \
+                         btl_openib_if_include and btl_openib_gid_index, or raise \
+                         btl_openib_connect_timeout"
+                    )
+                    .into()),
                     false => self.rails[rail].greet(fabric, rail, self.secret),
                 };
                 greeted.unwrap_or_else(|error| self.fail_rail(fabric, rail, &error.to_string()));
@@ -99,7 +103,7 @@ impl Link {
             if self.main.is_none() {
                 self.main = Some(rail);
                 // The peer is listening, so the other rails' time starts now.
-                self.calls = Some(Calls { next: Instant::now() + FIRST_PAUSE, made: 0 });
+                self.calls = Calls::starting_in(FIRST_PAUSE);
             }
             if self.failed_rails() != 0 {
                 self.update_ledger(fabric, rail);

@@ -21,7 +21,7 @@ impl Link {
         for lane in &mut self.rails[rail].lanes {
             // A device that cannot do this has stopped already.
             let _ = lane.pair.halt();
-            station.sends_out -= lane.in_flight.len();
+            station.sends.give_back(lane.in_flight.len());
             self.overflowing -= lane.overflow.len();
             undone.extend(
                 lane.in_flight.drain(..).map(|(work, _)| work).chain(lane.overflow.drain(..)),

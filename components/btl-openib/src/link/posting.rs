@@ -32,7 +32,7 @@ impl Link {
     #[inline]
     pub(super) fn drain(&mut self, fabric: &mut Fabric, rail: usize, queue: usize) -> bool {
         let (port, mut any) = (self.rails[rail].port, false);
-        while fabric.stations[port].sends_out < fabric.stations[port].most_sends
+        while fabric.stations[port].sends.has(1)
             && self.rails[rail].lanes[queue].pair.has_room()
             && let Some(mut work) = self.rails[rail].lanes[queue].overflow.pop_front()
         {
@@ -48,12 +48,12 @@ impl Link {
             // What is unsignalled may never be confirmed, so it holds at most half of anything.
             let signalled = is_awaited
                 || 2 * (lane.pair.unsignalled() + 1) > lane.depth
-                || 2 * (station.sends_out + 1) > station.most_sends
+                || station.sends.is_low()
                 || self.closing != Closing::No;
             // SAFETY: the work holds its memory, or the PML does, until it is confirmed.
             let posted = unsafe { lane.pair.post(Id::Send.into(), operation, local, signalled) };
             lane.in_flight.push_back((work, signalled));
-            station.sends_out += 1;
+            station.sends.take(1);
             self.overflowing -= 1;
             any = true;
             fabric.counters.posts.add(1);
@@ -133,7 +133,7 @@ impl Link {
         let Rail { port, lanes, .. } = &mut self.rails[rail];
         while let Some((work, signalled)) = lanes[queue].in_flight.pop_front() {
             lanes[queue].pair.retire();
-            fabric.stations[*port].sends_out -= 1;
+            fabric.stations[*port].sends.give_back(1);
             self.unconfirmed -= usize::from(!matches!(work, Work::Ledger | Work::Nudge));
             match work {
                 Work::Send(packet) | Work::Ring { packet, .. } => {

@@ -31,7 +31,8 @@ pub trait Bcol: Sized + 'static {
     /// What the component keeps for one team.
     type Module: 'static;
 
-    /// Gets ready. It is opened on all ranks or the job stops, so it should not depend on the host.
+    /// Gets ready. Unless its manifest has a `needs_…`, it must open on all ranks or on none. One that
+    /// has serves only those teams on all of whose ranks it has opened.
     fn open(host: Host) -> Result<Self, Error>;
 
     /// What it would do for a team of that shape, which has at least two ranks.

@@ -1,8 +1,10 @@
 //! The PML, as the engine and BCOLs call it.
 
-use crate::raw::{Envelope, Messenger, Probed, Request};
-use crate::{Outcome, Source};
+use crate::raw::{Access, Envelope, Messenger, OneSided, Probed, Registered, Request};
+use crate::{Outcome, Peer, Source};
 use std::mem::MaybeUninit;
+
+const OFFERED: &str = "a pml that offers transfers has their entries";
 
 /// Each method is the [`super::Pml`] method of the same name.
 ///
@@ -57,5 +59,54 @@ impl Messenger {
                 self.table.cancel()(self.instance, request)
             }
         }
+    }
+}
+
+/// The optional entries, under the same terms. All but `one_sided` need [`OneSided::transfers`].
+#[allow(missing_docs, clippy::missing_safety_doc)]
+impl Messenger {
+    pub unsafe fn one_sided(&self) -> OneSided {
+        // SAFETY: the caller's promise.
+        self.table.one_sided().map(|entry| unsafe { entry(self.instance) }).unwrap_or_default()
+    }
+
+    pub unsafe fn register(
+        &self,
+        peer: Peer,
+        base: *mut u8,
+        len: usize,
+    ) -> Result<Registered, String> {
+        // SAFETY: the caller's promise.
+        let answer =
+            unsafe { self.table.register().expect(OFFERED)(self.instance, peer, base, len) };
+        answer.into_result().map_err(String::from)
+    }
+
+    pub unsafe fn deregister(&self, handle: u64) {
+        // SAFETY: the caller's promise.
+        unsafe { self.table.deregister().expect(OFFERED)(self.instance, handle) }
+    }
+
+    pub unsafe fn attach(&self, peer: Peer, key: &[u8]) -> Result<u64, String> {
+        // SAFETY: the caller's promise.
+        let answer =
+            unsafe { self.table.attach().expect(OFFERED)(self.instance, peer, key.into()) };
+        answer.into_result().map_err(String::from)
+    }
+
+    pub unsafe fn detach(&self, attached: u64) {
+        // SAFETY: the caller's promise.
+        unsafe { self.table.detach().expect(OFFERED)(self.instance, attached) }
+    }
+
+    /// [`super::Pml::put`] or [`super::Pml::fetch`], by the kind of access.
+    pub unsafe fn access(&self, access: Access, request: *mut Request) {
+        // SAFETY: the caller's promise.
+        unsafe { self.table.access().expect(OFFERED)(self.instance, access, request) }
+    }
+
+    pub unsafe fn flush(&self, request: *mut Request) {
+        // SAFETY: the caller's promise.
+        unsafe { self.table.flush().expect(OFFERED)(self.instance, request) }
     }
 }

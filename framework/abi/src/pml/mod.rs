@@ -66,12 +66,13 @@ pub trait Pml: Sized + 'static {
         OneSided::default()
     }
 
-    /// Opens `len` bytes at `base` to peers. They stay valid until [`Self::deregister`].
-    fn register(&mut self, _base: *mut u8, _len: usize) -> Result<Registered, Error> {
+    /// Opens `len` bytes at `base` to `peer`. They stay valid until [`Self::deregister`]. The same
+    /// memory may be opened to many peers. After an error, the peer sends messages instead.
+    fn register(&mut self, _peer: Peer, _base: *mut u8, _len: usize) -> Result<Registered, Error> {
         Err(NO_ONE_SIDED.into())
     }
 
-    /// Ends a registration, by its [`Registered::handle`], once no peer uses it.
+    /// Ends a registration, by its [`Registered::handle`], once its peer has done with it.
     fn deregister(&mut self, _handle: u64) {}
 
     /// Gets ready to reach the memory whose [`Registered::key`] `peer` made, and names it.
@@ -85,14 +86,14 @@ pub trait Pml: Sized + 'static {
     /// Starts to write the request's data to the peer of its envelope. Completion is local: the
     /// data may be reused, but need not have arrived. Accesses are not ordered among themselves.
     ///
-    /// Any access may end as [`Outcome::DECLINED`], with nothing done, if its buffer is scattered.
+    /// Any access may end within this call, with nothing done, as [`Outcome::DECLINED`] (the caller
+    /// sends a message instead) or as [`Outcome::NO_ROOM`] (it polls, and tries again).
     fn put(&mut self, _access: Access, request: SendRequest) {
         request.complete(Outcome::DECLINED)
     }
 
     /// Starts a get or an atomic. Complete the request when its room holds what was fetched.
-    ///
-    /// A PML may decline every `AND`, `OR` and `XOR`, which compare-and-swap can stand in for.
+    /// It may be refused as a put may.
     fn fetch(&mut self, _access: Access, request: ReceiveRequest) {
         request.complete(Outcome::DECLINED)
     }

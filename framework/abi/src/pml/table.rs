@@ -87,8 +87,8 @@ boundary::entries! {
         pml.get::<P>().one_sided()
     }
 
-    fn register<P: Pml>(pml: Instance, base: *mut u8, len: usize) -> Answer<Registered> {
-        pml.get_mut::<P>().register(base, len).map_err(|why| why.to_string().into()).into()
+    fn register<P: Pml>(pml: Instance, peer: Peer, base: *mut u8, len: usize) -> Answer<Registered> {
+        pml.get_mut::<P>().register(peer, base, len).map_err(|why| why.to_string().into()).into()
     }
 
     fn deregister<P: Pml>(pml: Instance, handle: u64) {

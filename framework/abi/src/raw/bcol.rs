@@ -203,8 +203,8 @@ pub struct RawCall {
 
 impl RawCall {
     /// Ranks may start this call in different orders among the team's others, and a later call
-    /// may have the same tag: it is a persistent collective, or one level of a non-blocking one.
-    /// All other calls start in one order on all ranks.
+    /// may have the same tag: it is a persistent collective, or a step within the host of a
+    /// non-blocking one. All other calls start in one order on all ranks.
     pub const PERSISTENT: u32 = 1;
 
     /// A call with no root, tag or reduction.

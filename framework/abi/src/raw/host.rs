@@ -121,6 +121,7 @@ pub struct HostTable {
     pub wake: unsafe extern "C" fn(caller: Instance, doorbell: *const AtomicU32),
     pub watch: unsafe extern "C" fn(caller: Instance, descriptor: i32),
     pub poll_soon: unsafe extern "C" fn(caller: Instance),
+    pub poll_now_and_then: unsafe extern "C" fn(caller: Instance),
     pub wait: unsafe extern "C" fn(caller: Instance, condition: Condition),
 
     /// For a PML that `uses btl`: the open BTLs are numbered from zero. More may be opened later.

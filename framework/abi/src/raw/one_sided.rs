@@ -7,7 +7,8 @@ use abi_stable::std_types::RVec;
 pub struct OneSided {
     /// Whether it has registration, put, get and flush.
     pub transfers: bool,
-    /// Whether it has the atomic kinds of [`AccessKind`], on 4 and 8 bytes.
+    /// Whether the atomic kinds of [`AccessKind`] are worth trying, on 4 and 8 bytes. All that it
+    /// does not decline are atomic with one another.
     pub atomics: bool,
     /// Whether those are atomic with the target CPU's own, and not only with one another.
     pub atomic_with_cpu: bool,
@@ -15,7 +16,7 @@ pub struct OneSided {
     pub reserved: [u8; 13],
 }
 
-/// Memory of this process that peers may reach.
+/// Memory of this process that a peer may reach.
 #[repr(C)]
 #[derive(StableAbi, Debug)]
 pub struct Registered {

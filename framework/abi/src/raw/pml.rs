@@ -114,8 +114,12 @@ pub struct PmlTable {
     #[sabi(last_prefix_field)]
     pub close: unsafe extern "C" fn(pml: Instance) -> Outcome,
     pub one_sided: unsafe extern "C" fn(pml: Instance) -> OneSided,
-    pub register:
-        unsafe extern "C" fn(pml: Instance, base: *mut u8, len: usize) -> Answer<Registered>,
+    pub register: unsafe extern "C" fn(
+        pml: Instance,
+        peer: Peer,
+        base: *mut u8,
+        len: usize,
+    ) -> Answer<Registered>,
     pub deregister: unsafe extern "C" fn(pml: Instance, handle: u64),
     pub attach: unsafe extern "C" fn(pml: Instance, peer: Peer, key: RSlice<'_, u8>) -> Answer<u64>,
     pub detach: unsafe extern "C" fn(pml: Instance, attached: u64),

@@ -1,30 +1,33 @@
 //! The optional one-sided entries. Each rank works on the next one's memory.
 
-use super::{Checker, Pending};
+use super::Checker;
 use crate::sample::Room;
 use tutti_abi::Outcome;
-use tutti_abi::raw::{Access, AccessKind, Envelope, Messenger};
+use tutti_abi::raw::{Access, AccessKind, Envelope};
 
 const LEN: usize = 300_000;
 
 impl Checker<'_> {
     pub(super) fn one_sided(&mut self) {
-        let Messenger { table, instance } = *self.runtime.messenger();
+        let pml = self.runtime.messenger();
         // SAFETY: the PML is open, and the lock is held.
-        let offer = table.one_sided().map(|entry| unsafe { entry(instance) }).unwrap_or_default();
+        let offer = unsafe { pml.one_sided() };
         if !offer.transfers {
             return;
         }
-        self.step("puts, gets and flushes");
         let (window, next) = (Room::new(LEN, false), self.outgoing(0).peer);
         // SAFETY: as above, and the memory lasts for ever.
-        let registered = unsafe { table.register().unwrap()(instance, window.buffer.base, LEN) };
-        let registered = registered.unwrap_or_else(|why| self.trial.fail(&why));
+        let registered = unsafe { pml.register(self.previous(), window.buffer.base, LEN) };
         let base = window.buffer.base.addr() as u64;
-        let card = self.pass_back(&[&base.to_ne_bytes(), &registered.key[..]].concat());
-        let (address, key) = card.split_first_chunk().unwrap();
+        let card = registered.as_ref().map(|it| [&base.to_ne_bytes(), &it.key[..]].concat());
+        let card = self.pass_back(&card.unwrap_or_default());
+        // Ranks of one host are all alike, so none can register or all can.
+        let (Ok(registered), Some((address, key))) = (registered, card.split_first_chunk()) else {
+            return;
+        };
+        self.step("puts, gets and flushes");
         // SAFETY: as above.
-        let attached = unsafe { table.attach().unwrap()(instance, next, key.into()) };
+        let attached = unsafe { pml.attach(next, key) };
         let put = Access {
             kind: AccessKind::PUT,
             attached: attached.unwrap_or_else(|why| self.trial.fail(&why)),
@@ -33,28 +36,31 @@ impl Checker<'_> {
             expected: 0,
             reserved: [0; 2],
         };
-        for len in [1, 4097, LEN] {
-            let bytes = self.contents(self.runtime.me(), 0, len);
-            self.access(put, Room::holding(&bytes, false));
-            self.flush();
-            let fetched =
-                self.access(Access { kind: AccessKind::GET, ..put }, Room::new(len, false));
-            self.trial.require(fetched.holds(&bytes), || format!("a get of {len} bytes is wrong"));
-        }
-        self.pass_on();
-        let right = window.holds(&self.contents(self.previous(), 0, LEN));
-        self.trial.require(right, || "a flushed put left wrong bytes".into());
-        self.pass_back(&[]);
         if offer.atomics {
-            self.step("fetches and changes values of 4 and 8 bytes");
             [4, 8].into_iter().for_each(|width| self.atomics(put, width));
         }
+        let mut written = 0;
+        for len in [1, 4097, LEN] {
+            let bytes = self.contents(self.runtime.me(), 0, len);
+            if !self.access(put, Room::holding(&bytes, false)) {
+                continue;
+            }
+            written = len;
+            self.flush();
+            let room = Room::new(len, false);
+            let is_wrong =
+                self.access(Access { kind: AccessKind::GET, ..put }, room) && !room.holds(&bytes);
+            self.trial.require(!is_wrong, || format!("a get of {len} bytes is wrong"));
+        }
+        self.pass_on();
+        let right = written < LEN || window.holds(&self.contents(self.previous(), 0, LEN));
+        self.trial.require(right, || "a flushed put left wrong bytes".into());
         self.flush();
         // SAFETY: as above, and all accesses are flushed.
-        unsafe { table.detach().unwrap()(instance, put.attached) };
+        unsafe { pml.detach(put.attached) };
         self.pass_on();
         // SAFETY: as above, and the one rank that used it has detached.
-        unsafe { table.deregister().unwrap()(instance, registered.handle) };
+        unsafe { pml.deregister(registered.handle) };
     }
 
     fn atomics(&mut self, put: Access, width: usize) {
@@ -63,55 +69,64 @@ impl Checker<'_> {
             _ => value.to_ne_bytes().to_vec(),
         };
         let put = Access { address: put.address.next_multiple_of(8), ..put };
-        self.access(put, Room::holding(&bytes(5), false));
+        if !self.access(put, Room::holding(&bytes(5), false)) {
+            return;
+        }
         self.flush();
-        for (kind, operand, expected, before) in [
-            (AccessKind::ADD, 7, 0, 5),
-            (AccessKind::AND, 6, 0, 12),
-            (AccessKind::OR, 5, 0, 4),
-            (AccessKind::XOR, 3, 0, 5),
-            (AccessKind::SWAP, 20, 0, 6),
-            (AccessKind::COMPARE_AND_SWAP, 30, 21, 20),
-            (AccessKind::COMPARE_AND_SWAP, u64::MAX, 20, 20),
-            (AccessKind::GET, 0, 0, u64::MAX),
+        let mut value = 5;
+        for (kind, operand, guesses) in [
+            (AccessKind::ADD, 7, false),
+            (AccessKind::AND, 6, false),
+            (AccessKind::OR, 5, false),
+            (AccessKind::XOR, 3, false),
+            (AccessKind::SWAP, 20, false),
+            (AccessKind::COMPARE_AND_SWAP, 30, false),
+            (AccessKind::COMPARE_AND_SWAP, u64::MAX, true),
+            (AccessKind::GET, 0, false),
         ] {
-            let (access, room) =
-                (Access { kind, operand, expected, ..put }, Room::new(width, false));
-            let pending = self.start_access(access, room);
-            let optional = [AccessKind::AND, AccessKind::OR, AccessKind::XOR].contains(&kind);
-            if optional && pending.request().outcome == Outcome::DECLINED {
-                let operand = match kind {
-                    AccessKind::AND => before & operand,
-                    AccessKind::OR => before | operand,
-                    _ => before ^ operand,
-                };
-                self.access(Access { kind: AccessKind::SWAP, operand, ..put }, room);
-            } else {
-                self.finish(pending, Outcome::DONE);
+            let (expected, room) = (value ^ u64::from(!guesses), Room::new(width, false));
+            if !self.access(Access { kind, operand, expected, ..put }, room) {
+                continue;
             }
-            self.trial.require(room.holds(&bytes(before)), || {
+            if kind == AccessKind::ADD {
+                self.step(&format!("fetches and changes values of {width} bytes"));
+            }
+            self.trial.require(room.holds(&bytes(value)), || {
                 format!("{kind:?} on {width} bytes fetched {:?}", room.target().to_vec())
             });
+            value = match kind {
+                AccessKind::ADD => value + operand,
+                AccessKind::AND => value & operand,
+                AccessKind::OR => value | operand,
+                AccessKind::XOR => value ^ operand,
+                AccessKind::SWAP => operand,
+                _ if guesses => operand,
+                _ => value,
+            };
         }
     }
 
-    fn start_access(&self, access: Access, room: Room) -> Pending {
-        let (pending, pml) = (self.prepare(self.outgoing(0), room, 0), self.runtime.messenger());
-        // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
-        unsafe { pml.table.access().unwrap()(pml.instance, access, pending.0) };
-        pending
-    }
-
-    fn access(&mut self, access: Access, room: Room) -> Room {
-        self.finish(self.start_access(access, room), Outcome::DONE);
-        room
+    /// Returns whether it was made, and not declined.
+    fn access(&mut self, access: Access, room: Room) -> bool {
+        loop {
+            let pending = self.prepare(self.outgoing(0), room, 0);
+            // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
+            unsafe { self.runtime.messenger().access(access, pending.0) };
+            match pending.request().outcome {
+                Outcome::DECLINED => return false,
+                Outcome::NO_ROOM => self.runtime.poll(),
+                _ => {
+                    self.finish(pending, Outcome::DONE);
+                    return true;
+                }
+            }
+        }
     }
 
     fn flush(&mut self) {
         let pending = self.prepare(self.outgoing(0), Room::new(0, false), 0);
-        let pml = self.runtime.messenger();
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
-        unsafe { pml.table.flush().unwrap()(pml.instance, pending.0) };
+        unsafe { self.runtime.messenger().flush(pending.0) };
         self.finish(pending, Outcome::DONE);
     }
 

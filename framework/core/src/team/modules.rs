@@ -1,15 +1,18 @@
 //! The BCOLs: those that are open, and those that serve one team.
 
-use super::Roster;
 use super::levels::Levels;
-use crate::Runtime;
+use super::{Members, Roster};
+use crate::directory::Directory;
 use crate::select::Selection;
+use crate::{Runtime, abort};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::task::Poll;
 use tutti_abi::Outcome;
-use tutti_abi::raw::{BcolRef, Collective, Envelope, Instance, Offer, RawCall, RawTeam, Shape};
+use tutti_abi::raw::{
+    BcolRef, Collective, Collectives, Envelope, Instance, Offer, RawCall, RawTeam, Shape,
+};
 use tutti_catalog::Catalog;
 
 /// Every BCOL that can run, by falling priority.
@@ -22,6 +25,8 @@ struct Bcol {
     name: String,
     table: BcolRef,
     instance: Instance,
+    /// Whether it depends on the host, so that other ranks may lack it.
+    has_needs: bool,
 }
 
 impl Bcols {
@@ -29,7 +34,12 @@ impl Bcols {
         let (mut selection, mut open) = (Selection::of(catalog, "bcol")?, Vec::new());
         for (index, candidate) in selection.running() {
             if let Some((table, instance)) = selection.open(index)? {
-                open.push(Bcol { name: candidate.name, table, instance });
+                open.push(Bcol {
+                    name: candidate.name,
+                    table,
+                    instance,
+                    has_needs: candidate.has_needs,
+                });
             }
         }
         if open.is_empty() {
@@ -38,11 +48,36 @@ impl Bcols {
         Ok(Self { selection, open })
     }
 
+    /// The names of those that every rank must have.
+    pub fn universal(&self) -> String {
+        let universal = self.open.iter().filter(|bcol| !bcol.has_needs);
+        universal.map(|bcol| &*bcol.name).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Tells other ranks which of the rest are open here.
+    pub fn publish(&self, directory: &Directory) {
+        let rest = self.open.iter().filter(|bcol| bcol.has_needs);
+        rest.for_each(|bcol| directory.publish(&bcol.key(), &[]));
+    }
+
     /// # Safety
     /// No collective is made afterwards.
     pub unsafe fn close(&self) {
         // SAFETY: the caller's promise.
         self.open.iter().for_each(|bcol| unsafe { bcol.table.close()(bcol.instance) })
+    }
+}
+
+impl Bcol {
+    fn key(&self) -> String {
+        format!("bcol {}", self.name)
+    }
+
+    /// Those that lack it need not ask, and the others all get the same answer.
+    fn is_open_on(&self, runtime: &Runtime, members: &Members) -> bool {
+        let entry = |peer| runtime.process.directory.lookup(peer, &self.key());
+        let has_it = |peer| entry(peer).unwrap_or_else(|error| abort(1, &error)).is_some();
+        !self.has_needs || members.iter().all(has_it)
     }
 }
 
@@ -79,9 +114,15 @@ impl Modules {
             Shape { size: roster.members.len() as u32, hosts: hosts as u32, reserved: [0; 6] };
         let module = |bcol: &'static Bcol| {
             // SAFETY: the BCOL is open, and the lock is held.
-            let offer = unsafe { bcol.table.offer()(bcol.instance, shape) };
+            let mut offer = unsafe { bcol.table.offer()(bcol.instance, shape) };
+            if offer.blocking.0 | offer.nonblocking.0 != 0
+                && !bcol.is_open_on(runtime, &roster.members)
+            {
+                offer = Offer { blocking: Collectives::NONE, nonblocking: Collectives::NONE };
+            }
             Module { bcol, offer, attached: OnceCell::new() }
         };
+        let modules = runtime.bcols.open.iter().map(module).collect();
         let roster = Box::new(roster);
         let team = RawTeam {
             shape,
@@ -94,7 +135,7 @@ impl Modules {
         };
         Self {
             runtime,
-            modules: runtime.bcols.open.iter().map(module).collect(),
+            modules,
             team,
             levels,
             _roster: roster,
@@ -149,7 +190,7 @@ impl Modules {
     pub fn explain(&self) -> Vec<String> {
         let mut ways: Vec<(String, Vec<&str>)> = Vec::new();
         for (number, name) in (0..).zip(Collective::NAMES) {
-            let asked = |form: fn(&Offer) -> tutti_abi::raw::Collectives| {
+            let asked = |form: fn(&Offer) -> Collectives| {
                 let offering =
                     self.modules.iter().filter(|m| form(&m.offer).contains(Collective(number)));
                 let names: Vec<_> = offering.map(|module| &*module.bcol.name).collect();

@@ -40,6 +40,10 @@ pub fn wake_sleeping_threads() -> bool {
     asleep
 }
 
+pub(super) fn is_anyone_asleep() -> bool {
+    ASLEEP.load(Relaxed) != 0
+}
+
 pub struct Sleeper {
     board: &'static Board,
     bell: &'static AtomicU32,

@@ -2,6 +2,8 @@
 //! per host, so that only leaders use the network.
 
 mod plan;
+mod run;
+mod turns;
 
 use super::{Roster, Team};
 use crate::Runtime;
@@ -15,6 +17,7 @@ pub struct Levels {
     local: Team,
     /// Only on a leader, which is the lowest rank of its host.
     leaders: Option<Team>,
+    turns: turns::Turns,
     /// The ranks on each host, with hosts in the order of their leaders.
     hosts: Vec<Vec<usize>>,
     /// For each rank: its host, and its rank there.
@@ -53,6 +56,7 @@ impl Levels {
         Some(Self {
             local: team(&hosts[host], local),
             leaders: (local == 0).then(|| team(&leaders, host)),
+            turns: Default::default(),
             rank: roster.rank,
             in_rank_order: hosts.iter().flatten().is_sorted(),
             most_per_host: hosts.iter().map(Vec::len).max().unwrap_or(0),

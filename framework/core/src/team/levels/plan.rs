@@ -2,44 +2,32 @@
 //! would gain nothing, or need too much memory at the leader, go to a BCOL whole.
 
 use super::Levels;
-use crate::team::Team;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
-use tutti_abi::{Outcome, Source, Target};
 
-enum Level {
+pub(super) enum Level {
     Local,
     Leaders,
 }
 
-enum Step {
+pub(super) enum Step {
     Call(Level, RawCall),
     Copy { from: Buffer, to: Buffer },
 }
 
 /// The steps of one call on one rank, and the memory that they point to.
 pub struct Plan<'a> {
-    levels: &'a Levels,
-    whole: RawCall,
-    steps: Vec<Step>,
+    pub(super) levels: &'a Levels,
+    pub(super) whole: RawCall,
+    pub(super) steps: Vec<Step>,
     scratch: Vec<Vec<u8>>,
     lists: Vec<Vec<Buffer>>,
 }
 
 impl Levels {
-    /// Carries out the plan for a call, if there is one.
-    ///
-    /// # Safety
-    /// As for [`Team::run`].
-    #[inline(never)]
-    pub unsafe fn run(&self, call: &RawCall) -> Option<Outcome> {
-        // SAFETY: the caller's promise.
-        unsafe { self.plan(call).map(|plan| plan.run().into()) }
-    }
-
     /// `None`, on all ranks alike, if the call is not to be split.
     ///
     /// # Safety
-    /// As for [`Team::run`], until the plan has been carried out.
+    /// As for [`crate::Team::run`], until the plan has been carried out.
     pub unsafe fn plan(&self, call: &RawCall) -> Option<Plan<'_>> {
         let mut plan = Plan {
             levels: self,
@@ -84,61 +72,6 @@ impl Levels {
 }
 
 impl Plan<'_> {
-    /// # Safety
-    /// As for [`Levels::plan`].
-    unsafe fn run(self) -> Result<(), Outcome> {
-        let mut result = Ok(());
-        for step in &self.steps {
-            // SAFETY: the steps point into the call's memory and the plan's own.
-            let ended = unsafe {
-                self.call_or_copy(step).and_then(|call| {
-                    call.map_or(Ok(()), |(team, call)| team.run(&call).into_result())
-                })
-            };
-            result = result.and(go_on_after(ended)?);
-        }
-        result
-    }
-
-    /// # Safety
-    /// As for [`Levels::plan`].
-    pub async unsafe fn perform(self) -> Result<(), Outcome> {
-        let mut result = Ok(());
-        for step in &self.steps {
-            // SAFETY: the steps point into the call's memory and the plan's own.
-            let ended = unsafe {
-                match self.call_or_copy(step) {
-                    Ok(Some((team, call))) => {
-                        // Ranks reach the later steps of several calls in flight in different orders.
-                        let call = RawCall { flags: call.flags | RawCall::PERSISTENT, ..call };
-                        Box::pin(team.perform(call)).await.into_result()
-                    }
-                    copied => copied.map(drop),
-                }
-            };
-            result = result.and(go_on_after(ended)?);
-        }
-        result
-    }
-
-    /// Does a copy, or gives the call to make, unless it is among leaders and this rank is none.
-    unsafe fn call_or_copy(&self, step: &Step) -> Result<Option<(&Team, RawCall)>, Outcome> {
-        Ok(match *step {
-            Step::Call(Level::Local, call) => Some((&self.levels.local, call)),
-            Step::Call(Level::Leaders, call) => self
-                .levels
-                .leaders
-                .as_ref()
-                .map(|team| (team, RawCall { tag: call.tag + 1, ..call })),
-            Step::Copy { from, to } if from.len > to.len => return Err(Outcome::TRUNCATED),
-            Step::Copy { from, to } => {
-                // SAFETY: the caller's promise.
-                unsafe { Target::from_raw(to).copy_from(Source::from_raw(from)) };
-                None
-            }
-        })
-    }
-
     fn barrier(&mut self) {
         for level in [Level::Local, Level::Leaders, Level::Local] {
             self.call(level, Collective::BARRIER, Blocks::NONE, Blocks::NONE, 0);
@@ -395,14 +328,6 @@ impl Plan<'_> {
         let blocks = Blocks::listed(&list);
         self.lists.push(list);
         blocks
-    }
-}
-
-/// Lengths that disagree do not stop a plan, since other ranks wait for its later steps.
-fn go_on_after(ended: Result<(), Outcome>) -> Result<Result<(), Outcome>, Outcome> {
-    match ended {
-        Ok(()) | Err(Outcome::TRUNCATED) => Ok(ended),
-        Err(outcome) => Err(outcome),
     }
 }
 
