@@ -54,7 +54,8 @@ impl Context {
 
     pub fn register(&mut self, address: *mut u8, length: usize) -> Result<Registered, String> {
         let place = (address.addr(), length);
-        let mut mapping = self.mappings.remove(&place).map_or_else(|| self.map(address, length), Ok)?;
+        let mut mapping =
+            self.mappings.remove(&place).map_or_else(|| self.map(address, length), Ok)?;
         mapping.users += 1;
         let registered = Registered { handle: mapping.handle, key: mapping.key.clone().into() };
         self.mappings.insert(place, mapping);

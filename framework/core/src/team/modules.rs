@@ -133,13 +133,7 @@ impl Modules {
             address,
             reserved: [0; 4],
         };
-        Self {
-            runtime,
-            modules,
-            team,
-            levels,
-            _roster: roster,
-        }
+        Self { runtime, modules, team, levels, _roster: roster }
     }
 
     /// # Safety

@@ -70,6 +70,11 @@ impl Transfer {
         unsafe { comm.messenger.receive_claimed(message, self.0.get()) }
     }
 
+    /// For the PML's one-sided entries.
+    pub fn as_ptr(&self) -> *mut Request {
+        self.0.get()
+    }
+
     pub fn cancel(&self, comm: &Comm) {
         // SAFETY: the PML is open while there are communicators, and has any pending transfer.
         unsafe { comm.messenger.cancel(self.0.get()) }

@@ -19,7 +19,7 @@ use tutti_datatype::{Basic, Op as BuiltIn};
 fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_>; 2]> {
     let is_alike = origin.datatype == at.datatype && origin.count == at.count;
     let (address, len) = at.direct(window).filter(|_| is_alike && is_memory(origin.address))?;
-    // SAFETY: the one was promised to `Region::new`, and the other is within the segment.
+    // SAFETY: the one was promised to `Region::new`, and the other is within the window.
     Some(
         [origin.address, address]
             .map(|it| unsafe { Target::from_raw(Buffer::contiguous(it, len)) }),
@@ -61,9 +61,13 @@ pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         match place.mapped() {
             _ if len == 0 => {}
             Some(mapped) => mapped.copy_from(data.source()),
-            None => {
-                window.command(at.rank, Verb::Put, &place.runs(len), Some(Load::Lent(data)), None)
-            }
+            None => window.access_remotely(
+                at.rank,
+                Verb::Put,
+                &place.runs(len),
+                Some(Load::Lent(data)),
+                None,
+            ),
         }
         Ok(())
     })
@@ -85,7 +89,7 @@ pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
             Some(mapped) => room.target().copy_from(mapped.source()),
             None => {
                 let runs = place.runs(place.len);
-                window.command(at.rank, Verb::Get, &runs, None, Some(Load::Lent(room)));
+                window.access_remotely(at.rank, Verb::Get, &runs, None, Some(room));
             }
         }
         Ok(())
@@ -153,11 +157,11 @@ fn perform(
     operand: Option<Load>,
     mut result: Option<Data>,
 ) {
-    let fetches = result.is_some();
-    let Some(segment) = &window.segment else {
+    let (fetches, alone, runs) = (result.is_some(), place.target.is_held_alone(), place.runs(len));
+    let Some(locks) = place.target.locks() else {
         result.iter_mut().for_each(|result| result.buffer.len = len);
-        let (verb, runs) = (Verb::Update { update, fetches }, place.runs(len));
-        return window.command(place.rank, verb, &runs, operand, result.map(Load::Lent));
+        let verb = Verb::Update { update, fetches, alone };
+        return window.access_remotely(place.rank, verb, &runs, operand, result);
     };
     let packed;
     let (first, given) = match &operand {
@@ -172,8 +176,9 @@ fn perform(
         }
     };
     assert_eq!(given, update.operand_len(len));
-    // SAFETY: the operand is that long.
-    let old = unsafe { segment.update((place, len), update, first, fetches) };
+    let (rivals, base) = ((!alone).then_some(locks), place.target.mapped);
+    // SAFETY: the place was checked, and the operand is that long.
+    let old = unsafe { update.apply_among(rivals, (base, &runs), first, fetches) };
     if let Some(result) = result {
         result.target().write(&old);
     }
@@ -227,7 +232,10 @@ pub fn fetch_and_op(
     if let Some(((address, _), basic)) = at.direct(window).zip(datatype.basic()) {
         let update = checked_update(op, basic)?;
         let has_buffers = is_memory(result) && (is_memory(origin) || op == BuiltIn::NoOp);
-        if has_buffers && update.suits_cpu(address) {
+        if has_buffers
+            && update.suits_cpu(address)
+            && window.targets[rank as usize].shared.is_some()
+        {
             // SAFETY: the element is within the segment, and the buffers are the program's word.
             unsafe { update.apply_atomically(address, origin, result) };
             return Ok(());
@@ -282,7 +290,10 @@ fn with_request(
     let mark = link.map_or(0, |link| link.issued());
     access()?;
     match link.filter(|link| link.issued() > mark) {
-        Some(link) => request::spawn(mpi, None, link.done_since(mark, window.comm.clone())),
+        Some(link) => {
+            window.send_held_accesses(at.rank);
+            request::spawn(mpi, None, link.done_since(mark, window.comm.clone()))
+        }
         None => {
             window.progress_now_and_then();
             Ok(SENT)

@@ -1,13 +1,11 @@
 //! Epochs in which the target takes part: fences, and post-start-complete-wait.
 
 use super::command::Tag;
-use super::link::{Load, Parcel};
+use super::link::{NOTHING, Parcel};
 use super::{Epoch, Grip, Window, check_assertions};
 use crate::constants::*;
 use crate::group::Group;
 use crate::{Engine, Result, fail};
-
-const NOTHING: Load = Load::Own(Vec::new());
 
 pub fn fence(mpi: &Engine, assertions: i32, window: &Window) -> Result<()> {
     check_assertions(assertions, MODE_NOSTORE | MODE_NOPUT | MODE_NOPRECEDE | MODE_NOSUCCEED)?;

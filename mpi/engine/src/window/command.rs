@@ -1,14 +1,16 @@
 //! What origins say to servers.
 //!
 //! A command is a header, its runs and its operand. Runs or an operand that are too long to go with
-//! the header follow as messages of their own. Replies come in the order of their commands, and an
+//! the header follow as messages of their own. A lock shares its message with the commands that it
+//! covers, up to a flush or an unlock. Replies come in the order of their commands, and an
 //! empty one says that an access was refused.
 
+use super::link::Load;
 use super::place::Run;
 use super::update::Update;
 use tutti_datatype::{Basic, Op};
 
-const HEADER_BYTES: usize = 24;
+pub(super) const HEADER_BYTES: usize = 24;
 pub(super) const RUN_BYTES: usize = 16;
 /// The most bytes of runs, and of operand, that go with the header.
 pub(super) const INLINE_BYTES: usize = 2048;
@@ -19,7 +21,9 @@ pub(super) enum Tag {
     Command,
     Sequel,
     Reply,
-    Grant,
+    /// The end of a lease, and the answer to that.
+    Recall,
+    Returned,
     Posted,
     Completed,
 }
@@ -31,14 +35,69 @@ pub(super) enum Verb {
     Update {
         update: Update,
         fetches: bool,
+        /// The origin holds an exclusive lock.
+        alone: bool,
     },
     Flush,
     Lock {
         exclusive: bool,
     },
     /// Also a flush.
-    Unlock,
+    Unlock {
+        exclusive: bool,
+    },
+    /// Asks for a key to the memory. The reply is empty if there is none.
+    Open,
+    /// Asks for a lease on the transport's atomics.
+    Borrow,
     Stop,
+}
+
+pub(super) struct Command<'a> {
+    pub verb: Verb,
+    pub runs: &'a [Run],
+    pub operand: Option<Load>,
+    /// Room for the reply, if there is to be one.
+    pub reply: Option<Load>,
+}
+
+impl Command<'_> {
+    pub fn bare(verb: Verb) -> Self {
+        Self { verb, runs: &[], operand: None, reply: None }
+    }
+
+    /// One whose reply says whether all the writes before it were accepted.
+    pub fn confirming(verb: Verb) -> Self {
+        Self { reply: Some(Load::Own(vec![0])), ..Self::bare(verb) }
+    }
+
+    /// Its bytes, if it needs no message but its own.
+    pub fn inline_len(&self) -> Option<usize> {
+        let (runs, operand) = (self.runs.len() * RUN_BYTES, self.operand_len());
+        (runs.max(operand) <= INLINE_BYTES).then_some(HEADER_BYTES + runs + operand)
+    }
+
+    /// Appends it to `bytes`, and returns the messages that must follow.
+    pub fn encode(self, bytes: &mut Vec<u8>) -> Vec<Load> {
+        let (runs, operand_len, mut sequels) = (self.runs.len(), self.operand_len(), Vec::new());
+        Header { verb: self.verb, runs, operand_len }.encode(bytes);
+        if runs * RUN_BYTES <= INLINE_BYTES {
+            encode_runs(self.runs, bytes);
+        } else {
+            let mut encoded = Vec::new();
+            encode_runs(self.runs, &mut encoded);
+            sequels.push(Load::Own(encoded));
+        }
+        match self.operand {
+            Some(operand) if operand_len <= INLINE_BYTES => operand.source().append_to(bytes),
+            operand => sequels.extend(operand),
+        }
+        sequels
+    }
+
+    fn operand_len(&self) -> usize {
+        self.operand.as_ref().map_or(0, |operand| operand.source().len())
+    }
 }
 
 pub(super) struct Header {
@@ -48,42 +107,49 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn encode(&self, bytes: &mut Vec<u8>) {
+    fn encode(&self, bytes: &mut Vec<u8>) {
         let verb = match self.verb {
             Verb::Put => [0, 0, 0, 0],
             Verb::Get => [1, 0, 0, 0],
-            Verb::Update { update: Update { op, basic }, fetches } => {
-                [2, fetches.into(), op.map_or(u8::MAX, |op| op as u8), basic as u8]
+            Verb::Update { update: Update { op, basic }, fetches, alone } => {
+                let flags = u8::from(fetches) | u8::from(alone) << 1;
+                [2, flags, op.map_or(u8::MAX, |op| op as u8), basic as u8]
             }
             Verb::Flush => [3, 0, 0, 0],
             Verb::Lock { exclusive } => [4, exclusive.into(), 0, 0],
-            Verb::Unlock => [5, 0, 0, 0],
+            Verb::Unlock { exclusive } => [5, exclusive.into(), 0, 0],
             Verb::Stop => [6, 0, 0, 0],
+            Verb::Open => [7, 0, 0, 0],
+            Verb::Borrow => [8, 0, 0, 0],
         };
         for word in [u32::from_le_bytes(verb) as usize, self.runs, self.operand_len] {
             bytes.extend((word as u64).to_le_bytes());
         }
     }
 
-    /// Also returns what follows it.
-    pub fn decode(bytes: &[u8]) -> (Self, &[u8]) {
-        let (flag, op) = (bytes[1] != 0, Op::ALL.get(usize::from(bytes[2])).copied());
+    /// Takes it off the front of `rest`.
+    pub fn decode(rest: &mut &[u8]) -> Self {
+        let bytes;
+        (bytes, *rest) = rest.split_at(HEADER_BYTES);
+        let (flag, op) = (bytes[1] & 1 != 0, Op::ALL.get(usize::from(bytes[2])).copied());
         let update = Update { op, basic: Basic::ALL[usize::from(bytes[3])] };
         let verb = match bytes[0] {
             0 => Verb::Put,
             1 => Verb::Get,
-            2 => Verb::Update { update, fetches: flag },
+            2 => Verb::Update { update, fetches: flag, alone: bytes[1] & 2 != 0 },
             3 => Verb::Flush,
             4 => Verb::Lock { exclusive: flag },
-            5 => Verb::Unlock,
+            5 => Verb::Unlock { exclusive: flag },
             6 => Verb::Stop,
+            7 => Verb::Open,
+            8 => Verb::Borrow,
             other => unreachable!("no origin sends verb {other}"),
         };
-        (Self { verb, runs: word(bytes, 1), operand_len: word(bytes, 2) }, &bytes[HEADER_BYTES..])
+        Self { verb, runs: word(bytes, 1), operand_len: word(bytes, 2) }
     }
 }
 
-pub(super) fn encode_runs(runs: &[Run], bytes: &mut Vec<u8>) {
+fn encode_runs(runs: &[Run], bytes: &mut Vec<u8>) {
     for word in runs.iter().flat_map(|run| [run.at, run.len]) {
         bytes.extend((word as u64).to_le_bytes());
     }

@@ -1,13 +1,13 @@
 //! Making windows, attaching memory to them, and freeing them.
 
-use super::command::Verb;
+use super::command::{Command, Verb};
 use super::query::{Facts, adopt_hints};
 use super::shared::{Locks, Segment};
 use super::{Epoch, Grip, Target, Window, server};
 use crate::constants::*;
 use crate::info::Hints;
 use crate::{Comm, Engine, Error, Handle, Result, fail};
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::rc::Rc;
 
 /// Of the memory that MPI allocates, unless it must follow another rank's.
@@ -64,7 +64,9 @@ fn open(
     parent.require_intra()?;
     let (comm, runtime) = (parent.private_duplicate(mpi)?, parent.runtime);
     let host = runtime.place(runtime.me()).host;
-    let is_one_host = comm.members().iter().all(|peer| runtime.place(peer).host == host);
+    let is_here = |&rank: &usize| runtime.place(comm.members().peer(rank)).host == host;
+    let neighbours: Vec<_> = (0..comm.size()).filter(is_here).collect();
+    let is_one_host = neighbours.len() == comm.size();
     let shapes = agree(
         &comm,
         match flavor {
@@ -82,16 +84,17 @@ fn open(
     )?;
     let target = |&[size, unit]: &[i64; 2]| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
-        Target { mapped: null_mut(), size, unit, grip: Grip::None.into(), link: Default::default() }
+        let (shared, grip, link) = (None, Grip::None.into(), Default::default());
+        Target { mapped: null_mut(), shared, size, unit, grip, link }
     };
     let (mut targets, mut segment): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
-    if is_one_host && matches!(flavor, WIN_FLAVOR_ALLOCATE | WIN_FLAVOR_SHARED) {
+    if matches!(flavor, WIN_FLAVOR_ALLOCATE | WIN_FLAVOR_SHARED) {
         let alignment = if flavor == WIN_FLAVOR_SHARED { 1 } else { ALIGNMENT };
-        segment = Some(map_segment(&comm, &mut targets, alignment)?);
+        segment = Some(map_segment(&comm, &mut targets, &neighbours, alignment)?);
         base = targets[comm.rank as usize].mapped;
-    } else if flavor == WIN_FLAVOR_ALLOCATE {
-        base = allocate_privately(&comm, size as usize)?;
     }
+    targets[comm.rank as usize].mapped = base;
+    let needs_server = segment.is_none() || !is_one_host;
     let handle = mpi.windows.reserve();
     let (is_fenced, exposure, attached, fault, is_served, quiet_calls) = Default::default();
     let window = Rc::new(Window {
@@ -113,47 +116,54 @@ fn open(
         errhandler: Default::default(),
     });
     adopt_hints(&window, hints);
-    if window.segment.is_none() {
+    if needs_server {
         server::start(window.clone());
     }
     mpi.windows.replace(handle, Some(window));
     Ok((base, handle))
 }
 
-/// Maps one segment on all ranks, and tells each target where its part is.
-fn map_segment(comm: &Comm, targets: &mut [Target], alignment: usize) -> Result<Segment> {
-    let first = (targets.len() * size_of::<Locks>()).next_multiple_of(ALIGNMENT);
+/// Maps one segment on the ranks of each host, and tells `neighbours`, which are those of this one,
+/// where their parts are.
+fn map_segment(
+    comm: &Comm,
+    targets: &mut [Target],
+    neighbours: &[usize],
+    alignment: usize,
+) -> Result<Segment> {
+    let first = (neighbours.len() * size_of::<Locks>()).next_multiple_of(ALIGNMENT);
     let room = |target: &Target| (target.size as usize).next_multiple_of(alignment);
-    let len = targets.iter().map(room).fold(first, usize::saturating_add);
-    let no_memory = |why: String| fail!(ERR_NO_MEM, "{why}");
-    let created = (comm.rank == 0).then(|| comm.runtime.create_segment(len).map_err(no_memory));
+    let len =
+        neighbours.iter().map(|&rank| room(&targets[rank])).fold(first, usize::saturating_add);
+    let (is_own, no_memory) =
+        (comm.rank as usize == neighbours[0], |why: String| fail!(ERR_NO_MEM, "{why}"));
+    let created = is_own.then(|| comm.runtime.create_segment(len).map_err(no_memory));
     let key = created.clone().map_or(Ok(0), |created| created.map(|mapping| mapping.key as i64));
-    let key = agree(comm, key.map(|key| [key, 0]))?[0][0] as u64;
-    let mapping =
-        created.unwrap_or_else(|| comm.runtime.attach_segment(key, len).map_err(no_memory));
-    let agreed = agree(comm, mapping.clone().map(|_| [0; 2]));
+    let mapping = agree(comm, key.map(|key| [key, 0])).map(|keys| {
+        let key = keys[neighbours[0]][0] as u64;
+        let attach = || comm.runtime.attach_segment(key, len).map_err(no_memory);
+        created.clone().unwrap_or_else(attach)
+    });
+    let (mapping, agreed) = match mapping {
+        Ok(mapping) => (mapping.clone(), agree(comm, mapping.map(|_| [0; 2]))),
+        // Another host's failure leaves this one's segment to be freed.
+        Err(error) => (created.unwrap_or(Err(error.clone())), Err(error)),
+    };
     let mapping = mapping?;
     if let Err(error) = agreed {
         // SAFETY: nothing has used it.
-        unsafe { comm.runtime.detach_segment(mapping, comm.rank == 0) };
+        unsafe { comm.runtime.detach_segment(mapping, is_own) };
         return Err(error);
     }
     let mut next = mapping.base.wrapping_add(first);
-    for target in targets {
+    // A rank that is alone on its host leaves updates to its server, which can then lend them out.
+    let is_shared = neighbours.len() > 1 || targets.len() == 1;
+    for (seat, &rank) in neighbours.iter().enumerate() {
+        let (target, locks) = (&mut targets[rank], mapping.base.cast::<Locks>().wrapping_add(seat));
+        target.shared = NonNull::new(locks).filter(|_| is_shared);
         (target.mapped, next) = (next, next.wrapping_add(room(target)));
     }
-    Ok(Segment(mapping))
-}
-
-fn allocate_privately(comm: &Comm, size: usize) -> Result<*mut u8> {
-    let mut base = null_mut();
-    // SAFETY: the alignment is a power of two, and a failure leaves `base` null.
-    let mine = match unsafe { libc::posix_memalign(&mut base, ALIGNMENT, size.max(1)) } {
-        0 => Ok([0; 2]),
-        _ => Err(fail!(ERR_NO_MEM, "cannot allocate {size} bytes; ask for a smaller window")),
-    };
-    // SAFETY: nothing has used it.
-    agree(comm, mine).map(|_| base.cast()).inspect_err(|_| unsafe { libc::free(base) })
+    Ok(Segment { mapping, is_own })
 }
 
 pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
@@ -163,20 +173,18 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
     // A callback that fails on some ranks must not leave the others waiting.
     let deleted = window.attributes.delete_all(mpi, handle.number());
     window.complete(window.ranks());
+    window.detach_from_all();
     window.barrier(mpi)?;
     let Comm { runtime, rank, .. } = *window.comm;
-    if let Some(segment) = &window.segment {
+    if window.is_served.get() {
+        window.command(rank, Command::bare(Verb::Stop));
+        window.complete_locally(std::iter::once(rank));
+        runtime.wait_until(|| !window.is_served.get() && !window.has_leases());
+    }
+    if let Some(Segment { mapping, is_own }) = window.segment {
         // The program may have been reading the segment until the barrier, but not since.
         // SAFETY: the window ends here.
-        unsafe { runtime.detach_segment(segment.0, rank == 0) };
-    } else {
-        window.command(rank, Verb::Stop, &[], None, None);
-        window.complete_locally(std::iter::once(rank));
-        runtime.wait_until(|| !window.is_served.get());
-        if window.facts.flavor == WIN_FLAVOR_ALLOCATE {
-            // SAFETY: it came from `allocate_privately`, and the server has stopped.
-            unsafe { libc::free(window.facts.base.cast()) };
-        }
+        unsafe { runtime.detach_segment(mapping, is_own) };
     }
     mpi.windows.remove(handle);
     deleted.and(window.outcome())

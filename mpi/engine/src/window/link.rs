@@ -1,17 +1,21 @@
-//! The origin's end of the message path: what is on its way to one rank, and waiting for it.
+//! The origin's end of the way to a rank: what is on its way there, and waiting for it.
 
 use super::Window;
-use super::command::{Header, INLINE_BYTES, RUN_BYTES, Tag, Verb, encode_runs};
-use super::place::Run;
+use super::command::{Command, Tag, Verb};
+use super::direct::{Lease, Reach};
 use crate::datatype::Data;
 use crate::p2p::Transfer;
 use crate::{Comm, Result, fail};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::task::Poll;
+use tutti_abi::raw::{Access, Buffer};
+use tutti_abi::{Outcome, Source};
+
+pub(super) const NOTHING: Load = Load::Own(Vec::new());
 
 #[derive(Default)]
 pub(super) struct Link {
@@ -21,6 +25,14 @@ pub(super) struct Link {
     retired: Cell<usize>,
     /// Whether the target has been sent a write that no reply will confirm.
     is_unconfirmed: Cell<bool>,
+    /// Whether the PML has made a put that it has not flushed.
+    pub is_unflushed: Cell<bool>,
+    /// A deferred lock, and the commands that wait to go with it.
+    pub held: RefCell<Vec<u8>>,
+    /// The last lock is granted once so many parcels are done.
+    pub granted_at: Cell<usize>,
+    pub reach: Cell<Reach>,
+    pub lease: OnceCell<Rc<Lease>>,
 }
 
 /// The memory of a message.
@@ -35,11 +47,31 @@ pub(super) struct Parcel {
     transfer: Transfer,
     /// Bytes that a receive must bring.
     expected: usize,
-    _load: Load,
+    load: Load,
+}
+
+pub(super) async fn until(mut condition: impl FnMut() -> bool) {
+    poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await
 }
 
 impl Load {
-    fn buffer(&mut self) -> tutti_abi::raw::Buffer {
+    pub fn part(data: &Data, offset: usize, len: usize) -> Self {
+        let buffer = *data.source().slice(offset, len).raw();
+        Self::Lent(Data { buffer, stride: 0, datatype: data.datatype.clone() })
+    }
+
+    pub fn lent(&self) -> Option<&Data> {
+        if let Self::Lent(data) = self { Some(data) } else { None }
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        match self {
+            Self::Own(bytes) => bytes.as_slice().into(),
+            Self::Lent(data) => data.source(),
+        }
+    }
+
+    fn buffer(&mut self) -> Buffer {
         match self {
             Self::Own(bytes) => Data::of(bytes).buffer,
             Self::Lent(data) => data.buffer,
@@ -53,11 +85,11 @@ impl Parcel {
         let (envelope, buffer) = (comm.envelope_to(rank, tag as i32), load.buffer());
         // SAFETY: the parcel has the load, and is kept until it is done.
         unsafe {
-            if comm.messenger.send_now(envelope, tutti_abi::Source::from_raw(buffer)) {
+            if comm.messenger.send_now(envelope, Source::from_raw(buffer)) {
                 return None;
             }
             let transfer = Transfer::new(envelope, buffer, 0);
-            let parcel = Rc::new(Self { transfer, expected: 0, _load: load });
+            let parcel = Rc::new(Self { transfer, expected: 0, load });
             parcel.transfer.send(comm);
             Some(parcel)
         }
@@ -66,10 +98,41 @@ impl Parcel {
     pub fn receive(comm: &Comm, rank: i32, tag: Tag, mut load: Load) -> Rc<Self> {
         let buffer = load.buffer();
         let transfer = Transfer::new(comm.envelope_from(rank, tag as i32), buffer, 0);
-        let parcel = Rc::new(Self { transfer, expected: buffer.len, _load: load });
+        let parcel = Rc::new(Self { transfer, expected: buffer.len, load });
         // SAFETY: as in `send`.
         unsafe { parcel.transfer.receive(comm) };
         parcel
+    }
+
+    /// A put, get or atomic of the PML's, or its refusal.
+    pub fn access(
+        comm: &Comm,
+        rank: i32,
+        access: Access,
+        load: Load,
+    ) -> std::result::Result<Rc<Self>, Outcome> {
+        let parcel = Self::for_memory_of(comm, rank, load);
+        // SAFETY: as in `send`, and the access is within what was attached.
+        let outcome = unsafe {
+            comm.messenger.access(access, parcel.transfer.as_ptr());
+            (*parcel.transfer.as_ptr()).outcome
+        };
+        match outcome {
+            Outcome::DECLINED | Outcome::NO_ROOM => Err(outcome),
+            _ => Ok(parcel),
+        }
+    }
+
+    pub fn flush(comm: &Comm, rank: i32) -> Rc<Self> {
+        let parcel = Self::for_memory_of(comm, rank, NOTHING);
+        // SAFETY: as in `send`; it follows an access, so the PML offers it.
+        unsafe { comm.messenger.flush(parcel.transfer.as_ptr()) };
+        parcel
+    }
+
+    fn for_memory_of(comm: &Comm, rank: i32, mut load: Load) -> Rc<Self> {
+        let transfer = Transfer::new(comm.envelope_to(rank, 0), load.buffer(), 0);
+        Rc::new(Self { transfer, expected: 0, load })
     }
 
     pub fn is_done(&self) -> bool {
@@ -96,7 +159,11 @@ impl Link {
         self.retired.get() + self.parcels.borrow().len()
     }
 
-    fn retire(&self, window: &Window) {
+    pub fn add(&self, parcel: Rc<Parcel>) {
+        self.parcels.borrow_mut().push_back(parcel);
+    }
+
+    pub fn retire(&self, window: &Window) {
         let mut parcels = self.parcels.borrow_mut();
         while let Some(parcel) = parcels.front().filter(|parcel| parcel.is_done()) {
             if let Err(error) = parcel.result(&window.comm) {
@@ -123,7 +190,7 @@ impl Link {
 }
 
 impl Window {
-    fn link(&self, rank: i32) -> &Link {
+    pub(super) fn link(&self, rank: i32) -> &Link {
         &self.targets[rank as usize].link
     }
 
@@ -133,71 +200,63 @@ impl Window {
     }
 
     pub(super) fn expect(&self, rank: i32, tag: Tag, load: Load) {
-        let parcel = Parcel::receive(&self.comm, rank, tag, load);
-        self.link(rank).parcels.borrow_mut().push_back(parcel);
+        self.link(rank).add(Parcel::receive(&self.comm, rank, tag, load));
     }
 
     /// Sends a command. It never waits, so no other thread's command gets between its messages.
-    pub(super) fn command(
-        &self,
-        rank: i32,
-        verb: Verb,
-        runs: &[Run],
-        operand: Option<Load>,
-        reply: Option<Load>,
-    ) {
+    pub(super) fn command(&self, rank: i32, mut command: Command<'_>) {
         let link = self.link(rank);
         link.retire(self);
-        match verb {
+        match command.verb {
             Verb::Put | Verb::Update { fetches: false, .. } => link.is_unconfirmed.set(true),
-            Verb::Flush | Verb::Unlock => link.is_unconfirmed.set(false),
+            Verb::Flush | Verb::Unlock { .. } => link.is_unconfirmed.set(false),
             _ => {}
         }
-        if let Some(room) = reply {
+        if let Some(room) = command.reply.take() {
             self.expect(rank, Tag::Reply, room);
         }
-        let mut operand = operand.unwrap_or(Load::Own(Vec::new()));
-        let buffer = operand.buffer();
-        let (mut bytes, mut sequels) = (Vec::with_capacity(64), Vec::new());
-        Header { verb, runs: runs.len(), operand_len: buffer.len }.encode(&mut bytes);
-        if runs.len() * RUN_BYTES <= INLINE_BYTES {
-            encode_runs(runs, &mut bytes);
-        } else {
-            let mut encoded = Vec::new();
-            encode_runs(runs, &mut encoded);
-            sequels.push(Load::Own(encoded));
-        }
-        if buffer.len <= INLINE_BYTES {
-            // SAFETY: it is the memory of `operand`.
-            unsafe { tutti_abi::Source::from_raw(buffer) }.append_to(&mut bytes);
-        } else {
-            sequels.push(operand);
-        }
+        let mut bytes = Vec::with_capacity(64);
+        let sequels = command.encode(&mut bytes);
         self.send(rank, Tag::Command, Load::Own(bytes));
         sequels.into_iter().for_each(|load| self.send(rank, Tag::Sequel, load));
     }
 
-    /// Sends a command whose reply says whether all the writes before it were accepted.
-    pub(super) fn confirm(&self, rank: i32, verb: Verb) {
-        self.command(rank, verb, &[], None, Some(Load::Own(vec![0])));
+    /// Sends a command, and waits for its reply of up to `most` bytes, which is empty on a failure.
+    pub(super) fn ask(&self, rank: i32, verb: Verb, most: usize) -> Vec<u8> {
+        let reply = Parcel::receive(&self.comm, rank, Tag::Reply, Load::Own(vec![0; most]));
+        self.command(rank, Command::bare(verb));
+        reply.transfer.wait(&self.comm);
+        let len =
+            if reply.transfer.succeeded() { reply.transfer.receive_status().bytes } else { 0 };
+        reply.load.source().slice(0, len).to_vec()
+    }
+
+    /// Waits until the first `mark` parcels for `rank` are done.
+    pub(super) fn await_parcels(&self, rank: i32, mark: usize) {
+        let link = self.link(rank);
+        self.comm.runtime.wait_until(|| {
+            link.retire(self);
+            link.retired.get() >= mark
+        });
     }
 
     /// Waits until the accesses to `ranks` so far no longer need this rank's buffers.
     pub(super) fn complete_locally(&self, ranks: impl Iterator<Item = i32>) {
-        for link in ranks.map(|rank| self.link(rank)) {
-            let mark = link.issued();
-            self.comm.runtime.wait_until(|| {
-                link.retire(self);
-                link.retired.get() >= mark
-            });
+        for rank in ranks {
+            self.send_held_accesses(rank);
+            self.await_parcels(rank, self.link(rank).issued());
         }
     }
 
     /// Waits until the accesses to `ranks` so far have taken effect.
     pub(super) fn complete(&self, ranks: impl Iterator<Item = i32> + Clone) {
         fence(SeqCst);
-        for rank in ranks.clone().filter(|&rank| self.link(rank).is_unconfirmed.get()) {
-            self.confirm(rank, Verb::Flush);
+        for rank in ranks.clone() {
+            self.send_held_accesses(rank);
+            self.flush_directly(rank);
+            if self.link(rank).is_unconfirmed.get() {
+                self.command(rank, Command::confirming(Verb::Flush));
+            }
         }
         self.complete_locally(ranks);
     }

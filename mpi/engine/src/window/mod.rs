@@ -1,17 +1,21 @@
 //! One-sided communication.
 //!
-//! A window takes one of two paths for its whole life. If MPI allocated its memory and its ranks
-//! share a host, origins load and store in a [`shared`] segment. Otherwise they send each access
-//! over a [`link`] to the target's [`server`], even to their own, so that atomics stay atomic.
+//! Memory that MPI allocated lies in a [`shared`] segment, where origins of the same host load and
+//! store. Every other access is [`remote`]: it goes by the transport's RDMA and atomics ([`direct`]),
+//! or over a [`link`] to the target's [`server`]. Updates go so even to a rank's own memory, since
+//! one server makes them atomic.
 
 mod access;
 mod active;
 mod command;
 mod create;
+mod deferred;
+mod direct;
 mod link;
 mod passive;
 mod place;
 mod query;
+mod remote;
 mod server;
 mod shared;
 mod update;
@@ -30,7 +34,9 @@ use crate::info::Info;
 use crate::{Comm, Engine, Error, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::ptr::NonNull;
 use std::rc::Rc;
+use tutti_abi::Peer;
 
 pub struct Window {
     /// A duplicate that the program never sees.
@@ -47,6 +53,7 @@ pub struct Window {
     attached: RefCell<BTreeMap<usize, usize>>,
     /// A failure that the next synchronization reports.
     fault: Cell<Option<Error>>,
+    /// Whether its server runs, as it does unless all ranks share the segment.
     is_served: Cell<bool>,
     /// Counts the calls that had no need of progress.
     quiet_calls: Cell<u8>,
@@ -69,12 +76,27 @@ impl Object for Window {
 
 /// One rank's part of a window, as an origin sees it.
 struct Target {
-    /// Where it is mapped here, or null on the message path.
+    /// Where this process can load and store it, or null.
     mapped: *mut u8,
+    /// Its locks in the segment, if this rank locks and updates it there and not through its server.
+    shared: Option<NonNull<shared::Locks>>,
     size: i64,
     unit: i64,
     grip: Cell<Grip>,
     link: link::Link,
+}
+
+impl Target {
+    #[inline(always)]
+    fn locks(&self) -> Option<&shared::Locks> {
+        // SAFETY: they are atomics in the segment, which is mapped for as long as the window is used.
+        self.shared.map(|locks| unsafe { locks.as_ref() })
+    }
+
+    /// Whether no other origin can be accessing it.
+    fn is_held_alone(&self) -> bool {
+        self.grip.get() == Grip::Locked { exclusive: true, taken: true }
+    }
 }
 
 /// The access epoch that this rank has open, other than by a fence.
@@ -106,6 +128,14 @@ impl Window {
         self.targets.get(rank as usize).ok_or_else(|| {
             fail!(ERR_RANK, "{name} is {rank}; it must be from 0 to {last}, or MPI_PROC_NULL")
         })
+    }
+
+    fn own(&self) -> &Target {
+        &self.targets[self.comm.rank as usize]
+    }
+
+    fn peer(&self, rank: i32) -> Peer {
+        self.comm.members().peer(rank as usize)
     }
 
     fn ranks(&self) -> std::ops::Range<i32> {

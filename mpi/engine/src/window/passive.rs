@@ -1,7 +1,6 @@
 //! Epochs in which the target takes no part: locks and flushes.
 
-use super::command::{Tag, Verb};
-use super::link::Load;
+use super::command::{Command, Verb};
 use super::{Epoch, Grip, Window, check_assertions};
 use crate::constants::{LOCK_EXCLUSIVE, LOCK_SHARED, MODE_NOCHECK, PROC_NULL};
 use crate::{Engine, Result, fail, out_of_line};
@@ -32,7 +31,6 @@ pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Win
     window.outcome()
 }
 
-/// Takes the locks in rank order, and so cannot deadlock with a program that does the same.
 pub fn lock_all(_: &Engine, assertions: i32, window: &Window) -> Result<()> {
     check_assertions(assertions, MODE_NOCHECK)?;
     window.require_no_access_epoch()?;
@@ -69,11 +67,12 @@ pub fn flush(_: &Engine, rank: i32, window: &Window) -> Result<()> {
     }
     window.require_lock_on(rank)?;
     window.progress_now_and_then();
-    if window.segment.is_some() {
+    if window.targets[rank as usize].shared.is_some() {
         fence(SeqCst);
         return Ok(());
     }
     out_of_line(move || {
+        window.await_lock(rank);
         window.complete(once(rank));
         window.outcome()
     })
@@ -111,9 +110,9 @@ pub fn sync(_: &Engine, window: &Window) -> Result<()> {
 }
 
 impl Window {
-    /// The ranks that accesses reach by messages.
+    /// The ranks to which accesses may be on their way.
     fn served_ranks(&self) -> std::ops::Range<i32> {
-        if self.segment.is_some() { 0..0 } else { self.ranks() }
+        if self.is_served.get() { self.ranks() } else { 0..0 }
     }
 
     #[inline(always)]
@@ -135,28 +134,34 @@ impl Window {
 
     fn acquire(&self, rank: i32, exclusive: bool, assertions: i32) {
         let taken = assertions & MODE_NOCHECK == 0;
-        self.targets[rank as usize].grip.set(Grip::Locked { exclusive, taken });
-        match &self.segment {
+        let target = &self.targets[rank as usize];
+        target.grip.set(Grip::Locked { exclusive, taken });
+        match target.locks() {
             _ if !taken => fence(SeqCst),
-            Some(segment) => segment.lock(self, rank, exclusive),
+            Some(locks) => locks.lock(self, exclusive),
             None => {
-                self.expect(rank, Tag::Grant, Load::Own(Vec::new()));
-                self.command(rank, Verb::Lock { exclusive }, &[], None, None);
-                self.complete_locally(once(rank));
+                self.defer_lock(rank, exclusive);
+                // The lock on its own memory also guards the program's loads and stores.
+                if rank == self.comm.rank {
+                    self.await_lock(rank);
+                }
             }
         }
     }
 
     fn release(&self, ranks: impl Iterator<Item = i32> + Clone) -> Result<()> {
-        // A get is sent straight from the window, so it must be over before the next holder writes.
-        self.complete_locally(ranks.clone());
         for rank in ranks.clone() {
-            let grip = self.targets[rank as usize].grip.replace(Grip::None);
-            if let Grip::Locked { exclusive, taken: true } = grip {
-                match &self.segment {
-                    Some(segment) => segment.unlock(self, rank, exclusive),
-                    None => self.confirm(rank, Verb::Unlock),
-                }
+            let target = &self.targets[rank as usize];
+            let Grip::Locked { exclusive, taken: true } = target.grip.replace(Grip::None) else {
+                continue;
+            };
+            if let Some(locks) = target.locks() {
+                locks.unlock(self, exclusive);
+            } else if !self.unlock_deferred(rank, exclusive) {
+                // What goes straight to or from the window must be over before the next holder comes.
+                self.flush_directly(rank);
+                self.complete_locally(once(rank));
+                self.command(rank, Command::confirming(Verb::Unlock { exclusive }));
             }
         }
         self.complete(ranks);

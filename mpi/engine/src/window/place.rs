@@ -46,7 +46,7 @@ impl Remote {
         Self { rank, displacement, count, datatype }
     }
 
-    /// The address and length, if this is a valid access to plain data in a shared segment.
+    /// The address and length, if this is a valid access to plain data that is mapped here.
     #[inline(always)]
     pub(super) fn direct(self, window: &Window) -> Option<(*mut u8, usize)> {
         let target = window.targets.get(self.rank as usize)?;
@@ -100,7 +100,7 @@ impl Remote {
 }
 
 impl Place<'_> {
-    /// Its bytes, if they are in a shared segment.
+    /// Its bytes, if they are mapped here.
     pub fn mapped(&self) -> Option<tutti_abi::Target<'_>> {
         let base = self.target.mapped.wrapping_offset(self.start as isize);
         // SAFETY: the range was checked, and `self` keeps the layout alive.
@@ -122,6 +122,23 @@ impl Place<'_> {
         });
         runs
     }
+}
+
+/// Cuts `runs` into lists of `len` bytes each, but for the last.
+pub(super) fn pieces(runs: &[Run], len: usize) -> impl Iterator<Item = Vec<Run>> {
+    let (mut runs, mut rest) = (runs.iter().copied(), None);
+    std::iter::from_fn(move || {
+        let (mut piece, mut room) = (Vec::new(), len);
+        while room > 0
+            && let Some(run) = rest.take().or_else(|| runs.next())
+        {
+            let taken = run.len.min(room);
+            piece.push(Run { len: taken, ..run });
+            rest = (taken < run.len).then(|| Run { at: run.at + taken, len: run.len - taken });
+            room -= taken;
+        }
+        (!piece.is_empty()).then_some(piece)
+    })
 }
 
 /// # Safety

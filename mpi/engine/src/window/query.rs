@@ -57,10 +57,9 @@ pub fn shared_query(_: &Engine, window: &Window, rank: i32) -> Result<(i64, i64,
     let first_with_memory = || window.targets.iter().position(|it| it.size > 0).unwrap_or(0);
     let rank = if rank == PROC_NULL { first_with_memory() as i32 } else { rank };
     let target = window.target(rank, "rank")?;
-    let base = if rank == window.comm.rank { window.facts.base } else { target.mapped };
-    Ok(match base.is_null() || target.size == 0 {
+    Ok(match target.mapped.is_null() || target.size == 0 {
         true => (0, target.unit, std::ptr::null_mut()),
-        false => (target.size, target.unit, base),
+        false => (target.size, target.unit, target.mapped),
     })
 }
 

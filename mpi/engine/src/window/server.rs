@@ -1,39 +1,64 @@
 //! The target's end of the message path: a task that obeys commands one at a time, which is what
-//! makes them atomic and keeps each origin's in order.
+//! makes them atomic and keeps each origin's in order. It also runs while the program computes.
 
 use super::Window;
 use super::command::*;
-use super::link::{Load, Parcel};
+use super::direct::KEY_BYTES;
+use super::link::{Load, NOTHING, Parcel, until};
 use super::place::{Run, gather, scatter};
+use super::shared::Locks;
 use crate::Result;
 use crate::datatype::Data;
 use crate::p2p::Transfer;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
-use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
 use tutti_abi::Peer;
 use tutti_abi::raw::{Buffer, Envelope};
+
+/// Bounds the memory of replies that have yet to leave.
+const MOST_REPLIES: usize = 16;
 
 struct Server {
     window: Rc<Window>,
     replies: VecDeque<Rc<Parcel>>,
     /// Origins that have had a write refused, and have not been told.
     refused: BTreeSet<i32>,
-    holders: usize,
-    is_exclusive: bool,
-    /// Who waits for the lock, and whether for an exclusive one.
-    waiting: VecDeque<(i32, bool)>,
+    /// For memory that is in no segment.
+    own_locks: Box<Locks>,
+    waiting: VecDeque<Waiter>,
+    /// The PML's handles for the memory, one for each origin that has a key.
+    registrations: Vec<u64>,
+    /// Origins that may use the transport's atomics. `None` once the CPU updates the window.
+    lessees: Option<Vec<i32>>,
+    has_stopped: bool,
+}
+
+/// An origin that waits for the lock.
+struct Waiter {
+    origin: i32,
+    exclusive: bool,
+    /// The commands that came with its request.
+    rest: Vec<u8>,
 }
 
 /// Serves `window` in every round of progress, until it is told to stop.
 pub(super) fn start(window: Rc<Window>) {
     let runtime = window.comm.runtime;
-    let (replies, refused, waiting) = Default::default();
-    let mut server = Server { window, replies, refused, holders: 0, is_exclusive: false, waiting };
+    let (replies, refused, own_locks, waiting, registrations, has_stopped) = Default::default();
+    let lessees = window.own().shared.is_none().then(Vec::new);
+    let mut server = Server {
+        window,
+        replies,
+        refused,
+        own_locks,
+        waiting,
+        registrations,
+        lessees,
+        has_stopped,
+    };
     server.window.is_served.set(true);
-    runtime.spawn(async move {
+    runtime.spawn_in_background(async move {
         // No call could return this error, and origins would wait for ever.
         if let Err(error) = server.run().await {
             tutti_core::abort(error.code(), &format!("cannot serve a window: {}", error.message()));
@@ -42,48 +67,115 @@ pub(super) fn start(window: Rc<Window>) {
     });
 }
 
-async fn until(condition: impl Fn() -> bool) {
-    poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await
-}
-
 impl Server {
     async fn run(&mut self) -> Result<()> {
-        let (context, tag) = (self.window.comm.context(), Tag::Command as i32);
+        let comm = self.window.comm.clone();
+        let (context, tag) = (comm.context(), Tag::Command as i32);
         let anyone = Envelope { peer: Peer::ANY, context, source: Envelope::ANY, tag };
-        let mut command = vec![0; COMMAND_BYTES];
-        loop {
-            let origin = self.receive(anyone, Data::of(&mut command).buffer).await?;
-            let (header, rest) = Header::decode(&command);
+        let mut commands = vec![0; COMMAND_BYTES];
+        while !self.has_stopped {
+            let next = Transfer::new(anyone, Data::of(&mut commands).buffer, 0);
+            // SAFETY: a task stays in place and is polled to its end, and so keeps the room.
+            unsafe { next.receive(&comm) };
+            while let Some(waiter) = self.grant_until(|| next.is_done()).await {
+                self.obey(waiter.origin, &waiter.rest).await?;
+            }
+            next.result(&comm)?;
+            let crate::Status { source, bytes, .. } = next.receive_status();
+            self.obey(source, &commands[..bytes]).await?;
+        }
+        self.recall_leases().await?;
+        // SAFETY: every origin has completed its accesses and detached.
+        self.registrations.iter().for_each(|&handle| unsafe { comm.messenger.deregister(handle) });
+        self.await_replies(0).await
+    }
+
+    async fn obey(&mut self, origin: i32, mut commands: &[u8]) -> Result<()> {
+        while !commands.is_empty() {
+            let header = Header::decode(&mut commands);
             match header.verb {
                 Verb::Flush => self.confirm(origin),
+                Verb::Lock { exclusive } if self.locks().try_lock(exclusive) => {}
                 Verb::Lock { exclusive } => {
-                    self.waiting.push_back((origin, exclusive));
-                    self.grant();
+                    self.locks().note_waiter(true);
+                    let rest = std::mem::take(&mut commands).to_vec();
+                    self.waiting.push_back(Waiter { origin, exclusive, rest });
                 }
-                Verb::Unlock => {
-                    self.holders -= 1;
+                Verb::Unlock { exclusive } => {
+                    self.locks().unlock(&self.window, exclusive);
                     self.confirm(origin);
-                    self.grant();
                 }
-                Verb::Stop => break,
-                _ => self.access(origin, header, rest).await?,
-            }
-            while let Some(reply) = self.replies.front().filter(|reply| reply.is_done()) {
-                reply.result(&self.window.comm)?;
-                self.replies.pop_front();
+                Verb::Open => {
+                    let key = self.open_to(origin).unwrap_or_default();
+                    self.reply(origin, Tag::Reply, Load::Own(key));
+                }
+                Verb::Borrow => {
+                    let is_lent = self.lessees.as_mut().map(|all| all.push(origin)).is_some();
+                    self.reply(origin, Tag::Reply, Load::Own(vec![is_lent.into()]));
+                }
+                Verb::Stop => self.has_stopped = true,
+                _ => self.access(origin, header, &mut commands).await?,
             }
         }
-        until(|| self.replies.iter().all(|reply| reply.is_done())).await;
+        self.await_replies(MOST_REPLIES).await
+    }
+
+    fn locks(&self) -> &Locks {
+        self.window.own().locks().unwrap_or(&self.own_locks)
+    }
+
+    /// Gives the lock to the first who can have it, or `None` once `is_over`. A shared lock passes
+    /// exclusive ones that wait, since its holders may be waiting for it.
+    async fn grant_until(&mut self, is_over: impl Fn() -> bool) -> Option<Waiter> {
+        let mut granted = None;
+        until(|| {
+            granted = self.waiting.iter().position(|it| self.locks().try_lock(it.exclusive));
+            granted.is_some() || is_over()
+        })
+        .await;
+        self.waiting.remove(granted?).inspect(|_| self.locks().note_waiter(false))
+    }
+
+    /// The memory's address, and the PML's key to it.
+    fn open_to(&mut self, origin: i32) -> Option<Vec<u8>> {
+        let (window, base) = (&self.window, self.window.facts.base);
+        let (peer, len) = (window.peer(origin), window.own().size as usize);
+        // SAFETY: the origin has the same PML, which offers this. The memory outlasts the server.
+        let registered = unsafe { window.comm.messenger.register(peer, base, len) }.ok()?;
+        self.registrations.push(registered.handle);
+        let answer = [&(base.expose_provenance() as u64).to_le_bytes(), &registered.key[..]];
+        Some(answer.concat()).filter(|answer| answer.len() <= KEY_BYTES)
+    }
+
+    /// Ends when no origin's atomic is on its way, nor ever will be.
+    async fn recall_leases(&mut self) -> Result<()> {
+        let mut returns = Vec::new();
+        for lessee in self.lessees.take().unwrap_or_default() {
+            returns.push(Parcel::receive(&self.window.comm, lessee, Tag::Returned, NOTHING));
+            self.reply(lessee, Tag::Recall, NOTHING);
+        }
+        until(|| returns.iter().all(|parcel| parcel.is_done())).await;
+        returns.iter().try_for_each(|parcel| parcel.result(&self.window.comm))
+    }
+
+    async fn await_replies(&mut self, most_left: usize) -> Result<()> {
+        while let Some(reply) = self.replies.front() {
+            if !reply.is_done() && self.replies.len() <= most_left {
+                break;
+            }
+            until(|| reply.is_done()).await;
+            reply.result(&self.window.comm)?;
+            self.replies.pop_front();
+        }
         Ok(())
     }
 
-    /// Returns the sender's rank.
-    async fn receive(&self, from: Envelope, room: Buffer) -> Result<i32> {
+    async fn receive(&self, from: Envelope, room: Buffer) -> Result<()> {
         let transfer = Transfer::new(from, room, 0);
-        // SAFETY: a task stays in place and is polled to its end, and so keeps the room.
+        // SAFETY: as in `run`.
         unsafe { transfer.receive(&self.window.comm) };
         until(|| transfer.is_done()).await;
-        transfer.result(&self.window.comm).map(|()| transfer.receive_status().source)
+        transfer.result(&self.window.comm)
     }
 
     /// The next `len` bytes of a command: out of `rest`, or from the message that follows.
@@ -103,19 +195,22 @@ impl Server {
         Ok(part.into())
     }
 
-    async fn access(&mut self, origin: i32, header: Header, mut rest: &[u8]) -> Result<()> {
+    async fn access(&mut self, origin: i32, header: Header, rest: &mut &[u8]) -> Result<()> {
         let Header { verb, runs, operand_len } = header;
         let sequel = self.window.comm.envelope_from(origin, Tag::Sequel as i32);
-        let runs = decode_runs(&self.part(sequel, runs * RUN_BYTES, &mut rest).await?);
+        let runs = decode_runs(&self.part(sequel, runs * RUN_BYTES, rest).await?);
         let is_valid = runs.iter().all(|&run| self.window.exposes(run));
         let base = self.window.facts.base;
         // SAFETY: used for valid runs only, which the program keeps exposed during an epoch.
         let in_place = |run: Run| *unsafe { run.within(base) }.raw();
         if let (Verb::Put, &[run], true) = (verb, &runs[..], is_valid && operand_len > INLINE_BYTES)
         {
-            return self.receive(sequel, in_place(run)).await.map(drop);
+            return self.receive(sequel, in_place(run)).await;
         }
-        let operand = self.part(sequel, operand_len, &mut rest).await?;
+        let operand = self.part(sequel, operand_len, rest).await?;
+        if matches!(verb, Verb::Update { alone: false, .. }) {
+            self.recall_leases().await?;
+        }
         // SAFETY: the runs are valid, and the origin has sent the operand that they call for.
         let reply = unsafe {
             match (verb, &runs[..]) {
@@ -123,17 +218,18 @@ impl Server {
                     self.refused.insert(origin);
                     None
                 }
-                _ if !is_valid => Some(Load::Own(Vec::new())),
+                _ if !is_valid => Some(NOTHING),
                 (Verb::Put, _) => {
                     scatter(base, &runs, &operand);
                     None
                 }
-                (Verb::Update { update, fetches }, _) => {
-                    let old = fetches.then(|| Load::Own(gather(base, &runs)));
-                    update.apply_to_runs(base, &runs, operand.as_ptr());
-                    old
+                (Verb::Update { update, fetches, alone }, _) => {
+                    let rivals = self.window.own().locks().filter(|_| !alone);
+                    let old = update.apply_among(rivals, (base, &runs), operand.as_ptr(), fetches);
+                    fetches.then_some(Load::Own(old))
                 }
-                (_, &[run]) => {
+                // A short one is copied, since its unlock may follow before it has left.
+                (_, &[run]) if run.len > INLINE_BYTES => {
                     Some(Load::Lent(Data { buffer: in_place(run), stride: 0, datatype: None }))
                 }
                 _ => Some(Load::Own(gather(base, &runs))),
@@ -152,18 +248,6 @@ impl Server {
     fn confirm(&mut self, origin: i32) {
         let accepted = if self.refused.remove(&origin) { Vec::new() } else { vec![1] };
         self.reply(origin, Tag::Reply, Load::Own(accepted));
-    }
-
-    /// A shared lock passes exclusive ones that wait, since its holders may be waiting for it.
-    fn grant(&mut self) {
-        for (origin, exclusive) in std::mem::take(&mut self.waiting) {
-            if self.holders == 0 || !(exclusive || self.is_exclusive) {
-                (self.holders, self.is_exclusive) = (self.holders + 1, exclusive);
-                self.reply(origin, Tag::Grant, Load::Own(Vec::new()));
-            } else {
-                self.waiting.push_back((origin, exclusive));
-            }
-        }
     }
 }
 

@@ -1,18 +1,23 @@
-//! The path of loads and stores: a segment with each rank's locks, and then each rank's memory.
+//! The path of loads and stores: a host's segment has its ranks' locks, and then their memory.
 
-use super::place::{Place, Run, gather};
+use super::Window;
+use super::place::{Run, gather};
 use super::update::Update;
-use super::{Grip, Window};
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use tutti_abi::raw::Mapping;
 
 const EXCLUSIVE: u32 = u32::MAX;
 
-pub(super) struct Segment(pub Mapping);
+pub(super) struct Segment {
+    pub mapping: Mapping,
+    /// Whether this rank made it.
+    pub is_own: bool,
+}
 
-/// All zeros is the right state to begin with.
+/// All zeros is the right state to begin with. A rank's server takes them for other hosts' origins.
 #[repr(C, align(128))]
+#[derive(Default)]
 pub(super) struct Locks {
     /// The number of shared holders, or [`EXCLUSIVE`].
     holders: AtomicU32,
@@ -21,71 +26,85 @@ pub(super) struct Locks {
     is_updating: AtomicBool,
 }
 
-impl Segment {
-    fn locks(&self, rank: i32) -> &Locks {
-        assert!((rank as usize) < self.0.len / size_of::<Locks>());
-        // SAFETY: they lie aligned within the mapping, and are atomics.
-        unsafe { &*self.0.base.cast::<Locks>().add(rank as usize) }
+impl Locks {
+    pub fn lock(&self, window: &Window, exclusive: bool) {
+        if !self.try_lock(exclusive) {
+            self.note_waiter(true);
+            window.comm.runtime.wait_until(|| self.try_lock(exclusive));
+            self.note_waiter(false);
+        }
     }
 
-    pub fn lock(&self, window: &Window, rank: i32, exclusive: bool) {
-        let Locks { holders, waiters, .. } = self.locks(rank);
+    pub fn try_lock(&self, exclusive: bool) -> bool {
         let joined = |holders| match exclusive {
             true => (holders == 0).then_some(EXCLUSIVE),
             false => (holders != EXCLUSIVE).then(|| holders + 1),
         };
-        let try_lock = || holders.fetch_update(SeqCst, SeqCst, joined).is_ok();
-        if !try_lock() {
-            waiters.fetch_add(1, SeqCst);
-            window.comm.runtime.wait_until(try_lock);
-            waiters.fetch_sub(1, SeqCst);
-        }
+        self.holders.fetch_update(SeqCst, SeqCst, joined).is_ok()
     }
 
-    pub fn unlock(&self, window: &Window, rank: i32, exclusive: bool) {
-        let Locks { holders, waiters, .. } = self.locks(rank);
+    /// Asks to be woken when the lock is free, or takes that back.
+    pub fn note_waiter(&self, waits: bool) {
+        if waits {
+            self.waiters.fetch_add(1, SeqCst)
+        } else {
+            self.waiters.fetch_sub(1, SeqCst)
+        };
+    }
+
+    pub fn unlock(&self, window: &Window, exclusive: bool) {
         let share = if exclusive { EXCLUSIVE } else { 1 };
-        if holders.fetch_sub(share, SeqCst) == share && waiters.load(SeqCst) > 0 {
-            window.comm.members().iter().for_each(|peer| window.comm.runtime.wake(peer));
+        if self.holders.fetch_sub(share, SeqCst) == share && self.waiters.load(SeqCst) > 0 {
+            let sharers =
+                window.ranks().filter(|&rank| window.targets[rank as usize].shared.is_some());
+            sharers.for_each(|rank| window.comm.runtime.wake(window.peer(rank)));
         }
     }
 
-    /// Updates the first `len` bytes of `place`, each element atomically. Returns what they were,
-    /// if `fetches`.
+    /// No holder waits for anything, so this needs no progress.
+    fn alone<T>(&self, work: impl FnOnce() -> T) -> T {
+        while self.is_updating.swap(true, Acquire) {
+            std::thread::yield_now();
+        }
+        let result = work();
+        self.is_updating.store(false, Release);
+        result
+    }
+}
+
+impl Update {
+    /// Updates runs, and returns what they were if `fetches`. If other processes may do so at the
+    /// same time, `rivals` has the locks of the memory, and each element is updated atomically.
     ///
     /// # Safety
-    /// `operand` is as long as `len` calls for.
-    pub unsafe fn update(
-        &self,
-        (place, len): (&Place, usize),
-        update: Update,
+    /// As for [`Self::apply_to_runs`].
+    pub unsafe fn apply_among(
+        self,
+        rivals: Option<&Locks>,
+        (base, runs): (*mut u8, &[Run]),
         mut operand: *const u8,
         fetches: bool,
     ) -> Vec<u8> {
-        let (base, runs, size) = (place.target.mapped, place.runs(len), update.basic.size());
         let plainly = |runs: &[Run], operand| {
-            // SAFETY: the place was checked, and the caller promises the operand.
+            // SAFETY: the caller's promise.
             unsafe {
                 let old = if fetches { gather(base, runs) } else { Vec::new() };
-                update.apply_to_runs(base, runs, operand);
+                self.apply_to_runs(base, runs, operand);
                 old
             }
         };
-        if matches!(place.target.grip.get(), Grip::Locked { exclusive: true, taken: true }) {
-            return plainly(&runs, operand);
+        let Some(locks) = rivals else { return plainly(runs, operand) };
+        if !self.basic.is_contiguous() {
+            return locks.alone(|| plainly(runs, operand));
         }
-        let locks = self.locks(place.rank);
-        if !update.basic.is_contiguous() {
-            return locks.alone(|| plainly(&runs, operand));
-        }
-        let (mut old, mut was) = (Vec::new(), [0; 8]);
-        for run in runs {
+        let (mut old, mut was, size) = (Vec::new(), [0; 8], self.basic.size());
+        for &run in runs {
             let first = base.wrapping_add(run.at);
-            if update.suits_cpu(first) {
+            if self.suits_cpu(first) {
                 for at in (0..run.len).step_by(size) {
                     let (element, operand) = (first.wrapping_add(at), operand.wrapping_add(at));
                     // SAFETY: as above, and every element of the run is aligned like the first.
-                    unsafe { update.apply_atomically(element, operand, was.as_mut_ptr()) };
+                    unsafe { self.apply_atomically(element, operand, was.as_mut_ptr()) };
                     if fetches {
                         old.extend_from_slice(&was[..size]);
                     }
@@ -96,17 +115,5 @@ impl Segment {
             operand = operand.wrapping_add(run.len);
         }
         old
-    }
-}
-
-impl Locks {
-    /// No holder waits for anything, so this needs no progress.
-    fn alone<T>(&self, work: impl FnOnce() -> T) -> T {
-        while self.is_updating.swap(true, Acquire) {
-            std::thread::yield_now();
-        }
-        let result = work();
-        self.is_updating.store(false, Release);
-        result
     }
 }

@@ -23,6 +23,12 @@ impl Update {
         }
     }
 
+    /// For a sum. Of the types that have one, only integers have bitwise operations.
+    #[inline(always)]
+    pub fn is_integral(self) -> bool {
+        Op::Band.on(self.basic).is_ok()
+    }
+
     /// Updates `len` packed bytes, which nothing else touches meanwhile.
     ///
     /// # Safety
@@ -87,10 +93,7 @@ impl Update {
                 let cell = <$atomic>::from_ptr(element.cast());
                 let given = |index| operand.cast::<$word>().add(index).read_unaligned();
                 let was = match self.op {
-                    // Of the types that have sums, only integers have bitwise operations.
-                    Some(Op::Sum) if Op::Band.on(self.basic).is_ok() => {
-                        cell.fetch_add(given(0), SeqCst)
-                    }
+                    Some(Op::Sum) if self.is_integral() => cell.fetch_add(given(0), SeqCst),
                     Some(Op::NoOp) => cell.load(SeqCst),
                     Some(Op::Replace) => cell.swap(given(0), SeqCst),
                     None => cell
