@@ -23,16 +23,38 @@ test-ugni: stage
 	    TUTTI_TEST_FABRIC=$$fabric $(SUITES) -- $(addprefix --skip ,$(OF_SM)) || exit; \
 	done
 
-# Verbs, on Soft-RoCE in an emulated guest, or on this machine's adapters. ONLY picks tests by name.
-.PHONY: test-rdma test-rdma-hardware
-RDMA_TESTS := cargo test -p tutti-tests --test openib --test iboffload
+# Verbs, on Soft-RoCE in an emulated guest, or on this machine's adapters. ONLY picks tests by name,
+# and leaves out the MPI suites.
+.PHONY: test-rdma test-rdma-hardware test-verbs
+IN_GUEST := --config 'target."cfg(unix)".runner = "tests/rxe/guest"'
+VERBS_TEST = cargo test -p tutti-tests --no-fail-fast $(RUNNER)
+# These take minutes on an emulated processor, or more memory than the guest has.
+TOO_BIG_FOR_GUEST := over_two_gib
 
-# Compiling in the guest is slow, so the programs are built before it starts.
 test-rdma: stage
 	scripts/prerequisites rxe
-	$(RDMA_TESTS) programs_compile
-	TUTTI_TEST_RXE=1 $(RDMA_TESTS) --config 'target."cfg(unix)".runner = "tests/rxe/guest"' \
-		-- --test-threads 1 $(ONLY)
+	cargo test -p tutti-tests --test openib -- --ignored prepare_guest
+	TUTTI_TEST_RXE=1 $(MAKE) test-verbs RUNNER='$$(IN_GUEST)' SKIP='$(TOO_BIG_FOR_GUEST)'
 
 test-rdma-hardware: stage
-	$(RDMA_TESTS) -- --test-threads 1 --skip in_the_guest $(ONLY)
+	$(MAKE) test-verbs SKIP=in_the_guest
+
+verbs-options = -- --test-threads 1 $(addprefix --skip ,$(SKIP) $(1)) $(ONLY)
+test-verbs:
+	$(VERBS_TEST) --test openib --test iboffload $(call verbs-options)
+ifndef ONLY
+	for fabric in openib openib-cramped iboffload iboffload-cramped ucx-verbs; do \
+	    TUTTI_TEST_FABRIC=$$fabric $(VERBS_TEST) --test cases --test datatypes $(call verbs-options) || exit; \
+	done
+	TUTTI_TEST_FABRIC=ucx-verbs $(VERBS_TEST) --test matching $(call verbs-options,$(OF_BTLS) past_the_caches)
+endif
+
+# Figures as ratios to Open MPI, which needs micromamba. Run them on a quiet machine.
+ROUNDS ?= 5
+.PHONY: bench-rdma bench-ucx
+bench-rdma: stage
+	scripts/prerequisites rxe perftest
+	bench/rdma "$(STAGE)" $(ROUNDS)
+
+bench-ucx: stage
+	bench/ucx "$(STAGE)" $(ROUNDS)

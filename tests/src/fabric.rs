@@ -1,5 +1,6 @@
 //! Where a job's ranks run, and what carries their messages.
 
+use crate::verbs::{self, OFFLOAD, OPENIB};
 use crate::{Run, Tree, repository};
 use std::env;
 use std::sync::Once;
@@ -16,6 +17,10 @@ pub enum Fabric {
     Ucx(&'static str),
     /// One host, with btl-ugni on the model of its library.
     Ugni(Ugni),
+    /// Verbs, with ranks that share nothing else, and perhaps with everything at its least.
+    Verbs { offloaded: bool, cramped: bool },
+    /// pml-ucx over UCX's verbs transports.
+    UcxVerbs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +61,11 @@ impl Fabric {
             Ok("tcp") => Self::Tcp,
             Ok("ucx-sm") => Self::Ucx("self,sm"),
             Ok("ucx-tcp") => Self::Ucx("self,tcp"),
+            Ok("ucx-verbs") => Self::UcxVerbs,
+            Ok("openib") => Self::Verbs { offloaded: false, cramped: false },
+            Ok("openib-cramped") => Self::Verbs { offloaded: false, cramped: true },
+            Ok("iboffload") => Self::Verbs { offloaded: true, cramped: false },
+            Ok("iboffload-cramped") => Self::Verbs { offloaded: true, cramped: true },
             Ok("cluster") => Self::Cluster,
             Ok("ugni") => Self::Ugni(Ugni::Usual),
             Ok("ugni-cramped") => Self::Ugni(Ugni::Cramped),
@@ -78,6 +88,28 @@ impl Fabric {
             Self::Ugni(variant) => {
                 variant.settings(tree.mpiexec(ranks)).env("TUTTI_MCA_btl", "self,ugni")
             }
+            Self::Verbs { offloaded, cramped } => {
+                let (component, bcols) =
+                    if offloaded { (OFFLOAD, "iboffload,basic") } else { (OPENIB, "basic") };
+                let job = component
+                    .set(verbs::mpiexec(ranks), if cramped { component.least } else { "" });
+                let job = OFFLOAD.set(OPENIB.set(job, "max_btls=1"), "share_hosts=1");
+                patient(job).env("OMPI_MCA_btl", "self,openib").env("OMPI_MCA_bcol", bcols)
+            }
+            Self::UcxVerbs => {
+                let job =
+                    patient(verbs::mpiexec(ranks)).mca("pml", "ucx").env("OMPI_MCA_bcol", "basic");
+                let job = job
+                    .env("UCX_TLS", "self,rc,ud")
+                    .env("TUTTI_MCA_pml_ucx_library", ucx_library());
+                match verbs::is_guest() {
+                    // Without the second, UCX 1.13 drops Soft-RoCE's datagrams.
+                    true => {
+                        job.env("UCX_NET_DEVICES", "rxe0:1").env("UCX_UD_VERBS_ETH_DGID_CHECK", "n")
+                    }
+                    false => job,
+                }
+            }
             Self::Cluster => {
                 // Two ranks go on two hosts, or they would not use the network.
                 let slots = if ranks > 2 { 2 } else { 1 };
@@ -86,6 +118,16 @@ impl Fabric {
             }
         }
     }
+}
+
+/// For the guest, where ranks that spin take the processors from the network itself.
+fn patient(job: Run) -> Run {
+    job.limit_seconds(600).env("OMPI_MCA_mpi_yield_when_idle", "1")
+}
+
+/// The system's, or the one installed in `$TUTTI_TEST_UCX`.
+fn ucx_library() -> String {
+    env::var("TUTTI_TEST_UCX").map(|prefix| prefix + "/lib/").unwrap_or_default() + "libucp.so.0"
 }
 
 /// `tests/cluster/cluster WORDS`, with the tree under test on the `PATH`.
@@ -98,9 +140,8 @@ pub fn cluster(words: &str) -> Run {
 }
 
 /// A tool of the tree under test, in a network namespace of its own, since UCX opens every
-/// interface that it sees. The UCX is the system's, or the one installed in `$TUTTI_TEST_UCX`.
+/// interface that it sees.
 pub fn with_ucx(transports: &str, tool: &str) -> Run {
-    let library = env::var("TUTTI_TEST_UCX").map(|prefix| prefix + "/lib/").unwrap_or_default();
     Run::new("unshare")
         .args([
             "--map-root-user",
@@ -112,5 +153,5 @@ pub fn with_ucx(transports: &str, tool: &str) -> Run {
         ])
         .arg(Tree::staged().prefix.join("bin").join(tool))
         .env("UCX_TLS", transports)
-        .env("TUTTI_MCA_pml_ucx_library", library + "libucp.so.0")
+        .env("TUTTI_MCA_pml_ucx_library", ucx_library())
 }

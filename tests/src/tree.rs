@@ -1,6 +1,6 @@
 //! An installed tree and its tools.
 
-use crate::{Fabric, Run};
+use crate::{Fabric, Run, verbs};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 use tempfile::TempDir;
@@ -22,7 +22,8 @@ pub fn mpiexec(ranks: usize) -> Run {
 
 /// Builds `tests/programs/SOURCE` with the tree under test.
 pub fn compile(source: &str) -> PathBuf {
-    Tree::staged().compile(source)
+    let prepared = verbs::is_guest().then(|| verbs::prepared(source)).filter(|it| it.exists());
+    prepared.unwrap_or_else(|| Tree::staged().compile(source))
 }
 
 /// An installed Tutti.

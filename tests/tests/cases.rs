@@ -31,7 +31,7 @@ programs! { cases:
 programs! { library:
     attributes bad_arguments communicators datatypes environment error_handlers groups info
     intercommunicators live_communicators requests send_modes threads topologies
-    window_accesses window_objects
+    window_accesses window_atomics window_objects window_progress window_streams
 }
 
 #[test]

@@ -147,3 +147,8 @@ fn interfaces_are_chosen_by_name_network_and_family() {
         assert_eq!(["10.77", "10.78", "[fd77"].map(listens), expected, "{job}");
     }
 }
+
+#[test]
+fn a_collective_by_level_ends_while_all_ranks_are_away() {
+    cluster("2 mpiexec --host n1:2,n2:2").arg(compile("rdma/away.c")).arg("50000").succeeds();
+}

@@ -1,6 +1,6 @@
 //! Point-to-point messages against a sequential reference, by every protocol and transport.
 
-use tutti_tests::{Finished, Run, compile, mpiexec};
+use tutti_tests::{Fabric, Finished, Run, compile, mpiexec};
 
 /// Runs the reference test with lengths around `switches`.
 fn matches(job: Run, seed: usize, switches: &[usize]) -> Finished {
@@ -81,4 +81,11 @@ fn over_tcp() {
         .mca("btl_tcp_eager_limit", 50_000);
     let job = matches(narrow.mca("btl_tcp_max_send_size", 20_000), 50, &[20_000, 50_000]);
     assert!(job.counter("btl_tcp_rail_bytes") > 0 && job.counter("btl_tcp_stalls") > 0, "{job}");
+}
+
+#[test]
+fn ob1_delivers_the_start_of_a_truncated_message_in_a_host_and_over_tcp() {
+    for fabric in [Fabric::Host, Fabric::Tcp] {
+        fabric.mpiexec(2).arg(compile("truncated.c")).succeeds();
+    }
 }

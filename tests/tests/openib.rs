@@ -1,73 +1,37 @@
 //! btl-openib on real verbs. `make test-rdma` runs this in the Soft-RoCE guest, and
 //! `make test-rdma-hardware` on a machine's own adapters.
 
-use std::env;
-use std::path::PathBuf;
+use tutti_tests::verbs::{self, OPENIB, is_guest, qdisc};
 use tutti_tests::{Finished, Run, Tree, compile, tool};
 
 const MATCHING: &str = "matching.c";
 const COLLECTIVES: &str = "collectives/reference.c";
 const TRAFFIC: &str = "traffic.c";
 const STEADY_STATE: &str = "steady_state.c";
+const BUSY: &str = "rdma/busy.c";
 const REMAP: &str = "rdma/remap.c";
 const INTERRUPTED: &str = "rdma/interrupted.c";
-
-/// Everything that can be small is as small as it can be.
-const LEAST: &str = "receive_queues=P,128,1,0,1:S,1k,1,0,1 free_list_num=1 free_list_max=1 \
-    free_list_inc=1 send_queue_size=1 backlog_size=1 cq_size=32 eager_rdma_num=1 max_eager_rdma=1 \
-    eager_rdma_threshold=1 eager_limit=1k min_rdma_size=3k rdma_pipeline_frag_size=1k \
-    reg_cache_entries=1 ib_qp_ous_rd_atom=1 ib_max_rdma_dst_ops=1 max_inline_data=0";
 
 /// Even ranks are at one end of the guest's two cables, and odd ranks at the other.
 const AT_OWN_END: &str = r#"end=$((TUTTI_RANK % 2))
     export OMPI_MCA_btl_openib_if_include=rxe$end,rxe$((end + 2)):1; exec "$@""#;
 
-fn is_guest() -> bool {
-    env::var_os("TUTTI_TEST_RXE").is_some()
-}
-
-fn program(source: &str) -> PathBuf {
-    let built = Tree::staged().prefix.with_extension("programs").join(source.replace('/', "-"));
-    if is_guest() { built.with_extension("") } else { compile(source) }
-}
-
-/// Applies `name=value` words; a name is openib's unless it starts with `pml`.
-fn with_settings(run: Run, settings: &str) -> Run {
-    let settings = settings.split_whitespace().map(|each| each.split_once('=').unwrap());
-    settings.fold(run, |run, (name, value)| {
-        let prefix = if name.starts_with("pml") { "" } else { "btl_openib_" };
-        run.env(&format!("OMPI_MCA_{prefix}{name}"), value)
-    })
-}
-
 /// A job in which ranks share nothing but the network, as if each had a host of its own.
 fn launcher(ranks: usize, settings: &str) -> Run {
-    let job =
-        Tree::staged().mpiexec(ranks).arg("--stats").mca("btl", "self,openib").mca("bcol", "basic");
-    let hosts = env::var("TUTTI_TEST_HOSTS").into_iter().flat_map(|hosts| ["--host".into(), hosts]);
-    with_settings(job.args(hosts), settings)
+    let job = verbs::mpiexec(ranks).arg("--stats").mca("btl", "self,openib").mca("bcol", "basic");
+    OPENIB.set(job, settings)
 }
 
 fn job(ranks: usize, settings: &str, source: &str, arguments: &str) -> Run {
     let wrapper = if is_guest() { &["sh", "-c", AT_OWN_END, "sh"][..] } else { &[] };
-    launcher(ranks, settings).args(wrapper).arg(program(source)).args(arguments.split_whitespace())
-}
-
-fn count(job: &Finished, counter: &str) -> u64 {
-    job.counter(&format!("btl_openib_{counter}"))
-}
-
-#[track_caller]
-fn reached(job: &Finished, counters: &str) {
-    let missed: Vec<_> = counters.split_whitespace().filter(|name| count(job, name) == 0).collect();
-    assert!(missed.is_empty(), "{missed:?} stayed at zero in {job}");
+    launcher(ranks, settings).args(wrapper).arg(compile(source)).args(arguments.split_whitespace())
 }
 
 #[test]
-fn programs_compile() {
-    for source in [MATCHING, COLLECTIVES, TRAFFIC, STEADY_STATE, REMAP, INTERRUPTED] {
-        assert!(program(source).exists());
-    }
+#[ignore = "`make test-rdma` runs it first, outside the guest"]
+fn prepare_guest() {
+    verbs::prepare_guest();
+    assert!(verbs::hydra().exists());
 }
 
 #[test]
@@ -77,71 +41,79 @@ fn conformance() {
 
 #[test]
 fn conformance_with_everything_at_its_least() {
-    let job = conforms(&format!("max_btls=1 {LEAST} rdma_pipeline_frag_size=64k"));
+    let job = conforms(&format!("max_btls=1 {} rdma_pipeline_frag_size=64k", OPENIB.least));
     // One queue's packets overtake those that wait for the only shared receive.
-    reached(&job, "parked");
+    OPENIB.reached(&job, "parked");
 }
 
 fn conforms(settings: &str) -> Finished {
     let library = Tree::staged().prefix.join("lib/tutti/mca_btl_openib.so");
     let check = tool("tutti").args(["component", "check"]).arg(&library).limit_seconds(320);
-    let check = with_settings(check, settings).env("OMPI_MCA_mpi_stats", "1");
+    let check = OPENIB.set(check, settings).env("OMPI_MCA_mpi_stats", "1");
     let job = check.succeeds().says(&["has passed"]);
-    reached(&job, "put_bytes get_bytes atomics");
+    OPENIB.reached(&job, "put_bytes get_bytes atomics");
     job
 }
 
 #[test]
 fn smoke() {
     let job = job(2, "", MATCHING, "1 10 256 2048 12288 65536").succeeds();
-    reached(&job, "connections private_receives shared_receives ring_sends get_bytes inline_posts");
-    reached(&job, "unsignalled_posts window_growths backlogged crossed_connections");
+    OPENIB.reached(
+        &job,
+        "connections private_receives shared_receives ring_sends get_bytes inline_posts",
+    );
+    OPENIB.reached(&job, "unsignalled_posts window_growths backlogged crossed_connections");
 }
 
 #[test]
 fn messages_and_collectives_match_their_references() {
     let puts = "pml_ob1_rendezvous=put use_message_coalescing=1";
-    reached(&job(4, puts, MATCHING, "2 8 256 2048 12288 65536").succeeds(), "put_bytes");
+    OPENIB.reached(&job(4, puts, MATCHING, "2 8 256 2048 12288 65536").succeeds(), "put_bytes");
     let no_ring = "use_eager_rdma=0 receive_queues=P,2k,16";
-    reached(&job(2, no_ring, MATCHING, "6 8 256").succeeds(), "carried_credits");
+    OPENIB
+        .reached(&job(2, no_ring, MATCHING, "6 8 256").succeeds(), "private_receives lone_credits");
+    OPENIB.reached(&job(2, no_ring, STEADY_STATE, "").succeeds(), "carried_credits");
     for ranks in [2, 4] {
-        reached(&job(ranks, "", COLLECTIVES, "3 60 13").succeeds(), "messages get_bytes");
+        OPENIB.reached(&job(ranks, "", COLLECTIVES, "3 60 13").succeeds(), "messages get_bytes");
     }
 }
 
 #[test]
 fn they_match_with_everything_at_its_least() {
     for ranks in [2, 4] {
-        let messages = job(ranks, LEAST, MATCHING, "4 8 128 1024 3072").succeeds();
-        reached(&messages, "stalls backlogged overflowed lone_credits ring_sends cache_evictions");
-        reached(&job(ranks, LEAST, COLLECTIVES, "5 60 10").succeeds(), "messages");
+        let messages = job(ranks, OPENIB.least, MATCHING, "4 8 128 1024 3072").succeeds();
+        OPENIB.reached(
+            &messages,
+            "stalls backlogged overflowed lone_credits ring_sends cache_evictions",
+        );
+        OPENIB.reached(&job(ranks, OPENIB.least, COLLECTIVES, "5 60 10").succeeds(), "messages");
     }
 }
 
 #[test]
 fn a_sender_that_runs_ahead_coalesces_and_makes_queues_grow() {
     let job_of = |settings, arguments| job(2, settings, TRAFFIC, arguments).succeeds();
-    reached(&job_of("use_message_coalescing=1", "300 8 late"), "coalesced");
+    OPENIB.reached(&job_of("use_message_coalescing=1", "300 8 late"), "coalesced");
     let shared = "receive_queues=S,1k,64,48,32,4 use_eager_rdma=0";
-    reached(&job_of(shared, "100 500 late"), "shared_growths pool_growths");
-    reached(&job_of("eager_rdma_num=2", "500 8"), "cached_headers ring_full");
+    OPENIB.reached(&job_of(shared, "100 500 late"), "shared_growths pool_growths");
+    OPENIB.reached(&job_of("eager_rdma_num=2", "500 8"), "cached_headers ring_full");
 }
 
 #[test]
 fn a_peer_may_refuse_a_ring() {
     let refusing = r#"export OMPI_MCA_btl_openib_use_eager_rdma=$TUTTI_RANK; exec "$@""#;
-    let job = launcher(2, "max_btls=1").args(["sh", "-c", refusing, "sh"]).arg(program(TRAFFIC));
+    let job = launcher(2, "max_btls=1").args(["sh", "-c", refusing, "sh"]).arg(compile(TRAFFIC));
     let job = job.args(["500", "8"]).succeeds();
     assert_eq!(
-        ["rings_offered", "rings_refused", "ring_sends"].map(|name| count(&job, name)),
+        ["rings_offered", "rings_refused", "ring_sends"].map(|name| OPENIB.count(&job, name)),
         [1, 1, 0]
     );
 }
 
 #[test]
 fn the_cache_follows_memory_that_is_mapped_again() {
-    reached(&job(2, "", REMAP, "").succeeds(), "cache_hits cache_invalidations");
-    assert_eq!(count(&job(2, "reg_cache_size=0", REMAP, "").succeeds(), "cache_hits"), 0);
+    OPENIB.reached(&job(2, "", REMAP, "").succeeds(), "cache_hits cache_invalidations");
+    assert_eq!(OPENIB.count(&job(2, "reg_cache_size=0", REMAP, "").succeeds(), "cache_hits"), 0);
 }
 
 #[test]
@@ -154,26 +126,30 @@ fn a_short_message_costs_one_post_one_copy_and_no_allocation() {
         2,
         "{job}"
     );
-    assert_eq!(count(&job, "parked"), 0);
+    assert_eq!(OPENIB.count(&job, "parked"), 0);
     // Setting up a ring takes a packet. The ranks count a moment apart, with a few under way.
-    let extra =
-        count(&job, "posts").abs_diff(count(&job, "messages") + count(&job, "lone_credits"));
-    assert!(extra <= 4 && count(&job, "lone_credits") * 8 < count(&job, "messages"), "{job}");
+    let extra = OPENIB
+        .count(&job, "posts")
+        .abs_diff(OPENIB.count(&job, "messages") + OPENIB.count(&job, "lone_credits"));
+    assert!(
+        extra <= 4 && OPENIB.count(&job, "lone_credits") * 8 < OPENIB.count(&job, "messages"),
+        "{job}"
+    );
 }
 
 #[test]
 fn a_long_message_from_a_cached_buffer_costs_no_copy_and_no_registration() {
     let job = job(2, "", TRAFFIC, "10 100000").succeeds();
-    let counts = ["registrations", "cache_hits", "get_bytes"].map(|name| count(&job, name));
+    let counts = ["registrations", "cache_hits", "get_bytes"].map(|name| OPENIB.count(&job, name));
     assert_eq!(counts, [2, 18, 1_000_000], "{job}");
-    assert!(count(&job, "bytes_sent") < 10_000, "{job}");
+    assert!(OPENIB.count(&job, "bytes_sent") < 10_000, "{job}");
 }
 
 #[test]
 fn rails_share_by_weight_in_the_guest() {
     let job = job(2, "bandwidth=3000,1000", TRAFFIC, "4 400000 late").succeeds();
     // Either rail may have been the first to connect.
-    assert!([400_000, 1_200_000].contains(&count(&job, "striped_bytes")), "{job}");
+    assert!([400_000, 1_200_000].contains(&OPENIB.count(&job, "striped_bytes")), "{job}");
 }
 
 /// Soft-RoCE takes 7 retries to mean for ever.
@@ -199,8 +175,8 @@ fn a_cable_that_fails_loses_and_doubles_nothing_in_the_guest() {
     for ((fault, cure), cable) in faults.into_iter().flat_map(|it| [(it, "rail0"), (it, "rail2")]) {
         let job = interrupted(&[cable], fault, cure).says(&["takes the others"]);
         assert!(job.status.success(), "{job}");
-        reached(&job, "rail_failures repeated");
-        doubles += count(&job, "doubles");
+        OPENIB.reached(&job, "rail_failures repeated");
+        doubles += OPENIB.count(&job, "doubles");
     }
     // Dropping goes one way only, so some packets arrive whose acknowledgements do not.
     assert!(doubles > 0);
@@ -221,12 +197,12 @@ fn a_low_locked_memory_limit_is_named_in_the_guest() {
             r#"ulimit -l {kib}; exec setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock "$@""#
         );
         let job = launcher(2, "max_btls=1 receive_queues=P,8k,16").args(["sh", "-c", &limit, "sh"]);
-        job.arg(program(TRAFFIC)).args(["2", bytes])
+        job.arg(compile(TRAFFIC)).args(["2", bytes])
     };
     limited(64, "8").fails().says(&["ulimit -l", "64 KiB"]);
     let copied = limited(2000, "3000000").succeeds().says(&["ulimit -l"]);
-    reached(&copied, "registration_failures");
-    assert_eq!(count(&copied, "get_bytes"), 0);
+    OPENIB.reached(&copied, "registration_failures");
+    assert_eq!(OPENIB.count(&copied, "get_bytes"), 0);
 }
 
 #[test]
@@ -236,6 +212,40 @@ fn settings_that_the_device_cannot_meet_are_refused() {
         ("max_inline_data=4k", &["btl_openib_max_inline_data asks for 4096", "the limit of"]),
         ("if_include=absent0", &["no port of", "btl_openib_if_include"]),
     ] {
-        launcher(2, settings).arg(program(TRAFFIC)).args(["1", "8"]).fails().says(words);
+        launcher(2, settings).arg(compile(TRAFFIC)).args(["1", "8"]).fails().says(words);
     }
+}
+
+#[test]
+fn a_peer_that_is_busy_is_waited_for() {
+    job(2, "connect_timeout=5s", BUSY, "8").succeeds();
+}
+
+#[test]
+fn a_peer_that_cannot_be_reached_is_an_error_in_the_guest() {
+    let attempt = || job(2, "max_btls=1 connect_timeout=2s", BUSY, "0");
+    // This teaches each end the other's address, so that only the hellos are lost.
+    job(2, "max_btls=1", BUSY, "0").succeeds();
+    qdisc("add dev rail0 root netem loss 100%");
+    let job = attempt().finish();
+    qdisc("del dev rail0 root");
+    let job =
+        job.says(&["lost rank", "the rail from rxe", "not answered", "btl_openib_connect_timeout"]);
+    assert!(!job.status.success());
+}
+
+#[test]
+fn smoke_windows_use_rdma_and_atomics() {
+    let counts = |way, names: [&str; 2]| {
+        let job = job(2, "", "rdma/updates.c", way).succeeds();
+        names.map(|name| OPENIB.count(&job, name))
+    };
+    assert_eq!(counts("10 moved", ["put_bytes", "get_bytes"]), [800_080; 2]);
+    assert_eq!(counts("10 fetched", ["atomics", "get_bytes"]), [10, 0]);
+}
+
+#[test]
+fn atomics_stay_atomic_with_origins_near_and_far_in_the_guest() {
+    let job = verbs::on_pretended_hosts("a:3,b:1", 4).limit_seconds(600);
+    OPENIB.reached(&job.arg(compile("library/window_atomics.c")).succeeds(), "atomics put_bytes");
 }

@@ -14,7 +14,7 @@ use operation::Session;
 use params::Params;
 use std::time::{Duration, Instant};
 use tutti_abi::pml::*;
-use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
 use ucx_sys::*;
 use worker::Worker;
 
@@ -31,6 +31,7 @@ struct Ucx {
     workers: Vec<Worker>,
     context: Context,
     session: &'static Session,
+    accesses: Counter,
     close_timeout: Duration,
     closing_since: Option<Instant>,
 }
@@ -46,7 +47,9 @@ impl Pml for Ucx {
         let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
         workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
         host.publish(&card);
-        Ok(Self { workers, context, session, close_timeout, closing_since: None })
+        let accesses =
+            host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
+        Ok(Self { workers, context, session, accesses, close_timeout, closing_since: None })
     }
 
     fn bounds(&self) -> Bounds {
@@ -161,6 +164,7 @@ impl Pml for Ucx {
     }
 
     fn put(&mut self, access: Access, request: SendRequest) {
+        self.accesses.add(1);
         match self.remote(request.envelope().peer) {
             Ok(remote) => remote.put(access, request),
             Err(failure) => request.complete(failure),
@@ -168,6 +172,7 @@ impl Pml for Ucx {
     }
 
     fn fetch(&mut self, access: Access, request: ReceiveRequest) {
+        self.accesses.add(1);
         match self.remote(request.envelope().peer) {
             Ok(remote) => remote.fetch(access, request),
             Err(failure) => request.complete(failure),

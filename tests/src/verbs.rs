@@ -1,0 +1,102 @@
+//! What the tests of verbs share. They run in the Soft-RoCE guest, or on a machine's own adapters.
+
+use crate::{Finished, Run, Tree, repository};
+use std::env;
+use std::path::PathBuf;
+
+/// A component whose settings and counters go by their short names.
+#[derive(Clone, Copy)]
+pub struct Component {
+    prefix: &'static str,
+    /// The settings that make everything that can be small as small as it can be.
+    pub least: &'static str,
+}
+
+pub const OPENIB: Component = Component {
+    prefix: "btl_openib_",
+    least: "receive_queues=P,128,1,0,1:S,1k,1,0,1 free_list_num=1 free_list_max=1 free_list_inc=1 \
+        send_queue_size=1 backlog_size=1 cq_size=32 eager_rdma_num=1 max_eager_rdma=1 \
+        eager_rdma_threshold=1 eager_limit=1k min_rdma_size=3k rdma_pipeline_frag_size=1k \
+        reg_cache_entries=1 ib_qp_ous_rd_atom=1 ib_max_rdma_dst_ops=1 max_inline_data=0",
+};
+
+pub const OFFLOAD: Component = Component {
+    prefix: "bcol_iboffload_",
+    least: "max_frag_size=64 receives_ahead=1 max_pipeline_depth=1 max_mqe_tasks=1 \
+        free_list_num=1 free_list_max=1 free_list_inc=1",
+};
+
+impl Component {
+    /// Applies `name=value` words. A name is the component's unless it starts with `pml`.
+    pub fn set(self, run: Run, settings: &str) -> Run {
+        let settings = settings.split_whitespace().map(|each| each.split_once('=').unwrap());
+        settings.fold(run, |run, (name, value)| {
+            let prefix = if name.starts_with("pml") { "" } else { self.prefix };
+            run.env(&format!("OMPI_MCA_{prefix}{name}"), value)
+        })
+    }
+
+    #[track_caller]
+    pub fn count(self, job: &Finished, counter: &str) -> u64 {
+        job.counter(&format!("{}{counter}", self.prefix))
+    }
+
+    #[track_caller]
+    pub fn reached(self, job: &Finished, counters: &str) {
+        let is_zero = |name: &&str| self.count(job, name) == 0;
+        let missed: Vec<_> = counters.split_whitespace().filter(is_zero).collect();
+        assert!(missed.is_empty(), "{missed:?} stayed at zero in {job}");
+    }
+}
+
+pub fn is_guest() -> bool {
+    env::var_os("TUTTI_TEST_RXE").is_some()
+}
+
+/// `mpiexec -n RANKS`, on the hosts of `$TUTTI_TEST_HOSTS` if there are any.
+pub fn mpiexec(ranks: usize) -> Run {
+    let hosts = env::var("TUTTI_TEST_HOSTS").into_iter().flat_map(|hosts| ["--host".into(), hosts]);
+    Tree::staged().mpiexec(ranks).args(hosts)
+}
+
+/// A job whose `hosts` are all played by this machine, with openib between them.
+pub fn on_pretended_hosts(hosts: &str, ranks: usize) -> Run {
+    let job = Tree::staged().mpiexec(ranks).args(["--stats", "--host", hosts]);
+    let job = job.mca("plm_launcher", hydra().display()).env("HYDRA_LAUNCHER", "fork");
+    job.mca("btl", "self,sm,openib").mca("btl_openib_max_btls", 1)
+}
+
+/// Installs it the first time, which the guest cannot do.
+pub fn hydra() -> PathBuf {
+    let prepare = Run::new(repository().join("tests/cluster/prepare")).limit_seconds(1200);
+    PathBuf::from(prepare.succeeds().stdout.trim()).join("mpiexec.hydra")
+}
+
+/// Runs `tc qdisc WORDS`.
+pub fn qdisc(words: &str) {
+    Run::new("sh").args(["-c", &format!("PATH=$PATH:/usr/sbin:/sbin tc qdisc {words}")]).succeeds();
+}
+
+/// Where [`prepare_guest`] leaves a program.
+pub(crate) fn prepared(source: &str) -> PathBuf {
+    Tree::staged().prefix.with_extension("guest").join(source.replace('/', "-"))
+}
+
+/// Compiling in the guest is slow, so this builds the programs that it is likely to need.
+pub fn prepare_guest() {
+    let (folder, programs) = (prepared(""), repository().join("tests/programs"));
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).unwrap();
+    let in_folder = |name: &'static str| {
+        let files = programs.join(name).read_dir().unwrap().map(|file| file.unwrap().file_name());
+        files.map(move |file| format!("{name}/{}", file.display()))
+    };
+    let loose = ["matching.c", "traffic.c", "steady_state.c", "type_maps.c"].map(String::from);
+    let folders = ["cases", "collectives", "library", "rdma"];
+    for source in folders.into_iter().flat_map(in_folder).chain(loose) {
+        let text = std::fs::read_to_string(programs.join(&source)).unwrap_or_default();
+        if source.ends_with(".c") && text.contains("int main") {
+            std::fs::copy(crate::compile(&source), prepared(&source)).unwrap();
+        }
+    }
+}
