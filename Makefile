@@ -1,29 +1,34 @@
 PREFIX ?= $(HOME)/.local
 # `dev` builds sooner and keeps debug assertions; only `release` is fit for measuring.
 PROFILE ?= release
+# `standard` leaves out MPICH's and Open MPI's interfaces, and Fortran.
+INTERFACES ?= $(if $(filter dev,$(PROFILE)),standard,all)
 
 export PATH := $(PATH):$(HOME)/.cargo/bin
 BUILT := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 STAGE := $(CURDIR)/target/stage
+OTHER_INTERFACES := tutti-bindings-mpich tutti-bindings-openmpi
+LEFT_OUT = tutti-tests $(if $(filter standard,$(INTERFACES)),$(OTHER_INTERFACES))
 
 .PHONY: build install stage run test test-compilers reference lint clean
 
 build:
 	scripts/prerequisites build
-	cargo build --profile $(PROFILE) --workspace --exclude tutti-tests
+	cargo build --profile $(PROFILE) --workspace $(addprefix --exclude ,$(LEFT_OUT))
 
 install: build
-	scripts/install "$(BUILT)" "$(DESTDIR)$(PREFIX)"
+	scripts/install "$(BUILT)" "$(DESTDIR)$(PREFIX)" $(INTERFACES)
 
 # The tree that the example and the tests run against.
 stage: build
 	rm -rf "$(STAGE)"
-	scripts/install "$(BUILT)" "$(STAGE)"
+	scripts/install "$(BUILT)" "$(STAGE)" $(INTERFACES)
 
 run: stage
 	"$(STAGE)/bin/mpicc" -O2 examples/heat.c -lm -o target/heat
 	"$(STAGE)/bin/mpiexec" -n 4 target/heat
 
+test: INTERFACES = all
 test: lint stage
 	cargo test --workspace --no-fail-fast
 

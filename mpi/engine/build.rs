@@ -23,7 +23,10 @@ fn main() {
                 writeln!(constants, "pub const {name}: {rust_type} = {value};").unwrap();
             }
             match (c_type, words.next()) {
-                ("error", Some(text)) => writeln!(classes, "({value}, \"MPI_{name}\", {text:?}),"),
+                ("error", Some(text)) => {
+                    let joint = if name.starts_with("X_") { "" } else { "_" };
+                    writeln!(classes, "({value}, \"MPI{joint}{name}\", {text:?}),")
+                }
                 ("MPI_Datatype", _) => writeln!(datatypes, "({value}, \"MPI_{name}\"),"),
                 ("MPI_Op", _) => writeln!(ops, "({value}, \"MPI_{name}\"),"),
                 _ => Ok(()),

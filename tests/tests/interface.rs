@@ -10,13 +10,13 @@ fn the_library_exports_exactly_what_the_header_declares() {
     let header = fs::read_to_string(prefix.join("include/mpi.h")).unwrap();
     let prototypes = header.lines().filter(|line| !line.starts_with(['#', '/', ' ']));
     let declared: BTreeSet<_> = prototypes
-        .filter(|line| !line.starts_with("typedef"))
+        .filter(|line| !line.starts_with("typedef") && !line.starts_with("extern"))
         .filter_map(|line| line.split_once('(')?.0.split(' ').next_back())
         .collect();
     let symbols = Run::new("nm").args(["-D", "--defined-only"]);
     let symbols = symbols.arg(prefix.join("lib/libmpi_abi.so.1")).succeeds().stdout;
     let exported: BTreeSet<_> =
-        symbols.split_whitespace().filter(|it| it.contains("MPI_")).collect();
+        symbols.split_whitespace().filter(|it| it.contains("MPI")).collect();
     assert_eq!(declared, exported);
     for name in
         ["MPI_Send_c", "PMPI_Iallreduce_c", "MPI_Barrier_init", "MPI_File_open", "MPI_Address"]

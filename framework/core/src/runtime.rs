@@ -48,7 +48,10 @@ pub fn installation() -> PathBuf {
     };
     let file = Path::new(OsStr::from_bytes(file.to_bytes()));
     let file = file.canonicalize().unwrap_or_else(|_| file.into());
-    file.ancestors().nth(2).unwrap_or(Path::new("/")).into()
+    // The libraries of other MPIs' interfaces lie two folders deeper.
+    let is_deeper = file.ancestors().nth(2).is_some_and(|folder| folder.ends_with("lib/tutti"))
+        && !file.ancestors().nth(1).is_some_and(|it| it.ends_with("lib") || it.ends_with("bin"));
+    file.ancestors().nth(if is_deeper { 4 } else { 2 }).unwrap_or(Path::new("/")).into()
 }
 
 impl Runtime {

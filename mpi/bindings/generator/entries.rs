@@ -1,40 +1,50 @@
 //! Writes the Rust source of the entry points.
 
-use crate::kinds;
-use crate::table::{Function, Parameter, Passing};
+use crate::{foreign, kinds};
 use std::fmt::Write;
+use tutti_table::{Function, Interface, Parameter, Passing};
 
-pub fn generate(functions: &[Function]) -> String {
-    functions.iter().map(entry).collect()
+pub fn generate(functions: &[Function], interface: Interface) -> String {
+    functions.iter().map(|function| entry(function, interface)).collect()
 }
 
-/// Both exported names jump to one private body, so that a tool which replaces one of them never
-/// sees a call that the program made to the other.
-fn entry(function: &Function) -> String {
-    let Function { name, large, .. } = function;
-    let declare = |it: &Parameter| format!("{}: {}", it.name, kinds::rust_type(it, *large));
+/// All exported names jump to one private body, so that a tool which replaces one of them never
+/// sees a call that the program made to another.
+fn entry(function: &Function, interface: Interface) -> String {
+    let (name, c_name) = (&function.name, function.c_name());
+    let declare = |it: &Parameter| format!("{}: {}", it.name, kinds::rust_type(function, it));
     let declarations = function.c_parameters().map(declare).collect::<Vec<_>>().join(", ");
     let names = function.c_parameters().map(|it| it.name).collect::<Vec<_>>().join(", ");
-    let (_, result) = kinds::types(function.returns.unwrap_or("code"), false);
+    let result = kinds::rust_value(function.returns.unwrap_or("code"), false);
     let signature = format!("({declarations}) -> {result}");
-    let (inline, body) = match (function.implementation, function.returns) {
-        (None, _) => ("always", format!("unsupported(\"MPI_{name}\", {})", subject(function))),
+    let (inline, mut body) = match (function.implementation, function.returns) {
+        (None, _) => ("always", format!("unsupported({c_name:?}, {})", subject(function))),
         (Some(path), Some(kind)) => ("always", pure_body(function, path, kind)),
         (Some(path), None) => ("never", checked_body(function, path)),
     };
+    if interface != Interface::Standard {
+        body = foreign::translated(function, &body);
+    }
     let mut text = format!(
         "#[inline({inline})]\n\
-         unsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
+         pub(crate) unsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
     );
-    for prefix in ["MPI", "PMPI"] {
-        writeln!(
-            text,
-            "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}_{name}{signature} {{ \
-             unsafe {{ {name}_body({names}) }} }}"
-        )
-        .unwrap();
+    for exported in [c_name].into_iter().chain(foreign::older_name(function, interface)) {
+        for prefix in ["", "P"] {
+            writeln!(
+                text,
+                "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}{exported}{signature} {{ \
+                 unsafe {{ {name}_body({names}) }} }}"
+            )
+            .unwrap();
+        }
     }
     text
+}
+
+/// The table's name for an implementation, as a path.
+fn resolve(path: &str) -> String {
+    if path.starts_with("crate::") { path.to_owned() } else { format!("engine::{path}") }
 }
 
 /// The object whose handler gets the call's errors.
@@ -72,10 +82,17 @@ fn pure_body(function: &Function, path: &str, returns: &str) -> String {
     let first = function.parameters.first().map_or("", |parameter| parameter.name);
     let arguments = function.parameters.iter().map(kinds::unchecked).collect::<Vec<_>>().join(", ");
     match path {
-        "same" if kinds::is_handle(returns) => format!("abi::CHandle::from_int({first})"),
-        "same" => format!("{first}.to_int()"),
-        _ => format!("engine::{path}({arguments}) as _"),
+        "same" if kinds::is_handle(returns) => {
+            format!("abi::from_fortran({}, {first})", null_handle(returns))
+        }
+        "same" => format!("{first}.to_fortran()"),
+        _ => format!("{}({arguments}) as _", resolve(path)),
     }
+}
+
+fn null_handle(kind: &str) -> String {
+    let handle = tutti_table::functions::handle_of_kind(kind).expect("it is a handle");
+    format!("constants::{}_NULL", handle.to_uppercase())
 }
 
 fn checked_body(function: &Function, path: &str) -> String {
@@ -104,11 +121,12 @@ fn checked_body(function: &Function, path: &str) -> String {
     };
     let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
     format!(
-        "{enter}(\"MPI_{}\", {}, {closure} |mpi| {{\n{running}{}\
-         let ({values}) = engine::{path}(mpi, {})?{form};\n{stores}Ok(())\n}})",
-        function.name,
+        "{enter}({:?}, {}, {closure} |mpi| {{\n{running}{}\
+         let ({values}) = {}(mpi, {})?{form};\n{stores}Ok(())\n}})",
+        function.c_name(),
         subject(function),
         checks.concat(),
+        resolve(path),
         arguments.join(", "),
     )
 }

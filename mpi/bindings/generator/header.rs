@@ -1,33 +1,30 @@
 //! Fills in the template of mpi.h.
 
 use crate::kinds;
-use crate::table::Function;
 use std::fmt::Write;
+use tutti_table::{Constant, Function, Interface, c_name};
 
 pub fn generate(functions: &[Function]) -> String {
-    let prototypes = ["MPI_", "PMPI_"].map(|prefix| {
+    let prototypes = ["", "P"].map(|prefix| {
         functions.iter().map(|function| prototype(prefix, function)).collect::<String>()
     });
     include_str!("../mpi.h.in")
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@CONSTANTS@\n", &constants(include_str!("../../engine/constants.txt")))
+        .replace("@CONSTANTS@\n", &constants())
         .replace("@FUNCTIONS@\n", &prototypes.join("\n"))
 }
 
-fn constants(table: &str) -> String {
-    let (mut text, mut c_type) = (String::new(), "");
-    for line in table.lines().filter(|line| !line.starts_with('#')) {
-        let mut words = line.split_whitespace();
-        if let Some(heading) = line.strip_prefix('[') {
-            c_type = heading.trim_end_matches(']');
-            text.push('\n');
-        } else if let (Some(name), Some(value)) = (words.next(), words.next()) {
+fn constants() -> String {
+    let mut text = String::new();
+    for group in Interface::Standard.constants().chunk_by(|a, b| a.c_type == b.c_type) {
+        text.push('\n');
+        for &Constant { name, c_type, literal, .. } in group {
             let value = match c_type {
-                "int" | "error" if value.starts_with('-') => format!("({value})"),
-                "int" | "error" | "MPI_T_cb_safety" | "MPI_T_source_order" => value.to_owned(),
-                _ => format!("(({c_type}){value})"),
+                "int" | "error" if literal.starts_with('-') => format!("({literal})"),
+                "int" | "error" | "MPI_T_cb_safety" | "MPI_T_source_order" => literal.to_owned(),
+                _ => format!("(({c_type}){literal})"),
             };
-            writeln!(text, "#define MPI_{name} {value}").unwrap();
+            writeln!(text, "#define {} {value}", c_name(name)).unwrap();
         }
     }
     text
@@ -42,5 +39,5 @@ fn prototype(prefix: &str, function: &Function) -> String {
         parameters.push("void".to_owned());
     }
     let (result, _) = kinds::types(function.returns.unwrap_or("code"), false);
-    format!("{result} {prefix}{}({});\n", function.name, parameters.join(", "))
+    format!("{result} {prefix}{}({});\n", function.c_name(), parameters.join(", "))
 }

@@ -1,6 +1,7 @@
 //! What each kind of parameter is in C and in Rust, and how it is checked and converted.
 
-use crate::table::{Parameter, Passing};
+use tutti_table::functions::handle_of_kind;
+use tutti_table::{Function, Parameter, Passing, families};
 
 /// The C type and the Rust type of one value of `kind`.
 pub fn types(kind: &str, large: bool) -> (String, &'static str) {
@@ -63,11 +64,21 @@ pub fn c_declaration(parameter: &Parameter, large: bool) -> String {
     }
 }
 
-pub fn rust_type(parameter: &Parameter, large: bool) -> String {
-    match parameter.passing {
+pub fn rust_type(function: &Function, parameter: &Parameter) -> String {
+    match (parameter.passing, families::of(function, parameter)) {
         _ if parameter.kind == "fn" => "abi::Callback".to_owned(),
-        Passing::Value => types(parameter.kind, large).1.to_owned(),
-        _ => format!("*mut {}", types(parameter.kind, large).1),
+        (Passing::Value, _) => rust_value(parameter.kind, function.large),
+        (_, Some(family)) => format!("*mut abi::Member<facts::{family}>"),
+        (_, None) => format!("*mut {}", rust_value(parameter.kind, function.large)),
+    }
+}
+
+/// The Rust type of one value of `kind`, with the form that the interface gives a handle.
+pub fn rust_value(kind: &str, large: bool) -> String {
+    match (types(kind, large).1, handle_of_kind(kind)) {
+        ("abi::CHandle", Some(handle)) => format!("facts::{handle}"),
+        ("abi::CHandle", None) => "abi::ToolHandle".to_owned(),
+        (rust, _) => rust.to_owned(),
     }
 }
 
@@ -102,7 +113,7 @@ pub fn checked(parameter: &Parameter, large: bool, length: &str) -> String {
         (_, "tag" | "anytag") => format!("input::{kind}(mpi, {name}, {label})?"),
         (_, "string") if parameter.constant => format!("input::string({name}, {label})?"),
         (_, "string") if detail.is_empty() => format!("Text::new({name}, i32::MAX, {label})"),
-        (_, "string") => format!("Text::new({name}, constants::{detail}, {label})"),
+        (_, "string") => format!("Text::new({name}, facts::{detail}, {label})"),
         (_, "fn") => callback(parameter, large),
         _ => unchecked(parameter),
     }

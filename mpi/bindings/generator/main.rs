@@ -1,20 +1,21 @@
 //! Turns `functions/` into the library's entry points and, with the constants, into mpi.h.
 
 mod entries;
+mod facts;
+mod foreign;
 mod header;
 mod kinds;
-mod table;
 
-use std::path::PathBuf;
-use std::{env, fs};
+use tutti_table::{Interface, emit};
 
 fn main() {
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let functions = table::read();
-    let write = |name, text| fs::write(out.join(name), text).expect("OUT_DIR is writable");
-    write("entries.rs", entries::generate(&functions));
-    write("mpi.h", header::generate(&functions));
-    println!("cargo::rerun-if-changed=generator");
-    println!("cargo::rerun-if-changed=functions");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libmpi_abi.so.1");
+    let (interface, functions) = (Interface::of_package(), tutti_table::functions::read());
+    emit("entries.rs", &entries::generate(&functions, interface));
+    emit("facts.rs", &facts::generate(interface));
+    if interface == Interface::Standard {
+        emit("mpi.h", &header::generate(&functions));
+    }
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,{}", interface.soname());
+    // Its threads and its components outlive a `dlclose`.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
 }

@@ -1,5 +1,6 @@
 //! What surrounds every call: the lock, the error handler, and a net for panics.
 
+use crate::abi::{Family, facts::Code};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tutti_engine::{Engine, Result, Subject, constants, errhandler, error_code, fail};
@@ -18,7 +19,7 @@ pub fn enter_inline(
                 #[inline(always)]
                 |mpi| match body(mpi) {
                     Ok(()) => constants::SUCCESS,
-                    Err(error) => errhandler::raise(mpi, call, subject, error),
+                    Err(error) => Code::to_c(errhandler::raise(mpi, call, subject, error)),
                 },
             )
         },
@@ -48,7 +49,8 @@ pub fn enter_tool(
         code = body(mpi).map_or_else(|error| error_code::remember(mpi, call, &error), |()| code);
         Ok(())
     });
-    if (1..constants::T_ERR_CANNOT_INIT).contains(&code) { constants::T_ERR_INVALID } else { code }
+    let is_of_mpi = (1..constants::T_ERR_CANNOT_INIT).contains(&code);
+    Code::to_c(if is_of_mpi { constants::T_ERR_INVALID } else { code })
 }
 
 /// The body of a function that has no implementation.

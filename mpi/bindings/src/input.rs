@@ -4,7 +4,7 @@
 //! The unsafe functions here take the program's word that a pointer which is not null leads to
 //! what the standard says, until the call returns.
 
-use crate::abi::{CHandle, Number};
+use crate::abi::{CHandle, Form, Number};
 use crate::output::Load;
 use std::ffi::CStr;
 use tutti_engine::{Array, Codec, Engine, Result, constants, fail, not_null, p2p};
@@ -85,13 +85,13 @@ impl<T: Number> Element for T {
     }
 }
 
-impl Element for CHandle {
+impl<F: Form> Element for CHandle<F> {
     fn widen(self) -> i64 {
-        self.to_int().into()
+        self.number().into()
     }
 
     fn narrow(value: i64) -> Self {
-        Self::from_int(value as i32)
+        Self::of(value as u32)
     }
 }
 

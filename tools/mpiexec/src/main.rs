@@ -5,6 +5,7 @@
 //! ranks of a job that needs other hosts.
 
 mod hosts;
+mod interface;
 mod job;
 mod options;
 mod placement;

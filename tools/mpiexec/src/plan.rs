@@ -78,6 +78,8 @@ impl Launch {
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
         }
+        let explains = tutti_catalog::RuntimeParams::read(&catalog).mpi_explain;
+        crate::interface::prepare(&mut options.programs, explains)?;
         let (timeout, (variable, settings)) = (timeout(&options)?, catalog.handover());
         let orders = Orders {
             programs: options.programs,

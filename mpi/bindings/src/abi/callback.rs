@@ -4,7 +4,8 @@
 //! Each function here takes the program's word that the pointer is a constant that stands for a
 //! predefined callback, or a function with the prototype that the standard gives it.
 
-use super::{CHandle, CStatus, Number};
+use super::facts::{Code, Safety};
+use super::{CHandle, CStatus, Family, Number, ToolHandle, interface};
 use crate::output::Load;
 use std::ptr::null_mut;
 use tutti_engine::file::representation;
@@ -28,12 +29,8 @@ impl Callback {
     }
 }
 
-fn c_handle(number: u32) -> CHandle {
-    CHandle(number as usize)
-}
-
-fn typed<T>(handle: Handle<T>) -> CHandle {
-    c_handle(handle.number())
+fn typed<T, F: super::Form>(handle: Handle<T>) -> CHandle<F> {
+    CHandle::of(handle.number())
 }
 
 pub unsafe fn copy(callback: Callback, name: &'static str) -> Result<attribute::Copier> {
@@ -46,9 +43,9 @@ pub unsafe fn copy(callback: Callback, name: &'static str) -> Result<attribute::
     };
     Ok(Box::new(move |object, key, state, value| {
         let (mut copy, mut wanted) = (null_mut(), 0);
-        match function(c_handle(object), key, state, value, &mut copy, &mut wanted) {
+        match function(CHandle::of(object), key, state, value, &mut copy, &mut wanted) {
             constants::SUCCESS => Ok((wanted != 0).then_some(copy)),
-            code => Err(code),
+            code => Err(Code::to_engine(code)),
         }
     }))
 }
@@ -60,7 +57,9 @@ pub unsafe fn delete(callback: Callback, name: &'static str) -> Result<attribute
     type F = extern "C" fn(CHandle, i32, *mut u8, *mut u8) -> i32;
     // SAFETY: the program's word.
     let function: F = unsafe { callback.function(name) }?;
-    Ok(Box::new(move |object, key, state, value| function(c_handle(object), key, value, state)))
+    Ok(Box::new(move |object, key, state, value| {
+        Code::to_engine(function(CHandle::of(object), key, value, state))
+    }))
 }
 
 pub unsafe fn errhandler<T>(
@@ -71,7 +70,10 @@ pub unsafe fn errhandler<T>(
     // SAFETY: the program's word, for the cast and for the call.
     unsafe {
         let function: F = callback.function(name)?;
-        Ok(Box::new(move |object, mut code| function(&mut typed(object), &mut code)))
+        let handle = interface::handles_for(callback.0.addr());
+        Ok(Box::new(move |object, code| {
+            function(&mut handle(object.number()), &mut Code::to_c(code))
+        }))
     }
 }
 
@@ -83,9 +85,10 @@ pub unsafe fn user<Count: Number + 'static>(
     type F<Count> = extern "C" fn(*const u8, *mut u8, &mut Count, &mut CHandle);
     // SAFETY: the program's word.
     let function: F<Count> = unsafe { callback.function(name) }?;
+    let handle = interface::handles_for(callback.0.addr());
     Ok(Box::new(move |input, inout, count, datatype| {
         let mut count = Count::or_undefined(count as i64);
-        function(input, inout, &mut count, &mut c_handle(datatype.number()))
+        function(input, inout, &mut count, &mut handle(datatype.number()))
     }))
 }
 
@@ -95,20 +98,20 @@ pub unsafe fn query(callback: Callback, name: &'static str) -> Result<request::Q
     Ok(Box::new(move |state| {
         let mut status = Status::EMPTY.into();
         let code = function(state, &mut status);
-        (Status::load(status), code)
+        (Status::load(status), Code::to_engine(code))
     }))
 }
 
 pub unsafe fn free(callback: Callback, name: &'static str) -> Result<request::Free> {
     // SAFETY: the program's word.
     let function: extern "C" fn(*mut u8) -> i32 = unsafe { callback.function(name) }?;
-    Ok(Box::new(move |state| function(state)))
+    Ok(Box::new(move |state| Code::to_engine(function(state))))
 }
 
 pub unsafe fn cancel(callback: Callback, name: &'static str) -> Result<request::Cancel> {
     // SAFETY: the program's word.
     let function: extern "C" fn(*mut u8, i32) -> i32 = unsafe { callback.function(name) }?;
-    Ok(Box::new(move |state, complete| function(state, complete.into())))
+    Ok(Box::new(move |state, complete| Code::to_engine(function(state, complete.into()))))
 }
 
 /// `None` for `MPI_CONVERSION_FN_NULL`. `Count` is as for [`user`].
@@ -121,7 +124,7 @@ pub unsafe fn conversion<Count: Number + 'static>(
     let Ok(function) = (unsafe { callback.function::<F<Count>>(name) }) else { return Ok(None) };
     Ok(Some(Box::new(move |buffer, datatype, count, bytes, position, state| {
         let count = Count::or_undefined(count as i64);
-        function(buffer, typed(datatype), count, bytes, position, state)
+        Code::to_engine(function(buffer, typed(datatype), count, bytes, position, state))
     })))
 }
 
@@ -133,27 +136,27 @@ pub unsafe fn extent(callback: Callback, name: &'static str) -> Result<represent
         let mut extent = 0;
         match function(typed(datatype), &mut extent, state) {
             constants::SUCCESS => Ok(extent as i64),
-            code => Err(code),
+            code => Err(Code::to_engine(code)),
         }
     }))
 }
 
 /// `None` for a null pointer, like the other callbacks of events.
 pub unsafe fn event_cb(callback: Callback, name: &'static str) -> Result<Option<event::OnEvent>> {
-    type F = extern "C" fn(CHandle, CHandle, i32, *mut u8);
+    type F = extern "C" fn(ToolHandle, ToolHandle, i32, *mut u8);
     // SAFETY: the program's word.
     let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
     Ok(Some(Box::new(move |instance, registration, safety, data| {
-        function(typed(instance), typed(registration), safety, data)
+        function(typed(instance), typed(registration), Safety::to_c(safety), data)
     })))
 }
 
 pub unsafe fn event_free(callback: Callback, name: &'static str) -> Result<Option<event::OnFree>> {
-    type F = extern "C" fn(CHandle, i32, *mut u8);
+    type F = extern "C" fn(ToolHandle, i32, *mut u8);
     // SAFETY: the program's word.
     let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
     Ok(Some(Box::new(move |registration, safety, data| {
-        function(typed(registration), safety, data)
+        function(typed(registration), Safety::to_c(safety), data)
     })))
 }
 
@@ -161,10 +164,10 @@ pub unsafe fn event_dropped(
     callback: Callback,
     name: &'static str,
 ) -> Result<Option<event::OnDropped>> {
-    type F = extern "C" fn(i64, CHandle, i32, i32, *mut u8);
+    type F = extern "C" fn(i64, ToolHandle, i32, i32, *mut u8);
     // SAFETY: the program's word.
     let Ok(function) = (unsafe { callback.function::<F>(name) }) else { return Ok(None) };
     Ok(Some(Box::new(move |count, registration, source, safety, data| {
-        function(count, typed(registration), source, safety, data)
+        function(count, typed(registration), source, Safety::to_c(safety), data)
     })))
 }

@@ -1,6 +1,7 @@
 //! Starts ranks.
 
 use super::verdict::Verdict;
+use crate::interface::{self, AUDIT_VARIABLE};
 use crate::plan::Plan;
 use crate::system;
 use rustix::process::{self, Pid, Resource, Rlimit};
@@ -69,6 +70,7 @@ impl<'a> Spawner<'a> {
     fn set_environment(&self, command: &mut Command, rank: usize) {
         let plan = self.plan;
         let mut library_path = env::var_os(LIBRARY_PATH).unwrap_or_default();
+        let mut auditors = env::var_os(AUDIT_VARIABLE).unwrap_or_default();
         for export in &plan.programs[plan.ranks[rank].program].exports {
             let Some(value) =
                 export.value.as_ref().map(OsString::from).or_else(|| env::var_os(&export.name))
@@ -77,6 +79,7 @@ impl<'a> Spawner<'a> {
             };
             match export.name.as_str() {
                 LIBRARY_PATH => library_path = value,
+                AUDIT_VARIABLE => auditors = value,
                 name => _ = command.env(name, value),
             }
         }
@@ -88,6 +91,7 @@ impl<'a> Spawner<'a> {
             .env_remove(SOCKET_VARIABLE)
             .env_remove(crate::remote::ORDERS_VARIABLE)
             .env(LIBRARY_PATH, OsString::from_iter(library_path))
+            .env(AUDIT_VARIABLE, interface::auditors(&plan.libraries, &auditors))
             .env(socket_variable, &self.socket_name)
             .env(&plan.handover.0, &plan.handover.1)
             .env("OMPI_UNIVERSE_SIZE", plan.universe.to_string())

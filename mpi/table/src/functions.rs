@@ -1,4 +1,6 @@
-//! Reads the table in `functions/`, whose README gives the format.
+//! Reads the table in `mpi/bindings/functions/`, whose README gives the format.
+
+pub(crate) const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../bindings/functions");
 
 /// One C function.
 #[derive(Clone)]
@@ -42,7 +44,28 @@ pub enum Passing {
     Array(&'static str),
 }
 
+impl Parameter {
+    /// If it is a handle that Fortran has too, its C type without `MPI_`.
+    pub fn handle(&self) -> Option<&'static str> {
+        handle_of_kind(self.kind)
+    }
+}
+
+/// As [`Parameter::handle`].
+pub fn handle_of_kind(kind: &str) -> Option<&'static str> {
+    let kind = match kind.trim_start_matches("any") {
+        "type" => "datatype",
+        "hints" => "info",
+        kind => kind,
+    };
+    crate::constants::HANDLES.into_iter().find(|handle| handle.eq_ignore_ascii_case(kind))
+}
+
 impl Function {
+    pub fn c_name(&self) -> String {
+        crate::c_name(&self.name)
+    }
+
     pub fn is(&self, flag: &str) -> bool {
         self.flags.contains(&flag)
     }
@@ -70,7 +93,7 @@ impl Function {
 
 /// Every function, with each row expanded into all its forms.
 pub fn read() -> Vec<Function> {
-    let files = std::fs::read_dir("functions").expect("the table is beside the manifest");
+    let files = std::fs::read_dir(FOLDER).expect("the table is in the checkout");
     let mut paths: Vec<_> = files.map(|file| file.expect("the table is listed").path()).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "txt"));
     paths.sort();
