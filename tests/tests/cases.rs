@@ -30,7 +30,7 @@ programs! { cases:
 // The standard's chapters.
 programs! { library:
     attributes bad_arguments communicators datatypes environment error_handlers groups info
-    intercommunicators live_communicators requests send_modes threads topologies
+    intercommunicators live_communicators ports requests send_modes spawn threads topologies
     window_accesses window_atomics window_objects window_progress window_streams
 }
 

@@ -61,6 +61,9 @@ impl Bcol for Offload {
     type Module = Module;
 
     fn open(host: Host) -> Result<Self, Error> {
+        if host.surroundings().tolerant {
+            return Err("its collectives cannot be revoked".into());
+        }
         let (params, job) = (Params::read(&host), host.surroundings());
         // A job on one host has no team for it, and should not pay for opening a device.
         if job.ranks > job.local_ranks || params.share_hosts {

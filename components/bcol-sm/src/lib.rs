@@ -45,6 +45,9 @@ impl Bcol for SharedMemory {
     type Module = Module;
 
     fn open(host: Host) -> Result<Self, Error> {
+        if host.surroundings().tolerant {
+            return Err("it would wait for ever for a rank that has died".into());
+        }
         Ok(Self { host, params: Params::read(&host), used: Counters::register(&host) })
     }
 

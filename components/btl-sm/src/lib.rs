@@ -12,7 +12,7 @@ use queue::Geometry;
 use single_copy::{Direction, Owner};
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::info;
-use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Error, Host, Outcome, Peer, PeerMap, Sleep};
 
 tutti_abi::export! {
     btl "sm": SharedMemory, params Params,
@@ -24,8 +24,9 @@ tutti_abi::export! {
 
 struct SharedMemory {
     inbox: Inbox,
-    /// By peer.
-    neighbours: Vec<Option<Box<Neighbour>>>,
+    neighbours: PeerMap<Neighbour>,
+    /// In a job that tolerates faults: the seats of those that have died.
+    dead: Option<Vec<u16>>,
     /// Whether a send has found no room since the last `arm`.
     stalled: bool,
     counters: Counters,
@@ -65,21 +66,20 @@ impl Btl for SharedMemory {
         let inbox = Inbox::create(host, plan)?;
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
         let counters = Counters::register(&host);
-        Ok(Self { inbox, neighbours: Vec::new(), stalled: false, counters, params, host })
+        let (neighbours, dead) = (PeerMap::default(), host.surroundings().tolerant.then(Vec::new));
+        Ok(Self { inbox, neighbours, dead, stalled: false, counters, params, host })
     }
 
     fn reach(&mut self, peer: Peer) -> Result<Limits, Error> {
         if !self.host.is_local(peer) {
             return Err("the peer is on another host".into());
         }
-        if self.neighbours.len() <= peer.index() {
-            self.neighbours.resize_with(peer.index() + 1, || None);
-        }
-        if self.neighbours[peer.index()].is_none() {
+        if self.neighbours.get(peer).is_none() {
             let address = self.host.lookup(peer).ok_or("the peer has not opened it")?;
             let address =
                 Address::from_bytes(&address).ok_or("the peer has another version of it")?;
-            self.neighbours[peer.index()] = Some(Box::new(self.meet(peer, address)));
+            let met = self.meet(peer, address);
+            self.neighbours.get_or_insert_with(peer, || met);
         }
         Ok(neighbour(&mut self.neighbours, peer).limits)
     }
@@ -87,7 +87,7 @@ impl Btl for SharedMemory {
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         if let Some(bytes) = payload.as_slice()
-            && let Some(Some(neighbour)) = self.neighbours.get_mut(to.index())
+            && let Some(neighbour) = self.neighbours.get_mut(to)
             && neighbour.outbox.send_short(header, bytes)
         {
             self.counters.bytes_sent.add(bytes.len());
@@ -110,6 +110,15 @@ impl Btl for SharedMemory {
         }
     }
 
+    fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        if let Some(dead) = self.dead.as_mut().filter(|_| failed) {
+            dead.extend(u16::try_from(self.host.place(peer).seat));
+        }
+        self.neighbours.remove(peer);
+        self.inbox.close_lanes_of(peer);
+        true
+    }
+
     fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
         Outcome::DONE
     }
@@ -130,7 +139,7 @@ impl SharedMemory {
     fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
         assert!(payload.len() <= limits.max_payload);
-        if !outbox.send(header, *payload) {
+        if !outbox.send(header, *payload, self.dead.as_deref()) {
             self.stalled = true;
             self.counters.stalls.add(1);
             return Outcome::NO_ROOM;
@@ -184,8 +193,8 @@ impl SharedMemory {
 }
 
 #[inline(always)]
-fn neighbour(neighbours: &mut [Option<Box<Neighbour>>], peer: Peer) -> &mut Neighbour {
-    neighbours[peer.index()].as_mut().expect("`reach` comes first")
+fn neighbour(neighbours: &mut PeerMap<Neighbour>, peer: Peer) -> &mut Neighbour {
+    neighbours.get_mut(peer).expect("`reach` comes first")
 }
 
 /// What a rank publishes.

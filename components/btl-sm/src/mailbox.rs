@@ -55,13 +55,20 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn create(host: Host, plan: Plan) -> Result<Self, Error> {
-        let mailbox = Mailbox { segment: host.create_segment(plan.len())?, plan };
+        let mut mailbox = Mailbox { segment: host.create_segment(plan.len())?, plan };
+        // The host's memory may outlive this process by far, if it was spawned.
+        mailbox.segment.discard_on_drop();
         let lanes = Vec::with_capacity(plan.lanes);
         Ok(Self { shared: Reader::new(mailbox.queue(0)), lanes, turn: 0, mailbox, host })
     }
 
     pub fn key(&self) -> u64 {
         self.mailbox.segment.key()
+    }
+
+    /// They are not given out again.
+    pub fn close_lanes_of(&mut self, peer: Peer) {
+        self.lanes.retain(|(_, from)| *from != peer);
     }
 
     #[inline(always)]
@@ -155,32 +162,32 @@ impl Outbox {
         self.has_lane() && self.writer.write_short(header, payload)
     }
 
-    /// Returns whether there was room.
+    /// Returns whether there was room. `dead` is as for [`Writer::write_sharing`].
     #[inline(always)]
-    pub fn send(&mut self, header: Header, payload: Source<'_>) -> bool {
+    pub fn send(&mut self, header: Header, payload: Source<'_>, dead: Option<&[u16]>) -> bool {
         let sent = match self.has_lane() {
             true => self.writer.write_alone(header, payload),
-            false => self.send_shared(header, payload),
+            false => self.send_shared(header, payload, dead),
         };
         self.doorbell.ring();
         sent
     }
 
     #[inline(never)]
-    fn send_shared(&mut self, header: Header, payload: Source<'_>) -> bool {
+    fn send_shared(&mut self, header: Header, payload: Source<'_>, dead: Option<&[u16]>) -> bool {
         if self.lane == Lane::After(0) {
             let number = 1 + self.mailbox.segment.word(0).fetch_add(1, Relaxed) as usize;
             let free = number <= self.mailbox.plan.lanes;
             self.lane = if free { Lane::Unannounced(number) } else { Lane::NoneLeft };
         }
         if let Lane::Unannounced(number) = self.lane
-            && self.writer.write_notice(number as u64)
+            && self.writer.write_notice(number as u64, dead)
         {
             self.writer.move_to(self.mailbox.queue(number));
             self.lane = Lane::InUse;
             return self.writer.write_alone(header, payload);
         }
-        let sent = self.writer.write_sharing(header, payload);
+        let sent = self.writer.write_sharing(header, payload, dead);
         if let Lane::After(left) = &mut self.lane {
             *left -= usize::from(sent);
         }

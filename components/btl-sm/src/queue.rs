@@ -33,6 +33,8 @@ struct Control {
     released: Word,
     /// How far writers have claimed, if there are many.
     claimed: Word,
+    /// One more than the seat of the writer whose turn it is, if they take turns.
+    turn: Word,
 }
 
 /// Slots and ring bytes used since the beginning. Both wrap.
@@ -199,17 +201,56 @@ impl Writer {
     }
 
     /// For one of many writers. Returns whether there was room.
-    pub fn write_sharing(&mut self, header: Header, payload: Source<'_>) -> bool {
-        let claim = self.claim(payload.len());
-        claim
-            .map(|(at, place)| self.fill(at, place, header, payload, payload.len() as u32))
-            .is_some()
+    ///
+    /// Where writers may die, all of them give `dead`, the seats of those that have. They then take
+    /// turns, since one that died between claiming a slot and filling it would block the reader.
+    pub fn write_sharing(
+        &mut self,
+        header: Header,
+        payload: Source<'_>,
+        dead: Option<&[u16]>,
+    ) -> bool {
+        self.share(header, payload, payload.len() as u32, dead)
     }
 
     /// As [`Self::write_sharing`], of a [`Entry::Notice`].
-    pub fn write_notice(&mut self, number: u64) -> bool {
-        let (header, nothing) = (Header(number, 0), Source::from(&[][..]));
-        self.claim(0).map(|(at, place)| self.fill(at, place, header, nothing, NOTICE)).is_some()
+    pub fn write_notice(&mut self, number: u64, dead: Option<&[u16]>) -> bool {
+        self.share(Header(number, 0), Source::from(&[][..]), NOTICE, dead)
+    }
+
+    fn share(
+        &mut self,
+        header: Header,
+        payload: Source<'_>,
+        len: u32,
+        dead: Option<&[u16]>,
+    ) -> bool {
+        let Some(dead) = dead else {
+            let claim = self.claim(payload.len());
+            return claim.map(|(at, place)| self.fill(at, place, header, payload, len)).is_some();
+        };
+        let Control { released, claimed, turn } = self.queue.control();
+        let is_free = |holder: u64| holder == 0 || dead.contains(&((holder - 1) as u16));
+        let take = |holder| is_free(holder).then_some(u64::from(self.seat) + 1);
+        if turn.0.fetch_update(Acquire, Relaxed, take).is_err() {
+            return false;
+        }
+        let mut at = Position::from_word(claimed.0.load(Relaxed));
+        // SAFETY: it is one of the queue's slots, and its label is only ever used atomically.
+        let label = unsafe { (*self.queue.slot(at.slot)).label.load(Acquire) };
+        if label as u16 == at.stamp() {
+            // The last writer died just after it had filled its slot.
+            at = self.queue.lay_out(at, payload_len((label >> 32) as u32)).1;
+            claimed.0.store(at.to_word(), Release);
+        }
+        let (place, end) = self.queue.lay_out(at, payload.len());
+        let has_room = self.queue.has_room(Position::from_word(released.0.load(Acquire)), end);
+        if has_room {
+            self.fill(at, place, header, payload, len);
+            claimed.0.store(end.to_word(), Release);
+        }
+        turn.0.store(0, Release);
+        has_room
     }
 
     fn claim(&mut self, len: usize) -> Option<(Position, *mut u8)> {
@@ -253,6 +294,11 @@ impl Writer {
 /// In place of a length.
 const NOTICE: u32 = u32::MAX;
 
+#[inline(always)]
+fn payload_len(len: u32) -> usize {
+    if len == NOTICE { 0 } else { len as usize }
+}
+
 /// What a slot holds.
 pub enum Entry<'a> {
     Message(Header, &'a [u8]),
@@ -293,8 +339,7 @@ impl Reader {
         let label = self.label();
         assert!(label as u16 == self.next.stamp());
         let (seat, len) = ((label >> 16) as u16, (label >> 32) as u32);
-        let (payload, end) =
-            self.queue.lay_out(self.next, if len == NOTICE { 0 } else { len as usize });
+        let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
         // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
         // no writer returns to them before they are released below.
         let entry = unsafe {
@@ -375,6 +420,35 @@ mod tests {
 
     #[test]
     fn from_many_writers() {
-        arrive_whole_and_in_order(3, Writer::write_sharing);
+        arrive_whole_and_in_order(3, |writer, header, data| {
+            writer.write_sharing(header, data, None)
+        });
+    }
+
+    #[test]
+    fn from_writers_that_take_turns() {
+        arrive_whole_and_in_order(3, |it, header, data| it.write_sharing(header, data, Some(&[])));
+    }
+
+    #[test]
+    fn a_writer_that_dies_in_its_turn_holds_nobody_up() {
+        for has_filled in [false, true] {
+            let mut memory: Vec<_> =
+                (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+            // SAFETY: the memory is aligned and zeroed, and outlives its use.
+            let queue = unsafe { Queue::at(memory.as_mut_ptr().cast(), GEOMETRY) };
+            let [mut victim, mut other] = [4, 5].map(|it| Writer::new(queue, it, Duration::ZERO));
+            queue.control().turn.0.store(4 + 1, Relaxed);
+            if has_filled {
+                victim.write_alone(Header(0, 0), [4; 100][..].into());
+            }
+            assert!(!other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[])));
+            assert!(other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[4])));
+            let mut reader = Reader::new(queue);
+            for expected in if has_filled { 4..6 } else { 5..6 } {
+                let is_whole = |it: Entry<'_>| matches!(it, Entry::Message(_, bytes) if bytes == [expected; 100]);
+                assert!(reader.read(|_, entry| is_whole(entry)));
+            }
+        }
     }
 }

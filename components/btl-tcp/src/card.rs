@@ -1,6 +1,6 @@
 //! What a rank publishes, and the handshake that relies on it.
 //!
-//! Only the job's ranks can read a card. A caller proves that it is one of them, and that it means
+//! Only the job's ranks, and those of jobs that they meet, can read a card. A caller proves that it is one of them, and that it means
 //! this very rank, with the card's `knock`; the rank proves itself with the card's `answer`.
 
 use crate::interfaces::Door;
@@ -11,6 +11,8 @@ pub type Secret = [u8; 16];
 pub struct Card {
     pub knock: Secret,
     pub answer: Secret,
+    /// See [`crate::interfaces::Interfaces::stack`].
+    pub stack: u64,
     pub doors: Vec<Door>,
 }
 
@@ -19,6 +21,7 @@ const DOOR_BYTES: usize = 24;
 impl Card {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = [self.knock, self.answer].concat();
+        bytes.extend(self.stack.to_le_bytes());
         for Door { address, interface, speed } in &self.doors {
             bytes.extend(match address.ip() {
                 IpAddr::V4(old) => old.to_ipv6_mapped().octets(),
@@ -32,7 +35,8 @@ impl Card {
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
-        let (knock, answer) = (fields.next()?, fields.next()?);
+        let (knock, answer, stack) =
+            (fields.next()?, fields.next()?, u64::from_le_bytes(fields.next()?));
         let door = |bytes| {
             let mut fields = Fields(bytes);
             let ip = Ipv6Addr::from(fields.next::<16>()?).to_canonical();
@@ -43,6 +47,7 @@ impl Card {
         Some(Self {
             knock,
             answer,
+            stack,
             doors: fields.0.chunks(DOOR_BYTES).map(door).collect::<Option<_>>()?,
         })
     }
@@ -115,6 +120,7 @@ mod tests {
         let card = Card {
             knock: [1; 16],
             answer: [2; 16],
+            stack: 3,
             doors: vec![door("10.0.0.1:80"), door("[fd00::1]:81")],
         };
         let bytes = card.to_bytes();

@@ -107,7 +107,7 @@ impl Connector {
         if let Some(reason) = failure.filter(|_| listeners.is_empty()) {
             return Err(reason.into());
         }
-        let card = Card { knock: secret()?, answer: secret()?, doors };
+        let card = Card { knock: secret()?, answer: secret()?, stack: interfaces.stack, doors };
         host.publish(&card.to_bytes());
         let strangers =
             host.counter("strangers", CounterKind::TOTAL, "Connections dropped unproven");
@@ -148,6 +148,16 @@ impl Connector {
     pub fn add_rail(&mut self, peer: Peer, card: &Card, path: Path) {
         if let Err(error) = self.dial(peer, card, path, Role::Rail) {
             info!("no rail to {}: {error}", path.door.address);
+        }
+    }
+
+    /// Ends all attempts to reach `peer`, and lets it connect anew.
+    pub fn forget(&mut self, peer: Peer) {
+        self.connected.remove(&peer);
+        self.searches.remove(&peer);
+        let dials = self.dials.iter().filter(|(_, dial)| dial.peer == peer).map(|(key, _)| key);
+        for key in dials.collect::<Vec<_>>() {
+            self.readiness.discard(self.dials.remove(key).stream);
         }
     }
 

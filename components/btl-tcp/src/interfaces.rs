@@ -4,6 +4,7 @@ use crate::params::Params;
 use ipnet::IpNet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use tutti_abi::Error;
+use tutti_abi::raw::Surroundings;
 
 /// For an interface that does not say, in Mbit/s.
 const USUAL_SPEED: u32 = 1000;
@@ -40,15 +41,32 @@ pub struct Interfaces {
     pub chosen: Vec<Interface>,
     /// Chosen or not.
     own_addresses: Vec<IpAddr>,
+    /// Equal for processes that have the same loopback interface. Zero if that cannot be told.
+    pub stack: u64,
 }
 
 impl Interfaces {
-    pub fn find(params: &Params, one_host: bool) -> Result<Self, Error> {
-        if one_host && params.if_include.is_empty() {
-            let network = IpNet::new(Ipv4Addr::LOCALHOST.into(), 8)?;
-            let chosen = vec![Interface { name: "lo".into(), network, speed: USUAL_SPEED }];
-            return Ok(Self { chosen, own_addresses: Vec::new() });
+    pub fn find(params: &Params, job: Surroundings) -> Result<Self, Error> {
+        let network = IpNet::new(Ipv4Addr::LOCALHOST.into(), 8)?;
+        let loopback = Interface { name: "lo".into(), network, speed: USUAL_SPEED };
+        let alone = || Self {
+            chosen: vec![loopback.clone()],
+            own_addresses: Vec::new(),
+            stack: network_stack(),
+        };
+        match (params.if_include.is_empty() && job.ranks == job.local_ranks, job.visited) {
+            (false, _) => Self::survey(params),
+            (true, false) => Ok(alone()),
+            // The other job may be on this machine, which may have no network.
+            (true, true) => Ok(Self::survey(params).ok().map_or_else(alone, |mut found| {
+                found.chosen.retain(|each| *each != loopback);
+                found.chosen.insert(0, loopback.clone());
+                found
+            })),
         }
+    }
+
+    fn survey(params: &Params) -> Result<Self, Error> {
         let usable = |found: &if_addrs::Interface| {
             let needs_scope = found.is_link_local() && found.ip().is_ipv6();
             (found.is_oper_up() || found.is_loopback()) && !needs_scope
@@ -91,7 +109,11 @@ impl Interfaces {
             )
             .into());
         }
-        Ok(Self { chosen, own_addresses: all.iter().map(|each| each.network.addr()).collect() })
+        Ok(Self {
+            chosen,
+            own_addresses: all.iter().map(|each| each.network.addr()).collect(),
+            stack: network_stack(),
+        })
     }
 
     /// The doors that may lead to a peer, the most promising first.
@@ -121,6 +143,13 @@ impl Interface {
             || word.parse() == Ok(address)
             || word.parse::<IpNet>().is_ok_and(|network| network.contains(&address))
     }
+}
+
+fn network_stack() -> u64 {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let boot = u128::from_str_radix(&boot.trim().replace('-', ""), 16).ok();
+    let namespace = rustix::fs::stat("/proc/self/ns/net").ok();
+    boot.zip(namespace).map_or(0, |(boot, namespace)| boot as u64 ^ namespace.st_ino)
 }
 
 fn speed_of(name: &str) -> u32 {

@@ -38,7 +38,7 @@ struct Tcp {
 impl Btl for Tcp {
     fn open(host: Host) -> Result<Self, Error> {
         let (params, job) = (Params::read(&host), host.surroundings());
-        let interfaces = Interfaces::find(&params, job.ranks == job.local_ranks)?;
+        let interfaces = Interfaces::find(&params, job)?;
         let limits = Limits {
             eager_limit: params.eager_limit,
             direct_min: 0,
@@ -53,7 +53,8 @@ impl Btl for Tcp {
         }
         let card = self.host.lookup(peer).ok_or("the peer has not opened it")?;
         let card = Card::from_bytes(&card).ok_or("the peer has another version of it")?;
-        let paths = self.interfaces.paths_to(&card.doors, self.host.is_local(peer));
+        let is_here = card.stack == self.interfaces.stack && card.stack != 0;
+        let paths = self.interfaces.paths_to(&card.doors, is_here || self.host.is_local(peer));
         if paths.is_empty() {
             let addresses: Vec<_> =
                 card.doors.iter().map(|door| door.address.to_string()).collect();
@@ -93,6 +94,10 @@ impl Btl for Tcp {
     unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe { self.network.put(to, transfer) }
+    }
+
+    fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        self.network.part(peer, failed)
     }
 
     fn close(&mut self) -> bool {

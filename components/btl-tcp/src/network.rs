@@ -46,6 +46,8 @@ struct Remote {
     rails: Option<Vec<(usize, u32)>>,
     /// It has said goodbye, so whatever is still sent to it is of no use.
     finished: bool,
+    /// It was let go of, and may be met again.
+    parted: bool,
 }
 
 struct Counters {
@@ -90,7 +92,32 @@ impl Network {
     }
 
     pub fn learn(&mut self, peer: Peer, card: Card, paths: Vec<Path>) {
-        self.remotes.entry(peer).or_default().known = Some((Rc::new(card), paths));
+        self.welcome(peer).known = Some((Rc::new(card), paths));
+    }
+
+    fn welcome(&mut self, peer: Peer) -> &mut Remote {
+        let remote = self.remotes.entry(peer).or_default();
+        remote.finished &= !std::mem::take(&mut remote.parted);
+        remote
+    }
+
+    /// Ends the peer's lines: as [`Self::close`] does, or at once if it has failed.
+    pub fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        let Some(remote) = self.remotes.get_mut(&peer) else { return true };
+        remote.finished = true;
+        let lines = self.lines.iter().filter(|(_, line)| line.peer == peer).map(|(key, _)| key);
+        let lines: Vec<_> = lines.collect();
+        for &key in &lines {
+            if failed { self.hang_up(key) } else { self.say_goodbye(key) }
+        }
+        self.pace.ask_everyone_next();
+        let is_done = failed || lines.is_empty();
+        if is_done {
+            self.connector.forget(peer);
+            self.remotes
+                .insert(peer, Remote { finished: true, parted: !failed, ..Remote::default() });
+        }
+        is_done
     }
 
     pub fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
@@ -184,15 +211,19 @@ impl Network {
     /// Each line ends with a goodbye, and is kept until the peer has read that far and hung up.
     pub fn close(&mut self) -> bool {
         self.closing = true;
-        let unsaid = self.lines.iter().filter(|(_, line)| !line.said_goodbye).map(|(key, _)| key);
-        for key in unsaid.collect::<Vec<_>>() {
-            self.lines[key].said_goodbye = true;
-            self.lines[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
-            self.list_if_unwritten(key);
+        for key in self.lines.iter().map(|(key, _)| key).collect::<Vec<_>>() {
+            self.say_goodbye(key);
         }
         self.pace.ask_everyone_next();
         self.poll(None);
         self.lines.is_empty()
+    }
+
+    fn say_goodbye(&mut self, key: usize) {
+        if !std::mem::replace(&mut self.lines[key].said_goodbye, true) {
+            self.lines[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
+            self.list_if_unwritten(key);
+        }
     }
 
     /// `None` if the peer has finished.
@@ -285,7 +316,7 @@ impl Network {
                     self.adopt(peer, stream, role, dialled)
                 }
                 News::Unreachable { peer, reason } => {
-                    if let Some(key) = self.remotes[&peer].main {
+                    if let Some(key) = self.remotes.get(&peer).and_then(|remote| remote.main) {
                         self.lose(key, &io::Error::other(reason));
                     }
                 }
@@ -296,6 +327,9 @@ impl Network {
     }
 
     fn adopt(&mut self, peer: Peer, stream: TcpStream, role: Role, dialled: Option<Path>) {
+        if role == Role::Main {
+            self.welcome(peer);
+        }
         let remote = self.remotes.entry(peer).or_default();
         let waiting = remote.main.filter(|_| role == Role::Main);
         let key = waiting.unwrap_or_else(|| self.lines.insert(Line::new(peer)));

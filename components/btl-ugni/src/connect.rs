@@ -74,7 +74,9 @@ impl Ugni {
     /// Binding is all that transfers need.
     pub fn bind(&mut self, peer: Peer, address: Address) -> Result<()> {
         if !self.endpoints.contains_key(&peer) {
-            let bound = Some((address, self.identity as u32));
+            let in_events = |peer| self.host.identity(peer) % (1 << crate::IDENTITY_BITS);
+            let bound = Some((address, in_events(self.host.surroundings().me) as u32));
+            self.senders.entry(in_events(peer)).or_default().push(peer);
             let endpoint = Endpoint {
                 smsg: self.device.endpoint(self.queues.smsg, bound)?,
                 rdma: self.device.endpoint(self.queues.rdma, bound)?,
@@ -105,8 +107,10 @@ impl Ugni {
         let piece = piece.expect("mailboxes have no limit");
         let mailbox =
             SmsgAttr { msg_buffer: piece.address, mem_hndl: piece.handle, ..self.mailbox };
-        let (ours, device) =
-            (Introduction { mailbox, identity: self.identity }, self.device.clone());
+        let (ours, device) = (
+            Introduction { mailbox, identity: self.host.identity(self.host.surroundings().me) },
+            self.device.clone(),
+        );
         self.connecting += 1;
         let endpoint = self.endpoint(peer);
         endpoint.state = State::Connecting;

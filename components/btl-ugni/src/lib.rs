@@ -58,7 +58,8 @@ struct Ugni {
     queues: Queues,
     device: Rc<Device>,
     closing: bool,
-    identity: u64,
+    /// By what their remote events carry, which processes of different jobs may share.
+    senders: FxHashMap<u64, Vec<Peer>>,
     counters: Counters,
     params: Params,
     host: Host,
@@ -73,16 +74,10 @@ struct Queues {
 impl Btl for Ugni {
     fn open(host: Host) -> Result<Self, Error> {
         let (params, job) = (Params::read(&host), host.surroundings());
-        let (longest, identity) = (params.smsg_bytes(job.ranks), host.identity(job.me));
+        let longest = params.smsg_bytes(job.ranks);
         if longest < SHORTEST_LIMIT {
             return Err(format!(
                 "btl_ugni_smsg_limit is {longest}. It must be 0, or at least {SHORTEST_LIMIT}"
-            )
-            .into());
-        }
-        if identity >> IDENTITY_BITS != 0 {
-            return Err(format!(
-                "the network cannot tell more than 2^{IDENTITY_BITS} processes apart"
             )
             .into());
         }
@@ -117,7 +112,7 @@ impl Btl for Ugni {
             queues,
             device,
             closing: false,
-            identity,
+            senders: FxHashMap::default(),
             counters,
             params,
             host,

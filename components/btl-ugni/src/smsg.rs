@@ -129,9 +129,8 @@ impl Ugni {
     pub fn read_mailboxes(&mut self, mut sink: Option<&mut Sink<'_>>) -> Result<bool> {
         while let Some(event) = self.device.event(self.queues.remote)? {
             if let Event::Entry(entry) = event {
-                self.host
-                    .peer_with_identity(self.device.sender(entry))
-                    .inspect(|peer| self.unread.join(peer.index()));
+                let senders = self.senders.get(&self.device.sender(entry)).into_iter().flatten();
+                senders.for_each(|peer| self.unread.join(peer.index()));
             } else {
                 self.counters.remote_cq_overruns.add(1);
                 self.endpoints.keys().for_each(|peer| self.unread.join(peer.index()));

@@ -94,6 +94,14 @@ impl Pmi for Client {
         }
     }
 
+    fn deaths(&mut self) -> Result<OwnedFd, Error> {
+        let link = self.launcher.as_ref().ok_or("this process has no launcher of its own")?;
+        match exchange(link, &Request::Deaths)? {
+            (Reply::Done, Some(deaths)) => Ok(deaths),
+            (other, _) => Err(unexpected(other)),
+        }
+    }
+
     fn close(self) -> Result<(), Error> {
         self.tell(&Request::Finalize)
     }

@@ -11,10 +11,12 @@ use tutti_abi::{Outcome, Peer, Target};
 pub struct Message {
     pub envelope: Envelope,
     pub len: usize,
-    body: Body,
+    /// The number of its first packet.
+    pub number: u32,
+    pub body: Body,
 }
 
-enum Body {
+pub enum Body {
     /// As much as has come.
     Bytes(Vec<u8>),
     Offered(Words),
@@ -23,8 +25,8 @@ enum Body {
 impl Receiver for State {
     #[inline(always)]
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
-        if wire::kind(header) == wire::WHOLE && self.matched_ahead == 0 {
-            self.whole_message(wire::envelope(from, header), payload)
+        if wire::kind(header) == wire::WHOLE && self.irregular == 0 {
+            self.whole_message(from, header, payload)
         } else {
             self.other_packet(from, header, payload)
         }
@@ -35,12 +37,16 @@ impl Receiver for State {
             return self.access_ended(token, outcome);
         }
         let (peer, part) = self.transfers.remove(token as usize);
-        assert!(outcome == Outcome::DONE, "a BTL's transfer ended with {outcome:?}");
-        self.links.queue_urgent(peer, Urgent::Moved(part));
+        if outcome != Outcome::DONE {
+            self.host.peer_failed(peer, "a transfer to or from its memory failed");
+        } else if !self.links.of(peer).has_failed {
+            self.links.queue_urgent(peer, Urgent::Moved(part));
+        }
     }
 
     fn landing(&mut self, from: Peer, header: Header, len: usize) -> Option<Landing> {
         let (request, offset) = match wire::kind(header) {
+            _ if self.links.of(from).has_failed => return None,
             wire::WHOLE | wire::MORE => {
                 if wire::kind(header) == wire::WHOLE {
                     self.match_ahead(wire::envelope(from, header), len);
@@ -66,9 +72,10 @@ impl Receiver for State {
 
 impl State {
     #[inline(always)]
-    fn whole_message(&mut self, envelope: Envelope, payload: &[u8]) -> bool {
+    fn whole_message(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
+        let envelope = wire::envelope(from, header);
         let Some(request) = self.take_posted(envelope) else {
-            self.hold(envelope, payload.len(), payload);
+            self.hold(from, header, payload.len(), payload);
             return true;
         };
         let wants_more = self.wants_more_after(&request);
@@ -92,26 +99,33 @@ impl State {
 
     #[inline(never)]
     fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
-        if let Some((header, number)) = wire::unnumbered(header) {
-            self.put_in_order(from, header, number, payload);
+        if self.links.of(from).has_failed {
+            return true;
+        }
+        if let Some(header) = wire::reordered(header) {
+            self.put_in_order(from, header, payload);
             return true;
         }
         let (envelope, (subject, figure)) = (wire::envelope(from, header), wire::subject(header));
         match wire::kind(header) {
             wire::WHOLE if matches!(self.links.of(from).inflow, Inflow::None) => {
-                return self.whole_message(envelope, payload);
+                return self.whole_message(from, header, payload);
             }
             wire::WHOLE => {
-                self.matched_ahead -= 1;
+                self.irregular -= 1;
                 return self.piece(from, payload);
             }
-            wire::BEGIN => self.begin(envelope, Words::decode(payload).len),
+            wire::BEGIN => self.begin(from, header, Words::decode(payload).len),
             wire::MORE => return self.piece(from, payload),
             wire::OFFER => self.offer(envelope, Words::decode(payload)),
             wire::CLEAR => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA => return self.data(subject, figure, payload),
             wire::PUT_DONE => self.received(subject, figure),
             wire::RELEASE => self.sent(subject, figure),
+            wire::WITHDRAW => self.withdrawn(envelope, Words::decode(payload).subject),
+            wire::REFUSE => self.refused(subject, Outcome(figure as u32)),
+            wire::RECALL => self.give_back(envelope, Words::decode(payload)),
+            wire::RECALLED => self.recalls.remove(subject).complete(Outcome(figure as u32)),
             kind => self.host.fatal(&format!(
                 "{} sent a packet of kind {kind}, which this version does not know. Use one \
                  installation for all ranks",
@@ -122,8 +136,8 @@ impl State {
         self.links.busy.is_empty() || wire::kind(header) == wire::BEGIN
     }
 
-    fn put_in_order(&mut self, from: Peer, header: Header, number: u32, payload: &[u8]) {
-        let link = self.links.of(from);
+    fn put_in_order(&mut self, from: Peer, header: Header, payload: &[u8]) {
+        let (link, number) = (self.links.of(from), wire::number(header));
         if number != link.due {
             link.early.insert(number, (header, payload.to_vec()));
             return self.counters.reordered.add(1);
@@ -143,15 +157,17 @@ impl State {
             && let Some(request) = self.take_posted(envelope)
         {
             self.flow_into(request, envelope, 0, len);
-            self.matched_ahead += 1;
+            self.irregular += 1;
         }
     }
 
-    fn begin(&mut self, envelope: Envelope, len: usize) {
+    fn begin(&mut self, from: Peer, header: Header, len: usize) {
+        let envelope = wire::envelope(from, header);
         match self.take_posted(envelope) {
             Some(request) => self.flow_into(request, envelope, 0, len),
             None => {
-                self.links.of(envelope.peer).inflow = Inflow::Held(self.hold(envelope, len, &[]))
+                let held = self.hold(from, header, len, &[]);
+                self.links.of(from).inflow = held.map_or(Inflow::Dropped(len), Inflow::Held)
             }
         }
     }
@@ -183,6 +199,10 @@ impl State {
                 bytes.extend_from_slice(payload);
                 bytes.len() == *len
             }
+            Inflow::Dropped(left) => {
+                *left -= payload.len();
+                *left == 0
+            }
             Inflow::None => unreachable!("a piece of no message"),
         };
         if complete && let Inflow::Matched { request, .. } = std::mem::take(inflow) {
@@ -196,9 +216,13 @@ impl State {
     fn offer(&mut self, envelope: Envelope, offer: Words) {
         match self.take_posted(envelope) {
             Some(request) => self.accept(request, envelope, offer),
-            None => {
-                self.keep(Message { envelope, len: offer.len, body: Body::Offered(offer) });
-            }
+            None => match self.revoked.get(&envelope.context) {
+                Some(&outcome) => self.refuse(envelope.peer, offer.subject, outcome),
+                None => {
+                    let body = Body::Offered(offer);
+                    self.keep(Message { envelope, len: offer.len, number: 0, body });
+                }
+            },
         }
     }
 
@@ -210,8 +234,13 @@ impl State {
         !awaited || self.receives.contains(receive)
     }
 
+    /// `None` if no receive will ever want it.
     #[inline(never)]
-    fn hold(&mut self, envelope: Envelope, len: usize, start: &[u8]) -> usize {
+    fn hold(&mut self, from: Peer, header: Header, len: usize, start: &[u8]) -> Option<usize> {
+        let (envelope, number) = (wire::envelope(from, header), wire::number(header));
+        if self.revoked.contains_key(&envelope.context) {
+            return None;
+        }
         let Some(mut bytes) = self.spares.take(len) else {
             self.host.fatal(&format!(
                 "memory ran out with {} messages waiting for their receives. Post receives sooner, \
@@ -220,7 +249,7 @@ impl State {
             ))
         };
         bytes.extend_from_slice(start);
-        self.keep(Message { envelope, len, body: Body::Bytes(bytes) })
+        Some(self.keep(Message { envelope, len, number, body: Body::Bytes(bytes) }))
     }
 
     fn keep(&mut self, message: Message) -> usize {
@@ -231,12 +260,17 @@ impl State {
     }
 
     /// Gives a message that came early to its receive.
-    pub fn redeem(&mut self, message: usize, request: ReceiveRequest) {
-        let Message { envelope, len, body } = self.messages.remove(message);
+    pub fn redeem(&mut self, message: usize, mut request: ReceiveRequest) {
+        let Message { envelope, len, body, .. } = self.messages.remove(message);
+        let is_whole = matches!(&body, Body::Bytes(bytes) if bytes.len() == len);
+        if !is_whole && self.links.of(envelope.peer).has_failed {
+            request.set_message(envelope, 0);
+            return request.complete(Outcome::PEER_FAILED);
+        }
         match body {
             Body::Offered(offer) => self.accept(request, envelope, offer),
             Body::Bytes(bytes) => {
-                if bytes.len() == len {
+                if is_whole {
                     request.finish_with(envelope, &bytes);
                 } else {
                     write_what_fits(request.room(), 0, &bytes);

@@ -2,12 +2,14 @@
 //! core picks for each peer. [`wire`] describes the protocols.
 
 mod counters;
+mod failure;
 mod incoming;
 mod link;
 mod matching;
 mod one_sided;
 mod outgoing;
 mod params;
+mod recall;
 mod rendezvous;
 mod spares;
 mod wire;
@@ -19,10 +21,11 @@ use matching::{Posted, Unexpected};
 use one_sided::Accesses;
 use params::Params;
 use rendezvous::{Ended, LongReceive, LongSend, Part, Registration, Way};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use spares::Spares;
 use tutti_abi::btl::Transports;
-use tutti_abi::pml::{Access, OneSided, Registered};
+use tutti_abi::pml::{Access, Bounds, OneSided, Registered};
 use tutti_abi::pml::{Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Buffer;
 use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep, Source};
@@ -39,6 +42,8 @@ struct Ob1 {
     state: State,
     way: Way,
     crowded: bool,
+    /// Of the last message that was sent at once: one more than the packets before it.
+    receipt: usize,
 }
 
 /// All that a poll may touch, which is everything but the BTLs.
@@ -49,8 +54,13 @@ struct State {
     messages: Slab<Message>,
     spares: Spares,
     links: Links,
-    /// Whole messages that were matched when a BTL asked for a landing, and have yet to come.
-    matched_ahead: usize,
+    /// Reasons to look at a link before its whole message is matched: messages that were matched
+    /// when a BTL asked for a landing and have yet to come, and peers that have failed.
+    irregular: usize,
+    /// Contexts in which nothing matches any more, and what ends in them with.
+    revoked: FxHashMap<u32, Outcome>,
+    /// Sends that were done, and now wait to hear whether they could be taken back.
+    recalls: Slab<SendRequest>,
     sends: Slab<LongSend>,
     receives: Slab<LongReceive>,
     /// Pending puts and gets, by token.
@@ -75,7 +85,9 @@ impl Pml for Ob1 {
             messages: Slab::new(),
             spares,
             links: Links::default(),
-            matched_ahead: 0,
+            irregular: 0,
+            revoked: FxHashMap::default(),
+            recalls: Slab::new(),
             sends: Slab::new(),
             receives: Slab::new(),
             transfers: Slab::new(),
@@ -85,22 +97,37 @@ impl Pml for Ob1 {
             host,
         };
         let (way, crowded) = (Way::named(&params.rendezvous), host.surroundings().crowded);
-        Ok(Self { transports: Transports::new(host), state, way, crowded })
+        Ok(Self { transports: Transports::new(host), state, way, crowded, receipt: 0 })
+    }
+
+    fn bounds(&self) -> Bounds {
+        Bounds { tolerant: true, ..Bounds::WIDEST }
     }
 
     #[inline(always)]
     fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
-        let link = self.state.links.existing(to.peer).filter(|link| data.len() < link.fast_below);
-        link.and_then(|link| link.route.as_ref()).is_some_and(|route| {
-            let header = wire::with_envelope(wire::WHOLE, to);
-            self.transports.get(route.transport).send(to.peer, header, data.into()) == Outcome::DONE
-        })
+        let link = self.state.links.existing_mut(to.peer).filter(|it| data.len() < it.fast_below);
+        let Some(route) = link.and_then(|link| link.route.as_mut()) else { return false };
+        let header = wire::numbered(wire::with_envelope(wire::WHOLE, to), route.packets_sent);
+        if self.transports.get(route.transport).send(to.peer, header, data.into()) != Outcome::DONE
+        {
+            return false;
+        }
+        route.packets_sent += 1;
+        self.receipt = route.packets_sent;
+        true
+    }
+
+    #[inline(always)]
+    fn receipt(&self) -> usize {
+        self.receipt
     }
 
     fn send(&mut self, request: SendRequest) {
         let peer = request.envelope().peer;
-        let Some(route) = self.state.links.route(&mut self.transports, peer) else {
-            return request.complete(Outcome::UNREACHABLE);
+        let route = match self.state.links.route(&mut self.transports, peer) {
+            Ok(route) => route,
+            Err(failure) => return request.complete(failure),
         };
         if request.data().len() <= route.limits.eager_limit && !request.is_synchronous() {
             self.state.links.queue_urgent(peer, Urgent::Eager(request, None));
@@ -113,24 +140,22 @@ impl Pml for Ob1 {
     #[inline(always)]
     fn receive(&mut self, request: ReceiveRequest) {
         let wanted = request.envelope();
-        if self.state.unexpected.len() > 0 || !self.is_known_to_be_reachable(wanted.peer) {
+        if self.state.unexpected.len() + self.state.revoked.len() > 0
+            || !self.is_known_to_be_reachable(wanted.peer)
+        {
             return self.receive_with_care(request);
         }
         self.post(request);
     }
 
     fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
-        if !self.is_reachable(wanted.peer) {
-            return Err(Outcome::UNREACHABLE);
-        }
         let found = match claim {
             true => self.take_unexpected(wanted),
             false => self.state.unexpected.peek(wanted.into()),
         };
-        Ok(found.map(|number| {
-            let Message { envelope, len, .. } = self.state.messages[number];
-            Probed { envelope, len, message: number as u64 }
-        }))
+        let Some(number) = found else { return self.may_yet_come(wanted).map(|()| None) };
+        let Message { envelope, len, .. } = self.state.messages[number];
+        Ok(Some(Probed { envelope, len, message: number as u64 }))
     }
 
     fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
@@ -139,21 +164,42 @@ impl Pml for Ob1 {
     }
 
     fn cancel(&mut self, id: RequestId) {
-        let State { posted, links, counters, .. } = &mut self.state;
+        let State { posted, counters, .. } = &mut self.state;
         if let Some(request) = posted.withdraw(id.envelope.into(), |each| each.id() == id) {
             counters.posted.shrank_to(posted.len());
-            return request.complete(Outcome::CANCELLED);
-        }
-        if id.envelope.peer == Peer::ANY {
-            return;
-        }
-        let queue = &mut links.of(id.envelope.peer).urgent;
-        let unsent = |work: &Urgent| matches!(work, Urgent::Eager(each, None) if each.id() == id);
-        if let Some(Urgent::Eager(request, _)) =
-            queue.iter().position(unsent).and_then(|at| queue.remove(at))
-        {
             request.complete(Outcome::CANCELLED);
+        } else if id.envelope.peer != Peer::ANY {
+            self.state.cancel_send(id);
+            self.flush();
         }
+    }
+
+    fn recall(&mut self, request: SendRequest) {
+        self.state.recall(request);
+        self.flush();
+    }
+
+    fn part(&mut self, peer: Peer) -> bool {
+        let State { links, sends, receives, .. } = &self.state;
+        let is_idle = !links.busy.contains(&peer)
+            && sends.iter().all(|(_, it)| it.request.envelope().peer != peer)
+            && receives.iter().all(|(_, it)| it.request.envelope().peer != peer);
+        let has_parted = is_idle && self.transports.part(peer, false);
+        if has_parted {
+            self.state.links.give_up(peer);
+        }
+        has_parted
+    }
+
+    fn abandon(&mut self, peer: Peer) {
+        self.transports.part(peer, true);
+        self.state.abandon(peer);
+        self.flush();
+    }
+
+    fn revoke(&mut self, context: u32, outcome: Outcome) {
+        self.state.revoke(context, outcome);
+        self.flush();
     }
 
     #[inline(always)]
@@ -210,10 +256,10 @@ impl Ob1 {
     fn receive_with_care(&mut self, request: ReceiveRequest) {
         if let Some(message) = self.take_unexpected(request.envelope()) {
             self.receive_claimed(message as u64, request);
-        } else if self.is_reachable(request.envelope().peer) {
-            self.post(request);
+        } else if let Err(failure) = self.may_yet_come(request.envelope()) {
+            request.complete(failure);
         } else {
-            request.complete(Outcome::UNREACHABLE);
+            self.post(request);
         }
     }
 
@@ -229,9 +275,12 @@ impl Ob1 {
         self.state.links.existing(peer).map_or(peer == Peer::ANY, |link| link.route.is_some())
     }
 
-    /// Waiting for a peer that no transport reaches would be a hang.
-    fn is_reachable(&mut self, peer: Peer) -> bool {
-        self.is_known_to_be_reachable(peer)
-            || self.state.links.route(&mut self.transports, peer).is_some()
+    /// Waiting for a message that cannot come would be a hang.
+    fn may_yet_come(&mut self, wanted: Envelope) -> Result<(), Outcome> {
+        match self.state.revoked.get(&wanted.context) {
+            Some(&outcome) => Err(outcome),
+            None if self.is_known_to_be_reachable(wanted.peer) => Ok(()),
+            None => self.state.links.route(&mut self.transports, wanted.peer).map(drop),
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use tutti_abi::btl::{Abilities, Header, Limits, Region, Transports};
 use tutti_abi::pml::{ReceiveRequest, SendRequest};
-use tutti_abi::{Outcome, Peer, Source};
+use tutti_abi::{Outcome, Peer, PeerMap, Source};
 
 #[derive(Default)]
 pub struct Link {
@@ -20,6 +20,11 @@ pub struct Link {
     pub bulk: VecDeque<Bulk>,
     /// Whether it is in [`Links::busy`].
     busy: bool,
+    pub has_failed: bool,
+    /// Whether the eager message that is partly sent is to be recalled once it has gone.
+    pub regrets_current: bool,
+    /// Packets that were sent on routes which have since been given up.
+    packets_before: usize,
     pub inflow: Inflow,
     /// On a transport that may reorder: the number of the next packet due, and those that came early.
     pub due: u32,
@@ -31,11 +36,11 @@ pub struct Route {
     pub peer: Peer,
     pub transport: usize,
     pub limits: Limits,
-    packets_sent: u32,
+    pub packets_sent: usize,
 }
 
 impl Route {
-    /// Returns whether there was room.
+    /// Returns whether it went. If the peer has failed, what waits for it will be abandoned.
     #[inline]
     pub fn emit(
         &mut self,
@@ -44,13 +49,14 @@ impl Route {
         payload: Source<'_>,
     ) -> bool {
         let ordered = self.limits.abilities.has(Abilities::ORDERED);
-        let header = if ordered { header } else { wire::numbered(header, self.packets_sent) };
+        let header = wire::numbered(header, self.packets_sent);
+        let header = if ordered { header } else { wire::to_be_reordered(header) };
         let outcome = transports.get(self.transport).send(self.peer, header, payload);
         assert!(
-            matches!(outcome, Outcome::DONE | Outcome::NO_ROOM),
+            matches!(outcome, Outcome::DONE | Outcome::NO_ROOM | Outcome::PEER_FAILED),
             "a BTL's send gave {outcome:?}"
         );
-        self.packets_sent = self.packets_sent.wrapping_add((outcome == Outcome::DONE).into());
+        self.packets_sent += usize::from(outcome == Outcome::DONE);
         outcome == Outcome::DONE
     }
 
@@ -88,6 +94,8 @@ pub enum Inflow {
     None,
     /// Into an unexpected message.
     Held(usize),
+    /// Nowhere, for so many more bytes.
+    Dropped(usize),
     Matched {
         request: ReceiveRequest,
         arrived: usize,
@@ -97,8 +105,7 @@ pub enum Inflow {
 
 #[derive(Default)]
 pub struct Links {
-    /// By peer.
-    all: Vec<Option<Box<Link>>>,
+    all: PeerMap<Link>,
     /// Peers with something queued.
     pub busy: Vec<Peer>,
 }
@@ -106,26 +113,43 @@ pub struct Links {
 impl Links {
     #[inline(always)]
     pub fn existing(&self, peer: Peer) -> Option<&Link> {
-        self.all.get(peer.index())?.as_deref()
+        self.all.get(peer)
+    }
+
+    #[inline(always)]
+    pub fn existing_mut(&mut self, peer: Peer) -> Option<&mut Link> {
+        self.all.get_mut(peer)
     }
 
     #[inline]
     pub fn of(&mut self, peer: Peer) -> &mut Link {
-        if self.all.len() <= peer.index() {
-            self.all.resize_with(peer.index() + 1, || None);
-        }
-        self.all[peer.index()].get_or_insert_default()
+        self.all.get_or_insert_with(peer, Link::default)
     }
 
     /// The route to `peer`, found on first use. Never call it during a poll.
-    pub fn route(&mut self, transports: &mut Transports, peer: Peer) -> Option<&mut Route> {
+    pub fn route(
+        &mut self,
+        transports: &mut Transports,
+        peer: Peer,
+    ) -> Result<&mut Route, Outcome> {
         let link = self.of(peer);
-        if link.route.is_none() {
-            let (transport, limits) = transports.route(peer)?;
-            link.route = Some(Route { peer, transport, limits, packets_sent: 0 });
+        if link.route.is_none() && !link.has_failed {
+            let (transport, limits) = transports.route(peer).ok_or(Outcome::UNREACHABLE)?;
+            link.route = Some(Route { peer, transport, limits, packets_sent: link.packets_before });
             link.update_fast_path();
         }
-        link.route.as_mut()
+        link.route.as_mut().ok_or(Outcome::PEER_FAILED)
+    }
+
+    /// Gives up the route to `peer`, and returns the urgent work that was left for it.
+    pub fn give_up(&mut self, peer: Peer) -> VecDeque<Urgent> {
+        self.busy.retain(|&busy| busy != peer);
+        let link = self.of(peer);
+        if let Some(route) = link.route.take() {
+            link.packets_before = route.packets_sent;
+        }
+        (link.fast_below, link.busy, link.bulk) = (0, false, VecDeque::new());
+        std::mem::take(&mut link.urgent)
     }
 
     pub fn queue_urgent(&mut self, peer: Peer, work: Urgent) {

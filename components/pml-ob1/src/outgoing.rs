@@ -33,7 +33,7 @@ impl Ob1 {
     fn flush_all(&mut self) -> bool {
         let (mut index, mut active) = (0, !self.state.ended.is_empty());
         while let Some(&peer) = self.state.links.busy.get(index) {
-            if self.state.links.route(&mut self.transports, peer).is_none() {
+            if self.state.links.route(&mut self.transports, peer).is_err() {
                 let peer = self.state.host.describe(peer);
                 self.state.host.fatal(&format!("{peer} has sent a message, but no BTL leads back"));
             }
@@ -108,10 +108,13 @@ impl Ob1 {
     fn send_eager(
         &mut self,
         peer: Peer,
-        request: SendRequest,
+        mut request: SendRequest,
         before: Option<usize>,
     ) -> Step<Urgent> {
         let (route, transports) = (routed(&mut self.state.links, peer), &mut self.transports);
+        if before.is_none() {
+            request.set_receipt(route.packets_sent + 1);
+        }
         let (data, piece) = (request.data(), route.limits.max_payload);
         let mut sent = before;
         if data.len() <= piece {
@@ -131,7 +134,10 @@ impl Ob1 {
             sent = Some(offset + next.len());
         }
         if sent == Some(data.len()) {
-            request.complete(Outcome::DONE);
+            match std::mem::take(&mut self.state.links.of(peer).regrets_current) {
+                true => self.state.recall(request),
+                false => request.complete(Outcome::DONE),
+            }
             return Step::Finished;
         }
         let left = Urgent::Eager(request, sent);
@@ -285,6 +291,8 @@ impl Ob1 {
             Outcome::DONE => self.state.links.queue_urgent(peer, Urgent::Moved(part)),
             Outcome::PENDING => drop(self.state.transfers.insert((peer, part))),
             Outcome::NO_ROOM | Outcome::DECLINED => {}
+            // It waits in its queue to be abandoned.
+            Outcome::PEER_FAILED => return Outcome::NO_ROOM,
             failure => panic!("a BTL's transfer gave {failure:?}"),
         }
         outcome

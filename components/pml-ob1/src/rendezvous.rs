@@ -37,7 +37,7 @@ pub enum Part {
     Get { receive: usize, len: usize },
 }
 
-/// A request whose data has moved, and that is completed once its memory is deregistered.
+/// A request that is over, and that is completed once its memory is deregistered.
 pub enum Ended {
     Send(SendRequest),
     Receive(ReceiveRequest),
@@ -123,7 +123,7 @@ impl State {
         self.sends[send].unaccounted -= len;
         if self.sends[send].unaccounted == 0 {
             let LongSend { request, registration, .. } = self.sends.remove(send);
-            self.end(Ended::Send(request), registration);
+            self.end(Ended::Send(request), registration, Outcome::DONE);
         }
     }
 
@@ -131,14 +131,14 @@ impl State {
         self.receives[receive].missing -= len;
         if self.receives[receive].missing == 0 {
             let LongReceive { request, registration, .. } = self.receives.remove(receive);
-            self.end(Ended::Receive(request), registration);
+            self.end(Ended::Receive(request), registration, Outcome::DONE);
         }
     }
 
-    fn end(&mut self, ended: Ended, registration: Option<Registration>) {
+    pub fn end(&mut self, ended: Ended, registration: Option<Registration>, outcome: Outcome) {
         match registration {
-            Some(registration) => self.ended.push((ended, registration, Outcome::DONE)),
-            None => ended.complete(Outcome::DONE),
+            Some(registration) => self.ended.push((ended, registration, outcome)),
+            None => ended.complete(outcome),
         }
     }
 }

@@ -5,6 +5,8 @@
 //! | short | [`WHOLE`] |
 //! | up to the eager limit | [`BEGIN`], then [`MORE`]s |
 //! | longer, or synchronous | [`OFFER`]; the receiver then accounts for every byte, either with a [`CLEAR`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`RELEASE`] once it has got the bytes itself or has no room for them |
+//!
+//! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
 
 use tutti_abi::Peer;
 use tutti_abi::btl::{Header, Region};
@@ -26,9 +28,17 @@ pub const DATA: u8 = 5;
 pub const PUT_DONE: u8 = 6;
 /// A send, and how many of its bytes the receiver is done with.
 pub const RELEASE: u8 = 7;
+/// An envelope; the payload is the words `[0, send]`, of an offer that its sender regrets.
+pub const WITHDRAW: u8 = 8;
+/// A send whose offer will never be matched, and the outcome that it is to have.
+pub const REFUSE: u8 = 9;
+/// An envelope; the payload is the words `[packet number, recall]`, of an eager message.
+pub const RECALL: u8 = 10;
+/// A recall, and its outcome.
+pub const RECALLED: u8 = 11;
 
-/// Added to the kind on a transport that may reorder: the next 24 bits count packets.
-const NUMBERED: u64 = 0x80;
+/// Added to the kind on a transport that may reorder.
+const REORDERED: u64 = 0x80;
 pub const NUMBER_MASK: u32 = (1 << 24) - 1;
 
 #[inline(always)]
@@ -61,14 +71,23 @@ pub fn kind(header: Header) -> u8 {
     header.0 as u8
 }
 
-pub fn numbered(header: Header, number: u32) -> Header {
-    Header(header.0 | NUMBERED | u64::from(number & NUMBER_MASK) << 8, header.1)
+/// The 24 bits after the kind count a link's packets.
+#[inline(always)]
+pub fn numbered(header: Header, count: usize) -> Header {
+    Header(header.0 | u64::from((count as u32) << 8), header.1)
 }
 
-/// The reverse of [`numbered`]. `None` for a packet that is not.
-pub fn unnumbered(Header(first, second): Header) -> Option<(Header, u32)> {
-    let plain = Header(first & !(NUMBERED | u64::from(NUMBER_MASK) << 8), second);
-    (first & NUMBERED != 0).then_some((plain, first as u32 >> 8))
+pub fn number(header: Header) -> u32 {
+    header.0 as u32 >> 8
+}
+
+pub fn to_be_reordered(header: Header) -> Header {
+    Header(header.0 | REORDERED, header.1)
+}
+
+/// The reverse of [`to_be_reordered`]. `None` for a packet that is in order.
+pub fn reordered(Header(first, second): Header) -> Option<Header> {
+    (first & REORDERED != 0).then_some(Header(first & !REORDERED, second))
 }
 
 /// The payload of a control packet.

@@ -70,7 +70,8 @@ impl Host {
         service!(self, peer_in_seat(seat))
     }
 
-    /// A number for `peer` that is the same in every process, and so can be sent.
+    /// A number for `peer` that is the same in every process, and so can be sent. Its low 24 bits
+    /// differ within a job. Not during `open`.
     pub fn identity(&self, peer: Peer) -> u64 {
         service!(self, identity(peer))
     }
@@ -97,8 +98,8 @@ impl Host {
         service!(self, lookup(peer)).into_option().map(Into::into)
     }
 
-    /// Reports that `peer`, or the way to it, has failed. Unless the job tolerates faults, this
-    /// ends it.
+    /// Reports that `peer`, or the way to it, has failed. The PML is told to abandon it.
+    /// Unless the job tolerates faults, it ends soon afterwards.
     pub fn peer_failed(&self, peer: Peer, reason: &str) {
         service!(self, peer_failed(peer, reason.into()))
     }

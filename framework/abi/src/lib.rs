@@ -50,12 +50,14 @@ mod data;
 mod distance;
 mod export;
 mod host;
+mod peer_map;
 mod segment;
 
 pub use copy::{copy_bytes, prepare_to_write};
 pub use data::{Source, Target};
 pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};
+pub use peer_map::PeerMap;
 pub use raw::{CounterKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;

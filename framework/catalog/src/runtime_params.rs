@@ -16,6 +16,14 @@ tutti_abi::params! {
         /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
         /// takes tens of microseconds to wake.
         mpi_awake_time: Duration = "5ms";
+        /// Go on when ranks die, and let the program recover with the MPIX_ calls for fault
+        /// tolerance, as `mpiexec --with-ft ulfm` does.
+        mpi_ft_enable: Flag = "false", level "2";
+        /// How long MPI_Comm_connect waits to be accepted, unless its info has a `timeout`.
+        mpi_connect_timeout: Duration = "10min";
+        /// A folder that all hosts see, in which MPI_Publish_name keeps names. Without it a name is
+        /// known on its own host only.
+        mpi_names_folder: Text = "";
         /// Compose collectives over several hosts of steps within each host and steps among one
         /// rank per host, so that only that rank uses the network.
         bcol_base_hierarchy: Flag = "true";

@@ -1,14 +1,18 @@
 //! Who the peers are, where they run, and what they have published.
 //!
 //! A process publishes one *card*. Those of its host read it from the board; the rest ask the
-//! launcher when they first need it, so start-up does not grow with the job.
+//! launcher when they first need it, so start-up does not grow with the job. Processes of other
+//! jobs bring their cards along.
 
 use crate::host::Board;
 use crate::launcher::Launcher;
-use std::cell::RefCell;
+use crate::visitors::{Passport, RANK_BITS, Visitors};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 use tutti_abi::{Peer, Place};
 
 const CARD_KEY: &str = "card";
+/// On the card of rank 0: the high bits of the job's identities.
+const JOB: &str = "job";
 const HOST_NAME: &str = "host";
 
 pub struct Directory {
@@ -17,15 +21,24 @@ pub struct Directory {
     /// By seat.
     local_ranks: Vec<u32>,
     own_card: RefCell<Vec<u8>>,
+    /// That of rank 0, once cards have been exchanged.
+    first_identity: Cell<Option<u64>>,
+    visitors: RefCell<Visitors>,
     /// Several components ask about one peer in a row.
     last_fetched: RefCell<Option<(Peer, Vec<u8>)>>,
 }
 
 impl Directory {
     pub fn new(launcher: &'static Launcher, board: &'static Board, local_ranks: Vec<u32>) -> Self {
-        let (own_card, last_fetched) = Default::default();
-        let directory = Self { launcher, board, local_ranks, own_card, last_fetched };
+        let (own_card, first_identity, last_fetched) = Default::default();
+        let job = launcher.job();
+        let visitors = Visitors::new(job, board.nonce(), launcher.host_of(job.rank)).into();
+        let directory =
+            Self { launcher, board, local_ranks, own_card, first_identity, visitors, last_fetched };
         directory.publish(HOST_NAME, crate::report::host_name().as_bytes());
+        if job.rank == 0 {
+            directory.publish(JOB, &(crate::random_word() << RANK_BITS).to_le_bytes());
+        }
         directory
     }
 
@@ -33,23 +46,76 @@ impl Directory {
         &self.local_ranks
     }
 
+    pub fn visitors(&self) -> Ref<'_, Visitors> {
+        self.visitors.borrow()
+    }
+
+    pub fn visitors_mut(&self) -> RefMut<'_, Visitors> {
+        self.visitors.borrow_mut()
+    }
+
     pub fn seat(&self, peer: Peer) -> Option<usize> {
-        self.local_ranks.binary_search(&peer.0).ok()
+        match self.visitors().get(peer).map(|visitor| visitor.passport) {
+            Some(passport) => (passport.memory == self.board.nonce()).then_some(passport.seat as _),
+            None => {
+                Some(self.board.own_seats().start + self.local_ranks.binary_search(&peer.0).ok()?)
+            }
+        }
+    }
+
+    pub fn peer_in_seat(&self, seat: usize) -> Peer {
+        match self.local_ranks.get(seat.wrapping_sub(self.board.own_seats().start)) {
+            Some(&rank) => Peer(rank),
+            None => self.visitors().in_seat(seat).expect("only those who have met write"),
+        }
     }
 
     pub fn place(&self, peer: Peer) -> Place {
         let seat = self.seat(peer).map_or(u32::MAX, |seat| seat as u32);
-        Place { host: self.launcher.host_of(peer.0), seat }
+        let host = self.visitors().host_of(peer);
+        Place { host: host.unwrap_or_else(|| self.launcher.host_of(peer.0)), seat }
     }
 
-    pub fn describe(&self, peer: Peer) -> String {
-        match self.lookup(peer, HOST_NAME) {
-            Ok(Some(host)) => format!("rank {} on {}", peer.0, String::from_utf8_lossy(&host)),
-            _ => format!("rank {}", peer.0),
+    pub fn identity(&self, peer: Peer) -> Option<u64> {
+        match self.visitors().get(peer) {
+            Some(visitor) => Some(visitor.passport.identity),
+            None => Some(self.first_identity.get()? + u64::from(peer.0)),
         }
     }
 
-    /// Adds to this process's card, until [`Self::exchange`].
+    pub fn peer_with_identity(&self, identity: u64) -> Option<Peer> {
+        let rank = identity.wrapping_sub(self.first_identity.get()?);
+        let is_of_this_job = rank < self.launcher.job().size.into();
+        is_of_this_job.then_some(Peer(rank as u32)).or_else(|| self.visitors().find(identity))
+    }
+
+    /// Gives a process a number, unless it has one.
+    pub fn admit(&self, passport: Passport) -> Peer {
+        let Some(peer) = self.peer_with_identity(passport.identity) else {
+            return self.visitors_mut().admit(passport);
+        };
+        if self.visitors().get(peer).is_none() {
+            self.visitors_mut().name_host(passport.memory, self.launcher.host_of(peer.0));
+        }
+        peer
+    }
+
+    pub fn describe(&self, peer: Peer) -> String {
+        let who = match self.visitors().get(peer) {
+            Some(visitor) => format!("rank {} of another job", visitor.passport.rank()),
+            None => format!("rank {}", peer.0),
+        };
+        match self.lookup(peer, HOST_NAME) {
+            Ok(Some(host)) => format!("{who} on {}", String::from_utf8_lossy(&host)),
+            _ => who,
+        }
+    }
+
+    pub fn own_card(&self) -> Vec<u8> {
+        self.own_card.borrow().clone()
+    }
+
+    /// Adds to this process's card. After [`Self::exchange`], only other jobs will see it.
     pub fn publish(&self, key: &str, value: &[u8]) {
         let mut card = self.own_card.borrow_mut();
         for field in [key.as_bytes(), value] {
@@ -60,17 +126,26 @@ impl Directory {
 
     /// Returns once every process's card can be looked up.
     pub fn exchange(&self) -> Result<(), String> {
-        let card = self.own_card.take();
+        let card = self.own_card();
         self.board.post_card(&card)?;
         if self.launcher.job().hosts > 1 {
             self.launcher.put(CARD_KEY, &card)?;
             self.launcher.fence()?;
         }
         self.board.meet();
+        let first = self.lookup(Peer(0), JOB)?.and_then(|bytes| bytes.try_into().ok());
+        let first = first.ok_or("rank 0 has another version of Tutti; use one installation")?;
+        self.first_identity.set(Some(u64::from_le_bytes(first)));
         Ok(())
     }
 
     pub fn lookup(&self, peer: Peer, key: &str) -> Result<Option<Vec<u8>>, String> {
+        if peer.0 == self.launcher.job().rank {
+            return Ok(entry(&self.own_card.borrow(), key));
+        }
+        if let Some(visitor) = self.visitors().get(peer) {
+            return Ok(entry(&visitor.card, key));
+        }
         if let Some(seat) = self.seat(peer) {
             return Ok(entry(&self.board.card(seat), key));
         }

@@ -60,6 +60,12 @@ impl Launcher {
         worded(entry!(self, get(rank, key.into()))).map(Into::into)
     }
 
+    pub fn deaths(&self) -> Result<OwnedFd, String> {
+        let entry = self.table.deaths().ok_or("the start-up client does not report deaths")?;
+        // SAFETY: as for any entry; this one gives the descriptor away.
+        unsafe { Ok(OwnedFd::from_raw_fd(entry(self.instance).into_result()?)) }
+    }
+
     pub fn abort(&self, status: i32, message: &str) {
         entry!(self, abort(status, message.into()))
     }

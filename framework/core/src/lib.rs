@@ -6,16 +6,23 @@
 pub mod lock;
 
 mod directory;
+mod failures;
 mod host;
 mod launcher;
+mod meeting;
 mod process;
 mod report;
 mod runtime;
 mod select;
 mod services;
 mod team;
+mod visitors;
 mod wait;
 
-pub use report::{Counter, abort};
+pub use host::{ANNEX_VARIABLE, random_word};
+pub use meeting::Ties;
+pub use report::{Counter, abort, warn};
 pub use runtime::{Runtime, installation};
 pub use team::{Contexts, Members, Team};
+pub use visitors::Passport;
+pub use wait::helper::spawn_thread;

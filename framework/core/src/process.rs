@@ -2,6 +2,7 @@
 //! work on.
 
 use crate::directory::Directory;
+use crate::failures::Failures;
 use crate::host::{self, Board, HostMemory};
 use crate::launcher::Launcher;
 use crate::lock::{self, Locked};
@@ -22,10 +23,11 @@ pub struct Process {
     pub sleeper: &'static Sleeper,
     pub counters: Counters,
     pub transports: Transports,
+    pub failures: Failures,
 }
 
 impl Process {
-    pub fn join(launcher: &'static Launcher) -> Result<&'static Self, String> {
+    pub fn join(launcher: &'static Launcher, tolerant: bool) -> Result<&'static Self, String> {
         let local_ranks = launcher.local_ranks();
         let (memory, board) = host::join(launcher, &local_ranks)?;
         let board = &*Box::leak(Box::new(board));
@@ -37,6 +39,7 @@ impl Process {
             sleeper: Sleeper::install(board),
             counters: Counters::default(),
             transports: Transports::default(),
+            failures: Failures::new(tolerant),
         };
         Ok(PROCESS.get(&lock::enter()).get_or_init(|| process))
     }
@@ -51,7 +54,9 @@ impl Process {
             me: Peer(job.rank),
             ranks: job.size,
             local_ranks: self.directory.local_ranks().len() as u32,
-            crowded: self.board.is_crowded(),
+            crowded: self.board.is_crowded_with(0),
+            tolerant: self.failures.are_tolerated,
+            visited: self.directory.visitors().any_elsewhere(),
             reserved: [0; 4],
         }
     }

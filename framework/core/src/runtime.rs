@@ -77,7 +77,7 @@ impl Runtime {
         let (launcher, pmi) = Launcher::find(catalog)?;
         let launcher = &*Box::leak(Box::new(launcher));
         report::report_through(Some(launcher));
-        let process = Process::join(launcher)?;
+        let process = Process::join(launcher, RuntimeParams::read(catalog).mpi_ft_enable)?;
 
         let mut pml = Selection::of(catalog, "pml")?;
         let (table, instance) = pml.open_best::<PmlRef>(|candidate| match candidate.uses_btl {
@@ -96,6 +96,9 @@ impl Runtime {
         if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
             let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
             return Err(format!("pml {name} has no rank above {highest}. Choose another pml"));
+        }
+        if runtime.tolerates_faults() {
+            runtime.watch_for_deaths(&pml.winners())?;
         }
         if launcher.job().rank == 0 {
             catalog.notices().iter().for_each(|line| report::print(&format!("tutti: {line}\n")));
@@ -117,7 +120,7 @@ impl Runtime {
         // SAFETY: the PML is open.
         let bounds = unsafe { messenger.table.bounds()(messenger.instance) };
         let params = RuntimeParams::read(catalog);
-        let yields = params.mpi_yield_when_idle || process.board.is_crowded();
+        let yields = params.mpi_yield_when_idle || process.board.is_crowded_with(0);
         let (spin_time, awake_time) = (params.mpi_spin_time, params.mpi_awake_time);
         Self {
             messenger,
@@ -154,6 +157,10 @@ impl Runtime {
 
     pub fn host_name(&self) -> &'static str {
         report::host_name()
+    }
+
+    pub fn params(&self) -> &RuntimeParams {
+        &self.params
     }
 
     pub fn catalog(&self) -> &'static Catalog {
@@ -286,10 +293,14 @@ impl Runtime {
     /// Waits for all ranks to get here, closes the components, and takes leave of the launcher.
     /// Nothing that communicates may be used afterwards.
     pub fn finish(&'static self) {
+        self.end_job_if_broken();
         if self.params.mpi_stats {
             let (is_root, size) = (self.job().rank == 0, self.job().size as usize);
-            let table = self.process.counters.table(self.world(), is_root, size);
-            report::print(&table.unwrap_or_else(|outcome| self.failed_to_finish(outcome)));
+            match self.process.counters.table(self.world(), is_root, size) {
+                Ok(table) => report::print(&table),
+                Err(Outcome::PEER_FAILED) if self.tolerates_faults() => {}
+                Err(outcome) => self.failed_to_finish(outcome),
+            }
         }
         self.meet_at_the_end();
         self.finished.set(true);
@@ -307,7 +318,7 @@ impl Runtime {
         self.process.launcher.close().unwrap_or_else(|error| abort(1, &error));
     }
 
-    pub(crate) fn has_finished(&self) -> bool {
+    pub fn has_finished(&self) -> bool {
         self.finished.get()
     }
 
@@ -320,14 +331,17 @@ impl Runtime {
                 unsafe { self.world().run(&RawCall { tag: self.world().next_tag(), ..barrier }) };
             return outcome.into_result().unwrap_or_else(|outcome| self.failed_to_finish(outcome));
         }
-        let Process { board, sleeper, .. } = self.process;
-        if board.finish() {
+        let Process { board, directory, sleeper, .. } = self.process;
+        if board.finish() || self.tolerates_faults() {
             board.doorbells().for_each(|doorbell| sleeper.ring(doorbell));
         }
-        self.wait_until(|| board.all_have_finished());
+        let has_died = |seat| self.has_failed(directory.peer_in_seat(seat));
+        let all_are_gone = || board.own_seats().all(|it| board.has_finished(it) || has_died(it));
+        self.wait_until(|| board.all_have_finished() || self.tolerates_faults() && all_are_gone());
     }
 
     fn failed_to_finish(&self, outcome: Outcome) -> ! {
+        self.end_job_if_broken();
         let reason = match outcome {
             Outcome::UNREACHABLE => self.last_unreachable(),
             Outcome::DECLINED => "no bcol that is allowed offers the collective it needs".into(),

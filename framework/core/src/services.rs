@@ -93,16 +93,16 @@ services! {
     }
 
     fn peer_in_seat(caller, seat: u32) -> Peer {
-        Peer(caller.process().directory.local_ranks()[seat as usize])
+        caller.process().directory.peer_in_seat(seat as usize)
     }
 
-    fn identity(_caller, peer: Peer) -> u64 {
-        peer.0.into()
+    fn identity(caller, peer: Peer) -> u64 {
+        let identity = caller.process().directory.identity(peer);
+        identity.unwrap_or_else(|| caller.fail("it asked for an identity while it was opening"))
     }
 
     fn peer_with_identity(caller, identity: u64) -> ROption<Peer> {
-        let known = identity < caller.process().launcher.job().size.into();
-        known.then_some(Peer(identity as u32)).into()
+        caller.process().directory.peer_with_identity(identity).into()
     }
 
     fn describe(caller, peer: Peer) -> RString {
@@ -119,9 +119,9 @@ services! {
     }
 
     fn peer_failed(caller, peer: Peer, reason: RStr<'_>) {
-        // If the peer has crashed, the launcher is about to say so, and in better words.
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        caller.fail(&format!("lost {}: {reason}", caller.process().directory.describe(peer)));
+        let who = caller.process().directory.describe(peer);
+        let reason = format!("{}: lost {who}: {reason}", caller.title);
+        Runtime::get().unwrap_or_else(|| abort(1, &reason)).note_failure(peer, reason)
     }
 
     fn create_segment(caller, len: usize) -> Answer<Mapping> {

@@ -5,6 +5,8 @@
 //! user. A rank sends one [`Request`] at a time, a packet each, and waits for its [`Reply`].
 #![forbid(unsafe_code)]
 
+pub mod spawn;
+
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -26,7 +28,7 @@ pub const MAPPING_VARIABLE: &str = "TUTTI_PROCESS_MAPPING";
 /// Holds the rank that the launcher gave a process.
 pub const RANK_VARIABLE: &str = "TUTTI_RANK";
 /// Rises with any change to the messages. `Join` and `Refused` keep their form and stay first.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The longest packet.
 pub const MAX_PACKET: usize = 32 << 10;
 
@@ -52,6 +54,9 @@ pub enum Request {
         status: u8,
         message: String,
     },
+    /// From now on the job outlives this rank. `Done` comes with a socket that has the rank of each
+    /// that dies, as four bytes.
+    Deaths,
     /// Comes last.
     Finalize,
 }
@@ -128,7 +133,14 @@ impl Link {
         Self::with_same_user(socket)
     }
 
-    fn with_same_user(socket: OwnedFd) -> io::Result<Self> {
+    /// Two ends, whose calls block.
+    pub fn pair() -> io::Result<(Self, OwnedFd)> {
+        let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);
+        let (ours, theirs) = net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
+        Ok((Self(ours), theirs))
+    }
+
+    pub fn with_same_user(socket: OwnedFd) -> io::Result<Self> {
         if net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
             return Err(io::Error::other("it belongs to another user"));
         }

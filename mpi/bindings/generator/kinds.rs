@@ -101,6 +101,9 @@ pub fn checked(parameter: &Parameter, large: bool, length: &str) -> String {
             format!("abi::RequestArray::new({name}, {length}, {label})?")
         }
         (Passing::Array(_), "weights") => format!("abi::weights({name}, {label})"),
+        (_, "string") if detail == "root" => format!("engine::dynamic::Word::new({name})"),
+        (_, "char*") if detail == "root" => format!("engine::dynamic::Words::new({name})"),
+        (_, "char**") if detail == "root" => format!("engine::dynamic::WordLists::new({name})"),
         (Passing::Array(_), "char*") => format!("input::strings({name}, argc)"),
         (
             _,

@@ -63,6 +63,9 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
     let runtime = mpi.tools.start_runtime();
     Comm::predefine(mpi, runtime)?;
+    if runtime.tolerates_faults() {
+        crate::fault::Faults::start(runtime);
+    }
     mpi.requests.open();
     mpi.max_tag.set(runtime.bounds().max_tag);
     mpi.runtime.set(Some(runtime));
@@ -70,6 +73,7 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     mpi.environment.main_thread.set(Some(this_thread()));
     // One that was made earlier knows nothing of the job.
     mpi.infos.replace(info::ENV, None);
+    mpi.dynamic.start(mpi, &*mpi.object(WORLD, "comm")?)?;
     Ok(provided)
 }
 
@@ -88,6 +92,7 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
     mpi.requests.close();
     mpi.runtime.set(None);
     runtime.finish();
+    mpi.dynamic.finish();
     Ok(())
 }
 

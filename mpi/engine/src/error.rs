@@ -78,7 +78,16 @@ impl Error {
                 ERR_TRUNCATE,
                 "{who} sent more than this rank has room for; counts and datatypes must agree"
             ),
-            Outcome::PEER_FAILED => fail!(ERR_PROC_ABORTED, "{who}, or the way to it, has failed"),
+            Outcome::PEER_FAILED => {
+                let why = runtime.why_failed(peer).unwrap_or_else(|| format!("{who} has given up"));
+                match runtime.tolerates_faults() {
+                    true => fail!(X_ERR_PROC_FAILED, "{why}"),
+                    false => fail!(ERR_PROC_ABORTED, "{why}"),
+                }
+            }
+            Outcome::REVOKED => {
+                fail!(X_ERR_REVOKED, "the communicator was revoked; shrink it, or free it")
+            }
             Outcome::NO_MEMORY => fail!(ERR_NO_MEM, "there is no memory left for the messages"),
             Outcome(number) => fail!(ERR_INTERN, "a component failed with outcome {number}"),
         }

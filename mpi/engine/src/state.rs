@@ -29,6 +29,8 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     fortran_kinds: datatype::FortranKinds::new(),
     error_codes: error_code::Codes::new(),
     environment: environment::Environment::new(),
+    dynamic: crate::dynamic::Dynamic::new(),
+    faults: crate::fault::Faults::new(),
     tools: crate::tool::Tools::new(),
 });
 
@@ -55,6 +57,8 @@ pub struct Engine {
     pub(crate) fortran_kinds: datatype::FortranKinds,
     pub(crate) error_codes: error_code::Codes,
     pub(crate) environment: environment::Environment,
+    pub(crate) dynamic: crate::dynamic::Dynamic,
+    pub(crate) faults: crate::fault::Faults,
     pub(crate) tools: crate::tool::Tools,
 }
 

@@ -11,6 +11,7 @@ mod options;
 mod placement;
 mod plan;
 mod remote;
+mod spawned;
 mod system;
 
 use options::{Command, Options};
@@ -22,17 +23,25 @@ use std::process::ExitCode;
 type Error = Box<dyn std::error::Error>;
 
 fn main() -> ExitCode {
-    ExitCode::from(run().unwrap_or_else(|error| {
-        say(&error.to_string());
+    let status = run().unwrap_or_else(|error| {
+        if !spawned::tell(&error.to_string()) {
+            say(&error.to_string());
+        }
         1
-    }))
+    });
+    spawned::end(status);
+    ExitCode::from(status)
 }
 
 fn run() -> Result<u8, Error> {
     if std::env::args_os().nth(1).is_some_and(|word| word == remote::KEEPER_FLAG) {
         return remote::keep_rank();
     }
-    match Options::parse(std::env::args_os().skip(1))? {
+    let command = match std::env::args_os().nth(1).is_some_and(|word| word == spawned::FLAG) {
+        true => Command::Launch(Box::new(spawned::take_order()?)),
+        false => Options::parse(std::env::args_os().skip(1))?,
+    };
+    match command {
         Command::Help => write!(io::stdout(), "{}", options::help())?,
         Command::Version => {
             writeln!(io::stdout(), "mpiexec (Tutti) {}", env!("CARGO_PKG_VERSION"))?

@@ -3,7 +3,7 @@
 use crate::hosts::{self, Host};
 use crate::options::{MOST_RANKS, Options, Program, Streams};
 use crate::placement::{self, Cpus, Layout, Level, Placement, Policy, ThisMachine};
-use crate::{Error, remote, say};
+use crate::{Error, remote, say, spawned};
 use mca_params::{Export, Layer, parse_duration};
 use serde::{Deserialize, Serialize};
 use std::env;
@@ -28,6 +28,8 @@ pub struct Plan {
     pub handover: (String, String),
     pub streams: Streams,
     pub timeout: Option<Duration>,
+    /// Shared memory that the ranks are to use, instead of their own.
+    pub memory: Option<std::os::fd::OwnedFd>,
 }
 
 /// What a rank runs, and where.
@@ -94,8 +96,12 @@ impl Launch {
         if is_here {
             return Ok(Self::Here(Box::new(Plan {
                 timeout,
+                memory: options.memory,
                 ..orders.into_plan(&placement, None)?
             })));
+        }
+        if catalog.value("mpi_ft_enable").is_some_and(|value| value == "true") {
+            return Err("--with-ft works on one host only; leave it out, or the other hosts".into());
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();
         Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, timeout, params })))
@@ -138,7 +144,17 @@ impl Orders {
             report_bindings(first, &ranks);
         }
         let Self { programs, universe, libraries, handover, streams, .. } = self;
-        Ok(Plan { programs, ranks, part, universe, libraries, handover, streams, timeout: None })
+        Ok(Plan {
+            programs,
+            ranks,
+            part,
+            universe,
+            libraries,
+            handover,
+            streams,
+            timeout: None,
+            memory: None,
+        })
     }
 }
 
@@ -151,6 +167,9 @@ impl Plan {
 }
 
 fn checked_catalog(prefix: &Path, options: &Options) -> Result<Catalog, Error> {
+    if spawned::is_so() {
+        return Ok(Catalog::for_rank(prefix)?);
+    }
     // `-x OMPI_MCA_name=value` sets a parameter too, and is checked like any other.
     let exported = options
         .exports
@@ -194,6 +213,10 @@ fn policy(catalog: &Catalog, params: &LaunchParams, options: &Options) -> Result
         oversubscribe: !options.no_oversubscribe,
         ..Policy::default()
     };
+    if spawned::is_so() {
+        // Its parents have taken cores already, and which is not known here.
+        return policy.set_bind_to("none").map(|()| policy);
+    }
     let blame = |flag: &str, name: &str, why: String| {
         format!("{flag}, or {}: {why}", catalog.param(name).map_or(name.into(), |p| p.describe()))
     };

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 pub struct Posted<T> {
     recent: VecDeque<(Key, T)>,
     /// All older than the recent ones. Each has its age, to keep order across patterns.
-    indexed: Slab<(u64, T)>,
+    indexed: Slab<(u64, T, Key)>,
     chains: Chains,
     /// Indexed receives by wildness, so that patterns not in use are not looked up.
     in_use: [usize; 4],
@@ -49,6 +49,14 @@ impl<T> Posted<T> {
         Some(self.remove_indexed(wanted, found))
     }
 
+    /// Removes every receive that is `doomed`.
+    pub fn remove_all(&mut self, doomed: impl Fn(&T) -> bool) -> Vec<T> {
+        self.index_recent();
+        let found = self.indexed.iter().filter(|(_, (_, receive, _))| doomed(receive));
+        let found: Vec<_> = found.map(|(member, &(.., wanted))| (wanted, member)).collect();
+        found.into_iter().map(|(wanted, member)| self.remove_indexed(wanted, member)).collect()
+    }
+
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<T> {
         if let Some(receive) = self.take_indexed(message) {
@@ -81,7 +89,7 @@ impl<T> Posted<T> {
 
     fn index_recent(&mut self) {
         for (wanted, receive) in self.recent.drain(..) {
-            self.chains.push(wanted, self.indexed.insert((self.next_age, receive)));
+            self.chains.push(wanted, self.indexed.insert((self.next_age, receive, wanted)));
             self.in_use[wanted.wildness()] += 1;
             self.next_age += 1;
         }

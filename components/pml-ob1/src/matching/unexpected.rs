@@ -4,6 +4,7 @@ use super::chains::Chains;
 use super::{Key, SEARCH_DEPTH};
 use slab::Slab;
 use std::collections::VecDeque;
+use tutti_abi::pml::Envelope;
 
 #[derive(Default)]
 pub struct Unexpected {
@@ -41,19 +42,30 @@ impl Unexpected {
     /// As [`Self::peek`], removing it.
     #[inline]
     pub fn take(&mut self, wanted: Key) -> Option<usize> {
-        let (_, message) = match self.find(wanted)? {
-            Place::Recent(0) => self.recent.pop_front()?,
-            Place::Recent(place) => self.recent.remove(place)?,
-            Place::Indexed(member) => {
-                let patterns = self.indexed[member].0.patterns();
-                self.chains
-                    .iter_mut()
-                    .zip(patterns)
-                    .for_each(|(each, key)| each.remove(key, member));
-                self.indexed.remove(member)
-            }
-        };
-        Some(message)
+        Some(match self.find(wanted)? {
+            Place::Recent(0) => self.recent.pop_front()?.1,
+            Place::Recent(place) => self.recent.remove(place)?.1,
+            Place::Indexed(member) => self.remove_indexed(member),
+        })
+    }
+
+    /// Removes the newest message of `key` that `is_it`.
+    pub fn withdraw(&mut self, key: Key, is_it: impl Fn(usize) -> bool) -> Option<usize> {
+        self.index_recent();
+        let found = self.chains[0].members(key).filter(|&member| is_it(self.indexed[member].1));
+        found.last().map(|member| self.remove_indexed(member))
+    }
+
+    /// Removes every message of `context`.
+    pub fn remove_all(&mut self, context: u32) -> Vec<usize> {
+        let any = Key { context, source: Envelope::ANY, tag: Envelope::ANY };
+        std::iter::from_fn(|| self.take(any)).collect()
+    }
+
+    fn remove_indexed(&mut self, member: usize) -> usize {
+        let (key, message) = self.indexed.remove(member);
+        self.chains.iter_mut().zip(key.patterns()).for_each(|(each, key)| each.remove(key, member));
+        message
     }
 
     #[inline]

@@ -81,6 +81,15 @@ pub trait Btl: Sized + 'static {
         Outcome::DECLINED
     }
 
+    /// Takes a step towards freeing what is kept for `peer`, and returns whether that is done.
+    ///
+    /// If the peer has `failed`, it is called once: stop at once to touch any memory for its sake.
+    /// If not, both ends do so at about the same time, with nothing left in flight, and it is
+    /// repeated between polls. Should the two meet again, [`Self::reach`] is called anew.
+    fn part(&mut self, _peer: Peer, _failed: bool) -> bool {
+        true
+    }
+
     /// Takes a step towards closing, and returns whether everything that was accepted is safely on
     /// its way. It is repeated, with `arm` between, until it does; then the value is dropped. All
     /// processes close at about the same time, and what still arrives may be thrown away.

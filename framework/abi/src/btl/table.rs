@@ -18,6 +18,7 @@ pub fn table<B: Btl>() -> BtlTable {
         deregister: deregister::<B>,
         put: put::<B>,
         get: get::<B>,
+        part: part::<B>,
         atomic: atomic::<B>,
         close: close::<B>,
     }
@@ -67,6 +68,10 @@ boundary::entries! {
 
     fn atomic<B: Btl>(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome {
         btl.get_mut::<B>().atomic(at, &*atomic)
+    }
+
+    fn part<B: Btl>(btl: Instance, peer: Peer, failed: bool) -> Outcome {
+        if btl.get_mut::<B>().part(peer, failed) { Outcome::DONE } else { Outcome::PENDING }
     }
 
     fn close<B: Btl>(btl: Instance) -> Outcome {

@@ -86,6 +86,14 @@ impl Transports {
         active
     }
 
+    /// [`super::Btl::part`] for each BTL, since any may have heard from the peer.
+    pub fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        // SAFETY: the BTL is open, and `&mut self` keeps it out of other calls.
+        let part =
+            |raw: raw::Transport| Some(unsafe { raw.table.part()?(raw.instance, peer, failed) });
+        self.open.iter().filter(|each| part(each.raw) == Some(Outcome::PENDING)).count() == 0
+    }
+
     /// Arms each BTL, and returns the shortest sleep that any allows.
     pub fn arm(&mut self) -> Sleep {
         // SAFETY: the BTL is open, and `&mut self` keeps it out of other calls.

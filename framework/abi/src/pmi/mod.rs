@@ -42,6 +42,13 @@ pub trait Pmi: Sized + 'static {
     /// job with `status`, which is from 1 to 255. If it returns, the process exits.
     fn abort(&mut self, status: i32, message: &str);
 
+    /// Asks the launcher to go on when ranks die, and to say which. Each read of the descriptor
+    /// gives one rank, as four bytes. Asked once, at the end of start-up, in a job that tolerates
+    /// faults.
+    fn deaths(&mut self) -> Result<OwnedFd, Error> {
+        Err("this launcher does not report deaths".into())
+    }
+
     /// Tells the launcher that this rank has finished with MPI in good order.
     fn close(self) -> Result<(), Error>;
 }

@@ -19,6 +19,7 @@ pub fn table<P: Pmi>() -> PmiTable {
         get: get::<P>,
         abort: abort::<P>,
         close: close::<P>,
+        deaths: deaths::<P>,
     }
 }
 
@@ -57,6 +58,10 @@ boundary::entries! {
 
     fn abort<P: Pmi>(pmi: Instance, status: i32, message: RStr<'_>) {
         pmi.get_mut::<P>().abort(status, &message)
+    }
+
+    fn deaths<P: Pmi>(pmi: Instance) -> Answer<i32> {
+        answer(pmi.get_mut::<P>().deaths().map(IntoRawFd::into_raw_fd))
     }
 
     fn close<P: Pmi>(pmi: Instance) -> Answer<()> {

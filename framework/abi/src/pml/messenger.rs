@@ -17,8 +17,15 @@ impl Messenger {
     #[inline(always)]
     pub unsafe fn send_now(&self, to: Envelope, data: Source<'_>) -> bool {
         // SAFETY: the caller's promise.
+        unsafe { self.send_for_receipt(to, data) != 0 }
+    }
+
+    /// [`Self::send_now`], with the receipt, or zero if nothing was sent.
+    #[inline(always)]
+    pub unsafe fn send_for_receipt(&self, to: Envelope, data: Source<'_>) -> usize {
+        // SAFETY: the caller's promise.
         let send = |base| unsafe { self.table.send_now()(self.instance, to, base, data.len()) };
-        data.address().map(|base| base.cast_const()).is_some_and(send)
+        data.address().map(|base| base.cast_const()).map_or(0, send)
     }
 
     #[inline(always)]
@@ -49,6 +56,38 @@ impl Messenger {
     pub unsafe fn receive_claimed(&self, message: u64, request: *mut Request) {
         // SAFETY: the caller's promise.
         unsafe { self.table.receive_claimed()(self.instance, message, request) }
+    }
+
+    /// [`Self::cancel`] for a send, which is pending again if it was done and may be recalled.
+    pub unsafe fn cancel_send(&self, request: *mut Request) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let is_recallable = (*request).outcome == Outcome::DONE && (*request).private[0] != 0;
+            match self.table.recall().filter(|_| is_recallable) {
+                Some(recall) => {
+                    (*request).outcome = Outcome::PENDING;
+                    recall(self.instance, request)
+                }
+                None => self.cancel(request),
+            }
+        }
+    }
+
+    pub unsafe fn part(&self, peer: Peer) -> bool {
+        // SAFETY: the caller's promise.
+        self.table
+            .part()
+            .is_none_or(|part| unsafe { part(self.instance, peer) } != Outcome::PENDING)
+    }
+
+    pub unsafe fn abandon(&self, peer: Peer) {
+        // SAFETY: the caller's promise.
+        self.table.abandon().inspect(|abandon| unsafe { abandon(self.instance, peer) });
+    }
+
+    pub unsafe fn revoke(&self, context: u32, outcome: Outcome) {
+        // SAFETY: the caller's promise.
+        self.table.revoke().inspect(|revoke| unsafe { revoke(self.instance, context, outcome) });
     }
 
     /// Does nothing to a request that is no longer pending.

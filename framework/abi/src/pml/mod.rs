@@ -33,6 +33,12 @@ pub trait Pml: Sized + 'static {
         false
     }
 
+    /// A number for the message that [`Self::send_now`] has just sent, by which [`Self::recall`]
+    /// can find it. Never zero.
+    fn receipt(&self) -> usize {
+        1
+    }
+
     /// Starts a send. Complete the request, now or later, when its data may be reused.
     fn send(&mut self, request: SendRequest);
 
@@ -49,6 +55,28 @@ pub trait Pml: Sized + 'static {
     /// Tries to withdraw a pending request. If that works, complete it, now or later, as
     /// [`Outcome::CANCELLED`]. If not, let it run its course.
     fn cancel(&mut self, request: RequestId);
+
+    /// Tries to take back a message whose send is done, by its envelope and
+    /// [`SendRequest::receipt`]. Complete the request as [`Outcome::CANCELLED`] if no receive will
+    /// ever match the message, and otherwise as [`Outcome::DONE`].
+    fn recall(&mut self, request: SendRequest) {
+        request.complete(Outcome::DONE)
+    }
+
+    /// Takes a step towards letting go of a process of another job, and returns whether that is
+    /// done. Both ends do so at about the same time, once each has received all that the other
+    /// sent. They may meet again.
+    fn part(&mut self, _peer: Peer) -> bool {
+        true
+    }
+
+    /// `peer` has failed. End all that needs it as [`Outcome::PEER_FAILED`], now and from now on.
+    /// Receives from any source stay. If this and [`Self::revoke`] work, say so in [`Bounds`].
+    fn abandon(&mut self, _peer: Peer) {}
+
+    /// Nothing is to match in `context` again. End with `outcome` its receives and probes, and the
+    /// peers' sends to it that wait for a match, now and from now on.
+    fn revoke(&mut self, _context: u32, _outcome: Outcome) {}
 
     /// Moves things on, and returns whether anything happened.
     fn progress(&mut self) -> bool;

@@ -15,7 +15,7 @@ pub struct SendRequest(pub(super) NonNull<Request>);
 pub struct ReceiveRequest(pub(super) NonNull<Request>);
 
 /// Names a pending request that is to be cancelled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub struct RequestId {
     address: usize,
     /// The request's own, which helps to find it.
@@ -23,6 +23,14 @@ pub struct RequestId {
     /// What the PML left in [`Request::private`].
     pub private: [usize; 2],
 }
+
+impl PartialEq for RequestId {
+    fn eq(&self, other: &Self) -> bool {
+        self.address == other.address
+    }
+}
+
+impl Eq for RequestId {}
 
 impl RequestId {
     #[inline]
@@ -94,6 +102,18 @@ impl SendRequest {
     pub fn data(&self) -> Source<'_> {
         // SAFETY: the buffer is valid until the request is completed.
         unsafe { Source::from_raw(self.raw().buffer) }
+    }
+
+    /// The PML's number for the message, or zero if it has given none.
+    pub fn receipt(&self) -> usize {
+        self.raw().private[0]
+    }
+
+    /// Numbers the message, so that it can be recalled once the send is done.
+    #[inline(always)]
+    pub fn set_receipt(&mut self, receipt: usize) {
+        // SAFETY: this token is the only way to the request.
+        unsafe { self.0.as_mut() }.private[0] = receipt;
     }
 
     /// Whether it may be completed only once a receive has matched it.

@@ -21,6 +21,10 @@ pub fn table<P: Pml>() -> PmlTable {
         progress: progress::<P>,
         arm: arm::<P>,
         close: close::<P>,
+        recall: recall::<P>,
+        part: part::<P>,
+        abandon: abandon::<P>,
+        revoke: revoke::<P>,
         one_sided: one_sided::<P>,
         register: register::<P>,
         deregister: deregister::<P>,
@@ -40,8 +44,9 @@ boundary::entries! {
         pml.get::<P>().bounds()
     }
 
-    fn send_now<P: Pml>(pml: Instance, to: Envelope, data: *const u8, len: usize) -> bool {
-        pml.get_mut::<P>().send_now(to, bytes_at(data, len))
+    fn send_now<P: Pml>(pml: Instance, to: Envelope, data: *const u8, len: usize) -> usize {
+        let pml = pml.get_mut::<P>();
+        if pml.send_now(to, bytes_at(data, len)) { pml.receipt() } else { 0 }
     }
 
     fn send<P: Pml>(pml: Instance, request: *mut Request) {
@@ -81,6 +86,22 @@ boundary::entries! {
 
     fn close<P: Pml>(pml: Instance) -> Outcome {
         boundary::close(pml, P::close)
+    }
+
+    fn recall<P: Pml>(pml: Instance, request: *mut Request) {
+        pml.get_mut::<P>().recall(SendRequest(NonNull::new_unchecked(request)))
+    }
+
+    fn part<P: Pml>(pml: Instance, peer: Peer) -> Outcome {
+        if pml.get_mut::<P>().part(peer) { Outcome::DONE } else { Outcome::PENDING }
+    }
+
+    fn abandon<P: Pml>(pml: Instance, peer: Peer) {
+        pml.get_mut::<P>().abandon(peer)
+    }
+
+    fn revoke<P: Pml>(pml: Instance, context: u32, outcome: Outcome) {
+        pml.get_mut::<P>().revoke(context, outcome)
     }
 
     fn one_sided<P: Pml>(pml: Instance) -> OneSided {

@@ -188,6 +188,7 @@ pub struct BtlTable {
     pub deregister: unsafe extern "C" fn(btl: Instance, region: *const Region),
     pub put: unsafe extern "C" fn(btl: Instance, to: Peer, transfer: *const Transfer) -> Outcome,
     pub get: unsafe extern "C" fn(btl: Instance, from: Peer, transfer: *const Transfer) -> Outcome,
+    pub part: unsafe extern "C" fn(btl: Instance, peer: Peer, failed: bool) -> Outcome,
     pub atomic: unsafe extern "C" fn(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome,
 }
 

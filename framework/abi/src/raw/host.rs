@@ -26,6 +26,12 @@ pub struct Surroundings {
     pub local_ranks: u32,
     /// Whether this host's processes take turns on its cores. The same on all of them.
     pub crowded: bool,
+    /// Whether the job goes on when processes die. The same on all of them. A BCOL whose waits
+    /// do not all end with its messages must then step aside.
+    pub tolerant: bool,
+    /// Whether the job has met processes of another job that share no memory with this one. They
+    /// may be on any machine, this one included.
+    pub visited: bool,
     /// Zero.
     pub reserved: [u32; 4],
 }

@@ -72,8 +72,8 @@ impl Instance {
     }
 }
 
-/// A process, as this one numbers them: small and dense, so fit to index a table. More may appear
-/// at any time, and another process may number them differently.
+/// A process, as this one numbers them: densely, from zero. More may appear at any time, and another
+/// process may number them differently. [`crate::PeerMap`] is a table of them.
 #[repr(transparent)]
 #[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Peer(pub u32);
@@ -114,6 +114,8 @@ impl Outcome {
     pub const PEER_FAILED: Self = Self(7);
     /// Memory ran out.
     pub const NO_MEMORY: Self = Self(8);
+    /// The communicator was revoked.
+    pub const REVOKED: Self = Self(9);
 
     /// `Ok` for [`Self::DONE`] alone.
     #[inline]

@@ -40,6 +40,8 @@ pub struct PmiTable {
     /// The instance is gone afterwards.
     #[sabi(last_prefix_field)]
     pub close: unsafe extern "C" fn(pmi: Instance) -> Answer<()>,
+    /// The descriptor becomes the caller's.
+    pub deaths: unsafe extern "C" fn(pmi: Instance) -> Answer<i32>,
 }
 
 super::root_of_framework!(PmiRef, "pmi");

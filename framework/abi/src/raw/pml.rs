@@ -39,7 +39,7 @@ pub struct Request {
     pub flags: u32,
     /// Set by a receive: the length of the message as sent, even if it was truncated.
     pub message_len: usize,
-    /// For the PML's own use.
+    /// For the PML's own use. A send that is done leaves its receipt in the first word.
     pub private: [usize; 2],
 }
 
@@ -77,14 +77,21 @@ pub struct Bounds {
     pub max_rank: i32,
     /// At least 32767.
     pub max_tag: i32,
+    /// Whether [`PmlTable::abandon`] and [`PmlTable::revoke`] work.
+    pub tolerant: bool,
     /// Zero.
-    pub reserved: [u32; 5],
+    pub reserved: [u32; 4],
 }
 
 impl Bounds {
     /// Whatever the fields can hold.
-    pub const WIDEST: Self =
-        Self { max_context: u32::MAX, max_rank: i32::MAX, max_tag: i32::MAX, reserved: [0; 5] };
+    pub const WIDEST: Self = Self {
+        max_context: u32::MAX,
+        max_rank: i32::MAX,
+        max_tag: i32::MAX,
+        tolerant: false,
+        reserved: [0; 4],
+    };
 }
 
 /// A messaging layer. [`crate::pml::Pml`] states each entry's contract.
@@ -95,8 +102,9 @@ impl Bounds {
 pub struct PmlTable {
     pub open: unsafe extern "C" fn(host: HostHandle) -> Answer<Instance>,
     pub bounds: unsafe extern "C" fn(pml: Instance) -> Bounds,
+    /// The message's receipt, or zero if it was not sent.
     pub send_now:
-        unsafe extern "C" fn(pml: Instance, to: Envelope, data: *const u8, len: usize) -> bool,
+        unsafe extern "C" fn(pml: Instance, to: Envelope, data: *const u8, len: usize) -> usize,
     pub send: unsafe extern "C" fn(pml: Instance, request: *mut Request),
     pub receive: unsafe extern "C" fn(pml: Instance, request: *mut Request),
     /// [`Outcome::DONE`] if `found` was filled in, [`Outcome::PENDING`] if nothing matches yet.
@@ -113,6 +121,11 @@ pub struct PmlTable {
     /// Once this is [`Outcome::DONE`], the instance is gone.
     #[sabi(last_prefix_field)]
     pub close: unsafe extern "C" fn(pml: Instance) -> Outcome,
+    pub recall: unsafe extern "C" fn(pml: Instance, request: *mut Request),
+    /// [`Outcome::PENDING`] until it is done.
+    pub part: unsafe extern "C" fn(pml: Instance, peer: Peer) -> Outcome,
+    pub abandon: unsafe extern "C" fn(pml: Instance, peer: Peer),
+    pub revoke: unsafe extern "C" fn(pml: Instance, context: u32, outcome: Outcome),
     pub one_sided: unsafe extern "C" fn(pml: Instance) -> OneSided,
     pub register: unsafe extern "C" fn(
         pml: Instance,

@@ -1,21 +1,38 @@
-//! The start of the host's memory: a seat for each process, with its doorbell and its card.
+//! The start of the host's memory: a seat for each process, with its doorbell. Each job that uses
+//! the memory, the first and those that are spawned from it, also has a board with its cards.
 
 use super::cores::{self, MASK_WORDS};
 use super::memory::{HostMemory, whole_pages};
+use super::random_word;
 use rustix::thread::futex;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::ops::Range;
+use std::slice::from_raw_parts;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use tutti_abi::raw::Mapping;
 
 const CARD_BYTES: usize = 8192 - 4;
 
-/// All zeros is the right state to begin with.
+/// For a job and all that it spawns on one host, over its whole life.
+const MOST_SEATS: usize = 1 << 16;
+const COMMON_BYTES: usize = size_of::<Common>() + MOST_SEATS * size_of::<Seat>();
+
+/// Tells spawned processes where their board is: the nonce, its key, and their first seat.
+pub const ANNEX_VARIABLE: &str = "TUTTI_ANNEX";
+
+/// What all jobs in this memory share. All zeros is the right state to begin with, here and below.
+#[repr(C, align(128))]
+struct Common {
+    /// Where the next segment begins.
+    handed_out: AtomicU64,
+    /// Names this memory, and sets its socket names apart from others'.
+    nonce: AtomicU64,
+    seats_taken: AtomicU32,
+}
+
+/// One job's own.
 #[repr(C, align(128))]
 struct Head {
-    /// Bytes beyond the board that have been handed out as segments.
-    handed_out: AtomicU64,
-    /// Sets this job's socket names apart from other jobs'.
-    nonce: AtomicU64,
     /// The union of all processes' affinity masks.
     cores: [AtomicU64; MASK_WORDS],
     /// Zero for none.
@@ -27,7 +44,11 @@ struct Head {
 
 /// On lines of its own, since every sender keeps it in cache.
 #[repr(C, align(128))]
-struct Bell(AtomicU32);
+struct Seat {
+    bell: AtomicU32,
+    process: AtomicU32,
+    has_finished: AtomicU32,
+}
 
 #[repr(C)]
 struct CardRoom {
@@ -36,55 +57,82 @@ struct CardRoom {
 }
 
 pub struct Board {
+    common: &'static Common,
+    all: &'static [Seat],
     head: &'static Head,
-    bells: &'static [Bell],
+    /// The job's, in the order of its seats.
     cards: &'static [CardRoom],
-    seat: usize,
-    end: u64,
+    first_seat: usize,
+    /// This process among the job's.
+    index: usize,
 }
 
 impl Board {
-    /// Waits until all `seats` processes have joined.
-    pub fn join(memory: &HostMemory, seat: usize, seats: usize) -> Result<Self, String> {
-        let cards_at = size_of::<Head>() + seats * size_of::<Bell>();
-        let len = cards_at + seats * size_of::<CardRoom>();
-        let base = memory.map(0, len)?.base;
-        // SAFETY: the three lie aligned within a mapping that is never unmapped, and hold only
+    /// Waits until all `seats` processes of the job have joined.
+    pub fn join(memory: &HostMemory, index: usize, seats: usize) -> Result<Self, String> {
+        if seats > MOST_SEATS {
+            return Err(format!("a host can have at most {MOST_SEATS} ranks"));
+        }
+        let start = memory.map(0, COMMON_BYTES)?.base;
+        // SAFETY: each part lies aligned within a mapping that is never unmapped, and holds only
         // atomics, for which any bits are valid.
-        let board = unsafe {
-            Self {
-                head: &*base.cast(),
-                bells: std::slice::from_raw_parts(base.add(size_of::<Head>()).cast(), seats),
-                cards: std::slice::from_raw_parts(base.add(cards_at).cast(), seats),
-                seat,
-                end: whole_pages(len),
-            }
+        let (common, all): (&Common, &[Seat]) = unsafe {
+            (&*start.cast(), from_raw_parts(start.add(size_of::<Common>()).cast(), MOST_SEATS))
         };
-        for (all, own) in board.head.cores.iter().zip(cores::allowed()) {
-            all.fetch_or(own, Relaxed);
+        let (key, first_seat) = given_annex(common.nonce.load(Relaxed)).unwrap_or_else(|| {
+            let key = whole_pages(COMMON_BYTES);
+            common.handed_out.fetch_max(key + whole_pages(bytes_for(seats)), Relaxed);
+            common.seats_taken.fetch_max(seats as u32, Relaxed);
+            if index == 0 {
+                common.nonce.store(random_word(), Relaxed);
+            }
+            (key, 0)
+        });
+        let own = memory.map(key, bytes_for(seats))?.base;
+        // SAFETY: as above.
+        let (head, cards): (&Head, _) =
+            unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), seats)) };
+        for (union, own) in head.cores.iter().zip(cores::allowed()) {
+            union.fetch_or(own, Relaxed);
         }
-        if seat == 0 && seats > 1 {
-            board.head.quota.store(cores::quota().unwrap_or(0), Relaxed);
+        if index == 0 && seats > 1 {
+            head.quota.store(cores::quota().unwrap_or(0), Relaxed);
         }
-        if seat == 0 {
-            board.head.nonce.store(super::random_word(), Relaxed);
-        }
+        let board = Self { common, all, head, cards, first_seat, index };
+        all[board.seat()].process.store(std::process::id(), Relaxed);
         board.meet();
         Ok(board)
     }
 
+    /// Makes room for a job of `seats` processes, and returns the value of [`ANNEX_VARIABLE`].
+    pub fn annex(&self, seats: usize) -> Option<String> {
+        let add = |taken: u32| Some(taken as usize + seats).filter(|&all| all <= MOST_SEATS);
+        let taken = &self.common.seats_taken;
+        let first = taken.fetch_update(Relaxed, Relaxed, |it| Some(add(it)? as u32)).ok()?;
+        Some(format!("{} {} {first}", self.nonce(), self.hand_out(bytes_for(seats))))
+    }
+
+    pub fn nonce(&self) -> u64 {
+        self.common.nonce.load(Relaxed)
+    }
+
     pub fn seat(&self) -> usize {
-        self.seat
+        self.first_seat + self.index
     }
 
-    /// Whether there are more processes than cores for them.
-    pub fn is_crowded(&self) -> bool {
+    /// The seats of this job.
+    pub fn own_seats(&self) -> Range<usize> {
+        self.first_seat..self.first_seat + self.cards.len()
+    }
+
+    /// Whether the job and `others` are more processes than there are cores for.
+    pub fn is_crowded_with(&self, others: usize) -> bool {
         let cores: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
-        let quota = self.head.quota.load(Relaxed);
-        self.seats() > cores || (quota > 0 && self.seats() > quota)
+        let (quota, all) = (self.head.quota.load(Relaxed), self.seats() + others as u32);
+        all > cores || (quota > 0 && all > quota)
     }
 
-    /// Sleeps until every process of the host has called this as often. Nothing is progressed.
+    /// Sleeps until every process of the board has called this as often. Nothing is progressed.
     pub fn meet(&self) {
         let arrivals = &self.head.arrivals;
         let mut seen = arrivals.fetch_add(1, AcqRel) + 1;
@@ -100,6 +148,7 @@ impl Board {
 
     /// Counts this process as finished, and returns whether it was the last.
     pub fn finish(&self) -> bool {
+        self.all[self.seat()].has_finished.store(1, Release);
         self.head.finishers.fetch_add(1, AcqRel) + 1 == self.seats()
     }
 
@@ -107,23 +156,32 @@ impl Board {
         self.head.finishers.load(Acquire) == self.seats()
     }
 
+    pub fn has_finished(&self, seat: usize) -> bool {
+        self.all[seat].has_finished.load(Acquire) != 0
+    }
+
+    pub fn process_in(&self, seat: usize) -> u32 {
+        self.all[seat].process.load(Relaxed)
+    }
+
+    /// The job's.
     pub fn doorbells(&self) -> impl Iterator<Item = &'static AtomicU32> {
-        self.bells.iter().map(|bell| &bell.0)
+        self.all[self.own_seats()].iter().map(|seat| &seat.bell)
     }
 
     pub fn doorbell(&self, seat: usize) -> &'static AtomicU32 {
-        &self.bells[seat].0
+        &self.all[seat].bell
     }
 
     /// The name of the socket that wakes the owner of `doorbell` from `poll`.
     pub fn socket_name(&self, doorbell: &AtomicU32) -> String {
-        let seat = (doorbell.as_ptr().addr() - self.bells.as_ptr().addr()) / size_of::<Bell>();
-        format!("tutti-bell-{:016x}-{seat}", self.head.nonce.load(Relaxed))
+        let seat = (doorbell.as_ptr().addr() - self.all.as_ptr().addr()) / size_of::<Seat>();
+        format!("tutti-bell-{:016x}-{seat}", self.nonce())
     }
 
     /// Others may read the card after the next [`Self::meet`].
     pub fn post_card(&self, card: &[u8]) -> Result<(), String> {
-        let room = &self.cards[self.seat];
+        let room = &self.cards[self.index];
         if card.len() > CARD_BYTES {
             return Err(format!(
                 "the components' addresses come to {} bytes, and {CARD_BYTES} fit. Leave out a \
@@ -137,17 +195,32 @@ impl Board {
     }
 
     pub fn card(&self, seat: usize) -> Vec<u8> {
-        let room = &self.cards[seat];
+        let room = &self.cards[seat - self.first_seat];
         let bytes = room.bytes.iter().take(room.len.load(Relaxed) as usize);
         bytes.map(|cell| cell.load(Relaxed)).collect()
     }
 
     pub fn create_segment(&self, memory: &HostMemory, len: usize) -> Result<Mapping, String> {
-        let offset = self.head.handed_out.fetch_add(whole_pages(len), Relaxed);
-        memory.map(self.end.saturating_add(offset), len)
+        memory.map(self.hand_out(len), len)
+    }
+
+    fn hand_out(&self, len: usize) -> u64 {
+        self.common.handed_out.fetch_add(whole_pages(len), Relaxed)
     }
 
     fn seats(&self) -> u32 {
-        self.bells.len() as u32
+        self.cards.len() as u32
     }
+}
+
+fn bytes_for(seats: usize) -> usize {
+    size_of::<Head>() + seats * size_of::<CardRoom>()
+}
+
+/// The variable is inherited, so it counts only in the memory that it was made for.
+fn given_annex(nonce: u64) -> Option<(u64, usize)> {
+    let text = std::env::var(ANNEX_VARIABLE).ok()?;
+    let words: Option<Vec<u64>> = text.split(' ').map(|word| word.parse().ok()).collect();
+    let [made_for, key, first_seat] = words?.try_into().ok()?;
+    (made_for == nonce).then_some((key, first_seat as usize))
 }

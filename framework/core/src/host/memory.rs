@@ -6,7 +6,7 @@
 use rustix::fs::{FallocateFlags, fallocate, fstat, ftruncate};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use tutti_abi::raw::Mapping;
 
 const FILE_BYTES: u64 = 1 << 60;
@@ -25,6 +25,10 @@ impl HostMemory {
             ftruncate(&file, allowed).map_err(failed)?;
         }
         Ok(Self { file, len: len.max(allowed) })
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
     }
 
     pub fn map(&self, key: u64, len: usize) -> Result<Mapping, String> {

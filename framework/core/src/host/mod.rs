@@ -5,7 +5,7 @@ mod cores;
 mod handover;
 mod memory;
 
-pub use board::Board;
+pub use board::{ANNEX_VARIABLE, Board};
 pub use memory::HostMemory;
 
 use crate::launcher::Launcher;
@@ -28,7 +28,7 @@ pub fn join(launcher: &Launcher, local_ranks: &[u32]) -> Result<(HostMemory, Boa
 }
 
 /// For names that nobody can guess.
-fn random_word() -> u64 {
+pub fn random_word() -> u64 {
     let mut bytes = [0; 8];
     // It cannot fail for so few bytes.
     let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());

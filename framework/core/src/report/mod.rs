@@ -32,6 +32,11 @@ pub fn verbosity(catalog: &Catalog, framework: &str) -> i32 {
     value.and_then(|level| level.parse().ok()).unwrap_or(0)
 }
 
+/// Tells the user of something that does not end the job.
+pub fn warn(message: &str) {
+    print(&format!("{}: {message}\n", heading()));
+}
+
 /// Writes to standard error in one piece. A closed one is no reason to fail.
 pub fn print(text: &str) {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());

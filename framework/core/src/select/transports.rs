@@ -9,10 +9,19 @@ use tutti_catalog::{Catalog, Reach};
 #[derive(Default)]
 pub struct Transports {
     selection: RefCell<Option<Selection>>,
-    /// By falling priority, with their names.
-    open: RefCell<Vec<(String, Transport)>>,
+    /// By their numbers.
+    open: RefCell<Vec<Open>>,
     last_unreachable: Cell<Option<Peer>>,
 }
+
+struct Open {
+    /// Its place in the selection, which is by falling priority.
+    entrant: usize,
+    name: String,
+    btl: Transport,
+}
+
+const NOT_NEEDED: &str = "no peer is left for it at its priority";
 
 /// Kinds of peer, from near to far: this process, the rest of its host, other hosts.
 fn distances_within(reach: Reach) -> usize {
@@ -24,29 +33,41 @@ fn distances_within(reach: Reach) -> usize {
 }
 
 impl Transports {
-    /// Opens each BTL that some peer may need. Doing it again does nothing.
+    /// Opens each BTL that some peer of the job may need. Doing it again does nothing.
     pub fn open(&self, catalog: &'static Catalog, job: Surroundings) -> Result<(), String> {
         if self.selection.borrow().is_some() {
             return Ok(());
         }
-        let mut selection = Selection::of(catalog, "btl")?;
-        let mut unserved = [true, job.local_ranks > 1, job.ranks > job.local_ranks];
-        for (index, candidate) in selection.running() {
+        self.selection.replace(Some(Selection::of(catalog, "btl")?));
+        self.open_for([true, job.local_ranks > 1, job.ranks > job.local_ranks])
+    }
+
+    /// Opens each further BTL that peers at the given distances may need, if the PML uses any.
+    pub fn open_for(&self, mut unserved: [bool; 3]) -> Result<(), String> {
+        let mut selection = self.selection.borrow_mut();
+        let Some(selection) = selection.as_mut() else { return Ok(()) };
+        for entrant in &mut selection.entrants {
+            entrant.lost.take_if(|reason| reason == NOT_NEEDED);
+        }
+        for (entrant, candidate) in selection.running() {
             let within = &mut unserved[..distances_within(candidate.reach)];
-            if !within.contains(&true) {
-                // A library that was asked for by name must at least be sound.
-                if candidate.named {
-                    selection.load::<BtlRef>(index)?;
+            if self.open.borrow().iter().all(|open| open.entrant != entrant) {
+                if !within.contains(&true) {
+                    // A library that was asked for by name must at least be sound.
+                    if candidate.named {
+                        selection.load::<BtlRef>(entrant)?;
+                    }
+                    selection.drop_out(entrant, NOT_NEEDED.into());
+                    continue;
                 }
-                selection.drop_out(index, "no peer is left for it at its priority".into());
-            } else if let Some((table, instance)) = selection.open(index)? {
-                self.open.borrow_mut().push((candidate.name, Transport { table, instance }));
-                if !matches!(candidate.reach, Reach::Network) {
-                    within.fill(false);
-                }
+                let Some((table, instance)) = selection.open(entrant)? else { continue };
+                let (name, btl) = (candidate.name, Transport { table, instance });
+                self.open.borrow_mut().push(Open { entrant, name, btl });
+            }
+            if !matches!(candidate.reach, Reach::Network) {
+                within.fill(false);
             }
         }
-        self.selection.replace(Some(selection));
         Ok(())
     }
 
@@ -56,7 +77,7 @@ impl Transports {
     }
 
     pub fn get(&self, index: usize) -> Option<Transport> {
-        self.open.borrow().get(index).map(|(_, transport)| *transport)
+        self.open.borrow().get(index).map(|open| open.btl)
     }
 
     pub fn route(&self, peer: Peer) -> Option<Route> {
@@ -74,8 +95,10 @@ impl Transports {
     /// The BTLs that turn `peer` down, with their reasons, and then the first that does not.
     #[allow(clippy::type_complexity)]
     pub fn survey(&self, peer: Peer) -> (Vec<(String, String)>, Option<(String, Route)>) {
-        let mut refusals = Vec::new();
-        for (index, (name, btl)) in self.open.borrow().iter().enumerate() {
+        let (mut refusals, open) = (Vec::new(), self.open.borrow());
+        let mut by_priority: Vec<_> = open.iter().enumerate().collect();
+        by_priority.sort_by_key(|(_, open)| open.entrant);
+        for (index, Open { name, btl, .. }) in by_priority {
             // SAFETY: the BTL is open, and no BTL is in a call, since upcalls do not call down.
             match unsafe { btl.table.reach()(btl.instance, peer) }.into_result() {
                 Ok(limits) if limits.max_payload < Limits::LEAST_PAYLOAD => {
@@ -99,8 +122,8 @@ impl Transports {
         let mut open = self.open.borrow_mut();
         // SAFETY: each is open and in no other call, and is forgotten once it is closed.
         unsafe {
-            open.retain(|(_, btl)| btl.table.close()(btl.instance) == Outcome::PENDING);
-            open.iter().map(|(_, btl)| btl.table.arm()(btl.instance)).min()
+            open.retain(|Open { btl, .. }| btl.table.close()(btl.instance) == Outcome::PENDING);
+            open.iter().map(|Open { btl, .. }| btl.table.arm()(btl.instance)).min()
         }
     }
 }

@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use tutti_abi::Peer;
 
-/// Processes in rank order. A run of consecutive ones takes no memory.
+/// Processes in rank order. Evenly spaced ones take no memory.
 #[derive(Clone, Debug)]
 pub struct Members {
     first: u32,
+    step: u32,
     len: u32,
     list: Option<Rc<List>>,
 }
@@ -22,7 +23,7 @@ struct List {
 impl Members {
     /// Peers `0..len`.
     pub fn range(len: usize) -> Self {
-        Self { first: 0, len: len as u32, list: None }
+        Self { first: 0, step: 1, len: len as u32, list: None }
     }
 
     #[inline(always)]
@@ -39,18 +40,16 @@ impl Members {
     pub fn peer(&self, rank: usize) -> Peer {
         debug_assert!(rank < self.len());
         match &self.list {
-            None => Peer(self.first + rank as u32),
+            None => Peer(self.first + rank as u32 * self.step),
             Some(list) => list.peers[rank],
         }
     }
 
     pub fn rank_of(&self, peer: Peer) -> Option<usize> {
         let Some(list) = &self.list else {
-            return peer
-                .0
-                .checked_sub(self.first)
-                .filter(|&rank| rank < self.len)
-                .map(|r| r as usize);
+            let distance = peer.0.checked_sub(self.first)?;
+            let rank = distance / self.step;
+            return (distance % self.step == 0 && rank < self.len).then_some(rank as usize);
         };
         let by_peer = list.by_peer.get_or_init(|| {
             let mut ranks: Box<[u32]> = (0..self.len).collect();
@@ -68,11 +67,23 @@ impl Members {
 
 impl FromIterator<Peer> for Members {
     fn from_iter<I: IntoIterator<Item = Peer>>(peers: I) -> Self {
-        let peers: Box<[Peer]> = peers.into_iter().collect();
-        let (first, len) = (peers.first().map_or(0, |peer| peer.0), peers.len() as u32);
-        let consecutive = peers.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0);
-        let list = (!consecutive).then(|| Rc::new(List { peers, by_peer: OnceCell::new() }));
-        Self { first, len, list }
+        let (mut even, mut peers) = (Self::range(0), peers.into_iter());
+        while let Some(peer) = peers.next() {
+            match even.len {
+                0 => even.first = peer.0,
+                1 if peer.0 > even.first => even.step = peer.0 - even.first,
+                len if u64::from(even.first) + u64::from(len) * u64::from(even.step)
+                    == u64::from(peer.0) => {}
+                _ => {
+                    let peers: Box<[Peer]> = even.iter().chain([peer]).chain(peers).collect();
+                    let len = peers.len() as u32;
+                    let list = Some(Rc::new(List { peers, by_peer: OnceCell::new() }));
+                    return Self { len, list, ..even };
+                }
+            }
+            even.len += 1;
+        }
+        even
     }
 }
 
@@ -89,6 +100,14 @@ impl Contexts {
         match self {
             Self::Same(context) => *context,
             Self::ByRank(contexts) => contexts[rank],
+        }
+    }
+
+    /// Those of some of the ranks.
+    pub fn among(&self, ranks: impl Iterator<Item = usize>) -> Self {
+        match self {
+            Self::Same(_) => self.clone(),
+            Self::ByRank(contexts) => ranks.map(|rank| contexts[rank]).collect(),
         }
     }
 }
@@ -109,7 +128,7 @@ mod tests {
 
     #[test]
     fn ranks_and_peers_translate_both_ways() {
-        for peers in [vec![], vec![4, 5, 6], vec![9, 2, 5]] {
+        for peers in [vec![], vec![4, 5, 6], vec![9, 2, 5], vec![1, 4, 7], vec![1, 4, 7, 8]] {
             let members: Members = peers.iter().copied().map(Peer).collect();
             assert!(members.iter().map(|peer| peer.0).eq(peers.iter().copied()));
             for peer in 0..12 {

@@ -33,6 +33,17 @@ struct Roster {
 }
 
 impl Roster {
+    /// A team of some of the ranks, of which this is number `own`.
+    fn team_of(
+        &self,
+        runtime: &'static Runtime,
+        ranks: impl Iterator<Item = usize> + Clone,
+        own: usize,
+    ) -> Team {
+        let members = ranks.clone().map(|rank| self.members.peer(rank)).collect();
+        Team::new(runtime, members, own, self.contexts.among(ranks), self.offset)
+    }
+
     #[inline(always)]
     fn address(&self, rank: usize) -> Envelope {
         let (peer, context) = (self.members.peer(rank), self.contexts.of(rank) + self.offset);

@@ -1,12 +1,11 @@
 //! The BCOLs: those that are open, and those that serve one team.
 
-use super::levels::Levels;
+use super::levels::{Layout, Levels};
 use super::{Members, Roster};
 use crate::directory::Directory;
 use crate::select::Selection;
 use crate::{Runtime, abort};
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::task::Poll;
 use tutti_abi::Outcome;
@@ -101,15 +100,13 @@ struct Module {
 impl Modules {
     #[cold]
     pub(super) fn choose(runtime: &'static Runtime, roster: Roster) -> Self {
-        let host_of_each: Vec<_> = match runtime.job().hosts {
-            1 => vec![0],
-            _ => roster.members.iter().map(|peer| runtime.place(peer).host).collect(),
+        let size = roster.members.len();
+        let layout = match runtime.is_on_one_host() {
+            true => Layout::on_one_host(size),
+            false => Layout::of(size, |rank| runtime.place(roster.members.peer(rank)).host),
         };
-        let hosts = host_of_each.iter().collect::<BTreeSet<_>>().len();
-        let levels = (hosts > 1)
-            .then(|| Levels::of(runtime, &roster, &host_of_each))
-            .flatten()
-            .map(Box::new);
+        let hosts = layout.hosts();
+        let levels = Levels::of(runtime, &roster, layout).map(Box::new);
         let shape =
             Shape { size: roster.members.len() as u32, hosts: hosts as u32, reserved: [0; 6] };
         let module = |bcol: &'static Bcol| {

@@ -1,6 +1,7 @@
 //! Waiting: spin while that is quickest, yield when others need the core, and at last sleep.
 
 pub mod deputy;
+pub mod helper;
 mod sleeper;
 mod tasks;
 
@@ -23,7 +24,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 pub struct Patience {
     sleeper: &'static Sleeper,
     /// Whether the core is given up as soon as there is nothing to do.
-    yields_at_once: bool,
+    pub yields_at_once: Cell<bool>,
     spin_time: Duration,
     awake_time: Duration,
     /// Fruitless polls by the program itself, as in `MPI_Test`.
@@ -47,6 +48,7 @@ impl Patience {
         spin_time: Duration,
         awake_time: Duration,
     ) -> Self {
+        let yields_at_once = Cell::new(yields_at_once);
         Self { sleeper, yields_at_once, spin_time, awake_time, idle_polls: Cell::new(0) }
     }
 
@@ -70,7 +72,7 @@ impl Patience {
             } else {
                 idle.polls += 1;
             }
-            let due = idle.polls >= POLLS_PER_LOOK || (self.yields_at_once && !active);
+            let due = idle.polls >= POLLS_PER_LOOK || (self.yields_at_once.get() && !active);
             if due || lock::is_wanted() {
                 self.rest(&mut idle, &arm);
             }
@@ -81,7 +83,7 @@ impl Patience {
     #[inline]
     pub fn after_poll(&self, active: bool) {
         let polls = if active { 0 } else { self.idle_polls.get() + 1 };
-        let most = if self.yields_at_once { 8 } else { 16 * POLLS_PER_LOOK };
+        let most = if self.yields_at_once.get() { 8 } else { 16 * POLLS_PER_LOOK };
         self.idle_polls.set(polls % most);
         if polls == most {
             yield_core();
@@ -91,11 +93,11 @@ impl Patience {
     #[inline(never)]
     fn rest(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
         // Most waits in a crowd end within a few yields, and should not pay for the clock.
-        if (self.yields_at_once || lock::is_wanted()) && idle.polls < 16 {
+        if (self.yields_at_once.get() || lock::is_wanted()) && idle.polls < 16 {
             return yield_core();
         }
         let waited = idle.since.get_or_insert_with(Instant::now).elapsed();
-        idle.yielding |= self.yields_at_once || waited >= self.spin_time;
+        idle.yielding |= self.yields_at_once.get() || waited >= self.spin_time;
         idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 16 };
         if waited >= self.awake_time {
             self.sleep(idle, arm);

@@ -20,7 +20,17 @@ pub(crate) enum Lane {
 
 const CONTEXTS_PER_COMM: u32 = Lane::Creation as u32 + 1;
 
+/// Where every process hears of revocations and agreements. No communicator gets it.
+pub(crate) fn fault_context(runtime: &Runtime) -> u32 {
+    runtime.bounds().max_context - 1
+}
+
 impl Lane {
+    /// All those of the communicator whose first is `context`.
+    pub fn contexts_from(context: u32) -> std::ops::Range<u32> {
+        context..context + CONTEXTS_PER_COMM
+    }
+
     pub fn carry(self, envelope: Envelope) -> Envelope {
         Envelope { context: envelope.context + self as u32, ..envelope }
     }
@@ -44,7 +54,7 @@ impl ContextPool {
             return Ok(Context(number));
         }
         let number = self.first_unused.get();
-        if runtime.bounds().max_context - number < CONTEXTS_PER_COMM {
+        if fault_context(runtime) - number < CONTEXTS_PER_COMM {
             let alive = number / CONTEXTS_PER_COMM;
             return Err(fail!(
                 ERR_OTHER,
@@ -65,6 +75,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        Engine::with(|mpi| mpi.contexts.free.borrow_mut().push(self.0));
+        // Where faults are tolerated, messages may come for a communicator that has long gone.
+        if !Runtime::get().is_some_and(Runtime::tolerates_faults) {
+            Engine::with(|mpi| mpi.contexts.free.borrow_mut().push(self.0));
+        }
     }
 }

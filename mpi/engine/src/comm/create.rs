@@ -11,6 +11,7 @@ use crate::tool::event::{self, Event};
 use crate::topology::Topology;
 use crate::{Engine, Handle, Result, fail};
 use std::rc::Rc;
+use tutti_abi::Peer;
 
 pub(super) type New = Result<Handle<Comm>>;
 
@@ -39,6 +40,38 @@ impl Comm {
 
     fn size_and_rank(&self) -> [i64; 2] {
         [self.size() as i64, self.rank.into()]
+    }
+
+    /// Gives `handle` to those of each group who are left, with the context that each has chosen.
+    pub(crate) fn publish_survivors(
+        &self,
+        mpi: &Engine,
+        handle: Handle<Comm>,
+        context: Context,
+        sides: [Vec<(Peer, i32)>; 2],
+    ) {
+        let [local, remote] =
+            sides.map(|side| side.into_iter().map(|(peer, at)| (peer, at as u32)).collect());
+        let groups = Groups { context, local, remote: self.is_inter.then_some(remote) };
+        let mut child = Comm::new(self.runtime, handle, groups);
+        child.errhandler = self.errhandler.clone();
+        mpi.comms.replace(handle, Some(Rc::new(child)));
+    }
+
+    /// A number that the members on this process's host have in common, and no others.
+    fn host_color(&self) -> i32 {
+        let (runtime, here) = (self.runtime, self.runtime.place(self.runtime.me()).host);
+        if self.ties.visitors().is_empty() {
+            return here as i32;
+        }
+        // Each job numbers hosts in its own way.
+        let all = || self.local.members.iter().chain(self.peers.members.iter());
+        let first =
+            all().filter(|&it| runtime.place(it).host == here).map(|it| runtime.identity(it)).min();
+        let mut before: Vec<_> = all().filter(|&it| Some(runtime.identity(it)) < first).collect();
+        before.sort_unstable();
+        before.dedup();
+        before.len() as i32
     }
 
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
@@ -153,7 +186,7 @@ pub fn split_type(mpi: &Engine, comm: &Comm, split_type: i32, key: i32, hints: H
         COMM_TYPE_HW_UNGUIDED | UNDEFINED => false,
         _ => return Err(fail!(ERR_ARG, "split_type is {split_type}, which is no MPI_COMM_TYPE_")),
     };
-    let color = if by_host { comm.runtime.place(comm.runtime.me()).host as i32 } else { UNDEFINED };
+    let color = if by_host { comm.host_color() } else { UNDEFINED };
     comm.split_and(mpi, color, key, |child| super::query::adopt_hints(&child.hints, hints))
 }
 
@@ -183,12 +216,20 @@ pub fn create_group(mpi: &Engine, comm: &Comm, group: &Group, tag: i32) -> New {
     let (context, size) = (mpi.contexts.take(comm.runtime)?, ranks.len());
     // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
     let (mut contexts, mut known) = (vec![context.number() as i32; size], 1);
+    const MISSING: i32 = -1;
+    let mut passed = Ok(());
     while known < size {
         let (have, rest) = contexts.split_at_mut(known);
         let len = known.min(rest.len());
         let (to, from) = (ranks[(me + size - known) % size], ranks[(me + known) % size]);
-        comm.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len]))?;
+        // After a failure the rest go on, and pass on that a context is missing.
+        rest[..len].fill(MISSING);
+        passed = passed.and(comm.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len])));
         known += len;
+    }
+    passed?;
+    if contexts.contains(&MISSING) {
+        return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
     }
     contexts.rotate_right(me);
     let contexts = contexts.into_iter().map(|context| context as u32).collect();
@@ -200,12 +241,8 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
     let comm = mpi.freeable(*handle, "comm")?;
     comm.attributes.delete_all(mpi, handle.number())?;
     comm.send_buffer.detach(mpi)?;
+    comm.health.as_ref().inspect(|health| health.forget_handle());
     mpi.comms.remove(handle);
     event::raise(mpi, Event::CommFreed, &comm.size_and_rank());
     Ok(())
-}
-
-pub fn disconnect(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
-    crate::collective::barrier(mpi, &mpi.freeable(*handle, "comm")?)?.run(mpi)?;
-    free(mpi, handle)
 }

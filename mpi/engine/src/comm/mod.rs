@@ -2,18 +2,23 @@
 
 mod context;
 mod create;
+mod disconnect;
 mod inter;
+mod meeting;
 mod query;
 mod share;
 
-pub(crate) use context::{Context, ContextPool, Lane};
+pub(crate) use context::{Context, ContextPool, Lane, fault_context};
 pub use create::*;
+pub use disconnect::disconnect;
 pub use inter::*;
+pub(crate) use meeting::{decode, encode};
 pub use query::*;
 
 use crate::attribute::Attributes;
 use crate::constants::{COMM_SELF, COMM_WORLD};
 use crate::errhandler::Errhandler;
+use crate::fault::Health;
 use crate::handle::{Object, Table, kind};
 use crate::info::Info;
 use crate::p2p::SendBuffer;
@@ -23,7 +28,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_abi::raw::{Envelope, Messenger};
 use tutti_abi::{Outcome, Peer};
-use tutti_core::{Contexts, Members, Runtime, Team};
+use tutti_core::{Contexts, Members, Runtime, Team, Ties};
 
 pub(crate) const WORLD: Handle<Comm> = Handle::new(COMM_WORLD);
 pub(crate) const SELF: Handle<Comm> = Handle::new(COMM_SELF);
@@ -36,7 +41,12 @@ pub struct Comm {
     pub(crate) is_inter: bool,
     /// Whom its messages go to: the remote group, or else the local one.
     peers: Side,
+    /// How many of them can be named: none once it is revoked.
+    open_peers: Cell<u32>,
     local: Side,
+    /// Only in a job that tolerates faults.
+    pub(crate) health: Option<Box<Health>>,
+    ties: Ties,
     /// The local group.
     pub(crate) team: Team,
     context: Context,
@@ -66,6 +76,12 @@ struct Side {
     contexts: Contexts,
 }
 
+impl Side {
+    fn ranks(&self) -> impl Iterator<Item = (Peer, u32)> {
+        self.members.iter().enumerate().map(|(rank, peer)| (peer, self.contexts.of(rank)))
+    }
+}
+
 impl FromIterator<(Peer, u32)> for Side {
     fn from_iter<I: IntoIterator<Item = (Peer, u32)>>(ranks: I) -> Self {
         let (members, contexts): (Vec<_>, Vec<_>) = ranks.into_iter().unzip();
@@ -85,8 +101,17 @@ impl Comm {
         let Groups { context, local, remote } = groups;
         let rank = local.members.rank_of(runtime.me()).expect("this process is in its own group");
         let Side { members, contexts } = local.clone();
+        let sides = || std::iter::once(&local).chain(&remote);
+        let everyone = || sides().flat_map(Side::ranks).collect();
+        let health = (runtime.tolerates_faults())
+            .then(|| Box::new(Health::new(runtime, (handle, context.number()), everyone())));
+        let is_revoked = health.as_ref().is_some_and(|health| health.is_revoked());
+        let peer_count = remote.as_ref().unwrap_or(&local).members.len() as u32;
         Self {
             runtime,
+            health,
+            ties: runtime.tie(sides().flat_map(|side| side.members.iter())),
+            open_peers: Cell::new(if is_revoked { 0 } else { peer_count }),
             messenger: *runtime.messenger(),
             rank: rank as i32,
             is_inter: remote.is_some(),
@@ -140,6 +165,16 @@ impl Comm {
     #[inline(always)]
     pub(crate) fn has_peer(&self, rank: i32) -> bool {
         (rank as u32 as usize) < self.peer_count()
+    }
+
+    /// Whether the program may send to `rank`, or receive from it.
+    #[inline(always)]
+    pub(crate) fn is_open_to(&self, rank: i32) -> bool {
+        (rank as u32) < self.open_peers.get()
+    }
+
+    pub(crate) fn close(&self) {
+        self.open_peers.set(0);
     }
 
     /// Where this rank receives the program's messages.

@@ -83,8 +83,3 @@ pub fn get_info(mpi: &Engine, comm: &Comm) -> Result<Handle<Info>> {
     info.set(b"mpi_memory_alloc_kinds", b"mpi,system");
     Ok(mpi.infos.insert(info))
 }
-
-/// No process is spawned, so none has a parent.
-pub fn get_parent(_: &Engine) -> Result<Handle<Comm>> {
-    Ok(Handle::NULL)
-}

@@ -6,7 +6,7 @@ use crate::p2p::Exchange;
 use crate::request::block_on;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 
-fn buffer<T>(values: &mut [T]) -> Buffer {
+pub(super) fn buffer<T>(values: &mut [T]) -> Buffer {
     Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values))
 }
 
@@ -25,7 +25,7 @@ pub(crate) struct Records<const N: usize> {
 impl Comm {
     /// Gives every rank of both groups `mine`. It takes its turn when it is first polled, and must
     /// then be polled to its end.
-    pub(super) async fn share<const N: usize>(&self, mut mine: [i32; N]) -> Result<Records<N>> {
+    pub(crate) async fn share<const N: usize>(&self, mut mine: [i32; N]) -> Result<Records<N>> {
         let mut local = vec![mine; self.size()];
         let mut remote = vec![mine; if self.is_inter { self.peer_count() } else { 0 }];
         let mine = buffer(&mut mine);
@@ -54,12 +54,12 @@ impl Comm {
 
     /// # Safety
     /// As for [`tutti_core::Team::run`].
-    unsafe fn run(&self, call: RawCall) -> Result<()> {
+    pub(super) unsafe fn run(&self, call: RawCall) -> Result<()> {
         // SAFETY: the caller's promise.
         self.conclude(unsafe { self.team.run(&RawCall { tag: self.team.next_tag(), ..call }) })
     }
 
-    pub(super) fn broadcast(&self, values: &mut [i32], root: i32) -> Result<()> {
+    pub(super) fn broadcast<T: Copy>(&self, values: &mut [T], root: i32) -> Result<()> {
         let call = RawCall::new(Collective::BCAST, Blocks::NONE, Blocks::one(buffer(values)));
         // SAFETY: the block is `values`.
         unsafe { self.run(RawCall { root: root as u32, ..call }) }
@@ -82,11 +82,11 @@ impl Comm {
     }
 
     /// Sends to one rank and receives from another, without the rest taking part.
-    pub(super) fn pass(
+    pub(super) fn pass<T: Copy>(
         &self,
         tag: i32,
-        (to, data): (i32, &mut [i32]),
-        (from, room): (i32, &mut [i32]),
+        (to, data): (i32, &mut [T]),
+        (from, room): (i32, &mut [T]),
     ) -> Result<()> {
         let (receive, send) = ((from, buffer(room)), (to, buffer(data)));
         // SAFETY: it has finished before this returns.

@@ -8,8 +8,15 @@ use tutti_abi::raw::{Buffer, Envelope, Request};
 /// Whether there is nothing more to do for a standard send.
 #[inline(always)]
 pub(super) fn went_at_once(comm: &Comm, to: Option<Envelope>, data: Source<'_>) -> bool {
+    to.is_none_or(|to| sent_at_once(comm, to, data).is_some())
+}
+
+/// The send, done, if the PML has taken the message at once.
+#[inline(always)]
+pub(super) fn sent_at_once(comm: &Comm, to: Envelope, data: Source<'_>) -> Option<Transfer> {
     // SAFETY: the PML is open while there are communicators, which are reached only under the lock.
-    to.is_none_or(|to| unsafe { comm.messenger.send_now(to, data) })
+    let receipt = unsafe { comm.messenger.send_for_receipt(to, data) };
+    (receipt != 0).then(|| Transfer::sent(to, receipt))
 }
 
 #[inline(always)]
@@ -60,9 +67,22 @@ pub(super) fn finish_receive(
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
+    if comm.health.is_some() && transfer.awaits_anyone() {
+        wait_for_the_living(transfer, comm)?;
+    }
     transfer.wait(comm);
     status.set(0, || transfer.receive_status());
     transfer.result(comm)
+}
+
+/// Gives up a receive from any source when a process dies that might have been its sender.
+#[cold]
+#[inline(never)]
+fn wait_for_the_living(transfer: &Transfer, comm: &Comm) -> Result<()> {
+    let senders = || comm.require_senders(crate::constants::X_ERR_PROC_FAILED);
+    comm.runtime.wait_until(|| !transfer.awaits_anyone() || senders().is_err());
+    transfer.cancel(comm);
+    if transfer.send_status().cancelled { senders() } else { Ok(()) }
 }
 
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]

@@ -3,12 +3,12 @@
 //! An attached buffer sets how many bytes may be on their way. The copies themselves are on the
 //! heap, so the buffer never fragments.
 
-use super::blocking::went_at_once;
+use super::blocking::sent_at_once;
 use super::{Transfer, outgoing};
 use crate::constants::BUFFER_AUTOMATIC;
 use crate::datatype::Data;
-use crate::request::{self, Request, SENT};
-use crate::{Comm, Engine, Handle, Region, Result, fail};
+use crate::request::{self, Operation, Request, State};
+use crate::{Comm, Engine, Handle, Region, Result, Status, fail};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -23,10 +23,29 @@ pub(crate) struct SendBuffer {
     parcels: RefCell<VecDeque<Rc<Parcel>>>,
 }
 
-struct Parcel {
+/// A buffered message. As a request it is complete from the start, unless it is being cancelled.
+pub(super) struct Parcel {
     transfer: Transfer,
     bytes: Vec<u8>,
     comm: Rc<Comm>,
+    is_regretted: Cell<bool>,
+}
+
+impl Operation for Parcel {
+    fn state(&self) -> State {
+        State::complete_if(!self.is_regretted.get() || self.transfer.is_done())
+    }
+
+    fn report(&self) -> (Status, Result<()>) {
+        (self.transfer.send_status(), Ok(()))
+    }
+
+    fn cancel(&self) -> Result<()> {
+        self.is_regretted.set(true);
+        // SAFETY: its request keeps it while it is pending.
+        unsafe { self.transfer.cancel_send(&self.comm) };
+        Ok(())
+    }
 }
 
 impl SendBuffer {
@@ -80,7 +99,7 @@ impl SendBuffer {
     fn forget_sent(&self) -> Result<()> {
         let mut result = Ok(());
         self.parcels.borrow_mut().retain(|parcel| {
-            let Parcel { transfer, bytes, comm } = &**parcel;
+            let Parcel { transfer, bytes, comm, .. } = &**parcel;
             if transfer.is_done() {
                 self.used.set(self.used.get() - bytes.len());
                 result = result.clone().and(transfer.result(comm));
@@ -121,30 +140,33 @@ pub(super) fn send_copy(
     comm: &Rc<Comm>,
     to: Option<Envelope>,
     data: &Data,
-) -> Result<()> {
-    let Some(envelope) = to else { return Ok(()) };
+) -> Result<Rc<Parcel>> {
+    let parcel = |transfer, bytes| {
+        Rc::new(Parcel { transfer, bytes, comm: comm.clone(), is_regretted: false.into() })
+    };
+    let Some(envelope) = to else { return Ok(parcel(Transfer::with_nobody(), Vec::new())) };
     let own = &comm.send_buffer;
     let buffer = if own.attached.get().is_some() { own } else { &mpi.send_buffer };
     buffer.make_room(comm, data.buffer.len)?;
-    if went_at_once(comm, to, data.source()) {
-        return Ok(());
+    if let Some(sent) = sent_at_once(comm, envelope, data.source()) {
+        return Ok(parcel(sent, Vec::new()));
     }
     let mut bytes = data.source().to_vec();
     let transfer = Transfer::new(envelope, Data::of(&mut bytes).buffer, 0);
-    let parcel = Rc::new(Parcel { transfer, bytes, comm: comm.clone() });
+    let parcel = parcel(transfer, bytes);
     // SAFETY: the buffer keeps the parcel until it is done.
     unsafe { parcel.transfer.send(comm) };
     if parcel.transfer.is_done() {
-        return parcel.transfer.result(comm);
+        return parcel.transfer.result(comm).map(|()| parcel);
     }
     buffer.used.set(buffer.used.get() + parcel.bytes.len());
-    buffer.parcels.borrow_mut().push_back(parcel);
-    Ok(())
+    buffer.parcels.borrow_mut().push_back(parcel.clone());
+    Ok(parcel)
 }
 
 pub fn bsend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Result<()> {
     let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
-    send_copy(mpi, comm, to, &data)
+    send_copy(mpi, comm, to, &data).map(drop)
 }
 
 pub fn ibsend(
@@ -154,7 +176,8 @@ pub fn ibsend(
     tag: i32,
     comm: &Rc<Comm>,
 ) -> Result<Handle<Request>> {
-    bsend(mpi, from, dest, tag, comm).map(|()| SENT)
+    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    Ok(mpi.requests.for_operation(Some(comm), send_copy(mpi, comm, to, &data)?))
 }
 
 pub fn buffer_attach(mpi: &Engine, address: *mut u8, size: i64) -> Result<()> {

@@ -28,7 +28,7 @@ pub const ANY_TAG: i32 = Envelope::ANY;
 #[inline(always)]
 fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
     match dest {
-        _ if comm.has_peer(dest) => Ok(Some(comm.envelope_to(dest, tag))),
+        _ if comm.is_open_to(dest) => Ok(Some(comm.envelope_to(dest, tag))),
         PROC_NULL => Ok(None),
         _ => Err(bad_rank(comm, "dest", dest, "MPI_PROC_NULL")),
     }
@@ -38,7 +38,7 @@ fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
 #[inline(always)]
 fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
     match source {
-        _ if comm.has_peer(source) => Ok(Some(comm.envelope_from(source, tag))),
+        _ if comm.is_open_to(source) => Ok(Some(comm.envelope_from(source, tag))),
         ANY_SOURCE => Ok(Some(Envelope {
             peer: Peer::ANY,
             context: comm.context(),
@@ -54,5 +54,6 @@ fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
 #[inline(never)]
 fn bad_rank(comm: &Comm, name: &str, rank: i32, others: &str) -> Error {
     let last = comm.peer_count() - 1;
-    fail!(ERR_RANK, "{name} is {rank}; it must be from 0 to {last}, or {others}")
+    let no_such = || fail!(ERR_RANK, "{name} is {rank}; it must be from 0 to {last}, or {others}");
+    comm.require_unrevoked().err().unwrap_or_else(no_such)
 }

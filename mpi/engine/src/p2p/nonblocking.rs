@@ -1,9 +1,9 @@
 //! Sends and receives that return a request.
 
-use super::blocking::went_at_once;
+use super::blocking::sent_at_once;
 use super::{Transfer, incoming, outgoing};
 use crate::datatype::Data;
-use crate::request::{Direction, Operation, Request, SENT, State};
+use crate::request::{Direction, Operation, Request, State};
 use crate::{Comm, Engine, Handle, Region, Result, Status};
 use std::rc::Rc;
 use tutti_abi::raw::{self, Envelope};
@@ -16,8 +16,8 @@ pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -
     let mut keep = None;
     let data = from.source(mpi, &mut keep)?;
     let to = outgoing(comm, dest, tag)?;
-    if went_at_once(comm, to, data) {
-        return Ok(SENT);
+    if let Some(sent) = to.and_then(|to| sent_at_once(comm, to, data)) {
+        return Ok(mpi.requests.for_transfer(Direction::Send, comm, sent, None).handle);
     }
     Ok(start_send(mpi, comm, Transfer::with(to, *data.raw(), 0), keep))
 }

@@ -1,11 +1,11 @@
 //! Sends and receives that are described once and started often.
 
-use super::blocking::went_at_once;
-use super::{Transfer, buffered, incoming, outgoing};
+use super::blocking::sent_at_once;
+use super::{Parcel, Transfer, buffered, incoming, outgoing};
 use crate::datatype::Data;
 use crate::request::{Operation, Request, State};
 use crate::{Comm, Engine, Handle, Region, Result, Status};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_abi::raw::{self, Envelope};
 
@@ -25,6 +25,8 @@ struct Persistent {
     envelope: Option<Envelope>,
     data: Data,
     transfer: Transfer,
+    /// The latest copy of a buffered send.
+    parcel: RefCell<Option<Rc<Parcel>>>,
     active: Cell<bool>,
 }
 
@@ -34,8 +36,9 @@ fn init(mpi: &Engine, mode: Mode, region: Region, rank: i32, tag: i32, comm: &Rc
         Mode::Receive => incoming(comm, rank, tag)?,
         _ => outgoing(comm, rank, tag)?,
     };
-    let (transfer, active) = (Transfer::with_nobody(), Cell::new(false));
-    let operation = Persistent { mode, comm: comm.clone(), envelope, data, transfer, active };
+    let (transfer, (parcel, active)) = (Transfer::with_nobody(), Default::default());
+    let operation =
+        Persistent { mode, comm: comm.clone(), envelope, data, transfer, parcel, active };
     Ok(mpi.requests.for_operation(Some(comm), Rc::new(operation)))
 }
 
@@ -57,14 +60,17 @@ pub fn recv_init(mpi: &Engine, into: Region, source: i32, tag: i32, comm: &Rc<Co
 
 impl Operation for Persistent {
     fn state(&self) -> State {
-        if self.active.get() {
-            State::complete_if(self.transfer.is_done())
-        } else {
-            State::Inactive
+        match &*self.parcel.borrow() {
+            _ if !self.active.get() => State::Inactive,
+            Some(parcel) => parcel.state(),
+            None => State::complete_if(self.transfer.is_done()),
         }
     }
 
     fn report(&self) -> (Status, Result<()>) {
+        if let Some(parcel) = &*self.parcel.borrow() {
+            return parcel.report();
+        }
         let status = match self.mode {
             Mode::Receive => self.transfer.receive_status(),
             _ => self.transfer.send_status(),
@@ -74,6 +80,7 @@ impl Operation for Persistent {
 
     fn retire(&self) -> Result<()> {
         self.active.set(false);
+        self.parcel.take();
         Ok(())
     }
 
@@ -83,15 +90,22 @@ impl Operation for Persistent {
 
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
         let Self { mode, ref comm, envelope, ref data, ref transfer, .. } = *self;
-        let (left_to_do, flags) = match mode {
-            Mode::Standard if went_at_once(comm, envelope, data.source()) => (None, 0),
-            Mode::Buffered => buffered::send_copy(mpi, comm, envelope, data).map(|()| (None, 0))?,
-            Mode::Synchronous => (envelope, raw::Request::SYNCHRONOUS),
-            Mode::Standard | Mode::Receive => (envelope, 0),
+        comm.require_unrevoked()?;
+        let fresh = |flags| Transfer::with(envelope, data.buffer, flags);
+        let next = match mode {
+            Mode::Standard => envelope
+                .and_then(|to| sent_at_once(comm, to, data.source()))
+                .unwrap_or_else(|| fresh(0)),
+            Mode::Buffered => {
+                self.parcel.replace(Some(buffered::send_copy(mpi, comm, envelope, data)?));
+                Transfer::with_nobody()
+            }
+            Mode::Synchronous => fresh(raw::Request::SYNCHRONOUS),
+            Mode::Receive => fresh(0),
         };
         // SAFETY: only an inactive operation is started, and its request keeps it while pending.
         unsafe {
-            transfer.replace(Transfer::with(left_to_do, data.buffer, flags));
+            transfer.replace(next);
             if mode == Mode::Receive { transfer.receive(comm) } else { transfer.send(comm) }
         }
         self.active.set(true);
@@ -99,7 +113,17 @@ impl Operation for Persistent {
     }
 
     fn cancel(&self) -> Result<()> {
-        self.transfer.cancel(&self.comm);
+        match &*self.parcel.borrow() {
+            Some(parcel) => return parcel.cancel(),
+            None if self.mode == Mode::Receive => self.transfer.cancel(&self.comm),
+            // SAFETY: its request keeps it while it is pending.
+            None if self.active.get() => unsafe { self.transfer.cancel_send(&self.comm) },
+            None => {}
+        }
         Ok(())
+    }
+
+    fn awaits_anyone(&self) -> bool {
+        self.transfer.awaits_anyone()
     }
 }

@@ -40,11 +40,15 @@ impl Search {
             status.set(0, || Status::FROM_NOBODY);
             return Ok(Some(None));
         };
-        let mut found = Ok(None);
+        let (mut found, mut senders) = (Ok(None), Ok(()));
         let mut look = || {
             // SAFETY: the PML is open while there are communicators, and the lock is held.
             found = unsafe { comm.messenger.probe(wanted, self.claim) };
-            !matches!(found, Ok(None))
+            if comm.health.is_some() && wanted.source == Envelope::ANY && matches!(found, Ok(None))
+            {
+                senders = comm.require_senders(crate::constants::X_ERR_PROC_FAILED);
+            }
+            !matches!(found, Ok(None)) || senders.is_err()
         };
         if self.wait {
             comm.runtime.wait_until(look);
@@ -52,6 +56,7 @@ impl Search {
             comm.runtime.poll();
             look();
         }
+        senders?;
         let failed = |outcome| Error::from_outcome(outcome, comm.runtime, Some(wanted.peer));
         Ok(found.map_err(failed)?.map(|probed| {
             let Envelope { source, tag, .. } = probed.envelope;

@@ -23,6 +23,13 @@ impl Transfer {
         Self(UnsafeCell::new(Request { outcome: Outcome::DONE, ..request }))
     }
 
+    /// A send that the PML took at once, and that can still be cancelled by its receipt.
+    #[inline(always)]
+    pub const fn sent(to: Envelope, receipt: usize) -> Self {
+        let request = Request::new(to, Buffer::EMPTY, 0);
+        Self(UnsafeCell::new(Request { outcome: Outcome::DONE, private: [receipt, 0], ..request }))
+    }
+
     /// With `envelope`, or else [`Self::with_nobody`].
     #[inline(always)]
     pub fn with(envelope: Option<Envelope>, buffer: Buffer, flags: u32) -> Self {
@@ -78,6 +85,20 @@ impl Transfer {
     pub fn cancel(&self, comm: &Comm) {
         // SAFETY: the PML is open while there are communicators, and has any pending transfer.
         unsafe { comm.messenger.cancel(self.0.get()) }
+    }
+
+    /// [`Self::cancel`] for a send, which may be pending again afterwards though it was done.
+    ///
+    /// # Safety
+    /// It stays in place until it is done.
+    pub unsafe fn cancel_send(&self, comm: &Comm) {
+        // SAFETY: as in `cancel`, with the caller's promise.
+        unsafe { comm.messenger.cancel_send(self.0.get()) }
+    }
+
+    /// Whether it is a receive from any source that has not matched.
+    pub fn awaits_anyone(&self) -> bool {
+        self.read(|it| it.outcome == Outcome::PENDING && it.envelope.source == Envelope::ANY)
     }
 
     #[inline(always)]

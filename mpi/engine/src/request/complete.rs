@@ -30,10 +30,20 @@ fn wait_for(
             statuses.set_empty(index);
             return Ok(());
         }
+        State::Pending if mpi.runtime()?.tolerates_faults() => {
+            wait_unless_obstructed(mpi, request)?
+        }
         State::Pending => mpi.runtime()?.wait_until(|| request.state() != State::Pending),
         State::Complete => {}
     }
     mpi.requests.finish(request, statuses, index, gone)
+}
+
+#[cold]
+#[inline(never)]
+fn wait_unless_obstructed(mpi: &Engine, request: &Request) -> Result<()> {
+    mpi.runtime()?.wait_until(|| request.state() != State::Pending || request.obstacle().is_err());
+    request.obstacle()
 }
 
 #[inline(always)]
@@ -72,7 +82,7 @@ pub fn test(
     if state(mpi, *handle)? == State::Pending {
         mpi.runtime()?.poll();
         if state(mpi, *handle)? == State::Pending {
-            return Ok(());
+            return obstacle(mpi, *handle);
         }
     }
     *done = 1;
@@ -85,6 +95,15 @@ fn state(mpi: &Engine, handle: Handle<Request>) -> Result<State> {
         Ok(State::Inactive)
     } else {
         Ok(mpi.requests.find(mpi, handle)?.state())
+    }
+}
+
+/// For a pending request.
+#[inline(always)]
+fn obstacle(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
+    match mpi.runtime()?.tolerates_faults() {
+        true => mpi.requests.find(mpi, handle)?.obstacle(),
+        false => Ok(()),
     }
 }
 
@@ -140,8 +159,15 @@ struct Set<'a, R> {
 }
 
 impl<R: Requests> Set<'_, R> {
+    /// One that is obstructed counts as complete, and so gets to report that.
     fn state(&self, index: usize) -> Result<State> {
-        state(self.mpi, self.requests.get(index))
+        let (mpi, handle) = (self.mpi, self.requests.get(index));
+        Ok(match state(mpi, handle)? {
+            State::Pending if self.manner != Manner::Look && obstacle(mpi, handle).is_err() => {
+                State::Complete
+            }
+            state => state,
+        })
     }
 
     /// The state of the most advanced request, and its index if it is complete.

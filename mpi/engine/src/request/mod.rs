@@ -60,6 +60,11 @@ pub(crate) trait Operation: Any {
         Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started"))
     }
 
+    /// Whether it is a receive from any source that has not matched.
+    fn awaits_anyone(&self) -> bool {
+        false
+    }
+
     fn cancel(&self) -> Result<()> {
         Err(fail!(
             ERR_REQUEST,
@@ -86,6 +91,8 @@ pub fn cancel(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
     let request = mpi.requests.find(mpi, handle)?;
     match (request.operation(), request.comm()) {
         (Some(operation), comm) => return operation.cancel().map_err(|error| error.on(comm)),
+        // SAFETY: a request keeps its transfer until that is done.
+        (None, Some(comm)) if request.is_send() => unsafe { request.transfer.cancel_send(&comm) },
         (None, Some(comm)) => request.transfer.cancel(&comm),
         (None, None) => {}
     }

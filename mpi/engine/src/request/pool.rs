@@ -11,7 +11,8 @@ use tutti_datatype::Datatype;
 /// How many requests the pool grows by.
 const BATCH: usize = 128;
 
-/// The one request of all sends that were complete when their call returned.
+/// The one request of all operations that were complete when their call returned, and that cannot be
+/// cancelled.
 pub(crate) const SENT: Handle<Request> = Handle::of_slot(1);
 
 pub struct Request {
@@ -77,6 +78,22 @@ impl Request {
             Role::Transfer(_) | Role::Sent => State::complete_if(self.transfer.is_done()),
             Role::Operation | Role::Nameless => self.operation_state(),
         }
+    }
+
+    pub(super) fn is_send(&self) -> bool {
+        self.role.get() == Role::Transfer(Direction::Send)
+    }
+
+    /// In a job that tolerates faults: why a pending request should not be waited for.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn obstacle(&self) -> Result<()> {
+        let operation = self.operation();
+        let awaits_anyone =
+            operation.map_or(self.transfer.awaits_anyone(), |it| it.awaits_anyone());
+        let Some(comm) = self.comm().filter(|_| awaits_anyone) else { return Ok(()) };
+        let senders = comm.require_senders(crate::constants::X_ERR_PROC_FAILED_PENDING);
+        senders.map_err(|error| error.on(Some(comm)))
     }
 
     #[inline(never)]
@@ -174,14 +191,13 @@ impl Pool {
     #[cold]
     #[inline(never)]
     fn refill(&self) -> &'static Request {
-        let (pending, ended): (Vec<_>, _) =
-            self.abandoned.take().into_iter().partition(|it| it.state() == State::Pending);
+        let before = self.abandoned.borrow().len();
+        self.sweep();
+        let pending = self.abandoned.borrow().len();
         // Having as many free as were looked at in vain keeps the cost per request constant.
-        if ended.len() <= pending.len() {
-            self.grow(BATCH.max(pending.len()));
+        if before <= 2 * pending {
+            self.grow(BATCH.max(pending));
         }
-        self.abandoned.replace(pending);
-        ended.into_iter().for_each(|request| self.release(request));
         self.first_free.get().expect("some were released or added")
     }
 
@@ -218,6 +234,20 @@ impl Pool {
         } else {
             self.release(request);
         }
+    }
+
+    /// Whether a request on `comm` that the program has freed is still pending.
+    pub fn any_abandoned_on(&self, comm: &Rc<Comm>) -> bool {
+        let is_on_it = |request: &Request| request.comm().is_some_and(|it| Rc::ptr_eq(&it, comm));
+        self.abandoned.borrow().iter().any(|it| is_on_it(it) && it.state() == State::Pending)
+    }
+
+    /// Releases those that the program has freed and that have ended, and what they hold.
+    pub fn sweep(&self) {
+        let (pending, ended): (Vec<_>, _) =
+            self.abandoned.take().into_iter().partition(|it| it.state() == State::Pending);
+        self.abandoned.replace(pending);
+        ended.into_iter().for_each(|request| self.release(request));
     }
 
     /// Reports a complete request at `index` of `statuses`, and ends it. `gone` is called unless

@@ -8,6 +8,7 @@
 mod family;
 mod lines;
 mod news;
+mod obituaries;
 mod output;
 mod server;
 mod spawn;

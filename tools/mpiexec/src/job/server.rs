@@ -1,5 +1,6 @@
 //! The launcher's side of the start-up protocol.
 
+use super::obituaries::Obituaries;
 use super::verdict::Verdict;
 use crate::plan::Plan;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -24,6 +25,7 @@ pub struct Server<'a> {
     members: Vec<Member>,
     /// A wrapper script may run one MPI program after another. Each is a round.
     rounds: Vec<Round>,
+    obituaries: Obituaries,
 }
 
 struct Client {
@@ -57,6 +59,7 @@ impl<'a> Server<'a> {
             clients: Vec::new(),
             members,
             rounds: Vec::new(),
+            obituaries: Obituaries::default(),
         })
     }
 
@@ -76,6 +79,11 @@ impl<'a> Server<'a> {
     /// Whether others have called `MPI_Init` and the rank has not.
     pub fn is_awaited(&self, rank: usize) -> bool {
         self.members[rank].rounds_joined < self.rounds.len()
+    }
+
+    /// Tells the others of a rank's death, if the job is to go on without it, and says whether it is.
+    pub fn survive(&mut self, rank: usize) -> bool {
+        self.obituaries.announce(rank)
     }
 
     /// What to poll for reading.
@@ -145,6 +153,10 @@ impl<'a> Server<'a> {
                 client.reply(&Reply::Done);
                 return Ok(Some(Event::Aborted(rank, Verdict::aborted(status, message))));
             }
+            Request::Deaths => {
+                let _ =
+                    client.link.send(&Reply::Done, Some(self.obituaries.subscribe(rank)?.as_fd()));
+            }
             Request::Finalize => {
                 (client.rank, self.members[rank].in_mpi) = (None, false);
                 client.reply(&Reply::Done);
@@ -170,7 +182,10 @@ impl<'a> Server<'a> {
         let member = &mut self.members[rank];
         let is_first = member.rounds_joined == self.rounds.len();
         if is_first {
-            let memory = Some(memfd_create("tutti", MemfdFlags::CLOEXEC)?);
+            let memory = match self.plan.memory.as_ref().filter(|_| self.rounds.is_empty()) {
+                Some(inherited) => Some(inherited.try_clone()?),
+                None => Some(memfd_create("tutti", MemfdFlags::CLOEXEC)?),
+            };
             self.rounds.push(Round { memory, joined: 0, fencing: 0, values: HashMap::new() });
         }
         let round = &mut self.rounds[member.rounds_joined];
@@ -224,6 +239,7 @@ mod tests {
             handover: Default::default(),
             streams: Default::default(),
             timeout: None,
+            memory: None,
         };
         let server = &mut Server::new(&plan).unwrap();
         let links = [0, 1].map(|_| Link::connect(server.socket_name()).unwrap());

@@ -69,6 +69,7 @@ impl<'a> Spawner<'a> {
 
     fn set_environment(&self, command: &mut Command, rank: usize) {
         let plan = self.plan;
+        command.env_remove(tutti_launch_protocol::spawn::PARENT_VARIABLE);
         let mut library_path = env::var_os(LIBRARY_PATH).unwrap_or_default();
         let mut auditors = env::var_os(AUDIT_VARIABLE).unwrap_or_default();
         for export in &plan.programs[plan.ranks[rank].program].exports {

@@ -6,14 +6,14 @@ use super::server::{Event, Server};
 use super::spawn::Spawner;
 use super::verdict::Verdict;
 use super::{INTERRUPTS, PASSED_ON, family};
-use crate::Error;
 use crate::plan::Plan;
 use crate::system::{self, Signals};
+use crate::{Error, spawned};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,8 @@ pub struct Supervisor<'a> {
     verdict: Option<Verdict>,
     /// A bad status after `MPI_Finalize`, which stops no other rank.
     late_verdict: Option<Verdict>,
+    /// Deaths that the job has gone on after.
+    casualties: Vec<Verdict>,
     alarms: Vec<(Instant, Alarm)>,
     is_interrupted: bool,
     is_over: bool,
@@ -68,6 +70,7 @@ impl<'a> Supervisor<'a> {
             aborting: Vec::new(),
             verdict: None,
             late_verdict: None,
+            casualties: Vec::new(),
             alarms: Vec::new(),
             is_interrupted: false,
             is_over: false,
@@ -98,8 +101,12 @@ impl<'a> Supervisor<'a> {
         if let Some(part) = self.plan.part {
             return self.finish_keeping(part.rank);
         }
-        let verdict = self.verdict.or(self.late_verdict);
-        match self.output.finish(verdict.as_ref().map(|verdict| &*verdict.message)) {
+        // The parents of a spawned job live on, and have seen the deaths for themselves.
+        let all_died = self.casualties.len() == self.plan.ranks.len() && !spawned::is_so();
+        let verdict =
+            self.verdict.or(self.late_verdict).or(self.casualties.pop().filter(|_| all_died));
+        let message = verdict.as_ref().map(|verdict| &*verdict.message);
+        match self.output.finish(message.filter(|message| !spawned::tell(message))) {
             Some(why) => Err(format!("some of the job's output is lost: {why}").into()),
             None => Ok(verdict.map_or(0, |verdict| verdict.status)),
         }
@@ -172,6 +179,7 @@ impl<'a> Supervisor<'a> {
         match event {
             Event::RoundBegan if self.plan.part.is_some() => News::Joined.send(),
             Event::RoundBegan => self.check_departed(),
+            Event::Lost(rank) if self.verdict.is_none() && self.server.survive(rank) => {}
             Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
             Event::Aborted(rank, verdict) => {
                 self.aborting.push(rank);
@@ -239,6 +247,11 @@ impl<'a> Supervisor<'a> {
                 Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
                     self.late_verdict.get_or_insert(verdict);
                     self.departed.push(rank);
+                }
+                Some(verdict) if self.verdict.is_none() && self.server.survive(rank) => {
+                    let _ =
+                        writeln!(io::stderr(), "{}; the job goes on (--with-ft)", verdict.message);
+                    self.casualties.push(verdict);
                 }
                 Some(verdict) => self.fail(verdict),
             }

@@ -42,6 +42,8 @@ pub struct Options {
     pub quiet: bool,
     /// Names that were given to another MPI's launcher.
     pub ignored: Vec<String>,
+    /// The shared memory of the job that has spawned this one.
+    pub memory: Option<std::os::fd::OwnedFd>,
 }
 
 /// One of the parts that `:` separates.
@@ -141,6 +143,11 @@ impl Options {
                 .extend(first.split(',').filter(|file| !file.is_empty()).map(PathBuf::from)),
             Flag::Explain => set("mpi_explain", "true"),
             Flag::Stats => set("mpi_stats", "true"),
+            Flag::WithFt => match first {
+                "ulfm" | "mpi" | "yes" | "true" => set("mpi_ft_enable", "true"),
+                "no" | "false" => set("mpi_ft_enable", "false"),
+                _ => return Err("it must be ulfm or no".into()),
+            },
             Flag::BindTo => set("hwloc_base_binding_policy", first),
             Flag::MapBy => set(MAP_BY, first),
             Flag::RankBy => self.rank_by = Some(first.into()),

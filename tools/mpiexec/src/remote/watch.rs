@@ -90,7 +90,9 @@ pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Resul
         Verdict::new(ending.code().unwrap_or(1) as u8, &format!("{name} failed ({ending})"))
     });
     let Some(verdict) = watch.verdict.or(watch.late_verdict).or(unexplained) else { return Ok(0) };
-    let _ = writeln!(io::stderr(), "{}", verdict.message.trim_end());
+    if !crate::spawned::tell(&verdict.message) {
+        let _ = writeln!(io::stderr(), "{}", verdict.message.trim_end());
+    }
     Ok(verdict.status)
 }
 

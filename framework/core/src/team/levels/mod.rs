@@ -1,13 +1,15 @@
 //! Collectives over several hosts, composed of collectives within each host and among one *leader*
 //! per host, so that only leaders use the network.
 
+mod layout;
 mod plan;
 mod run;
 mod turns;
 
+pub use layout::Layout;
+
 use super::{Roster, Team};
 use crate::Runtime;
-use std::collections::BTreeMap;
 
 /// The collectives that [`Levels::plan`] may take.
 pub const LEVELLED: &str =
@@ -18,10 +20,7 @@ pub struct Levels {
     /// Only on a leader, which is the lowest rank of its host.
     leaders: Option<Team>,
     turns: turns::Turns,
-    /// The ranks on each host, with hosts in the order of their leaders.
-    hosts: Vec<Vec<usize>>,
-    /// For each rank: its host, and its rank there.
-    places: Vec<(usize, usize)>,
+    layout: Layout,
     rank: usize,
     /// Whether host after host is also rank order, as an operation that does not commute needs.
     in_rank_order: bool,
@@ -30,39 +29,23 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// `hosts` has each rank's host. `None` if there is but one level.
-    pub(super) fn of(runtime: &'static Runtime, roster: &Roster, hosts: &[u32]) -> Option<Self> {
-        let mut by_host = BTreeMap::<u32, Vec<usize>>::new();
-        hosts
-            .iter()
-            .enumerate()
-            .for_each(|(rank, &host)| by_host.entry(host).or_default().push(rank));
-        let mut places = vec![(0, 0); hosts.len()];
-        let mut hosts: Vec<_> = by_host.into_values().collect();
-        if !runtime.params.bcol_base_hierarchy || hosts.len() <= 1 || hosts.len() == places.len() {
+    /// `None` if there is but one level.
+    pub(super) fn of(runtime: &'static Runtime, roster: &Roster, layout: Layout) -> Option<Self> {
+        if !runtime.params.bcol_base_hierarchy || [1, layout.size].contains(&layout.hosts()) {
             return None;
         }
-        hosts.sort();
-        for (host, ranks) in hosts.iter().enumerate() {
-            ranks.iter().enumerate().for_each(|(local, &rank)| places[rank] = (host, local));
-        }
-        let team = |ranks: &[usize], own| {
-            let members = ranks.iter().map(|&rank| roster.members.peer(rank)).collect();
-            let contexts = ranks.iter().map(|&rank| roster.contexts.of(rank)).collect();
-            Team::new(runtime, members, own, contexts, roster.offset)
-        };
-        let (host, local) = places[roster.rank];
-        let leaders: Vec<_> = hosts.iter().map(|ranks| ranks[0]).collect();
+        let (host, local) = layout.place(roster.rank);
+        let leaders = layout.groups().filter_map(|mut ranks| ranks.next());
+        let in_rank_order = layout.groups().flatten().is_sorted();
         Some(Self {
-            local: team(&hosts[host], local),
-            leaders: (local == 0).then(|| team(&leaders, host)),
+            local: roster.team_of(runtime, layout.ranks_on(host), local),
+            leaders: (local == 0).then(move || roster.team_of(runtime, leaders, host)),
             turns: Default::default(),
             rank: roster.rank,
-            in_rank_order: hosts.iter().flatten().is_sorted(),
-            most_per_host: hosts.iter().map(Vec::len).max().unwrap_or(0),
+            in_rank_order,
+            most_per_host: layout.groups().map(|ranks| ranks.len()).max().unwrap_or(0),
             gather_limit: runtime.params.bcol_base_hierarchy_limit,
-            hosts,
-            places,
+            layout,
         })
     }
 
@@ -77,15 +60,15 @@ impl Levels {
     }
 
     fn host(&self) -> usize {
-        self.places[self.rank].0
+        self.layout.place(self.rank).0
     }
 
-    fn neighbours(&self) -> &[usize] {
-        &self.hosts[self.host()]
+    fn neighbours(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.layout.ranks_on(self.host())
     }
 
     /// All ranks, host after host.
     fn by_host(&self) -> impl Iterator<Item = usize> {
-        self.hosts.iter().flatten().copied()
+        self.layout.groups().flatten()
     }
 }

@@ -44,7 +44,7 @@ impl Levels {
             };
             (list(&call.send), list(&call.receive), commutes || self.in_rank_order)
         };
-        let (root, size) = (call.root as usize, self.places.len());
+        let (root, size) = (call.root as usize, self.layout.size);
         let fits = |bytes: usize| bytes <= self.gather_limit;
         match call.collective {
             Collective::BARRIER => plan.barrier(),
@@ -79,7 +79,7 @@ impl Plan<'_> {
     }
 
     fn bcast(&mut self, data: Buffer, root: usize) {
-        let (root_host, local_root) = self.levels.places[root];
+        let (root_host, local_root) = self.levels.layout.place(root);
         let leader_lacks_it = self.levels.host() == root_host && local_root != 0;
         if leader_lacks_it {
             self.spread(Level::Local, data, local_root);
@@ -109,7 +109,7 @@ impl Plan<'_> {
     }
 
     fn reduce(&mut self, own: Buffer, result: Option<Buffer>, root: usize) {
-        let (root_host, local_root) = self.levels.places[root];
+        let (root_host, local_root) = self.levels.layout.place(root);
         let result = result.filter(|_| self.levels.rank == root);
         let sum =
             result.filter(|_| local_root == 0).unwrap_or_else(|| self.leader_scratch(own.len));
@@ -129,11 +129,11 @@ impl Plan<'_> {
 
     fn gather(&mut self, own: Buffer, blocks: &[Buffer], root: usize) {
         let (levels, each) = (self.levels, own.len);
-        let root_host = levels.places[root].0;
+        let root_host = levels.layout.place(root).0;
         let ours = self.leader_scratch(each * levels.neighbours().len());
         self.call(Level::Local, Collective::GATHER, Blocks::one(own), self.per_neighbour(ours), 0);
         let all = self.leader_scratch(if levels.host() == root_host {
-            each * levels.places.len()
+            each * levels.layout.size
         } else {
             0
         });
@@ -145,14 +145,15 @@ impl Plan<'_> {
             self.on_host(root_host, per_host),
             root_host,
         );
-        let copy = (levels.rank == root).then(|| self.scratch(each * levels.places.len()));
+        let copy = (levels.rank == root).then(|| self.scratch(each * levels.layout.size));
         self.hand_to_root(all, copy, root);
         copy.inspect(|&copy| self.unpack(copy, blocks));
     }
 
     fn scatter(&mut self, blocks: &[Buffer], own: Buffer, root: usize) {
         let (levels, each) = (self.levels, own.len);
-        let ((root_host, local_root), whole) = (levels.places[root], each * levels.places.len());
+        let ((root_host, local_root), whole) =
+            (levels.layout.place(root), each * levels.layout.size);
         let all = self.leader_scratch(if levels.host() == root_host { whole } else { 0 });
         if levels.host() == root_host {
             let packed = if levels.rank == root { self.pack(blocks, each) } else { Buffer::EMPTY };
@@ -181,7 +182,7 @@ impl Plan<'_> {
         let all = self.scratch(blocks.iter().map(|block| block.len).sum());
         let per_host = self.per_host(all, len_of);
         let ours = self.lists[self.lists.len() - 1][levels.host()];
-        let places = self.cut(ours, levels.neighbours().iter().map(|&rank| len_of(rank)));
+        let places = self.cut(ours, levels.neighbours().map(len_of));
         self.call(Level::Local, Collective::GATHERV, Blocks::one(own), self.at_leader(places), 0);
         self.call(Level::Leaders, Collective::ALLGATHERV, Blocks::one(ours), per_host, 0);
         self.spread(Level::Local, all, 0);
@@ -192,14 +193,14 @@ impl Plan<'_> {
     /// of that table with the other leaders.
     fn alltoall(&mut self, send: &[Buffer], receive: &[Buffer]) {
         let (levels, each) = (self.levels, send[0].len);
-        let (size, here) = (levels.places.len(), levels.neighbours().len());
+        let (size, here) = (levels.layout.size, levels.neighbours().len());
         let row = self.pack(send, each);
         let [rows, columns] = [(); 2].map(|()| self.leader_scratch(here * size * each));
         self.call(Level::Local, Collective::GATHER, Blocks::one(row), self.per_neighbour(rows), 0);
         let cell = |table, index: usize, cells: usize| part(table, index * each, cells * each);
         let leading = 0..if levels.leaders.is_some() { here } else { 0 };
         let mut first = 0;
-        for there in levels.hosts.iter().map(Vec::len) {
+        for there in levels.layout.groups().map(|ranks| ranks.len()) {
             self.steps.extend(leading.clone().map(|sender| Step::Copy {
                 from: cell(rows, sender * size + first, there),
                 to: cell(columns, first * here + sender * there, there),
@@ -245,7 +246,7 @@ impl Plan<'_> {
 
     /// On the root's host, moves `held` from the leader into the root's `result`.
     fn hand_to_root(&mut self, held: Buffer, result: Option<Buffer>, root: usize) {
-        let (root_host, local_root) = self.levels.places[root];
+        let (root_host, local_root) = self.levels.layout.place(root);
         if self.levels.host() == root_host {
             let (shares, own) = (self.only(local_root, held), result.unwrap_or(Buffer::EMPTY));
             self.call(Level::Local, Collective::SCATTERV, shares, Blocks::one(own), 0);
@@ -314,10 +315,7 @@ impl Plan<'_> {
     }
 
     fn per_host(&mut self, whole: Buffer, len_of: impl Fn(usize) -> usize) -> Blocks {
-        self.cut(
-            whole,
-            self.levels.hosts.iter().map(|ranks| ranks.iter().map(|&rank| len_of(rank)).sum()),
-        )
+        self.cut(whole, self.levels.layout.groups().map(|ranks| ranks.map(&len_of).sum()))
     }
 
     fn cut(&mut self, whole: Buffer, lens: impl Iterator<Item = usize>) -> Blocks {

@@ -1,0 +1,66 @@
+//! Ending all that waits for a peer that has failed, or in a context that is revoked.
+
+use crate::State;
+use crate::incoming::{Body, Message};
+use crate::link::{Inflow, Urgent};
+use crate::rendezvous::{Ended, LongReceive};
+use slab::Slab;
+use tutti_abi::pml::{Envelope, ReceiveRequest};
+use tutti_abi::{Outcome, Peer};
+
+fn keys_where<T>(slab: &Slab<T>, wanted: impl Fn(&T) -> bool) -> Vec<usize> {
+    slab.iter().filter(|(_, each)| wanted(each)).map(|(key, _)| key).collect()
+}
+
+impl State {
+    /// Its messages that have come whole can still be received.
+    pub fn abandon(&mut self, peer: Peer) {
+        const FAILED: Outcome = Outcome::PEER_FAILED;
+        self.irregular += 1;
+        for work in self.links.give_up(peer) {
+            if let Urgent::Eager(request, _) = work {
+                request.complete(FAILED);
+            }
+        }
+        let link = self.links.of(peer);
+        link.has_failed = true;
+        if let Inflow::Matched { request, .. } = std::mem::take(&mut link.inflow) {
+            request.complete(FAILED);
+        }
+        self.end_posted(|wanted| wanted.peer == peer, FAILED);
+        for send in keys_where(&self.sends, |it| it.request.envelope().peer == peer) {
+            self.refused(send, FAILED);
+        }
+        for receive in keys_where(&self.receives, |it| it.request.envelope().peer == peer) {
+            let LongReceive { request, registration, .. } = self.receives.remove(receive);
+            self.end(Ended::Receive(request), registration, FAILED);
+        }
+        for recall in keys_where(&self.recalls, |it| it.envelope().peer == peer) {
+            self.recalls.remove(recall).complete(FAILED);
+        }
+    }
+
+    /// What has matched already runs its course.
+    pub fn revoke(&mut self, context: u32, outcome: Outcome) {
+        self.revoked.insert(context, outcome);
+        self.end_posted(|wanted| wanted.context == context, outcome);
+        for number in self.unexpected.remove_all(context) {
+            let Message { envelope, len, body, .. } = self.messages.remove(number);
+            let inflow = &mut self.links.of(envelope.peer).inflow;
+            match body {
+                Body::Offered(offer) => self.refuse(envelope.peer, offer.subject, outcome),
+                Body::Bytes(bytes) if bytes.len() < len => {
+                    *inflow = Inflow::Dropped(len - bytes.len())
+                }
+                Body::Bytes(_) => {}
+            }
+        }
+        self.counters.unexpected.shrank_to(self.unexpected.len());
+    }
+
+    fn end_posted(&mut self, doomed: impl Fn(Envelope) -> bool, outcome: Outcome) {
+        let ended = self.posted.remove_all(|request: &ReceiveRequest| doomed(request.envelope()));
+        ended.into_iter().for_each(|request| request.complete(outcome));
+        self.counters.posted.shrank_to(self.posted.len());
+    }
+}

@@ -1,0 +1,119 @@
+//! Which ranks of a team share a host. The usual placements take no memory.
+
+use std::collections::HashMap;
+
+/// Hosts are numbered in the order of their lowest ranks, and the ranks of each in their order.
+pub struct Layout {
+    pub size: usize,
+    pattern: Pattern,
+}
+
+enum Pattern {
+    /// So many ranks in a row on each host.
+    Blocks(usize),
+    /// Dealt in turn to so many hosts.
+    Rounds(usize),
+    Listed {
+        hosts: Vec<Vec<usize>>,
+        places: Vec<(usize, usize)>,
+    },
+}
+
+impl Layout {
+    pub fn on_one_host(size: usize) -> Self {
+        Self { size, pattern: Pattern::Blocks(size) }
+    }
+
+    /// `host_of` gives equal numbers for the ranks of one host.
+    pub fn of(size: usize, host_of: impl Fn(usize) -> u32) -> Self {
+        let each = (1..size).find(|&rank| host_of(rank) != host_of(0)).unwrap_or(size);
+        let in_blocks = |rank: usize| match rank % each {
+            0 => host_of(rank) > host_of(rank - 1),
+            _ => host_of(rank) == host_of(rank - 1),
+        };
+        let hosts = (1..size).find(|&rank| host_of(rank) <= host_of(rank - 1)).unwrap_or(size);
+        let pattern = if (1..size).all(in_blocks) {
+            Pattern::Blocks(each)
+        } else if (hosts..size).all(|rank| host_of(rank) == host_of(rank - hosts)) {
+            Pattern::Rounds(hosts)
+        } else {
+            let (mut numbers, mut hosts) = (HashMap::new(), Vec::<Vec<usize>>::new());
+            let mut place = |rank| {
+                let host = *numbers.entry(host_of(rank)).or_insert(hosts.len());
+                hosts.resize(numbers.len(), Vec::new());
+                hosts[host].push(rank);
+                (host, hosts[host].len() - 1)
+            };
+            let places = (0..size).map(&mut place).collect();
+            Pattern::Listed { hosts, places }
+        };
+        Self { size, pattern }
+    }
+
+    pub fn hosts(&self) -> usize {
+        match &self.pattern {
+            Pattern::Blocks(each) => self.size.div_ceil(*each),
+            Pattern::Rounds(hosts) => *hosts,
+            Pattern::Listed { hosts, .. } => hosts.len(),
+        }
+    }
+
+    /// The host of `rank`, and its rank there.
+    pub fn place(&self, rank: usize) -> (usize, usize) {
+        match &self.pattern {
+            Pattern::Blocks(each) => (rank / each, rank % each),
+            Pattern::Rounds(hosts) => (rank % hosts, rank / hosts),
+            Pattern::Listed { places, .. } => places[rank],
+        }
+    }
+
+    pub fn ranks_on(&self, host: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+        let count = match &self.pattern {
+            Pattern::Blocks(each) => (self.size - host * each).min(*each),
+            Pattern::Rounds(hosts) => (self.size - host).div_ceil(*hosts),
+            Pattern::Listed { hosts, .. } => hosts[host].len(),
+        };
+        (0..count).map(move |local| match &self.pattern {
+            Pattern::Blocks(each) => host * each + local,
+            Pattern::Rounds(hosts) => local * hosts + host,
+            Pattern::Listed { hosts, .. } => hosts[host][local],
+        })
+    }
+
+    /// The ranks of each host in turn.
+    pub fn groups(&self) -> impl Iterator<Item = impl ExactSizeIterator<Item = usize>> + Clone {
+        (0..self.hosts()).map(|host| self.ranks_on(host))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_placement_of_a_few_ranks_is_told_rightly() {
+        for (size, code) in (1..=7).flat_map(|size| (0..3u32.pow(size)).map(move |it| (size, it))) {
+            let host_of = |rank: usize| code / 3u32.pow(rank as u32) % 3;
+            let layout = Layout::of(size as usize, host_of);
+            let groups: Vec<Vec<_>> = layout.groups().map(Iterator::collect).collect();
+            assert!(groups.is_sorted() && groups.concat().len() == size as usize);
+            for (host, ranks) in groups.iter().enumerate() {
+                let expected = (0..size as usize).filter(|&it| host_of(it) == host_of(ranks[0]));
+                assert!(expected.eq(ranks.iter().copied()));
+                assert!(
+                    ranks.iter().enumerate().all(|(local, &it)| layout.place(it) == (host, local))
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_million_ranks_in_blocks_or_in_turn_need_no_list() {
+        let size = 1_000_000;
+        assert!(matches!(Layout::of(size, |rank| rank as u32 / 128).pattern, Pattern::Blocks(128)));
+        assert!(matches!(
+            Layout::of(size, |rank| rank as u32 % 8192).pattern,
+            Pattern::Rounds(8192)
+        ));
+    }
+}

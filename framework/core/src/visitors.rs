@@ -1,0 +1,105 @@
+//! The processes of other jobs that this one has met. They are numbered after the job's ranks.
+
+use std::collections::HashMap;
+use tutti_abi::Peer;
+use tutti_abi::raw::Job;
+
+/// An identity is a number that the job drew, and below it the rank.
+pub const RANK_BITS: u32 = 24;
+
+/// What a process says of itself to those that it meets.
+#[derive(Clone, Copy, Debug)]
+pub struct Passport {
+    pub identity: u64,
+    /// Equal for processes that share their host's memory.
+    pub memory: u64,
+    pub seat: u32,
+}
+
+impl Passport {
+    pub fn job(self) -> u64 {
+        self.identity >> RANK_BITS
+    }
+
+    pub fn rank(self) -> u64 {
+        self.identity % (1 << RANK_BITS)
+    }
+}
+
+pub struct Visitor {
+    pub passport: Passport,
+    /// Empty once they have parted.
+    pub card: Vec<u8>,
+    /// Communicators that have it, and meetings with it that are under way.
+    pub ties: usize,
+    pub is_parting: bool,
+}
+
+pub struct Visitors {
+    job: Job,
+    own_memory: u64,
+    all: Vec<Visitor>,
+    by_identity: HashMap<u64, Peer>,
+    by_seat: HashMap<usize, Peer>,
+    /// A host's number by its memory. The job's own hosts keep theirs.
+    hosts: HashMap<u64, u32>,
+}
+
+impl Visitors {
+    pub fn new(job: Job, own_memory: u64, own_host: u32) -> Self {
+        let (all, by_identity, by_seat) = Default::default();
+        Self { job, own_memory, all, by_identity, by_seat, hosts: [(own_memory, own_host)].into() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// `None` for a rank of this job.
+    pub fn get(&self, peer: Peer) -> Option<&Visitor> {
+        self.all.get(peer.0.checked_sub(self.job.size)? as usize)
+    }
+
+    pub fn get_mut(&mut self, peer: Peer) -> Option<&mut Visitor> {
+        self.all.get_mut(peer.0.checked_sub(self.job.size)? as usize)
+    }
+
+    pub fn find(&self, identity: u64) -> Option<Peer> {
+        self.by_identity.get(&identity).copied()
+    }
+
+    pub fn in_seat(&self, seat: usize) -> Option<Peer> {
+        self.by_seat.get(&seat).copied()
+    }
+
+    pub fn admit(&mut self, passport: Passport) -> Peer {
+        let peer = Peer(self.job.size + self.all.len() as u32);
+        self.all.push(Visitor { passport, card: Vec::new(), ties: 0, is_parting: false });
+        self.by_identity.insert(passport.identity, peer);
+        if passport.memory == self.own_memory {
+            self.by_seat.insert(passport.seat as usize, peer);
+        }
+        let unused = self.job.hosts + self.hosts.len() as u32;
+        self.hosts.entry(passport.memory).or_insert(unused);
+        peer
+    }
+
+    pub fn name_host(&mut self, memory: u64, host: u32) {
+        self.hosts.insert(memory, host);
+    }
+
+    pub fn host_of(&self, peer: Peer) -> Option<u32> {
+        Some(self.hosts[&self.get(peer)?.passport.memory])
+    }
+
+    /// Whether any has shared no memory with this process.
+    pub fn any_elsewhere(&self) -> bool {
+        self.by_seat.len() < self.all.len()
+    }
+
+    /// Those that have not parted.
+    pub fn present(&self) -> impl Iterator<Item = Peer> {
+        let numbered = (self.job.size..).map(Peer).zip(&self.all);
+        numbered.filter(|(_, visitor)| !visitor.card.is_empty()).map(|(peer, _)| peer)
+    }
+}

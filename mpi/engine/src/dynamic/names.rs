@@ -1,0 +1,133 @@
+//! The name service.
+//!
+//! A name is an abstract Unix socket at which a thread gives out the port, so it cannot outlive its
+//! process. Jobs that publish the same name do not collide: a lookup prefers one that shares its
+//! host's memory. For other hosts the name is also a file, in `mpi_names_folder` if that is set.
+
+use crate::info::Hints;
+use crate::{Engine, Result, Text, fail};
+use socket2::{Domain, SockAddr, Socket, Type};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, thread};
+use tutti_core::Runtime;
+
+/// Dropping it withdraws the name.
+#[derive(Default)]
+pub(super) struct Published {
+    port: Vec<u8>,
+    servers: Vec<(Arc<Socket>, thread::JoinHandle<()>)>,
+    file: Option<PathBuf>,
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        for (listener, server) in self.servers.drain(..) {
+            let _ = (listener.shutdown(Shutdown::Both), server.join());
+        }
+        self.file.as_ref().map(fs::remove_file);
+    }
+}
+
+/// Where a name is kept.
+struct Places {
+    /// For the job and those that it shares memory with, and then for all of this user's.
+    sockets: [String; 2],
+    file: Option<PathBuf>,
+}
+
+impl Places {
+    fn of(runtime: &Runtime, service: &[u8]) -> Self {
+        // FNV-1a, which is the same in every build. The entry has the whole name.
+        let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let hash = service.iter().fold(0xcbf2_9ce4_8422_2325, mix);
+        let key = format!("tutti-name-{}-{hash:016x}", rustix::process::geteuid().as_raw());
+        let folder = &runtime.params().mpi_names_folder;
+        Self {
+            sockets: [format!("\0{key}-{:016x}", runtime.passport().memory), format!("\0{key}")],
+            file: (!folder.is_empty()).then(|| Path::new(folder).join(key)),
+        }
+    }
+}
+
+fn is_this_user(socket: &Socket) -> bool {
+    let user = rustix::net::sockopt::socket_peercred(socket).map(|peer| peer.uid);
+    user == Ok(rustix::process::geteuid())
+}
+
+fn serve(name: &str, entry: Vec<u8>) -> io::Result<(Arc<Socket>, thread::JoinHandle<()>)> {
+    let listener = Arc::new(Socket::new(Domain::UNIX, Type::STREAM, None)?);
+    listener.bind(&SockAddr::unix(name)?)?;
+    listener.listen(i32::MAX)?;
+    let shared = listener.clone();
+    let server = tutti_core::spawn_thread(move || {
+        while let Ok((mut caller, _)) = shared.accept() {
+            if is_this_user(&caller) {
+                let _ = caller.write_all(&entry);
+            }
+        }
+    });
+    Ok((listener, server.map_err(io::Error::other)?))
+}
+
+fn ask(name: &str) -> io::Result<Vec<u8>> {
+    let (mut socket, mut entry) = (Socket::new(Domain::UNIX, Type::STREAM, None)?, Vec::new());
+    socket.connect(&SockAddr::unix(name)?)?;
+    if is_this_user(&socket) {
+        socket.read_to_end(&mut entry)?;
+    }
+    Ok(entry)
+}
+
+/// Replaces a file that a job which was killed has left.
+fn store(path: &Path, entry: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension(format!("{:016x}", tutti_core::random_word()));
+    let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+    file.write_all(entry).and_then(|()| fs::rename(&draft, path))
+}
+
+pub fn publish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Result<()> {
+    let Places { sockets: [near, far], file } = Places::of(mpi.runtime()?, service);
+    let (entry, name) = ([service, b"\0", port].concat(), service.escape_ascii().to_string());
+    let mut published = Published::default();
+    published.port = port.to_vec();
+    published.servers.push(serve(&near, entry.clone()).map_err(|why| match why.kind() {
+        io::ErrorKind::AddrInUse => fail!(ERR_SERVICE, "\"{name}\" is published already"),
+        _ => fail!(ERR_SERVICE, "cannot publish \"{name}\": {why}"),
+    })?);
+    published.servers.extend(serve(&far, entry.clone()));
+    if let Some(path) = file {
+        let place = path.display().to_string();
+        store(&path, &entry).map_err(|why| {
+            fail!(ERR_SERVICE, "cannot write {place}: {why}; check mpi_names_folder")
+        })?;
+        published.file = Some(path);
+    }
+    mpi.dynamic.names.borrow_mut().insert(service.to_vec(), published);
+    Ok(())
+}
+
+pub fn unpublish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Result<()> {
+    let mut names = mpi.dynamic.names.borrow_mut();
+    if names.get(service).is_none_or(|published| published.port != port) {
+        let name = service.escape_ascii();
+        return Err(fail!(ERR_SERVICE, "this process has not published \"{name}\" for that port"));
+    }
+    names.remove(service);
+    Ok(())
+}
+
+pub fn lookup_name(mpi: &Engine, service: &[u8], _: Hints, port: Text) -> Result<()> {
+    let Places { sockets, file } = Places::of(mpi.runtime()?, service);
+    let entries = sockets.iter().map(|name| ask(name)).chain(file.iter().map(fs::read));
+    let port_in = |entry: Vec<u8>| Some(entry.strip_prefix(service)?.strip_prefix(b"\0")?.to_vec());
+    let Some(found) = entries.flatten().find_map(port_in) else {
+        let cure =
+            if file.is_none() { " on this host; for others, set mpi_names_folder" } else { "" };
+        return Err(fail!(ERR_NAME, "\"{}\" is not published{cure}", service.escape_ascii()));
+    };
+    port.write(found).map(drop)
+}

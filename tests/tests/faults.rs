@@ -1,0 +1,46 @@
+//! Jobs that go on when ranks die.
+
+use tutti_tests::{Fabric, Run, compile};
+
+const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
+
+fn tolerant(fabric: Fabric, ranks: usize) -> Run {
+    fabric.mpiexec(ranks).args(["--with-ft", "ulfm"]).limit_seconds(60)
+}
+
+#[test]
+fn each_call_reports_a_death_and_the_survivors_recover() {
+    for fabric in FABRICS {
+        let finished = tolerant(fabric, 4).arg(compile("faults/calls.c")).succeeds();
+        assert_eq!(finished.says(&["rank 3", "signal 9", "goes on"]).count("not true"), 0);
+    }
+}
+
+#[test]
+fn without_the_flag_a_death_ends_the_job_and_agreement_still_works() {
+    let program = compile("faults/calls.c");
+    Fabric::Host.mpiexec(4).arg(&program).fails().says(&["rank 3", "signal 9"]);
+    Fabric::Host.mpiexec(4).arg(&program).arg("nobody dies").succeeds();
+}
+
+#[test]
+fn a_solver_that_loses_ranks_at_random_moments_gets_the_right_answer() {
+    let program = compile("faults/solver.c");
+    for (fabric, seed) in FABRICS.into_iter().flat_map(|it| (1..=200).map(move |seed| (it, seed))) {
+        let finished =
+            tolerant(fabric, 4 + seed % 3).arg(&program).arg(seed.to_string()).succeeds();
+        let (right, dead) = (finished.count("right answer"), finished.count("signal 9"));
+        assert!(dead > 0 && right + dead == 4 + seed % 3, "{finished}");
+    }
+}
+
+#[test]
+fn what_cannot_tolerate_faults_says_so() {
+    let program = compile("ring.c");
+    tolerant(Fabric::Ucx("self,sm"), 2).arg(&program).fails().says(&["pml ucx cannot", "ob1"]);
+    tolerant(Fabric::Host, 2)
+        .args(["--host", "a,b"])
+        .arg(&program)
+        .fails()
+        .says(&["one host only"]);
+}
