@@ -7,7 +7,7 @@ INTERFACES ?= $(if $(filter dev,$(PROFILE)),standard,all)
 export PATH := $(PATH):$(HOME)/.cargo/bin
 BUILT := target/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 STAGE := $(CURDIR)/target/stage
-OTHER_INTERFACES := tutti-bindings-mpich tutti-bindings-openmpi
+OTHER_INTERFACES := tutti-fortran $(foreach it,mpich openmpi,tutti-bindings-$(it) tutti-fortran-$(it))
 LEFT_OUT = tutti-tests $(if $(filter standard,$(INTERFACES)),$(OTHER_INTERFACES))
 
 .PHONY: build install stage run test test-compilers reference lint clean

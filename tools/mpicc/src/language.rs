@@ -6,29 +6,48 @@ use std::ffi::OsString;
 pub struct Language {
     pub name: &'static str,
     /// Name another compiler. The first that is set wins.
-    pub variables: [&'static str; 3],
-    /// Names another compiler on the command line.
-    pub option: &'static str,
+    pub variables: &'static [&'static str],
+    /// Name another compiler on the command line.
+    pub options: &'static [&'static str],
+    pub libraries: &'static [&'static str],
     default: &'static str,
 }
 
 const C: Language = Language {
     name: "C",
-    variables: ["TUTTI_CC", "OMPI_CC", "MPICH_CC"],
-    option: "-cc=",
+    variables: &["TUTTI_CC", "OMPI_CC", "MPICH_CC"],
+    options: &["-cc="],
+    libraries: &["mpi_abi"],
     default: "cc",
 };
 
 const CXX: Language = Language {
     name: "C++",
-    variables: ["TUTTI_CXX", "OMPI_CXX", "MPICH_CXX"],
-    option: "-cxx=",
+    variables: &["TUTTI_CXX", "OMPI_CXX", "MPICH_CXX"],
+    options: &["-cxx="],
+    libraries: &["mpi_abi"],
     default: "c++",
 };
 
+const FORTRAN: Language = Language {
+    name: "Fortran",
+    variables: &["TUTTI_FC", "OMPI_FC", "MPICH_FC", "OMPI_F77", "MPICH_F77", "MPICH_F90"],
+    options: &["-fc=", "-f77=", "-f90="],
+    libraries: &["tutti_fortran", "mpi_abi"],
+    default: "gfortran",
+};
+
 impl Language {
+    pub fn is_fortran(&self) -> bool {
+        self.name == FORTRAN.name
+    }
+
     pub fn of_wrapper(name: &str) -> &'static Self {
-        if ["cxx", "c++", "mpiCC"].iter().any(|part| name.contains(part)) { &CXX } else { &C }
+        match name {
+            _ if name.contains("mpif") => &FORTRAN,
+            _ if ["cxx", "c++", "mpiCC"].iter().any(|part| name.contains(part)) => &CXX,
+            _ => &C,
+        }
     }
 
     /// The compiler's command, which may be several words, such as `ccache gcc`.

@@ -1,4 +1,4 @@
-//! `mpicc`, `mpicxx` and `mpic++`: the system's compiler, with the flags for this tree's MPI.
+//! `mpicc`, `mpicxx`, `mpifort` and their other names: the system's compiler, with the flags for this tree's MPI.
 #![forbid(unsafe_code)]
 
 mod language;
@@ -11,7 +11,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-const LIBRARY: &str = "mpi_abi";
+/// Names a folder that `tutti fortran-modules --into` has filled.
+const MODULES_VARIABLE: &str = "TUTTI_FORTRAN_MODULES";
 
 /// With any of these the compiler does not link.
 const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
@@ -34,9 +35,12 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
     let tool = env::current_exe().map_err(|why| (1, format!("cannot find its own tree: {why}")))?;
     let prefix = tool.ancestors().nth(2).unwrap_or(Path::new("/"));
     let language = Language::of_wrapper(name);
+    let modules =
+        env::var_os(MODULES_VARIABLE).filter(|it| language.is_fortran() && !it.is_empty());
     let mut wrapper = Wrapper {
+        libraries: language.libraries,
         compiler: language.compiler(),
-        include: prefix.join("include").into(),
+        includes: modules.into_iter().chain([prefix.join("include").into()]).collect(),
         lib: prefix.join("lib").into(),
         passed: Vec::new(),
     };
@@ -44,8 +48,8 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
     for argument in arguments {
         let text = argument.to_str().unwrap_or("");
         let option = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or("");
-        if let Some(compiler) = text.strip_prefix(language.option).filter(|c| !c.trim().is_empty())
-        {
+        let named = language.options.iter().find_map(|option| text.strip_prefix(option));
+        if let Some(compiler) = named.filter(|compiler| !compiler.trim().is_empty()) {
             wrapper.compiler = language::words(compiler);
         } else if option.starts_with("showme")
             || matches!(&*option.replace('_', "-"), "show" | "compile-info" | "link-info")
@@ -60,6 +64,11 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
         let answer = answer.ok_or_else(|| (2, format!("there is no -{query}; use {QUERIES}")))?;
         return writeln!(io::stdout(), "{answer}").map_err(|why| (1, why.to_string()));
     }
+    let has_modules = |folder: &OsString| Path::new(folder).join("mpi.mod").exists();
+    if language.is_fortran() && !wrapper.includes.iter().any(has_modules) {
+        let note = "there is mpif.h, but no modules yet; `tutti fortran-modules` builds them";
+        let _ = writeln!(io::stderr(), "{name}: {note}");
+    }
     let command = wrapper.command(wrapper.links() && wrapper.has_work());
     let why = Command::new(&command[0]).args(&command[1..]).exec();
     let (compiler, variable) = (command[0].display(), language.variables[0]);
@@ -72,7 +81,8 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
 struct Wrapper {
     /// Never empty.
     compiler: Vec<OsString>,
-    include: OsString,
+    includes: Vec<OsString>,
+    libraries: &'static [&'static str],
     lib: OsString,
     passed: Vec<OsString>,
 }
@@ -88,7 +98,7 @@ impl Wrapper {
     }
 
     fn compile_flags(&self) -> Vec<OsString> {
-        vec![joined("-I", &self.include)]
+        self.includes.iter().map(|folder| joined("-I", folder)).collect()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
@@ -99,8 +109,9 @@ impl Wrapper {
             vec![joined("-Wl,-rpath,", &self.lib)]
         };
         // New tags let LD_LIBRARY_PATH, which mpiexec sets, lead to a tree that has been moved.
-        let library = vec!["-Wl,--enable-new-dtags".into(), format!("-l{LIBRARY}").into()];
-        [vec![joined("-L", &self.lib)], run_path, library].concat()
+        let tags = vec!["-Wl,--enable-new-dtags".into()];
+        let libraries = self.libraries.iter().map(|name| format!("-l{name}").into()).collect();
+        [vec![joined("-L", &self.lib)], run_path, tags, libraries].concat()
     }
 
     fn command(&self, links: bool) -> Vec<OsString> {
@@ -116,9 +127,9 @@ impl Wrapper {
             "showme:command" => self.compiler.clone(),
             "showme:compile" => self.compile_flags(),
             "showme:link" => self.link_flags(),
-            "showme:incdirs" => vec![self.include.clone()],
+            "showme:incdirs" => self.includes.clone(),
             "showme:libdirs" => vec![self.lib.clone()],
-            "showme:libs" => vec![LIBRARY.into()],
+            "showme:libs" => self.libraries.iter().map(OsString::from).collect(),
             "showme:version" => {
                 let version = env!("CARGO_PKG_VERSION");
                 return Some(format!("Tutti {version} (Language: {})", language.name));

@@ -3,6 +3,8 @@
 
 mod component;
 mod config;
+mod env;
+mod fortran;
 mod info;
 
 use clap::Parser;
@@ -24,6 +26,10 @@ enum Command {
     /// Start a component of your own, and test it
     #[command(subcommand)]
     Component(component::Command),
+    /// Print the settings with which programs built for other MPIs use Tutti, as under srun
+    Env(env::Request),
+    /// Build the Fortran modules for another version of gfortran
+    FortranModules(fortran::Request),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +55,8 @@ fn run(command: Command) -> Result<(), Error> {
     match command {
         Command::Info(request) => info::run(request, &prefix, out)?,
         Command::Component(command) => component::run(command, &prefix, out)?,
+        Command::Env(request) => env::run(request, &prefix, out)?,
+        Command::FortranModules(request) => fortran::run(request, &prefix, out)?,
         Command::Config(command) => config::run(command, &prefix, out)?,
     }
     Ok(out.flush()?)

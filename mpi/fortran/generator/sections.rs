@@ -1,0 +1,54 @@
+//! Writes the entry points that take buffers as array descriptors, and so take array sections.
+
+use crate::entries::{arguments, signature};
+use crate::procedure::Procedure;
+use tutti_table::Function;
+
+/// These want no more of a buffer than where it starts.
+fn takes_first_element(function: &Function) -> bool {
+    let names = "Address Get_address Free_mem Win_detach Fetch_and_op Compare_and_swap";
+    names.split(' ').any(|name| name == function.name) || function.name.ends_with("_end")
+}
+
+/// How long the call's buffers stay in use: a variant of `section::Use`.
+fn duration(function: &Function) -> &'static str {
+    let name = function.generic();
+    match function.takes("request") {
+        _ if takes_first_element(function) => "FirstElement",
+        true if !name.ends_with("_init") => "UntilComplete",
+        true => "Lasting",
+        false if name.starts_with("Win_") || function.takes("win") => "Lasting",
+        false if name.ends_with("_begin") || name.contains("attach") => "Lasting",
+        false => "DuringCall",
+    }
+}
+
+pub fn entry(function: &Function) -> String {
+    let mut steps = String::new();
+    for (index, buffer) in function.parameters.iter().enumerate().filter(|it| it.1.kind == "buffer")
+    {
+        let (name, is_written) = (buffer.name, !buffer.constant);
+        // A collective's count is of one block among several, and a reduction's is of two buffers.
+        let is_alone = function.form.is_none() || function.name.to_lowercase().contains("bcast");
+        steps += &match &function.parameters[index + 1..] {
+            [count, datatype, ..] if is_alone && buffer.opens == Some("Region") => {
+                let (count, datatype, wide) = (count.name, datatype.name, function.large);
+                format!(
+                    "let ({name}, {count}, {datatype}) = \
+                     sections.region({name}, {is_written}, ({count}, {wide}), {datatype});\n"
+                )
+            }
+            _ => format!("let {name} = sections.buffer({name}, {is_written});\n"),
+        };
+    }
+    let (name, duration) = (&function.name, duration(function));
+    let request = if duration == "UntilComplete" { "request" } else { "std::ptr::null_mut()" };
+    format!(
+        "unsafe extern \"C\" fn {name}_f08ts({}) {{ unsafe {{\n\
+         let mut sections = section::Sections::new(section::Use::{duration});\n{steps}\
+         report(ierror, sections.pass({:?}, {request}, &|ierror| {name}({})))\n}} }}\n",
+        signature(function),
+        function.c_name(),
+        arguments(function).join(", "),
+    )
+}

@@ -1,0 +1,178 @@
+//! Array sections that have gaps, as buffers.
+//!
+//! A blocking call works on a packed copy. Another gets a datatype that follows the section if it
+//! can, and otherwise a copy that is unpacked when Fortran completes its request.
+
+mod datatype;
+mod shape;
+
+use crate::entries::facts::{COMM_SELF, COMM_WORLD, ERR_BUFFER, ERRORS_ARE_FATAL};
+use crate::entries::{Comm, Datatype, Errhandler};
+use crate::handle::Handle;
+use crate::{Address, lock, read};
+use datatype::Made;
+use shape::Shape;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How long a call uses its buffers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    FirstElement,
+    DuringCall,
+    UntilComplete,
+    Lasting,
+}
+
+/// A section's elements without the gaps. Dropping it stores them again.
+struct Packed {
+    shape: Shape,
+    /// Aligned for any element.
+    copy: Vec<u128>,
+    is_written: bool,
+}
+
+// SAFETY: MPI lets any thread complete a request, and keeps the program away from its buffers.
+unsafe impl Send for Packed {}
+
+impl Packed {
+    /// Calls `transfer` with each stretch of the section, its place in the copy, and its length.
+    fn each(&mut self, transfer: impl Fn(Address, Address, usize)) {
+        let mut next = self.copy.as_mut_ptr().cast::<u8>();
+        self.shape.for_each(&mut |stretch, len| {
+            transfer(stretch, next, len);
+            next = next.wrapping_add(len);
+        });
+    }
+}
+
+impl Drop for Packed {
+    fn drop(&mut self) {
+        if self.is_written {
+            // SAFETY: the program's word for the section, and the copy has its size.
+            self.each(|stretch, copy, len| unsafe { stretch.copy_from(copy, len) });
+        }
+    }
+}
+
+/// The copies that belong to each active request.
+static PENDING: Mutex<BTreeMap<i32, Vec<Packed>>> = Mutex::new(BTreeMap::new());
+static WAS_EVER_PENDING: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+fn take(request: i32) -> Option<Vec<Packed>> {
+    WAS_EVER_PENDING.load(Relaxed).then(|| lock(&PENDING).remove(&request))?
+}
+
+#[inline]
+pub fn complete(request: i32) {
+    drop(take(request));
+}
+
+/// Nothing will tell when the operation is over, so its copies must stay.
+pub fn abandon(request: i32) {
+    std::mem::forget(take(request));
+}
+
+/// The buffers of one call.
+pub struct Sections {
+    duration: Use,
+    copies: Vec<Packed>,
+    /// Each with its Fortran handle, whose address the call is given.
+    datatypes: Vec<(Made, Box<i32>)>,
+    is_refused: bool,
+}
+
+impl Sections {
+    #[inline]
+    pub fn new(duration: Use) -> Self {
+        Self { duration, copies: Vec::new(), datatypes: Vec::new(), is_refused: false }
+    }
+
+    pub unsafe fn buffer(&mut self, descriptor: Address, is_written: bool) -> Address {
+        // SAFETY: the program's word.
+        let shape = match unsafe { Shape::of(descriptor) } {
+            Ok(shape) => shape,
+            Err(first) => return first,
+        };
+        if matches!(self.duration, Use::FirstElement | Use::Lasting) {
+            self.is_refused |= self.duration == Use::Lasting;
+            return shape.first;
+        }
+        let mut packed = Packed { copy: vec![0; shape.size().div_ceil(16)], shape, is_written };
+        // SAFETY: the program's word for the section, and the copy has its size.
+        packed.each(|stretch, copy, len| unsafe { copy.copy_from(stretch, len) });
+        let first = packed.copy.as_mut_ptr().cast();
+        self.copies.push(packed);
+        first
+    }
+
+    /// Returns what to pass as the buffer, the count and the datatype.
+    pub unsafe fn region(
+        &mut self,
+        descriptor: Address,
+        is_written: bool,
+        (count, is_wide): (Address, bool),
+        datatype: Address,
+    ) -> (Address, Address, Address) {
+        /// Its lower half serves as an `INTEGER`.
+        static ONE: i64 = 1;
+        // SAFETY: the program's word.
+        unsafe {
+            let shape = match Shape::of(descriptor) {
+                Ok(shape) => shape,
+                Err(first) => return (first, count, datatype),
+            };
+            let items = if is_wide { read(count) } else { i64::from(read::<i32>(count)) };
+            let items = usize::try_from(items).ok().filter(|_| self.duration != Use::DuringCall);
+            let item = Datatype::from_fortran(read(datatype));
+            let Some(made) = items.and_then(|items| Made::following(&shape, items, item)) else {
+                return (self.buffer(descriptor, is_written), count, datatype);
+            };
+            let mut handle = Box::new(made.0.to_fortran());
+            let place = (&raw mut *handle).cast();
+            self.datatypes.push((made, handle));
+            (shape.first, (&raw const ONE).cast_mut().cast(), place)
+        }
+    }
+
+    /// Makes the call, which takes a place for its error code. `request` is null if it has none.
+    #[inline]
+    pub unsafe fn pass(self, name: &str, request: Address, call: &dyn Fn(Address)) -> i32 {
+        if self.is_refused {
+            return refuse(name);
+        }
+        let mut code = 0;
+        call((&raw mut code).cast());
+        if !self.copies.is_empty() && !request.is_null() && code == 0 {
+            WAS_EVER_PENDING.store(true, Relaxed);
+            // SAFETY: the program's word.
+            lock(&PENDING).insert(unsafe { read(request) }, self.copies);
+        }
+        code
+    }
+}
+
+/// Raises an error that has no communicator, as C does.
+#[cold]
+fn refuse(call: &str) -> i32 {
+    unsafe extern "C" {
+        safe fn PMPI_Add_error_code(class: i32, code: &mut i32) -> i32;
+        fn PMPI_Add_error_string(code: i32, text: *const u8) -> i32;
+        safe fn PMPI_Comm_get_errhandler(comm: Comm, handler: &mut Errhandler) -> i32;
+        safe fn PMPI_Errhandler_free(handler: &mut Errhandler) -> i32;
+        safe fn PMPI_Comm_call_errhandler(comm: Comm, code: i32) -> i32;
+    }
+    let text =
+        format!("{call} cannot keep an array section that has gaps; pass a contiguous array\0");
+    let (mut code, mut handler) = (ERR_BUFFER, Errhandler::UNSET);
+    PMPI_Add_error_code(ERR_BUFFER, &mut code);
+    // SAFETY: the text is terminated.
+    unsafe { PMPI_Add_error_string(code, text.as_ptr()) };
+    PMPI_Comm_get_errhandler(Comm::from_fortran(COMM_SELF), &mut handler);
+    let comm = if handler.to_fortran() == ERRORS_ARE_FATAL { COMM_WORLD } else { COMM_SELF };
+    PMPI_Errhandler_free(&mut handler);
+    PMPI_Comm_call_errhandler(Comm::from_fortran(comm), code);
+    code
+}
