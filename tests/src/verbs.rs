@@ -72,9 +72,20 @@ pub fn hydra() -> PathBuf {
     PathBuf::from(prepare.succeeds().stdout.trim()).join("mpiexec.hydra")
 }
 
-/// Runs `tc qdisc WORDS`.
-pub fn qdisc(words: &str) {
-    Run::new("sh").args(["-c", &format!("PATH=$PATH:/usr/sbin:/sbin tc qdisc {words}")]).succeeds();
+/// Runs a job while the guest's first cable loses all that `rxe0` sends. Its ends are told each
+/// other's addresses, or they would not get as far as sending.
+pub fn over_a_lossy_cable(job: Run) -> Finished {
+    let shell = |script: &str| {
+        Run::new("sh").args(["-ec", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")]).succeeds()
+    };
+    shell(
+        "for end in 0 1; do ip neigh replace 192.0.2.$((2 - end)) dev rail$end nud permanent \
+             lladdr $(cat /sys/class/net/rail$((1 - end))/address); done
+         tc qdisc add dev rail0 root netem loss 100%",
+    );
+    let job = job.finish();
+    shell("tc qdisc del dev rail0 root");
+    job
 }
 
 /// Where [`prepare_guest`] leaves a program.

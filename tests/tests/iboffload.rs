@@ -1,6 +1,6 @@
 //! bcol-iboffload on real verbs. It runs where and as `openib.rs` does.
 
-use tutti_tests::verbs::{self, OFFLOAD, qdisc};
+use tutti_tests::verbs::{self, OFFLOAD};
 use tutti_tests::{Run, Tree, compile};
 
 const COLLECTIVES: &str = "collectives/reference.c";
@@ -76,7 +76,8 @@ fn offload_serves_separate_hosts_and_their_leaders_in_the_guest() {
 fn offload_is_declined_by_all_if_one_rank_cannot() {
     let [no_port, other_size] = ["if_include=absent0", "max_frag_size=1k"]
         .map(|setting| format!("export OMPI_MCA_bcol_iboffload_{setting}"));
-    let no_devices = r#"set -- unshare -rm sh -c 'mount -t tmpfs none /dev && exec "$@"' sh "$@""#;
+    let no_devices = r#"{ [ $(id -u) = 0 ] && spaces=-m || spaces=-rm
+        set -- unshare $spaces sh -c 'mount -t tmpfs none /dev && exec "$@"' sh "$@"; }"#;
     for lack in [&no_port, &other_size, no_devices] {
         let job = job(3, "", &format!("[ $TUTTI_RANK != 1 ] || {lack}"), COLLECTIVES, "3 20 8")
             .succeeds();
@@ -104,12 +105,9 @@ fn offload_names_bad_lengths_and_settings_in_the_guest() {
 #[test]
 fn offload_names_peer_port_and_status_of_a_dead_link_in_the_guest() {
     let at_own_end = "export OMPI_MCA_bcol_iboffload_if_include=rxe$TUTTI_RANK";
-    // This also teaches each end the other's address, without which they would not connect.
-    OFFLOAD.reached(&job(2, "", at_own_end, AWAY, "1").succeeds(), "reduce_tasks");
-    qdisc("add dev rail0 root netem loss 100%");
     // Soft-RoCE takes 7 retries to mean for ever.
-    let job = job(2, "ib_timeout=14 ib_retry_count=6", at_own_end, AWAY, "1").finish();
-    qdisc("del dev rail0 root");
+    let job =
+        verbs::over_a_lossy_cable(job(2, "ib_timeout=14 ib_retry_count=6", at_own_end, AWAY, "1"));
     let job = job.says(&["lost rank", "a transfer on rxe", "retry counter exceeded"]);
     assert!(!job.status.success());
 }

@@ -1,7 +1,7 @@
 //! btl-openib on real verbs. `make test-rdma` runs this in the Soft-RoCE guest, and
 //! `make test-rdma-hardware` on a machine's own adapters.
 
-use tutti_tests::verbs::{self, OPENIB, is_guest, qdisc};
+use tutti_tests::verbs::{self, OPENIB, is_guest};
 use tutti_tests::{Finished, Run, Tree, compile, tool};
 
 const MATCHING: &str = "matching.c";
@@ -223,12 +223,7 @@ fn a_peer_that_is_busy_is_waited_for() {
 
 #[test]
 fn a_peer_that_cannot_be_reached_is_an_error_in_the_guest() {
-    let attempt = || job(2, "max_btls=1 connect_timeout=2s", BUSY, "0");
-    // This teaches each end the other's address, so that only the hellos are lost.
-    job(2, "max_btls=1", BUSY, "0").succeeds();
-    qdisc("add dev rail0 root netem loss 100%");
-    let job = attempt().finish();
-    qdisc("del dev rail0 root");
+    let job = verbs::over_a_lossy_cable(job(2, "max_btls=1 connect_timeout=2s", BUSY, "0"));
     let job =
         job.says(&["lost rank", "the rail from rxe", "not answered", "btl_openib_connect_timeout"]);
     assert!(!job.status.success());

@@ -2,12 +2,11 @@
 
 use crate::Trial;
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use tutti_abi::btl::{Atomic, Header, Receiver, Region, Transports};
 use tutti_abi::{Outcome, Peer};
 
 const ADDITIONS: usize = 50;
-/// Its sender is done with the receiver's memory. Odd, so that it is offered no landing.
-pub const FAREWELL: Header = Header(u64::MAX, 0);
 
 /// Memory of a peer's that only this rank changes.
 pub struct Word {
@@ -21,12 +20,9 @@ pub struct Word {
 struct Ends {
     pending: BTreeSet<u64>,
     stray: bool,
-    /// Peers that are done with this rank's memory.
-    farewells: usize,
 }
 
-/// `visitors` are the peers that have this rank's memory, and have yet to say farewell.
-pub fn check(transports: &mut Transports, words: &[Word], visitors: usize, trial: &Trial) {
+pub fn check(transports: &mut Transports, words: &[Word], trial: &Trial) {
     trial.step("does the atomic operations that it offers");
     let mut ends = Ends::default();
     for word in words {
@@ -41,14 +37,6 @@ pub fn check(transports: &mut Transports, words: &[Word], visitors: usize, trial
         let swaps = [(7, !end), (8, end), (9, end), (0, 8)];
         let seen = swaps.map(|(new, expected)| apply(&[(Atomic::COMPARE_SWAP, new, expected)])[0]);
         trial.require(seen == [end, end, 8, 8], || format!("swaps saw {seen:?}"));
-        while transports.get(word.transport).send(word.peer, FAREWELL, [][..].into())
-            == Outcome::NO_ROOM
-        {
-            ends.poll(transports, trial);
-        }
-    }
-    while ends.farewells < visitors {
-        ends.poll(transports, trial);
     }
 }
 
@@ -67,7 +55,7 @@ fn apply(
         let (old, token) = (places.wrapping_add(index), index as u64);
         let atomic = Atomic { remote, remote_offset, operation, operand, expected, old, token };
         loop {
-            // SAFETY: the peer keeps the region until the farewell, and `seen` outlasts the wait.
+            // SAFETY: the peer keeps the region until all ranks leave, and `seen` outlasts the wait.
             match unsafe { transports.get(word.transport).atomic(word.peer, &atomic) } {
                 Outcome::NO_ROOM => ends.poll(transports, trial),
                 Outcome::DONE => break,
@@ -85,6 +73,25 @@ fn apply(
     seen
 }
 
+/// Returns once every rank has got here and has stopped polling. Until then a message of the real
+/// PML's would be taken by a suite, and lost. `counts` are shared by all `size` ranks.
+pub fn leave_together(
+    transports: &mut Transports,
+    counts: &[AtomicU32; 2],
+    size: u32,
+    trial: &Trial,
+) {
+    let mut ends = Ends::default();
+    counts[0].fetch_add(1, SeqCst);
+    while counts[0].load(SeqCst) < size {
+        ends.poll(transports, trial);
+    }
+    counts[1].fetch_add(1, SeqCst);
+    while counts[1].load(SeqCst) < size {
+        std::thread::yield_now();
+    }
+}
+
 impl Ends {
     fn poll(&mut self, transports: &mut Transports, trial: &Trial) {
         if !transports.poll(self) {
@@ -97,7 +104,6 @@ impl Ends {
 
 impl Receiver for Ends {
     fn deliver(&mut self, _: Peer, _: Header, _: &[u8]) -> bool {
-        self.farewells += 1;
         true
     }
 

@@ -6,6 +6,7 @@ use crate::{Trial, atomics};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 use tutti_abi::btl::{Abilities, Header, Landing, Limits, Receiver, Region, Transfer, Transports};
+use tutti_abi::raw::Mapping;
 use tutti_abi::{Outcome, Peer};
 use tutti_core::Runtime;
 
@@ -15,6 +16,7 @@ const PIECES: [(usize, usize); 5] = [(0, 1), (3, 4), (8, 4096), (4107, 70_001), 
 const REGION_BYTES: usize = 80_000 + (3 << 20);
 /// A place between the pieces, for atomics.
 const WORD_OFFSET: u64 = 79_000;
+const COUNTS_BYTES: usize = 4096;
 
 // Kinds of message, in the top byte of the header. The rest of that word is a number.
 const NUMBERED: u64 = 0;
@@ -51,20 +53,23 @@ struct Checker<'a> {
     me: Peer,
     conversations: BTreeMap<Peer, Conversation>,
     deliveries: u64,
-    /// From peers that have been through the atomics already.
-    farewells: usize,
+    /// Of the memory in which the ranks count who has finished. Rank 0 sends it with its regions.
+    counts_key: u64,
 }
 
 pub fn check(runtime: &'static Runtime, trial: &Trial) {
     trial.step("reaches some peer of its own host");
     let (mut transports, me) = (Transports::new(runtime.host_of_a_pml()), runtime.me());
-    let open = |peer| Some((peer, Conversation::open(&mut transports, me, peer)?));
+    let or_fail = |made: Result<Mapping, String>| made.unwrap_or_else(|why| trial.fail(&why));
+    let counts_key =
+        if me == Peer(0) { or_fail(runtime.create_segment(COUNTS_BYTES)).key } else { 0 };
+    let open = |peer| Some((peer, Conversation::open(&mut transports, me, peer, counts_key)?));
     let conversations: BTreeMap<_, _> =
         (0..runtime.job().size).map(Peer).filter_map(open).collect();
     trial.require(!conversations.is_empty(), || runtime.last_unreachable());
 
     trial.step("delivers each message once, intact and as ordered as it promises, and ends each put and get once");
-    let mut checker = Checker { trial, me, conversations, deliveries: 0, farewells: 0 };
+    let mut checker = Checker { trial, me, conversations, deliveries: 0, counts_key };
     let (mut said, mut since, mut turn) = (String::new(), Instant::now(), 0);
     // It goes on for a moment after the end, to catch what comes twice.
     while checker.missing().is_some() || since.elapsed() < Duration::from_millis(200) {
@@ -93,10 +98,13 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             each.theirs.flatten().filter(|_| each.limits.abilities.has(Abilities::ATOMIC))?[1];
         Some(atomics::Word { peer, transport: each.transport, region, offset: WORD_OFFSET })
     });
-    let is_visited =
-        |each: &&Conversation| each.own.is_some() && each.limits.abilities.has(Abilities::ATOMIC);
-    let visitors = checker.conversations.values().filter(is_visited).count() - checker.farewells;
-    atomics::check(&mut transports, &words.collect::<Vec<_>>(), visitors, trial);
+    atomics::check(&mut transports, &words.collect::<Vec<_>>(), trial);
+    let size = runtime.job().size;
+    if (0..size).map(Peer).all(|peer| peer == me || checker.conversations.contains_key(&peer)) {
+        let shared = or_fail(runtime.attach_segment(checker.counts_key, COUNTS_BYTES));
+        // SAFETY: the mapping is aligned, starts as zeros, and is never detached.
+        atomics::leave_together(&mut transports, unsafe { &*shared.base.cast() }, size, trial);
+    }
     for Conversation { transport, own, .. } in checker.conversations.values() {
         // SAFETY: both ends have ended all their transfers.
         own.iter()
@@ -110,7 +118,7 @@ fn seed(from: Peer, to: Peer, number: u64) -> u64 {
 }
 
 impl Conversation {
-    fn open(transports: &mut Transports, me: Peer, peer: Peer) -> Option<Self> {
+    fn open(transports: &mut Transports, me: Peer, peer: Peer, counts_key: u64) -> Option<Self> {
         let (transport, limits) = transports.route(peer)?;
         let message = |number| {
             let random = sample::mixed(seed(me, peer, number)) as usize;
@@ -140,7 +148,7 @@ impl Conversation {
         Some(Self {
             transport,
             limits,
-            outbox: (0..MESSAGES).map(message).chain([(REGIONS, 0, regions)]).collect(),
+            outbox: (0..MESSAGES).map(message).chain([(REGIONS, counts_key, regions)]).collect(),
             arrived: vec![false; MESSAGES as usize],
             arrivals: 0,
             landing: None,
@@ -249,10 +257,6 @@ impl Checker<'_> {
 
 impl Receiver for Checker<'_> {
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
-        if header == atomics::FAREWELL {
-            self.farewells += 1;
-            return true;
-        }
         let (trial, me) = (self.trial, self.me);
         let Some(each) = self.conversations.get_mut(&from) else {
             trial.fail(&format!("a message came from rank {}, which it does not reach", from.0))
@@ -286,6 +290,7 @@ impl Receiver for Checker<'_> {
                 each.arrivals += 1;
             }
             REGIONS => {
+                self.counts_key |= number;
                 let words: Vec<_> =
                     payload.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
                 let region = |&[address, len, a, b, c, d]: &[u64; 6]| Region {
