@@ -31,6 +31,7 @@ run: stage
 test: INTERFACES = all
 test: lint stage
 	cargo test --workspace --no-fail-fast
+	$(MAKE) -o stage test-rdma ONLY=smoke
 
 # The MPI suites again, over TCP and across hosts, less the tests that count on one host's memory.
 .PHONY: test-tcp test-cluster hpcc bench-scale
