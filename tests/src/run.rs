@@ -141,6 +141,14 @@ impl Finished {
         self
     }
 
+    /// Asserts that `lost_peer.c` got an error from a call, whose words have each of `phrases`.
+    #[track_caller]
+    pub fn returned_an_error(&self, phrases: &[&str]) {
+        let mut errors = self.stdout.lines().filter(|line| line.starts_with("the call returned"));
+        let is_right = |line: &str| phrases.iter().all(|phrase| line.contains(phrase));
+        assert!(errors.any(is_right), "no error with {phrases:?} in {self}");
+    }
+
     /// A figure from `mpiexec --stats`, over the whole job.
     #[track_caller]
     pub fn counter(&self, name: &str) -> u64 {

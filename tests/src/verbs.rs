@@ -103,7 +103,7 @@ pub fn prepare_guest() {
         files.map(move |file| format!("{name}/{}", file.display()))
     };
     let loose = ["matching.c", "traffic.c", "steady_state.c", "type_maps.c"].map(String::from);
-    let folders = ["cases", "collectives", "library", "rdma"];
+    let folders = ["cases", "collectives", "dynamic", "library", "rdma"];
     for source in folders.into_iter().flat_map(in_folder).chain(loose) {
         let text = std::fs::read_to_string(programs.join(&source)).unwrap_or_default();
         if source.ends_with(".c") && text.contains("int main") {

@@ -223,10 +223,9 @@ fn a_peer_that_is_busy_is_waited_for() {
 
 #[test]
 fn a_peer_that_cannot_be_reached_is_an_error_in_the_guest() {
-    let job = verbs::over_a_lossy_cable(job(2, "max_btls=1 connect_timeout=2s", BUSY, "0"));
-    let job =
-        job.says(&["lost rank", "the rail from rxe", "not answered", "btl_openib_connect_timeout"]);
-    assert!(!job.status.success());
+    let job = job(2, "max_btls=1 connect_timeout=2s", "rdma/lost_peer.c", "8");
+    let words = ["lost rank", "the rail from rxe", "not answered", "btl_openib_connect_timeout"];
+    verbs::over_a_lossy_cable(job).returned_an_error(&words);
 }
 
 #[test]

@@ -46,6 +46,6 @@ fn a_missing_library_matters_only_if_ucx_is_named() {
 
 #[test]
 fn no_usable_transport_is_an_error_with_a_cure() {
-    let job = Fabric::Ucx("self").mpiexec(2).arg(compile("ring.c"));
-    job.fails().says(&["UCX cannot", "UCX_TLS"]);
+    let job = Fabric::Ucx("self").mpiexec(2).arg(compile("rdma/lost_peer.c")).arg("8");
+    job.fails().returned_an_error(&["lost rank", "UCX cannot connect", "UCX_TLS"]);
 }

@@ -132,6 +132,17 @@ fn retries_run_out_at_the_very_count_with_an_error_that_names_the_peer() {
 }
 
 #[test]
+fn a_program_may_handle_the_error_when_retries_run_out() {
+    for (settings, bytes, name) in [
+        ("rdma_max_retries=2 FAIL_POSTS=2", "20000", "btl_ugni_rdma_max_retries"),
+        ("smsg_max_retries=2 FAIL_MESSAGES=3", "8", "btl_ugni_smsg_max_retries"),
+    ] {
+        let job = job(2, settings).arg(compile("rdma/lost_peer.c")).arg(bytes).fails();
+        job.returned_an_error(&["lost rank", name]);
+    }
+}
+
+#[test]
 fn without_its_library_it_steps_aside_or_says_what_is_missing() {
     let run = |btl| {
         Fabric::Host

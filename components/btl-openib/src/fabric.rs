@@ -25,6 +25,8 @@ pub struct Fabric {
     /// For ledgers, and for the results of atomics.
     pub cells: Pool,
     pub jobs: Slab<Job>,
+    /// Of transfers that have failed, for the next poll to report.
+    pub lost_tokens: Vec<u64>,
     /// Peers that have been offered a ring, and have not refused it.
     pub polled: Vec<Peer>,
     pub queues: Vec<Queue>,
@@ -72,6 +74,7 @@ impl Fabric {
             send_pools: queues.iter().map(|queue| pool(queue, sends)).collect(),
             cells: Pool::new(&devices, ledger::BYTES, Access::Remote, unlimited(32)),
             jobs: Slab::new(),
+            lost_tokens: Vec::new(),
             polled: Vec::new(),
             counters: Counters::register(&host),
             warned_of_pinning: false,
@@ -144,30 +147,43 @@ impl Fabric {
         let Some(shared) = &mut self.stations[port].shared[queue] else { return Ok(()) };
         // SAFETY: `refill` keeps the buffer until its completion.
         let post = |id, room| unsafe { shared.queue.post_receive(id, room) };
-        self.receives.refill(&mut shared.window, port, queue, post)
+        self.receives.refill(&mut shared.window, (port, SHARED), queue, post)
     }
 }
 
+/// A port, and the number of the queue pair there that a receive is posted to.
+pub type Owner = (usize, u32);
+/// Stands for a shared queue. Queue pairs have numbers of 24 bits.
+const SHARED: u32 = u32::MAX;
+
 /// Buffers for receiving.
 pub struct Receives {
-    pub posted: Slab<Buffer>,
+    pub posted: Slab<(Buffer, Owner)>,
     /// By queue. The windows bound them.
     pub pools: Vec<Pool>,
 }
 
 impl Receives {
+    /// Takes back what was posted to a queue pair that is gone.
+    pub fn reclaim(&mut self, gone: Owner, queue: usize) {
+        let slots = self.posted.iter().filter(|(_, (_, owner))| *owner == gone);
+        for slot in slots.map(|(slot, _)| slot).collect::<Vec<_>>() {
+            self.pools[queue].free.give_back(self.posted.remove(slot).0);
+        }
+    }
+
     #[inline]
     pub fn refill(
         &mut self,
         window: &mut Window,
-        port: usize,
+        owner: Owner,
         queue: usize,
         post: impl Fn(u64, Span) -> tutti_verbs::Result<()>,
     ) -> tutti_verbs::Result<()> {
         for _ in 0..window.shortfall() {
             let buffer = self.pools[queue].take()?;
-            post(Id::Receive(self.posted.vacant_key()).into(), buffer.whole(port))?;
-            self.posted.insert(buffer);
+            post(Id::Receive(self.posted.vacant_key()).into(), buffer.whole(owner.0))?;
+            self.posted.insert((buffer, owner));
             window.note_posted();
         }
         Ok(())

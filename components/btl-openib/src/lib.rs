@@ -133,6 +133,20 @@ impl Btl for OpenIb {
         outcome
     }
 
+    fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        let Some(link) = self.links.existing(peer) else { return true };
+        if failed {
+            link.abandon(&mut self.fabric);
+            return true;
+        }
+        let is_closed = link.close(&mut self.fabric);
+        match self.links.0[peer.index()].take_if(|_| is_closed) {
+            Some(link) => link.dismantle(&mut self.fabric),
+            None => self.attend_to(peer),
+        }
+        is_closed
+    }
+
     fn close(&mut self) -> bool {
         self.is_closing = true;
         self.progress(&mut Upcalls::new(None));
@@ -171,6 +185,11 @@ impl Links {
     #[inline]
     fn of(&mut self, peer: Peer) -> &mut Link {
         self.0[peer.index()].as_mut().expect("`reach` or a hello comes first")
+    }
+
+    #[inline]
+    fn existing(&mut self, peer: Peer) -> Option<&mut Link> {
+        self.0.get_mut(peer.index())?.as_deref_mut()
     }
 
     fn meet(&mut self, fabric: &Fabric, peer: Peer) -> Result<&mut Link, Error> {

@@ -4,7 +4,7 @@ use crate::OpenIb;
 use crate::link::Upcalls;
 use crate::station::{BATCH, Id, LaneId};
 use crate::wire::Hello;
-use tutti_abi::{Peer, Sleep};
+use tutti_abi::{Outcome, Peer, Sleep};
 use tutti_verbs::Completion;
 
 impl OpenIb {
@@ -34,8 +34,14 @@ impl OpenIb {
         }
         for _ in 0..self.busy.len() {
             let peer = Peer(self.busy.pop().expect("it was counted") as u32);
-            active |= self.links.of(peer).advance(&mut self.fabric);
-            self.attend_to(peer);
+            if let Some(link) = self.links.existing(peer) {
+                active |= link.advance(&mut self.fabric);
+                self.attend_to(peer);
+            }
+        }
+        while let Some(token) = self.fabric.lost_tokens.pop() {
+            upcalls.completed(token, Outcome::PEER_FAILED);
+            active = true;
         }
         active
     }
@@ -85,14 +91,18 @@ impl OpenIb {
             }
             return;
         }
-        let LaneId { peer, rail, queue } = station.lanes[&completion.queue_pair()];
+        // A link that has parted may have left completions behind.
+        let Some(&LaneId { peer, rail, queue }) = station.lanes.get(&completion.queue_pair())
+        else {
+            return;
+        };
         let link = self.links.of(peer);
         if !completion.succeeded() {
             let status = completion.status(&station.port.device);
             link.fail_rail(fabric, rail, &status);
         }
         if let Id::Receive(slot) = id {
-            let buffer = fabric.receives.posted.remove(slot);
+            let (buffer, _) = fabric.receives.posted.remove(slot);
             if completion.succeeded() {
                 link.receive(fabric, queue, buffer.bytes(0..completion.bytes()), upcalls);
             }

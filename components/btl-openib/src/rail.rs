@@ -117,7 +117,7 @@ impl Rail {
                 station.admit(window.size())?;
                 // SAFETY: `refill` keeps the buffer until its completion.
                 let post = |id, room| unsafe { pair.post_receive(id, room) };
-                receives.refill(window, self.port, queue, post)?;
+                receives.refill(window, (self.port, pair.number()), queue, post)?;
             }
         }
         self.state = State::Calling;

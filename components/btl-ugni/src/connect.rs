@@ -28,8 +28,16 @@ pub struct Endpoint {
     pub waiting: VecDeque<usize>,
     pub said_goodbye: bool,
     pub heard_goodbye: bool,
+    /// Whether both have said goodbye and have sent nothing since, or the peer has failed.
+    pub has_parted: bool,
     /// Ours and theirs. Leaked, since the library may write it for as long as the domain lasts.
     exchange: *mut [Introduction; 2],
+}
+
+impl Endpoint {
+    pub fn is_in_use(&self) -> bool {
+        self.state != State::Idle && !self.has_parted
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +92,7 @@ impl Ugni {
                 waiting: VecDeque::new(),
                 said_goodbye: false,
                 heard_goodbye: false,
+                has_parted: false,
                 exchange: Box::into_raw(Box::default()),
             };
             self.endpoints.insert(peer, endpoint);

@@ -12,7 +12,7 @@ mod params;
 mod rdma;
 mod smsg;
 
-use connect::{Endpoint, State, Wildcard};
+use connect::{Endpoint, Wildcard};
 use counters::Counters;
 use gni::{Address, Device, Event, Queue};
 use memory::{Memory, Piece};
@@ -194,6 +194,24 @@ impl Btl for Ugni {
         self.started(begun, 8, Outcome::PENDING)
     }
 
+    /// The mailboxes stay, in case the two meet again. What the library has begun cannot be stopped.
+    fn part(&mut self, peer: Peer, failed: bool) -> bool {
+        let Some(endpoint) = self.endpoints.get_mut(&peer).filter(|it| it.is_in_use()) else {
+            return true;
+        };
+        if failed {
+            endpoint.waiting.drain(..).for_each(|id| self.fragments.discard(id));
+        } else if !endpoint.said_goodbye {
+            let said = self.send_word(peer, Tag::Goodbye, 0);
+            self.endpoint(peer).said_goodbye = self.or_fail(said);
+            return false;
+        } else if !endpoint.heard_goodbye || self.fragments.has_any_for(peer) {
+            return false;
+        }
+        (endpoint.has_parted, endpoint.said_goodbye, endpoint.heard_goodbye) = (true, false, false);
+        true
+    }
+
     /// A rank says goodbye once all its work has ended, and stays until each peer has said so too.
     fn close(&mut self) -> bool {
         self.closing = true;
@@ -202,7 +220,7 @@ impl Btl for Ugni {
         if !(self.fragments.are_all_free() && self.eager.is_idle() && self.transfers.is_idle()) {
             return false;
         }
-        let used = || self.endpoints.iter().filter(|(_, endpoint)| endpoint.state != State::Idle);
+        let used = || self.endpoints.iter().filter(|(_, endpoint)| endpoint.is_in_use());
         let Some((&peer, _)) = used().find(|(_, endpoint)| !endpoint.said_goodbye) else {
             return used().all(|(_, endpoint)| endpoint.heard_goodbye);
         };

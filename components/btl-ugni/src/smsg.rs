@@ -46,6 +46,16 @@ impl Fragments {
         self.in_use.is_empty()
     }
 
+    pub fn has_any_for(&self, peer: Peer) -> bool {
+        self.in_use.iter().any(|(_, (to, ..))| *to == peer)
+    }
+
+    /// For one that the library does not have.
+    pub fn discard(&mut self, id: usize) {
+        let (.., bytes) = self.in_use.remove(id);
+        self.give_back(bytes);
+    }
+
     /// An empty one, unless the list is at its limit.
     pub fn take(&mut self) -> Option<Vec<u8>> {
         self.free.take_or_make(|count| self.made.add(count))
@@ -72,6 +82,7 @@ impl Ugni {
         body.append_to(&mut fragment);
         let id = self.fragments.in_use.insert((to, tag, fragment));
         self.introduce(to)?;
+        self.endpoint(to).has_parted = false;
         let waiting = &mut self.endpoint(to).waiting;
         waiting.push_back(id);
         if waiting.len() == 1 {
@@ -147,6 +158,7 @@ impl Ugni {
             let mut read = |tag: u8, bytes: &[u8]| {
                 let (header, body) = bytes.split_at(HEADERS - 4);
                 let [first, second] = eager::words(header);
+                endpoint.has_parted = false;
                 match TAGS[usize::from(tag)] {
                     Tag::Message => drop(
                         sink.as_mut().map(|sink| sink.deliver(peer, Header(first, second), body)),

@@ -2,7 +2,6 @@
 
 use crate::operation::Session;
 use crate::{scattered, tag};
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ptr::{self, null_mut};
 use tutti_abi::Host;
@@ -48,7 +47,9 @@ impl Context {
                 (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, null_mut(), &mut handle);
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
-        let session = Box::leak(Box::new(Session { ucp, host, scattered, outgoing: Cell::new(0) }));
+        let (outgoing, receives, failed) = Default::default();
+        let session =
+            Box::leak(Box::new(Session { ucp, host, scattered, outgoing, receives, failed }));
         Ok(Self { handle, session, mappings: BTreeMap::new() })
     }
 

@@ -84,7 +84,7 @@ impl Pml for Ucx {
         let (wanted, receive) = (request.envelope(), self.session.ucp.ucp_tag_recv_nbx);
         let worker = self.worker(wanted).handle;
         // SAFETY: the worker is live, and the room lasts until completion.
-        self.session.start_receive(request, |it| unsafe {
+        self.session.start_receive(request, worker, |it| unsafe {
             receive(worker, it.data, it.count, tag::pack(wanted), tag::mask(wanted), &it.params)
         })
     }
@@ -105,18 +105,18 @@ impl Pml for Ucx {
         let receive = self.session.ucp.ucp_tag_msg_recv_nbx;
         let worker = self.worker(request.envelope()).handle;
         // SAFETY: a probe of that worker claimed the message, and the room lasts until completion.
-        self.session.start_receive(request, |it| unsafe {
+        self.session.start_receive(request, worker, |it| unsafe {
             receive(worker, it.data, it.count, handle_from(message), &it.params)
         })
     }
 
     /// UCX cannot withdraw a send.
     fn cancel(&mut self, request: RequestId) {
-        if let Some(receive) = Session::receive_of(request) {
-            let worker = self.worker(request.envelope).handle;
-            // SAFETY: the receive is pending, on that worker.
-            unsafe { (self.session.ucp.ucp_request_cancel)(worker, receive) }
-        }
+        self.session.cancel(request)
+    }
+
+    fn abandon(&mut self, peer: Peer) {
+        self.session.abandon(peer)
     }
 
     #[inline(always)]
@@ -135,8 +135,13 @@ impl Pml for Ucx {
         allowed.fold(Sleep::UNTIL_WOKEN, Sleep::min)
     }
 
+    fn part(&mut self, peer: Peer) -> bool {
+        let only = peer.index()..=peer.index();
+        self.workers.iter_mut().fold(true, |all, worker| worker.disconnect(only.clone()) & all)
+    }
+
     fn close(&mut self) -> bool {
-        let closed = self.workers.iter_mut().fold(true, |all, worker| worker.disconnect() & all);
+        let closed = self.workers.iter_mut().fold(true, |all, worker| worker.disconnect(..) & all);
         // A peer that has already gone will never answer.
         closed || self.closing_since.get_or_insert_with(Instant::now).elapsed() > self.close_timeout
     }

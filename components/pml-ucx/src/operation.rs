@@ -1,7 +1,8 @@
 //! A request's time inside UCX: describing it, and completing it when UCX calls back.
 
 use crate::tag;
-use std::cell::Cell;
+use slab::Slab;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use tutti_abi::pml::{ReceiveRequest, RequestId, SendRequest};
@@ -9,7 +10,8 @@ use tutti_abi::raw::Request;
 use tutti_abi::{Host, Outcome, Peer};
 use ucx_sys::*;
 
-/// The places in a request's private words: UCX's own request for a receive, and the [`Session`].
+/// The places in a request's private words: one more than a receive's key in
+/// [`Session::receives`], and the [`Session`].
 const RECEIVE: usize = 0;
 const SESSION: usize = 1;
 
@@ -21,6 +23,17 @@ pub struct Session {
     pub scattered: u64,
     /// Pending operations other than receives.
     pub outgoing: Cell<usize>,
+    /// UCX does not end a receive whose sender has failed, so they are listed to be cancelled.
+    pub receives: RefCell<Slab<Receive>>,
+    pub failed: RefCell<Vec<Peer>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Receive {
+    peer: Peer,
+    worker: Handle,
+    /// UCX's request.
+    operation: Handle,
 }
 
 /// The arguments with which UCX is to start a request.
@@ -44,6 +57,7 @@ impl Session {
     pub fn start_receive(
         &'static self,
         request: ReceiveRequest,
+        worker: Handle,
         call: impl FnOnce(Arguments) -> Handle,
     ) {
         let (peer, request) = (request.envelope().peer, request.into_raw());
@@ -54,15 +68,37 @@ impl Session {
         // SAFETY: even if it has completed, its owner cannot take it back before this returns.
         unsafe {
             match status_of(started) {
-                None => (*request.as_ptr()).private[RECEIVE] = started.expose_provenance(),
+                None if (*request.as_ptr()).outcome != Outcome::PENDING => {}
+                None => {
+                    let receive = Receive { peer, worker, operation: started };
+                    (*request.as_ptr()).private[RECEIVE] =
+                        self.receives.borrow_mut().insert(receive) + 1;
+                    if self.failed.borrow().contains(&peer) {
+                        self.withdraw(receive);
+                    }
+                }
                 Some(status) => (*request.as_ptr()).outcome = self.outcome(peer, status),
             }
         }
     }
 
-    /// UCX's request for a pending receive. `None` for anything else.
-    pub fn receive_of(id: RequestId) -> Option<Handle> {
-        (id.private[RECEIVE] != 0).then(|| ptr::with_exposed_provenance_mut(id.private[RECEIVE]))
+    /// Does nothing unless it is a receive.
+    pub fn cancel(&self, id: RequestId) {
+        let receive = id.private[RECEIVE].checked_sub(1).map(|key| self.receives.borrow()[key]);
+        receive.into_iter().for_each(|receive| self.withdraw(receive));
+    }
+
+    /// Ends the receives from `peer` that no message has matched, now and from now on.
+    pub fn abandon(&self, peer: Peer) {
+        self.failed.borrow_mut().push(peer);
+        let receives: Vec<_> = self.receives.borrow().iter().map(|(_, receive)| *receive).collect();
+        receives.into_iter().filter(|it| it.peer == peer).for_each(|it| self.withdraw(it));
+    }
+
+    #[cold]
+    fn withdraw(&self, receive: Receive) {
+        // SAFETY: it is listed, and so pending on that worker.
+        unsafe { (self.ucp.ucp_request_cancel)(receive.worker, receive.operation) }
     }
 
     #[inline(always)]
@@ -101,6 +137,7 @@ impl Session {
         match status {
             UCS_OK => Outcome::DONE,
             UCS_ERR_MESSAGE_TRUNCATED => Outcome::TRUNCATED,
+            UCS_ERR_CANCELED if self.failed.borrow().contains(&peer) => Outcome::PEER_FAILED,
             UCS_ERR_CANCELED => Outcome::CANCELLED,
             UCS_ERR_NO_MEMORY => Outcome::NO_MEMORY,
             _ => self.fail(peer, &format!("UCX cannot move a message: {}", self.ucp.words(status))),
@@ -146,6 +183,9 @@ unsafe extern "C" fn on_received(
     // SAFETY: as for `on_done`, and `message` is filled in if one matched.
     unsafe {
         let (session, request) = Session::behind(user_data);
+        if let Some(key) = request.as_ref().private[RECEIVE].checked_sub(1) {
+            session.receives.borrow_mut().remove(key);
+        }
         let mut request = ReceiveRequest::from_raw(request);
         let peer = request.envelope().peer;
         if matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) {

@@ -1,6 +1,7 @@
 //! A UCX worker, and its endpoints to the workers of the same number in other processes.
 
 use crate::operation::Session;
+use std::ops::RangeBounds;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use tutti_abi::{Counter, Outcome, Peer};
@@ -102,10 +103,13 @@ impl Worker {
         unsafe { (self.session.ucp.ucp_worker_arm)(self.handle) }
     }
 
-    /// Closes each endpoint once what was sent on it has left. Returns whether all are closed.
-    pub fn disconnect(&mut self) -> bool {
+    /// Closes the endpoints to `peers` once what was sent on them has left. Returns whether all
+    /// that are closing have closed.
+    pub fn disconnect(&mut self, peers: impl RangeBounds<usize>) -> bool {
         let ucp = &self.session.ucp;
-        for endpoint in self.endpoints.drain(..).filter(|endpoint| !endpoint.is_null()) {
+        let chosen = self.endpoints.iter_mut().enumerate().filter(|(peer, _)| peers.contains(peer));
+        let taken = chosen.map(|(_, endpoint)| std::mem::replace(endpoint, null_mut()));
+        for endpoint in taken.filter(|endpoint| !endpoint.is_null()) {
             // SAFETY: the endpoint is live, and is forgotten.
             let started = unsafe { (ucp.ucp_ep_close_nbx)(endpoint, &RequestParams::default()) };
             self.closing.extend(status_of(started).is_none().then_some(started));

@@ -36,7 +36,8 @@ impl Link {
             match work {
                 Work::Send(packet) | Work::Ring { packet, .. } => self.backlog.push_back(packet),
                 Work::Piece(piece) => self.strays.push_back(piece),
-                Work::Atomic(_) => {
+                Work::Atomic(job) => {
+                    fabric.lost_tokens.push(job.atomic.token);
                     let why = format!("{failure}, and an atomic operation cannot be repeated");
                     fabric.host.peer_failed(self.peer, &why);
                 }
@@ -47,7 +48,7 @@ impl Link {
         let next = self.next_number;
         self.backlog.make_contiguous().sort_by_key(|packet| packet.number.wrapping_sub(next));
         fabric.counters.rail_failures.add(1);
-        if !self.is_cut_off() && !self.has_parted() {
+        if !self.is_cut_off() && !self.has_parted() && !self.is_abandoned {
             warn!("{failure}. Traffic with {} takes the others", fabric.host.describe(self.peer));
         }
         self.failure = Some(failure);
@@ -67,12 +68,14 @@ impl Link {
         }
     }
 
-    pub(super) fn report_failure(&mut self, fabric: &Fabric) {
+    pub(super) fn report_failure(&mut self, fabric: &mut Fabric) {
         if let Some(failure) = self.failure.take()
             && self.is_cut_off()
-            && !self.has_parted()
         {
-            fabric.host.peer_failed(self.peer, &failure);
+            if !self.has_parted() && !self.is_abandoned {
+                fabric.host.peer_failed(self.peer, &failure);
+            }
+            self.drop_work(fabric);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod connecting;
 mod failing;
+mod parting;
 mod posting;
 mod receiving;
 mod sending;
@@ -56,6 +57,8 @@ pub struct Link {
 
     closing: Closing,
     peer_has_closed: bool,
+    /// The core knows of the failure.
+    is_abandoned: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +124,7 @@ impl Link {
             ring_in: None,
             closing: Closing::No,
             peer_has_closed: false,
+            is_abandoned: false,
         })
     }
 
@@ -157,7 +161,7 @@ impl Link {
 
     /// Takes a step towards closing, and returns whether the link may be dropped.
     pub fn close(&mut self, fabric: &mut Fabric) -> bool {
-        if self.rails.iter().all(|rail| rail.state == State::Idle) {
+        if self.is_abandoned || self.rails.iter().all(|rail| rail.state == State::Idle) {
             return true;
         }
         if self.closing == Closing::No {

@@ -6,6 +6,7 @@ use crate::ledger::{FAILED_RAILS, RING_CREDIT};
 use crate::rail::{Rail, State, Work};
 use crate::ring::RingReader;
 use crate::station::Id;
+use tutti_abi::Outcome;
 use tutti_verbs::{Operation, Span};
 
 impl Link {
@@ -142,13 +143,13 @@ impl Link {
                 Work::Piece(piece) => {
                     fabric.jobs[piece.job].bytes_left -= piece.len;
                     if fabric.jobs[piece.job].bytes_left == 0 {
-                        upcalls.completed(fabric.jobs.remove(piece.job).token);
+                        upcalls.completed(fabric.jobs.remove(piece.job).token, Outcome::DONE);
                     }
                 }
                 Work::Atomic(job) => {
                     // SAFETY: the PML keeps the place until it hears of the end.
                     unsafe { job.atomic.old.write(job.cell.peek(0)) };
-                    upcalls.completed(job.atomic.token);
+                    upcalls.completed(job.atomic.token, Outcome::DONE);
                     fabric.cells.free.give_back(job.cell);
                 }
                 Work::Ledger | Work::Nudge => {}

@@ -27,9 +27,9 @@ impl<'a, 'b> Upcalls<'a, 'b> {
             self.sink.as_mut().is_none_or(|sink| sink.deliver(from, header, payload));
     }
 
-    pub(super) fn completed(&mut self, token: u64) {
+    pub fn completed(&mut self, token: u64, outcome: Outcome) {
         if let Some(sink) = &mut self.sink {
-            sink.completed(token, Outcome::DONE);
+            sink.completed(token, outcome);
         }
     }
 }
@@ -81,7 +81,7 @@ impl Link {
         }
         // SAFETY: `refill` keeps the buffer until its completion.
         let post = |id, room| unsafe { pair.post_receive(id, room) };
-        match fabric.receives.refill(window, port, queue, post) {
+        match fabric.receives.refill(window, (port, pair.number()), queue, post) {
             Err(error) if window.posted() == 0 => {
                 return self.fail_rail(fabric, rail, &error.to_string());
             }

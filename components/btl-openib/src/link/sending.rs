@@ -14,6 +14,9 @@ const SHORT: usize = 1024;
 impl Link {
     #[inline]
     pub fn send(&mut self, fabric: &mut Fabric, header: Header, payload: Source<'_>) -> Outcome {
+        if self.main.is_none() && self.is_cut_off() {
+            return Outcome::PEER_FAILED;
+        }
         let mut pool = fabric.queue_for(payload.len());
         let mut appended = false;
         if fabric.params.use_message_coalescing && payload.len() <= SHORT && self.is_holding_back()
@@ -28,7 +31,7 @@ impl Link {
             || self.enqueue(fabric, pool, header, payload).is_none()
         {
             fabric.counters.stalls.add(1);
-            return if self.is_cut_off() { Outcome::PEER_FAILED } else { Outcome::NO_ROOM };
+            return Outcome::NO_ROOM;
         }
         if self.main.is_none() {
             self.call(fabric);

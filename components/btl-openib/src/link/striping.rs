@@ -93,7 +93,7 @@ impl Link {
 
     fn await_connection(&mut self, fabric: &mut Fabric) -> Outcome {
         self.call(fabric);
-        Outcome::NO_ROOM
+        if self.is_cut_off() { Outcome::PEER_FAILED } else { Outcome::NO_ROOM }
     }
 }
 
