@@ -199,7 +199,8 @@ impl Basic {
         FACTS[self as usize].class
     }
 
-    pub(crate) const fn external_size(self) -> usize {
+    /// Bytes in `external32`.
+    pub const fn external_size(self) -> usize {
         FACTS[self as usize].external_size as usize
     }
 }

@@ -51,7 +51,7 @@ pub struct Contents {
 pub(crate) struct Recipe {
     combiner: Combiner,
     arguments: Vec<Argument>,
-    datatypes: Vec<Rc<Datatype>>,
+    pub datatypes: Vec<Rc<Datatype>>,
     large: Cell<bool>,
 }
 

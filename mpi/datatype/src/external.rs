@@ -55,19 +55,24 @@ impl Datatype {
         (0..len).step_by(most * size).map(move |at| (at, most.min((len - at) / size)))
     }
 
-    fn each_number(&self, count: usize, visit: &mut dyn FnMut(Number)) {
+    fn each_number(&self, count: usize, visit: &mut impl FnMut(Number)) {
+        self.each_basic(count, &mut |basic, count| {
+            let (number, parts) = Number::of(basic);
+            (0..count * parts).for_each(|_| visit(number));
+        });
+    }
+
+    /// Shows the signature of `count` elements, as basic types with how many of each.
+    pub(crate) fn each_basic(&self, count: usize, visit: &mut dyn FnMut(Basic, usize)) {
         match &self.map {
             _ if self.size() == 0 => {}
-            Map::Leaf(basic) => {
-                let (number, parts) = Number::of(*basic);
-                (0..count * parts).for_each(|_| visit(number));
-            }
+            Map::Leaf(basic) => visit(*basic, count),
             Map::Strided { count: blocks, block, .. } => {
-                block.of.each_number(count * (blocks * block.len) as usize, visit)
+                block.of.each_basic(count * (blocks * block.len) as usize, visit)
             }
             Map::Listed(blocks) => (0..count)
                 .flat_map(|_| blocks)
-                .for_each(|block| block.of.each_number(block.len as usize, visit)),
+                .for_each(|block| block.of.each_basic(block.len as usize, visit)),
         }
     }
 }

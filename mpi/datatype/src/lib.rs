@@ -18,6 +18,7 @@ mod copy;
 mod datatype;
 mod error;
 mod external;
+mod in_file;
 mod plan;
 mod reduce;
 
@@ -26,4 +27,5 @@ pub use basic::{Basic, TypeClass};
 pub use contents::{Codes, Combiner, Contents};
 pub use datatype::Datatype;
 pub use error::Error;
+pub use in_file::{Course, Widths};
 pub use reduce::{Op, UserReduction};

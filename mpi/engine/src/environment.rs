@@ -87,6 +87,7 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
     mpi.send_buffer.detach(mpi)?;
     // Communicators give their teams back, which needs the components still open.
     mpi.comms.clear();
+    mpi.files.clear();
     // Slower ranks may still use a window that the program has not freed.
     mpi.windows.leak();
     mpi.requests.close();

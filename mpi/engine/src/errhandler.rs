@@ -97,6 +97,7 @@ impl Errhandler {
 }
 
 /// An error's destination.
+#[derive(Clone)]
 pub(crate) struct Target {
     handler: Option<Rc<Errhandler>>,
     /// The number of the object's handle. Its kind is the handler's.
@@ -110,7 +111,7 @@ impl Target {
         Self { handler: slot.borrow().clone(), object: Some(object.number()), name }
     }
 
-    fn of_comm(comm: &Comm) -> Self {
+    pub fn of_comm(comm: &Comm) -> Self {
         Self::new(&comm.errhandler, comm.handle, comm.name())
     }
 
@@ -118,10 +119,14 @@ impl Target {
         Self::new(&window.errhandler, window.handle, window.name())
     }
 
+    pub fn of_file(file: &File) -> Self {
+        Self::new(&file.errhandler, file.handle, file.name())
+    }
+
     /// A handle that is no open file has the default handler of files.
-    fn of_file(mpi: &Engine, handle: Handle<File>) -> Self {
+    fn of_any_file(mpi: &Engine, handle: Handle<File>) -> Self {
         match mpi.files.get(handle) {
-            Some(file) => Self::new(&file.errhandler, handle, file.name()),
+            Some(file) => Self::of_file(&file),
             None => Self::new(default_of_files(mpi), Handle::<File>::NULL, String::new()),
         }
     }
@@ -134,7 +139,7 @@ impl Target {
         match subject {
             Subject::Comm(comm) => mpi.comms.get(comm).map(|it| Self::of_comm(&it)),
             Subject::Window(window) => mpi.windows.get(window).map(|it| Self::of_window(&it)),
-            Subject::File(file) => Some(Self::of_file(mpi, file)),
+            Subject::File(file) => Some(Self::of_any_file(mpi, file)),
             Subject::Session(session) => mpi.sessions.get(session).map(|it| Self::of_session(&it)),
             Subject::Handler(handler) => {
                 let handler = mpi.object(handler, "errhandler").ok()?;
@@ -190,10 +195,9 @@ pub(crate) fn default_of_files(mpi: &Engine) -> &Slot {
 #[cold]
 #[inline(never)]
 pub fn raise(mpi: &Engine, call: &str, subject: Subject, error: Error) -> i32 {
-    let target = match (subject, error.comm()) {
-        (Subject::Comm(_), Some(comm)) => Some(Target::of_comm(&comm)),
-        _ => Target::of(mpi, subject),
-    };
+    // The communicator inside a window or a file is not the program's, and has no handler.
+    let own = error.target().filter(|it| it.object != Some(Handle::<Comm>::NULL.number()));
+    let target = own.or_else(|| Target::of(mpi, subject));
     let target = target.unwrap_or_else(|| Target::fallback(mpi));
     let name = &target.name;
     let call = if name.is_empty() { call.to_owned() } else { format!("{call} on {name}") };
@@ -268,12 +272,12 @@ pub fn file_set(mpi: &Engine, handle: Handle<File>, handler: &Rc<Errhandler>) ->
 }
 
 pub fn file_get(mpi: &Engine, handle: Handle<File>) -> Result<Handle<Errhandler>> {
-    file_or_null(mpi, handle).and_then(|_| hand_out(mpi, Target::of_file(mpi, handle)))
+    file_or_null(mpi, handle).and_then(|_| hand_out(mpi, Target::of_any_file(mpi, handle)))
 }
 
 pub fn file_call(mpi: &Engine, handle: Handle<File>, code: i32) -> Result<()> {
     file_or_null(mpi, handle)?;
-    Target::of_file(mpi, handle).raise_code(mpi, "MPI_File_call_errhandler", code)
+    Target::of_any_file(mpi, handle).raise_code(mpi, "MPI_File_call_errhandler", code)
 }
 
 pub fn session_create(mpi: &Engine, callback: Callback<Session>) -> Result<Handle<Errhandler>> {

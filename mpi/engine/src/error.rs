@@ -1,6 +1,7 @@
 //! An error on its way to a handler.
 
 use crate::Comm;
+use crate::errhandler::Target;
 use std::rc::Rc;
 use tutti_abi::{Outcome, Peer};
 use tutti_core::Runtime;
@@ -14,7 +15,7 @@ pub struct Error(Box<Details>);
 struct Details {
     code: i32,
     message: String,
-    comm: Option<Rc<Comm>>,
+    target: Option<Target>,
 }
 
 /// An [`Error`] of the named class, whose message is built out of line.
@@ -29,7 +30,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(code: i32, message: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Details { code, message: message(), comm: None }))
+        Self(Box::new(Details { code, message: message(), target: None }))
     }
 
     pub fn code(&self) -> i32 {
@@ -43,13 +44,19 @@ impl Error {
 
     /// Sends the error to this communicator's handler, whatever the call's arguments are.
     #[cold]
-    pub(crate) fn on(mut self, comm: Option<Rc<Comm>>) -> Self {
-        self.0.comm = self.0.comm.take().or(comm);
+    pub(crate) fn on(self, comm: Option<Rc<Comm>>) -> Self {
+        self.to(comm.map(|comm| Target::of_comm(&comm)))
+    }
+
+    /// [`Self::on`] for an object of any kind. The first that is named counts.
+    #[cold]
+    pub(crate) fn to(mut self, target: impl Into<Option<Target>>) -> Self {
+        self.0.target = self.0.target.take().or(target.into());
         self
     }
 
-    pub(crate) fn comm(&self) -> Option<Rc<Comm>> {
-        self.0.comm.clone()
+    pub(crate) fn target(&self) -> Option<Target> {
+        self.0.target.clone()
     }
 
     /// The result of one of the program's callbacks.

@@ -33,6 +33,22 @@ impl Engine {
 }
 
 impl Info {
+    /// The start of the hints that an object reports: all of them take the same memory.
+    pub(crate) fn with_memory_kinds() -> Self {
+        let info = Self::default();
+        info.put("mpi_memory_alloc_kinds", "mpi,system");
+        info
+    }
+
+    /// `None` too if the value is no `T`.
+    pub(crate) fn parsed<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        str::from_utf8(&self.get(key.as_bytes())?).ok()?.trim().parse().ok()
+    }
+
+    pub(crate) fn put(&self, key: &str, value: impl ToString) {
+        self.set(key.as_bytes(), value.to_string().as_bytes());
+    }
+
     fn position(&self, key: &[u8]) -> Option<usize> {
         self.0.borrow().iter().position(|(known, _)| known == key)
     }

@@ -4,7 +4,8 @@ use crate::handle::Table;
 use crate::{Comm, Result, fail};
 use crate::{attribute, comm, datatype, environment, errhandler, error_code};
 use crate::{group, info, op, p2p, request};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use tutti_core::Runtime;
 use tutti_core::lock::{self, Locked};
 
@@ -15,6 +16,7 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     windows: Table::new(),
     files: Table::new(),
     file_errhandler: errhandler::Slot::new(None),
+    representations: RefCell::new(Vec::new()),
     sessions: Table::new(),
     requests: request::Pool::new(),
     types: Table::new(),
@@ -43,6 +45,7 @@ pub struct Engine {
     pub(crate) windows: Table<crate::window::Window>,
     pub(crate) files: Table<crate::file::File>,
     pub(crate) file_errhandler: errhandler::Slot,
+    pub(crate) representations: RefCell<Vec<Rc<crate::file::representation::Registered>>>,
     pub(crate) sessions: Table<crate::session::Session>,
     pub(crate) requests: request::Pool,
     pub(crate) types: Table<datatype::Type>,

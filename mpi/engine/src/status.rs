@@ -19,6 +19,13 @@ impl Status {
     pub(crate) const FROM_NOBODY: Self = Self { source: PROC_NULL, ..Self::EMPTY };
 }
 
+/// For an operation that has nothing to report.
+impl From<()> for Status {
+    fn from((): ()) -> Self {
+        Self::EMPTY
+    }
+}
+
 /// Where a call reports its statuses, if the program wants them.
 pub trait Statuses: Copy {
     /// Sets all but the error field, which most calls must leave alone.

@@ -1,5 +1,6 @@
 //! Communicators.
 
+mod collect;
 mod context;
 mod create;
 mod disconnect;

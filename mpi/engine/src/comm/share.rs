@@ -10,7 +10,7 @@ pub(super) fn buffer<T>(values: &mut [T]) -> Buffer {
     Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values))
 }
 
-fn each<T>(values: &mut [T]) -> Blocks {
+pub(super) fn each<T>(values: &mut [T]) -> Blocks {
     let first = Buffer { len: size_of::<T>(), ..buffer(values) };
     Blocks::strided(first, first.len as isize, values.len())
 }

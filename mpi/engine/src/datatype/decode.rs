@@ -1,6 +1,6 @@
 //! Tells the program how a datatype was made.
 
-use super::{Type, handle_of};
+use super::Type;
 use crate::constants::*;
 use crate::{Array, Engine, Result, fail};
 use tutti_datatype::{Codes, Combiner};
@@ -72,9 +72,5 @@ pub fn get_contents(
     integers.write(contents.integers)?;
     addresses.write(contents.addresses)?;
     large_counts.map_or(Ok(()), |array| array.write(contents.large_counts))?;
-    datatypes.write(contents.datatypes.into_iter().map(|inner| {
-        let known = inner.as_basic().map(handle_of);
-        let known = known.or_else(|| mpi.fortran_kinds.handle_of(mpi, &inner));
-        known.unwrap_or_else(|| Type::publish(mpi, inner, true)).number()
-    }))
+    datatypes.write(contents.datatypes.into_iter().map(|inner| Type::hand_out(mpi, inner).number()))
 }

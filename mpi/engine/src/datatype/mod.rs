@@ -67,7 +67,7 @@ const PLAIN_SIZES: [u8; 256] = {
     sizes
 };
 
-const fn handle_of(basic: Basic) -> Handle<Type> {
+pub(crate) const fn handle_of(basic: Basic) -> Handle<Type> {
     Handle::new(constants::number_of(basic.name(), DATATYPES))
 }
 
@@ -96,6 +96,13 @@ impl Type {
         let handle = mpi.types.reserve();
         mpi.types.replace(handle, Some(Rc::new(Self::new(inner, handle, committed))));
         handle
+    }
+
+    /// Gives the program a type that it had given: a predefined one under its own handle.
+    pub(crate) fn hand_out(mpi: &Engine, inner: Rc<Datatype>) -> Handle<Self> {
+        let known = inner.as_basic().map(handle_of);
+        let known = known.or_else(|| mpi.fortran_kinds.handle_of(mpi, &inner));
+        known.unwrap_or_else(|| Self::publish(mpi, inner, true))
     }
 
     /// The type that the argument `name` stands for, if it may be used for data.

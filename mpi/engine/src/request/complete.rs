@@ -132,7 +132,7 @@ impl Errors {
         first.or_else(|| {
             let cause = result.err()?;
             let message = || format!("status {index}: {}", crate::error_code::describe(&cause));
-            Some(Error::new(ERR_IN_STATUS, message).on(cause.comm()))
+            Some(Error::new(ERR_IN_STATUS, message).to(cause.target()))
         })
     }
 

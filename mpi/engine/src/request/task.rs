@@ -12,21 +12,29 @@ type Work = Pin<Box<dyn Future<Output = Result<()>>>>;
 
 struct Task {
     state: Cell<State>,
-    result: RefCell<Result<()>>,
+    result: RefCell<Result<Status>>,
     /// Makes the work of each start of a persistent task.
     recipe: Option<Box<dyn Fn() -> Work>>,
 }
 
 impl Task {
     fn new(recipe: Option<Box<dyn Fn() -> Work>>) -> Rc<Self> {
-        Rc::new(Self { state: Cell::new(State::Inactive), result: RefCell::new(Ok(())), recipe })
+        Rc::new(Self {
+            state: Cell::new(State::Inactive),
+            result: RefCell::new(Ok(Status::EMPTY)),
+            recipe,
+        })
     }
 
-    fn run(self: Rc<Self>, runtime: &Runtime, work: impl Future<Output = Result<()>> + 'static) {
+    fn run(
+        self: Rc<Self>,
+        runtime: &Runtime,
+        work: impl Future<Output = Result<impl Into<Status>>> + 'static,
+    ) {
         self.state.set(State::Pending);
         runtime.spawn(async move {
             let result = work.await;
-            *self.result.borrow_mut() = result;
+            *self.result.borrow_mut() = result.map(Into::into);
             self.state.set(State::Complete);
         });
     }
@@ -38,7 +46,8 @@ impl Operation for Task {
     }
 
     fn report(&self) -> (Status, Result<()>) {
-        (Status::EMPTY, self.result.borrow().clone())
+        let result = self.result.borrow().clone();
+        (*result.as_ref().unwrap_or(&Status::EMPTY), result.map(|_| ()))
     }
 
     fn retire(&self) -> Result<()> {
@@ -61,7 +70,7 @@ impl Operation for Task {
 pub(crate) fn spawn(
     mpi: &Engine,
     comm: Option<&Rc<Comm>>,
-    work: impl Future<Output = Result<()>> + 'static,
+    work: impl Future<Output = Result<impl Into<Status>>> + 'static,
 ) -> Result<Handle<Request>> {
     let task = Task::new(None);
     task.clone().run(mpi.runtime()?, work);

@@ -29,9 +29,7 @@ pub(crate) enum Event {
     CommCreated,
     CommFreed,
     ErrorRaised,
-    #[expect(dead_code)]
     FileRead,
-    #[expect(dead_code)]
     FileWritten,
 }
 

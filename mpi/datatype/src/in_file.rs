@@ -1,0 +1,172 @@
+//! Types as they lie in a file, whose basic elements may have other widths than in memory.
+
+use crate::construct::Made;
+use crate::contents::Recipe;
+use crate::datatype::{Block, Map};
+use crate::error::product;
+use crate::plan::{Part, Pattern};
+use crate::{Basic, Combiner, Datatype};
+use std::rc::Rc;
+
+/// The bytes that a basic element takes in a file.
+pub type Widths<'a> = &'a dyn Fn(Basic) -> i64;
+
+/// How a type's data follows on itself, from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Course {
+    /// Each stretch starts after the last has ended.
+    Ascending,
+    /// None starts before the last one started.
+    Overlapping,
+    Backward,
+}
+
+/// Where a part's first and last stretches start, and where its data ends.
+#[derive(Clone, Copy)]
+struct Reach {
+    first: i64,
+    last: i64,
+    end: i64,
+    course: Course,
+}
+
+impl Reach {
+    fn of(part: &Part) -> Self {
+        let reach = match part.pattern.as_deref() {
+            None => Self { first: 0, last: 0, end: part.size as i64, course: Course::Ascending },
+            Some(Pattern::Loop { stride, body }) => {
+                let (one, stride) = (Self::of(body), *stride as i64);
+                let to_last = stride.wrapping_mul((part.size / body.size) as i64 - 1);
+                Self { course: one.then(one.moved(stride)).course, ..one.then(one.moved(to_last)) }
+            }
+            Some(Pattern::List(parts)) => {
+                let each = parts.iter().map(|(_, part)| Self::of(part));
+                each.reduce(Self::then).expect("a list has parts")
+            }
+        };
+        reach.moved(part.at as i64)
+    }
+
+    fn moved(self, by: i64) -> Self {
+        let [first, last, end] = [self.first, self.last, self.end].map(|at| at.wrapping_add(by));
+        Self { first, last, end, ..self }
+    }
+
+    fn then(self, next: Self) -> Self {
+        let step = match next.first {
+            start if start >= self.end => Course::Ascending,
+            start if start >= self.last => Course::Overlapping,
+            _ => Course::Backward,
+        };
+        let course = step.max(self.course).max(next.course);
+        Self { first: self.first, last: next.last, end: self.end.max(next.end), course }
+    }
+}
+
+impl Datatype {
+    /// The course of one element.
+    pub fn course(&self) -> Course {
+        Reach::of(&self.plan().element).course
+    }
+
+    /// The displacement of packed byte `offset` in an endless row of elements, and how many bytes
+    /// are known to lie side by side from there. The type must have data.
+    pub fn run_at(&self, offset: u64) -> (i64, u64) {
+        let mut part = &self.plan().element;
+        if self.is_contiguous(2) {
+            return ((part.at as i64).wrapping_add(offset as i64), u64::MAX);
+        }
+        let mut at = self.extent().wrapping_mul((offset / part.size as u64) as i64);
+        let mut offset = (offset % part.size as u64) as usize;
+        loop {
+            at = at.wrapping_add(part.at as i64);
+            match part.pattern.as_deref() {
+                None => return (at.wrapping_add(offset as i64), (part.size - offset) as u64),
+                Some(Pattern::Loop { stride, body }) => {
+                    at = at.wrapping_add(stride.wrapping_mul((offset / body.size) as isize) as i64);
+                    (part, offset) = (body, offset % body.size);
+                }
+                Some(Pattern::List(parts)) => {
+                    let (before, next) = &parts[parts.partition_point(|it| it.0 <= offset) - 1];
+                    (part, offset) = (next, offset - before);
+                }
+            }
+        }
+    }
+
+    /// Shows each basic type that it is made of, some of them more than once.
+    pub fn for_each_ingredient(&self, show: &mut dyn FnMut(Basic)) {
+        match &self.map {
+            Map::Leaf(basic) if basic.size() == 0 => {}
+            Map::Leaf(basic) => show(*basic),
+            Map::Strided { block, .. } => block.of.for_each_ingredient(show),
+            Map::Listed(blocks) => blocks.iter().for_each(|it| it.of.for_each_ingredient(show)),
+        }
+    }
+
+    /// The whole basic elements in the first `bytes` file bytes of one element: how many they are,
+    /// and their bytes in memory.
+    pub fn leading(&self, mut bytes: u64, widths: Widths<'_>) -> (u64, u64) {
+        let (mut items, mut native) = (0, 0);
+        self.each_basic(1, &mut |basic, count| {
+            let width = widths(basic) as u64;
+            let taken = (bytes / width).min(count as u64);
+            bytes = if taken < count as u64 { 0 } else { bytes - taken * width };
+            (items, native) = (items + taken, native + taken * basic.size() as u64);
+        });
+        (items, native)
+    }
+
+    /// The type as it would be on a machine with these widths and no padding, made of bytes.
+    /// Displacements that were given in elements scale, and those given in bytes stay.
+    pub fn in_file(self: &Rc<Self>, widths: Widths<'_>) -> Made {
+        use Combiner::*;
+        let bytes = |len| Self::contiguous(len, &Self::predefined(Basic::Byte));
+        match (&self.map, self.combiner()) {
+            (Map::Leaf(basic), _) if basic.size() == 0 => Ok(self.clone()),
+            (Map::Leaf(basic), _) => bytes(widths(*basic)),
+            (_, Named) => {
+                let (value, index) = self.uniform.and_then(Basic::members).expect("it is a pair");
+                bytes(widths(value) + widths(index))
+            }
+            (_, Hvector | Hindexed | HindexedBlock | Struct) => {
+                self.rebuilt(&Ok, &|of| of.in_file(widths), None)
+            }
+            (_, Resized) => self.rebuilt(&Ok, &|of| of.in_file(widths), Some(self.ub())),
+            _ => {
+                let old = &self.recipe.datatypes[0];
+                self.scaled(old, &old.in_file(widths)?)
+            }
+        }
+    }
+
+    /// With `new` for `old`, in whose extents all its displacements were given.
+    fn scaled(self: &Rc<Self>, old: &Rc<Self>, new: &Rc<Self>) -> Made {
+        if Rc::ptr_eq(self, old) {
+            return Ok(new.clone());
+        }
+        let scale = |at: i64| product(at.checked_div(old.extent()).unwrap_or(0), new.extent());
+        // A dimension of an array is the one inner type with bounds of its own.
+        let is_dimension = self.combiner() == Combiner::Named && matches!(self.map, Map::Listed(_));
+        let upper = is_dimension.then(|| scale(self.ub())).transpose()?;
+        self.rebuilt(&scale, &|of| of.scaled(old, new), upper)
+    }
+
+    /// The same map with other displacements and parts. With `upper`, it gets explicit bounds.
+    fn rebuilt(
+        &self,
+        place: &dyn Fn(i64) -> Result<i64, crate::Error>,
+        part: &dyn Fn(&Rc<Self>) -> Made,
+        upper: Option<i64>,
+    ) -> Made {
+        let block = |it: &Block| Ok(Block { at: place(it.at)?, len: it.len, of: part(&it.of)? });
+        let map = match &self.map {
+            Map::Leaf(basic) => Map::Leaf(*basic),
+            Map::Strided { count, stride, block: each } => {
+                Map::Strided { count: *count, stride: place(*stride)?, block: block(each)? }
+            }
+            Map::Listed(blocks) => Map::Listed(blocks.iter().map(block).collect::<Result<_, _>>()?),
+        };
+        Self::assemble(map, upper.map(|upper| (self.lb(), upper)), Recipe::named()).map(Rc::new)
+    }
+}

@@ -1,0 +1,210 @@
+//! Reads and writes, in all their forms.
+//!
+//! A call that returns a request, or begins a split collective, does what it can at once. Only a
+//! non-blocking collective has work left when it returns.
+
+use super::aggregated::Rounds;
+use super::representation::Payload;
+use super::view::View;
+use super::{Direction, File, independent};
+use crate::errhandler::Target;
+use crate::request::{self, Request};
+use crate::{Engine, Handle, Region, Result, Status, Statuses, fail};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Where an access starts.
+#[derive(Clone, Copy)]
+enum Place {
+    At(i64),
+    Individual,
+    Shared,
+    /// At the shared pointer, after the data of the lower ranks.
+    Ordered,
+}
+
+/// A checked access, whose file pointer has moved.
+struct Access {
+    file: Rc<File>,
+    view: Rc<View>,
+    direction: Direction,
+    payload: Payload,
+    stream: Range<u64>,
+}
+
+impl Access {
+    fn new(
+        mpi: &Engine,
+        file: &Rc<File>,
+        direction: Direction,
+        place: Place,
+        region: Region,
+    ) -> Result<Self> {
+        let (data, view) = (region.check(mpi)?, file.view());
+        let datatype = mpi.object(region.datatype, "datatype")?;
+        file.require_access(direction)?;
+        if matches!(place, Place::At(_) | Place::Individual) {
+            file.require_random_access()?;
+        }
+        let elements = (region.address, region.count as usize, datatype);
+        let mut payload = Payload::new(&view.representation, elements, data)?;
+        let (len, unit) = (payload.len(), view.unit);
+        if !len.is_multiple_of(unit) {
+            return Err(fail!(
+                ERR_TYPE,
+                "count and datatype make {len} bytes, which is not whole etypes of {unit}"
+            ));
+        }
+        if direction == Direction::Write {
+            payload.encode()?;
+        }
+        let amount = (len / unit) as i64;
+        let position = match place {
+            Place::At(offset) => offset,
+            Place::Individual => file.position.get(),
+            Place::Shared => file.shared.add(mpi, amount)?,
+            Place::Ordered => file.take_in_rank_order(mpi, amount)?,
+        };
+        let stream = view.stream(position, len)?;
+        if let Place::Individual = place {
+            file.position.set(position + amount);
+        }
+        Ok(Self { file: file.clone(), view, direction, payload, stream })
+    }
+
+    fn alone(mut self) -> Result<Status> {
+        let Self { file, view, direction, payload, stream } = &mut self;
+        let (runs, bytes) = (view.runs(stream.clone()), payload.bytes());
+        let (storage, most) = (&file.storage, file.hints.get().ind_rd_buffer_size);
+        let transfer = || match direction {
+            Direction::Read => independent::read(storage, runs, bytes, most),
+            Direction::Write => {
+                independent::write(storage, runs, *bytes, most).map(|()| bytes.len())
+            }
+        };
+        let moved = match file.atomic.get() && !stream.is_empty() {
+            true => storage.locked(view.span(stream), *direction, transfer),
+            false => transfer(),
+        }?;
+        self.conclude(moved)
+    }
+
+    /// Takes its turn among the file's collectives now.
+    fn collectively(mut self) -> impl Future<Output = Result<Status>> {
+        self.file.clone().in_turn(async move {
+            let Self { file, view, direction, payload, stream } = &mut self;
+            match Rounds::plan(file, view, *direction, stream.clone()).await? {
+                Some(rounds) => {
+                    let moved = rounds.transfer(file, view, payload.bytes()).await?;
+                    self.conclude(moved)
+                }
+                None => self.alone(),
+            }
+        })
+    }
+
+    fn conclude(mut self, moved: usize) -> Result<Status> {
+        let bytes = match self.direction {
+            Direction::Read => self.payload.decode(moved)?,
+            Direction::Write => self.payload.native_len(),
+        };
+        Ok(Status { bytes, ..Status::EMPTY })
+    }
+
+    fn wait_collectively(self) -> Result<Status> {
+        request::block_on(self.file.comm.runtime, self.collectively())
+    }
+}
+
+/// An access that fails has moved no data that the program can rely on.
+fn report(result: Result<Status>, status: impl Statuses) -> Result<()> {
+    status.set(0, || *result.as_ref().unwrap_or(&Status::EMPTY));
+    result.map(|_| ())
+}
+
+fn spawn(
+    mpi: &Engine,
+    file: &Rc<File>,
+    work: impl Future<Output = Result<Status>> + 'static,
+) -> Started {
+    let file = file.clone();
+    request::spawn(mpi, None, async move { work.await.map_err(|it| it.to(Target::of_file(&file))) })
+}
+
+type Started = Result<Handle<Request>>;
+
+/// The forms of a call that differ only in how it completes. `offset` is a parameter of them all.
+macro_rules! forms {
+    ($direction:ident, $place:ident $(($offset:ident))?: $($form:ident $name:ident $($end:ident)?),*) => {
+        forms!(@each $direction, Place::$place $(($offset))?, [$($offset)?], $($form $name $($end)?),*);
+    };
+    (@each $direction:ident, $place:expr, $offset:tt, $($form:ident $name:ident $($end:ident)?),*) => {$(
+        forms!(@$form $name $($end)?, Direction::$direction, $place, $offset);
+    )*};
+    (@blocking $name:ident, $direction:expr, $place:expr, $offset:tt) => {
+        forms!(@waits $name, $direction, $place, $offset, alone);
+    };
+    (@collective $name:ident, $direction:expr, $place:expr, $offset:tt) => {
+        forms!(@waits $name, $direction, $place, $offset, wait_collectively);
+    };
+    (@waits $name:ident, $direction:expr, $place:expr, [$($offset:ident)?], $how:ident) => {
+        pub fn $name(
+            mpi: &Engine,
+            file: &Rc<File>,
+            $($offset: i64,)?
+            region: Region,
+            status: impl Statuses,
+        ) -> Result<()> {
+            report(Access::new(mpi, file, $direction, $place, region)?.$how(), status)
+        }
+    };
+    (@nonblocking $name:ident, $direction:expr, $place:expr, [$($offset:ident)?]) => {
+        pub fn $name(mpi: &Engine, file: &Rc<File>, $($offset: i64,)? region: Region) -> Started {
+            let result = Access::new(mpi, file, $direction, $place, region)?.alone();
+            spawn(mpi, file, std::future::ready(result))
+        }
+    };
+    (@nonblocking_collective $name:ident, $direction:expr, $place:expr, [$($offset:ident)?]) => {
+        pub fn $name(mpi: &Engine, file: &Rc<File>, $($offset: i64,)? region: Region) -> Started {
+            spawn(mpi, file, Access::new(mpi, file, $direction, $place, region)?.collectively())
+        }
+    };
+    (@split $name:ident $end:ident, $direction:expr, $place:expr, [$($offset:ident)?]) => {
+        pub fn $name(mpi: &Engine, file: &Rc<File>, $($offset: i64,)? region: Region) -> Result<()> {
+            file.begin(stringify!($end), || Access::new(mpi, file, $direction, $place, region))
+        }
+
+        pub fn $end(_: &Engine, file: &File, _: *mut u8, status: impl Statuses) -> Result<()> {
+            report(file.end(stringify!($end)), status)
+        }
+    };
+}
+
+forms!(Read, At(offset): blocking read_at, nonblocking iread_at, collective read_at_all,
+    nonblocking_collective iread_at_all, split read_at_all_begin read_at_all_end);
+forms!(Write, At(offset): blocking write_at, nonblocking iwrite_at, collective write_at_all,
+    nonblocking_collective iwrite_at_all, split write_at_all_begin write_at_all_end);
+forms!(Read, Individual: blocking read, nonblocking iread, collective read_all,
+    nonblocking_collective iread_all, split read_all_begin read_all_end);
+forms!(Write, Individual: blocking write, nonblocking iwrite, collective write_all,
+    nonblocking_collective iwrite_all, split write_all_begin write_all_end);
+forms!(Read, Shared: blocking read_shared, nonblocking iread_shared);
+forms!(Write, Shared: blocking write_shared, nonblocking iwrite_shared);
+forms!(Read, Ordered: collective read_ordered, split read_ordered_begin read_ordered_end);
+forms!(Write, Ordered: collective write_ordered, split write_ordered_begin write_ordered_end);
+
+impl File {
+    fn begin(&self, end: &'static str, access: impl FnOnce() -> Result<Access>) -> Result<()> {
+        if let Some((open, _)) = *self.split.borrow() {
+            return Err(fail!(ERR_IO, "a split collective has begun; call MPI_File_{open} first"));
+        }
+        let result = access()?.wait_collectively();
+        self.split.replace(Some((end, result)));
+        Ok(())
+    }
+
+    fn end(&self, end: &'static str) -> Result<Status> {
+        let begun = self.split.borrow_mut().take_if(|(open, _)| *open == end);
+        begun.ok_or_else(|| fail!(ERR_IO, "no split collective of this kind has begun"))?.1
+    }
+}

@@ -1,0 +1,201 @@
+//! Collective transfers in two phases: ranks trade their pieces with a few aggregators, which read
+//! or write long stretches.
+//!
+//! Each round covers a window of the file, of which each aggregator has an equal share. A window
+//! starts at the first byte that any rank has left, so stretches that none touches cost nothing.
+//! A round costs three all-to-alls.
+
+use super::hints::Tuning;
+use super::independent::LONGEST_GAP;
+use super::storage::Storage;
+use super::view::{Run, Runs, View};
+use super::{Direction, File};
+use crate::{Comm, Result, fail};
+use std::ops::Range;
+use tutti_abi::Target;
+use tutti_abi::raw::Buffer;
+
+/// A rank whose data is one run of this length gains nothing from an aggregator.
+const LONG_RUN: u64 = 1 << 20;
+
+/// What the ranks learn of one another's parts.
+#[derive(Clone, Copy)]
+struct Part {
+    start: i64,
+    end: i64,
+    len: u64,
+    ascends: bool,
+    file_size: i64,
+}
+
+/// What a rank tells each other at the start of a round.
+#[derive(Clone, Copy)]
+struct Notice {
+    runs: usize,
+    len: usize,
+    /// Where it will go on after this round.
+    next: i64,
+}
+
+/// How a transfer is divided.
+pub(super) struct Rounds {
+    direction: Direction,
+    aggregators: Vec<usize>,
+    /// This rank's part, less what is beyond the end of a file that is read.
+    stream: Range<u64>,
+    start: i64,
+    share: i64,
+    alignment: i64,
+}
+
+impl Rounds {
+    /// Collective. `None` means that each rank is better off by itself.
+    pub async fn plan(
+        file: &File,
+        view: &View,
+        direction: Direction,
+        mut stream: Range<u64>,
+    ) -> Result<Option<Self>> {
+        let tuning = file.hints.get();
+        let Tuning { collective_buffering, cb_buffer_size, cb_block_size, cb_nodes, .. } = tuning;
+        if !collective_buffering || file.atomic.get() || file.comm.size() == 1 {
+            return Ok(None);
+        }
+        let (len, ascends) = (stream.end - stream.start, view.ascends(&stream));
+        let Range { start, end } = if len > 0 && ascends { view.span(&stream) } else { 0..0 };
+        let file_size =
+            if direction == Direction::Read { file.storage.size() } else { Ok(i64::MAX) };
+        // A rank that cannot learn the size sends all their own ways, and meets its error there.
+        let (ascends, file_size) = (ascends && file_size.is_ok(), file_size.unwrap_or(0));
+        let mut parts = file.comm.gather_all(Part { start, end, len, ascends, file_size }).await?;
+        let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
+        let are_regular = parts.iter().all(|part| part.ascends);
+        parts.retain(|part| part.len > 0);
+        let is_one_long_run =
+            |it: &Part| it.len >= LONG_RUN && (it.end - it.start) as u64 == it.len;
+        if !are_regular || parts.len() <= 1 || parts.iter().all(is_one_long_run) {
+            return Ok(None);
+        }
+        stream.end = view.first_from(file_size, stream.clone());
+        let start = parts.iter().map(|part| part.start).min().unwrap_or(0);
+        let span = (parts.iter().map(|part| part.end).max().unwrap_or(0) - start) as u64;
+        // Where ranks want the same bytes, an aggregator holds a copy for each.
+        let copies = (parts.iter().map(|part| part.len).sum::<u64>() / span).max(1) as usize;
+        let most = (cb_buffer_size / copies).max(1);
+        let alignment = if cb_block_size <= most { cb_block_size } else { 1 };
+        let even = (span as usize + start as usize % alignment).div_ceil(cb_nodes);
+        let share = even.next_multiple_of(alignment).min(most - most % alignment) as i64;
+        let (aggregators, alignment) = (tuning.aggregators(&file.comm), alignment as i64);
+        Ok(Some(Self { direction, aggregators, stream, start, share, alignment }))
+    }
+
+    /// Collective. Returns how many of `bytes` were moved. An aggregator's failure is everyone's.
+    pub async fn transfer(&self, file: &File, view: &View, bytes: Target<'_>) -> Result<usize> {
+        let (comm, storage) = (&*file.comm, &file.storage);
+        let (mut runs, mut done) = (view.runs(self.stream.clone()), 0);
+        let (mut start, mut window, mut result) = (self.start, Vec::new(), Ok(()));
+        while start != i64::MAX {
+            let mut lists = self.deal(comm, &mut runs, start - start % self.alignment);
+            let next = runs.offset().unwrap_or(i64::MAX);
+            let mut pieces = vec![Buffer::EMPTY; comm.size()];
+            for &rank in &self.aggregators {
+                let len = lists[rank].iter().map(|run| run.len).sum();
+                pieces[rank] = *bytes.slice(done, len).raw();
+                done += len;
+            }
+            let notice = |(list, piece): (&Vec<Run>, &Buffer)| Notice {
+                runs: list.len(),
+                len: piece.len,
+                next,
+            };
+            let notices = comm.trade(lists.iter().zip(&pieces).map(notice).collect()).await?;
+            start = notices.iter().map(|notice| notice.next).min().unwrap_or(i64::MAX);
+
+            let mut wanted: Vec<_> =
+                notices.iter().map(|it| vec![Run::default(); it.runs]).collect();
+            let mut copies: Vec<_> = notices.iter().map(|notice| vec![0; notice.len]).collect();
+            // SAFETY: the notices gave each buffer the length of its counterpart.
+            unsafe {
+                comm.trade_buffers(&buffers(&mut lists), &buffers(&mut wanted)).await?;
+                if self.direction == Direction::Write {
+                    comm.trade_buffers(&pieces, &buffers(&mut copies)).await?;
+                    result = result.and_then(|()| store(storage, &wanted, &copies, &mut window));
+                } else {
+                    result = result.and_then(|()| load(storage, &wanted, &mut copies, &mut window));
+                    comm.trade_buffers(&buffers(&mut copies), &pieces).await?;
+                }
+            }
+        }
+        comm.agree(result).await.map(|()| done)
+    }
+
+    /// The runs in the window at `start`, by the rank that takes care of them.
+    fn deal(&self, comm: &Comm, runs: &mut Runs<'_>, mut start: i64) -> Vec<Vec<Run>> {
+        let mut lists = vec![Vec::new(); comm.size()];
+        for &rank in &self.aggregators {
+            start = start.saturating_add(self.share);
+            lists[rank].extend(std::iter::from_fn(|| runs.next_before(start)));
+        }
+        lists
+    }
+}
+
+fn buffers<T>(lists: &mut [Vec<T>]) -> Vec<Buffer> {
+    let buffer = |it: &mut Vec<T>| Buffer::contiguous(it.as_mut_ptr().cast(), size_of_val(&**it));
+    lists.iter_mut().map(buffer).collect()
+}
+
+/// All the runs in order, joined across gaps of up to `gap` bytes. Makes `window` hold them, and
+/// returns the offset at which it starts too.
+fn stretches(wanted: &[Vec<Run>], gap: i64, window: &mut Vec<u8>) -> (i64, Vec<Run>) {
+    let mut runs = wanted.concat();
+    runs.sort_by_key(|run| run.offset);
+    runs.dedup_by(|next, last| {
+        let joins = next.offset - last.end() <= gap;
+        if joins {
+            last.len = last.len.max((next.end() - last.offset) as usize);
+        }
+        joins
+    });
+    let origin = runs.first().map_or(0, |run| run.offset);
+    window.resize(runs.last().map_or(0, |run| run.within(origin).end).max(window.len()), 0);
+    (origin, runs)
+}
+
+fn store(
+    storage: &Storage,
+    wanted: &[Vec<Run>],
+    copies: &[Vec<u8>],
+    window: &mut Vec<u8>,
+) -> Result<()> {
+    let (origin, stretches) = stretches(wanted, 0, window);
+    for (runs, copy) in wanted.iter().zip(copies) {
+        let mut rest = copy.as_slice();
+        for run in runs {
+            let piece = rest.split_off(..run.len).expect("the copy has all its runs");
+            window[run.within(origin)].copy_from_slice(piece);
+        }
+    }
+    stretches.iter().try_for_each(|run| storage.write(&window[run.within(origin)], run.offset))
+}
+
+fn load(
+    storage: &Storage,
+    wanted: &[Vec<Run>],
+    copies: &mut [Vec<u8>],
+    window: &mut Vec<u8>,
+) -> Result<()> {
+    let (origin, stretches) = stretches(wanted, LONGEST_GAP, window);
+    for run in stretches {
+        let read = storage.read(&mut window[run.within(origin)], run.offset)?;
+        if read < run.len {
+            let end = run.offset + read as i64;
+            return Err(fail!(ERR_IO, "the file shrank to {end} bytes while it was being read"));
+        }
+    }
+    for (runs, copy) in wanted.iter().zip(copies) {
+        copy.clear();
+        runs.iter().for_each(|run| copy.extend_from_slice(&window[run.within(origin)]));
+    }
+    Ok(())
+}

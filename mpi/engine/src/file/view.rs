@@ -1,0 +1,259 @@
+//! Views: which bytes of the file a rank sees, as one stream.
+
+use super::File;
+use super::representation::Representation;
+use crate::constants::{DISPLACEMENT_CURRENT, MODE_RDONLY, MODE_SEQUENTIAL};
+use crate::datatype::Type;
+use crate::info::Hints;
+use crate::{Engine, Handle, Result, Text, fail};
+use std::ops::Range;
+use std::rc::Rc;
+use tutti_datatype::{Basic, Course, Datatype};
+
+pub(super) struct View {
+    displacement: i64,
+    /// The etype and the filetype, as the program gave them.
+    given: [Rc<Datatype>; 2],
+    pub representation: Representation,
+    /// An etype's bytes in the file.
+    pub unit: usize,
+    /// The filetype as it lies in the file.
+    tile: Rc<Datatype>,
+    tile_course: Course,
+}
+
+/// Bytes that lie side by side in the file.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Run {
+    pub offset: i64,
+    pub len: usize,
+}
+
+impl Run {
+    pub fn end(self) -> i64 {
+        self.offset + self.len as i64
+    }
+
+    /// Its place in a copy of the file from `origin` on.
+    pub fn within(self, origin: i64) -> Range<usize> {
+        (self.offset - origin) as usize..(self.end() - origin) as usize
+    }
+}
+
+impl View {
+    /// The view of a file that was just opened.
+    pub fn of_bytes() -> Self {
+        let tile = Datatype::predefined(Basic::Byte);
+        let given = [tile.clone(), tile.clone()];
+        Self {
+            displacement: 0,
+            given,
+            representation: Representation::NATIVE,
+            unit: 1,
+            tile,
+            tile_course: Course::Ascending,
+        }
+    }
+
+    fn new(
+        file: &File,
+        displacement: i64,
+        given: [Rc<Datatype>; 2],
+        how: Representation,
+    ) -> Result<Self> {
+        if displacement < 0 {
+            return Err(fail!(ERR_ARG, "disp is {displacement}; it cannot be negative"));
+        }
+        let (etype, tile) = (how.in_file(&given[0])?, how.in_file(&given[1])?);
+        let (unit, size) = (etype.size(), tile.size());
+        if unit == 0 || !size.is_multiple_of(unit) {
+            return Err(fail!(
+                ERR_TYPE,
+                "filetype has {size} bytes and etype {unit}; it must be made of whole etypes"
+            ));
+        }
+        let worst =
+            if file.mode & MODE_RDONLY != 0 { Course::Overlapping } else { Course::Ascending };
+        for (name, datatype) in [("etype", &etype), ("filetype", &tile)] {
+            if datatype.true_lb() < 0 || datatype.extent() < 0 || datatype.course() > worst {
+                return Err(fail!(
+                    ERR_TYPE,
+                    "the displacements of {name} must rise from zero or more, and may overlap \
+                     only in a file that is open with MPI_MODE_RDONLY"
+                ));
+            }
+        }
+        Ok(Self {
+            displacement,
+            given,
+            representation: how,
+            unit,
+            tile_course: tile.course(),
+            tile,
+        })
+    }
+
+    /// Whether the bytes of `stream` come later in the file the later they are in the stream.
+    pub fn ascends(&self, stream: &Range<u64>) -> bool {
+        let tile = &self.tile;
+        let is_one_tile =
+            || stream.start / tile.size() as u64 == (stream.end - 1) / tile.size() as u64;
+        stream.is_empty()
+            || self.tile_course == Course::Ascending
+                && (tile.extent() >= tile.true_extent() || is_one_tile())
+    }
+
+    /// The part of the stream that `len` bytes take from etype `position` on.
+    pub fn stream(&self, position: i64, len: usize) -> Result<Range<u64>> {
+        if position < 0 {
+            return Err(fail!(ERR_ARG, "offset is {position}; it cannot be negative"));
+        }
+        if len == 0 {
+            return Ok(0..0);
+        }
+        if self.tile.size() == 0 {
+            return Err(fail!(ERR_TYPE, "the view's filetype is empty, so no data fits the view"));
+        }
+        let start = i128::from(position) * self.unit as i128;
+        let end = start + len as i128;
+        let whole_tiles =
+            (end / self.tile.size() as i128).saturating_mul(self.tile.extent().into());
+        let last_tile = i128::from(self.tile.true_lb()) + i128::from(self.tile.true_extent());
+        match whole_tiles.saturating_add(last_tile + i128::from(self.displacement)).max(end) {
+            ..=0x7fff_ffff_ffff_ffff => Ok(start as u64..end as u64),
+            _ => Err(fail!(ERR_ARG, "offset is {position}, which is beyond the largest file")),
+        }
+    }
+
+    /// The runs that a part of the stream from [`Self::stream`] lies in.
+    pub fn runs(&self, stream: Range<u64>) -> Runs<'_> {
+        Runs { view: self, stream }
+    }
+
+    /// The least stretch of the file that holds a part of the stream, which is not empty.
+    pub fn span(&self, stream: &Range<u64>) -> Range<i64> {
+        if self.ascends(stream) {
+            return self.offset_of(stream.start)..self.offset_of(stream.end - 1) + 1;
+        }
+        let spans = self.runs(stream.clone()).map(|run| run.offset..run.end());
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).expect("it is not empty")
+    }
+
+    fn offset_of(&self, byte: u64) -> i64 {
+        self.displacement.wrapping_add(self.tile.run_at(byte).0)
+    }
+
+    /// Where the first byte of `stream` is that lies at `offset` or later in the file.
+    pub fn first_from(&self, offset: i64, mut stream: Range<u64>) -> u64 {
+        while !stream.is_empty() {
+            let middle = stream.start.midpoint(stream.end);
+            match self.offset_of(middle) < offset {
+                true => stream.start = middle + 1,
+                false => stream.end = middle,
+            }
+        }
+        stream.start
+    }
+
+    /// The first etype that starts after the last byte of a file of `size` bytes.
+    pub fn end_of_file(&self, size: i64) -> i64 {
+        let tiles = (size - self.displacement).max(0) as u64 / self.tile.extent().max(1) as u64 + 1;
+        let byte = self.first_from(size, 0..tiles.saturating_mul(self.tile.size() as u64));
+        byte.div_ceil(self.unit as u64) as i64
+    }
+
+    pub fn byte_offset(&self, position: i64) -> Result<i64> {
+        match self.tile.size() {
+            0 => self.stream(position, 0).map(|_| self.displacement),
+            _ => self.stream(position, 1).map(|stream| self.offset_of(stream.start)),
+        }
+    }
+}
+
+pub(super) struct Runs<'a> {
+    view: &'a View,
+    stream: Range<u64>,
+}
+
+impl Runs<'_> {
+    /// Where the next run starts.
+    pub fn offset(&self) -> Option<i64> {
+        (!self.stream.is_empty()).then(|| self.view.offset_of(self.stream.start))
+    }
+
+    /// As much of the next run as lies before the offset `limit`.
+    pub fn next_before(&mut self, limit: i64) -> Option<Run> {
+        let mut run: Option<Run> = None;
+        while !self.stream.is_empty() {
+            let (at, len) = self.view.tile.run_at(self.stream.start);
+            let offset = self.view.displacement + at;
+            if offset >= limit || run.is_some_and(|run| run.end() != offset) {
+                break;
+            }
+            let len = len.min(self.stream.end - self.stream.start).min((limit - offset) as u64);
+            run.get_or_insert(Run { offset, len: 0 }).len += len as usize;
+            self.stream.start += len;
+        }
+        run
+    }
+}
+
+impl Iterator for Runs<'_> {
+    type Item = Run;
+
+    fn next(&mut self) -> Option<Run> {
+        self.next_before(i64::MAX)
+    }
+}
+
+pub fn set(
+    mpi: &Engine,
+    file: &Rc<File>,
+    displacement: i64,
+    etype: &Type,
+    filetype: &Type,
+    representation: &[u8],
+    hints: Hints,
+) -> Result<()> {
+    // No rank may still be moving the shared pointer.
+    file.agree(Ok(()))?;
+    let displacement = match (displacement, file.mode & MODE_SEQUENTIAL != 0) {
+        (DISPLACEMENT_CURRENT, true) => {
+            file.shared.add(mpi, 0).and_then(|position| file.view().byte_offset(position))
+        }
+        (DISPLACEMENT_CURRENT, false) | (_, true) => Err(fail!(
+            ERR_ARG,
+            "disp must be MPI_DISPLACEMENT_CURRENT if, and only if, the file is open with \
+             MPI_MODE_SEQUENTIAL"
+        )),
+        (given, false) => Ok(given),
+    };
+    let view = displacement.and_then(|displacement| {
+        let given = [
+            Type::usable(mpi, etype.handle, "etype")?,
+            Type::usable(mpi, filetype.handle, "filetype")?,
+        ];
+        View::new(file, displacement, given, Representation::named(mpi, representation)?)
+    });
+    let view = file.agree(view)?;
+    file.require_same(view.unit as i64, "the size of etype")?;
+    file.view.replace(Rc::new(view));
+    file.position.set(0);
+    file.set_shared_pointer(mpi, || Ok(0))?;
+    super::manage::set_info(mpi, file, hints)
+}
+
+pub fn get(mpi: &Engine, file: &File, name: Text) -> Result<(i64, Handle<Type>, Handle<Type>)> {
+    let view = file.view();
+    name.write(view.representation.name())?;
+    let [etype, filetype] = view.given.clone().map(|given| Type::hand_out(mpi, given));
+    Ok((view.displacement, etype, filetype))
+}
+
+pub fn byte_offset(_: &Engine, file: &File, position: i64) -> Result<i64> {
+    file.view().byte_offset(position)
+}
+
+pub fn type_extent(_: &Engine, file: &File, datatype: &Type) -> Result<i64> {
+    Ok(file.view().representation.in_file(&datatype.inner)?.extent())
+}
