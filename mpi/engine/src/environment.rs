@@ -2,14 +2,14 @@
 
 use crate::comm::{SELF, WORLD};
 use crate::constants::*;
-use crate::info::{self, Hints, Info};
-use crate::{Comm, Engine, Handle, Result, Text, fail};
+use crate::info::{Hints, Info};
+use crate::{Comm, Engine, Handle, Result, Text, fail, lifetime};
 use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use std::cell::Cell;
 use std::os::unix::ffi::OsStringExt;
 use tutti_core::Runtime;
 
-const THREAD_LEVELS: [(i32, &str); 4] = [
+pub(crate) const THREAD_LEVELS: [(i32, &str); 4] = [
     (THREAD_SINGLE, "MPI_THREAD_SINGLE"),
     (THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
     (THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
@@ -31,10 +31,6 @@ impl Environment {
     pub const fn new() -> Self {
         let attributes = [const { Cell::new(0) }; (UNIVERSE_SIZE - TAG_UB + 1) as usize];
         Self { main_thread: Cell::new(None), thread_level: Cell::new(THREAD_SINGLE), attributes }
-    }
-
-    pub fn thread_level(&self) -> i32 {
-        self.thread_level.get()
     }
 
     pub fn has_started(&self) -> bool {
@@ -61,40 +57,29 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     }
     let mut levels = THREAD_LEVELS.into_iter().map(|(level, _)| level);
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
-    let runtime = mpi.tools.start_runtime();
-    Comm::predefine(mpi, runtime)?;
-    if runtime.tolerates_faults() {
-        crate::fault::Faults::start(runtime);
-    }
-    mpi.requests.open();
-    mpi.max_tag.set(runtime.bounds().max_tag);
-    mpi.runtime.set(Some(runtime));
+    lifetime::begin(mpi)?;
+    let comms = mpi.lifetime.comms();
+    mpi.comms.replace(WORLD, Some(comms.world.clone()));
+    mpi.comms.replace(SELF, Some(comms.alone.clone()));
     mpi.environment.thread_level.set(provided);
     mpi.environment.main_thread.set(Some(this_thread()));
-    // One that was made earlier knows nothing of the job.
-    mpi.infos.replace(info::ENV, None);
-    mpi.dynamic.start(mpi, &*mpi.object(WORLD, "comm")?)?;
     Ok(provided)
 }
 
 pub fn finalize(mpi: &Engine) -> Result<()> {
-    let runtime = mpi.runtime()?;
     for handle in [SELF, WORLD] {
         let comm = mpi.object(handle, "comm")?;
         comm.attributes.delete_all(mpi, handle.number())?;
         comm.send_buffer.detach(mpi)?;
     }
     mpi.send_buffer.detach(mpi)?;
-    // Communicators give their teams back, which needs the components still open.
-    mpi.comms.clear();
-    mpi.files.clear();
-    // Slower ranks may still use a window that the program has not freed.
-    mpi.windows.leak();
-    mpi.requests.close();
-    mpi.runtime.set(None);
-    runtime.finish();
-    mpi.dynamic.finish();
-    Ok(())
+    if mpi.lifetime.has_sessions() {
+        // The process stays in the job, but may not call again soon: serve the others first.
+        crate::collective::barrier(mpi, &mpi.object(WORLD, "comm")?)?.run(mpi)?;
+    }
+    mpi.comms.replace(WORLD, None);
+    mpi.comms.replace(SELF, None);
+    lifetime::end(mpi)
 }
 
 pub fn initialized(mpi: &Engine) -> Result<bool> {
@@ -102,7 +87,7 @@ pub fn initialized(mpi: &Engine) -> Result<bool> {
 }
 
 pub fn finalized(mpi: &Engine) -> Result<bool> {
-    Ok(mpi.environment.has_started() && mpi.runtime.get().is_none())
+    Ok(mpi.environment.has_started() && mpi.comms.get(WORLD).is_none())
 }
 
 pub fn abort(_: &Engine, _: Handle<Comm>, code: i32) -> Result<()> {
@@ -110,7 +95,16 @@ pub fn abort(_: &Engine, _: Handle<Comm>, code: i32) -> Result<()> {
 }
 
 pub fn query_thread(mpi: &Engine) -> Result<i32> {
-    Ok(mpi.environment.thread_level.get())
+    Ok(if mpi.environment.has_started() {
+        mpi.environment.thread_level.get()
+    } else {
+        THREAD_MULTIPLE
+    })
+}
+
+/// Whether threads may be in MPI at once. A session is not held to the level that it asked for.
+pub(crate) fn has_threads(mpi: &Engine) -> bool {
+    mpi.environment.thread_level.get() == THREAD_MULTIPLE || mpi.lifetime.has_sessions()
 }
 
 pub fn is_thread_main(mpi: &Engine) -> Result<bool> {
@@ -167,7 +161,10 @@ pub(crate) fn job_info(mpi: &Engine) -> Info {
         set("maxprocs", runtime.job().size.to_string().as_bytes());
         set("host", runtime.host_name().as_bytes());
         let level = THREAD_LEVELS.iter().find(|it| it.0 == mpi.environment.thread_level.get());
-        set("thread_level", level.map_or("", |level| level.1).as_bytes());
+        if let Some((_, name)) = level.filter(|_| mpi.environment.has_started()) {
+            set("thread_level", name.as_bytes());
+        }
+        set("mpi_initial_errhandler", b"mpi_errors_are_fatal");
     }
     info
 }

@@ -131,7 +131,7 @@ impl Target {
         }
     }
 
-    fn of_session(session: &Session) -> Self {
+    pub fn of_session(session: &Session) -> Self {
         Self::new(&session.errhandler, session.handle, String::new())
     }
 

@@ -2,12 +2,16 @@
 
 use crate::constants::{GROUP_EMPTY, IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL};
 use crate::handle::{Object, Table, kind};
+use crate::session::Session;
 use crate::{Array, Engine, Handle, Result, fail};
+use std::rc::Rc;
 use tutti_abi::Peer;
 use tutti_core::Members;
 
 pub struct Group {
     pub(crate) members: Members,
+    /// Where it comes from, unless that is the world model.
+    pub(crate) session: Option<Rc<Session>>,
 }
 
 kind!(Group, Group, GROUP_NULL + 2, "group", ERR_GROUP);
@@ -20,15 +24,28 @@ impl Object for Group {
     }
 
     fn predefined(handle: Handle<Self>) -> Option<Self> {
-        (handle == EMPTY).then(|| Self { members: Members::range(0) })
+        (handle == EMPTY).then(|| Self { members: Members::range(0), session: None })
     }
 }
 
 type New = Result<Handle<Group>>;
 
 impl Group {
-    pub(crate) fn publish(mpi: &Engine, members: Members) -> Handle<Self> {
-        if members.is_empty() { EMPTY } else { mpi.groups.insert(Self { members }) }
+    pub(crate) fn publish(
+        mpi: &Engine,
+        session: Option<&Rc<Session>>,
+        members: Members,
+    ) -> Handle<Self> {
+        if members.is_empty() {
+            EMPTY
+        } else {
+            mpi.groups.insert(Self { members, session: session.cloned() })
+        }
+    }
+
+    /// A group that is made out of this one.
+    fn derive(&self, mpi: &Engine, members: impl Iterator<Item = Peer>) -> New {
+        Ok(Self::publish(mpi, self.session.as_ref(), members.collect()))
     }
 
     fn has(&self, peer: Peer) -> bool {
@@ -65,7 +82,7 @@ impl Group {
         if !include {
             named = (0..is_named.len()).filter(|&rank| !is_named[rank]).collect();
         }
-        Ok(Self::publish(mpi, named.into_iter().map(|rank| self.members.peer(rank)).collect()))
+        self.derive(mpi, named.into_iter().map(|rank| self.members.peer(rank)))
     }
 }
 
@@ -108,15 +125,16 @@ pub fn compare(_: &Engine, first: &Group, second: &Group) -> Result<i32> {
 
 pub fn union(mpi: &Engine, first: &Group, second: &Group) -> New {
     let others = second.members.iter().filter(|&peer| !first.has(peer));
-    Ok(Group::publish(mpi, first.members.iter().chain(others).collect()))
+    let parent = if first.members.is_empty() { second } else { first };
+    parent.derive(mpi, first.members.iter().chain(others))
 }
 
 pub fn intersection(mpi: &Engine, first: &Group, second: &Group) -> New {
-    Ok(Group::publish(mpi, first.members.iter().filter(|&peer| second.has(peer)).collect()))
+    first.derive(mpi, first.members.iter().filter(|&peer| second.has(peer)))
 }
 
 pub fn difference(mpi: &Engine, first: &Group, second: &Group) -> New {
-    Ok(Group::publish(mpi, first.members.iter().filter(|&peer| !second.has(peer)).collect()))
+    first.derive(mpi, first.members.iter().filter(|&peer| !second.has(peer)))
 }
 
 pub fn incl(mpi: &Engine, group: &Group, count: usize, ranks: Array) -> New {

@@ -90,6 +90,11 @@ impl<T: Kind> Handle<T> {
         mpi.require_running().err().unwrap_or_else(|| {
             Error::new(T::CLASS, || match number {
                 _ if number == T::NULL => format!("{name} is the null {noun}"),
+                crate::constants::COMM_WORLD | crate::constants::COMM_SELF
+                    if T::NULL == crate::constants::COMM_NULL =>
+                {
+                    format!("{name} is predefined, and lives only from MPI_Init to MPI_Finalize")
+                }
                 _ if number >> SLOT_BITS == T::MARK as u32 => {
                     format!("{name} is no live {noun}: it was freed, or is not complete yet")
                 }

@@ -33,12 +33,13 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     environment: environment::Environment::new(),
     dynamic: crate::dynamic::Dynamic::new(),
     faults: crate::fault::Faults::new(),
+    lifetime: crate::lifetime::Lifetime::new(),
     tools: crate::tool::Tools::new(),
 });
 
 /// All that MPI knows. A reference to it proves that the core's lock is held.
 pub struct Engine {
-    /// Present from `MPI_Init` to `MPI_Finalize`.
+    /// Present while the world model or a session is in use.
     pub(crate) runtime: Cell<Option<&'static Runtime>>,
     pub(crate) max_tag: Cell<i32>,
     pub(crate) comms: Table<Comm>,
@@ -62,6 +63,7 @@ pub struct Engine {
     pub(crate) environment: environment::Environment,
     pub(crate) dynamic: crate::dynamic::Dynamic,
     pub(crate) faults: crate::fault::Faults,
+    pub(crate) lifetime: crate::lifetime::Lifetime,
     pub(crate) tools: crate::tool::Tools,
 }
 
@@ -91,6 +93,9 @@ impl Engine {
     #[cold]
     fn not_running(&self) -> crate::Error {
         match self.environment.has_started() {
+            _ if self.lifetime.has_sessions() => {
+                fail!(ERR_OTHER, "called with neither a session nor MPI_Init in effect")
+            }
             true => fail!(ERR_OTHER, "called after MPI_Finalize"),
             false => fail!(ERR_OTHER, "called before MPI_Init"),
         }

@@ -45,3 +45,8 @@ fn bad_root(comm: &Comm, root: i32) -> Error {
     let others = if comm.is_inter { ", or MPI_ROOT or MPI_PROC_NULL" } else { "" };
     fail!(ERR_ROOT, "root is {root}; it must be from 0 to {}{others}", comm.peer_count() - 1)
 }
+
+#[cold]
+fn aliased(send: &'static str, receive: &'static str) -> Error {
+    fail!(ERR_BUFFER, "{send} and {receive} are the same memory; use MPI_IN_PLACE, or two buffers")
+}

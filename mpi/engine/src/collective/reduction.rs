@@ -1,7 +1,7 @@
 //! Collectives that combine data. They work on packed elements.
 
 use super::extras::{Extras, part};
-use super::{Part, Plan};
+use super::{Part, Plan, aliased};
 use crate::constants::IN_PLACE;
 use crate::datatype::{Names, Type};
 use crate::op::Op;
@@ -51,6 +51,15 @@ impl<C> Operands<C> {
     fn is_in_place(&self, comm: &Comm) -> bool {
         self.send.addr() == IN_PLACE && !comm.is_inter
     }
+
+    /// `output` is the checked receive buffer, at a rank whose send buffer matters too.
+    #[inline(always)]
+    fn require_apart(&self, output: Buffer) -> Result<()> {
+        if self.send == self.receive && output.len > 0 {
+            return Err(aliased(self.names[0], self.names[1]));
+        }
+        Ok(())
+    }
 }
 
 /// A reduction with at most one block on each side.
@@ -75,6 +84,9 @@ fn reducing<'a>(
         call.receive = call.send;
     } else if is_root {
         let output = extras.one(mpi, operands.output(count))?;
+        if is_member {
+            operands.require_apart(output)?;
+        }
         call.receive = Blocks::one(extras.packed_output(output)?);
     }
     if is_root || is_member {
@@ -148,6 +160,7 @@ fn scattering<'a, C>(
         extras.packed_input(input)?
     };
     let output = extras.one(mpi, operands.output(counts[rank]))?;
+    operands.require_apart(output)?;
     let each = input.len.checked_div(total as usize).unwrap_or(0);
     let pieces = |whole: Buffer| {
         counts.iter().scan(0, move |offset, &count| {
@@ -173,6 +186,7 @@ pub fn reduce_local(mpi: &Engine, operands: Operands<i64>) -> Result<()> {
     let (mut extras, count) = (Extras::default(), operands.count);
     let (left, inout) =
         (extras.one(mpi, operands.input(count))?, extras.one(mpi, operands.output(count))?);
+    operands.require_apart(inout)?;
     let (left, right) = (extras.packed_input(left)?, extras.packed_input(inout)?);
     let out = extras.packed_output(inout)?;
     let reduction = extras.reduction(mpi, operands.op, operands.datatype)?;

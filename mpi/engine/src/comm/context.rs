@@ -14,6 +14,8 @@ pub(crate) enum Lane {
     Team = 1,
     /// Collectives that the engine carries out itself.
     Exchange,
+    /// The offers by which partitioned receives find their sends, under the program's tag.
+    Partitioned,
     /// Creations that only some ranks take part in, under the program's tag.
     Creation,
 }

@@ -1,11 +1,12 @@
 //! Making communicators out of others, and freeing them.
 
+use super::hints::CommHints;
 use super::share::Records;
 use super::{Comm, Context, Groups, Side};
 use crate::attribute::Attributes;
 use crate::constants::*;
 use crate::group::Group;
-use crate::info::{Hints, Info};
+use crate::info::Hints;
 use crate::request::{self, Request};
 use crate::tool::event::{self, Event};
 use crate::topology::Topology;
@@ -26,6 +27,7 @@ impl Comm {
         let handle = mpi.comms.reserve();
         let mut child = Comm::new(self.runtime, handle, groups);
         child.errhandler = self.errhandler.clone();
+        child.session = self.session.clone();
         finish(&mut child);
         child.give_to_program(mpi)
     }
@@ -59,7 +61,7 @@ impl Comm {
     }
 
     /// A number that the members on this process's host have in common, and no others.
-    fn host_color(&self) -> i32 {
+    pub(crate) fn host_color(&self) -> i32 {
         let (runtime, here) = (self.runtime, self.runtime.place(self.runtime.me()).host);
         if self.ties.visitors().is_empty() {
             return here as i32;
@@ -99,6 +101,46 @@ impl Comm {
         self.split_and(mpi, color, 0, |child| child.topology = Some(Rc::new(topology)))
     }
 
+    pub(crate) fn split_with_hints(&self, mpi: &Engine, color: i32, key: i32, hints: Hints) -> New {
+        self.split_and(mpi, color, key, |child| child.hints.adopt(hints))
+    }
+
+    /// New contexts for `group`, whose members have `ranks` here and are alone in calling. This
+    /// process is its rank `me`.
+    pub(super) fn gather_group(
+        &self,
+        mpi: &Engine,
+        group: &Group,
+        (ranks, me): (&[i32], usize),
+        tag: i32,
+    ) -> Result<Groups> {
+        let (context, size) = (mpi.contexts.take(self.runtime)?, ranks.len());
+        // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
+        let (mut contexts, mut known) = (vec![context.number() as i32; size], 1);
+        const MISSING: i32 = -1;
+        let mut passed = Ok(());
+        while known < size {
+            let (have, rest) = contexts.split_at_mut(known);
+            let len = known.min(rest.len());
+            let (to, from) = (ranks[(me + size - known) % size], ranks[(me + known) % size]);
+            // After a failure the rest go on, and pass on that a context is missing.
+            rest[..len].fill(MISSING);
+            passed = passed.and(self.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len])));
+            known += len;
+        }
+        passed?;
+        if contexts.contains(&MISSING) {
+            return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
+        }
+        contexts.rotate_right(me);
+        let contexts = contexts.into_iter().map(|context| context as u32).collect();
+        Ok(Groups {
+            context,
+            local: Side { members: group.members.clone(), contexts },
+            remote: None,
+        })
+    }
+
     /// The same groups in new contexts.
     async fn same_groups(&self, context: Context) -> Result<Groups> {
         let Records { local, remote } = self.share([context.number() as i32]).await?;
@@ -124,16 +166,16 @@ impl Comm {
         given: Hints,
     ) -> Result<(Handle<Comm>, impl Future<Output = Result<()>> + use<>)> {
         let context = mpi.contexts.take(self.runtime)?;
-        let (attributes, hints) = (Attributes::default(), Info::default());
+        let (attributes, hints) = (Attributes::default(), CommHints::default());
         // A callback that fails on some ranks must not leave the others waiting.
         let copied = self.attributes.copy_to(self.handle.number(), &attributes);
-        super::query::adopt_hints(&hints, given);
+        hints.adopt(given);
         let (parent, errhandler, handle) =
             (self.clone(), self.errhandler.clone(), mpi.comms.reserve());
         let work = async move {
             let child = Comm::new(parent.runtime, handle, parent.same_groups(context).await?);
-            let child =
-                Comm { errhandler, attributes, hints, topology: parent.topology.clone(), ..child };
+            let (topology, session) = (parent.topology.clone(), parent.session.clone());
+            let child = Comm { errhandler, attributes, hints, topology, session, ..child };
             Engine::with(|mpi| child.give_to_program(mpi));
             copied
         };
@@ -175,21 +217,6 @@ pub fn split(mpi: &Engine, comm: &Comm, color: i32, key: i32) -> New {
     comm.split_and(mpi, color, key, |_| {})
 }
 
-/// The host is the only resource known, so a split by any other leaves the rank out.
-pub fn split_type(mpi: &Engine, comm: &Comm, split_type: i32, key: i32, hints: Hints) -> New {
-    let by_host = match split_type {
-        COMM_TYPE_SHARED => true,
-        COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED => {
-            let resource = hints.as_ref().and_then(|hints| hints.get(b"mpi_hw_resource_type"));
-            resource.is_some_and(|resource| resource == b"mpi_shared_memory")
-        }
-        COMM_TYPE_HW_UNGUIDED | UNDEFINED => false,
-        _ => return Err(fail!(ERR_ARG, "split_type is {split_type}, which is no MPI_COMM_TYPE_")),
-    };
-    let color = if by_host { comm.host_color() } else { UNDEFINED };
-    comm.split_and(mpi, color, key, |child| super::query::adopt_hints(&child.hints, hints))
-}
-
 /// The ranks in `comm` of the members of `group`.
 pub(crate) fn ranks_in(comm: &Comm, group: &Group) -> Result<Vec<i32>> {
     let rank_in_comm = |(rank, peer)| {
@@ -213,28 +240,7 @@ pub fn create_group(mpi: &Engine, comm: &Comm, group: &Group, tag: i32) -> New {
     comm.require_intra()?;
     let ranks = ranks_in(comm, group)?;
     let Some(me) = group.members.rank_of(comm.runtime.me()) else { return Ok(Handle::NULL) };
-    let (context, size) = (mpi.contexts.take(comm.runtime)?, ranks.len());
-    // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
-    let (mut contexts, mut known) = (vec![context.number() as i32; size], 1);
-    const MISSING: i32 = -1;
-    let mut passed = Ok(());
-    while known < size {
-        let (have, rest) = contexts.split_at_mut(known);
-        let len = known.min(rest.len());
-        let (to, from) = (ranks[(me + size - known) % size], ranks[(me + known) % size]);
-        // After a failure the rest go on, and pass on that a context is missing.
-        rest[..len].fill(MISSING);
-        passed = passed.and(comm.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len])));
-        known += len;
-    }
-    passed?;
-    if contexts.contains(&MISSING) {
-        return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
-    }
-    contexts.rotate_right(me);
-    let contexts = contexts.into_iter().map(|context| context as u32).collect();
-    let local = Side { members: group.members.clone(), contexts };
-    Ok(comm.publish(mpi, Groups { context, local, remote: None }, |_| {}))
+    Ok(comm.publish(mpi, comm.gather_group(mpi, group, (&ranks, me), tag)?, |_| {}))
 }
 
 pub fn free(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {

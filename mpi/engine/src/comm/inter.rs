@@ -32,14 +32,11 @@ fn swap(
     bridge: Handle<Comm>,
     other: i32,
     tag: i32,
-    mut ours: Vec<u8>,
+    ours: Vec<u8>,
 ) -> Result<Vec<u8>> {
     let bridge = mpi.object(bridge, "peer_comm")?;
     require_rank(&bridge, other, "remote_leader")?;
-    let mut len = [0];
-    bridge.pass(tag, (other, &mut [ours.len()]), (other, &mut len))?;
-    let mut theirs = vec![0; len[0]];
-    bridge.pass(tag, (other, &mut ours), (other, &mut theirs)).map(|()| theirs)
+    bridge.swap_bytes(other, tag, ours)
 }
 
 pub fn intercomm_merge(mpi: &Engine, comm: &Comm, high: bool) -> New {

@@ -4,6 +4,8 @@ mod collect;
 mod context;
 mod create;
 mod disconnect;
+mod from_group;
+mod hints;
 mod inter;
 mod meeting;
 mod query;
@@ -12,6 +14,8 @@ mod share;
 pub(crate) use context::{Context, ContextPool, Lane, fault_context};
 pub use create::*;
 pub use disconnect::disconnect;
+pub use from_group::*;
+pub(crate) use hints::Assertion;
 pub use inter::*;
 pub(crate) use meeting::{decode, encode};
 pub use query::*;
@@ -21,8 +25,8 @@ use crate::constants::{COMM_SELF, COMM_WORLD};
 use crate::errhandler::Errhandler;
 use crate::fault::Health;
 use crate::handle::{Object, Table, kind};
-use crate::info::Info;
 use crate::p2p::SendBuffer;
+use crate::session::Session;
 use crate::topology::Topology;
 use crate::{Engine, Error, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
@@ -58,7 +62,9 @@ pub struct Comm {
     pub(crate) topology: Option<Rc<Topology>>,
     pub(crate) send_buffer: SendBuffer,
     name: RefCell<Vec<u8>>,
-    hints: Info,
+    pub(crate) hints: hints::CommHints,
+    /// Where it comes from, unless that is the world model.
+    pub(crate) session: Option<Rc<Session>>,
 }
 
 kind!(Comm, Comm, COMM_NULL + 3, "communicator", ERR_COMM);
@@ -97,6 +103,31 @@ struct Groups {
     remote: Option<Side>,
 }
 
+/// The communicators that get the same contexts in all processes, being the first to be made.
+pub(crate) struct Predefined {
+    pub world: Rc<Comm>,
+    pub alone: Rc<Comm>,
+    /// The whole job again, for making communicators out of groups.
+    meeting: Rc<Comm>,
+}
+
+impl Predefined {
+    pub fn new(mpi: &Engine, runtime: &'static Runtime) -> Result<Self> {
+        let make = |handle, members, name: &str| {
+            let context = mpi.contexts.take(runtime)?;
+            let local = Side { members, contexts: Contexts::Same(context.number()) };
+            let comm = Comm::new(runtime, handle, Groups { context, local, remote: None });
+            Ok::<_, Error>(Rc::new(Comm { name: RefCell::new(name.into()), ..comm }))
+        };
+        let everyone = Members::range(runtime.job().size as usize);
+        Ok(Self {
+            world: make(WORLD, everyone.clone(), "MPI_COMM_WORLD")?,
+            alone: make(SELF, [runtime.me()].into_iter().collect(), "MPI_COMM_SELF")?,
+            meeting: make(Handle::NULL, everyone, "")?,
+        })
+    }
+}
+
 impl Comm {
     fn new(runtime: &'static Runtime, handle: Handle<Self>, groups: Groups) -> Self {
         let Groups { context, local, remote } = groups;
@@ -127,23 +158,9 @@ impl Comm {
             topology: None,
             send_buffer: SendBuffer::new(),
             name: RefCell::default(),
-            hints: Info::default(),
+            hints: Default::default(),
+            session: None,
         }
-    }
-
-    /// Makes `MPI_COMM_WORLD` and `MPI_COMM_SELF`, which get the same contexts on all ranks.
-    pub(crate) fn predefine(mpi: &Engine, runtime: &'static Runtime) -> Result<()> {
-        let (everyone, me) = (Members::range(runtime.job().size as usize), [runtime.me()]);
-        for (handle, members, name) in
-            [(WORLD, everyone, "MPI_COMM_WORLD"), (SELF, me.into_iter().collect(), "MPI_COMM_SELF")]
-        {
-            let context = mpi.contexts.take(runtime)?;
-            let local = Side { members, contexts: Contexts::Same(context.number()) };
-            let comm = Self::new(runtime, handle, Groups { context, local, remote: None });
-            comm.name.replace(name.into());
-            mpi.comms.replace(handle, Some(Rc::new(comm)));
-        }
-        Ok(())
     }
 
     /// Ranks in the local group.

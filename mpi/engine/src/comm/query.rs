@@ -7,15 +7,6 @@ use crate::group::{self, Group};
 use crate::info::{Hints, Info};
 use crate::{Engine, Handle, Result, Text};
 
-/// The hints that a communicator remembers, each false unless the program says otherwise.
-const ASSERTIONS: [&str; 5] = [
-    "mpi_assert_no_any_tag",
-    "mpi_assert_no_any_source",
-    "mpi_assert_exact_length",
-    "mpi_assert_allow_overtaking",
-    "mpi_assert_strict_persistent_collective_ordering",
-];
-
 #[inline(always)]
 pub fn size(_: &Engine, comm: &Comm) -> Result<usize> {
     Ok(comm.size())
@@ -27,7 +18,7 @@ pub fn rank(_: &Engine, comm: &Comm) -> Result<i32> {
 }
 
 pub fn group(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
-    Ok(Group::publish(mpi, comm.local.members.clone()))
+    Ok(Group::publish(mpi, comm.session.as_ref(), comm.local.members.clone()))
 }
 
 pub fn test_inter(_: &Engine, comm: &Comm) -> Result<bool> {
@@ -39,7 +30,8 @@ pub fn remote_size(_: &Engine, comm: &Comm) -> Result<usize> {
 }
 
 pub fn remote_group(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
-    comm.require_inter().map(|()| Group::publish(mpi, comm.peers.members.clone()))
+    comm.require_inter()
+        .map(|()| Group::publish(mpi, comm.session.as_ref(), comm.peers.members.clone()))
 }
 
 pub fn compare(_: &Engine, first: &Comm, second: &Comm) -> Result<i32> {
@@ -61,25 +53,11 @@ pub fn set_name(_: &Engine, comm: &Comm, name: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn adopt_hints(kept: &Info, given: Hints) {
-    for key in ASSERTIONS.map(str::as_bytes) {
-        let value = given.as_ref().and_then(|given| given.get(key));
-        if let Some(value @ (b"true" | b"false")) = value.as_deref() {
-            kept.set(key, value);
-        }
-    }
-}
-
 pub fn set_info(_: &Engine, comm: &Comm, hints: Hints) -> Result<()> {
-    adopt_hints(&comm.hints, hints);
+    comm.hints.adopt(hints);
     Ok(())
 }
 
 pub fn get_info(mpi: &Engine, comm: &Comm) -> Result<Handle<Info>> {
-    let info = Info::default();
-    for key in ASSERTIONS.map(str::as_bytes) {
-        info.set(key, comm.hints.get(key).as_deref().unwrap_or(b"false"));
-    }
-    info.set(b"mpi_memory_alloc_kinds", b"mpi,system");
-    Ok(mpi.infos.insert(info))
+    Ok(mpi.infos.insert(comm.hints.report()))
 }

@@ -81,6 +81,14 @@ impl Comm {
         unsafe { self.run(RawCall::new(Collective::ALLTOALLV, send, receive)) }.map(|()| received)
     }
 
+    /// Sends rank `other` some bytes, and returns those that it sends.
+    pub(super) fn swap_bytes(&self, other: i32, tag: i32, mut ours: Vec<u8>) -> Result<Vec<u8>> {
+        let mut len = [0];
+        self.pass(tag, (other, &mut [ours.len()]), (other, &mut len))?;
+        let mut theirs = vec![0; len[0]];
+        self.pass(tag, (other, &mut ours), (other, &mut theirs)).map(|()| theirs)
+    }
+
     /// Sends to one rank and receives from another, without the rest taking part.
     pub(super) fn pass<T: Copy>(
         &self,

@@ -96,6 +96,10 @@ impl Region {
             return Err(fail!(ERR_COUNT, "{count_name} is {count}; it cannot be negative"));
         }
         mpi.require_running()?;
+        // MPICH allows this, so programs that were built for it do it.
+        if count == 0 && self.datatype == Handle::NULL {
+            return Ok(Data::of(&mut []));
+        }
         let datatype = Type::usable(mpi, self.datatype, name(self.names.datatype))?;
         let len = count.checked_mul(datatype.size() as i64).ok_or_else(|| {
             fail!(ERR_COUNT, "{count_name} is {count}, which makes more bytes than memory can hold")

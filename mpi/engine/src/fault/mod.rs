@@ -105,7 +105,7 @@ pub fn is_revoked(_: &Engine, comm: &Comm) -> Result<bool> {
 
 pub fn get_failed(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
     comm.runtime.poll();
-    Ok(Group::publish(mpi, comm.failed().into_iter().collect()))
+    Ok(Group::publish(mpi, comm.session.as_ref(), comm.failed().into_iter().collect()))
 }
 
 pub fn ack_failed(_: &Engine, comm: &Comm, wanted: usize) -> Result<usize> {
@@ -120,7 +120,11 @@ pub fn failure_ack(mpi: &Engine, comm: &Comm) -> Result<()> {
 }
 
 pub fn failure_get_acked(mpi: &Engine, comm: &Comm) -> Result<Handle<Group>> {
-    Ok(Group::publish(mpi, comm.failed().into_iter().take(comm.acknowledged()).collect()))
+    Ok(Group::publish(
+        mpi,
+        comm.session.as_ref(),
+        comm.failed().into_iter().take(comm.acknowledged()).collect(),
+    ))
 }
 
 pub fn agree(_: &Engine, comm: &Comm, flag: &mut i64) -> Result<()> {

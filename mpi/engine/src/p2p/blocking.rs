@@ -15,13 +15,20 @@ pub(super) fn went_at_once(comm: &Comm, to: Option<Envelope>, data: Source<'_>) 
 #[inline(always)]
 pub(super) fn sent_at_once(comm: &Comm, to: Envelope, data: Source<'_>) -> Option<Transfer> {
     // SAFETY: the PML is open while there are communicators, which are reached only under the lock.
-    let receipt = unsafe { comm.messenger.send_for_receipt(to, data) };
+    let send = || unsafe { comm.messenger.send_for_receipt(to, data) };
+    let receipt = if mode(comm, data.len()) == 0 { send() } else { 0 };
     (receipt != 0).then(|| Transfer::sent(to, receipt))
+}
+
+/// The flags of a standard send of `len` bytes.
+#[inline(always)]
+pub(super) fn mode(comm: &Comm, len: usize) -> u32 {
+    if len > comm.hints.eager_limit.get() { Request::SYNCHRONOUS } else { 0 }
 }
 
 #[inline(always)]
 fn send_and_wait(comm: &Comm, to: Option<Envelope>, buffer: Buffer, flags: u32) -> Result<()> {
-    let transfer = Transfer::with(to, buffer, flags);
+    let transfer = Transfer::with(to, buffer, flags | mode(comm, buffer.len));
     // SAFETY: it is done before this returns.
     unsafe { transfer.send(comm) };
     transfer.wait(comm);

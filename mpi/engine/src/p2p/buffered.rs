@@ -8,6 +8,7 @@ use super::{Transfer, outgoing};
 use crate::constants::BUFFER_AUTOMATIC;
 use crate::datatype::Data;
 use crate::request::{self, Operation, Request, State};
+use crate::session::Session;
 use crate::{Comm, Engine, Handle, Region, Result, Status, fail};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -16,7 +17,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use tutti_abi::raw::Envelope;
 
-/// The process's buffer, or a communicator's.
+/// The process's buffer, a session's or a communicator's.
 pub(crate) struct SendBuffer {
     attached: Cell<Option<(*mut u8, usize)>>,
     used: Cell<usize>,
@@ -145,8 +146,9 @@ pub(super) fn send_copy(
         Rc::new(Parcel { transfer, bytes, comm: comm.clone(), is_regretted: false.into() })
     };
     let Some(envelope) = to else { return Ok(parcel(Transfer::with_nobody(), Vec::new())) };
-    let own = &comm.send_buffer;
-    let buffer = if own.attached.get().is_some() { own } else { &mpi.send_buffer };
+    let nearer = [Some(&comm.send_buffer), comm.session.as_ref().map(|it| &it.send_buffer)];
+    let attached = nearer.into_iter().flatten().find(|buffer| buffer.attached.get().is_some());
+    let buffer = attached.unwrap_or(&mpi.send_buffer);
     buffer.make_room(comm, data.buffer.len)?;
     if let Some(sent) = sent_at_once(comm, envelope, data.source()) {
         return Ok(parcel(sent, Vec::new()));
@@ -210,4 +212,25 @@ pub fn comm_flush_buffer(mpi: &Engine, comm: &Comm) -> Result<()> {
 
 pub fn comm_iflush_buffer(mpi: &Engine, comm: &Rc<Comm>) -> Result<Handle<Request>> {
     request::spawn(mpi, Some(comm), comm.send_buffer.flushed())
+}
+
+pub fn session_attach_buffer(
+    _: &Engine,
+    session: &Session,
+    address: *mut u8,
+    size: i64,
+) -> Result<()> {
+    session.send_buffer.attach(address, size)
+}
+
+pub fn session_detach_buffer(mpi: &Engine, session: &Session) -> Result<(*mut u8, usize)> {
+    session.send_buffer.detach(mpi)
+}
+
+pub fn session_flush_buffer(mpi: &Engine, session: &Session) -> Result<()> {
+    session.send_buffer.flush(mpi)
+}
+
+pub fn session_iflush_buffer(mpi: &Engine, session: &Session) -> Result<Handle<Request>> {
+    request::spawn(mpi, None, session.send_buffer.flushed())
 }

@@ -16,6 +16,7 @@ pub use persistent::*;
 pub use probe::*;
 pub(crate) use transfer::Transfer;
 
+use crate::comm::Assertion;
 use crate::constants::{ANY_SOURCE, PROC_NULL};
 use crate::{Comm, Error, Result, fail};
 use tutti_abi::Peer;
@@ -37,8 +38,14 @@ fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
 /// What a receive matches, or `None` for `MPI_PROC_NULL`.
 #[inline(always)]
 fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
+    if tag == ANY_TAG && comm.hints.has(Assertion::NoAnyTag) {
+        return Err(Assertion::NoAnyTag.broken());
+    }
     match source {
         _ if comm.is_open_to(source) => Ok(Some(comm.envelope_from(source, tag))),
+        ANY_SOURCE if comm.hints.has(Assertion::NoAnySource) => {
+            Err(Assertion::NoAnySource.broken())
+        }
         ANY_SOURCE => Ok(Some(Envelope {
             peer: Peer::ANY,
             context: comm.context(),

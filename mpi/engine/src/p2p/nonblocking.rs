@@ -1,6 +1,6 @@
 //! Sends and receives that return a request.
 
-use super::blocking::sent_at_once;
+use super::blocking::{mode, sent_at_once};
 use super::{Transfer, incoming, outgoing};
 use crate::datatype::Data;
 use crate::request::{Direction, Operation, Request, State};
@@ -19,7 +19,7 @@ pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -
     if let Some(sent) = to.and_then(|to| sent_at_once(comm, to, data)) {
         return Ok(mpi.requests.for_transfer(Direction::Send, comm, sent, None).handle);
     }
-    Ok(start_send(mpi, comm, Transfer::with(to, *data.raw(), 0), keep))
+    Ok(start_send(mpi, comm, Transfer::with(to, *data.raw(), mode(comm, data.len())), keep))
 }
 
 pub fn issend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
@@ -100,7 +100,7 @@ impl Swap {
     ) -> Handle<Request> {
         let swap = Rc::new(Self {
             comm: comm.clone(),
-            send: Transfer::with(to, data.buffer, 0),
+            send: Transfer::with(to, data.buffer, mode(comm, data.buffer.len)),
             receive: Transfer::with(from, room.buffer, 0),
             _memory: (data, room, copy),
         });

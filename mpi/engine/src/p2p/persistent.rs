@@ -1,6 +1,6 @@
 //! Sends and receives that are described once and started often.
 
-use super::blocking::sent_at_once;
+use super::blocking::{self, sent_at_once};
 use super::{Parcel, Transfer, buffered, incoming, outgoing};
 use crate::datatype::Data;
 use crate::request::{Operation, Request, State};
@@ -95,7 +95,7 @@ impl Operation for Persistent {
         let next = match mode {
             Mode::Standard => envelope
                 .and_then(|to| sent_at_once(comm, to, data.source()))
-                .unwrap_or_else(|| fresh(0)),
+                .unwrap_or_else(|| fresh(blocking::mode(comm, data.buffer.len))),
             Mode::Buffered => {
                 self.parcel.replace(Some(buffered::send_copy(mpi, comm, envelope, data)?));
                 Transfer::with_nobody()

@@ -68,7 +68,7 @@ impl Request {
         cloned(&self.comm)
     }
 
-    pub(super) fn operation(&self) -> Option<Rc<dyn Operation>> {
+    pub(crate) fn operation(&self) -> Option<Rc<dyn Operation>> {
         cloned(&self.operation)
     }
 

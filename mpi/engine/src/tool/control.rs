@@ -1,4 +1,5 @@
 //! Control variables. They can be written until `MPI_Init`, when the components read them.
+//! To a tool that starts later they are read-only.
 
 use super::{FIRST_HANDLE, Label, named, nth};
 use crate::constants::*;
@@ -64,8 +65,8 @@ pub fn info(mpi: &Engine, index: i32, name: Label, description: Label) -> Result
     description.write(&param.help)?;
     let choices =
         if param.kind == Kind::Choice { FIRST_HANDLE + index as u32 } else { T_ENUM_NULL };
-    let scope =
-        if tutti_catalog::is_settled_by_launch(&param) { T_SCOPE_READONLY } else { T_SCOPE_ALL_EQ };
+    let is_fixed = tutti_catalog::is_settled_by_launch(&param) || !mpi.tools.came_early.get();
+    let scope = if is_fixed { T_SCOPE_READONLY } else { T_SCOPE_ALL_EQ };
     let verbosity = VERBOSITY_BY_LEVEL[usize::from(param.level.clamp(1, 9)) - 1];
     Ok((
         verbosity,

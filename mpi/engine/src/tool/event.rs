@@ -109,8 +109,7 @@ fn now() -> i64 {
 
 /// What a callback must stand, if the event alone asks for `least`.
 fn required(mpi: &Engine, least: u32) -> Safety {
-    let has_threads = mpi.environment.thread_level() == THREAD_MULTIPLE;
-    (if has_threads { T_CB_REQUIRE_THREAD_SAFE } else { least }) as Safety
+    (if environment::has_threads(mpi) { T_CB_REQUIRE_THREAD_SAFE } else { least }) as Safety
 }
 
 pub(crate) fn raise(mpi: &Engine, event: Event, elements: &[i64]) {

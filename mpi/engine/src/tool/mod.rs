@@ -17,6 +17,8 @@ pub(crate) struct Tools {
     users: Cell<usize>,
     /// The parameters, if a tool has looked at them before `MPI_Init`, which then takes them over.
     early: RefCell<Option<Catalog>>,
+    /// Whether a tool ever came in time to set parameters.
+    came_early: Cell<bool>,
     controls: Slots<control::Control>,
     sessions: Slots<performance::Session>,
     readings: Slots<performance::Reading>,
@@ -29,6 +31,7 @@ impl Tools {
         Self {
             users: Cell::new(0),
             early: RefCell::new(None),
+            came_early: Cell::new(false),
             controls: Slots::new(),
             sessions: Slots::new(),
             readings: Slots::new(),
@@ -53,6 +56,7 @@ impl Tools {
 pub fn init_thread(mpi: &Engine, required: i32) -> Result<i32> {
     if Runtime::get().is_none() && mpi.tools.early.borrow().is_none() {
         let catalog = Catalog::for_rank(&tutti_core::installation());
+        mpi.tools.came_early.set(true);
         mpi.tools.early.replace(Some(catalog.map_err(|why| fail!(T_ERR_CANNOT_INIT, "{why}"))?));
     }
     mpi.tools.users.set(mpi.tools.users.get() + 1);

@@ -1,0 +1,175 @@
+//! The receiving side.
+
+use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
+use super::{buffer_of, ended, is_somebody, operation, until};
+use crate::comm::{Context, Lane};
+use crate::constants::PROC_NULL;
+use crate::info::Hints;
+use crate::p2p::Transfer;
+use crate::request::{Operation, Request, State};
+use crate::{Comm, Engine, Handle, Result, Status, fail};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+use tutti_abi::raw::{Buffer, Envelope};
+
+struct Receiver {
+    comm: Rc<Comm>,
+    message: Message,
+    source: i32,
+    tag: i32,
+    context: Context,
+    state: Cell<State>,
+    /// For each partition, the bytes that have come.
+    filled: Vec<Cell<usize>>,
+    /// The message's length as it was sent.
+    result: RefCell<Result<usize>>,
+}
+
+pub fn receive_init(
+    mpi: &Engine,
+    into: Partitions,
+    source: i32,
+    tag: i32,
+    comm: &Rc<Comm>,
+    _: Hints,
+) -> Result<Handle<Request>> {
+    let (message, has_sender) = (into.check(mpi)?, is_somebody(comm, source, "source")?);
+    let context = mpi.contexts.take(comm.runtime)?;
+    if has_sender {
+        let (comm, number) = (comm.clone(), Cell::new(context.number()));
+        comm.runtime.spawn(async move {
+            let to = Lane::Partitioned.carry(comm.envelope_to(source, tag));
+            let offer = Transfer::new(to, buffer_of(&number), 0);
+            // SAFETY: both are in the task, which stays in place until the offer is done.
+            unsafe { offer.send(&comm) };
+            // If the sender cannot be reached, the receives fail too.
+            let _ = ended(&offer, &comm).await;
+        });
+    }
+    let receiver = Receiver {
+        comm: comm.clone(),
+        filled: vec![Cell::new(0); message.count],
+        message,
+        source,
+        tag,
+        context,
+        state: Cell::new(State::Inactive),
+        result: RefCell::new(Ok(0)),
+    };
+    Ok(mpi.requests.for_operation(Some(comm), Rc::new(receiver)))
+}
+
+type Flying = VecDeque<(Box<Transfer>, Range<usize>)>;
+
+impl Receiver {
+    /// # Safety
+    /// The result and `room` are kept until the result is done.
+    unsafe fn post(&self, tag: i32, room: Buffer) -> Box<Transfer> {
+        let from = self.comm.envelope_from(self.source, tag);
+        let transfer =
+            Box::new(Transfer::new(Envelope { context: self.context.number(), ..from }, room, 0));
+        // SAFETY: the caller's promise.
+        unsafe { transfer.receive(&self.comm) };
+        transfer
+    }
+
+    /// Credits the partitions with the data that has landed.
+    fn collect(&self, flying: &mut Flying, result: &mut Result<()>) {
+        let each = self.message.bytes_each.max(1);
+        while let Some((transfer, bytes)) = flying.front().filter(|it| it.0.is_done()) {
+            *result = result.clone().and(transfer.result(&self.comm));
+            for index in
+                (bytes.start / each..bytes.end.div_ceil(each)).filter(|_| transfer.succeeded())
+            {
+                let len = bytes.end.min((index + 1) * each) - bytes.start.max(index * each);
+                self.filled[index].update(|filled| filled + len);
+            }
+            flying.pop_front();
+        }
+    }
+
+    async fn receive(&self) -> Result<usize> {
+        let (room, header) = (self.message.data.target(), Cell::new(Header::default()));
+        let (mut flying, mut announced, mut result) = (Flying::new(), 0, Ok(()));
+        loop {
+            // SAFETY: it is done before the next line.
+            let next = unsafe { self.post(HEADER_TAG, buffer_of(&header)) };
+            until(|| (self.collect(&mut flying, &mut result), next.is_done()).1).await;
+            if let Err(error) = next.result(&self.comm) {
+                result = Err(error);
+                break;
+            }
+            let Header { first, count, of, bytes_each } = header.get();
+            let [start, end] = [first, first + count].map(|it| (it * bytes_each).min(room.len()));
+            // SAFETY: `flying` is emptied below, and the program keeps its buffer until then.
+            let data = unsafe { self.post(DATA_TAG, *room.slice(start, end - start).raw()) };
+            flying.push_back((data, start..end));
+            announced += count;
+            if announced == of {
+                break;
+            }
+        }
+        until(|| (self.collect(&mut flying, &mut result), flying.is_empty()).1).await;
+        let (sent, room) = (header.get().of * header.get().bytes_each, room.len());
+        match sent > room {
+            true => Err(fail!(
+                ERR_TRUNCATE,
+                "the partitions that were sent have {sent} bytes, but those here only {room}"
+            )),
+            false => result.map(|()| sent),
+        }
+    }
+}
+
+impl Operation for Receiver {
+    fn state(&self) -> State {
+        self.state.get()
+    }
+
+    fn report(&self) -> (Status, Result<()>) {
+        let result = self.result.borrow().clone();
+        let (source, tag, bytes) = (self.source, self.tag, *result.as_ref().unwrap_or(&0));
+        match source {
+            PROC_NULL => (Status::FROM_NOBODY, Ok(())),
+            _ => (Status { source, tag, bytes, ..Status::EMPTY }, result.map(|_| ())),
+        }
+    }
+
+    fn retire(&self) -> Result<()> {
+        self.state.set(State::Inactive);
+        Ok(())
+    }
+
+    fn is_persistent(&self) -> bool {
+        true
+    }
+
+    fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
+        self.comm.require_unrevoked()?;
+        self.filled.iter().for_each(|filled| filled.set(0));
+        self.state.set(State::Pending);
+        mpi.runtime()?.spawn(async move {
+            let result = if self.source == PROC_NULL { Ok(0) } else { self.receive().await };
+            *self.result.borrow_mut() = result;
+            self.state.set(State::Complete);
+        });
+        Ok(())
+    }
+}
+
+pub fn arrived(mpi: &Engine, handle: Handle<Request>, partition: i32) -> Result<bool> {
+    if handle == Handle::NULL {
+        return Ok(true);
+    }
+    let receiver = operation::<Receiver>(mpi, handle, "MPI_Precv_init")?;
+    let Receiver { comm, message, state, filled, .. } = &*receiver;
+    let index = message.index(partition.into()).map_err(|error| error.on(Some(comm.clone())))?;
+    let has_come =
+        || state.get() != State::Pending || filled[index].get() >= message.bytes_each.max(1);
+    if !has_come() {
+        comm.runtime.poll();
+    }
+    Ok(has_come())
+}

@@ -1,0 +1,193 @@
+//! The sending side.
+
+use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
+use super::{buffer_of, is_somebody, operation, until};
+use crate::comm::Lane;
+use crate::info::Hints;
+use crate::p2p::Transfer;
+use crate::request::{Operation, Request, State};
+use crate::{Array, Comm, Engine, Handle, Result, Status, fail};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+use tutti_abi::raw::Envelope;
+
+struct Sender {
+    comm: Rc<Comm>,
+    message: Message,
+    /// `None` for `MPI_PROC_NULL`.
+    dest: Option<i32>,
+    offer: Transfer,
+    /// The receiver's context, once the offer is done.
+    context: Cell<u32>,
+    state: Cell<State>,
+    is_ready: Vec<Cell<bool>>,
+    /// Partitions that are not ready yet.
+    missing: Cell<usize>,
+    /// Runs that became ready before the offer came.
+    waiting: RefCell<Vec<Range<usize>>>,
+    flying: RefCell<VecDeque<Box<Flight>>>,
+    result: RefCell<Result<()>>,
+}
+
+struct Flight {
+    header: Cell<Header>,
+    transfers: [Transfer; 2],
+}
+
+pub fn send_init(
+    mpi: &Engine,
+    from: Partitions,
+    dest: i32,
+    tag: i32,
+    comm: &Rc<Comm>,
+    _: Hints,
+) -> Result<Handle<Request>> {
+    let (message, dest) = (from.check(mpi)?, is_somebody(comm, dest, "dest")?.then_some(dest));
+    let sender = Rc::new(Sender {
+        comm: comm.clone(),
+        is_ready: vec![Cell::new(false); message.count],
+        message,
+        dest,
+        offer: Transfer::with_nobody(),
+        context: Cell::new(0),
+        state: Cell::new(State::Inactive),
+        missing: Cell::new(0),
+        waiting: RefCell::default(),
+        flying: RefCell::default(),
+        result: RefCell::new(Ok(())),
+    });
+    let from = dest.map(|dest| Lane::Partitioned.carry(comm.envelope_from(dest, tag)));
+    // SAFETY: the task keeps the sender until the offer is done, even if the request is freed.
+    unsafe {
+        sender.offer.replace(Transfer::with(from, buffer_of(&sender.context), 0));
+        sender.offer.receive(comm);
+    }
+    let kept = sender.clone();
+    comm.runtime.spawn(async move { until(|| kept.offer.is_done()).await });
+    Ok(mpi.requests.for_operation(Some(comm), sender))
+}
+
+impl Sender {
+    /// Sends what it can, and returns whether the message is complete.
+    fn advance(&self) -> bool {
+        if !self.offer.is_done() {
+            return false;
+        }
+        self.note(&self.offer);
+        self.waiting.take().into_iter().for_each(|run| self.launch(run));
+        let mut flying = self.flying.borrow_mut();
+        while let Some(flight) =
+            flying.front().filter(|it| it.transfers.iter().all(Transfer::is_done))
+        {
+            flight.transfers.iter().for_each(|transfer| self.note(transfer));
+            flying.pop_front();
+        }
+        flying.is_empty() && self.missing.get() == 0
+    }
+
+    fn note(&self, transfer: &Transfer) {
+        if !transfer.succeeded() && self.result.borrow().is_ok() {
+            *self.result.borrow_mut() = transfer.result(&self.comm);
+        }
+    }
+
+    fn launch(&self, run: Range<usize>) {
+        let Some(dest) = self.dest.filter(|_| self.offer.succeeded()) else { return };
+        let Message { count: of, bytes_each, ref data } = self.message;
+        let header = Cell::new(Header { first: run.start, count: run.len(), of, bytes_each });
+        let flight = Box::new(Flight { header, transfers: [const { Transfer::with_nobody() }; 2] });
+        let bytes = *data.source().slice(run.start * bytes_each, run.len() * bytes_each).raw();
+        let parts = [(HEADER_TAG, buffer_of(&flight.header)), (DATA_TAG, bytes)];
+        for (transfer, (tag, buffer)) in flight.transfers.iter().zip(parts) {
+            let to = Envelope { context: self.context.get(), ..self.comm.envelope_to(dest, tag) };
+            // SAFETY: the flight is boxed, and kept until both its transfers are done.
+            unsafe {
+                transfer.replace(Transfer::new(to, buffer, 0));
+                transfer.send(&self.comm);
+            }
+        }
+        self.flying.borrow_mut().push_back(flight);
+    }
+
+    /// Marks all of `partitions`, or none.
+    fn mark(&self, partitions: impl Iterator<Item = i64>) -> Result<()> {
+        if self.state.get() == State::Inactive {
+            return Err(fail!(ERR_REQUEST, "request is not active; call MPI_Start first"));
+        }
+        let mut indices: Vec<_> =
+            partitions.map(|it| self.message.index(it)).collect::<Result<_>>()?;
+        indices.sort_unstable();
+        let twice = indices.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| &pair[0]);
+        if let Some(&index) = twice.or(indices.iter().find(|&&index| self.is_ready[index].get())) {
+            return Err(fail!(ERR_ARG, "partition {index} is marked ready twice"));
+        }
+        indices.iter().for_each(|&index| self.is_ready[index].set(true));
+        self.missing.set(self.missing.get() - indices.len());
+        let runs = indices.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
+        self.waiting.borrow_mut().extend(runs);
+        if !self.offer.is_done() {
+            self.comm.runtime.poll();
+        }
+        self.advance();
+        Ok(())
+    }
+}
+
+impl Operation for Sender {
+    fn state(&self) -> State {
+        self.state.get()
+    }
+
+    fn report(&self) -> (Status, Result<()>) {
+        (Status::EMPTY, self.result.borrow().clone())
+    }
+
+    fn retire(&self) -> Result<()> {
+        self.state.set(State::Inactive);
+        Ok(())
+    }
+
+    fn is_persistent(&self) -> bool {
+        true
+    }
+
+    fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
+        self.comm.require_unrevoked()?;
+        self.is_ready.iter().for_each(|flag| flag.set(false));
+        self.missing.set(self.message.count);
+        *self.result.borrow_mut() = Ok(());
+        self.state.set(State::Pending);
+        if self.message.count == 0 {
+            // The receiver still has to learn that nothing comes.
+            self.waiting.borrow_mut().push(0..0);
+        }
+        mpi.runtime()?.spawn(async move {
+            until(|| self.advance()).await;
+            self.state.set(State::Complete);
+        });
+        Ok(())
+    }
+}
+
+fn mark(
+    mpi: &Engine,
+    handle: Handle<Request>,
+    partitions: impl Iterator<Item = i64>,
+) -> Result<()> {
+    let sender = operation::<Sender>(mpi, handle, "MPI_Psend_init")?;
+    sender.mark(partitions).map_err(|error| error.on(Some(sender.comm.clone())))
+}
+
+pub fn ready(mpi: &Engine, partition: i32, handle: Handle<Request>) -> Result<()> {
+    ready_range(mpi, partition, partition, handle)
+}
+
+pub fn ready_range(mpi: &Engine, low: i32, high: i32, handle: Handle<Request>) -> Result<()> {
+    mark(mpi, handle, low.into()..=high.into())
+}
+
+pub fn ready_list(mpi: &Engine, len: usize, list: Array, handle: Handle<Request>) -> Result<()> {
+    mark(mpi, handle, list.iter(len)?)
+}
