@@ -6,7 +6,7 @@ use tutti_tests::{Run, compile, mpiexec, repository};
 fn job(source: &str) -> Run {
     let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
     let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
-    mpiexec(ranks.expect("the first line gives the ranks")).arg(compile(source))
+    mpiexec(ranks.expect("the first line gives the ranks")).arg(compile(source)).in_folder(env!("CARGO_TARGET_TMPDIR"))
 }
 
 macro_rules! programs {
@@ -29,9 +29,10 @@ programs! { cases:
 
 // The standard's chapters.
 programs! { library:
-    attributes bad_arguments communicators datatypes environment error_handlers groups info
-    intercommunicators live_communicators ports requests send_modes spawn threads topologies
-    window_accesses window_atomics window_objects window_progress window_streams
+    attributes bad_arguments communicators datatypes environment error_handlers events
+    file_forms file_objects file_representations file_views flat_memory groups hints info
+    intercommunicators live_communicators partitioned ports requests send_modes sessions spawn
+    threads topologies window_accesses window_atomics window_objects window_progress window_streams
 }
 
 #[test]

@@ -61,13 +61,13 @@ basics! {
     Short "MPI_SHORT" Signed, 2 2 2;
     Int "MPI_INT" Signed, 4 4 4;
     Long "MPI_LONG" Signed, 8 8 4;
-    LongLong "MPI_LONG_LONG" Signed, 8 8 8;
+    LongLong "MPI_LONG_LONG_INT" Signed, 8 8 8;
     UnsignedShort "MPI_UNSIGNED_SHORT" Unsigned, 2 2 2;
     Unsigned "MPI_UNSIGNED" Unsigned, 4 4 4;
     UnsignedLong "MPI_UNSIGNED_LONG" Unsigned, 8 8 4;
     UnsignedLongLong "MPI_UNSIGNED_LONG_LONG" Unsigned, 8 8 8;
     Float "MPI_FLOAT" Real, 4 4 4;
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Complex, 8 4 8;
+    CFloatComplex "MPI_C_COMPLEX" Complex, 8 4 8;
     CxxFloatComplex "MPI_CXX_FLOAT_COMPLEX" Complex, 8 4 8;
     Double "MPI_DOUBLE" Real, 8 8 8;
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Complex, 16 8 16;

@@ -16,6 +16,7 @@ static void messages(void) {
     FAILS(TAG, MPI_Send(data, 1, MPI_INT, 0, MPI_ANY_TAG, WORLD));
     FAILS(TAG, MPI_Irecv(room, 1, MPI_INT, 0, -1, WORLD, &request));
     FAILS(TYPE, MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD));
+    CHECK(!MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, WORLD));
     FAILS(TYPE, MPI_Send(data, 1, raw, 0, 0, WORLD));
     FAILS(BUFFER, MPI_Send(NULL, 1, MPI_INT, 0, 0, WORLD));
     FAILS(ARG, MPI_Irecv(room, 1, MPI_INT, 0, 0, WORLD, NULL));
@@ -67,6 +68,13 @@ static void collectives(void) {
     FAILS(OP, MPI_Scan(data, room, 1, MPI_INT, MPI_REPLACE, WORLD));
     FAILS(BUFFER, MPI_Allreduce(data, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(BUFFER, MPI_Alltoall(data, 1, MPI_INT, data, 1, MPI_INT, WORLD));
+    FAILS(BUFFER, MPI_Allreduce(data, data, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(BUFFER, MPI_Reduce_scatter_block(data, data, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(BUFFER, MPI_Reduce_local(data, data, 1, MPI_INT, MPI_SUM));
+    FAILS(BUFFER, MPI_Allgather(data + rank, 1, MPI_INT, data, 1, MPI_INT, WORLD));
+    FAILS(BUFFER, MPI_Scatter(data, 1, MPI_INT, data + rank, 1, MPI_INT, rank, WORLD));
+    CHECK(!MPI_Allreduce(data, data, 0, MPI_INT, MPI_SUM, WORLD));
+    CHECK(!MPI_Reduce(rank ? data : room, data, 1, MPI_INT, MPI_SUM, 0, WORLD));
     FAILS(TRUNCATE, MPI_Allgather(data, 2, MPI_INT, room, 1, MPI_INT, WORLD));
     FAILS(COUNT, MPI_Reduce_scatter(data, room, (int[]){1, -1}, MPI_INT, MPI_SUM, WORLD));
     FAILS(ARG, MPI_Allgatherv(data, 1, MPI_INT, room, NULL, NULL, MPI_INT, WORLD));

@@ -7,13 +7,6 @@ static int seen_code;
 
 static void note(MPI_Comm *comm, int *code, ...) { seen_comm = *comm, seen_code = *code; }
 
-static int says(int code, const char *words) {
-    char text[MPI_MAX_ERROR_STRING];
-    int len;
-    MPI_Error_string(code, text, &len);
-    return len == (int)strlen(text) && strstr(text, words);
-}
-
 static void handlers(void) {
     MPI_Errhandler handler, got;
     MPI_Comm parent, child;
@@ -44,6 +37,55 @@ static void handlers(void) {
     CHECK(seen_comm == MPI_COMM_SELF);
 }
 
+static MPI_File seen_file;
+static MPI_Session seen_session;
+static MPI_Win seen_window;
+
+static void note_file(MPI_File *file, int *code, ...) { seen_file = *file, seen_code = *code; }
+static void note_session(MPI_Session *session, int *code, ...) { seen_session = *session, seen_code = *code; }
+static void note_window(MPI_Win *window, int *code, ...) { seen_window = *window, seen_code = *code; }
+
+static void kinds(void) {
+    MPI_Errhandler of_comm, of_file, of_session, of_window, got;
+    MPI_File file;
+    MPI_Session session;
+    MPI_Win window;
+    MPI_Group group;
+    MPI_Comm_create_errhandler(note, &of_comm);
+    MPI_File_create_errhandler(note_file, &of_file);
+    MPI_Session_create_errhandler(note_session, &of_session);
+    MPI_Win_create_errhandler(note_window, &of_window);
+    FAILS(ARG, MPI_Comm_set_errhandler(MPI_COMM_SELF, of_file));
+
+    MPI_File_get_errhandler(MPI_FILE_NULL, &got);
+    CHECK(got == MPI_ERRORS_RETURN);
+    MPI_File_set_errhandler(MPI_FILE_NULL, of_file);
+    FAILS(NO_SUCH_FILE, MPI_File_open(WORLD, "/nonexistent/file", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+    CHECK(seen_file == MPI_FILE_NULL && seen_code == MPI_ERR_NO_SUCH_FILE);
+    MPI_File_open(WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    FAILS(ARG, MPI_File_set_errhandler(file, of_session));
+    CHECK(seen_file == file && says(seen_code, "made for a session, not for a file"));
+    CHECK(MPI_File_call_errhandler(file, MPI_ERR_IO) == MPI_SUCCESS && seen_code == MPI_ERR_IO);
+    MPI_File_close(&file);
+
+    FAILS(ARG, MPI_Session_init(MPI_INFO_NULL, of_comm, &session));
+    CHECK(seen_comm == MPI_COMM_NULL);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    FAILS(ARG, MPI_Session_set_errhandler(session, of_window));
+    MPI_Session_set_errhandler(session, of_session);
+    MPI_Session_get_errhandler(session, &got);
+    FAILS(ARG, MPI_Group_from_session_pset(session, "mpi://NOBODY", &group));
+    CHECK(got == of_session && seen_session == session && says(seen_code, "mpi://WORLD"));
+    CHECK(MPI_Session_call_errhandler(session, MPI_ERR_TAG) == MPI_SUCCESS && seen_code == MPI_ERR_TAG);
+    MPI_Session_finalize(&session);
+
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_set_errhandler(window, of_window);
+    FAILS(ARG, MPI_Win_set_errhandler(window, of_comm));
+    CHECK(seen_window == window);
+    MPI_Win_free(&window);
+}
+
 static void added_codes(void) {
     int class, code, *last, flag;
     MPI_Add_error_class(&class);
@@ -62,6 +104,7 @@ static void added_codes(void) {
 int main(void) {
     start(1);
     handlers();
+    kinds();
     added_codes();
     return MPI_Finalize();
 }

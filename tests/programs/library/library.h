@@ -43,6 +43,31 @@ static inline int sum_over(MPI_Comm comm, int value) {
     return sum;
 }
 
+// A new info object, from keys and values that take turns.
+#define INFO(...) info_of((const char *[]){__VA_ARGS__, NULL})
+
+static inline MPI_Info info_of(const char **words) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    for (; *words; words += 2) MPI_Info_set(info, words[0], words[1]);
+    return info;
+}
+
+static inline int has_hint(MPI_Info info, const char *key, const char *expected) {
+    char value[MPI_MAX_INFO_VAL];
+    int found;
+    MPI_Info_get_string(info, key, &(int){sizeof value}, value, &found);
+    return found && strcmp(value, expected) == 0;
+}
+
+// Whether the text of an error code has these words.
+static inline int says(int code, const char *words) {
+    char text[MPI_MAX_ERROR_STRING];
+    int len;
+    MPI_Error_string(code, text, &len);
+    return len == (int)strlen(text) && strstr(text, words);
+}
+
 static inline void return_errors(MPI_Comm comm) {
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
 }

@@ -1,7 +1,7 @@
 //! Collectives that only move data.
 
 use super::extras::{Extras, block};
-use super::{Part, Plan};
+use super::{Part, Plan, aliased};
 use crate::{Comm, Engine, Region, Regions, Result, fail};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
@@ -55,6 +55,15 @@ fn require_fit(Buffer { len: sent, .. }: Buffer, Buffer { len: room, .. }: Buffe
     Ok(())
 }
 
+/// Checks that a rank's own block is not the same on both sides.
+#[inline(always)]
+fn require_apart(one: Buffer, other: Buffer) -> Result<()> {
+    if (one.base, one.layout) == (other.base, other.layout) && one.len > 0 {
+        return Err(aliased("sendbuf", "recvbuf"));
+    }
+    Ok(())
+}
+
 #[inline(always)]
 pub fn barrier<'a>(_: &Engine, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
     let call = RawCall::new(Collective::BARRIER, Blocks::NONE, Blocks::NONE);
@@ -87,7 +96,13 @@ fn own_and_all(
         Part { is_root: true, .. } if own.is_in_place() && !comm.is_inter => {
             Blocks::one(block(&all, comm.rank as usize))
         }
-        _ => Blocks::one(extras.one(mpi, own)?),
+        _ => {
+            let own = extras.one(mpi, own)?;
+            if part.is_root && !comm.is_inter {
+                require_apart(own, block(&all, comm.rank as usize))?;
+            }
+            Blocks::one(own)
+        }
     };
     Ok((own, all))
 }
@@ -220,12 +235,7 @@ fn transposing<'a, S: PerRank>(
     if !comm.is_inter {
         let (data, room) = (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
         require_fit(data, room)?;
-        if (data.base, data.layout) == (room.base, room.layout) && data.len > 0 {
-            return Err(fail!(
-                ERR_BUFFER,
-                "sendbuf and recvbuf overlap; pass MPI_IN_PLACE instead"
-            ));
-        }
+        require_apart(data, room)?;
     }
     let collective = if S::VARYING { Collective::ALLTOALLV } else { Collective::ALLTOALL };
     Ok(Plan::new(comm, RawCall::new(collective, send, receive), extras))

@@ -77,7 +77,7 @@ impl View {
         for (name, datatype) in [("etype", &etype), ("filetype", &tile)] {
             if datatype.true_lb() < 0 || datatype.extent() < 0 || datatype.course() > worst {
                 return Err(fail!(
-                    ERR_TYPE,
+                    ERR_IO,
                     "the displacements of {name} must rise from zero or more, and may overlap \
                      only in a file that is open with MPI_MODE_RDONLY"
                 ));
