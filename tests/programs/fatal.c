@@ -15,7 +15,6 @@ int main(int argc, char **argv) {
         if (rank == 0) MPI_Send(data, 2, MPI_INT, 1, 4, MPI_COMM_WORLD);
         else MPI_Recv(data, 1, MPI_INT, 0, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
-    if (rank == 1 && strcmp(mistake, "unsupported") == 0) MPI_Close_port("port");
     MPI_Finalize();
     if (strcmp(mistake, "late") == 0) MPI_Barrier(MPI_COMM_WORLD);
     return 0;

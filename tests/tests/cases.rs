@@ -6,7 +6,9 @@ use tutti_tests::{Run, compile, mpiexec, repository};
 fn job(source: &str) -> Run {
     let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
     let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
-    mpiexec(ranks.expect("the first line gives the ranks")).arg(compile(source)).in_folder(env!("CARGO_TARGET_TMPDIR"))
+    mpiexec(ranks.expect("the first line gives the ranks"))
+        .arg(compile(source))
+        .in_folder(env!("CARGO_TARGET_TMPDIR"))
 }
 
 macro_rules! programs {

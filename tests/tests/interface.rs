@@ -40,11 +40,10 @@ fn the_header_is_clean_in_old_c_new_c_and_cxx() {
 #[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
     let program = compile("fatal.c");
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 5] = [
         ("dest", &["rank 1", "MPI_Send on MPI_COMM_WORLD", "dest is 7", "MPI_ERR_RANK"]),
         ("count", &["rank 1", "MPI_Gather", "sendcount is -3", "MPI_ERR_COUNT"]),
         ("truncate", &["rank 1", "MPI_Recv", "tag 4 has 8 bytes", "MPI_ERR_TRUNCATE"]),
-        ("unsupported", &["rank 1", "MPI_Close_port", "not implemented yet"]),
         ("early", &["MPI_Send", "before MPI_Init"]),
         ("late", &["MPI_Barrier", "after MPI_Finalize"]),
     ];

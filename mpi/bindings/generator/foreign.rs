@@ -53,7 +53,6 @@ pub fn older_name(function: &Function, interface: Interface) -> Option<String> {
         Interface::OpenMpi if function.form.is_some() && name.ends_with("_init") => {
             Some(format!("MPIX_{name}"))
         }
-        Interface::Mpich => Some(format!("MPIX_Delete_{}", name.strip_prefix("Remove_")?)),
         _ => None,
     }
 }
