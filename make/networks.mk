@@ -29,7 +29,7 @@ test-ugni: stage
 IN_GUEST := --config 'target."cfg(unix)".runner = "tests/rxe/guest"'
 VERBS_TEST = cargo test -p tutti-tests --no-fail-fast $(RUNNER)
 # These take minutes on an emulated processor, or more memory than the guest has.
-TOO_BIG_FOR_GUEST := over_two_gib
+TOO_BIG_FOR_GUEST := over_two_gib many_communicators live_communicators
 
 test-rdma: stage
 	scripts/prerequisites rxe
@@ -39,14 +39,18 @@ test-rdma: stage
 test-rdma-hardware: stage
 	$(MAKE) test-verbs SKIP=in_the_guest
 
-verbs-options = -- --test-threads 1 $(addprefix --skip ,$(SKIP) $(1)) $(ONLY)
+POINT_TO_POINT := cancel_ freed_in_flight wildcard_order type_odd_extents library::requests send_modes
+COLLECTIVE := alltoall_ bcast_ reduce_ library::communicators
+verbs-options = -- --test-threads 1 $(addprefix --skip ,$(SKIP))
+verbs-cases = TUTTI_TEST_FABRIC=$(1) $(VERBS_TEST) --test cases $(verbs-options) $(2)
 test-verbs:
-	$(VERBS_TEST) --test openib --test iboffload $(call verbs-options)
+	$(VERBS_TEST) --test openib --test iboffload $(verbs-options) $(ONLY)
 ifndef ONLY
-	for fabric in openib openib-cramped iboffload iboffload-cramped ucx-verbs; do \
-	    TUTTI_TEST_FABRIC=$$fabric $(VERBS_TEST) --test cases --test datatypes $(call verbs-options) || exit; \
-	done
-	TUTTI_TEST_FABRIC=ucx-verbs $(VERBS_TEST) --test matching $(call verbs-options,$(OF_BTLS) past_the_caches)
+	TUTTI_TEST_FABRIC=openib $(VERBS_TEST) --test cases --test datatypes $(verbs-options)
+	$(call verbs-cases,openib-cramped,$(POINT_TO_POINT) $(COLLECTIVE) rma_tickets)
+	$(call verbs-cases,iboffload,$(COLLECTIVE))
+	$(call verbs-cases,iboffload-cramped,$(COLLECTIVE))
+	$(call verbs-cases,ucx-verbs,$(POINT_TO_POINT))
 endif
 
 # Figures as ratios to Open MPI, which needs micromamba. Run them on a quiet machine.

@@ -2,7 +2,7 @@
 //! `make test-rdma-hardware` on a machine's own adapters.
 
 use tutti_tests::verbs::{self, OPENIB, is_guest};
-use tutti_tests::{Finished, Run, Tree, compile, tool};
+use tutti_tests::{Fabric, Finished, Run, Tree, compile, tool};
 
 const MATCHING: &str = "matching.c";
 const COLLECTIVES: &str = "collectives/reference.c";
@@ -242,4 +242,12 @@ fn smoke_windows_use_rdma_and_atomics() {
 fn atomics_stay_atomic_with_origins_near_and_far_in_the_guest() {
     let job = verbs::on_pretended_hosts("a:3,b:1", 4).limit_seconds(600);
     OPENIB.reached(&job.arg(compile("library/window_atomics.c")).succeeds(), "atomics put_bytes");
+}
+
+#[test]
+fn ucx_matches_the_reference_over_the_same_device() {
+    for ranks in [2, 4] {
+        let job = Fabric::UcxVerbs.mpiexec(ranks).arg(compile(MATCHING));
+        job.args(["7", "8", "100", "8192", "300000"]).succeeds();
+    }
 }

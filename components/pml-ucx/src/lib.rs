@@ -71,9 +71,12 @@ impl Pml for Ucx {
         let (to, ucp) = (request.envelope(), &self.session.ucp);
         let send =
             if request.is_synchronous() { ucp.ucp_tag_send_sync_nbx } else { ucp.ucp_tag_send_nbx };
+        // A caller that waits wants its buffer back soon, so UCX should prefer copying to a rendezvous.
+        let haste = if request.is_awaited() { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
         match self.worker(to).endpoint(to.peer) {
             // SAFETY: the endpoint is live, and the data lasts until completion.
-            Ok(endpoint) => self.session.start(request.into_raw(), |it| unsafe {
+            Ok(endpoint) => self.session.start(request.into_raw(), |mut it| unsafe {
+                it.params.op_attr_mask |= haste;
                 send(endpoint, it.data, it.count, tag::pack(to), &it.params)
             }),
             Err(failure) => request.complete(failure),

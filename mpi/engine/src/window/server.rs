@@ -8,6 +8,7 @@ use super::link::{Load, NOTHING, Parcel, until};
 use super::place::{Run, gather, scatter};
 use super::shared::Locks;
 use crate::Result;
+use crate::constants::{ERR_PROC_ABORTED, X_ERR_PROC_FAILED};
 use crate::datatype::Data;
 use crate::p2p::Transfer;
 use std::borrow::Cow;
@@ -67,6 +68,14 @@ pub(super) fn start(window: Rc<Window>) {
     });
 }
 
+/// An origin that has failed needs no more service, and the core has been told of it.
+fn unless_lost(result: Result<()>) -> Result<()> {
+    match result {
+        Err(error) if matches!(error.code(), ERR_PROC_ABORTED | X_ERR_PROC_FAILED) => Ok(()),
+        other => other,
+    }
+}
+
 impl Server {
     async fn run(&mut self) -> Result<()> {
         let comm = self.window.comm.clone();
@@ -114,7 +123,7 @@ impl Server {
                     self.reply(origin, Tag::Reply, Load::Own(vec![is_lent.into()]));
                 }
                 Verb::Stop => self.has_stopped = true,
-                _ => self.access(origin, header, &mut commands).await?,
+                _ => unless_lost(self.access(origin, header, &mut commands).await)?,
             }
         }
         self.await_replies(MOST_REPLIES).await
@@ -155,7 +164,7 @@ impl Server {
             self.reply(lessee, Tag::Recall, NOTHING);
         }
         until(|| returns.iter().all(|parcel| parcel.is_done())).await;
-        returns.iter().try_for_each(|parcel| parcel.result(&self.window.comm))
+        returns.iter().try_for_each(|parcel| unless_lost(parcel.result(&self.window.comm)))
     }
 
     async fn await_replies(&mut self, most_left: usize) -> Result<()> {
@@ -164,7 +173,7 @@ impl Server {
                 break;
             }
             until(|| reply.is_done()).await;
-            reply.result(&self.window.comm)?;
+            unless_lost(reply.result(&self.window.comm))?;
             self.replies.pop_front();
         }
         Ok(())
