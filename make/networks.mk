@@ -40,7 +40,8 @@ test-rdma-hardware: stage
 	$(MAKE) test-verbs SKIP=in_the_guest
 
 POINT_TO_POINT := cancel_ freed_in_flight wildcard_order type_odd_extents library::requests send_modes
-COLLECTIVE := alltoall_ bcast_ reduce_ library::communicators
+# The broadcast case moves 150 MB, which is too much for the smallest packets.
+COLLECTIVE := alltoall_ reduce_ library::communicators
 verbs-options = -- --test-threads 1 $(addprefix --skip ,$(SKIP))
 verbs-cases = TUTTI_TEST_FABRIC=$(1) $(VERBS_TEST) --test cases $(verbs-options) $(2)
 test-verbs:
@@ -48,7 +49,7 @@ test-verbs:
 ifndef ONLY
 	TUTTI_TEST_FABRIC=openib $(VERBS_TEST) --test cases --test datatypes $(verbs-options)
 	$(call verbs-cases,openib-cramped,$(POINT_TO_POINT) $(COLLECTIVE) rma_tickets)
-	$(call verbs-cases,iboffload,$(COLLECTIVE))
+	$(call verbs-cases,iboffload,$(COLLECTIVE) bcast_)
 	$(call verbs-cases,iboffload-cramped,$(COLLECTIVE))
 	$(call verbs-cases,ucx-verbs,$(POINT_TO_POINT))
 endif

@@ -96,7 +96,10 @@ fn a_sender_that_runs_ahead_coalesces_and_makes_queues_grow() {
     OPENIB.reached(&job_of("use_message_coalescing=1", "300 8 late"), "coalesced");
     let shared = "receive_queues=S,1k,64,48,32,4 use_eager_rdma=0";
     OPENIB.reached(&job_of(shared, "100 500 late"), "shared_growths pool_growths");
-    OPENIB.reached(&job_of("eager_rdma_num=2", "500 8"), "cached_headers ring_full");
+    OPENIB.reached(
+        &job_of("eager_rdma_threshold=1 eager_rdma_num=4", "200 8 late"),
+        "cached_headers ring_full",
+    );
 }
 
 #[test]

@@ -11,17 +11,39 @@ use tutti_support::Credit;
 use tutti_verbs::{Access, Remote, Result};
 pub use xxhash_rust::xxh3::xxh3_64_with_seed as checksum;
 
+/// Both ends' guess at the next header. A PML may count its packets there, so the guess is that the
+/// header changes as it last did, which may be not at all.
+#[derive(Default)]
+struct Forecast {
+    last: [u64; 2],
+    step: [u64; 2],
+}
+
+impl Forecast {
+    #[inline]
+    fn next(&self) -> Header {
+        let [first, second] = [0, 1].map(|word| self.last[word].wrapping_add(self.step[word]));
+        Header(first, second)
+    }
+
+    #[inline]
+    fn note(&mut self, Header(first, second): Header) {
+        self.step = [first.wrapping_sub(self.last[0]), second.wrapping_sub(self.last[1])];
+        self.last = [first, second];
+    }
+}
+
 pub struct RingWriter {
     offer: RingOffer,
     pub credit: Credit,
-    last_header: Option<Header>,
+    forecast: Forecast,
 }
 
 impl RingWriter {
     pub fn new(offer: RingOffer) -> Self {
         let mut credit = Credit::default();
         credit.grant(offer.slots.into());
-        Self { offer, credit, last_header: None }
+        Self { offer, credit, forecast: Forecast::default() }
     }
 
     pub fn fits(&self, len: usize) -> bool {
@@ -30,7 +52,9 @@ impl RingWriter {
 
     /// Takes the next place in the stream. The flag says that the reader knows the header.
     pub fn claim(&mut self, header: Header) -> (u64, bool) {
-        (self.credit.spend(), self.last_header.replace(header) == Some(header))
+        let is_known = self.forecast.next() == header;
+        self.forecast.note(header);
+        (self.credit.spend(), is_known)
     }
 
     pub fn slot(&self, place: u64, remote_port: usize) -> Remote {
@@ -47,14 +71,14 @@ pub struct RingReader {
     next: usize,
     place: u64,
     told: u64,
-    last_header: Header,
+    forecast: Forecast,
 }
 
 impl RingReader {
     pub fn new(devices: &Devices, slots: usize, longest: usize) -> Result<Self> {
         let slot_bytes = (HEAD + wire::padded(longest) + CHECKSUM).next_multiple_of(64);
         let slots = Buffer::batch(devices, slots, slot_bytes, Access::Remote)?;
-        Ok(Self { slots, slot_bytes, next: 0, place: 0, told: 0, last_header: Header(0, 0) })
+        Ok(Self { slots, slot_bytes, next: 0, place: 0, told: 0, forecast: Forecast::default() })
     }
 
     pub fn offer(&self) -> RingOffer {
@@ -91,7 +115,7 @@ impl RingReader {
         let header = if start == HEAD {
             wire::read_header(slot.bytes(PREFIX..HEAD))
         } else {
-            self.last_header
+            self.forecast.next()
         };
         Some((prefix, header, slot.bytes(start..start + prefix.first_len())))
     }
@@ -101,7 +125,8 @@ impl RingReader {
     pub fn pop(&mut self, header: Header) {
         wire::write(self.slots[self.next].bytes_mut(), 0u64);
         self.next = if self.next + 1 == self.slots.len() { 0 } else { self.next + 1 };
-        (self.place, self.last_header) = (self.place + 1, header);
+        self.place += 1;
+        self.forecast.note(header);
     }
 
     /// Whether half the ring is free without the writer's knowing.
