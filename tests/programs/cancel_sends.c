@@ -39,5 +39,11 @@ int main(void) {
         MPI_Barrier(WORLD);
         if (rank == 0) CHECK(!was_cancelled(&sends[0]) && !was_cancelled(&sends[2]));
     }
+    // One to itself needs no wait.
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Issend(data, 1, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Cancel(&request);
+    CHECK(!MPI_Test(&request, &flag, &status) && flag && !MPI_Test_cancelled(&status, &flag) && flag);
     return MPI_Finalize();
 }

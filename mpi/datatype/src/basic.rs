@@ -5,7 +5,7 @@
 pub(crate) enum Class {
     Signed,
     Unsigned,
-    /// Fortran's integers and the multi-language ones, which have no logical operations.
+    /// Fortran's integers and the multi-language ones.
     Integer,
     Real,
     LongDouble,

@@ -69,7 +69,7 @@ fn integers_wrap_and_keep_their_signedness() {
 
 #[test]
 fn anything_but_zero_is_true() {
-    each!(CBool u8, Short i16, Logical i32, Uint64 u64, Logical16 i128 => {
+    each!(CBool u8, Short i16, Logical i32, Uint64 u64, Aint i64, Logical16 i128 => {
         Land |a, b| (a != 0 && b != 0).into(),
         Lor |a, b| (a != 0 || b != 0).into(),
         Lxor |a, b| ((a != 0) != (b != 0)).into(),

@@ -12,8 +12,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_core::lock;
 
-/// Called with an object's handle and an error code.
-pub type Callback<T> = Box<dyn Fn(Handle<T>, i32)>;
+/// Called with an object's handle and an error code. Returns the code, which it may have changed.
+pub type Callback<T> = Box<dyn Fn(Handle<T>, i32) -> i32>;
 
 /// Where an object keeps its handler. It is empty until the program sets one.
 pub(crate) type Slot = RefCell<Option<Rc<Errhandler>>>;
@@ -157,12 +157,13 @@ impl Target {
         Self { name: String::new(), ..found.unwrap_or(none) }
     }
 
-    fn invoke(&self, call: &str, error: &Error) {
-        fn call_back<T: Kind>(callback: &Callback<T>, object: Option<u32>, error: &Error) {
-            lock::released(|| callback(object.map_or(Handle::NULL, Handle::new), error.code()));
+    /// Returns the code that the call is to return.
+    fn invoke(&self, call: &str, error: &Error) -> i32 {
+        fn call_back<T: Kind>(callback: &Callback<T>, object: Option<u32>, error: &Error) -> i32 {
+            lock::released(|| callback(object.map_or(Handle::NULL, Handle::new), error.code()))
         }
         match self.handler.as_ref().map_or(&Action::EndJob, |handler| &handler.action) {
-            Action::Return => {}
+            Action::Return => error.code(),
             Action::OnComm(callback) => call_back(callback, self.object, error),
             Action::OnWindow(callback) => call_back(callback, self.object, error),
             Action::OnFile(callback) => call_back(callback, self.object, error),
@@ -203,8 +204,7 @@ pub fn raise(mpi: &Engine, call: &str, subject: Subject, error: Error) -> i32 {
     let call = if name.is_empty() { call.to_owned() } else { format!("{call} on {name}") };
     let code = error_code::remember(mpi, &call, &error);
     event::raise(mpi, Event::ErrorRaised, &[code.into()]);
-    target.invoke(&call, &error);
-    code
+    target.invoke(&call, &error)
 }
 
 /// Ends the job, since the engine's state cannot be trusted after a panic.

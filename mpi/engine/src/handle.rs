@@ -192,6 +192,19 @@ impl<T: Kind> Table<T> {
     }
 }
 
+/// A handle that may be null, not yet checked.
+pub struct OrNull<T>(Handle<T>, &'static str);
+
+impl<T: Object> OrNull<T> {
+    pub fn new(handle: Handle<T>, &[name]: &[&'static str; 1]) -> Self {
+        Self(handle, name)
+    }
+
+    pub(crate) fn get(self, mpi: &Engine) -> Result<Option<Rc<T>>> {
+        (self.0 != Handle::NULL).then(|| mpi.object(self.0, self.1)).transpose()
+    }
+}
+
 impl Engine {
     /// The object that the argument `name` stands for.
     #[inline(always)]

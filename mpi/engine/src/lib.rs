@@ -42,7 +42,7 @@ pub use comm::{Comm, Leader};
 pub use datatype::{Region, Regions};
 pub use errhandler::Subject;
 pub use error::{Error, Result};
-pub use handle::Handle;
+pub use handle::{Handle, OrNull};
 pub use partitioned::Partitions;
 pub use state::Engine;
 pub use status::{Status, Statuses};

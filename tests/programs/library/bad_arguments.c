@@ -76,6 +76,12 @@ static void collectives(void) {
     CHECK(!MPI_Allreduce(data, data, 0, MPI_INT, MPI_SUM, WORLD));
     CHECK(!MPI_Reduce(rank ? data : room, data, 1, MPI_INT, MPI_SUM, 0, WORLD));
     FAILS(TRUNCATE, MPI_Allgather(data, 2, MPI_INT, room, 1, MPI_INT, WORLD));
+    // One rank's misfit leaves no message behind for the next collective.
+    CHECK(class_of(MPI_Gather(data, 2 - rank, MPI_INT, room, 1, MPI_INT, 0, WORLD)) == (rank ? 0 : MPI_ERR_TRUNCATE));
+    CHECK(class_of(MPI_Scatter(data, 2, MPI_INT, room, 1 + rank, MPI_INT, 0, WORLD)) == (rank ? 0 : MPI_ERR_TRUNCATE));
+    CHECK(class_of(MPI_Alltoall(data, 2 - rank, MPI_INT, room, 1, MPI_INT, WORLD)) == (rank ? 0 : MPI_ERR_TRUNCATE));
+    CHECK(sum_over(WORLD, 1) == 2);
+    FAILS(BUFFER, MPI_Exscan(data, data, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(COUNT, MPI_Reduce_scatter(data, room, (int[]){1, -1}, MPI_INT, MPI_SUM, WORLD));
     FAILS(ARG, MPI_Allgatherv(data, 1, MPI_INT, room, NULL, NULL, MPI_INT, WORLD));
     // What only the root uses is not looked at elsewhere.

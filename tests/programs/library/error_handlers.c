@@ -45,6 +45,17 @@ static void note_file(MPI_File *file, int *code, ...) { seen_file = *file, seen_
 static void note_session(MPI_Session *session, int *code, ...) { seen_session = *session, seen_code = *code; }
 static void note_window(MPI_Win *window, int *code, ...) { seen_window = *window, seen_code = *code; }
 
+static void forgive(MPI_Comm *comm, int *code, ...) { *code = MPI_SUCCESS; }
+
+static void changed_code(void) {
+    MPI_Errhandler handler;
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_create_errhandler(forgive, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    CHECK(MPI_Send(NULL, 0, MPI_INT, 5, 0, comm) == MPI_SUCCESS);
+}
+
 static void kinds(void) {
     MPI_Errhandler of_comm, of_file, of_session, of_window, got;
     MPI_File file;
@@ -104,6 +115,7 @@ static void added_codes(void) {
 int main(void) {
     start(1);
     handlers();
+    changed_code();
     kinds();
     added_codes();
     return MPI_Finalize();

@@ -88,7 +88,7 @@ impl Launch {
             layout,
             policy,
             reports_bindings: options.report_bindings,
-            universe: size.max(slots),
+            universe: size.max(universe()?.unwrap_or(slots)),
             libraries: prefix.join("lib").into(),
             handover: (variable.into(), settings),
             streams: options.streams,
@@ -274,6 +274,14 @@ fn job_exports(
         }
     }
     Ok(exports)
+}
+
+/// `MPI_UNIVERSE_SIZE`, if it is not to be the hosts' slots. Spawned jobs inherit the variable.
+fn universe() -> Result<Option<usize>, String> {
+    const VARIABLE: &str = "MPIEXEC_UNIVERSE_SIZE";
+    let parse =
+        |text: String| text.parse().map_err(|_| format!("{VARIABLE}={text}: give a number"));
+    env::var(VARIABLE).ok().filter(|text| !text.is_empty()).map(parse).transpose()
 }
 
 fn timeout(options: &Options) -> Result<Option<Duration>, String> {

@@ -72,7 +72,9 @@ pub unsafe fn errhandler<T>(
         let function: F = callback.function(name)?;
         let handle = interface::handles_for(callback.0.addr());
         Ok(Box::new(move |object, code| {
-            function(&mut handle(object.number()), &mut Code::to_c(code))
+            let mut code = Code::to_c(code);
+            function(&mut handle(object.number()), &mut code);
+            Code::to_engine(code)
         }))
     }
 }

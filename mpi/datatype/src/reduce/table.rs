@@ -34,7 +34,11 @@ pub const fn is_defined(op: Op, basic: Basic) -> bool {
         Op::Min | Op::Max => ordered,
         Op::Sum | Op::Prod => ordered || matches!(class, Complex | LongDoubleComplex),
         Op::Band | Op::Bor | Op::Bxor => integer || matches!(class, Byte),
-        Op::Land | Op::Lor | Op::Lxor => matches!(class, Signed | Unsigned | Logical),
+        // The standard leaves out the multi-language types, but programs rely on other MPIs here.
+        Op::Land | Op::Lor | Op::Lxor => {
+            matches!(class, Signed | Unsigned | Logical)
+                || matches!(basic, Basic::Aint | Basic::Offset | Basic::Count)
+        }
         Op::Minloc | Op::Maxloc => matches!(class, Pair(..)),
         Op::Replace | Op::NoOp => true,
     }

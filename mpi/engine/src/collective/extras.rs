@@ -3,7 +3,7 @@
 
 use crate::datatype::Data;
 use crate::op::Reducer;
-use crate::{Engine, Handle, Region, Regions, Result, fail, out_of_line};
+use crate::{Engine, Error, Handle, Region, Regions, Result, fail, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Reduction};
 use tutti_abi::{Source, Target};
@@ -22,6 +22,8 @@ struct Kept {
     before: Vec<Copying>,
     /// Made at each end.
     after: Vec<Copying>,
+    /// Reported at each end.
+    failure: Option<Error>,
 }
 
 struct Copying {
@@ -187,8 +189,15 @@ impl Extras {
         self.0.iter().flat_map(|kept| &kept.before).for_each(Copying::make);
     }
 
-    pub fn end(&self) {
+    /// For a fault that this rank alone can see. It still takes part, or the others' messages
+    /// would be left for the next collective.
+    pub fn fail_at_end(&mut self, error: Error) {
+        self.kept().failure = Some(error);
+    }
+
+    pub fn end(&self) -> Result<()> {
         self.0.iter().flat_map(|kept| &kept.after).for_each(Copying::make);
+        self.0.as_ref().and_then(|kept| kept.failure.clone()).map_or(Ok(()), Err)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::extras::{Extras, block};
 use super::{Part, Plan, aliased};
-use crate::{Comm, Engine, Region, Regions, Result, fail};
+use crate::{Comm, Engine, Error, Region, Regions, Result, fail};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 
@@ -42,17 +42,14 @@ impl PerRank for Regions {
     }
 }
 
-/// Checks what a rank sends to itself, which no message would.
-#[inline(always)]
-fn require_fit(Buffer { len: sent, .. }: Buffer, Buffer { len: room, .. }: Buffer) -> Result<()> {
-    if sent > room {
-        return Err(fail!(
-            ERR_TRUNCATE,
-            "this rank's own block has {sent} bytes by the send count and type, but only {room} \
-             by the receive count and type"
-        ));
-    }
-    Ok(())
+/// The error of a rank that sends itself more than it has room for, which no message would show.
+#[cold]
+fn misfit(sent: usize, room: usize) -> Error {
+    fail!(
+        ERR_TRUNCATE,
+        "this rank's own block has {sent} bytes by the send count and type, but only {room} by the \
+         receive count and type"
+    )
 }
 
 /// Checks that a rank's own block is not the same on both sides.
@@ -116,9 +113,12 @@ fn gathering<'a>(
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let mut extras = Extras::default();
-    let (own, all) = own_and_all(mpi, comm, part, &mut extras, from, into)?;
+    let (mut own, all) = own_and_all(mpi, comm, part, &mut extras, from, into)?;
     if part.is_root && !comm.is_inter {
-        require_fit(own.first, block(&all, comm.rank as usize))?;
+        let room = block(&all, comm.rank as usize).len;
+        if own.first.len > room {
+            extras.fail_at_end(misfit(std::mem::replace(&mut own.first.len, room), room));
+        }
     }
     Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, own, all) }, extras))
 }
@@ -132,9 +132,13 @@ fn scattering<'a>(
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let mut extras = Extras::default();
-    let (own, all) = own_and_all(mpi, comm, part, &mut extras, into, from)?;
+    let (mut own, all) = own_and_all(mpi, comm, part, &mut extras, into, from)?;
     if part.is_root && !comm.is_inter {
-        require_fit(block(&all, comm.rank as usize), own.first)?;
+        let data = block(&all, comm.rank as usize);
+        if data.len > own.first.len {
+            extras.fail_at_end(misfit(data.len, own.first.len));
+            own = Blocks::one(data);
+        }
     }
     Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, all, own) }, extras))
 }
@@ -228,14 +232,25 @@ fn transposing<'a, S: PerRank>(
 ) -> Result<Plan<'a>> {
     let (mut extras, count) = (Extras::default(), comm.peer_count());
     let receive = into.blocks(mpi, &mut extras, count)?;
-    let send = match from.in_place() && !comm.is_inter {
+    let mut send = match from.in_place() && !comm.is_inter {
         true => extras.copies_of(&receive)?,
         false => from.blocks(mpi, &mut extras, count)?,
     };
     if !comm.is_inter {
         let (data, room) = (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
-        require_fit(data, room)?;
         require_apart(data, room)?;
+        if data.len > room.len {
+            extras.fail_at_end(misfit(data.len, room.len));
+            // Equal blocks are all too long alike.
+            let cut = |index| match block(&send, index) {
+                data if S::VARYING && index != comm.rank as usize => data,
+                data => Buffer { len: room.len, ..data },
+            };
+            send = match S::VARYING {
+                true => extras.list((0..count).map(cut).collect()),
+                false => Blocks { first: cut(0), ..send },
+            };
+        }
     }
     let collective = if S::VARYING { Collective::ALLTOALLV } else { Collective::ALLTOALL };
     Ok(Plan::new(comm, RawCall::new(collective, send, receive), extras))

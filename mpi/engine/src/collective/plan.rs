@@ -56,7 +56,7 @@ impl<'a> Plan<'a> {
         }
         job.extras.begin();
         // SAFETY: see `new`.
-        job.comm.conclude(unsafe { job.comm.team.run(&job.call) }).map(|()| job.extras.end())
+        job.comm.conclude(unsafe { job.comm.team.run(&job.call) }).and_then(|()| job.extras.end())
     }
 
     /// The non-blocking form.
@@ -108,7 +108,6 @@ impl Job {
                 Scope::Neighbors => direct::with_neighbors(comm, call).await,
             }
         }?;
-        self.extras.end();
-        Ok(())
+        self.extras.end()
     }
 }

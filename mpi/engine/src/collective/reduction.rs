@@ -52,10 +52,10 @@ impl<C> Operands<C> {
         self.send.addr() == IN_PLACE && !comm.is_inter
     }
 
-    /// `output` is the checked receive buffer, at a rank whose send buffer matters too.
+    /// `either` is one of the buffers, checked, at a rank that has both.
     #[inline(always)]
-    fn require_apart(&self, output: Buffer) -> Result<()> {
-        if self.send == self.receive && output.len > 0 {
+    fn require_apart(&self, either: Buffer) -> Result<()> {
+        if self.send == self.receive && either.len > 0 {
             return Err(aliased(self.names[0], self.names[1]));
         }
         Ok(())
@@ -77,6 +77,9 @@ fn reducing<'a>(
         let in_place = is_root && operands.is_in_place(comm);
         let input = if in_place { operands.output(count) } else { operands.input(count) };
         let input = extras.one(mpi, input)?;
+        if is_root && !in_place {
+            operands.require_apart(input)?;
+        }
         call.send = Blocks::one(extras.packed_input(input)?);
     }
     if collective == Collective::EXSCAN && comm.rank == 0 {
@@ -84,9 +87,6 @@ fn reducing<'a>(
         call.receive = call.send;
     } else if is_root {
         let output = extras.one(mpi, operands.output(count))?;
-        if is_member {
-            operands.require_apart(output)?;
-        }
         call.receive = Blocks::one(extras.packed_output(output)?);
     }
     if is_root || is_member {
@@ -195,6 +195,5 @@ pub fn reduce_local(mpi: &Engine, operands: Operands<i64>) -> Result<()> {
         // SAFETY: all three are packed and equally long, and `extras` keeps the reduction.
         unsafe { ((*reduction).combine)(reduction, left.base, right.base, out.base, out.len) };
     }
-    extras.end();
-    Ok(())
+    extras.end()
 }

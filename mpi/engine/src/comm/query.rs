@@ -5,7 +5,7 @@ use crate::arguments::object_name;
 use crate::constants::{CONGRUENT, IDENT, UNEQUAL};
 use crate::group::{self, Group};
 use crate::info::{Hints, Info};
-use crate::{Engine, Handle, Result, Text};
+use crate::{Engine, Handle, OrNull, Result, Text};
 
 #[inline(always)]
 pub fn size(_: &Engine, comm: &Comm) -> Result<usize> {
@@ -44,8 +44,8 @@ pub fn compare(_: &Engine, first: &Comm, second: &Comm) -> Result<i32> {
     Ok(if first.is_inter == second.is_inter { local.max(remote).max(CONGRUENT) } else { UNEQUAL })
 }
 
-pub fn get_name(_: &Engine, comm: &Comm, name: Text) -> Result<usize> {
-    name.write(&*comm.name.borrow())
+pub fn get_name(mpi: &Engine, comm: OrNull<Comm>, name: Text) -> Result<usize> {
+    name.write(comm.get(mpi)?.map_or(b"MPI_COMM_NULL".into(), |it| it.name.borrow().clone()))
 }
 
 pub fn set_name(_: &Engine, comm: &Comm, name: &[u8]) -> Result<()> {

@@ -15,7 +15,7 @@ use crate::arguments::object_name;
 use crate::attribute::Attributes;
 use crate::constants::{self, DATATYPE_NULL, DATATYPES};
 use crate::handle::{Object, Table, kind};
-use crate::{Engine, Handle, Result, Text, fail};
+use crate::{Engine, Handle, OrNull, Result, Text, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_datatype::{Basic, Combiner, Datatype};
@@ -186,8 +186,10 @@ pub fn upper_bound(_: &Engine, datatype: &Type) -> Result<i64> {
     Ok(datatype.inner.ub())
 }
 
-pub fn get_name(_: &Engine, datatype: &Type, name: Text) -> Result<usize> {
-    name.write(&*datatype.name.borrow())
+pub fn get_name(mpi: &Engine, datatype: OrNull<Type>, name: Text) -> Result<usize> {
+    name.write(
+        datatype.get(mpi)?.map_or(b"MPI_DATATYPE_NULL".into(), |it| it.name.borrow().clone()),
+    )
 }
 
 pub fn set_name(_: &Engine, datatype: &Type, name: &[u8]) -> Result<()> {

@@ -6,6 +6,9 @@ use std::cell::UnsafeCell;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 use tutti_abi::{Outcome, Peer};
 
+/// Rounds of progress in which a process hears its own question and then its own answer.
+const ROUNDS_TO_ANSWER: usize = 4;
+
 /// The PML writes to it at any time while it is pending, so no reference points inside.
 pub(crate) struct Transfer(UnsafeCell<Request>);
 
@@ -93,7 +96,11 @@ impl Transfer {
     /// It stays in place until it is done.
     pub unsafe fn cancel_send(&self, comm: &Comm) {
         // SAFETY: as in `cancel`, with the caller's promise.
-        unsafe { comm.messenger.cancel_send(self.0.get()) }
+        unsafe { comm.messenger.cancel_send(self.0.get()) };
+        // Programs expect to see at once whether a message to themselves was cancelled.
+        if self.read(|it| it.envelope.peer) == comm.runtime.me() {
+            (0..ROUNDS_TO_ANSWER).take_while(|_| !self.is_done()).for_each(|_| comm.runtime.poll());
+        }
     }
 
     /// Whether it is a receive from any source that has not matched.

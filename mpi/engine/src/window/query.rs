@@ -5,7 +5,7 @@ use crate::arguments::object_name;
 use crate::constants::*;
 use crate::group::Group;
 use crate::info::{Hints, Info};
-use crate::{Engine, Handle, Result, Text, fail};
+use crate::{Engine, Handle, OrNull, Result, Text, fail};
 
 /// The hints that a window remembers, and their defaults.
 const HINTS: [(&str, &str); 7] = [
@@ -67,8 +67,8 @@ pub fn get_group(mpi: &Engine, window: &Window) -> Result<Handle<Group>> {
     crate::comm::group(mpi, &window.comm)
 }
 
-pub fn get_name(_: &Engine, window: &Window, name: Text) -> Result<usize> {
-    name.write(&*window.name.borrow())
+pub fn get_name(mpi: &Engine, window: OrNull<Window>, name: Text) -> Result<usize> {
+    name.write(window.get(mpi)?.map_or(b"MPI_WIN_NULL".into(), |it| it.name.borrow().clone()))
 }
 
 pub fn set_name(_: &Engine, window: &Window, name: &[u8]) -> Result<()> {
