@@ -1,7 +1,7 @@
 //! Programs that check themselves. Each says on its first line how many ranks it needs.
 
 use std::fs;
-use tutti_tests::{Run, compile, mpiexec, repository};
+use tutti_tests::{Run, Tree, compile, mpiexec, repository};
 
 fn job(source: &str) -> Run {
     let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
@@ -31,13 +31,24 @@ programs! { cases:
 
 // The standard's chapters.
 programs! { library:
-    attributes bad_arguments communicators datatypes environment error_handlers events
-    file_forms file_objects file_representations file_views flat_memory groups hints info
-    intercommunicators live_communicators partitioned ports requests send_modes sessions spawn
-    threads topologies window_accesses window_atomics window_objects window_progress window_streams
+    attributes bad_arguments collective_forms communicators datatype_forms datatypes environment
+    error_handlers events file_forms file_objects file_representations file_views flat_memory
+    groups hints info intercommunicators live_communicators message_forms partitioned ports
+    queries requests send_modes sessions spawn threads topologies window_accesses window_atomics
+    window_objects window_progress window_streams
 }
 
 #[test]
 fn a_rank_that_leaves_without_finalizing_ends_the_job() {
     job("cases/wrong/exit_without_finalize.c").fails().says(&["rank 1", "exit", "MPI_Finalize"]);
+}
+
+#[test]
+fn the_universe_can_be_made_larger_than_the_slots() {
+    let job = |size| {
+        let launcher = Tree::staged().mpiexec(1).env("MPIEXEC_UNIVERSE_SIZE", size);
+        launcher.args(["printenv", "OMPI_UNIVERSE_SIZE"])
+    };
+    assert_eq!(job("777").succeeds().stdout, "777\n");
+    job("many").fails().says(&["MPIEXEC_UNIVERSE_SIZE=many", "number"]);
 }
