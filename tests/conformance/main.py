@@ -10,10 +10,13 @@ from pathlib import Path
 
 import functions
 import mpich
+import mpich_fortran
 import python_binding
 from harness import HERE, Record, Run, Site, interrupt
 
 SUITES = {"functions": functions.runs, "mpich": mpich.runs, "mpi4py": python_binding.runs}
+USUAL = list(SUITES)
+SUITES["fortran"] = mpich_fortran.runs
 
 
 def is_under(name: str, path: str) -> bool:
@@ -54,17 +57,17 @@ def report_mpi4py(record: Record, names: list[str]) -> None:
     table(["mpi4py over", "ranks", "tests", "failed", "skipped", "result"], rows)
 
 
-def report_mpich(record: Record, names: list[str]) -> None:
+def report_mpich(record: Record, suite: str, names: list[str]) -> None:
     left = [name for name in names if record.results[name].problem]
     rows: list[list[object]] = []
     for folder in sorted({name.split("/")[1] for name in names}):
-        runs, failed = (sum(is_under(it, f"mpich/{folder}") for it in of) for of in [names, left])
+        runs, failed = (sum(is_under(it, f"{suite}/{folder}") for it in of) for of in [names, left])
         rows.append([folder, runs, runs - failed])
     rows += [["**all**", len(names), len(names) - len(left)]] if names else []
     table(["MPICH's folder", "runs", "passed"], rows)
     by_reason: dict[str, Counter[str]] = {}
     for name in left:
-        program = name.removeprefix("mpich/").rpartition("/")[0]
+        program = name.removeprefix(f"{suite}/").rpartition("/")[0]
         by_reason.setdefault(reason_for(name) or "**Unexplained**", Counter())[program] += 1
     rows = [
         [", ".join(f"`{program}`" for program in programs), programs.total(), reason]
@@ -104,7 +107,7 @@ def main() -> int:
     arguments = parser.parse_intermixed_args()
     site, only = (
         Site(arguments.prefix.resolve(), arguments.work.resolve()),
-        arguments.only or SUITES,
+        arguments.only or USUAL,
     )
     site.work.mkdir(parents=True, exist_ok=True)
     suites = [runs for suite, runs in SUITES.items() if any(is_under(it, suite) for it in only)]
@@ -124,7 +127,8 @@ def main() -> int:
     names = {suite: [run.name for run in runs if is_under(run.name, suite)] for suite in SUITES}
     wrong = report_functions(site, record, names["functions"]) if "functions" in only else []
     report_mpi4py(record, names["mpi4py"])
-    report_mpich(record, names["mpich"])
+    for suite in ["mpich", "fortran"]:
+        report_mpich(record, suite, names[suite])
     if stale := sum(record.results[run.name].build != record.build for run in runs):
         print(f"\n{stale} of these results are from another build.")
     for run in runs:

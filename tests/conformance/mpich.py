@@ -33,15 +33,15 @@ def lines_of(top: Path, folder: Path) -> Iterator[tuple[Path, list[str]]]:
                 yield folder, words
 
 
-def runs(site: Site) -> Iterator[Run]:
-    top = site.prepare("mpich")
+def runs(site: Site, suite: str = "mpich", start: Path = Path()) -> Iterator[Run]:
+    top = site.prepare(suite)
     seen: Counter[str] = Counter()
-    for folder, (program, *rest) in lines_of(top, Path()):
+    for folder, (program, *rest) in lines_of(top, start):
         ranks = rest[0] if rest else "2"
         options: dict[str, list[str]] = {}
         for key, value in (word.split("=", 1) for word in rest[1:] if "=" in word):
             options.setdefault(key, []).append(value)
-        name = f"mpich/{folder}/{program}"
+        name = f"{suite}/{folder}/{program}"
         seen[name] += 1
         perform = partial(judge, site, top / "build" / folder, program, ranks, options)
         yield Run(f"{name}/{seen[name]}", perform, gigabytes(options) > LARGE)

@@ -71,3 +71,22 @@ pub fn symbols(filter: &str, files: &[PathBuf]) -> BTreeSet<String> {
     // A weak import may stay unresolved.
     words.filter(|it| it.len() > 1 && it[1] != "w").map(|it| it[0].to_owned()).collect()
 }
+
+/// A copy of `tests/projects`, in whose new folder `build` the shell has run `commands` with the tree
+/// under test in `$PREFIX` and on the `PATH`.
+pub fn project(commands: &str) -> tempfile::TempDir {
+    let (folder, prefix) = (tempfile::tempdir().unwrap(), Tree::staged().prefix);
+    Run::new("bash")
+        .args([
+            "-ec",
+            &format!("cp \"$0\"/* .; mkdir build; cd build; PATH=$PREFIX/bin:$PATH; {commands}"),
+        ])
+        .arg(repository().join("tests/projects"))
+        .env("PREFIX", prefix)
+        .env("HOME", std::env::home_dir().unwrap())
+        .env("MAKEFLAGS", "")
+        .in_folder(folder.path())
+        .limit_seconds(1800)
+        .succeeds();
+    folder
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use tutti_tests::foreign::{built, peer, source, with_peer, witness};
-use tutti_tests::{Run, Tree, compile, mpiexec, tool};
+use tutti_tests::{Run, Tree, cluster, compile, mpiexec, tool};
 
 const PEERS: [(&str, &str); 2] = [("mpich", "libmpi.so.12"), ("openmpi", "libmpi.so.40")];
 
@@ -100,6 +100,20 @@ fn tutti_env_does_the_same_without_mpiexec() {
     }
     let settings = tool("tutti").args(["env", "--csh"]).env("LD_LIBRARY_PATH", "/it's").succeeds();
     settings.says(&["setenv LD_AUDIT '/", r"/lib:/it'\''s';"]);
+}
+
+#[test]
+fn tutti_env_does_the_same_under_srun() {
+    let script = r#"eval "$("$0" env)"; srun --mpi=pmi2 -N 2 -n 4 env "$1" "$2""#;
+    for (name, _) in PEERS {
+        let job = cluster("--slurm 2");
+        let job = job.args(["sh", "-c", script]).arg(Tree::staged().prefix.join("bin/tutti"));
+        let job = job.arg(&witness()[1]).arg(for_peer(name, "interfaces/start.c"));
+        job.env("OMPI_MCA_mpi_explain", "1")
+            .succeeds()
+            .says(&["4 rank(s) on 2 host(s)"])
+            .ran_on_tutti(name, 4);
+    }
 }
 
 #[test]

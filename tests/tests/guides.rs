@@ -54,3 +54,8 @@ fn tuning() {
     let finished = follow("tuning.md").says(&["btl_sm_eager_limit = 16384", "has no effect"]);
     assert_eq!(finished.count("there is no parameter"), 0, "{finished}");
 }
+
+#[test]
+fn fortran() {
+    follow("fortran.md").says(&[" 0 6 0 0"]);
+}

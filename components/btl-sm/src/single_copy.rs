@@ -25,8 +25,9 @@ impl Owner {
     pub fn this_process() -> io::Result<Self> {
         let mut bytes = [0; 8];
         rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-        let proof = Box::leak(Box::new(u64::from_ne_bytes(bytes)));
-        let proof_address = std::ptr::from_mut(proof) as u64;
+        static PROOF: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
+        let proof = PROOF.get_or_init(|| u64::from_ne_bytes(bytes));
+        let proof_address = std::ptr::from_ref(proof) as u64;
         Ok(Self { pid: std::process::id().into(), proof_address, proof: *proof })
     }
 

@@ -27,6 +27,8 @@ fn input(function: &Function, parameter: &Parameter) -> Option<String> {
         ("buffer", _) => format!("abi::interface::buffer({name})"),
         ("offset", _) if name == "disp" => format!("abi::amend::displacement({name})"),
         _ if may_be_ignored => format!("abi::interface::harmless({name})"),
+        // It is needed twice: as an argument, and for its error handler.
+        ("comm" | "win", _) => format!("{name}.translated()"),
         _ => return None,
     })
 }

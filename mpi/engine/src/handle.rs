@@ -124,11 +124,17 @@ pub struct Table<T> {
     /// No borrow of this outlives a method, and no method drops an object while it has one.
     slots: UnsafeCell<Vec<Option<Rc<T>>>>,
     free: RefCell<Vec<Handle<T>>>,
+    /// What [`Self::leak`] leaves, where a leak checker finds it.
+    kept: RefCell<Vec<Rc<T>>>,
 }
 
 impl<T: Kind> Table<T> {
     pub(crate) const fn new() -> Self {
-        Self { slots: UnsafeCell::new(Vec::new()), free: RefCell::new(Vec::new()) }
+        Self {
+            slots: UnsafeCell::new(Vec::new()),
+            free: RefCell::new(Vec::new()),
+            kept: RefCell::new(Vec::new()),
+        }
     }
 
     #[inline(always)]
@@ -181,7 +187,8 @@ impl<T: Kind> Table<T> {
     pub(crate) fn leak(&self) {
         self.free.take();
         // SAFETY: see `slots`.
-        std::mem::take(unsafe { &mut *self.slots.get() }).leak();
+        let objects = std::mem::take(unsafe { &mut *self.slots.get() });
+        self.kept.borrow_mut().extend(objects.into_iter().flatten());
     }
 
     pub(crate) fn clear(&self) {

@@ -68,6 +68,10 @@ fn callbacks() -> impl Iterator<Item = (String, &'static str)> {
 pub fn of_integer_handles() -> String {
     let mut text = handles(|_, name, it| parameter("INTEGER", &name, it.value));
     text += &capabilities(".FALSE.");
+    // Removed by MPI-3. Programs still test for them, though no call gives these unused values.
+    for (value, name) in (181..).zip(["HVECTOR", "HINDEXED", "STRUCT"]) {
+        text += &parameter("INTEGER", &format!("MPI_COMBINER_{name}_INTEGER"), value);
+    }
     for sentinel in sentinels::of(Standard) {
         let (kind, shape) = match sentinel.name {
             "STATUS_IGNORE" => ("INTEGER", "(MPI_STATUS_SIZE)"),

@@ -239,7 +239,7 @@ impl Call<'_> {
         let callbacks = parameters.iter().filter(|it| it.kind == "fn").map(|it| it.name);
         let callbacks = callbacks.collect::<Vec<_>>().join(", ");
         let Some(key) = parameters.iter().find(|it| it.kind == "keyval").map(|it| it.name) else {
-            return format!("callback::Relay::leak([{callbacks}], read(extra_state))");
+            return format!("callback::Relay::leak([{callbacks}], extra_state)");
         };
         let state = format!("attribute::Place::new(extra_state, {})", self.function.is_narrow());
         self.after +=

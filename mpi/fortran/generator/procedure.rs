@@ -72,7 +72,8 @@ pub fn is_text(parameter: &Parameter) -> bool {
 
 /// Whether the call only reads it.
 pub fn is_input(parameter: &Parameter) -> bool {
-    let is_written = matches!(parameter.kind, "buffer" | "string") || is_boolean(parameter);
+    let is_written =
+        matches!(parameter.kind, "buffer" | "string" | "int*") || is_boolean(parameter);
     parameter.constant || parameter.passing == Passing::Value && !is_written
 }
 

@@ -21,41 +21,42 @@ pub fn direct(function: Address) -> Address {
 pub struct Relay {
     /// In the order in which the program gave them.
     functions: [Address; 3],
-    state: isize,
+    /// The program's own variable, as in other MPIs: programs have their callbacks change it.
+    state: Address,
 }
 
 impl Relay {
-    pub unsafe fn leak(functions: [Address; 3], state: isize) -> Address {
+    pub unsafe fn leak(functions: [Address; 3], state: Address) -> Address {
         Box::into_raw(Box::new(Self { functions, state })).cast()
     }
 
     /// Lends one function, the state, and a place for the code, which it returns.
-    fn call<F>(&mut self, index: usize, call: impl FnOnce(F, &mut isize, &mut i32)) -> i32 {
+    fn call<F>(&self, index: usize, call: impl FnOnce(F, Address, &mut i32)) -> i32 {
         let mut code = 0;
         // SAFETY: promised to `leak`; each relay below names its function's type.
         let function = unsafe { std::mem::transmute_copy(&self.functions[index]) };
-        call(function, &mut self.state, &mut code);
+        call(function, self.state, &mut code);
         code
     }
 }
 
-pub extern "C" fn query(relay: &mut Relay, status: Address) -> i32 {
-    type F = extern "C" fn(&mut isize, Address, &mut i32);
+pub extern "C" fn query(relay: &Relay, status: Address) -> i32 {
+    type F = extern "C" fn(Address, Address, &mut i32);
     relay.call(0, |function: F, state, code| function(state, status, code))
 }
 
-pub extern "C" fn free(mut relay: Box<Relay>) -> i32 {
-    type F = extern "C" fn(&mut isize, &mut i32);
+pub extern "C" fn free(relay: Box<Relay>) -> i32 {
+    type F = extern "C" fn(Address, &mut i32);
     relay.call(1, |function: F, state, code| function(state, code))
 }
 
-pub extern "C" fn cancel(relay: &mut Relay, mut complete: i32) -> i32 {
-    type F = extern "C" fn(&mut isize, &mut i32, &mut i32);
+pub extern "C" fn cancel(relay: &Relay, mut complete: i32) -> i32 {
+    type F = extern "C" fn(Address, &mut i32, &mut i32);
     relay.call(2, |function: F, state, code| function(state, &mut complete, code))
 }
 
-pub extern "C" fn extent(datatype: Datatype, extent: &mut isize, relay: &mut Relay) -> i32 {
-    type F = extern "C" fn(&i32, &mut isize, &mut isize, &mut i32);
+pub extern "C" fn extent(datatype: Datatype, extent: &mut isize, relay: &Relay) -> i32 {
+    type F = extern "C" fn(&i32, &mut isize, Address, &mut i32);
     relay.call(2, |function: F, state, code| function(&datatype.to_fortran(), extent, state, code))
 }
 
@@ -65,9 +66,9 @@ extern "C" fn convert<Count, const WRITES: bool>(
     count: Count,
     file: Address,
     position: i64,
-    relay: &mut Relay,
+    relay: &Relay,
 ) -> i32 {
-    type F<Count> = extern "C" fn(Address, &i32, &Count, Address, &i64, &mut isize, &mut i32);
+    type F<Count> = extern "C" fn(Address, &i32, &Count, Address, &i64, Address, &mut i32);
     relay.call(WRITES.into(), |function: F<Count>, state, code| {
         function(memory, &datatype.to_fortran(), &count, file, &position, state, code)
     })

@@ -1,6 +1,7 @@
 // ranks: 4
 // Each kind of value that differs between binary interfaces, in and out. It needs only MPI-3.
 #include "../library/library.h"
+#include <unistd.h>
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
 #endif
@@ -138,6 +139,27 @@ static void attributes_and_windows(void) {
     CHECK(flag == 6 && win == MPI_WIN_NULL);
 }
 
+static void files(void) {
+    char name[64];
+    int id = getpid(), mode, got[4];
+    MPI_Bcast(&id, 1, MPI_INT, 0, WORLD);
+    sprintf(name, "/tmp/tutti-translation-%d", id);
+    MPI_File file;
+    MPI_Offset position;
+    FAILS(NO_SUCH_FILE, MPI_File_open(WORLD, name, MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+    int wanted = MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    MPI_File_open(WORLD, name, wanted, MPI_INFO_NULL, &file);
+    MPI_File_get_amode(file, &mode);
+    CHECK(mode == wanted && MPI_File_f2c(MPI_File_c2f(file)) == file);
+    MPI_File_write_at_all(file, 4 * rank, &rank, 1, MPI_INT, IGNORE);
+    sum_over(WORLD, 0);
+    MPI_File_seek(file, -16, MPI_SEEK_END);
+    MPI_File_read(file, got, 4, MPI_INT, IGNORE);
+    MPI_File_get_position(file, &position);
+    MPI_File_close(&file);
+    CHECK(HOLDS(got, 0, 1, 2, 3) && position == 16 && file == MPI_FILE_NULL);
+}
+
 static int raised;
 
 static void on_error(MPI_Comm *comm, int *code, ...) { raised = *comm == WORLD ? *code : -1; }
@@ -176,6 +198,7 @@ int main(void) {
     datatypes();
     communicators();
     attributes_and_windows();
+    files();
     errors();
     MPI_Barrier(WORLD);
     return MPI_Finalize();

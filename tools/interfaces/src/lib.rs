@@ -2,10 +2,15 @@
 //!
 //! `mpiexec` asks before a launch. The `audit` module asks inside each rank, as the dynamic linker
 //! loads it.
-#![cfg_attr(not(test), no_std)]
+#![cfg_attr(audit, no_std)]
 
 #[cfg(any(audit, clippy))]
 mod audit;
+#[cfg(not(audit))]
+mod settings;
+
+#[cfg(not(audit))]
+pub use settings::SETTINGS;
 
 /// The library for `LD_AUDIT`, from the tree's `lib`.
 pub const AUDITOR: &str = "tutti/audit.so";

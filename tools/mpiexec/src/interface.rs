@@ -8,21 +8,9 @@ use mca_params::Export;
 use object::elf::{DT_NEEDED, FileHeader64, SHT_SYMTAB};
 use object::read::elf::{Dyn, FileHeader, Sym};
 use object::{NativeEndian, ReadCache};
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
-use tutti_interfaces::{AUDITOR, EXPLAIN_VARIABLE, NO_SUCH_INTERFACE, TWO_MPIS, Verdict, judge};
-
-pub const AUDIT_VARIABLE: &str = "LD_AUDIT";
-
-/// A rank's list of auditors: this tree's, and any of the user's that is not another Tutti's.
-pub fn auditors(libraries: &OsStr, inherited: &OsStr) -> OsString {
-    let others = env::split_paths(inherited);
-    let others = others.filter(|path| !path.ends_with(AUDITOR) && !path.as_os_str().is_empty());
-    let all: Vec<_> = [Path::new(libraries).join(AUDITOR)].into_iter().chain(others).collect();
-    // A path with a colon cannot be named.
-    env::join_paths(all).unwrap_or_else(|_| inherited.into())
-}
+use tutti_interfaces::{EXPLAIN_VARIABLE, NO_SUCH_INTERFACE, TWO_MPIS, Verdict, judge};
 
 /// Each program has its number of ranks.
 pub fn prepare(programs: &mut [Program], explains: bool) -> Result<(), String> {

@@ -1,8 +1,12 @@
 //! `tutti env`: what `mpiexec` sets so that a program finds Tutti, for other launchers.
 
 use crate::Error;
+use std::env;
 use std::io::Write;
 use std::path::Path;
+use tutti_interfaces::SETTINGS;
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -12,15 +16,13 @@ pub struct Request {
 }
 
 pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
-    let (lib, auditor) = (prefix.join("lib"), prefix.join("lib").join(tutti_interfaces::AUDITOR));
-    for (name, first) in [("LD_LIBRARY_PATH", lib), ("LD_AUDIT", auditor)] {
-        let present = std::env::var_os(name).unwrap_or_default();
-        let stays = |path: &std::path::PathBuf| {
-            *path != first && !path.ends_with(tutti_interfaces::AUDITOR) && path != Path::new("")
-        };
-        let rest: Vec<_> = std::env::split_paths(&present).filter(stays).collect();
-        let value = std::env::join_paths([first].into_iter().chain(rest))
-            .map_err(|_| format!("{name} cannot hold a path with a colon; move Tutti"))?;
+    let (lib, present) = (prefix.join("lib"), |name| env::var_os(name).unwrap_or_default());
+    let others = present(LIBRARY_PATH);
+    let others = env::split_paths(&others).filter(|path| *path != lib && path != Path::new(""));
+    let path = env::join_paths([lib.clone()].into_iter().chain(others))
+        .map_err(|_| format!("{LIBRARY_PATH} cannot hold a path with a colon; move Tutti"))?;
+    let settings = SETTINGS.map(|(name, setting)| (name, setting(&lib, &present(name))));
+    for (name, value) in [(LIBRARY_PATH, path)].into_iter().chain(settings) {
         let value = value.to_string_lossy().replace('\'', r"'\''");
         match request.csh {
             true => writeln!(out, "setenv {name} '{value}';")?,

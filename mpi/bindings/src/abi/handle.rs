@@ -5,10 +5,21 @@ use crate::output::{Load, Store};
 use tutti_engine::request::{Request, Requests};
 use tutti_engine::{Handle, Result, constants, not_null};
 
-/// A way to hold a handle. Unless an interface says otherwise, it holds the engine's number.
+/// A way to hold a handle.
 pub trait Form: Copy {
     fn number(self) -> u32;
     fn of(number: u32) -> Self;
+}
+
+impl Form for u32 {
+    #[inline(always)]
+    fn number(self) -> u32 {
+        self
+    }
+
+    fn of(number: u32) -> Self {
+        number
+    }
 }
 
 /// The default form is as wide as a pointer, and can pass a handle of any kind to a callback.
@@ -25,6 +36,12 @@ impl<F: Form> CHandle<F> {
     #[inline(always)]
     pub fn number(self) -> u32 {
         self.0.number()
+    }
+
+    #[cfg(not(interface = "standard"))]
+    #[inline(always)]
+    pub fn translated(self) -> CHandle<u32> {
+        CHandle(self.number())
     }
 
     #[inline(always)]

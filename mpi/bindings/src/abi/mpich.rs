@@ -73,7 +73,7 @@ pub fn harmless<H>(handle: H) -> H {
 /// `MPI_IN_PLACE` and `MPI_BUFFER_AUTOMATIC` are the engine's, negated. No real address is negative.
 #[inline(always)]
 pub fn buffer(address: *mut u8) -> *mut u8 {
-    address.map_addr(|address| (address as isize).unsigned_abs())
+    std::ptr::with_exposed_provenance_mut((address.expose_provenance() as isize).unsigned_abs())
 }
 
 #[repr(C)]

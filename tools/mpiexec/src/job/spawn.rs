@@ -1,7 +1,6 @@
 //! Starts ranks.
 
 use super::verdict::Verdict;
-use crate::interface::{self, AUDIT_VARIABLE};
 use crate::plan::Plan;
 use crate::system;
 use rustix::process::{self, Pid, Resource, Rlimit};
@@ -71,7 +70,6 @@ impl<'a> Spawner<'a> {
         let plan = self.plan;
         command.env_remove(tutti_launch_protocol::spawn::PARENT_VARIABLE);
         let mut library_path = env::var_os(LIBRARY_PATH).unwrap_or_default();
-        let mut auditors = env::var_os(AUDIT_VARIABLE).unwrap_or_default();
         for export in &plan.programs[plan.ranks[rank].program].exports {
             let Some(value) =
                 export.value.as_ref().map(OsString::from).or_else(|| env::var_os(&export.name))
@@ -80,9 +78,13 @@ impl<'a> Spawner<'a> {
             };
             match export.name.as_str() {
                 LIBRARY_PATH => library_path = value,
-                AUDIT_VARIABLE => auditors = value,
                 name => _ = command.env(name, value),
             }
+        }
+        for (name, setting) in tutti_interfaces::SETTINGS {
+            let exported = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1);
+            let present = exported.map(OsString::from).or_else(|| env::var_os(name));
+            command.env(name, setting(plan.libraries.as_ref(), &present.unwrap_or_default()));
         }
         let separator = if library_path.is_empty() { "" } else { ":" };
         let library_path = [plan.libraries.as_os_str(), separator.as_ref(), &library_path];
@@ -92,7 +94,6 @@ impl<'a> Spawner<'a> {
             .env_remove(SOCKET_VARIABLE)
             .env_remove(crate::remote::ORDERS_VARIABLE)
             .env(LIBRARY_PATH, OsString::from_iter(library_path))
-            .env(AUDIT_VARIABLE, interface::auditors(&plan.libraries, &auditors))
             .env(socket_variable, &self.socket_name)
             .env(&plan.handover.0, &plan.handover.1)
             .env("OMPI_UNIVERSE_SIZE", plan.universe.to_string())

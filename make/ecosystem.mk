@@ -1,0 +1,11 @@
+# Other people's binaries, each under Tutti and under its own MPI. ONLY picks tests by name.
+.PHONY: test-ecosystem test-fortran
+test-ecosystem test-fortran: INTERFACES = all
+
+test-ecosystem: stage
+	scripts/prerequisites test ecosystem
+	cargo test -p tutti-tests --test ecosystem -- --test-threads 1 $(ONLY)
+
+# One at a time, since the tests of files share a file name.
+test-fortran: stage
+	python3 -B tests/conformance/main.py "$(STAGE)" target/conformance --jobs 1 --again all $(or $(ONLY),fortran)
