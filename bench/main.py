@@ -1,0 +1,160 @@
+"""Measures an installed Tutti beside Open MPI, MPICH, MVAPICH and Intel MPI, and prints the tables
+of docs/performance.md. Peers run both as installed and with the settings that their manuals advise;
+Tutti runs only as installed. All traffic stays in a private network namespace.
+"""
+
+import argparse
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from contest import (
+    HERE,
+    KIB,
+    MIB,
+    TUTTI,
+    Contender,
+    Job,
+    Times,
+    compiled,
+    contenders,
+    enter_private_network,
+    launch,
+    take_turns,
+)  # fmt: skip
+from plot import draw
+
+GROUPS = {
+    "node": [Job(2, {
+        "pingpong": [8, 512, 8 * KIB, 64 * KIB, MIB, 16 * MIB],
+        "stream": [8, KIB, 64 * KIB, MIB],
+        "exchange": [8, 64 * KIB],
+        "strided": [KIB, 256 * KIB],
+        "deep_queue": [8 * KIB],
+        "barrier": [0],
+        "allreduce": [8, 8 * KIB, MIB],
+        "bcast": [8, MIB],
+        "alltoall": [8, 64 * KIB],
+    })],
+    "threads": [Job(2, {
+        "pingpong": [8], "stream": [8], "allreduce": [8], "relay": [8],
+    }, ("--multiple",))],
+    "rma": [Job(2, {"put_get": [8, 64 * KIB], "fetch_add": [8]})],
+    "crowded": [Job(8, {
+        "exchange": [8, 64 * KIB],
+        "barrier": [0],
+        "allreduce": [8, 64 * KIB],
+        "bcast": [64 * KIB],
+        "alltoall": [KIB],
+    })],
+    "tcp": [Job(2, {"pingpong": [8, 64 * KIB, MIB], "stream": [8, 64 * KIB], "exchange": [8]})],
+    "startup": [Job(2), Job(32)],
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Setup:
+    prefix: Path
+    peers: Path
+    rounds: int
+    scratch: Path
+    plot: Path
+
+    def run(self, group: str, jobs: list[Job], names: tuple[str, ...] = ()) -> Times:
+        everyone = contenders(group, self.prefix, self.peers)
+        chosen = [each for each in everyone if not names or each.name in names]
+        return take_turns(chosen, jobs, self.rounds, self.scratch)
+
+
+def medians(rounds: dict[str, list[float]]) -> dict[str, float]:
+    return {name: median(figures) for name, figures in rounds.items()}
+
+
+def compare(times: Times) -> list[float]:
+    """Prints each case beside the best peer, and returns the ratios."""
+    print("| case | Tutti | best peer | that peer | ratio |\n|---|--:|--:|---|--:|")
+    ratios = []
+    for case, rounds in times.items():
+        peers = medians(rounds)
+        ours, best = peers.pop(TUTTI), min(peers, key=lambda name: peers[name])
+        ratios.append(peers[best] / max(ours, 1e-9))
+        print(f"| {case} | {ours:.4g} | {peers[best]:.4g} | {best} | {ratios[-1]:.2f} |")
+    return ratios
+
+
+def race(setup: Setup, group: str) -> None:
+    ratios = compare(setup.run(group, GROUPS[group]))
+    print(f"\ngeometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
+
+
+def sizes(setup: Setup) -> None:
+    """Draws the plot, and finds the size that costs Tutti most beside the next larger one."""
+    powers = [1 << power for power in range(27)]
+    names = ("openmpi", "mpich", "mvapich", "intel", TUTTI)
+    times = setup.run("node", [Job(2, {"bytes": powers}, ("--brief",))], names)
+    draw({size: medians(times[f"bytes:{size}"]) for size in powers}, setup.plot)
+    # A switch of protocol lies at a power of two, so the sizes just beyond matter most.
+    steps = sorted({*powers, *(size + 1 for size in powers[:-1]), 40, 41})
+    ours = setup.run("node", [Job(2, {"bytes": steps}, ("--brief",))] * 3, (TUTTI,))
+    costs = [ours[f"bytes:{size}"][TUTTI] for size in steps]
+    cliff, size = max(
+        (median(a / b for a, b in zip(smaller, larger, strict=True)), size)
+        for size, smaller, larger in zip(steps, costs, costs[1:], strict=False)
+    )
+    print(f"the worst step: {size} bytes cost {cliff:.2f} times the next size")
+
+
+def floor(setup: Setup) -> None:
+    """Each ping-pong is set against a floor that was measured just before it."""
+    program = setup.scratch / "floor"
+    subprocess.run(["cc", "-O2", str(HERE / "floor.c"), "-o", str(program)], check=True)
+    for group, name in [("node", "cache_line"), ("tcp", "socket")]:
+        tutti: Contender = contenders(group, setup.prefix, setup.peers)[-1]
+        bench, pairs = compiled(tutti, "mpibench", setup.scratch), []
+        for _ in range(setup.rounds):
+            words = subprocess.check_output([program], text=True).split()
+            ours = launch(tutti, bench, Job(2, {"pingpong": [8]}))["pingpong:8"]
+            pairs.append((ours, float(words[words.index(name) + 1])))
+        ours, least = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
+        print(f"8 bytes over {group}: {ours:.3f} µs, against a floor of {least:.3f}")
+
+
+def matching(setup: Setup) -> None:
+    kinds = ["posted", "posted_any", "unexpected", "unexpected_any"]
+    job = Job(2, {kind: [1000, 100_000] for kind in kinds}, program="costs")
+    times = setup.run("node", [job], (TUTTI,))
+    for kind in kinds:
+        few, many = (median(times[f"{kind}:{depth}"][TUTTI]) for depth in job.cases[kind])
+        print(f"{kind}: {few:.3f} µs at 1,000 and {many:.3f} at 100,000, {many / few:.2f} times")
+
+
+def footprint(setup: Setup) -> None:
+    jobs = [Job(ranks, {"private_kib": [ranks]}, program="costs") for ranks in (2, 64)]
+    jobs.append(Job(8, {"waiting_percent": [1]}, program="costs"))
+    compare(take_turns(contenders("crowded", setup.prefix, setup.peers), jobs, 1, setup.scratch))
+
+
+def main() -> None:
+    others = {each.__name__: each for each in (sizes, floor, matching, footprint)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="where Tutti is installed")
+    parser.add_argument("--only", nargs="*", choices=[*GROUPS, *others], help="default: all")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--plot", type=Path, default=Path("sizes.svg"))
+    options = parser.parse_args()
+    peers = Path(subprocess.check_output([HERE / "install-peers"], text=True).strip())
+    enter_private_network()
+    with tempfile.TemporaryDirectory() as scratch:
+        setup = Setup(options.prefix.resolve(), peers, options.rounds, Path(scratch), options.plot)
+        for part in options.only or [*GROUPS, *others]:
+            print(f"\n## {part}\n", flush=True)
+            if part in GROUPS:
+                race(setup, part)
+            else:
+                others[part](setup)
+
+
+if __name__ == "__main__":
+    main()

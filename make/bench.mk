@@ -1,0 +1,7 @@
+# The figures and the plot of docs/performance.md. It needs micromamba, for the peers, and a quiet
+# machine. PARTS picks some of it; `bench/main.py --help` lists them.
+.PHONY: bench
+bench: stage
+	test -x target/bench/bin/python || python3 -m venv target/bench
+	target/bench/bin/pip install --quiet matplotlib
+	target/bench/bin/python -B bench/main.py "$(STAGE)" --rounds $(ROUNDS) --plot docs/sizes.svg --only $(PARTS)
