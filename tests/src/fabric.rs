@@ -1,7 +1,7 @@
 //! Where a job's ranks run, and what carries their messages.
 
 use crate::verbs::{self, OFFLOAD, OPENIB};
-use crate::{Run, Tree, repository};
+use crate::{Run, Tree, repository, vendor};
 use std::env;
 use std::sync::Once;
 
@@ -21,6 +21,10 @@ pub enum Fabric {
     Verbs { offloaded: bool, cramped: bool },
     /// pml-ucx over UCX's verbs transports.
     UcxVerbs,
+    /// One host, with a BTL that delays, reorders and refuses at random.
+    Chaos,
+    /// One host, under `mpiexec --check`.
+    Checked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +70,8 @@ impl Fabric {
             Ok("openib-cramped") => Self::Verbs { offloaded: false, cramped: true },
             Ok("iboffload") => Self::Verbs { offloaded: true, cramped: false },
             Ok("iboffload-cramped") => Self::Verbs { offloaded: true, cramped: true },
+            Ok("chaos") => Self::Chaos,
+            Ok("checked") => Self::Checked,
             Ok("cluster") => Self::Cluster,
             Ok("ugni") => Self::Ugni(Ugni::Usual),
             Ok("ugni-cramped") => Self::Ugni(Ugni::Cramped),
@@ -81,6 +87,11 @@ impl Fabric {
         let tree = Tree::staged();
         match self {
             Self::Host => tree.mpiexec(ranks),
+            Self::Checked => tree.mpiexec(ranks).arg("--check"),
+            Self::Chaos => {
+                let path = vendor::search_path(&[vendor::chaos()]);
+                tree.mpiexec(ranks).mca("mca_base_component_path", path)
+            }
             Self::Tcp => tree.mpiexec(ranks).mca("btl", "self,tcp"),
             Self::Ucx(transports) => {
                 with_ucx(transports, "mpiexec").args(["-n", &ranks.to_string()]).mca("pml", "ucx")

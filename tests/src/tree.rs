@@ -74,7 +74,10 @@ impl Tree {
             .arg(&fresh)
             .succeeds();
         let program = folder.join(source.replace('/', "-")).with_extension("");
-        fs::rename(fresh, &program).unwrap();
+        // A running program whose file is replaced has no source lines to report.
+        if fs::read(&fresh).ok() != fs::read(&program).ok() {
+            fs::rename(fresh, &program).unwrap();
+        }
         program
     }
 }

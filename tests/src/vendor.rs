@@ -3,6 +3,7 @@
 use crate::{Run, Tree, repository, tool};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use tempfile::TempDir;
 
 /// A crate from `tutti component new`.
@@ -59,6 +60,24 @@ impl NewComponent {
         fs::rename(repository().join("target/vendor/debug").join(file), &library).unwrap();
         library
     }
+}
+
+/// The library of the BTL in `tests/faults/chaos.rs`.
+pub fn chaos() -> &'static Path {
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let component = NewComponent::new("btl", "chaos")
+            .edit("src/lib.rs", "#![forbid(unsafe_code)]", "mod chaos;")
+            .edit("src/lib.rs", "\"chaos\": Datagrams", "\"chaos\": chaos::Chaos");
+        let source = repository().join("tests/faults/chaos.rs");
+        fs::copy(source, component.folder().join("src/chaos.rs")).unwrap();
+        let folder = repository().join("target/chaos");
+        let (draft, library) = (folder.join("draft"), folder.join("libbtl_chaos.so"));
+        fs::create_dir_all(&folder).unwrap();
+        fs::copy(component.build(), &draft).unwrap();
+        fs::rename(draft, &library).unwrap();
+        library
+    });
+    &LIBRARY
 }
 
 /// `tutti component check LIBRARY`.

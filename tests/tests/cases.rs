@@ -1,7 +1,7 @@
 //! Programs that check themselves. Each says on its first line how many ranks it needs.
 
 use std::fs;
-use tutti_tests::{Run, Tree, compile, mpiexec, repository};
+use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, repository};
 
 fn job(source: &str) -> Run {
     let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
@@ -38,9 +38,17 @@ programs! { library:
     window_objects window_progress window_streams
 }
 
+/// Each has the words that must be said of it on a line of its own.
 #[test]
-fn a_rank_that_leaves_without_finalizing_ends_the_job() {
-    job("cases/wrong/exit_without_finalize.c").fails().says(&["rank 1", "exit", "MPI_Finalize"]);
+fn wrong_programs_end_by_themselves_with_a_report() {
+    let finds_deadlocks = !matches!(Fabric::chosen(), Fabric::Ucx(_) | Fabric::UcxVerbs);
+    let deadlocks = ["both_receive_first", "skipped_collective", "tag_near_miss"];
+    for name in deadlocks.into_iter().filter(|_| finds_deadlocks).chain(["exit_without_finalize"]) {
+        let source = format!("cases/wrong/{name}.c");
+        let text = fs::read_to_string(repository().join("tests/programs").join(&source)).unwrap();
+        let report = text.lines().find_map(|line| line.strip_prefix("// report: ")).unwrap();
+        job(&source).fails().says(&report.split(", ").collect::<Vec<_>>());
+    }
 }
 
 #[test]

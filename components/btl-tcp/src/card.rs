@@ -112,6 +112,8 @@ impl Fields<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
 
     #[test]
     fn a_card_survives_the_trip_in_both_families() {
@@ -136,6 +138,18 @@ mod tests {
             let mut bad = good;
             bad[bit / 8] ^= 1 << (bit % 8);
             assert_eq!(read_hello(&bad, [9; 16]), None);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_bytes_are_a_card_that_survives_the_trip_or_none(bytes in prop::collection::vec(any::<u8>(), 0..90)) {
+            if let Some(card) = Card::from_bytes(&bytes) {
+                prop_assert_eq!(card.to_bytes(), bytes.clone());
+            }
+            prop_assert!(bytes.first_chunk().and_then(|hello| read_hello(hello, [9; 16])).is_none());
         }
     }
 }

@@ -61,6 +61,7 @@ struct Dial {
     hello: Option<Greeting>,
     answer: Secret,
     heard: Vec<u8>,
+    since: Instant,
 }
 
 struct Search {
@@ -182,6 +183,22 @@ impl Connector {
             .filter(|(_, each)| now - each.since > self.params.handshake_timeout);
         for key in late.map(|(key, _)| key).collect::<Vec<_>>() {
             self.hear_or_drop(key);
+        }
+    }
+
+    /// Gives up the dials that have gone into a link that is dead.
+    pub fn drop_silent_dials(&mut self) {
+        let limit = self.params.link_timeout;
+        let is_silent = |dial: &Dial| match dial.hello {
+            // This rank may have been away while the connection was made.
+            Some(_) => dial.since.elapsed() > limit && dial.stream.peer_addr().is_err(),
+            None => sockets::has_gone_silent(&dial.stream, limit),
+        };
+        let silent = self.dials.iter().filter(|(_, dial)| is_silent(dial));
+        for key in silent.map(|(key, _)| key).collect::<Vec<_>>() {
+            let Dial { stream, peer, path, .. } = self.dials.remove(key);
+            self.readiness.discard(stream);
+            self.note_failure(peer, path, &io::ErrorKind::TimedOut.into(), Instant::now());
         }
     }
 
@@ -335,6 +352,7 @@ impl Connector {
             hello,
             answer: card.answer,
             heard: Vec::new(),
+            since: Instant::now(),
         }))
     }
 

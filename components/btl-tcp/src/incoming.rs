@@ -105,6 +105,8 @@ impl Incoming {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
     use std::io::Write;
     use tutti_abi::btl::Header;
 
@@ -149,6 +151,21 @@ mod tests {
                 }
             }
             assert_eq!(collector.bodies, bodies);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_stream_is_refused_or_gives_no_more_than_came(
+            heads in prop::collection::vec((0..5u64, prop_oneof![0..60u64, any::<u32>().prop_map(u64::from)]), 0..9),
+            noise in prop::collection::vec(any::<u8>(), 0..60),
+        ) {
+            let framed = |(kind, len): (u64, u64)| [&(kind | len << 32).to_le_bytes()[..], &[0; 16], &noise].concat();
+            let (bytes, mut collector) = (heads.into_iter().flat_map(framed).collect::<Vec<_>>(), Collector::default());
+            let _ = Incoming::default().parse(&bytes, &mut collector);
+            prop_assert!(collector.bodies.iter().map(|body| HEAD_BYTES + body.len()).sum::<usize>() <= bytes.len());
         }
     }
 }

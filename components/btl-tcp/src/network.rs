@@ -8,12 +8,13 @@ use crate::line::{Line, Sent};
 use crate::pace::{Ask, Pace};
 use crate::params::Params;
 use crate::puts::{self, Puts};
-use crate::sockets::{Readiness, Token};
+use crate::sockets::{self, Readiness, Token};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::io;
 use std::net::TcpStream;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 use tutti_abi::btl::{Header, Payload, Sink, Transfer};
 use tutti_abi::tracing::info;
 use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
@@ -31,6 +32,7 @@ pub struct Network {
     readiness: Rc<Readiness>,
     ready: Vec<Token>,
     pace: Pace,
+    last_health_check: Instant,
     closing: bool,
     counters: Counters,
     params: Params,
@@ -84,6 +86,7 @@ impl Network {
             readiness,
             ready,
             pace,
+            last_health_check: Instant::now(),
             closing,
             counters,
             params,
@@ -195,6 +198,7 @@ impl Network {
 
     pub fn arm(&mut self) -> Sleep {
         self.pace.ask_everyone_next();
+        self.check_health();
         for key in self.unwritten.clone() {
             self.watch_for_room(key, true);
         }
@@ -298,6 +302,9 @@ impl Network {
     #[inline(never)]
     fn survey(&mut self, mut sink: Option<&mut Sink<'_>>) -> bool {
         self.readiness.collect(&mut self.ready);
+        if self.pace.count_survey() {
+            self.check_health();
+        }
         let mut active = false;
         while let Some(token) = self.ready.pop() {
             if let Token::Line(key) = token {
@@ -324,6 +331,22 @@ impl Network {
             active = true;
         }
         active
+    }
+
+    fn check_health(&mut self) {
+        if self.last_health_check.elapsed() < Duration::from_millis(500) {
+            return;
+        }
+        self.last_health_check = Instant::now();
+        self.connector.drop_silent_dials();
+        let limit = self.params.link_timeout;
+        let is_silent = |line: &Line| {
+            line.stream.as_ref().is_some_and(|it| sockets::has_gone_silent(it, limit))
+        };
+        let silent = self.lines.iter().filter(|(_, line)| is_silent(line)).map(|(key, _)| key);
+        for key in silent.collect::<Vec<_>>() {
+            self.lose(key, &io::ErrorKind::TimedOut.into());
+        }
     }
 
     fn adopt(&mut self, peer: Peer, stream: TcpStream, role: Role, dialled: Option<Path>) {
@@ -386,7 +409,18 @@ impl Network {
     fn lose(&mut self, key: usize, error: &io::Error) {
         let peer = self.lines[key].peer;
         if !self.closing && !self.remotes[&peer].finished {
-            self.host.peer_failed(peer, &error.to_string());
+            let reason = match error.kind() {
+                io::ErrorKind::TimedOut => format!(
+                    "its host has not answered for {:?} (btl_tcp_link_timeout). Check the network",
+                    self.params.link_timeout
+                ),
+                _ if error.raw_os_error() == Some(libc::EFAULT) => self.host.fatal(
+                    "a message's buffer is not memory that the CPU can use. Check its address, count \
+                     and datatype, and copy data in a GPU's memory to the host's first",
+                ),
+                _ => error.to_string(),
+            };
+            self.host.peer_failed(peer, &reason);
         }
         self.hang_up(key);
     }

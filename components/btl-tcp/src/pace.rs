@@ -20,6 +20,7 @@ pub enum Ask {
 
 pub struct Pace {
     pub polls: u64,
+    surveys: u8,
     patience: u32,
     /// The last connection heard from, and whether the one before was the same.
     favourite: Option<(usize, bool)>,
@@ -30,7 +31,14 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(crowded: bool) -> Self {
-        Self { polls: 0, patience: 0, favourite: None, last_question: Instant::now(), crowded }
+        Self {
+            polls: 0,
+            surveys: 0,
+            patience: 0,
+            favourite: None,
+            last_question: Instant::now(),
+            crowded,
+        }
     }
 
     #[inline]
@@ -55,6 +63,12 @@ impl Pace {
         }
         self.last_question = Instant::now();
         Ask::Everyone
+    }
+
+    /// Counts a question to everyone, and says whether it is time for a look at the clock.
+    pub fn count_survey(&mut self) -> bool {
+        self.surveys = self.surveys.wrapping_add(1);
+        self.surveys == 0
     }
 
     #[inline]

@@ -47,6 +47,10 @@ tutti_abi::params! {
         /// How long to try a peer's addresses before the job ends with an error.
         connect_timeout: Duration = "30s", min "10ms", level "2";
 
+        /// How long a peer's host may be silent before the connection counts as lost. The host of
+        /// a rank that only computes still answers.
+        link_timeout: Duration = "60s", min "2s", level "2";
+
         /// How long an incoming connection has to prove that it belongs to the job.
         handshake_timeout: Duration = "10s", min "10ms";
     }

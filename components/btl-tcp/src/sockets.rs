@@ -6,7 +6,7 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 /// Which socket an event is about.
@@ -115,9 +115,12 @@ pub fn dial(address: SocketAddr, params: &Params) -> io::Result<TcpStream> {
 fn new_socket(address: SocketAddr, params: &Params) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_tcp_nodelay(true)?;
-    // A host that vanishes is found out within a minute. A busy one's kernel still answers.
-    let probes = TcpKeepalive::new().with_time(Duration::from_secs(30));
-    socket.set_tcp_keepalive(&probes.with_interval(Duration::from_secs(5)).with_retries(6))?;
+    // Half of the time passes in silence, and the rest in probes.
+    let half = params.link_timeout.as_secs().min(30_000) / 2;
+    let probes = TcpKeepalive::new().with_time(Duration::from_secs(half));
+    let interval = Duration::from_secs(half.div_ceil(6));
+    let retries = (half / interval.as_secs()) as u32;
+    socket.set_tcp_keepalive(&probes.with_interval(interval).with_retries(retries))?;
     if params.sndbuf > 0 {
         socket.set_send_buffer_size(params.sndbuf)?;
     }
@@ -125,6 +128,22 @@ fn new_socket(address: SocketAddr, params: &Params) -> io::Result<Socket> {
         socket.set_recv_buffer_size(params.rcvbuf)?;
     }
     Ok(socket)
+}
+
+/// Whether the peer's host has left data or probes unanswered for longer than `limit`.
+///
+/// The kernel sends no keep-alive while it has data to send. Its own time limit for that would also
+/// end a connection whose reader is merely slow.
+pub fn has_gone_silent(stream: &TcpStream, limit: Duration) -> bool {
+    // SAFETY: zeros are a valid `tcp_info`, and the kernel writes no more than its size.
+    let info = unsafe {
+        let mut info: libc::tcp_info = std::mem::zeroed();
+        let (place, mut len) = ((&raw mut info).cast(), size_of_val(&info) as libc::socklen_t);
+        libc::getsockopt(stream.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut len);
+        info
+    };
+    let is_unanswered = info.tcpi_retransmits > 1 || info.tcpi_probes > 1;
+    is_unanswered && Duration::from_millis(info.tcpi_last_ack_recv.into()) > limit
 }
 
 pub fn is_out_of_descriptors(error: &io::Error) -> bool {

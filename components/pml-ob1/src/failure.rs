@@ -17,6 +17,7 @@ impl State {
     pub fn abandon(&mut self, peer: Peer) {
         const FAILED: Outcome = Outcome::PEER_FAILED;
         self.irregular += 1;
+        self.intake.paused.retain(|&paused| paused != peer);
         for work in self.links.give_up(peer) {
             if let Urgent::Eager(request, _) = work {
                 request.complete(FAILED);
@@ -45,7 +46,7 @@ impl State {
         self.revoked.insert(context, outcome);
         self.end_posted(|wanted| wanted.context == context, outcome);
         for number in self.unexpected.remove_all(context) {
-            let Message { envelope, len, body, .. } = self.messages.remove(number);
+            let Message { envelope, len, body, .. } = self.let_go(number);
             let inflow = &mut self.links.of(envelope.peer).inflow;
             match body {
                 Body::Offered(offer) => self.refuse(envelope.peer, offer.subject, outcome),

@@ -125,6 +125,10 @@ impl State {
             wire::WITHDRAW => self.withdrawn(envelope, Words::decode(payload).subject),
             wire::REFUSE => self.refused(subject, Outcome(figure as u32)),
             wire::RECALL => self.give_back(envelope, Words::decode(payload)),
+            wire::PAUSE => self.paused_by(from),
+            wire::RESUME => self.resumed_by(from),
+            wire::PING => self.answer(wire::PONG, from, 0, Outcome::DONE),
+            wire::PONG => self.links.of(from).delivery.confirm(),
             wire::RECALLED => self.recalls.remove(subject).complete(Outcome(figure as u32)),
             kind => self.host.fatal(&format!(
                 "{} sent a packet of kind {kind}, which this version does not know. Use one \
@@ -253,6 +257,7 @@ impl State {
     }
 
     fn keep(&mut self, message: Message) -> usize {
+        self.take_in(&message);
         let (key, number) = (message.envelope.into(), self.messages.insert(message));
         self.unexpected.push(key, number);
         self.counters.unexpected.grew_to(self.unexpected.len());
@@ -261,7 +266,7 @@ impl State {
 
     /// Gives a message that came early to its receive.
     pub fn redeem(&mut self, message: usize, mut request: ReceiveRequest) {
-        let Message { envelope, len, body, .. } = self.messages.remove(message);
+        let Message { envelope, len, body, .. } = self.let_go(message);
         let is_whole = matches!(&body, Body::Bytes(bytes) if bytes.len() == len);
         if !is_whole && self.links.of(envelope.peer).has_failed {
             request.set_message(envelope, 0);

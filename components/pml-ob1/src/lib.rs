@@ -1,9 +1,11 @@
 //! The general messaging layer: it matches in software, and moves messages over whichever BTL the
 //! core picks for each peer. [`wire`] describes the protocols.
 
+mod backlog;
 mod counters;
 mod failure;
 mod incoming;
+mod intake;
 mod link;
 mod matching;
 mod one_sided;
@@ -16,6 +18,7 @@ mod wire;
 
 use counters::Counters;
 use incoming::Message;
+use intake::Intake;
 use link::{Links, Urgent};
 use matching::{Posted, Unexpected};
 use one_sided::Accesses;
@@ -25,7 +28,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use spares::Spares;
 use tutti_abi::btl::Transports;
-use tutti_abi::pml::{Access, Bounds, OneSided, Registered};
+use tutti_abi::pml::{Access, Backlog, Bounds, OneSided, Registered};
 use tutti_abi::pml::{Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Buffer;
 use tutti_abi::{CounterKind, Error, Host, Outcome, Peer, Sleep, Source};
@@ -53,6 +56,7 @@ struct State {
     /// The unexpected messages, and those that probes have claimed.
     messages: Slab<Message>,
     spares: Spares,
+    intake: Intake,
     links: Links,
     /// Reasons to look at a link before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
@@ -84,6 +88,7 @@ impl Pml for Ob1 {
             unexpected: Unexpected::default(),
             messages: Slab::new(),
             spares,
+            intake: Intake::new(&host, &params),
             links: Links::default(),
             irregular: 0,
             revoked: FxHashMap::default(),
@@ -108,6 +113,10 @@ impl Pml for Ob1 {
     fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
         let link = self.state.links.existing_mut(to.peer).filter(|it| data.len() < it.fast_below);
         let Some(route) = link.and_then(|link| link.route.as_mut()) else { return false };
+        route.unpolled -= intake::cost(data.len()) as isize;
+        if route.unpolled < 0 {
+            return false;
+        }
         let header = wire::numbered(wire::with_envelope(wire::WHOLE, to), route.packets_sent);
         if self.transports.get(route.transport).send(to.peer, header, data.into()) != Outcome::DONE
         {
@@ -129,7 +138,15 @@ impl Pml for Ob1 {
             Ok(route) => route,
             Err(failure) => return request.complete(failure),
         };
-        if request.data().len() <= route.limits.eager_limit && !request.is_synchronous() {
+        let is_eager =
+            request.data().len() <= route.limits.eager_limit && !request.is_synchronous();
+        route.unpolled -= intake::cost(if is_eager { request.data().len() } else { 0 }) as isize;
+        if route.unpolled < 0 {
+            // A process that does nothing but send would never hear that it is to pause.
+            route.unpolled = intake::BETWEEN_POLLS;
+            self.transports.poll(&mut self.state);
+        }
+        if is_eager {
             self.state.links.queue_urgent(peer, Urgent::Eager(request, None));
         } else {
             self.offer(request);
@@ -182,6 +199,7 @@ impl Pml for Ob1 {
     fn part(&mut self, peer: Peer) -> bool {
         let State { links, sends, receives, .. } = &self.state;
         let is_idle = !links.busy.contains(&peer)
+            && links.existing(peer).is_none_or(|link| link.withheld.is_none())
             && sends.iter().all(|(_, it)| it.request.envelope().peer != peer)
             && receives.iter().all(|(_, it)| it.request.envelope().peer != peer);
         let has_parted = is_idle && self.transports.part(peer, false);
@@ -208,7 +226,14 @@ impl Pml for Ob1 {
     }
 
     fn arm(&mut self) -> Sleep {
+        self.state.review_pauses(true);
         if self.flush() { Sleep::NOT_NOW } else { self.transports.arm() }
+    }
+
+    fn backlog(&mut self) -> Option<Backlog> {
+        let backlog = self.state.backlog();
+        self.flush();
+        Some(backlog)
     }
 
     fn one_sided(&self) -> OneSided {

@@ -1,5 +1,7 @@
 //! What is kept about each peer.
 
+use crate::backlog::Delivery;
+use crate::intake::BETWEEN_POLLS;
 use crate::rendezvous::Part;
 use crate::wire::{self, Words};
 use rustc_hash::FxHashMap;
@@ -21,6 +23,11 @@ pub struct Link {
     /// Whether it is in [`Links::busy`].
     busy: bool,
     pub has_failed: bool,
+    /// While the peer has paused this process: the messages that would have started since.
+    pub withheld: Option<VecDeque<Urgent>>,
+    /// What the peer has added to the unexpected messages while they were over their limit.
+    pub excess: usize,
+    pub delivery: Delivery,
     /// Whether the eager message that is partly sent is to be recalled once it has gone.
     pub regrets_current: bool,
     /// Packets that were sent on routes which have since been given up.
@@ -37,6 +44,8 @@ pub struct Route {
     pub transport: usize,
     pub limits: Limits,
     pub packets_sent: usize,
+    /// What may yet be sent before the next look for a pause.
+    pub unpolled: isize,
 }
 
 impl Route {
@@ -78,6 +87,17 @@ pub enum Urgent {
     Accept(usize),
     /// A put or get has ended, and the other end must be told.
     Moved(Part),
+}
+
+impl Urgent {
+    /// Whether it would add to what the peer holds, or must stay behind something that would.
+    pub fn waits_in_a_pause(&self) -> bool {
+        match self {
+            Self::Eager(_, sent) => sent.is_none(),
+            Self::Control(header, _) => matches!(wire::kind(*header), wire::OFFER | wire::WITHDRAW),
+            Self::Accept(_) | Self::Moved(_) => false,
+        }
+    }
 }
 
 pub enum Bulk {
@@ -126,6 +146,10 @@ impl Links {
         self.all.get_or_insert_with(peer, Link::default)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Peer, &mut Link)> {
+        self.all.iter_mut()
+    }
+
     /// The route to `peer`, found on first use. Never call it during a poll.
     pub fn route(
         &mut self,
@@ -135,7 +159,13 @@ impl Links {
         let link = self.of(peer);
         if link.route.is_none() && !link.has_failed {
             let (transport, limits) = transports.route(peer).ok_or(Outcome::UNREACHABLE)?;
-            link.route = Some(Route { peer, transport, limits, packets_sent: link.packets_before });
+            link.route = Some(Route {
+                peer,
+                transport,
+                limits,
+                packets_sent: link.packets_before,
+                unpolled: BETWEEN_POLLS,
+            });
             link.update_fast_path();
         }
         link.route.as_mut().ok_or(Outcome::PEER_FAILED)
@@ -149,7 +179,9 @@ impl Links {
             link.packets_before = route.packets_sent;
         }
         (link.fast_below, link.busy, link.bulk) = (0, false, VecDeque::new());
-        std::mem::take(&mut link.urgent)
+        let mut left = link.withheld.take().unwrap_or_default();
+        left.append(&mut link.urgent);
+        left
     }
 
     pub fn queue_urgent(&mut self, peer: Peer, work: Urgent) {
@@ -174,7 +206,7 @@ impl Links {
         idle
     }
 
-    fn made_busy(&mut self, peer: Peer) -> &mut Link {
+    pub fn made_busy(&mut self, peer: Peer) -> &mut Link {
         if !std::mem::replace(&mut self.of(peer).busy, true) {
             self.busy.push(peer);
         }
@@ -186,7 +218,9 @@ impl Link {
     fn update_fast_path(&mut self) {
         self.fast_below = match &self.route {
             Some(Route { limits, .. })
-                if self.urgent.is_empty() && limits.abilities.has(Abilities::ORDERED) =>
+                if self.urgent.is_empty()
+                    && self.withheld.is_none()
+                    && limits.abilities.has(Abilities::ORDERED) =>
             {
                 limits.max_payload.min(limits.eager_limit) + 1
             }

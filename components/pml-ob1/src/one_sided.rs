@@ -71,6 +71,10 @@ impl Accesses {
         Self { opened, attached, pending, flushes, started: 0, slots, free_slots, counters }
     }
 
+    pub fn awaited_peers(&self) -> impl Iterator<Item = Peer> {
+        self.pending.iter().map(|(_, pending)| pending.peer)
+    }
+
     fn all_slots(&mut self) -> Target<'static> {
         if self.slots.is_null() {
             self.slots = vec![0u64; SLOTS * SLOT_BYTES / 8].leak().as_mut_ptr().cast();

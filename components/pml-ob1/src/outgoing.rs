@@ -26,12 +26,18 @@ impl Ob1 {
     /// Returns whether anything was done.
     #[inline(always)]
     pub fn flush(&mut self) -> bool {
-        !(self.state.links.busy.is_empty() && self.state.ended.is_empty()) && self.flush_all()
+        !(self.state.links.busy.is_empty()
+            && self.state.ended.is_empty()
+            && self.state.intake.paused.is_empty())
+            && self.flush_all()
     }
 
     #[inline(never)]
     fn flush_all(&mut self) -> bool {
         let (mut index, mut active) = (0, !self.state.ended.is_empty());
+        if !self.state.intake.paused.is_empty() {
+            self.state.review_pauses(false);
+        }
         while let Some(&peer) = self.state.links.busy.get(index) {
             if self.state.links.route(&mut self.transports, peer).is_err() {
                 let peer = self.state.host.describe(peer);
@@ -55,6 +61,12 @@ impl Ob1 {
     fn flush_urgent(&mut self, peer: Peer) -> bool {
         let mut active = false;
         while let Some(work) = self.state.links.of(peer).urgent.pop_front() {
+            if let Some(withheld) = &mut self.state.links.of(peer).withheld
+                && work.waits_in_a_pause()
+            {
+                withheld.push_back(work);
+                continue;
+            }
             let (left, advanced) = match self.urgent_step(peer, work) {
                 Step::Finished => {
                     active = true;
@@ -98,6 +110,9 @@ impl Ob1 {
             return Step::Blocked(work);
         }
         match work {
+            Urgent::Control(..) if matches!(wire::kind(header), wire::PING | wire::PONG) => {
+                self.state.links.of(peer).delivery.own_packets += 1
+            }
             Urgent::Moved(Part::Put { send, len, .. }) => self.state.sent(send, len),
             Urgent::Moved(Part::Get { receive, len }) => self.state.received(receive, len),
             _ => {}

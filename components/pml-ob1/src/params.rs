@@ -7,6 +7,14 @@ tutti_abi::params! {
         /// sender computes.
         rendezvous: Choice = "auto", choices "auto=0,send=1,put=2,get=3,split=4";
 
+        /// Most memory for messages that have come before their receives. Beyond it their senders
+        /// are made to wait, unless this rank cannot go on without taking more.
+        unexpected_limit: Bytes = "128m", min "64k", level "2";
+
+        /// How long a rank that is at unexpected_limit blocks on a sender that it has paused before
+        /// it takes more. One that only tests, or blocks on other ranks, holds out 8 times as long.
+        unexpected_patience: Duration = "2s";
+
         /// Memory kept for messages that come before their receives. More saves allocations after
         /// a burst.
         spare_bytes: Bytes = "4m";

@@ -13,6 +13,12 @@ impl State {
     pub fn cancel_send(&mut self, id: RequestId) {
         let link = self.links.of(id.envelope.peer);
         let is_it = |work: &Urgent| matches!(work, Urgent::Eager(each, _) if each.id() == id);
+        if let Some(withheld) = &mut link.withheld
+            && let Some(at) = withheld.iter().position(is_it)
+            && let Some(Urgent::Eager(request, _)) = withheld.remove(at)
+        {
+            return request.complete(Outcome::CANCELLED);
+        }
         match link.urgent.iter().position(is_it) {
             Some(at) if matches!(link.urgent[at], Urgent::Eager(_, Some(_))) => {
                 link.regrets_current = true
@@ -49,7 +55,7 @@ impl State {
             .queue_urgent(about.peer, Urgent::Control(wire::with_envelope(kind, about), words));
     }
 
-    fn answer(&mut self, kind: u8, to: Peer, subject: usize, outcome: Outcome) {
+    pub fn answer(&mut self, kind: u8, to: Peer, subject: usize, outcome: Outcome) {
         let header = wire::with_subject(kind, subject, outcome.0 as usize);
         self.links.queue_urgent(to, Urgent::Control(header, Words::default()));
     }
@@ -74,7 +80,7 @@ impl State {
         let fits = |it: usize| messages[it].envelope == envelope && is_it(&messages[it]);
         let found = unexpected.withdraw(envelope.into(), fits);
         counters.unexpected.shrank_to(unexpected.len());
-        found.map(|message| messages.remove(message)).is_some()
+        found.map(|message| self.let_go(message)).is_some()
     }
 
     /// Tells the sender of an offer that it will never be matched.

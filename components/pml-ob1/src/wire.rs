@@ -36,6 +36,12 @@ pub const REFUSE: u8 = 9;
 pub const RECALL: u8 = 10;
 /// A recall, and its outcome.
 pub const RECALLED: u8 = 11;
+/// Start no further message to this process, until [`RESUME`].
+pub const PAUSE: u8 = 12;
+pub const RESUME: u8 = 13;
+/// Answered by [`PONG`], which so shows that all before it has come.
+pub const PING: u8 = 14;
+pub const PONG: u8 = 15;
 
 /// Added to the kind on a transport that may reorder.
 const REORDERED: u64 = 0x80;
@@ -115,5 +121,23 @@ impl Words {
         let region = Region { len: word(2), address: word(3), key: [4, 5, 6, 7].map(word) };
         let region = (region.len > 0).then_some(region);
         Self { len: word(0) as usize, subject: word(1) as usize, region }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_payload_is_words_that_survive_the_trip(payload in prop::collection::vec(prop_oneof![Just(0), any::<u8>()], 0..80)) {
+            let words = Words::decode(&payload);
+            let again = Words::decode(words.encode(&mut Default::default()));
+            prop_assert_eq!((words.len, words.subject, words.region), (again.len, again.subject, again.region));
+        }
     }
 }

@@ -16,6 +16,13 @@ tutti_abi::params! {
         /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
         /// takes tens of microseconds to wake.
         mpi_awake_time: Duration = "5ms";
+        /// Look for mistakes in the program's use of MPI, as `mpiexec --check` does. It is slow.
+        mpi_check: Flag = "false", level "1";
+        /// End a job in which ranks are certain to wait for each other for ever. Turn it off to
+        /// keep such a job for a debugger; `tutti status` still shows what they wait for.
+        mpi_find_deadlocks: Flag = "true", level "2";
+        /// Show a backtrace when a rank dies of a signal for which the program has no handler.
+        mpi_backtrace: Flag = "true", level "2";
         /// Go on when ranks die, and let the program recover with the MPIX_ calls for fault
         /// tolerance, as `mpiexec --with-ft ulfm` does.
         mpi_ft_enable: Flag = "false", level "2";

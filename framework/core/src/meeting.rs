@@ -97,13 +97,13 @@ impl Runtime {
             self.watch_visitor(peer)?;
         }
         let directory = &self.process.directory;
-        for framework in ["pml", "bcol"] {
+        for framework in ["modes", "pml", "bcol"] {
             let chosen = |peer| directory.lookup(peer, framework).map(Option::unwrap_or_default);
             let (ours, theirs) = (chosen(self.me())?, chosen(peer)?);
             if ours != theirs {
                 return Err(format!(
-                    "{} picked {framework} {}, but {} picked {}. Start both jobs with the same \
-                     `--mca {framework}` and `--with-ft`",
+                    "{} picked {framework} {}, but {} picked {}. Start both jobs with the \
+                     same flags and parameters",
                     self.describe(self.me()),
                     ours.escape_ascii(),
                     self.describe(peer),

@@ -77,7 +77,8 @@ impl Runtime {
         let (launcher, pmi) = Launcher::find(catalog)?;
         let launcher = &*Box::leak(Box::new(launcher));
         report::report_through(Some(launcher));
-        let process = Process::join(launcher, RuntimeParams::read(catalog).mpi_ft_enable)?;
+        let params = RuntimeParams::read(catalog);
+        let process = Process::join(launcher, params.mpi_ft_enable)?;
 
         let mut pml = Selection::of(catalog, "pml")?;
         let (table, instance) = pml.open_best::<PmlRef>(|candidate| match candidate.uses_btl {
@@ -85,13 +86,15 @@ impl Runtime {
             false => Ok(()),
         })?;
         let bcols = Bcols::open(catalog)?;
+        let modes = format!("--with-ft={} --check={}", params.mpi_ft_enable, params.mpi_check);
+        process.directory.publish("modes", modes.as_bytes());
         bcols.publish(&process.directory);
         exchange_and_compare(
             process,
             [(&pml, pml.winners()), (&bcols.selection, bcols.universal())],
         )?;
 
-        let runtime = Self::new(catalog, process, Messenger { table, instance }, bcols);
+        let runtime = Self::new(catalog, params, process, Messenger { table, instance }, bcols);
         let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
         if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
             let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
@@ -113,13 +116,13 @@ impl Runtime {
 
     fn new(
         catalog: &'static Catalog,
+        params: RuntimeParams,
         process: &'static Process,
         messenger: Messenger,
         bcols: Bcols,
     ) -> Self {
         // SAFETY: the PML is open.
         let bounds = unsafe { messenger.table.bounds()(messenger.instance) };
-        let params = RuntimeParams::read(catalog);
         let yields = params.mpi_yield_when_idle || process.board.is_crowded_with(0);
         let (spin_time, awake_time) = (params.mpi_spin_time, params.mpi_awake_time);
         Self {

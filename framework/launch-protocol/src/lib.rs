@@ -5,6 +5,7 @@
 //! user. A rank sends one [`Request`] at a time, a packet each, and waits for its [`Reply`].
 #![forbid(unsafe_code)]
 
+pub mod diagnosis;
 pub mod spawn;
 
 use rustix::io::retry_on_intr;
@@ -31,7 +32,9 @@ pub const RANK_VARIABLE: &str = "TUTTI_RANK";
 pub const VERSION: u32 = 2;
 /// The longest packet.
 pub const MAX_PACKET: usize = 32 << 10;
+const HANDLER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
+#[allow(clippy::large_enum_variant, reason = "a signal handler cannot box")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// Comes first. Answered by `Welcome` or `Alone`.
@@ -57,6 +60,8 @@ pub enum Request {
     /// From now on the job outlives this rank. `Done` comes with a socket that has the rank of each
     /// that dies, as four bytes.
     Deaths,
+    /// From a process that has joined, on a further connection that carries nothing else.
+    Tell(diagnosis::Tidings<u64>),
     /// Comes last.
     Finalize,
 }
@@ -77,6 +82,14 @@ pub enum Reply {
     Value(Vec<u8>),
 }
 
+/// For names that nobody can guess.
+pub fn random_word() -> u64 {
+    let mut bytes = [0; 8];
+    // It cannot fail for so few bytes.
+    let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
+    u64::from_ne_bytes(bytes)
+}
+
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
     let flags = flags | SocketFlags::CLOEXEC;
     Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)
@@ -91,9 +104,7 @@ pub struct Listener {
 impl Listener {
     /// Listens under a random name.
     pub fn new() -> io::Result<Self> {
-        let mut random = [0; 16];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let name = format!("tutti-{:032x}", u128::from_ne_bytes(random));
+        let name = format!("tutti-{:016x}{:016x}", random_word(), random_word());
         let socket = socket(SocketFlags::NONBLOCK)?;
         net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
         net::listen(&socket, i32::MAX)?;
@@ -147,6 +158,33 @@ impl Link {
         Ok(Self(socket))
     }
 
+    /// The process at the other end.
+    pub fn process(&self) -> io::Result<rustix::process::Pid> {
+        Ok(net::sockopt::socket_peercred(&self.0)?.pid)
+    }
+
+    /// Sends a short request and waits a while for any answer. It allocates nothing, so a signal
+    /// handler may call it.
+    pub fn send_from_handler(&self, request: &Request) -> io::Result<()> {
+        let mut room = [0; 1024];
+        let packet =
+            postcard::to_slice(request, &mut room).map_err(|_| io::ErrorKind::InvalidData)?;
+        net::sockopt::set_socket_timeout(
+            &self.0,
+            net::sockopt::Timeout::Recv,
+            Some(HANDLER_PATIENCE),
+        )?;
+        net::send(&self.0, packet, SendFlags::NOSIGNAL)?;
+        Ok(net::recv(&self.0, &mut [0], RecvFlags::empty()).map(drop)?)
+    }
+
+    /// Sends unless the other end is far behind with its reading, and says whether it did.
+    pub fn offer(&self, request: &Request) -> bool {
+        let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+        let packet = postcard::to_allocvec(request).ok().filter(|it| it.len() <= MAX_PACKET);
+        packet.is_some_and(|packet| net::send(&self.0, &packet, flags).is_ok())
+    }
+
     pub fn send(&self, message: &impl Serialize, file: Option<BorrowedFd<'_>>) -> io::Result<()> {
         let packet =
             postcard::to_allocvec(message).map_err(|why| io::Error::other(why.to_string()))?;
@@ -191,5 +229,26 @@ impl Link {
 impl AsFd for Link {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_packet_is_refused_or_survives_the_trip(packet in prop::collection::vec(prop_oneof![0..9u8, any::<u8>()], 1..99)) {
+            let (ours, theirs) = Link::pair()?;
+            net::send(&theirs, &packet, SendFlags::empty())?;
+            if let Ok((request, _)) = ours.receive::<Request>() {
+                Link(theirs).send(&request, None)?;
+                prop_assert_eq!(ours.receive::<Request>()?.0, request);
+            }
+        }
     }
 }

@@ -89,3 +89,21 @@ impl Fields {
         Err(format!("the launcher refused: {}", pairs.join(" ")).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_reply_has_only_fields_that_it_holds(reply in "([ ;=]|rc|cmd|-1|0|\\PC){0,20}", separator in prop::sample::select(&[' ', ';'][..])) {
+            let fields = Fields::split(&reply, separator);
+            prop_assert!(fields.get("cmd").is_none_or(|value| reply.contains(&format!("cmd={value}"))));
+            let _ = fields.succeeded();
+        }
+    }
+}

@@ -53,6 +53,8 @@ impl Mapping {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
 
     #[test]
     fn blocks_follow_each_other_and_repeat() {
@@ -70,6 +72,18 @@ mod tests {
     fn anything_else_is_no_mapping() {
         for text in ["", "(vector,(0,0,2))", "(vector,(0,2))", "(vector,(0,2,1),(0,", "(0,1,1)"] {
             assert!(Mapping::parse(text).is_none(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_text_is_refused_or_places_every_rank(text in r"\(vector(,\(([0-9]|[0-9]{9,10})(,([0-9]|[0-9]{9,10})){1,3}\)){1,4}\)", rank: u32) {
+            if let Some(mapping) = Mapping::parse(&text) {
+                let host = mapping.host_of(rank);
+                prop_assert!(mapping.blocks.iter().any(|(_, it)| (it.first_host..it.first_host + it.hosts).contains(&host)));
+            }
         }
     }
 }

@@ -5,7 +5,23 @@ use std::fmt::Write;
 use tutti_table::{Function, Interface, Parameter, Passing};
 
 pub fn generate(functions: &[Function], interface: Interface) -> String {
-    functions.iter().map(|function| entry(function, interface)).collect()
+    functions.iter().map(|function| entry(function, interface)).collect::<String>()
+        + &namer(functions)
+}
+
+/// A function that knows the bodies on a stack. A table would have to be relocated at every start.
+fn namer(functions: &[Function]) -> String {
+    let test = |it: &Function| {
+        format!(
+            "if start == {}_body as *const () as usize {{ return Some({:?}); }}\n",
+            it.name,
+            it.c_name()
+        )
+    };
+    let entering =
+        functions.iter().filter(|it| it.implementation.is_some() && it.returns.is_none());
+    let tests: String = entering.map(test).collect();
+    format!("fn call_that_starts_at(start: usize) -> Option<&'static str> {{\n{tests}None\n}}\n")
 }
 
 /// All exported names jump to one private body, so that a tool which replaces one of them never
@@ -106,6 +122,7 @@ fn checked_body(function: &Function, path: &str) -> String {
     }
     let running = match function.is("hot") || function.is("anytime") {
         // A hot call fails on its first handle instead, since no handle is valid then.
+        true if function.is("starts") => "engine::name_calls_with(call_that_starts_at);\n",
         true => "",
         false if function.is_tool() => "engine::tool::require_initialized(mpi)?;\n",
         false => "mpi.require_running()?;\n",

@@ -21,6 +21,7 @@ mod external;
 mod in_file;
 mod plan;
 mod reduce;
+mod signature;
 
 pub use array::{Dimension, Distribution, Order};
 pub use basic::{Basic, TypeClass};

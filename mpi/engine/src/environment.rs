@@ -73,6 +73,7 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
         comm.send_buffer.detach(mpi)?;
     }
     mpi.send_buffer.detach(mpi)?;
+    mpi.checks.finish(mpi, &mpi.object(WORLD, "comm")?)?;
     if mpi.lifetime.has_sessions() {
         // The process stays in the job, but may not call again soon: serve the others first.
         crate::collective::barrier(mpi, &mpi.object(WORLD, "comm")?)?.run(mpi)?;

@@ -143,6 +143,11 @@ impl<T: Kind> Table<T> {
         unsafe { &*self.slots.get() }.get(handle.slot())?.clone()
     }
 
+    pub(crate) fn all(&self) -> Vec<Rc<T>> {
+        // SAFETY: see `slots`.
+        unsafe { &*self.slots.get() }.iter().flatten().cloned().collect()
+    }
+
     pub(crate) fn insert(&self, object: T) -> Handle<T> {
         self.insert_shared(Rc::new(object))
     }

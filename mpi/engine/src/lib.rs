@@ -31,6 +31,8 @@ pub mod topology;
 pub mod window;
 
 mod arguments;
+mod check;
+mod diagnosis;
 mod error;
 mod handle;
 mod lifetime;
@@ -40,6 +42,7 @@ pub use arguments::{Array, Codec, Text, not_null};
 pub use collective::Operands;
 pub use comm::{Comm, Leader};
 pub use datatype::{Region, Regions};
+pub use diagnosis::name_calls_with;
 pub use errhandler::Subject;
 pub use error::{Error, Result};
 pub use handle::{Handle, OrNull};

@@ -4,6 +4,7 @@
 //! stays in the job until it exits. Any other leaves in `MPI_Finalize`.
 
 use crate::comm::Predefined;
+use crate::diagnosis::Diagnosis;
 use crate::{Engine, Result, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -48,6 +49,8 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
         }
         None => {
             let runtime = mpi.tools.start_runtime();
+            Diagnosis::start(runtime);
+            mpi.checks.start(runtime);
             comms.replace(Some(Rc::new(Predefined::new(mpi, runtime)?)));
             if runtime.tolerates_faults() {
                 crate::fault::Faults::start(runtime);
@@ -97,6 +100,7 @@ fn leave(mpi: &Engine) {
         mpi.requests.close();
         runtime.finish();
         mpi.dynamic.finish();
+        Diagnosis::finish();
     }
 }
 

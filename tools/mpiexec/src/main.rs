@@ -4,6 +4,7 @@
 //! starts, and [`job`] runs the plan on this machine. [`remote`] has another launcher start the
 //! ranks of a job that needs other hosts.
 
+mod diagnosis;
 mod hosts;
 mod interface;
 mod job;

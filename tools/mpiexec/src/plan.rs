@@ -112,7 +112,7 @@ impl Launch {
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     /// Each has its number of ranks.
-    programs: Vec<Program>,
+    pub programs: Vec<Program>,
     pub layout: Layout,
     pub policy: Policy,
     reports_bindings: bool,

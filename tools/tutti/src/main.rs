@@ -6,6 +6,8 @@ mod config;
 mod env;
 mod fortran;
 mod info;
+mod status;
+mod tune;
 
 use clap::Parser;
 use std::io::{self, BufWriter, Write};
@@ -14,12 +16,16 @@ use std::process::ExitCode;
 
 type Error = Box<dyn std::error::Error>;
 
-/// Shows and checks Tutti's components and parameters.
+/// Shows and checks Tutti's components, parameters and jobs.
 #[derive(Parser)]
 #[command(name = "tutti", version)]
 enum Command {
     /// Show components and parameters
     Info(info::Request),
+    /// Show what the ranks of a running job are waiting for
+    Status(status::Request),
+    /// Measure this machine, and write a parameter file of switch points
+    Tune(tune::Request),
     /// Check and write parameter files
     #[command(subcommand)]
     Config(config::Command),
@@ -54,6 +60,8 @@ fn run(command: Command) -> Result<(), Error> {
     let out = &mut BufWriter::new(io::stdout());
     match command {
         Command::Info(request) => info::run(request, &prefix, out)?,
+        Command::Status(request) => status::run(request, out)?,
+        Command::Tune(request) => tune::run(request, &prefix, out)?,
         Command::Component(command) => component::run(command, &prefix, out)?,
         Command::Env(request) => env::run(request, &prefix, out)?,
         Command::FortranModules(request) => fortran::run(request, &prefix, out)?,

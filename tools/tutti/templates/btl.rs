@@ -101,19 +101,26 @@ impl Btl for Datagrams {
     }
 
     fn poll(&mut self, sink: &mut Sink<'_>) -> bool {
-        let Ok(len) = self.socket.recv(&mut self.incoming) else { return false };
-        if let Some([secret, sender, first, second]) = words(&self.incoming[..len])
-            && secret == self.secret
-            && let Some(from) = self.host.peer_with_identity(sender)
-        {
-            sink.deliver(from, Header(first, second), &self.incoming[PREAMBLE..len]);
-        }
-        true
+        self.receive(|from, header, payload| _ = sink.deliver(from, header, payload))
     }
 
     fn arm(&mut self) -> Sleep {
         // A datagram wakes the process through the watched socket, but room at a peer does not.
         if std::mem::take(&mut self.stalled) { Sleep::BRIEFLY } else { Sleep::UNTIL_WOKEN }
+    }
+}
+
+impl Datagrams {
+    /// Returns whether a datagram had come.
+    fn receive(&mut self, deliver: impl FnOnce(Peer, Header, &[u8])) -> bool {
+        let Ok(len) = self.socket.recv(&mut self.incoming) else { return false };
+        if let Some([secret, sender, first, second]) = words(&self.incoming[..len])
+            && secret == self.secret
+            && let Some(from) = self.host.peer_with_identity(sender)
+        {
+            deliver(from, Header(first, second), &self.incoming[PREAMBLE..len]);
+        }
+        true
     }
 }
 

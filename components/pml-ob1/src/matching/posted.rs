@@ -33,6 +33,11 @@ impl<T> Posted<T> {
         self.recent.push_back((wanted, receive));
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        let indexed = self.indexed.iter().map(|(_, (_, receive, _))| receive);
+        indexed.chain(self.recent.iter().map(|(_, receive)| receive))
+    }
+
     /// The oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Key) -> Option<T> {

@@ -31,6 +31,11 @@ impl Unexpected {
         self.recent.push_back((key, message));
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        let all = self.indexed.iter().map(|(_, entry)| entry).chain(&self.recent);
+        all.map(|&(_, message)| message)
+    }
+
     /// The oldest message that `wanted` accepts.
     pub fn peek(&mut self, wanted: Key) -> Option<usize> {
         Some(match self.find(wanted)? {

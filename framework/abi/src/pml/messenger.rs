@@ -1,6 +1,6 @@
 //! The PML, as the engine and BCOLs call it.
 
-use crate::raw::{Access, Envelope, Messenger, OneSided, Probed, Registered, Request};
+use crate::raw::{Access, Backlog, Envelope, Messenger, OneSided, Probed, Registered, Request};
 use crate::{Outcome, Peer, Source};
 use std::mem::MaybeUninit;
 
@@ -71,6 +71,11 @@ impl Messenger {
                 None => self.cancel(request),
             }
         }
+    }
+
+    pub unsafe fn backlog(&self) -> Option<Backlog> {
+        // SAFETY: the caller's promise.
+        unsafe { self.table.backlog()?(self.instance) }.into_option()
     }
 
     pub unsafe fn part(&self, peer: Peer) -> bool {

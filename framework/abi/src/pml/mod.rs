@@ -5,7 +5,7 @@ mod request;
 mod table;
 
 pub use crate::raw::{Access, AccessKind, OneSided, Registered};
-pub use crate::raw::{Bounds, Envelope, PmlRef as Root, Probed};
+pub use crate::raw::{Backlog, Bounds, Entry, EntryKind, Envelope, PmlRef as Root, Probed};
 pub use request::{ReceiveRequest, RequestId, SendRequest};
 pub use table::table;
 
@@ -77,6 +77,13 @@ pub trait Pml: Sized + 'static {
     /// Nothing is to match in `context` again. End with `outcome` its receives and probes, and the
     /// peers' sends to it that wait for a match, now and from now on.
     fn revoke(&mut self, _context: u32, _outcome: Outcome) {}
+
+    /// For explaining a hang: asked about twice a second while the process has long been waiting.
+    /// A peer is in flight until it is known to have had all that was sent to it, which may take a
+    /// question of the PML's own. Without an answer, no deadlock is ever reported.
+    fn backlog(&mut self) -> Option<Backlog> {
+        None
+    }
 
     /// Moves things on, and returns whether anything happened.
     fn progress(&mut self) -> bool;

@@ -4,7 +4,7 @@ use super::{Pml, ReceiveRequest, RequestId, SendRequest};
 use crate::boundary;
 use crate::btl::bytes_at;
 use crate::raw::*;
-use abi_stable::std_types::RSlice;
+use abi_stable::std_types::{ROption, RSlice};
 use std::ptr::NonNull;
 
 /// The raw table through which the core calls `P`.
@@ -25,6 +25,7 @@ pub fn table<P: Pml>() -> PmlTable {
         part: part::<P>,
         abandon: abandon::<P>,
         revoke: revoke::<P>,
+        backlog: backlog::<P>,
         one_sided: one_sided::<P>,
         register: register::<P>,
         deregister: deregister::<P>,
@@ -102,6 +103,10 @@ boundary::entries! {
 
     fn revoke<P: Pml>(pml: Instance, context: u32, outcome: Outcome) {
         pml.get_mut::<P>().revoke(context, outcome)
+    }
+
+    fn backlog<P: Pml>(pml: Instance) -> ROption<Backlog> {
+        pml.get_mut::<P>().backlog().into()
     }
 
     fn one_sided<P: Pml>(pml: Instance) -> OneSided {

@@ -1,7 +1,7 @@
 use super::{Access, OneSided, Registered};
 use super::{Answer, Buffer, HostHandle, Instance, Outcome, Peer, Sleep};
 use abi_stable::StableAbi;
-use abi_stable::std_types::RSlice;
+use abi_stable::std_types::{ROption, RSlice, RVec};
 
 /// Where a message goes, and what it is matched by.
 #[repr(C)]
@@ -68,6 +68,44 @@ pub struct Probed {
     pub message: u64,
 }
 
+/// What a [`Backlog`]'s entry is. One of a kind that is not known counts as in flight.
+#[repr(transparent)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EntryKind(pub u32);
+
+impl EntryKind {
+    /// A receive that nothing has matched.
+    pub const RECEIVE: Self = Self(0);
+    /// A send that waits to be matched.
+    pub const SEND: Self = Self(1);
+    /// A message that waits for its receive.
+    pub const UNEXPECTED: Self = Self(2);
+    /// Something that may still be on its way to or from the envelope's peer.
+    pub const IN_FLIGHT: Self = Self(3);
+}
+
+/// One thing that a PML has not finished with.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Entry {
+    pub kind: EntryKind,
+    pub envelope: Envelope,
+    pub len: usize,
+}
+
+/// All that a PML has not finished with.
+#[repr(C)]
+#[derive(StableAbi, Clone, Debug, Default)]
+pub struct Backlog {
+    /// Of very many unexpected messages, some may be left out.
+    pub entries: RVec<Entry>,
+    /// How many unexpected messages there are.
+    pub unexpected: usize,
+    /// Changes whenever anything has been sent for the program.
+    pub sent: usize,
+}
+
 /// The highest values that a PML's envelopes can carry.
 #[repr(C)]
 #[derive(StableAbi, Clone, Copy, Debug)]
@@ -126,6 +164,7 @@ pub struct PmlTable {
     pub part: unsafe extern "C" fn(pml: Instance, peer: Peer) -> Outcome,
     pub abandon: unsafe extern "C" fn(pml: Instance, peer: Peer),
     pub revoke: unsafe extern "C" fn(pml: Instance, context: u32, outcome: Outcome),
+    pub backlog: unsafe extern "C" fn(pml: Instance) -> ROption<Backlog>,
     pub one_sided: unsafe extern "C" fn(pml: Instance) -> OneSided,
     pub register: unsafe extern "C" fn(
         pml: Instance,

@@ -7,6 +7,7 @@ mod memory;
 
 pub use board::{ANNEX_VARIABLE, Board};
 pub use memory::HostMemory;
+pub use tutti_launch_protocol::random_word;
 
 use crate::launcher::Launcher;
 
@@ -25,12 +26,4 @@ pub fn join(launcher: &Launcher, local_ranks: &[u32]) -> Result<(HostMemory, Boa
     let memory = HostMemory::new(file)?;
     let board = Board::join(&memory, seat, local_ranks.len())?;
     Ok((memory, board))
-}
-
-/// For names that nobody can guess.
-pub fn random_word() -> u64 {
-    let mut bytes = [0; 8];
-    // It cannot fail for so few bytes.
-    let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
-    u64::from_ne_bytes(bytes)
 }

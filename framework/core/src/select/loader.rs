@@ -63,10 +63,18 @@ fn header_of(path: &Path) -> Result<AbiHeaderRef, String> {
     // SAFETY: a component is trusted as the program is, and the catalog has seen that it is whole.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
     // It is never unloaded: its tables, thread-locals and exit handlers may be used to the end.
-    let library = std::mem::ManuallyDrop::new(library.map_err(|error| error.to_string())?);
+    let library = std::mem::ManuallyDrop::new(library.map_err(with_cure)?);
     // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
     symbol.map(|header| *header).map_err(|_| format!("{} is not a component", path.display()))
+}
+
+fn with_cure(error: libloading::Error) -> String {
+    let words = error.to_string();
+    if words.contains("failed to map segment") {
+        return format!("{words}. Check `ulimit -v`, and that its folder is not mounted noexec");
+    }
+    words
 }
 
 /// The full report runs to a thousand lines. This names the innermost types that differ.

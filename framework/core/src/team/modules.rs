@@ -53,6 +53,10 @@ impl Bcols {
         universal.map(|bcol| &*bcol.name).collect::<Vec<_>>().join(", ")
     }
 
+    pub fn any_needs_hardware(&self) -> bool {
+        self.open.iter().any(|bcol| bcol.has_needs)
+    }
+
     /// Tells other ranks which of the rest are open here.
     pub fn publish(&self, directory: &Directory) {
         let rest = self.open.iter().filter(|bcol| bcol.has_needs);

@@ -12,6 +12,22 @@ pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<(
 }
 
 impl Runtime {
+    /// `observer` is called a few times a second by each thread that has long been in one wait, with
+    /// the time at which that began. It may ask the PML for its backlog, and must not wait.
+    pub fn observe_long_waits(&self, observer: fn(std::time::Instant)) {
+        self.patience.observer.set(Some(observer));
+    }
+
+    /// Whether some thread is in [`Self::wait_for`].
+    pub fn is_being_helped(&self) -> bool {
+        self.patience.helpers.get() > 0
+    }
+
+    /// Whether a collective may be under way with no sign of it in the PML or in shared memory.
+    pub fn may_offload_collectives(&self) -> bool {
+        self.bcols.any_needs_hardware()
+    }
+
     /// Has another thread do `work`, which may block, and progresses the job until it has.
     pub fn wait_for<T: Send + 'static>(
         &self,
@@ -24,12 +40,14 @@ impl Runtime {
             Runtime::get().inspect(|runtime| runtime.wake(runtime.me()));
         })?;
         let mut result = Err(mpsc::TryRecvError::Empty);
+        self.patience.helpers.update(|count| count + 1);
         self.wait_until(|| {
             if matches!(result, Err(mpsc::TryRecvError::Empty)) {
                 result = receiver.try_recv();
             }
             !matches!(result, Err(mpsc::TryRecvError::Empty))
         });
+        self.patience.helpers.update(|count| count - 1);
         result.map_err(|_| "a thread of Tutti's has failed".into())
     }
 }

@@ -19,6 +19,7 @@ const POLLS_PER_LOOK: u32 = 256;
 /// first sleep is short for that reason; by its end the sender's message is visible.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// How this process waits.
 pub struct Patience {
@@ -29,6 +30,10 @@ pub struct Patience {
     awake_time: Duration,
     /// Fruitless polls by the program itself, as in `MPI_Test`.
     idle_polls: Cell<u32>,
+    /// Hears, before each sleep of a long wait, when that wait first slept.
+    pub observer: Cell<Option<fn(Instant)>>,
+    /// Threads that are at work for a wait.
+    helpers: Cell<usize>,
 }
 
 /// How long one wait has gone without anything happening.
@@ -39,6 +44,8 @@ pub struct Idle {
     yielding: bool,
     /// The length of the next sleep, once the doorbell is set.
     sleep: Option<Duration>,
+    /// This alone outlasts what happens.
+    first_sleep: Option<Instant>,
 }
 
 impl Patience {
@@ -49,7 +56,8 @@ impl Patience {
         awake_time: Duration,
     ) -> Self {
         let yields_at_once = Cell::new(yields_at_once);
-        Self { sleeper, yields_at_once, spin_time, awake_time, idle_polls: Cell::new(0) }
+        let (idle_polls, observer, helpers) = Default::default();
+        Self { sleeper, yields_at_once, spin_time, awake_time, idle_polls, observer, helpers }
     }
 
     /// Calls `progress` until `condition` holds. `arm` says how long the process may sleep.
@@ -67,7 +75,7 @@ impl Patience {
                 return;
             }
             if active {
-                idle = Idle::default();
+                idle = Idle { first_sleep: idle.first_sleep, ..Idle::default() };
                 wake_sleeping_threads();
             } else {
                 idle.polls += 1;
@@ -114,6 +122,10 @@ impl Patience {
             idle.sleep = Some(FIRST_SLEEP);
             return self.sleeper.set();
         };
+        let since = *idle.first_sleep.get_or_insert_with(Instant::now);
+        if let Some(observer) = self.observer.get().filter(|_| since.elapsed() >= LONG_WAIT) {
+            observer(since);
+        }
         self.sleeper.sleep(planned.min(Duration::from_micros(arm().0.into())));
         idle.sleep = Some(LONGEST_SLEEP.min(planned * 4));
     }

@@ -118,6 +118,7 @@ impl Extras {
         op: Handle<crate::op::Op>,
         datatype: Handle<crate::datatype::Type>,
     ) -> Result<*const Reduction> {
+        mpi.checks.op.set(op);
         if let Some(reduction) = Reducer::plain(op, datatype) {
             return Ok(reduction);
         }

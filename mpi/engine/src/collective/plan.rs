@@ -39,9 +39,10 @@ impl<'a> Plan<'a> {
 
     /// The blocking form.
     #[inline(always)]
-    pub fn run(self, _: &Engine) -> Result<()> {
-        if self.scope != Scope::Team || !self.extras.is_empty() {
-            return out_of_line(move || self.run_in_full());
+    pub fn run(self, mpi: &Engine) -> Result<()> {
+        mpi.diagnosis.collective_comm.set(self.comm.handle);
+        if self.scope != Scope::Team || !self.extras.is_empty() || mpi.checks.are_on() {
+            return out_of_line(move || self.run_in_full(mpi));
         }
         let (comm, call) = (self.comm, RawCall { tag: self.comm.team.next_tag(), ..self.call });
         // SAFETY: see `new`.
@@ -49,7 +50,10 @@ impl<'a> Plan<'a> {
     }
 
     #[inline(never)]
-    fn run_in_full(self) -> Result<()> {
+    fn run_in_full(self, mpi: &Engine) -> Result<()> {
+        if let Some(comparison) = self.comparison(mpi) {
+            request::block_on(self.comm.runtime, comparison)?;
+        }
         let job = self.into_job(false);
         if job.scope != Scope::Team {
             return request::block_on(job.comm.runtime, job.perform());
@@ -62,6 +66,7 @@ impl<'a> Plan<'a> {
     /// The non-blocking form.
     #[inline(never)]
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
+        self.compare_meanwhile(mpi);
         let (comm, job) = (self.comm, self.into_job(false));
         request::spawn(mpi, Some(comm), async move { job.perform().await })
     }
@@ -69,11 +74,26 @@ impl<'a> Plan<'a> {
     /// The persistent form.
     #[inline(never)]
     pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
+        self.compare_meanwhile(mpi);
         let (comm, job) = (self.comm, Rc::new(self.into_job(true)));
         Ok(request::persistent(mpi, comm, move || {
             let job = job.clone();
             async move { job.perform().await }
         }))
+    }
+
+    /// Under `--check`, with the other ranks' calls.
+    fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = Result<()>> + use<>> {
+        let is_checked = mpi.checks.are_on() && self.comm.handle != Handle::NULL;
+        (is_checked && self.scope == Scope::Team)
+            .then(|| crate::check::compare(mpi, self.comm, &self.call))
+    }
+
+    fn compare_meanwhile(&self, mpi: &Engine) {
+        if let Some(comparison) = self.comparison(mpi) {
+            // The collective itself reports a failure to communicate.
+            self.comm.runtime.spawn(async { _ = comparison.await });
+        }
     }
 
     fn into_job(self, persistent: bool) -> Job {

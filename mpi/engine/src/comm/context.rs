@@ -33,6 +33,10 @@ impl Lane {
         context..context + CONTEXTS_PER_COMM
     }
 
+    pub fn is_the_programs(context: u32) -> bool {
+        context.is_multiple_of(CONTEXTS_PER_COMM)
+    }
+
     pub fn carry(self, envelope: Envelope) -> Envelope {
         Envelope { context: envelope.context + self as u32, ..envelope }
     }

@@ -144,7 +144,10 @@ impl Comm {
             health,
             ties: runtime.tie(sides().flat_map(|side| side.members.iter())),
             open_peers: Cell::new(if is_revoked { 0 } else { peer_count }),
-            messenger: *runtime.messenger(),
+            messenger: match handle == Handle::NULL {
+                true => *runtime.messenger(),
+                false => Engine::with(|mpi| mpi.checks.messenger(runtime)),
+            },
             rank: rank as i32,
             is_inter: remote.is_some(),
             peers: remote.unwrap_or_else(|| local.clone()),
@@ -246,6 +249,18 @@ impl Comm {
 
     pub(crate) fn topology(&self) -> Result<&Topology> {
         self.topology.as_deref().ok_or_else(|| fail!(ERR_TOPOLOGY, "comm has no topology"))
+    }
+
+    /// Whether that is the envelope of one of the program's messages from this rank.
+    pub(crate) fn addresses(&self, to: Envelope) -> bool {
+        let rank = self.peers.members.rank_of(to.peer);
+        rank.is_some_and(|rank| self.envelope_to(rank as i32, to.tag) == to)
+    }
+
+    /// Its name, or else words for it.
+    pub(crate) fn title(&self) -> String {
+        let unnamed = || format!("an unnamed communicator of size {}", self.size());
+        Some(self.name()).filter(|name| !name.is_empty()).unwrap_or_else(unnamed)
     }
 
     /// Empty unless it is predefined or the program has named it.

@@ -8,9 +8,6 @@ use tutti_abi::raw::Buffer;
 use tutti_abi::{Source, Target};
 use tutti_datatype::Datatype;
 
-/// So many elements of any predefined type still fit in an `isize`.
-const SAFE_COUNT: u64 = 1 << 56;
-
 /// A buffer, a count and a datatype, not yet checked, since in some calls they do not matter.
 #[derive(Clone, Copy)]
 pub struct Region {
@@ -61,7 +58,7 @@ impl Region {
     #[inline(always)]
     pub(crate) fn check(self, mpi: &Engine) -> Result<Data> {
         let (address, count, size) = (self.address, self.count, self.datatype.plain_size());
-        let is_plain = size > 0 && (count as u64) < SAFE_COUNT;
+        let is_plain = size > 0 && (count as u64) < mpi.checks.plain_counts.get();
         // The two sides meet as scalars, which stay in registers.
         let (base, len, layout, stride, datatype) =
             if is_plain && (address.addr() > IN_PLACE || count == 0) {
@@ -114,7 +111,9 @@ impl Region {
         }
         let buffer = datatype.buffer(self.address, count as usize);
         let stride = count.wrapping_mul(datatype.extent()) as isize;
-        Ok(Data { buffer, stride, datatype: (!buffer.layout.is_null()).then_some(datatype) })
+        mpi.checks.note(buffer, &datatype);
+        let is_needed = !buffer.layout.is_null() || mpi.checks.are_on();
+        Ok(Data { buffer, stride, datatype: is_needed.then_some(datatype) })
     }
 }
 
@@ -129,6 +128,13 @@ impl Data {
     pub fn source(&self) -> Source<'_> {
         // SAFETY: promised to `Region::new`; `self` keeps the layout alive.
         unsafe { Source::from_raw(self.buffer) }
+    }
+
+    /// A packed copy that is to be sent in its stead.
+    pub fn copy(&self, mpi: &Engine) -> Vec<u8> {
+        let mut copy = self.source().to_vec();
+        self.datatype.as_ref().inspect(|it| mpi.checks.note(Self::of(&mut copy).buffer, it));
+        copy
     }
 
     pub fn target(&self) -> Target<'_> {

@@ -125,7 +125,7 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    let copy = room.source().to_vec();
+    let copy = room.copy(mpi);
     swap(comm, (to, copy[..].into()), (from, room.buffer), status)
 }
 

@@ -78,7 +78,7 @@ pub fn isendrecv_replace(
 ) -> Started {
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    let mut copy = room.source().to_vec();
+    let mut copy = room.copy(mpi);
     Ok(Swap::start(mpi, comm, (to, Data::of(&mut copy)), (from, room), copy))
 }
 

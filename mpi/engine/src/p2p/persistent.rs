@@ -91,6 +91,7 @@ impl Operation for Persistent {
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
         let Self { mode, ref comm, envelope, ref data, ref transfer, .. } = *self;
         comm.require_unrevoked()?;
+        data.datatype.as_ref().inspect(|datatype| mpi.checks.note(data.buffer, datatype));
         let fresh = |flags| Transfer::with(envelope, data.buffer, flags);
         let next = match mode {
             Mode::Standard => envelope

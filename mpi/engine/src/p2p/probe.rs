@@ -50,11 +50,18 @@ impl Search {
             }
             !matches!(found, Ok(None)) || senders.is_err()
         };
-        if self.wait {
-            comm.runtime.wait_until(look);
-        } else if !look() {
-            comm.runtime.poll();
-            look();
+        match (look(), self.wait) {
+            (true, _) => {}
+            (false, true) => Engine::with(|mpi| {
+                mpi.probes.borrow_mut().push(wanted);
+                comm.runtime.wait_until(look);
+                let mut probes = mpi.probes.borrow_mut();
+                probes.iter().position(|&it| it == wanted).map(|own| probes.swap_remove(own));
+            }),
+            (false, false) => {
+                comm.runtime.poll();
+                look();
+            }
         }
         senders?;
         let failed = |outcome| Error::from_outcome(outcome, comm.runtime, Some(wanted.peer));

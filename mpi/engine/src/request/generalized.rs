@@ -43,6 +43,10 @@ impl Generalized {
 }
 
 impl Operation for Generalized {
+    fn is_external(&self) -> bool {
+        true
+    }
+
     fn state(&self) -> State {
         State::complete_if(self.complete.get())
     }

@@ -60,6 +60,11 @@ pub(crate) trait Operation: Any {
         Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started"))
     }
 
+    /// Whether something other than MPI completes it.
+    fn is_external(&self) -> bool {
+        false
+    }
+
     /// Whether it is a receive from any source that has not matched.
     fn awaits_anyone(&self) -> bool {
         false

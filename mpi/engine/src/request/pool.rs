@@ -236,6 +236,23 @@ impl Pool {
         }
     }
 
+    fn named(&self) -> Vec<&'static Request> {
+        // SAFETY: see `requests`.
+        let all = unsafe { &*self.requests.get() }.iter().copied();
+        all.filter(|request| ![Role::Nameless, Role::Sent].contains(&request.role.get())).collect()
+    }
+
+    /// How many the program has started, and neither completed nor freed.
+    pub fn active(&self) -> usize {
+        self.named().iter().filter(|request| request.state() != State::Inactive).count()
+    }
+
+    /// What the program's pending requests stand for, other than plain sends and receives.
+    pub fn pending_operations(&self) -> Vec<Rc<dyn Operation>> {
+        let operations = self.named().into_iter().filter_map(Request::operation);
+        operations.filter(|operation| operation.state() == State::Pending).collect()
+    }
+
     /// Whether a request on `comm` that the program has freed is still pending.
     pub fn any_abandoned_on(&self, comm: &Rc<Comm>) -> bool {
         let is_on_it = |request: &Request| request.comm().is_some_and(|it| Rc::ptr_eq(&it, comm));

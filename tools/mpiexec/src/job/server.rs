@@ -2,11 +2,13 @@
 
 use super::obituaries::Obituaries;
 use super::verdict::Verdict;
+use crate::diagnosis::{Frame, Maps};
 use crate::plan::Plan;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use tutti_launch_protocol::diagnosis::Tidings;
 use tutti_launch_protocol::{Link, Listener, Reply, Request, VERSION};
 
 /// What the supervisor must act on.
@@ -16,6 +18,7 @@ pub enum Event {
     Aborted(usize, Verdict),
     /// The rank's connection closed before it finalised.
     Lost(usize),
+    Told(usize, Tidings<Frame>),
 }
 
 pub struct Server<'a> {
@@ -30,6 +33,7 @@ pub struct Server<'a> {
 
 struct Client {
     link: Link,
+    process: Option<rustix::process::Pid>,
     /// From `Join` to `Finalize`.
     rank: Option<usize>,
     is_fencing: bool,
@@ -111,12 +115,22 @@ impl<'a> Server<'a> {
         while let Some(link) =
             ready[listener].then(|| self.listener.accept()).transpose()?.flatten()
         {
-            self.clients.push(Client { link, rank: None, is_fencing: false, is_gone: false });
+            let process = link.process().ok();
+            self.clients.push(Client {
+                link,
+                process,
+                rank: None,
+                is_fencing: false,
+                is_gone: false,
+            });
         }
         Ok(events)
     }
 
     fn handle(&mut self, index: usize, request: Request) -> io::Result<Option<Event>> {
+        if let Request::Tell(tidings) = request {
+            return Ok(self.hear(index, tidings));
+        }
         let client = &mut self.clients[index];
         let Some(rank) = client.rank.filter(|_| !client.is_fencing) else {
             if let (None, Request::Join { version, rank }) = (client.rank, request) {
@@ -127,7 +141,7 @@ impl<'a> Server<'a> {
         };
         let round = &mut self.rounds[self.members[rank].rounds_joined - 1];
         match request {
-            Request::Join { .. } => client.reply(&out_of_turn()),
+            Request::Join { .. } | Request::Tell(_) => client.reply(&out_of_turn()),
             Request::Put { key, value } => {
                 round.values.insert((rank, key), value);
                 client.reply(&Reply::Done);
@@ -163,6 +177,21 @@ impl<'a> Server<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// A program that a rank has started knows the socket too, and is not listened to.
+    fn hear(&self, index: usize, tidings: Tidings<u64>) -> Option<Event> {
+        let (teller, needs_answer) = (&self.clients[index], tidings.needs_answer());
+        let process = teller.link.process().ok()?;
+        let mut joined = self.clients.iter().filter(|client| client.rank.is_some());
+        let rank = joined.find(|client| client.process == Some(process)).and_then(|it| it.rank);
+        let mut maps = Maps::of(process);
+        let event =
+            rank.map(|rank| Event::Told(rank, tidings.located(|address| maps.find(address))));
+        if needs_answer {
+            teller.reply(&Reply::Done);
+        }
+        event
     }
 
     fn join(&mut self, index: usize, version: u32, rank: usize) -> io::Result<Option<Event>> {

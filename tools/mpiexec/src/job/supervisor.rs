@@ -6,6 +6,7 @@ use super::server::{Event, Server};
 use super::spawn::Spawner;
 use super::verdict::Verdict;
 use super::{INTERRUPTS, PASSED_ON, family};
+use crate::diagnosis::{self, Doctor};
 use crate::plan::Plan;
 use crate::system::{self, Signals};
 use crate::{Error, spawned};
@@ -16,6 +17,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
+use tutti_launch_protocol::diagnosis::Tidings;
 
 /// After a failure, ranks that are failing too get this long to say so before `SIGTERM`.
 const LAST_WORDS: Duration = Duration::from_millis(50);
@@ -31,6 +33,10 @@ pub struct Supervisor<'a> {
     signals: Signals,
     server: Server<'a>,
     output: Output<'a>,
+    /// A keeper has none: it passes on what its rank tells.
+    doctor: Option<Doctor>,
+    /// The backtraces of ranks that are dying.
+    last_words: HashMap<usize, String>,
     living: HashMap<Pid, usize>,
     /// Ranks that ended well.
     departed: Vec<usize>,
@@ -65,6 +71,11 @@ impl<'a> Supervisor<'a> {
             signals,
             server: Server::new(plan).map_err(|why| format!("cannot open a Unix socket: {why}"))?,
             output: Output::new(&plan.streams, plan.part(0).size, plan.part.is_some()),
+            doctor: plan
+                .part
+                .is_none()
+                .then(|| Doctor::new(plan.ranks.len(), front, &plan.programs[0].words[0])),
+            last_words: HashMap::new(),
             living: HashMap::new(),
             departed: Vec::new(),
             aborting: Vec::new(),
@@ -103,8 +114,11 @@ impl<'a> Supervisor<'a> {
         }
         // The parents of a spawned job live on, and have seen the deaths for themselves.
         let all_died = self.casualties.len() == self.plan.ranks.len() && !spawned::is_so();
-        let verdict =
-            self.verdict.or(self.late_verdict).or(self.casualties.pop().filter(|_| all_died));
+        let verdict = self
+            .verdict
+            .or(self.late_verdict)
+            .or(self.doctor.and_then(|it| it.last_word()))
+            .or(self.casualties.pop().filter(|_| all_died));
         let message = verdict.as_ref().map(|verdict| &*verdict.message);
         match self.output.finish(message.filter(|message| !spawned::tell(message))) {
             Some(why) => Err(format!("some of the job's output is lost: {why}").into()),
@@ -136,7 +150,11 @@ impl<'a> Supervisor<'a> {
         for rank in 0..self.plan.ranks.len() {
             let in_job = self.plan.part(rank).rank;
             let ends = self.output.connect(in_job).map_err(|why| {
-                Verdict::new(1, &format!("cannot set up the output of rank {in_job}: {why}"))
+                let cure = "ask for fewer ranks, or raise `ulimit -n`";
+                Verdict::new(
+                    1,
+                    &format!("cannot set up the output of rank {in_job}: {why}; {cure}"),
+                )
             });
             match ends.and_then(|ends| spawner.spawn(rank, ends)) {
                 Ok(pid) => _ = self.living.insert(pid, rank),
@@ -160,7 +178,7 @@ impl<'a> Supervisor<'a> {
 
     /// Waits for something to happen, and deals with it.
     fn turn(&mut self) -> io::Result<()> {
-        let (sockets, streams) = self.wait()?;
+        let (sockets, streams, has_visitor) = self.wait()?;
         self.output.carry(&streams);
         // Signals come first: after Ctrl-C the ranks' deaths are not the news.
         self.take_signals();
@@ -168,6 +186,9 @@ impl<'a> Supervisor<'a> {
             self.handle(event);
         }
         self.reap();
+        if let Some(verdict) = self.doctor.as_mut().and_then(|doctor| doctor.attend(has_visitor)) {
+            self.fail(verdict);
+        }
         let now = Instant::now();
         for (_, alarm) in self.alarms.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
             self.ring(alarm);
@@ -181,6 +202,13 @@ impl<'a> Supervisor<'a> {
             Event::RoundBegan => self.check_departed(),
             Event::Lost(rank) if self.verdict.is_none() && self.server.survive(rank) => {}
             Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
+            Event::Told(rank, Tidings::Crashed(crash)) => {
+                self.last_words.insert(rank, diagnosis::backtrace(&crash));
+            }
+            Event::Told(rank, tidings) => match &mut self.doctor {
+                Some(doctor) => doctor.hear(rank, tidings),
+                None => News::Told(self.plan.part(rank).rank, Box::new(tidings)).send(),
+            },
             Event::Aborted(rank, verdict) => {
                 self.aborting.push(rank);
                 // A rank that gives up because a peer has died is not the cause.
@@ -191,13 +219,16 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Returns which of the server's descriptors are ready, and which of the output's.
-    fn wait(&self) -> io::Result<(Vec<bool>, Vec<bool>)> {
+    /// Returns which of the server's descriptors are ready, which of the output's, and whether
+    /// someone asks for the status.
+    fn wait(&self) -> io::Result<(Vec<bool>, Vec<bool>, bool)> {
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut watched: Vec<_> = self.server.descriptors().map(readable).collect();
         let sockets = watched.len();
         watched.extend(self.output.descriptors().map(readable));
         let sockets_and_streams = watched.len();
+        watched.extend(self.doctor.as_ref().and_then(Doctor::door).map(readable));
+        let with_door = watched.len();
         watched.push(readable(self.signals.as_fd()));
         watched.extend(
             self.output.blocked_on().map(|sink| PollFd::from_borrowed_fd(sink, PollFlags::OUT)),
@@ -209,7 +240,9 @@ impl<'a> Supervisor<'a> {
         retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
         let ready =
             |polled: &[PollFd<'_>]| polled.iter().map(|one| !one.revents().is_empty()).collect();
-        Ok((ready(&watched[..sockets]), ready(&watched[sockets..sockets_and_streams])))
+        let has_visitor =
+            watched[sockets_and_streams..with_door].iter().any(|it| !it.revents().is_empty());
+        Ok((ready(&watched[..sockets]), ready(&watched[sockets..sockets_and_streams]), has_visitor))
     }
 
     fn take_signals(&mut self) {
@@ -242,7 +275,8 @@ impl<'a> Supervisor<'a> {
             // A Ctrl-C that killed the rank may have come since signals were last looked at.
             self.take_signals();
             let in_mpi = self.server.is_in_mpi(rank);
-            match Verdict::of_exit(self.plan.part(rank).rank, ending, in_mpi) {
+            let verdict = Verdict::of_exit(self.plan.part(rank).rank, ending, in_mpi);
+            match verdict.map(|verdict| self.with_last_words(rank, verdict)) {
                 None => self.departed.push(rank),
                 Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
                     self.late_verdict.get_or_insert(verdict);
@@ -257,6 +291,10 @@ impl<'a> Supervisor<'a> {
             }
             self.check_departed();
         }
+    }
+
+    fn with_last_words(&self, rank: usize, verdict: Verdict) -> Verdict {
+        verdict.followed_by(self.last_words.get(&rank).map_or("", String::as_str))
     }
 
     /// Ends a job whose ranks would wait for ever in `MPI_Init`.
@@ -286,9 +324,12 @@ impl<'a> Supervisor<'a> {
     fn ring(&mut self, alarm: Alarm) {
         match alarm {
             Alarm::TimeLimit(limit) if !self.living.is_empty() => {
-                self.fail(Verdict::timed_out(limit))
+                let status = self.doctor.as_mut().map(Doctor::status).unwrap_or_default();
+                self.fail(Verdict::timed_out(limit).followed_by(&status))
             }
-            Alarm::NoStatusFrom(rank) => self.fail(Verdict::vanished(self.plan.part(rank).rank)),
+            Alarm::NoStatusFrom(rank) => {
+                self.fail(self.with_last_words(rank, Verdict::vanished(self.plan.part(rank).rank)))
+            }
             Alarm::Terminate => self.signal_ranks(Signal::TERM),
             Alarm::TimeLimit(_) | Alarm::Kill | Alarm::Stragglers => self.is_over = true,
         }

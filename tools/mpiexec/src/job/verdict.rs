@@ -7,6 +7,8 @@ use std::time::Duration;
 
 /// As Open MPI's launcher gives it: `ETIMEDOUT`.
 const TIMED_OUT: u8 = 110;
+/// `EDEADLK`.
+const DEADLOCKED: u8 = 35;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verdict {
@@ -55,6 +57,15 @@ impl Verdict {
             status_of_signal(number),
             &format!("the job was ended by {}", signal_words(number)),
         )
+    }
+
+    pub fn deadlocked(report: &str) -> Self {
+        Self::new(DEADLOCKED, report)
+    }
+
+    /// With lines that say more.
+    pub fn followed_by(self, details: &str) -> Self {
+        Self { message: format!("{}\n{details}", self.message).trim_end().into(), ..self }
     }
 
     pub fn timed_out(limit: Duration) -> Self {

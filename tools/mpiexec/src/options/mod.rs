@@ -143,6 +143,7 @@ impl Options {
                 .extend(first.split(',').filter(|file| !file.is_empty()).map(PathBuf::from)),
             Flag::Explain => set("mpi_explain", "true"),
             Flag::Stats => set("mpi_stats", "true"),
+            Flag::Check => set("mpi_check", "true"),
             Flag::WithFt => match first {
                 "ulfm" | "mpi" | "yes" | "true" => set("mpi_ft_enable", "true"),
                 "no" | "false" => set("mpi_ft_enable", "false"),

@@ -7,6 +7,7 @@
 mod launcher;
 mod watch;
 
+use crate::diagnosis::Doctor;
 use crate::job::{self, News, Verdict};
 use crate::placement::{Placement, ThisMachine};
 use crate::plan::{Orders, Part};
@@ -36,7 +37,9 @@ pub fn run(plan: &Plan) -> Result<u8, Error> {
     for path in plan.orders.streams.files.iter().flatten().filter(|path| !path.contains("%r")) {
         job::create(Path::new(path), false).map_err(|why| format!("cannot write {path}: {why}"))?;
     }
-    watch::run(launch, plan.orders.layout.size(), plan.timeout)
+    let size = plan.orders.layout.size();
+    let doctor = Doctor::new(size, rustix::process::getpid(), &plan.orders.programs[0].words[0]);
+    watch::run(launch, doctor, size, plan.timeout)
 }
 
 /// Runs the rank that this process was started for. The next argument names the variable in which

@@ -2,6 +2,7 @@
 
 use super::launcher::Launch;
 use crate::Error;
+use crate::diagnosis::{Doctor, Frame};
 use crate::job::{INTERRUPTS, News, PASSED_ON, Sieve, Verdict};
 use crate::system::{self, Signals};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -11,6 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use std::io::{self, Read, Write};
 use std::process::{ChildStderr, Stdio};
 use std::time::{Duration, Instant};
+use tutti_launch_protocol::diagnosis::Tidings;
 
 /// After a failure, output and news that are on their way get this long to arrive.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -35,10 +37,17 @@ struct Watch {
     /// What to send the launcher next, and when.
     next_signal: Option<(Instant, Signal)>,
     sieve: Sieve,
+    /// For the doctor.
+    tidings: Vec<(usize, Box<Tidings<Frame>>)>,
 }
 
 /// Returns the job's exit status.
-pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Result<u8, Error> {
+pub fn run(
+    mut launch: Launch,
+    mut doctor: Doctor,
+    ranks: usize,
+    timeout: Option<Duration>,
+) -> Result<u8, Error> {
     let signals = Signals::catch(&[&INTERRUPTS[..], &PASSED_ON, &[Signal::CHILD]].concat())?;
     let name = launch.command.get_program().display().to_string();
     system::prepare_launcher(launch.command.stderr(Stdio::piped()));
@@ -55,7 +64,10 @@ pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Resul
             .and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
         let mut watched = vec![PollFd::new(&signals, PollFlags::IN)];
         watched.extend(stderr.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        let door = watched.len();
+        watched.extend(doctor.door().map(|door| PollFd::from_borrowed_fd(door, PollFlags::IN)));
         retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
+        let has_visitor = watched[door..].iter().any(|door| !door.revents().is_empty());
 
         while let Some((signal, _)) = signals.take() {
             if INTERRUPTS.contains(&signal) {
@@ -65,6 +77,10 @@ pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Resul
             }
         }
         watch.listen(&mut stderr);
+        watch.tidings.drain(..).for_each(|(rank, tidings)| doctor.hear(rank, *tidings));
+        if let Some(verdict) = doctor.attend(has_visitor) {
+            watch.fail(verdict);
+        }
         if let Some(ending) = child.try_wait()? {
             break ending;
         }
@@ -76,7 +92,8 @@ pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Resul
             }
         }
         if let Some(limit) = timeout.filter(|&limit| watch.gone < ranks && now >= started + limit) {
-            watch.fail(Verdict::timed_out(limit));
+            let status = if watch.verdict.is_none() { doctor.status() } else { String::new() };
+            watch.fail(Verdict::timed_out(limit).followed_by(&status));
         }
         if let Some((_, signal)) = watch.next_signal.take_if(|(due, _)| *due <= now) {
             let _ = kill_process(launcher, signal);
@@ -84,12 +101,16 @@ pub fn run(mut launch: Launch, ranks: usize, timeout: Option<Duration>) -> Resul
         }
     };
     while watch.listen(&mut stderr) {}
+    watch.tidings.drain(..).for_each(|(rank, tidings)| doctor.hear(rank, *tidings));
     let _ = io::stderr().write_all(&watch.sieve.finish());
 
     let unexplained = (!ending.success() && watch.gone < ranks).then(|| {
         Verdict::new(ending.code().unwrap_or(1) as u8, &format!("{name} failed ({ending})"))
     });
-    let Some(verdict) = watch.verdict.or(watch.late_verdict).or(unexplained) else { return Ok(0) };
+    let Some(verdict) = watch.verdict.or(watch.late_verdict).or(unexplained).or(doctor.last_word())
+    else {
+        return Ok(0);
+    };
     if !crate::spawned::tell(&verdict.message) {
         let _ = writeln!(io::stderr(), "{}", verdict.message.trim_end());
     }
@@ -119,6 +140,7 @@ impl Watch {
     fn hear(&mut self, news: News) {
         match news {
             News::Joined => self.any_joined = true,
+            News::Told(rank, tidings) => self.tidings.push((rank, tidings)),
             News::Gone => self.gone += 1,
             News::NeverJoined(verdict) => _ = self.never_joined.get_or_insert(verdict),
             News::FailedLate(verdict) => _ = self.late_verdict.get_or_insert(verdict),

@@ -1,0 +1,78 @@
+use super::*;
+
+const GEOMETRY: Geometry = Geometry { slots: 8, ring_bytes: 4096 };
+const EACH: u64 = 70_000; // Enough for the stamp to wrap.
+
+fn payload(seat: u16, number: u64) -> Vec<u8> {
+    let len = [0, 1, 40, 41, 64, 1000, 1024][(number * 31 % 7) as usize];
+    (0..len).map(|index| (index + number + u64::from(seat)) as u8).collect()
+}
+
+fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source<'_>) -> bool) {
+    let mut memory: Vec<_> = (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+    let address = memory.as_mut_ptr().expose_provenance();
+    // SAFETY: the memory is aligned and zeroed, and outlives the threads.
+    let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
+    std::thread::scope(|scope| {
+        for seat in 0..writers {
+            scope.spawn(move || {
+                let mut writer = Writer::new(queue(), seat, Duration::ZERO);
+                for number in 0..EACH {
+                    let bytes = payload(seat, number);
+                    while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {
+                        std::thread::yield_now();
+                    }
+                }
+            });
+        }
+        let (mut reader, mut expected) = (Reader::new(queue()), vec![0; writers.into()]);
+        for _ in 0..EACH * u64::from(writers) {
+            while !reader.has_entry() {
+                std::thread::yield_now();
+            }
+            reader.read(|seat, entry| {
+                let Entry::Message(header, bytes) = entry else { panic!("a notice") };
+                let number = &mut expected[usize::from(seat)];
+                assert_eq!((header, bytes), (Header(*number, 7), &*payload(seat, *number)));
+                *number += 1;
+            });
+        }
+    });
+}
+
+#[test]
+fn from_one_writer() {
+    arrive_whole_and_in_order(1, Writer::write_alone);
+}
+
+#[test]
+fn from_many_writers() {
+    arrive_whole_and_in_order(3, |writer, header, data| writer.write_sharing(header, data, None));
+}
+
+#[test]
+fn from_writers_that_take_turns() {
+    arrive_whole_and_in_order(3, |it, header, data| it.write_sharing(header, data, Some(&[])));
+}
+
+#[test]
+fn a_writer_that_dies_in_its_turn_holds_nobody_up() {
+    for has_filled in [false, true] {
+        let mut memory: Vec<_> = (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+        // SAFETY: the memory is aligned and zeroed, and outlives its use.
+        let queue = unsafe { Queue::at(memory.as_mut_ptr().cast(), GEOMETRY) };
+        let [mut victim, mut other] = [4, 5].map(|it| Writer::new(queue, it, Duration::ZERO));
+        queue.control().turn.0.store(4 + 1, Relaxed);
+        if has_filled {
+            victim.write_alone(Header(0, 0), [4; 100][..].into());
+        }
+        assert!(!other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[])));
+        assert!(other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[4])));
+        let mut reader = Reader::new(queue);
+        for expected in if has_filled { 4..6 } else { 5..6 } {
+            let is_whole =
+                |it: Entry<'_>| matches!(it, Entry::Message(_, bytes) if bytes == [expected; 100]);
+            assert!(reader.read(|_, entry| is_whole(entry)));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What is unfinished, for explaining a hang.
+
+use crate::State;
+use crate::link::Urgent;
+use crate::wire;
+use tutti_abi::pml::{Backlog, Entry, EntryKind, Envelope};
+use tutti_abi::{Outcome, Peer};
+
+const MOST_UNEXPECTED: usize = 1000;
+
+/// How far a peer is known to have had this process's packets. Only a hang makes anyone ask.
+#[derive(Default)]
+pub struct Delivery {
+    /// Pings and pongs, which the figures below leave out.
+    pub own_packets: usize,
+    confirmed: usize,
+    asked: Option<usize>,
+}
+
+impl Delivery {
+    pub fn confirm(&mut self) {
+        self.confirmed = self.asked.take().unwrap_or(self.confirmed);
+    }
+}
+
+impl State {
+    pub fn backlog(&mut self) -> Backlog {
+        let mut backlog = Backlog { unexpected: self.unexpected.len(), ..Backlog::default() };
+        let mut in_flight: Vec<Peer> = self.accesses.awaited_peers().collect();
+        let mut add = |kind, envelope, len| backlog.entries.push(Entry { kind, envelope, len });
+        for receive in self.posted.iter() {
+            add(EntryKind::RECEIVE, receive.envelope(), receive.room().len());
+        }
+        for (_, send) in &self.sends {
+            add(EntryKind::SEND, send.request.envelope(), send.request.data().len());
+        }
+        for message in self.unexpected.iter().take(MOST_UNEXPECTED).map(|it| &self.messages[it]) {
+            add(EntryKind::UNEXPECTED, message.envelope, message.len);
+        }
+        in_flight.extend(self.receives.iter().map(|(_, it)| it.request.envelope().peer));
+        in_flight.extend(self.recalls.iter().map(|(_, it)| it.envelope().peer));
+        in_flight.extend(self.transfers.iter().map(|(_, &(peer, _))| peer));
+
+        let (mut to_ask, ranks) = (Vec::new(), self.host.surroundings().ranks);
+        for (peer, link) in self.links.iter_mut() {
+            for work in link.withheld.iter().flatten().chain(&link.urgent) {
+                if let Urgent::Eager(request, _) = work {
+                    add(EntryKind::SEND, request.envelope(), request.data().len());
+                }
+            }
+            let Some(route) = &link.route else { continue };
+            let sent = route.packets_sent - link.delivery.own_packets;
+            let is_idle = link.urgent.is_empty() && link.bulk.is_empty() && link.withheld.is_none();
+            backlog.sent += sent;
+            if !is_idle || link.delivery.confirmed != sent {
+                in_flight.push(peer);
+                // A process of another job may have finished, and would never answer.
+                if is_idle && link.delivery.asked.is_none() && peer.0 < ranks {
+                    link.delivery.asked = Some(sent);
+                    to_ask.push(peer);
+                }
+            }
+        }
+        for peer in in_flight {
+            add(EntryKind::IN_FLIGHT, Envelope { peer, context: 0, source: 0, tag: 0 }, 0);
+        }
+        to_ask.into_iter().for_each(|peer| self.answer(wire::PING, peer, 0, Outcome::DONE));
+        backlog
+    }
+}

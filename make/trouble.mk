@@ -1,0 +1,36 @@
+# Long runs of what can go wrong.
+.PHONY: trials soak test-chaos test-check loom miri
+
+trials: stage
+	TUTTI_TEST_TRIALS=500 cargo test -p tutti-tests --test surroundings harmed
+
+# All transports run at once, verbs in the emulated guest.
+SOAK_MINUTES ?= 30
+SOAK_FABRICS ?= host tcp cluster ucx-sm ucx-tcp ugni-faulty chaos openib
+SOAK := cargo test -q -p tutti-tests --test soak
+soak: export TUTTI_TEST_SOAK_SECONDS = $(shell expr $(SOAK_MINUTES) '*' 60)
+soak: stage
+	scripts/prerequisites test rxe
+	$(SOAK) --no-run
+	$(MAKE) --jobs --keep-going $(addprefix soak-,$(SOAK_FABRICS))
+
+soak-openib:
+	cargo test -p tutti-tests --test openib -- --ignored prepare_guest
+	TUTTI_TEST_RXE=1 TUTTI_TEST_FABRIC=openib $(SOAK) $(IN_GUEST) -- --nocapture chosen
+
+soak-%:
+	TUTTI_TEST_FABRIC=$* $(SOAK) -- --nocapture chosen
+
+test-chaos: stage
+	TUTTI_TEST_FABRIC=chaos $(SUITES) -- $(addprefix --skip ,$(OF_SM) over_two_gib)
+
+# The correct programs among the cases, under `mpiexec --check`.
+test-check: stage
+	TUTTI_TEST_FABRIC=checked cargo test -p tutti-tests --test cases cases::
+
+loom:
+	cargo test -p tutti-btl-sm --features loom model
+
+miri:
+	@cargo miri --version || { echo "Miri is not installed; it comes with a nightly Rust"; exit 1; }
+	cargo miri test -p tutti-abi -p tutti-datatype --lib

@@ -1,0 +1,126 @@
+//! `mpiexec --check`: finding mistakes that a program may get away with.
+//!
+//! Without it the hot calls do not branch for it. With it, every region takes the slow check, which
+//! notes its datatype, and communicators send through a PML that is wrapped around the real one.
+
+mod collectives;
+mod messages;
+
+pub(crate) use collectives::compare;
+pub(crate) use messages::LABEL_BYTES;
+
+use crate::comm::Lane;
+use crate::diagnosis::Stack;
+use crate::op::Op;
+use crate::{Engine, Handle, Result};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use tutti_abi::raw::{Buffer, EntryKind, Messenger};
+use tutti_core::Runtime;
+use tutti_datatype::Datatype;
+use tutti_launch_protocol::diagnosis::Tidings;
+
+/// So many elements of any predefined type still fit in an `isize`.
+const SAFE_COUNT: u64 = 1 << 56;
+
+type Region = (Buffer, Rc<Datatype>);
+
+pub(crate) struct Checks {
+    /// A region of a predefined type that has fewer elements needs no further check.
+    pub plain_counts: Cell<u64>,
+    messenger: Cell<Option<Messenger>>,
+    /// The last two regions that were checked, newest last: no call has more for its messages.
+    notes: RefCell<[Option<Region>; 2]>,
+    /// That of the latest reduction.
+    pub op: Cell<Handle<Op>>,
+    /// The kind and the stack of each mistake that has been reported.
+    reported: RefCell<BTreeSet<(&'static str, Vec<usize>)>>,
+}
+
+impl Checks {
+    pub const fn new() -> Self {
+        Self {
+            plain_counts: Cell::new(SAFE_COUNT),
+            messenger: Cell::new(None),
+            notes: RefCell::new([None, None]),
+            op: Cell::new(Handle::NULL),
+            reported: RefCell::new(BTreeSet::new()),
+        }
+    }
+
+    pub fn start(&self, runtime: &'static Runtime) {
+        if runtime.params().mpi_check {
+            self.plain_counts.set(0);
+            self.messenger.set(Some(messages::wrap(runtime)));
+        }
+    }
+
+    #[inline(always)]
+    pub fn are_on(&self) -> bool {
+        self.plain_counts.get() == 0
+    }
+
+    /// The PML for a communicator of the program's.
+    pub fn messenger(&self, runtime: &Runtime) -> Messenger {
+        self.messenger.get().unwrap_or(*runtime.messenger())
+    }
+
+    pub fn note(&self, buffer: Buffer, datatype: &Rc<Datatype>) {
+        if self.are_on() {
+            let mut notes = self.notes.borrow_mut();
+            *notes = [notes[1].take(), Some((buffer, datatype.clone()))];
+        }
+    }
+
+    fn type_of(&self, buffer: &Buffer) -> Option<Rc<Datatype>> {
+        let notes = self.notes.borrow();
+        let is_it =
+            |(noted, _): &&(Buffer, _)| (noted.base, noted.len) == (buffer.base, buffer.len);
+        notes.iter().rev().flatten().find(is_it).map(|(_, datatype)| datatype.clone())
+    }
+
+    /// The job goes on, and fails at its end.
+    fn report(&self, mpi: &Engine, kind: &'static str, stack: &Stack, text: String) {
+        if self.reported.borrow_mut().insert((kind, stack.frames().to_vec())) {
+            let call = stack.call();
+            let plain = format!("--check: {}: {text}", call.name);
+            if !mpi.diagnosis.line.deliver(Tidings::Mistake { kind: kind.into(), text, call }) {
+                tutti_core::warn(&plain);
+            }
+        }
+    }
+
+    /// Reports what is left over at `MPI_Finalize`.
+    pub fn finish(&self, mpi: &Engine, world: &Rc<crate::Comm>) -> Result<()> {
+        if !self.are_on() {
+            return Ok(());
+        }
+        let active = mpi.requests.active();
+        if active > 0 {
+            let text = format!("{active} request(s) are still active. Wait for each, or free it");
+            self.report(mpi, "requests", &Stack::here(), text);
+        }
+        if !world.runtime.tolerates_faults() {
+            crate::collective::barrier(mpi, world)?.run(mpi)?;
+        }
+        world.runtime.poll();
+        // SAFETY: the PML is open, and the lock is held.
+        let backlog = unsafe { world.runtime.messenger().backlog() }.unwrap_or_default();
+        let left = backlog.entries.iter().filter(|it| it.kind == EntryKind::UNEXPECTED);
+        let left: Vec<_> =
+            left.map(|it| it.envelope).filter(|it| Lane::is_the_programs(it.context)).collect();
+        if let Some(first) = left.first() {
+            let (count, from, tag) = (left.len(), world.runtime.describe(first.peer), first.tag);
+            let text =
+                format!("{count} message(s) were never received, as from {from} with tag {tag}");
+            self.report(mpi, "messages", &Stack::here(), text);
+        }
+        Ok(())
+    }
+}
+
+/// For messages.
+fn type_name(datatype: &Datatype) -> &'static str {
+    datatype.uniform().map_or("a mixed derived type", |basic| basic.name())
+}

@@ -1,0 +1,108 @@
+//! Telling the launcher what this rank is waiting for, where it crashed, and what it did wrong.
+//!
+//! A call that does not wait long does nothing for this: the stack says which call a thread is in,
+//! and the PML what is unmatched.
+
+mod crash;
+mod line;
+mod stack;
+mod threads;
+mod waits;
+
+pub(crate) use line::Line;
+pub(crate) use stack::Stack;
+pub use stack::name_calls_with;
+
+use crate::{Comm, Engine, Handle};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Instant;
+use tutti_core::Runtime;
+use tutti_launch_protocol::diagnosis::{BEAT, Call, Tidings, Wait};
+
+pub(crate) struct Diagnosis {
+    pub line: Line,
+    /// That of the latest blocking collective.
+    pub collective_comm: Cell<Handle<Comm>>,
+    /// By thread.
+    waiters: RefCell<BTreeMap<i32, Waiter>>,
+    last_beat: Cell<Option<Instant>>,
+    told: RefCell<Option<State>>,
+}
+
+struct Waiter {
+    since: Instant,
+    seen: Instant,
+    call: Call<u64>,
+}
+
+/// While this stays the same, the rank has done nothing that could free another.
+#[derive(PartialEq)]
+struct State {
+    wait: Wait<u64>,
+    since: Vec<Instant>,
+    /// What it has sent, and how often its other threads have run.
+    activity: (usize, u64),
+}
+
+impl Diagnosis {
+    pub const fn new() -> Self {
+        Self {
+            line: Line::new(),
+            collective_comm: Cell::new(Handle::NULL),
+            waiters: RefCell::new(BTreeMap::new()),
+            last_beat: Cell::new(None),
+            told: RefCell::new(None),
+        }
+    }
+
+    pub fn start(runtime: &Runtime) {
+        if line::launcher().is_some() {
+            runtime.observe_long_waits(|since| {
+                Engine::with(|mpi| mpi.diagnosis.note_wait(mpi, since))
+            });
+        }
+        if runtime.params().mpi_backtrace {
+            crash::catch_fatal_signals();
+        }
+    }
+
+    /// The library may be unloaded afterwards.
+    pub fn finish() {
+        crash::release_fatal_signals();
+    }
+
+    fn note_wait(&self, mpi: &Engine, since: Instant) {
+        let Some(runtime) = Runtime::get().filter(|it| !it.has_finished()) else { return };
+        let (now, mut waiters) = (Instant::now(), self.waiters.borrow_mut());
+        let thread = rustix::thread::gettid().as_raw_nonzero().get();
+        match waiters.get_mut(&thread).filter(|waiter| waiter.since == since) {
+            Some(waiter) => waiter.seen = now,
+            None => {
+                _ = waiters.insert(thread, Waiter { since, seen: now, call: Stack::here().call() })
+            }
+        }
+        if self.last_beat.get().is_some_and(|last| now - last < BEAT) {
+            return;
+        }
+        self.last_beat.set(Some(now));
+        waiters.retain(|_, waiter| now - waiter.seen < BEAT);
+
+        let others = match crate::environment::has_threads(mpi) {
+            true => threads::stillness(|thread| waiters.contains_key(&thread)),
+            false => Some(0),
+        };
+        let calls = waiters.values().map(|waiter| waiter.call.clone()).collect();
+        let (wait, sent) = waits::describe(mpi, runtime, calls, others.is_some());
+        let since: Vec<_> = waiters.values().map(|waiter| waiter.since).collect();
+        let waited = since.iter().max().map_or(0, |latest| (now - *latest).as_millis() as u64);
+        let state =
+            Some(State { wait: wait.clone(), since, activity: (sent, others.unwrap_or(0)) });
+        if *self.told.borrow() == state {
+            self.line.offer(Tidings::StillWaiting);
+        } else {
+            let is_told = self.line.offer(Tidings::Waiting(wait, waited));
+            self.told.replace(state.filter(|_| is_told));
+        }
+    }
+}

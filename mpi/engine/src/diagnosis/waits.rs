@@ -1,0 +1,184 @@
+//! What a wait is for, in the program's terms, and who could end it.
+
+use crate::{Comm, Engine};
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use tutti_abi::Peer;
+use tutti_abi::raw::{Entry, EntryKind, Envelope};
+use tutti_core::Runtime;
+use tutti_launch_protocol::diagnosis::{Call, Message, Needs, Wait};
+
+/// Of the pending and of the held.
+const LISTED: usize = 4;
+/// Of each, that are compared for a near miss.
+const COMPARED: usize = 64;
+const MOST_RANGES: usize = 256;
+
+/// Calls that end when a send or receive of their own does.
+const MESSAGE_CALLS: &str = "Send Ssend Rsend Recv Mrecv Sendrecv Sendrecv_replace Probe Mprobe";
+const WAIT_CALLS: &str = "Wait Waitall Waitany Waitsome";
+const COLLECTIVES: &str = "Barrier Bcast Gather Gatherv Scatter Scatterv Allgather Allgatherv \
+    Alltoall Alltoallv Alltoallw Reduce Allreduce Reduce_scatter Reduce_scatter_block Scan Exscan";
+
+fn is_one_of(call: &Call<u64>, names: &str) -> bool {
+    let name = call.name.trim_start_matches("MPI_").trim_end_matches("_c");
+    names.split_whitespace().any(|known| known == name)
+}
+
+/// The program's communicators.
+struct Comms<'a> {
+    runtime: &'a Runtime,
+    by_context: HashMap<u32, Rc<Comm>>,
+}
+
+impl Comms<'_> {
+    /// `None` for the library's own traffic, and on a communicator that was freed.
+    fn of(&self, entry: &Entry) -> Option<&Rc<Comm>> {
+        match entry.kind {
+            EntryKind::SEND => self.by_context.values().find(|comm| comm.addresses(entry.envelope)),
+            _ => self.by_context.get(&entry.envelope.context),
+        }
+    }
+
+    fn message(&self, entry: &Entry) -> Option<Message> {
+        let Envelope { peer, tag, .. } = entry.envelope;
+        let label = if self.runtime.params().mpi_check { crate::check::LABEL_BYTES } else { 0 };
+        Some(Message {
+            is_send: entry.kind == EntryKind::SEND,
+            peer: (peer != Peer::ANY).then_some(peer.0),
+            tag: (tag != Envelope::ANY).then_some(tag),
+            comm: self.of(entry)?.title(),
+            bytes: entry.len.saturating_sub(label) as u64,
+        })
+    }
+}
+
+/// Also returns a figure that changes when anything is sent.
+pub fn describe(
+    mpi: &Engine,
+    runtime: &Runtime,
+    mut calls: Vec<Call<u64>>,
+    threads_are_still: bool,
+) -> (Wait<u64>, usize) {
+    // SAFETY: the PML is open, and a wait is not inside it.
+    let backlog = unsafe { runtime.messenger().backlog() };
+    let is_sure = backlog.is_some() && threads_are_still && runtime.params().mpi_find_deadlocks;
+    let backlog = backlog.unwrap_or_default();
+    let probes = mpi.probes.borrow();
+    let probes =
+        probes.iter().map(|&envelope| Entry { kind: EntryKind::RECEIVE, envelope, len: 0 });
+    let (mut pending, mut held, mut in_flight) =
+        (probes.collect::<Vec<_>>(), Vec::new(), BTreeSet::new());
+    for entry in backlog.entries {
+        match entry.kind {
+            EntryKind::RECEIVE | EntryKind::SEND => pending.push(entry),
+            EntryKind::UNEXPECTED => held.push(entry),
+            _ => _ = in_flight.insert(entry.envelope.peer),
+        }
+    }
+    let by_context = mpi.comms.all().into_iter().map(|comm| (comm.context(), comm)).collect();
+    let comms = Comms { runtime, by_context };
+    // With several threads, the latest collective may be another's.
+    let collective =
+        mpi.comms.get(mpi.diagnosis.collective_comm.get()).filter(|_| calls.len() == 1);
+    for call in calls.iter_mut().filter(|call| is_one_of(call, COLLECTIVES)) {
+        call.comm = collective.as_ref().map(|comm| comm.title());
+    }
+    let needs = match is_sure && !runtime.is_being_helped() {
+        true => needs(mpi, &comms, &calls, (&pending, &in_flight), collective),
+        false => Needs::Unknown,
+    };
+    let listed = |entries: &[Entry], total: usize| {
+        let messages: Vec<_> =
+            entries.iter().take(COMPARED).filter_map(|it| comms.message(it)).collect();
+        let hidden = entries.len().min(COMPARED) - messages.len();
+        (messages.into_iter().take(LISTED).collect::<Vec<_>>(), total - hidden)
+    };
+    let (pending_list, held_list) =
+        (listed(&pending, pending.len()), listed(&held, backlog.unexpected));
+    let is_standard = |call: &Call<u64>| !is_one_of(call, "Ssend Recv Mrecv Probe Mprobe");
+    let is_sending = pending_list.0.iter().any(|it| it.is_send) && calls.iter().any(is_standard);
+    let wait = Wait {
+        calls,
+        pending: pending_list,
+        held: held_list,
+        near_miss: near_miss(&comms, &pending, &held),
+        needs,
+        in_flight: in_flight.into_iter().map(|peer| peer.0).collect(),
+        is_unbuffered: is_sending && runtime.params().mpi_check,
+    };
+    (wait, backlog.sent)
+}
+
+fn needs(
+    mpi: &Engine,
+    comms: &Comms<'_>,
+    calls: &[Call<u64>],
+    (pending, in_flight): (&[Entry], &BTreeSet<Peer>),
+    collective: Option<Rc<Comm>>,
+) -> Needs {
+    let runtime = comms.runtime;
+    let any_rank = if runtime.visitors().is_empty() { Needs::AnyRank } else { Needs::Unknown };
+    let mut peers = in_flight.clone();
+    peers.retain(|&peer| runtime.is_visitor(peer));
+    let mut needs_anyone = false;
+    for call in calls {
+        let operations = is_one_of(call, WAIT_CALLS).then(|| mpi.requests.pending_operations());
+        match (operations, &collective) {
+            _ if is_one_of(call, MESSAGE_CALLS) => {}
+            (Some(operations), _) if operations.is_empty() => {}
+            _ if runtime.may_offload_collectives() => return Needs::Unknown,
+            (Some(operations), _) if operations.iter().any(|it| it.is_external()) => {
+                return Needs::Unknown;
+            }
+            // The program's own callbacks may still communicate there.
+            _ if call.name == "MPI_Finalize" && calls.len() == 1 && mpi.runtime.get().is_none() => {
+                return Needs::TheEnd;
+            }
+            (_, Some(comm))
+                if is_one_of(call, COLLECTIVES) && !crate::environment::has_threads(mpi) =>
+            {
+                peers.extend(comm.members().iter().chain(comm.remote_peers()));
+            }
+            _ => needs_anyone = true,
+        }
+    }
+    let mut wildcards = BTreeSet::new();
+    for entry in pending {
+        match entry.envelope.peer {
+            Peer::ANY if !wildcards.insert(entry.envelope.context) => {}
+            Peer::ANY => match comms.of(entry) {
+                Some(comm) => peers.extend(comm.remote_peers()),
+                None => needs_anyone = true,
+            },
+            peer => _ = peers.insert(peer),
+        }
+    }
+    // A transfer that is under way ends without any match.
+    peers.extend(in_flight);
+    let peers: Vec<_> = peers.into_iter().collect();
+    let ranges: Vec<_> =
+        peers.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0].0, run[run.len() - 1].0)).collect();
+    match peers.last() {
+        Some(&last) if runtime.is_visitor(last) => Needs::Unknown,
+        Some(_) if !needs_anyone && ranges.len() <= MOST_RANGES => Needs::OneOf(ranges),
+        _ => any_rank,
+    }
+}
+
+/// A receive and a message that differ in just one of communicator, source and tag.
+fn near_miss(comms: &Comms<'_>, pending: &[Entry], held: &[Entry]) -> Option<[Message; 2]> {
+    let receives = pending.iter().filter(|entry| entry.kind == EntryKind::RECEIVE).take(COMPARED);
+    let mut pairs =
+        receives.flat_map(|wanted| held.iter().take(COMPARED).map(move |held| (wanted, held)));
+    pairs.find_map(|(wanted, held)| {
+        let (asked, come) = (wanted.envelope, held.envelope);
+        let differences = [
+            asked.context != come.context,
+            asked.peer != Peer::ANY && asked.peer != come.peer,
+            asked.tag != Envelope::ANY && asked.tag != come.tag,
+        ];
+        (differences.iter().filter(|&&differs| differs).count() == 1).then_some(())?;
+        Some([comms.message(wanted)?, comms.message(held)?])
+    })
+}

@@ -1,0 +1,27 @@
+//! Random checked traffic from several threads. `make soak` runs it for long, over each transport.
+
+use std::env;
+use tutti_tests::vendor::{chaos, check};
+use tutti_tests::{Fabric, compile};
+
+fn soak(fabric: Fabric) {
+    let seconds = env::var("TUTTI_TEST_SOAK_SECONDS").map_or(2, |it| it.parse().unwrap());
+    let job = fabric.mpiexec(3).arg(compile("trouble/soak.c")).args([&seconds.to_string(), "1"]);
+    print!(
+        "{fabric:?}: {}",
+        job.limit_seconds(seconds + 300).succeeds().says(&["3 rank(s)"]).stdout
+    );
+}
+
+#[test]
+fn over_the_chosen_fabric() {
+    soak(Fabric::chosen());
+}
+
+#[test]
+fn over_a_transport_that_does_all_the_mischief_it_may() {
+    check(chaos()).succeeds();
+    soak(Fabric::Chaos);
+    Fabric::Chaos.mpiexec(3).arg(compile("matching.c")).args(["1", "5", "100", "70000"]).succeeds();
+    Fabric::Chaos.mpiexec(2).arg(compile("cancel_sends.c")).succeeds();
+}

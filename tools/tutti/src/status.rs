@@ -1,0 +1,55 @@
+//! `tutti status`.
+
+use crate::Error;
+use std::io::Write;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::time::Duration;
+use tutti_launch_protocol::diagnosis::{Status, find_doors, is_this_user};
+
+#[derive(clap::Args)]
+pub struct Request {
+    /// The process id of the job's mpiexec; by default, all of your jobs that were started here
+    job: Option<u32>,
+    /// Print a list of jobs as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// `None` if the job has just ended, or the socket is another user's.
+fn ask(job: u32, door: &SocketAddr) -> Result<Option<Status<serde_json::Value>>, Error> {
+    let Some(stream) = UnixStream::connect_addr(door).ok().filter(is_this_user) else {
+        return Ok(None);
+    };
+    stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+    match serde_json::from_reader(std::io::BufReader::new(stream)) {
+        Ok(status) => Ok(Some(status)),
+        Err(why) if why.is_eof() => Ok(None),
+        Err(why) => {
+            Err(format!("job {job} does not answer ({why}); is its mpiexec stopped?").into())
+        }
+    }
+}
+
+pub fn run(request: Request, out: &mut impl Write) -> Result<(), Error> {
+    let doors = find_doors().map_err(|why| format!("cannot read /proc/net/unix: {why}"))?;
+    let mut jobs = Vec::new();
+    for (job, door) in doors.iter().filter(|door| request.job.is_none_or(|job| job == door.0)) {
+        jobs.extend(ask(*job, door)?);
+    }
+    if jobs.is_empty() && (request.job.is_some() || !request.json) {
+        let which = request.job.map_or("no job".into(), |job| format!("no job {job}"));
+        let others: Vec<_> = doors.iter().map(|door| door.0.to_string()).collect();
+        return Err(match others.is_empty() {
+            true => format!("you have {which} here. Run this where Tutti's mpiexec was started"),
+            false => format!("you have {which} here, but {}", others.join(", ")),
+        }
+        .into());
+    }
+    if request.json {
+        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&jobs)?)?);
+    }
+    for Status { job, program, size, text, .. } in jobs {
+        writeln!(out, "job {job}: {program}, {size} rank(s)\n{}", text.trim_end())?;
+    }
+    Ok(())
+}

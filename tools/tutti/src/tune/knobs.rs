@@ -1,0 +1,36 @@
+//! What is tried. Networks are not: one host says nothing of them.
+
+pub struct Knob {
+    pub name: &'static str,
+    pub values: &'static [&'static str],
+    /// Those of the benchmark that it moves, either way.
+    pub cases: &'static str,
+    pub least_ranks: usize,
+}
+
+const fn knob(name: &'static str, values: &'static [&'static str], cases: &'static str) -> Knob {
+    Knob { name, values, cases, least_ranks: 2 }
+}
+
+pub const KNOBS: &[Knob] = &[
+    knob(
+        "pml_ob1_rendezvous",
+        &["get", "split"],
+        "pingpong:131072 pingpong:2097152 exchange:524288",
+    ),
+    knob("btl_sm_max_send_size", &["8k", "32k"], "pingpong:65536 stream:32768 exchange:524288"),
+    knob("btl_sm_ring_size", &["128k", "1m"], "pingpong:1048576 stream:32768 exchange:65536"),
+    knob("btl_sm_eager_limit", &["16k", "256k"], "pingpong:32768 pingpong:131072 exchange:131072"),
+    knob("btl_sm_streaming_latency", &["0", "1s"], "pingpong:8192 pingpong:262144 stream:32768"),
+    knob("bcol_sm_chunk", &["16k", "128k"], "allreduce:524288 bcast:524288 alltoall:65536"),
+    knob(
+        "bcol_sm_streaming_latency",
+        &["0", "1s"],
+        "allreduce:16384 allreduce:524288 bcast:524288",
+    ),
+    Knob {
+        least_ranks: 3,
+        ..knob("bcol_sm_whole_limit", &["1k", "16k"], "allreduce:256 allreduce:2048")
+    },
+    Knob { least_ranks: 8, ..knob("bcol_sm_flat_ranks", &["4"], "barrier:0 allreduce:8") },
+];
