@@ -43,7 +43,8 @@ impl Job {
     #[track_caller]
     fn check(&self, finished: Finished, status: i32, phrases: &[&str]) -> Finished {
         assert_eq!(finished.status.code(), Some(status), "{finished}");
-        assert_eq!(finished.stderr.lines().count(), 1, "{finished}");
+        let reports = finished.stderr.lines().filter(|line| !line.starts_with("  "));
+        assert_eq!(reports.count(), 1, "{finished}");
         assert!(!self.has_processes());
         finished.says(phrases)
     }

@@ -1,11 +1,12 @@
 //! From an address in a rank to a function and a source line.
 
 use addr2line::Loader;
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSegment, ObjectSymbol};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// A place in the code, which means the same on any host that has the file.
@@ -60,6 +61,8 @@ struct Image {
     loader: Loader,
     /// Each segment's offset in the file, its length, and its address.
     segments: Vec<(u64, u64, u64)>,
+    /// What symbols cover. In a stripped file the nearest one is often another function's.
+    named: Vec<Range<u64>>,
 }
 
 impl Image {
@@ -68,14 +71,17 @@ impl Image {
         let file = object::File::parse(&cache).ok()?;
         let segments =
             file.segments().map(|it| (it.file_range().0, it.file_range().1, it.address()));
-        Some(Self { segments: segments.collect(), loader: Loader::new(path).ok()? })
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let named = symbols.map(|it| it.address()..it.address() + it.size()).collect();
+        Some(Self { segments: segments.collect(), named, loader: Loader::new(path).ok()? })
     }
 
     fn look_up(&self, offset: u64) -> Option<Spot> {
         let (start, _, address) =
             self.segments.iter().find(|it| (it.0..it.0 + it.1).contains(&offset))?;
         let address = address + offset - start;
-        let name = self.loader.find_symbol(address);
+        let is_named = self.named.iter().any(|range| range.contains(&address));
+        let name = self.loader.find_symbol(address).filter(|_| is_named);
         let function = name.map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
         let line = self.loader.find_location(address).ok().flatten().and_then(|location| {
             Some(format!("{}:{}", Path::new(location.file?).file_name()?.display(), location.line?))
