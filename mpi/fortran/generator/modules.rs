@@ -154,8 +154,11 @@ fn declaration(function: &Function, parameter: &Parameter, binding: Binding) -> 
         ("buffer", _) | (_, "buffer_addr") if !is_f08 => {
             return format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*) :: {name}(*)\n");
         }
-        // Programs pass a scalar for an array that a collective ignores.
-        _ if is_array && function.form.is_some() && !is_f08 => {
+        // Older modules let programs pass any shape for what a collective may ignore.
+        _ if (is_array || matches!(name, "sendtype" | "recvtype"))
+            && function.form.is_some()
+            && !is_f08 =>
+        {
             return format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*) :: {name}(*)\n");
         }
         ("fn", _) if is_f08 => {
