@@ -38,7 +38,7 @@ class Run:
 
     name: str
     perform: Callable[[], Result]
-    # Whether it needs the machine's memory to itself.
+    # Whether no other run may go on beside it.
     alone: bool = False
 
 

@@ -14,6 +14,8 @@ from harness import TIMED_OUT, Result, Run, Site, ending
 LIMIT_SECONDS = int(os.environ.get("MPITEST_TIMEOUT", "180"))
 # Runs of more GB than this do not share the machine.
 LARGE = 1
+# The programs in these folders use the same names for their files or services.
+SHARE_NAMES = {"io", "spawn"}
 # They test MPICH itself, or another language.
 NOT_C = {"impls", "f77", "f90", "f08", "cxx"}
 BUILDING = threading.Lock()
@@ -44,7 +46,11 @@ def runs(site: Site, suite: str = "mpich", start: Path = Path()) -> Iterator[Run
         name = f"{suite}/{folder}/{program}"
         seen[name] += 1
         perform = partial(judge, site, top / "build" / folder, program, ranks, options)
-        yield Run(f"{name}/{seen[name]}", perform, gigabytes(options) > LARGE)
+        yield Run(
+            f"{name}/{seen[name]}",
+            perform,
+            gigabytes(options) > LARGE or folder.name in SHARE_NAMES,
+        )
 
 
 def gigabytes(options: dict[str, list[str]]) -> float:

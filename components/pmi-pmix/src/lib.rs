@@ -37,6 +37,8 @@ struct Client {
     local_ranks: Vec<u32>,
     /// By name, since Slurm gives no numbers for other hosts than this.
     host_numbers: HashMap<String, u32>,
+    /// By rank, for those that have been asked for: the library leaks memory with each answer.
+    hosts: HashMap<u32, u32>,
     collects: bool,
     guard: Guard,
     host: Host,
@@ -68,7 +70,16 @@ impl Pmi for Client {
         let program = number(&session, rank, APPNUM).unwrap_or(0);
         let universe = number(&session, RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
         let job = Job { rank, size, hosts, program, universe, ..Job::default() };
-        Ok(Self { session, job, local_ranks, host_numbers, collects, guard, host })
+        Ok(Self {
+            session,
+            job,
+            local_ranks,
+            host_numbers,
+            hosts: HashMap::new(),
+            collects,
+            guard,
+            host,
+        })
     }
 
     fn job(&self) -> Job {
@@ -76,12 +87,16 @@ impl Pmi for Client {
     }
 
     fn host_of(&mut self, rank: u32) -> u32 {
+        if let Some(&known) = self.hosts.get(&rank) {
+            return known;
+        }
         let number = text(&self.session, rank, HOSTNAME).and_then(|name| {
             Ok(*self.host_numbers.get(&name).ok_or_else(|| format!("{name} is not in the job"))?)
         });
-        number.unwrap_or_else(|why| {
+        let number = number.unwrap_or_else(|why| {
             self.host.fatal(&format!("the launcher does not say where rank {rank} runs: {why}"))
-        })
+        });
+        *self.hosts.entry(rank).or_insert(number)
     }
 
     fn local_ranks(&mut self) -> Vec<u32> {

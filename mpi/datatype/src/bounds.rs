@@ -16,6 +16,8 @@ pub(crate) struct Summary {
     data: Span,
     lower_marks: Span,
     upper_marks: Span,
+    /// Where its parts end with their padding.
+    padded_ends: Span,
 }
 
 impl Summary {
@@ -30,6 +32,7 @@ impl Summary {
             data: (size > 0).then_some((0, size)),
             lower_marks: (basic == Basic::Lb).then_some((0, 0)),
             upper_marks: (basic == Basic::Ub).then_some((0, 0)),
+            padded_ends: None,
         }
     }
 
@@ -51,6 +54,7 @@ impl Summary {
             data: spread(self.data)?,
             lower_marks: spread(self.lower_marks)?,
             upper_marks: spread(self.upper_marks)?,
+            padded_ends: spread(self.padded_ends)?,
         })
     }
 
@@ -63,7 +67,14 @@ impl Summary {
             data: union(self.data, other.data),
             lower_marks: union(self.lower_marks, other.lower_marks),
             upper_marks: union(self.upper_marks, other.upper_marks),
+            padded_ends: union(self.padded_ends, other.padded_ends),
         })
+    }
+
+    /// As a part of another type, which then covers this one's padding up to `ub`. The standard's
+    /// formula forgets that, which shows if the part is not aligned; other MPIs keep it.
+    pub fn as_part(self, ub: i64) -> Self {
+        Self { padded_ends: self.data.or(self.lower_marks).map(|_| (ub, ub)), ..self }
     }
 
     /// The same data, with these markers in place of any others.
@@ -79,7 +90,8 @@ impl Summary {
         let extent = match self.upper_marks {
             Some(marks) => distance(lb, marks.1)?,
             None => {
-                let unpadded = distance(lb, high)?;
+                let unpadded =
+                    distance(lb, self.padded_ends.map_or(high, |ends| high.max(ends.1)))?;
                 sum(unpadded, (-unpadded).rem_euclid(self.alignment.max(1)))?
             }
         };

@@ -189,7 +189,9 @@ type Measure = fn(&Summary) -> i64;
 
 impl Map {
     fn summary(&self) -> Result<Summary, Error> {
-        let of = |block: &Block| block.of.summary.repeated(block.at, block.len, block.of.extent());
+        let of = |Block { at, len, of }: &Block| {
+            of.summary.as_part(of.ub()).repeated(*at, *len, of.extent())
+        };
         match self {
             Self::Leaf(basic) => Ok(Summary::of(*basic)),
             Self::Strided { count, stride, block } => of(block)?.repeated(0, *count, *stride),

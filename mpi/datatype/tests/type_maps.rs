@@ -10,6 +10,13 @@ use tutti_datatype::{Basic, Datatype, Dimension, Distribution, Order};
 #[derive(Clone, Debug)]
 struct Model(Rc<Datatype>, Vec<(Basic, i64)>);
 
+/// Stands for the last byte of a part's padding, which counts for the extent and holds no data.
+const PADDING: Basic = Basic::Packed;
+
+fn is_data(&(basic, _): &(Basic, i64)) -> bool {
+    basic.size() > 0 && basic != PADDING
+}
+
 impl Model {
     fn places(&self, keep: impl Fn(Basic) -> bool) -> impl Iterator<Item = (i64, i64)> {
         let kept = self.1.iter().filter(move |entry| keep(entry.0));
@@ -31,13 +38,17 @@ impl Model {
     /// `len` copies from `at` on.
     fn block(&self, at: i64, len: i64) -> Vec<(Basic, i64)> {
         let extent = self.extent();
-        let copy = |n| self.1.iter().map(move |&(basic, place)| (basic, at + n * extent + place));
+        let (ub, last) = (self.lb() + extent, self.places(|_| true).map(|place| place.1).max());
+        let is_padded =
+            self.places(|it| it == Basic::Ub).count() == 0 && last.is_some_and(|it| it < ub);
+        let entries = || self.1.iter().copied().chain(is_padded.then_some((PADDING, ub - 1)));
+        let copy = |n| entries().map(move |(basic, place)| (basic, at + n * extent + place));
         (0..len).flat_map(copy).collect()
     }
 
     /// The address of each packed byte of `count` elements.
     fn bytes(&self, count: i64) -> Vec<i64> {
-        let entries = self.block(0, count).into_iter();
+        let entries = self.block(0, count).into_iter().filter(is_data);
         entries.flat_map(|(basic, at)| at..at + basic.size() as i64).collect()
     }
 
@@ -54,7 +65,7 @@ impl Model {
 type Entries = Vec<(Basic, i64)>;
 
 fn marked(entries: impl IntoIterator<Item = (Basic, i64)>, lb: i64, ub: i64) -> Entries {
-    let data = entries.into_iter().filter(|entry| entry.0.size() > 0);
+    let data = entries.into_iter().filter(is_data);
     data.chain([(Basic::Lb, lb), (Basic::Ub, ub)]).collect()
 }
 
@@ -191,6 +202,16 @@ proptest! {
     }
 
     #[test]
+    fn each_packed_byte_is_found_where_the_map_has_it(model in any_type()) {
+        let bytes = model.bytes(2);
+        for (offset, &expected) in bytes.iter().enumerate().take(300) {
+            let (at, len) = model.0.run_at(offset as u64);
+            let last = (offset as u64).saturating_add(len).min(bytes.len() as u64) as usize - 1;
+            prop_assert_eq!((at, bytes[last]), (expected, expected + (last - offset) as i64));
+        }
+    }
+
+    #[test]
     fn any_stretch_packs_and_unpacks_as_the_map_says(
         model in any_type(),
         count in prop_oneof![0..4i64, Just(70)],
@@ -221,7 +242,7 @@ proptest! {
     #[test]
     fn elements_and_bytes_convert_at_every_boundary(model in any_type()) {
         let (mut bytes, entries) = (0, model.block(0, 2));
-        for (before, (basic, _)) in entries.iter().filter(|e| e.0.size() > 0).enumerate().take(300) {
+        for (before, (basic, _)) in entries.iter().filter(|e| is_data(e)).enumerate().take(300) {
             prop_assert_eq!(model.0.elements_in(bytes), Some(before as u64));
             prop_assert_eq!(model.0.bytes_in(before as u64), Some(bytes));
             prop_assert_eq!(model.0.elements_in(bytes + 1).is_some(), basic.size() == 1);
@@ -237,7 +258,7 @@ proptest! {
         }
         let (mut memory, origin) = memory_for(&model.bytes(2));
         let (before, mut external) = (memory.clone(), vec![0; 2 * model.0.external_size()]);
-        let entries = model.block(origin, 2).into_iter().filter(|entry| entry.0.size() > 0);
+        let entries = model.block(origin, 2).into_iter().filter(is_data);
         let reversed = entries.flat_map(|(basic, at)| before[at as usize..][..basic.size()].iter().rev());
         let data = view(&model, &mut memory, origin, 2);
         model.0.pack_external(data.source(), &mut external);

@@ -2,7 +2,7 @@
 
 use super::blocking::finish_receive;
 use super::{Transfer, incoming, irecv};
-use crate::constants::{COMM_SELF, MESSAGE_NO_PROC, PROC_NULL};
+use crate::constants::{MESSAGE_NO_PROC, PROC_NULL};
 use crate::handle::{Object, Table, kind};
 use crate::request::{Direction, Request};
 use crate::{Comm, Engine, Error, Handle, Region, Result, Status, Statuses};
@@ -141,7 +141,7 @@ pub fn mrecv(
 pub fn imrecv(mpi: &Engine, into: Region, handle: &mut Handle<Message>) -> Result<Handle<Request>> {
     if *handle == NO_PROC {
         *handle = Handle::NULL;
-        return irecv(mpi, into, PROC_NULL, 0, &mpi.object(Handle::new(COMM_SELF), "comm")?);
+        return irecv(mpi, into, PROC_NULL, 0, &mpi.lifetime.comms().alone);
     }
     let Message { comm, probed } = &*mpi.object(*handle, "message")?;
     let room = into.check(mpi).map_err(|error| error.on(Some(comm.clone())))?;
