@@ -12,7 +12,6 @@ use crate::info::{Hints, Info};
 use crate::request::block_on;
 use crate::{Comm, Engine, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -64,6 +63,7 @@ pub fn open(
         hints: Cell::new(Tuning::new(&comm, block_size)),
         comm,
         storage,
+        name: name.into(),
         mode,
         view: RefCell::new(Rc::new(View::of_bytes())),
         position: Cell::new(position),
@@ -151,7 +151,7 @@ pub fn set_info(_: &Engine, file: &Rc<File>, hints: Hints) -> Result<()> {
 }
 
 pub fn get_info(mpi: &Engine, file: &File) -> Result<Handle<Info>> {
-    let (info, name) = (Info::with_memory_kinds(), file.storage.path().as_os_str().as_bytes());
+    let (info, name) = (Info::with_memory_kinds(), &file.name);
     if name.len() <= MAX_INFO_VAL as usize {
         info.set(b"filename", name);
     }

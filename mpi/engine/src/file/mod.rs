@@ -29,6 +29,8 @@ pub struct File {
     /// A private duplicate.
     comm: Rc<Comm>,
     storage: storage::Storage,
+    /// As the program gave it.
+    name: Vec<u8>,
     mode: i32,
     hints: Cell<hints::Tuning>,
     view: RefCell<Rc<view::View>>,
