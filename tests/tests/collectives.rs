@@ -15,7 +15,7 @@ const LOW_BASIC: &str = "bcol=basic bcol_basic_barrier_radix=3 bcol_basic_bcast_
     bcol_basic_alltoall_window=3 bcol_basic_reduce_tree_limit=8 \
     bcol_basic_allreduce_doubling_limit=8 bcol_basic_allreduce_ring_slice=32 \
     bcol_basic_reduce_scatter_doubling_limit=256";
-const LOW_SM: &str = "bcol_sm_warm_up_calls=3 bcol_sm_crowded=no bcol_sm_chunk=256 \
+const LOW_SM: &str = "bcol_sm_warm_up_calls=3 bcol_sm_crowded=no bcol_sm_pair_limit=0 bcol_sm_chunk=256 \
     bcol_sm_whole_limit=200 bcol_sm_bcast_limit=2k bcol_sm_allgather_limit=2k \
     bcol_sm_alltoall_limit=2k";
 const SM_AT_ONCE: &str = "bcol_sm_warm_up_calls=0";
@@ -53,7 +53,7 @@ fn every_algorithm_of_messages_matches_the_reference() {
 
 #[test]
 fn every_algorithm_of_shared_memory_matches_the_reference() {
-    let counters = "barrier_flat bcast reduce_whole reduce_slices allgather alltoall";
+    let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices allgather alltoall";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
     let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree");
     matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);
@@ -197,6 +197,11 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
         job.args(["bcast", "100000", "1"]).succeeds().counter("bcol_sm_streamed_bytes")
     };
     assert!(streamed("0") > 0 && streamed("1000s") == 0);
+    let halves = |limit| {
+        let job = job(2, SM_AT_ONCE).mca("bcol_sm_pair_limit", limit).arg(&*REPEAT);
+        job.args(["allreduce", "400000", "1"]).succeeds().counter("bcol_sm_reduce_halves")
+    };
+    assert!(halves("0") > 0 && halves("1g") == 0);
 }
 
 fn prefixed(prefix: &str, words: &str) -> String {

@@ -164,7 +164,13 @@ impl Board {
     /// The `len` bytes that `rank` has been seen to post.
     #[inline(always)]
     pub fn read(&self, rank: usize, len: usize) -> Source<'_> {
-        self.data(rank, self.label(rank) % BUFFERS, len).source()
+        self.posted(rank, len).source()
+    }
+
+    /// The same bytes, for an only reader to answer in. They last until their owner posts more data.
+    #[inline(always)]
+    pub fn posted(&self, rank: usize, len: usize) -> Target<'_> {
+        self.data(rank, self.label(rank) % BUFFERS, len)
     }
 
     /// Ends the step: this rank will read none of its notes again.

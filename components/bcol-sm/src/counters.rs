@@ -7,6 +7,7 @@ tutti_abi::counters! {
         bcast: "Broadcasts",
         reduce_whole: "Chunks of reductions that were combined whole",
         reduce_slices: "Chunks of reductions of which each rank combined a slice",
+        reduce_halves: "Chunks of all-reduces that a pair of ranks shared",
         reduce_tree: "Reductions up a tree",
         allgather: "All-gathers",
         alltoall: "All-to-alls",

@@ -28,6 +28,8 @@ tutti_abi::params! {
         whole_limit: Bytes = "4k";
         /// `whole_limit`, where there are more ranks than cores.
         crowded_whole_limit: Bytes = "32k";
+        /// Two ranks each combine a half of an all-reduce that is longer than this and than a chunk.
+        pair_limit: Bytes = "32k";
 
         /// Longest broadcast that is not left to the next BCOL, or -1 for no limit. Shared memory
         /// copies twice, on several cores at once; messages may copy just once.
@@ -49,6 +51,7 @@ pub struct Tuning {
     pub chunk: usize,
     pub flat: bool,
     pub whole_limit: usize,
+    pub pair_limit: usize,
     pub crowded: bool,
     pub streaming_latency: std::time::Duration,
 }
@@ -65,6 +68,7 @@ impl Params {
             chunk,
             flat: size <= flat_ranks,
             whole_limit,
+            pair_limit: self.pair_limit,
             crowded,
             streaming_latency: self.streaming_latency,
         }

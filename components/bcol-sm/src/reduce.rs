@@ -61,14 +61,27 @@ impl SharedMemory {
             return Err(Outcome::DECLINED);
         }
         let chunk = tuning.chunk / unit * unit;
-        let chunks = pieces(total, chunk).map(|(at, len)| Operands {
-            mine: all.mine.slice(at, len),
-            out: all.out.map(|out| out.slice(at, len)),
-        });
+        let chunks = |chunk| {
+            pieces(total, chunk).map(|(at, len)| Operands {
+                mine: all.mine.slice(at, len),
+                out: all.out.map(|out| out.slice(at, len)),
+            })
+        };
+        if board.size == 2
+            && call.collective() == Collective::ALLREDUCE
+            && total > tuning.pair_limit
+        {
+            let fold = Fold::new(call, 2, chunk)?;
+            for operands in chunks(2 * chunk) {
+                self.used.reduce_halves.add(1);
+                halves(board, call, &fold, operands, total, unit)?;
+            }
+            return Ok(());
+        }
         // Two ranks pass each other as many bytes whole as they would in slices.
         if board.size == 2 {
             let fold = Fold::new(call, 2, chunk)?;
-            for operands in chunks {
+            for operands in chunks(chunk) {
                 self.used.reduce_whole.add(1);
                 whole(board, call, &fold, operands, total)?;
             }
@@ -77,7 +90,7 @@ impl SharedMemory {
         let width = |len: usize| len.div_ceil(board.size).next_multiple_of(unit);
         let widest = width(chunk.min(total));
         let (fold, spare) = (Fold::new(call, board.size, widest)?, call.scratch(widest)?);
-        for operands in chunks {
+        for operands in chunks(chunk) {
             self.used.reduce_slices.add(1);
             slices(board, call, &fold, operands, total, width(operands.mine.len()), spare)?;
         }
@@ -145,6 +158,35 @@ fn slices<'a>(
     } else {
         board.ring(call.root());
     }
+    board.finish();
+    Ok(())
+}
+
+/// Each of two ranks combines a half, and returns the result in the cache lines that brought the
+/// other's operand: two steps, in which each rank takes a quarter fewer lines from the other.
+fn halves<'a>(
+    board: &Board,
+    call: &Call<'a>,
+    fold: &Fold<'a>,
+    Operands { mine, out }: Operands<'a>,
+    total: usize,
+    unit: usize,
+) -> Ended {
+    let (out, other) = (out.ok_or(Outcome::DECLINED)?, 1 - board.rank);
+    let cut = mine.len().div_ceil(2).next_multiple_of(unit).min(mine.len());
+    let halves = [(0, cut), (cut, mine.len() - cut)];
+    let ((at, share), (other_at, other_share)) = (halves[board.rank], halves[other]);
+    board.post_copy(call, total, mine.slice(other_at, other_share));
+    board.meet(call, total)?;
+    let (lent, borrowed) = (board.posted(board.rank, other_share), board.posted(other, share));
+    let operand = |rank| if rank == other { borrowed.source() } else { mine.slice(at, share) };
+    fold.all(2, operand, out.slice(at, share));
+    borrowed.copy_from(out.slice(at, share).source());
+    board.finish();
+
+    board.post(call, total, 0, |_| {});
+    board.meet(call, total)?;
+    out.slice(other_at, other_share).copy_from(lent.source());
     board.finish();
     Ok(())
 }
