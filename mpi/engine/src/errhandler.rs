@@ -7,7 +7,7 @@ use crate::handle::{Kind, Object, Table, kind};
 use crate::session::Session;
 use crate::tool::event::{self, Event};
 use crate::window::Window;
-use crate::{Comm, Engine, Error, Handle, Result, error_code, fail};
+use crate::{Comm, Engine, Error, Handle, OrNull, Result, error_code, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_core::lock;
@@ -230,7 +230,12 @@ pub fn create(mpi: &Engine, callback: Callback<Comm>) -> Result<Handle<Errhandle
     create_with(mpi, Action::OnComm(callback))
 }
 
-pub fn set(_: &Engine, comm: &Comm, handler: &Rc<Errhandler>) -> Result<()> {
+/// mpi4py sets the handler of a duplicate as soon as `MPI_Comm_idup` returns.
+pub fn set(mpi: &Engine, comm: OrNull<Comm>, handler: &Rc<Errhandler>) -> Result<()> {
+    if let Some(slot) = mpi.early_errhandlers.borrow().get(&comm.0.number()) {
+        return put::<Comm>(slot, handler);
+    }
+    let comm = mpi.object(comm.0, "comm")?;
     put::<Comm>(&comm.errhandler, handler)
 }
 

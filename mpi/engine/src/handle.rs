@@ -205,7 +205,7 @@ impl<T: Kind> Table<T> {
 }
 
 /// A handle that may be null, not yet checked.
-pub struct OrNull<T>(Handle<T>, &'static str);
+pub struct OrNull<T>(pub(crate) Handle<T>, &'static str);
 
 impl<T: Object> OrNull<T> {
     pub fn new(handle: Handle<T>, &[name]: &[&'static str; 1]) -> Self {

@@ -5,6 +5,7 @@ use crate::{Comm, Result, fail};
 use crate::{attribute, comm, datatype, environment, errhandler, error_code};
 use crate::{group, info, op, p2p, request};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use tutti_core::Runtime;
 use tutti_core::lock::{self, Locked};
@@ -16,6 +17,7 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     windows: Table::new(),
     files: Table::new(),
     file_errhandler: errhandler::Slot::new(None),
+    early_errhandlers: RefCell::new(BTreeMap::new()),
     representations: RefCell::new(Vec::new()),
     sessions: Table::new(),
     requests: request::Pool::new(),
@@ -49,6 +51,8 @@ pub struct Engine {
     pub(crate) windows: Table<crate::window::Window>,
     pub(crate) files: Table<crate::file::File>,
     pub(crate) file_errhandler: errhandler::Slot,
+    /// Those of duplicates that are not complete yet, by their handles' numbers.
+    pub(crate) early_errhandlers: RefCell<BTreeMap<u32, errhandler::Slot>>,
     pub(crate) representations: RefCell<Vec<Rc<crate::file::representation::Registered>>>,
     pub(crate) sessions: Table<crate::session::Session>,
     pub(crate) requests: request::Pool,

@@ -23,7 +23,9 @@ static void handles(void) {
     MPI_Win window;
     MPI_Comm_idup_with_info(WORLD, info, &comm, &request);
     ROUND_TRIPS(Request, request);
+    return_errors(comm);
     MPI_Wait(&request, IGNORE);
+    CHECK(!MPI_Comm_get_errhandler(comm, &handler) && handler == MPI_ERRORS_RETURN);
     CHECK(!MPI_Comm_get_info(comm, &info) && has_hint(info, "mpi_assert_exact_length", "true"));
     MPI_Comm_create_errhandler(ignore, &handler), MPI_Comm_group(comm, &group), MPI_Op_create(keep, 1, &op);
     MPI_File_open(comm, "/dev/null", MPI_MODE_RDONLY, info, &file), MPI_Win_create_dynamic(info, comm, &window);

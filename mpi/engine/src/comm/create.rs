@@ -170,10 +170,13 @@ impl Comm {
         // A callback that fails on some ranks must not leave the others waiting.
         let copied = self.attributes.copy_to(self.handle.number(), &attributes);
         hints.adopt(given);
-        let (parent, errhandler, handle) =
-            (self.clone(), self.errhandler.clone(), mpi.comms.reserve());
+        let (parent, handle) = (self.clone(), mpi.comms.reserve());
+        mpi.early_errhandlers.borrow_mut().insert(handle.number(), self.errhandler.clone());
         let work = async move {
-            let child = Comm::new(parent.runtime, handle, parent.same_groups(context).await?);
+            let groups = parent.same_groups(context).await;
+            let early = |mpi: &Engine| mpi.early_errhandlers.borrow_mut().remove(&handle.number());
+            let errhandler = Engine::with(early).unwrap_or_default();
+            let child = Comm::new(parent.runtime, handle, groups?);
             let (topology, session) = (parent.topology.clone(), parent.session.clone());
             let child = Comm { errhandler, attributes, hints, topology, session, ..child };
             Engine::with(|mpi| child.give_to_program(mpi));
