@@ -18,7 +18,7 @@ pub enum Event {
     Aborted(usize, Verdict),
     /// The rank's connection closed before it finalised.
     Lost(usize),
-    Told(usize, Tidings<Frame>),
+    Told(usize, Box<Tidings<Frame>>),
 }
 
 pub struct Server<'a> {
@@ -186,8 +186,8 @@ impl<'a> Server<'a> {
         let mut joined = self.clients.iter().filter(|client| client.rank.is_some());
         let rank = joined.find(|client| client.process == Some(process)).and_then(|it| it.rank);
         let mut maps = Maps::of(process);
-        let event =
-            rank.map(|rank| Event::Told(rank, tidings.located(|address| maps.find(address))));
+        let event = rank
+            .map(|rank| Event::Told(rank, tidings.located(|address| maps.find(address)).into()));
         if needs_answer {
             teller.reply(&Reply::Done);
         }

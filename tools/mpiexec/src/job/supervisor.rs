@@ -202,12 +202,12 @@ impl<'a> Supervisor<'a> {
             Event::RoundBegan => self.check_departed(),
             Event::Lost(rank) if self.verdict.is_none() && self.server.survive(rank) => {}
             Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
-            Event::Told(rank, Tidings::Crashed(crash)) => {
-                self.last_words.insert(rank, diagnosis::backtrace(&crash));
-            }
-            Event::Told(rank, tidings) => match &mut self.doctor {
-                Some(doctor) => doctor.hear(rank, tidings),
-                None => News::Told(self.plan.part(rank).rank, Box::new(tidings)).send(),
+            Event::Told(rank, tidings) => match (*tidings, &mut self.doctor) {
+                (Tidings::Crashed(crash), _) => {
+                    self.last_words.insert(rank, diagnosis::backtrace(&crash));
+                }
+                (tidings, Some(doctor)) => doctor.hear(rank, tidings),
+                (tidings, None) => News::Told(self.plan.part(rank).rank, Box::new(tidings)).send(),
             },
             Event::Aborted(rank, verdict) => {
                 self.aborting.push(rank);
