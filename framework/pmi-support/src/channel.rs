@@ -102,7 +102,8 @@ mod tests {
         #[test]
         fn any_reply_has_only_fields_that_it_holds(reply in "([ ;=]|rc|cmd|-1|0|\\PC){0,20}", separator in prop::sample::select(&[' ', ';'][..])) {
             let fields = Fields::split(&reply, separator);
-            prop_assert!(fields.get("cmd").is_none_or(|value| reply.contains(&format!("cmd={value}"))));
+            let found = fields.get("cmd").map(|value| format!("cmd={value}"));
+            prop_assert!(found.is_none_or(|field| reply.contains(&field)));
             let _ = fields.succeeded();
         }
     }
