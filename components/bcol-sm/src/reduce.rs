@@ -176,7 +176,8 @@ fn halves<'a>(
     let cut = mine.len().div_ceil(2).next_multiple_of(unit).min(mine.len());
     let halves = [(0, cut), (cut, mine.len() - cut)];
     let ((at, share), (other_at, other_share)) = (halves[board.rank], halves[other]);
-    board.post_copy(call, total, mine.slice(other_at, other_share));
+    // Not streamed, since the lines are wanted in the other's cache.
+    board.post(call, total, other_share, |room| room.copy_from(mine.slice(other_at, other_share)));
     board.meet(call, total)?;
     let (lent, borrowed) = (board.posted(board.rank, other_share), board.posted(other, share));
     let operand = |rank| if rank == other { borrowed.source() } else { mine.slice(at, share) };
