@@ -31,7 +31,7 @@ use std::os::fd::AsFd;
 use transfer::{Job, RegionKey};
 use tutti_abi::btl::{Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::warn;
-use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Error, Host, Outcome, Peer, PeerMap, Sleep};
 use tutti_support::{CacheLimits, Pin, Registry, WaitList};
 use tutti_verbs::{Access, Completion};
 
@@ -140,7 +140,7 @@ impl Btl for OpenIb {
             return true;
         }
         let is_closed = link.close(&mut self.fabric);
-        match self.links.0[peer.index()].take_if(|_| is_closed) {
+        match is_closed.then(|| self.links.0.remove(peer)).flatten() {
             Some(link) => link.dismantle(&mut self.fabric),
             None => self.attend_to(peer),
         }
@@ -151,11 +151,9 @@ impl Btl for OpenIb {
         self.is_closing = true;
         self.progress(&mut Upcalls::new(None));
         let mut closed = true;
-        for peer in (0..self.links.0.len() as u32).map(Peer) {
-            if let Some(link) = &mut self.links.0[peer.index()] {
-                closed &= link.close(&mut self.fabric);
-                self.attend_to(peer);
-            }
+        for peer in self.links.0.iter_mut().map(|(peer, _)| peer).collect::<Vec<_>>() {
+            closed &= self.links.of(peer).close(&mut self.fabric);
+            self.attend_to(peer);
         }
         closed
     }
@@ -177,27 +175,24 @@ impl OpenIb {
     }
 }
 
-/// By peer.
 #[derive(Default)]
-struct Links(Vec<Option<Box<Link>>>);
+struct Links(PeerMap<Link>);
 
 impl Links {
     #[inline]
     fn of(&mut self, peer: Peer) -> &mut Link {
-        self.0[peer.index()].as_mut().expect("`reach` or a hello comes first")
+        self.0.get_mut(peer).expect("`reach` or a hello comes first")
     }
 
     #[inline]
     fn existing(&mut self, peer: Peer) -> Option<&mut Link> {
-        self.0.get_mut(peer.index())?.as_deref_mut()
+        self.0.get_mut(peer)
     }
 
     fn meet(&mut self, fabric: &Fabric, peer: Peer) -> Result<&mut Link, Error> {
-        if self.0.len() <= peer.index() {
-            self.0.resize_with(peer.index() + 1, || None);
-        }
-        if self.0[peer.index()].is_none() {
-            self.0[peer.index()] = Some(Box::new(Link::new(fabric, peer)?));
+        if self.0.get(peer).is_none() {
+            let link = Link::new(fabric, peer)?;
+            self.0.get_or_insert_with(peer, || link);
         }
         Ok(self.of(peer))
     }
