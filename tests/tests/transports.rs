@@ -145,6 +145,13 @@ fn tcp_makes_as_many_links_and_such_buffers_as_it_is_told() {
 }
 
 #[test]
+fn tcp_asks_the_kernel_for_the_congestion_control_that_is_named() {
+    traffic(&[TCP, ("btl_tcp_congestion", "reno")], 20, 100, &[]);
+    let job = mpiexec(2).mca("btl", "self,tcp").mca("btl_tcp_congestion", "absent");
+    job.arg(compile("ring.c")).fails().says(&["is absent", "tcp_allowed_congestion_control"]);
+}
+
+#[test]
 fn tcp_drops_strangers_and_keeps_to_its_ports() {
     let job = mpiexec(2).mca("btl", "self,tcp").mca("btl_tcp_handshake_timeout", "100ms");
     let job = job.mca("btl_tcp_port_min_v4", 21000).mca("btl_tcp_port_range_v4", 100);

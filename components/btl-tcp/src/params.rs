@@ -32,6 +32,10 @@ tutti_abi::params! {
         /// Each socket's receive buffer. At 0 the kernel sizes it as it goes.
         rcvbuf: Bytes = "0", max "1g";
 
+        /// The kernel's congestion control to use, such as dctcp. With `auto` it is the system's,
+        /// unless that is BBR, whose pacing suits long paths and holds back a cluster's bursts.
+        congestion: Text = "auto";
+
         /// Longest message that is sent before its receive is posted. Higher saves a round trip;
         /// lower bounds the memory that early messages take at the receiver.
         eager_limit: Bytes = "128k", max "16m";

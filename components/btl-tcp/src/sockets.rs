@@ -127,7 +127,22 @@ fn new_socket(address: SocketAddr, params: &Params) -> io::Result<Socket> {
     if params.rcvbuf > 0 {
         socket.set_recv_buffer_size(params.rcvbuf)?;
     }
+    choose_congestion_control(&socket, &params.congestion)?;
     Ok(socket)
+}
+
+fn choose_congestion_control(socket: &Socket, name: &str) -> io::Result<()> {
+    if name != "auto" {
+        return socket.set_tcp_congestion(name.as_bytes()).map_err(|why| {
+            let list = "the sysctl net.ipv4.tcp_allowed_congestion_control";
+            io::Error::other(format!("btl_tcp_congestion is {name}: {why}; {list} has the choices"))
+        });
+    }
+    if socket.tcp_congestion().is_ok_and(|current| current.starts_with(b"bbr")) {
+        // Every user may have Reno. If even that fails, BBR is only slower.
+        let _ = socket.set_tcp_congestion(b"cubic").or_else(|_| socket.set_tcp_congestion(b"reno"));
+    }
+    Ok(())
 }
 
 /// Whether the peer's host has left data or probes unanswered for longer than `limit`.
