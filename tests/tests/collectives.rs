@@ -204,6 +204,12 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
     assert!(halves("0") > 0 && halves("1g") == 0);
 }
 
+#[test]
+fn a_collective_that_nobody_offers_names_those_that_were_left_out() {
+    let job = mpiexec(2).mca("bcol", "sm").arg(&*REPEAT).args(["bcast", "8", "1"]);
+    job.fails().says(&["no bcol that is allowed", "bcol basic: excluded"]);
+}
+
 fn prefixed(prefix: &str, words: &str) -> String {
     words.split_whitespace().map(|word| format!("{prefix}{word} ")).collect()
 }

@@ -23,5 +23,7 @@ fn over_a_transport_that_does_all_the_mischief_it_may() {
     check(chaos()).succeeds();
     soak(Fabric::Chaos);
     Fabric::Chaos.mpiexec(3).arg(compile("matching.c")).args(["1", "5", "100", "70000"]).succeeds();
-    Fabric::Chaos.mpiexec(2).arg(compile("cancel_sends.c")).succeeds();
+    // Below `self`, since the program expects a message to itself to take no time.
+    let job = Fabric::Chaos.mpiexec(2).mca("btl_chaos_priority", "60000");
+    job.arg(compile("cancel_sends.c")).succeeds();
 }

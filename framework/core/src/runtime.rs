@@ -246,6 +246,16 @@ impl Runtime {
         )
     }
 
+    /// For a collective that ended with [`Outcome::DECLINED`].
+    pub fn why_declined(&self) -> String {
+        let losers =
+            self.bcols.selection.losers().map(|(name, why)| format!("\n  bcol {name}: {why}"));
+        format!(
+            "no bcol that is allowed offers the collective it needs{}",
+            String::from_iter(losers)
+        )
+    }
+
     /// One round of progress, for a call that does not wait.
     #[inline]
     pub fn poll(&self) {
@@ -347,7 +357,7 @@ impl Runtime {
         self.end_job_if_broken();
         let reason = match outcome {
             Outcome::UNREACHABLE => self.last_unreachable(),
-            Outcome::DECLINED => "no bcol that is allowed offers the collective it needs".into(),
+            Outcome::DECLINED => self.why_declined(),
             other => format!("a collective ended with outcome {}", other.0),
         };
         abort(1, &format!("MPI_Finalize: {reason}"))

@@ -95,7 +95,10 @@ impl Error {
             Outcome::REVOKED => {
                 fail!(X_ERR_REVOKED, "the communicator was revoked; shrink it, or free it")
             }
-            Outcome::NO_MEMORY => fail!(ERR_NO_MEM, "there is no memory left for the messages"),
+            Outcome::NO_MEMORY => {
+                fail!(ERR_NO_MEM, "there is no memory left for the messages; check `ulimit -v`")
+            }
+            Outcome::DECLINED => fail!(ERR_OTHER, "{}", runtime.why_declined()),
             Outcome(number) => fail!(ERR_INTERN, "a component failed with outcome {number}"),
         }
     }

@@ -12,7 +12,8 @@ use tutti_launch_protocol::{Link, Request};
 
 const FATAL: [c_int; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT];
 /// For when the thread's own stack has overflowed. Its pages cost nothing until then.
-const SPARE_STACK: usize = 128 << 10;
+static mut SPARE_STACK: [u8; SPARE_BYTES] = [0; SPARE_BYTES];
+const SPARE_BYTES: usize = 128 << 10;
 
 /// Replaces the handler of each fatal signal, where it is `old`.
 fn replace_handlers(old: usize, new: usize) {
@@ -32,12 +33,12 @@ fn replace_handlers(old: usize, new: usize) {
 pub fn catch_fatal_signals() {
     // The handler could not look it up.
     launcher();
-    // SAFETY: zeros are a valid description of a stack, and the new one is never freed.
+    // SAFETY: zeros are a valid description of a stack, and only the kernel touches the new one.
     unsafe {
         let mut stack: libc::stack_t = zeroed();
         if libc::sigaltstack(null(), &mut stack) == 0 && stack.ss_flags & libc::SS_DISABLE != 0 {
-            let memory = Vec::<u8>::with_capacity(SPARE_STACK).leak().as_mut_ptr().cast();
-            stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: SPARE_STACK };
+            let memory = (&raw mut SPARE_STACK).cast();
+            stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: SPARE_BYTES };
             libc::sigaltstack(&stack, null_mut());
         }
     }

@@ -1,6 +1,7 @@
 //! Why a job failed, in one message.
 
 use crate::{hosts, system};
+use rustix::process::{Resource, getrlimit};
 use rustix::process::{Signal, WaitStatus};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -86,7 +87,13 @@ pub fn status_of_signal(number: i32) -> u8 {
 }
 
 pub fn killed_by(signal: i32) -> String {
-    format!("killed by {}", signal_words(signal))
+    // These are how a program ends when an allocation fails, and ranks inherit the limit.
+    let limit = getrlimit(Resource::As)
+        .current
+        .filter(|_| [libc::SIGABRT, libc::SIGSEGV].contains(&signal));
+    let hint =
+        limit.map(|bytes| format!(", perhaps because `ulimit -v` allows {} MiB", bytes >> 20));
+    format!("killed by {}{}", signal_words(signal), hint.unwrap_or_default())
 }
 
 fn signal_words(number: i32) -> String {
