@@ -137,6 +137,7 @@ impl<'a> Call<'a> {
                 return Ticket::DONE;
             }
             let (ticket, request) = self.hold(envelope, data, 0);
+            (*request).flags = if self.blocking { Request::AWAITED } else { 0 };
             messenger.send(request);
             ticket
         }

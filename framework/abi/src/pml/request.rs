@@ -78,7 +78,7 @@ macro_rules! shared_methods {
                 RequestId::of(self.raw())
             }
 
-            /// Whether the program waits for this request alone.
+            /// Whether the program is blocked on it: on it alone, if it is a receive.
             #[inline(always)]
             pub fn is_awaited(&self) -> bool {
                 self.raw().flags & Request::AWAITED != 0

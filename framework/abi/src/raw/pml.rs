@@ -46,7 +46,8 @@ pub struct Request {
 impl Request {
     /// The send is done only once a receive has matched it.
     pub const SYNCHRONOUS: u32 = 1;
-    /// Its owner waits for this request alone, so progress should return as soon as it is done.
+    /// Its owner is in a blocking call. If it is a receive, it waits for nothing else, so progress
+    /// should return as soon as it is done.
     pub const AWAITED: u32 = 2;
 
     /// A request that is ready to be handed to the PML.

@@ -140,7 +140,7 @@ fn swap(
     let receive = Transfer::with(from, room, if went { Request::AWAITED } else { 0 });
     // SAFETY: it is done before this returns.
     unsafe { receive.receive(comm) };
-    let sent = if went { Ok(()) } else { send_and_wait(comm, to, *data.raw(), 0) };
+    let sent = if went { Ok(()) } else { send_and_wait(comm, to, *data.raw(), Request::AWAITED) };
     if sent.is_err() {
         // Its message may be an answer to the one that did not go.
         receive.cancel(comm);
