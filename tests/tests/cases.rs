@@ -6,9 +6,12 @@ use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, repository};
 fn job(source: &str) -> Run {
     let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
     let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
-    mpiexec(ranks.expect("the first line gives the ranks"))
-        .arg(compile(source))
-        .in_folder(env!("CARGO_TARGET_TMPDIR"))
+    let (mut job, folder) =
+        (mpiexec(ranks.expect("the first line gives the ranks")), env!("CARGO_TARGET_TMPDIR"));
+    if matches!(Fabric::chosen(), Fabric::Cluster) {
+        job = job.mca("mpi_names_folder", folder);
+    }
+    job.arg(compile(source)).in_folder(folder)
 }
 
 macro_rules! programs {
