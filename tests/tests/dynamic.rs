@@ -75,6 +75,20 @@ fn jobs_on_different_hosts_meet_by_a_name_in_a_shared_folder() {
 }
 
 #[test]
+fn a_name_in_a_shared_folder_is_published_once_and_goes_with_its_job() {
+    let (folder, program) = (tempfile::tempdir().unwrap(), compile("library/ports.c"));
+    // What a job that was killed would leave.
+    let hash = "tutti ports test".bytes().fold(0xcbf2_9ce4_8422_2325u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    let left = folder.path().join(format!("tutti-name-0-{hash:016x}"));
+    std::fs::write(&left, "tutti ports test\0stale").unwrap();
+    let job = cluster("2").env("TUTTI_MCA_mpi_names_folder", folder.path());
+    job.args(["mpiexec", "--host", "n1:2,n2:1"]).arg(program).succeeds();
+    assert!(!left.exists());
+}
+
+#[test]
 fn a_child_runs_on_the_host_that_is_named() {
     let job = cluster("2").args(["mpiexec", "--host", "n1:2"]).arg(compile("dynamic/fates.c"));
     job.args(["none", "n2"]).succeeds().says(&["the child on n2 is done"]);

@@ -2,7 +2,8 @@
 //!
 //! A name is an abstract Unix socket at which a thread gives out the port, so it cannot outlive its
 //! process. Jobs that publish the same name do not collide: a lookup prefers one that shares its
-//! host's memory. For other hosts the name is also a file, in `mpi_names_folder` if that is set.
+//! host's memory. For other hosts the name is also a file, in `mpi_names_folder` if that is set,
+//! which counts for as long as its publisher holds a lock on it.
 
 use crate::info::Hints;
 use crate::{Engine, Result, Text, fail};
@@ -13,6 +14,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, thread};
+use tutti_abi::Peer;
 use tutti_core::Runtime;
 
 /// Dropping it withdraws the name.
@@ -20,7 +22,7 @@ use tutti_core::Runtime;
 pub(super) struct Published {
     port: Vec<u8>,
     servers: Vec<(Arc<Socket>, thread::JoinHandle<()>)>,
-    file: Option<PathBuf>,
+    files: Option<(fs::File, [PathBuf; 2])>,
 }
 
 impl Drop for Published {
@@ -28,7 +30,9 @@ impl Drop for Published {
         for (listener, server) in self.servers.drain(..) {
             let _ = (listener.shutdown(Shutdown::Both), server.join());
         }
-        self.file.as_ref().map(fs::remove_file);
+        for path in self.files.iter().flat_map(|(_, paths)| paths) {
+            let _ = fs::remove_file(path);
+        }
     }
 }
 
@@ -36,7 +40,8 @@ impl Drop for Published {
 struct Places {
     /// For the job and those that it shares memory with, and then for all of this user's.
     sockets: [String; 2],
-    file: Option<PathBuf>,
+    /// For the job, and then for all of this user's.
+    files: Option<[PathBuf; 2]>,
 }
 
 impl Places {
@@ -46,9 +51,10 @@ impl Places {
         let hash = service.iter().fold(0xcbf2_9ce4_8422_2325, mix);
         let key = format!("tutti-name-{}-{hash:016x}", rustix::process::geteuid().as_raw());
         let folder = &runtime.params().mpi_names_folder;
+        let files = || [format!("{key}-{:016x}", runtime.identity(Peer(0))), key.clone()];
         Self {
             sockets: [format!("\0{key}-{:016x}", runtime.passport().memory), format!("\0{key}")],
-            file: (!folder.is_empty()).then(|| Path::new(folder).join(key)),
+            files: (!folder.is_empty()).then(|| files().map(|name| Path::new(folder).join(name))),
         }
     }
 }
@@ -82,30 +88,45 @@ fn ask(name: &str) -> io::Result<Vec<u8>> {
     Ok(entry)
 }
 
-/// Replaces a file that a job which was killed has left.
-fn store(path: &Path, entry: &[u8]) -> io::Result<()> {
-    let draft = path.with_extension(format!("{:016x}", tutti_core::random_word()));
+/// Fails if this job has the name already, and takes it over from any other.
+fn store([near, far]: &[PathBuf; 2], entry: &[u8]) -> io::Result<fs::File> {
+    let draft = far.with_extension(format!("{:016x}", tutti_core::random_word()));
     let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
-    file.write_all(entry).and_then(|()| fs::rename(&draft, path))
+    // Where the file system has no locks, a name outlives a job that is killed.
+    let _ = file.try_lock();
+    let stored = file.write_all(entry).and_then(|()| fs::hard_link(&draft, near));
+    let stored = stored.and_then(|()| fs::rename(&draft, far));
+    stored.inspect_err(|_| drop(fs::remove_file(&draft))).map(|()| file)
+}
+
+/// Nothing, if its publisher has gone.
+fn load(path: &PathBuf) -> io::Result<Vec<u8>> {
+    let (mut file, mut entry) = (fs::File::open(path)?, Vec::new());
+    if file.try_lock_shared().is_err() {
+        file.read_to_end(&mut entry)?;
+    }
+    Ok(entry)
 }
 
 pub fn publish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Result<()> {
-    let Places { sockets: [near, far], file } = Places::of(mpi.runtime()?, service);
-    let (entry, name) = ([service, b"\0", port].concat(), service.escape_ascii().to_string());
+    let Places { sockets: [near, far], files } = Places::of(mpi.runtime()?, service);
+    let (entry, name) = ([service, b"\0", port].concat(), &service.escape_ascii().to_string());
     let mut published = Published::default();
     published.port = port.to_vec();
+    let taken = || fail!(ERR_SERVICE, "\"{name}\" is published already");
+    if let Some(paths) = files {
+        let place = paths[1].display().to_string();
+        let file = store(&paths, &entry).map_err(|why| match why.kind() {
+            io::ErrorKind::AlreadyExists => taken(),
+            _ => fail!(ERR_SERVICE, "cannot write {place}: {why}; check mpi_names_folder"),
+        })?;
+        published.files = Some((file, paths));
+    }
     published.servers.push(serve(&near, entry.clone()).map_err(|why| match why.kind() {
-        io::ErrorKind::AddrInUse => fail!(ERR_SERVICE, "\"{name}\" is published already"),
+        io::ErrorKind::AddrInUse => taken(),
         _ => fail!(ERR_SERVICE, "cannot publish \"{name}\": {why}"),
     })?);
     published.servers.extend(serve(&far, entry.clone()));
-    if let Some(path) = file {
-        let place = path.display().to_string();
-        store(&path, &entry).map_err(|why| {
-            fail!(ERR_SERVICE, "cannot write {place}: {why}; check mpi_names_folder")
-        })?;
-        published.file = Some(path);
-    }
     mpi.dynamic.names.borrow_mut().insert(service.to_vec(), published);
     Ok(())
 }
@@ -121,12 +142,12 @@ pub fn unpublish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Re
 }
 
 pub fn lookup_name(mpi: &Engine, service: &[u8], _: Hints, port: Text) -> Result<()> {
-    let Places { sockets, file } = Places::of(mpi.runtime()?, service);
-    let entries = sockets.iter().map(|name| ask(name)).chain(file.iter().map(fs::read));
+    let Places { sockets, files } = Places::of(mpi.runtime()?, service);
+    let entries = sockets.iter().map(|name| ask(name)).chain(files.iter().flatten().map(load));
     let port_in = |entry: Vec<u8>| Some(entry.strip_prefix(service)?.strip_prefix(b"\0")?.to_vec());
     let Some(found) = entries.flatten().find_map(port_in) else {
         let cure =
-            if file.is_none() { " on this host; for others, set mpi_names_folder" } else { "" };
+            if files.is_none() { " on this host; for others, set mpi_names_folder" } else { "" };
         return Err(fail!(ERR_NAME, "\"{}\" is not published{cure}", service.escape_ascii()));
     };
     port.write(found).map(drop)
