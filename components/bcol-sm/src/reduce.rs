@@ -67,23 +67,19 @@ impl SharedMemory {
                 out: all.out.map(|out| out.slice(at, len)),
             })
         };
-        if board.size == 2
-            && call.collective() == Collective::ALLREDUCE
-            && total > tuning.pair_limit
-        {
-            let fold = Fold::new(call, 2, chunk)?;
-            for operands in chunks(2 * chunk) {
-                self.used.reduce_halves.add(1);
-                halves(board, call, &fold, operands, total, unit)?;
-            }
-            return Ok(());
-        }
         // Two ranks pass each other as many bytes whole as they would in slices.
         if board.size == 2 {
             let fold = Fold::new(call, 2, chunk)?;
-            for operands in chunks(chunk) {
-                self.used.reduce_whole.add(1);
-                whole(board, call, &fold, operands, total)?;
+            if call.collective() == Collective::ALLREDUCE && total > tuning.pair_limit {
+                for operands in chunks(2 * chunk) {
+                    self.used.reduce_halves.add(1);
+                    halves(board, call, &fold, operands, total, unit)?;
+                }
+            } else {
+                for operands in chunks(chunk) {
+                    self.used.reduce_whole.add(1);
+                    whole(board, call, &fold, operands, total)?;
+                }
             }
             return Ok(());
         }
