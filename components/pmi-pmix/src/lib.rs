@@ -1,11 +1,12 @@
 //! The start-up client for launchers that serve PMIx: `prterun`, and `srun --mpi=pmix`.
 
+mod placement;
 mod session;
 
-use pmix_sys::{APPNUM, HOSTNAME, JOB_SIZE, LOCAL_PEERS, NODE_LIST, RANK_WILDCARD, UNIV_SIZE};
+use placement::Placement;
+use pmix_sys::{APPNUM, JOB_SIZE, LOCAL_PEERS, RANK_WILDCARD, UNIV_SIZE};
 use session::{Datum, Session};
-use std::collections::HashMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::process::Stdio;
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
@@ -35,10 +36,7 @@ struct Client {
     session: Session,
     job: Job,
     local_ranks: Vec<u32>,
-    /// By name, since Slurm gives no numbers for other hosts than this.
-    host_numbers: HashMap<String, u32>,
-    /// By rank, for those that have been asked for: the library leaks memory with each answer.
-    hosts: HashMap<u32, u32>,
+    placement: Placement,
     collects: bool,
     guard: Guard,
     host: Host,
@@ -48,13 +46,12 @@ impl Pmi for Client {
     fn open(host: Host) -> Result<Self, Error> {
         let params = Params::read(&host);
         let session = Session::open(&params.library)?;
-        let (rank, size) = (session.rank(), number(&session, RANK_WILDCARD, JOB_SIZE)?);
-        let peers = text(&session, RANK_WILDCARD, LOCAL_PEERS)?;
+        let (rank, size) = (session.rank(), session.number(RANK_WILDCARD, JOB_SIZE)?);
+        let peers = session.text(RANK_WILDCARD, LOCAL_PEERS)?;
         let mut local_ranks = peers.split(',').map(str::parse).collect::<Result<Vec<u32>, _>>()?;
         local_ranks.sort_unstable();
-        let names = text(&session, RANK_WILDCARD, NODE_LIST)?;
-        let host_numbers: HashMap<_, _> = names.split(',').map(String::from).zip(0..).collect();
-        let hosts = host_numbers.len() as u32;
+        let placement = Placement::of(&session)?;
+        let hosts = placement.hosts(size);
         let collects = match &*params.collect {
             "auto" => session.is_under_slurm(),
             choice => choice == "yes",
@@ -67,19 +64,10 @@ impl Pmi for Client {
             }
             false => Guard::default(),
         };
-        let program = number(&session, rank, APPNUM).unwrap_or(0);
-        let universe = number(&session, RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
+        let program = session.number(rank, APPNUM).unwrap_or(0);
+        let universe = session.number(RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
         let job = Job { rank, size, hosts, program, universe, ..Job::default() };
-        Ok(Self {
-            session,
-            job,
-            local_ranks,
-            host_numbers,
-            hosts: HashMap::new(),
-            collects,
-            guard,
-            host,
-        })
+        Ok(Self { session, job, local_ranks, placement, collects, guard, host })
     }
 
     fn job(&self) -> Job {
@@ -87,16 +75,9 @@ impl Pmi for Client {
     }
 
     fn host_of(&mut self, rank: u32) -> u32 {
-        if let Some(&known) = self.hosts.get(&rank) {
-            return known;
-        }
-        let number = text(&self.session, rank, HOSTNAME).and_then(|name| {
-            Ok(*self.host_numbers.get(&name).ok_or_else(|| format!("{name} is not in the job"))?)
-        });
-        let number = number.unwrap_or_else(|why| {
+        self.placement.host_of(&self.session, rank).unwrap_or_else(|why| {
             self.host.fatal(&format!("the launcher does not say where rank {rank} runs: {why}"))
-        });
-        *self.hosts.entry(rank).or_insert(number)
+        })
     }
 
     fn local_ranks(&mut self) -> Vec<u32> {
@@ -131,18 +112,4 @@ impl Pmi for Client {
 
 fn own_key(key: &str) -> Result<CString, Error> {
     Ok(CString::new(format!("tutti.{key}"))?)
-}
-
-fn text(session: &Session, rank: u32, key: &CStr) -> Result<String, Error> {
-    match session.get(rank, key)? {
-        Datum::Text(text) => Ok(text),
-        _ => Err(format!("the launcher's {key:?} is not text").into()),
-    }
-}
-
-fn number(session: &Session, rank: u32, key: &CStr) -> Result<u32, Error> {
-    match session.get(rank, key)? {
-        Datum::Number(number) => Ok(number),
-        _ => Err(format!("the launcher's {key:?} is not a number").into()),
-    }
 }

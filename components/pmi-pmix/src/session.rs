@@ -96,6 +96,20 @@ impl Session {
         }
     }
 
+    pub fn text(&self, rank: u32, key: &CStr) -> Result<String, Error> {
+        match self.get(rank, key)? {
+            Datum::Text(text) => Ok(text),
+            _ => Err(format!("the launcher's {key:?} is not text").into()),
+        }
+    }
+
+    pub fn number(&self, rank: u32, key: &CStr) -> Result<u32, Error> {
+        match self.get(rank, key)? {
+            Datum::Number(number) => Ok(number),
+            _ => Err(format!("the launcher's {key:?} is not a number").into()),
+        }
+    }
+
     pub fn abort(&self, status: i32) {
         // SAFETY: no processes means the whole job.
         unsafe { (self.pmix.abort)(status, c"a rank ended the job".as_ptr(), null_mut(), 0) };

@@ -10,6 +10,7 @@ mod store;
 pub use channel::{Channel, Fields};
 pub use guard::Guard;
 pub use kept::Kept;
+pub use mapping::Mapping;
 pub use store::{Dialect, Store};
 
 /// A number that the launcher has put in the environment.

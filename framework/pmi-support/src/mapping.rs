@@ -1,5 +1,7 @@
 //! Which host each rank is on, as `PMI_process_mapping` gives it.
 
+use std::collections::HashSet;
+
 /// Blocks of ranks, which repeat until the job is full.
 #[derive(Debug)]
 pub struct Mapping {
@@ -43,6 +45,11 @@ impl Mapping {
         (period > 0).then_some(Self { blocks, period })
     }
 
+    /// How many hosts the first `ranks` ranks are on.
+    pub fn hosts(&self, ranks: u32) -> u32 {
+        (0..ranks).map(|rank| self.host_of(rank)).collect::<HashSet<_>>().len() as u32
+    }
+
     pub fn host_of(&self, rank: u32) -> u32 {
         let place = u64::from(rank) % self.period;
         let (start, block) = self.blocks[self.blocks.partition_point(|each| each.0 <= place) - 1];
@@ -65,6 +72,7 @@ mod tests {
         ] {
             let mapping = Mapping::parse(text).unwrap();
             assert_eq!([0, 1, 2, 3, 4, 5].map(|rank| mapping.host_of(rank)), hosts, "{text}");
+            assert_eq!(mapping.hosts(6), hosts.iter().max().unwrap() + 1, "{text}");
         }
     }
 

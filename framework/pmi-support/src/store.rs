@@ -3,7 +3,7 @@
 use crate::kept::has_keeper;
 use crate::mapping::Mapping;
 use crate::{Channel, Guard};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
 use tutti_launch_protocol::MAPPING_VARIABLE;
@@ -48,8 +48,7 @@ impl<D: Dialect> Pmi for Store<D> {
             Some(mapping) => mapping,
             None => compare_host_names(&mut dialect, job)?,
         };
-        let hosts: HashSet<_> = (0..job.size).map(|rank| mapping.host_of(rank)).collect();
-        Ok(Self { dialect, job: Job { hosts: hosts.len() as u32, ..job }, mapping, guard })
+        Ok(Self { dialect, job: Job { hosts: mapping.hosts(job.size), ..job }, mapping, guard })
     }
 
     fn job(&self) -> Job {

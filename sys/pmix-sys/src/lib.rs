@@ -21,6 +21,7 @@ pub const JOB_SIZE: &CStr = c"pmix.job.size";
 pub const UNIV_SIZE: &CStr = c"pmix.univ.size";
 pub const APPNUM: &CStr = c"pmix.appnum";
 pub const NODE_LIST: &CStr = c"pmix.nlist";
+pub const ANL_MAP: &CStr = c"pmix.anlmap";
 pub const HOSTNAME: &CStr = c"pmix.hname";
 pub const COLLECT_DATA: &CStr = c"pmix.collect";
 pub const LOCAL_PEERS: &CStr = c"pmix.lpeers";
