@@ -4,7 +4,7 @@ use crate::operation::Session;
 use std::ops::RangeBounds;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
-use tutti_abi::{Counter, Outcome, Peer};
+use tutti_abi::{Counter, Outcome, Peer, PeerMap};
 use ucx_sys::*;
 
 pub struct Worker {
@@ -12,8 +12,7 @@ pub struct Worker {
     session: &'static Session,
     /// This worker's number, and how many there are.
     place: (usize, usize),
-    /// By peer; null until first used.
-    endpoints: Vec<Handle>,
+    endpoints: PeerMap<Handle>,
     endpoints_made: Counter,
     /// UCX's requests for the endpoints that are closing.
     closing: Vec<Handle>,
@@ -36,7 +35,8 @@ impl Worker {
         // SAFETY: the caller's promise.
         let status = unsafe { (ucp.ucp_worker_create)(context, &params, &mut handle) };
         ucp.check(status, "make a worker")?;
-        Ok(Self { handle, session, place, endpoints: vec![], endpoints_made, closing: vec![] })
+        let endpoints = PeerMap::default();
+        Ok(Self { handle, session, place, endpoints, endpoints_made, closing: vec![] })
     }
 
     /// Has the core watch this worker, and adds its address to `card`, after the address's length.
@@ -57,7 +57,7 @@ impl Worker {
 
     #[inline(always)]
     pub fn existing_endpoint(&self, peer: Peer) -> Option<Handle> {
-        self.endpoints.get(peer.index()).copied().filter(|endpoint| !endpoint.is_null())
+        self.endpoints.get(peer).copied()
     }
 
     /// A failure has been reported to the core.
@@ -85,8 +85,7 @@ impl Worker {
         // SAFETY: the worker is live, and the address is one that UCX made.
         let status = unsafe { (ucp.ucp_ep_create)(self.handle, &params, &mut endpoint) };
         ucp.check(status, "connect").map_err(crate::with_advice)?;
-        self.endpoints.resize(self.endpoints.len().max(peer.index() + 1), null_mut());
-        self.endpoints[peer.index()] = endpoint;
+        self.endpoints.get_or_insert_with(peer, || endpoint);
         self.endpoints_made.add(1);
         Ok(endpoint)
     }
@@ -107,11 +106,11 @@ impl Worker {
     /// that are closing have closed.
     pub fn disconnect(&mut self, peers: impl RangeBounds<usize>) -> bool {
         let ucp = &self.session.ucp;
-        let chosen = self.endpoints.iter_mut().enumerate().filter(|(peer, _)| peers.contains(peer));
-        let taken = chosen.map(|(_, endpoint)| std::mem::replace(endpoint, null_mut()));
-        for endpoint in taken.filter(|endpoint| !endpoint.is_null()) {
+        let known = self.endpoints.iter_mut().map(|(peer, _)| peer);
+        let chosen: Vec<_> = known.filter(|peer| peers.contains(&peer.index())).collect();
+        for endpoint in chosen.into_iter().filter_map(|peer| self.endpoints.remove(peer)) {
             // SAFETY: the endpoint is live, and is forgotten.
-            let started = unsafe { (ucp.ucp_ep_close_nbx)(endpoint, &RequestParams::default()) };
+            let started = unsafe { (ucp.ucp_ep_close_nbx)(*endpoint, &RequestParams::default()) };
             self.closing.extend(status_of(started).is_none().then_some(started));
         }
         self.progress();
