@@ -24,7 +24,10 @@ int main(int argc, char **argv) {
     int *one = in + all - count;
     expect_error(MPI_Bcast(one, count, MPI_INT, 0, WORLD), in + all);
     expect_error(MPI_Reduce(out, one, count, MPI_INT, MPI_SUM, 0, WORLD), in + all);
-    expect_error(MPI_Allreduce(out, one, count, MPI_INT, MPI_SUM, WORLD), in + all);
+    // The result is wrong everywhere, so every rank must be told.
+    int code = MPI_Allreduce(out, one, count, MPI_INT, MPI_SUM, WORLD);
+    CHECK(code != MPI_SUCCESS);
+    expect_error(code, in + all);
     expect_error(MPI_Allgather(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
     expect_error(MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
     return MPI_Finalize();

@@ -12,7 +12,8 @@ use std::task::{Context, Poll, Waker};
 /// A collective on this rank. Memory with the lifetime `'a` lasts until all its messages are done.
 ///
 /// A length on which ranks disagree does not stop the collective, which would leave others waiting
-/// for ever. It is noted, and the call ends as [`Outcome::TRUNCATED`].
+/// for ever. It is noted, and the call ends as [`Outcome::TRUNCATED`]. From then on a reduction
+/// sends only empty messages, so that no rank takes its wrong partial results for right ones.
 pub struct Call<'a> {
     raw: &'a RawCall,
     team: &'a Team,
@@ -128,8 +129,11 @@ impl<'a> Call<'a> {
     /// Starts a message to rank `to`. Messages between two ranks match in the order started.
     #[inline]
     pub fn send(&self, to: usize, data: impl Into<Source<'a>>) -> Ticket {
-        let (envelope, data) =
+        let (envelope, mut data) =
             (Envelope { tag: self.raw.tag, ..self.team.address(to) }, data.into());
+        if self.mismatched.get() && !self.raw.reduction.is_null() {
+            data = data.slice(0, 0);
+        }
         let messenger = &self.team.raw.messenger;
         // SAFETY: a call runs under the core's lock, and is drained while `data` is valid.
         unsafe {
