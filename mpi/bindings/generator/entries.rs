@@ -18,8 +18,7 @@ fn namer(functions: &[Function]) -> String {
             it.c_name()
         )
     };
-    let entering =
-        functions.iter().filter(|it| it.implementation.is_some() && it.returns.is_none());
+    let entering = functions.iter().filter(|it| it.returns.is_none());
     let tests: String = entering.map(test).collect();
     format!("fn call_that_starts_at(start: usize) -> Option<&'static str> {{\n{tests}None\n}}\n")
 }
@@ -33,10 +32,9 @@ fn entry(function: &Function, interface: Interface) -> String {
     let names = function.c_parameters().map(|it| it.name).collect::<Vec<_>>().join(", ");
     let result = kinds::rust_value(function.returns.unwrap_or("code"), false);
     let signature = format!("({declarations}) -> {result}");
-    let (inline, mut body) = match (function.implementation, function.returns) {
-        (None, _) => ("always", format!("unsupported({c_name:?}, {})", subject(function))),
-        (Some(path), Some(kind)) => ("always", pure_body(function, path, kind)),
-        (Some(path), None) => ("never", checked_body(function, path)),
+    let (inline, mut body) = match function.returns {
+        Some(kind) => ("always", pure_body(function, function.implementation, kind)),
+        None => ("never", checked_body(function, function.implementation)),
     };
     if interface != Interface::Standard {
         body = foreign::translated(function, &body);
@@ -206,6 +204,10 @@ impl Call {
             subject_variant(parameter.kind).is_some() && parameter.passing == Passing::Value;
         let place = if is_subject { 0 } else { self.checks.len() };
         self.checks.insert(place, format!("let mut {name} = {value};\n"));
+        if is_output && matches!(parameter.kind, "comm" | "win" | "file") {
+            // After a failure, programs look for the null handle.
+            self.checks.push(format!("{name}.clear({});\n", null_handle(parameter.kind)));
+        }
         match parameter.passing {
             _ if is_output => self.outputs.push(name),
             Passing::InOut => self.arguments.push(format!("&mut {name}.value")),

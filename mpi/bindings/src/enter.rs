@@ -3,7 +3,7 @@
 use crate::abi::{Family, facts::Code};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use tutti_engine::{Engine, Result, Subject, constants, errhandler, error_code, fail};
+use tutti_engine::{Engine, Result, Subject, constants, errhandler, error_code};
 
 /// Runs `body` as the MPI function `call`, whose errors go to the handler of `subject`.
 #[inline(always)]
@@ -51,11 +51,4 @@ pub fn enter_tool(
     });
     let is_of_mpi = (1..constants::T_ERR_CANNOT_INIT).contains(&code);
     Code::to_c(if is_of_mpi { constants::T_ERR_INVALID } else { code })
-}
-
-/// The body of a function that has no implementation.
-#[inline(never)]
-pub fn unsupported(call: &'static str, subject: Subject) -> c_int {
-    const WHY: &str = "this function is not implemented yet";
-    enter(call, subject, &mut |_| Err(fail!(ERR_UNSUPPORTED_OPERATION, "{WHY}")))
 }

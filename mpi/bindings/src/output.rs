@@ -1,6 +1,6 @@
 //! Places for results. They are checked before the engine acts, so that no result is lost.
 
-use crate::abi::Number;
+use crate::abi::{CHandle, Form, Number};
 use tutti_engine::{Result, fail, not_null};
 
 /// A value of the engine's that can be made from the C type `C`.
@@ -68,6 +68,14 @@ impl<C> Out<C> {
             unsafe { self.0.write_unaligned(value) }
         }
         Ok(())
+    }
+}
+
+impl<F: Form> Out<CHandle<F>> {
+    /// `null` is the number of the kind's null handle.
+    pub fn clear(&self, null: u32) {
+        // SAFETY: as in `put`.
+        unsafe { self.0.write_unaligned(CHandle::of(null)) }
     }
 }
 

@@ -10,7 +10,7 @@ const NARROW: &str = "Address Type_extent Type_lb Type_ub Type_hvector Type_hind
 pub fn all() -> Vec<Function> {
     let is_of_c_alone = |function: &Function| {
         function.is_tool()
-            || function.implementation == Some("same")
+            || function.implementation == "same"
             || function.parameters.iter().any(|it| it.name == "c_status")
     };
     let mut functions = tutti_table::functions::read();

@@ -14,7 +14,7 @@ pub struct Function {
     /// The kind of the result, if it is not an error code.
     pub returns: Option<&'static str>,
     /// The engine's function.
-    pub implementation: Option<&'static str>,
+    pub implementation: &'static str,
     pub flags: Vec<&'static str>,
     /// For a collective, the method of its plan that makes it this form.
     pub form: Option<&'static str>,
@@ -138,7 +138,7 @@ fn row(line: &'static str) -> (Function, bool) {
         parameters: list.split_whitespace().filter(|&word| word != "...").map(parameter).collect(),
         variadic: list.ends_with("..."),
         returns,
-        implementation: meaning.next(),
+        implementation: meaning.next().unwrap_or_else(|| panic!("no implementation in `{line}`")),
         flags: meaning.collect(),
         form: None,
     };

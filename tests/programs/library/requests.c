@@ -45,6 +45,7 @@ static void only_what_has_come_completes(void) {
     MPI_Send(&sent[2], 1, MPI_INT, 0, 2, MPI_COMM_SELF);
     MPI_Waitsome(3, requests, &count, indices, statuses);
     CHECK(count == 1 && indices[0] == 2 && statuses[0].MPI_TAG == 2);
+    CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS);
     MPI_Send(&sent[0], 1, MPI_INT, 0, 0, MPI_COMM_SELF);
     do MPI_Test(&requests[0], &flag, statuses);
     while (!flag);

@@ -96,8 +96,9 @@ int main(void) {
     star();
     ring(0);
     ring(1);
-    MPI_Comm none;
+    MPI_Comm none = WORLD;
     FAILS(ARG, MPI_Cart_create(WORLD, 1, (int[]){8}, (int[]){0}, 0, &none));
+    CHECK(none == MPI_COMM_NULL);
     FAILS(TOPOLOGY, MPI_Cartdim_get(WORLD, &size));
     return MPI_Finalize();
 }

@@ -7,6 +7,8 @@ pub mod callback;
 
 mod family;
 mod handle;
+#[cfg(not(interface = "mpich"))]
+mod plain_status;
 mod status;
 
 #[cfg_attr(interface = "standard", path = "standard.rs")]

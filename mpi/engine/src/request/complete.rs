@@ -107,32 +107,27 @@ fn obstacle(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
     }
 }
 
-/// The first failure among several operations. From then on, statuses carry error codes.
+/// The first failure among several operations.
+///
+/// Each status gets its code even if none fails. The standard asks for that only after a failure,
+/// but Open MPI and MPICH do it always, and programs read the field.
 struct Errors(Option<Error>);
 
 impl Errors {
     #[inline(always)]
     fn note(&mut self, statuses: impl Statuses, index: usize, result: Result<()>) {
-        if result.is_err() || self.0.is_some() {
-            self.0 = Self::record(self.0.take(), statuses, index, result);
+        match result {
+            Ok(()) => statuses.set_error(index, SUCCESS),
+            Err(cause) => self.0 = Some(Self::record(self.0.take(), statuses, index, cause)),
         }
     }
 
     #[cold]
-    fn record(
-        first: Option<Error>,
-        statuses: impl Statuses,
-        index: usize,
-        result: Result<()>,
-    ) -> Option<Error> {
-        if first.is_none() {
-            (0..index).for_each(|earlier| statuses.set_error(earlier, SUCCESS));
-        }
-        statuses.set_error(index, result.as_ref().map_or_else(Error::code, |()| SUCCESS));
-        first.or_else(|| {
-            let cause = result.err()?;
+    fn record(first: Option<Error>, statuses: impl Statuses, index: usize, cause: Error) -> Error {
+        statuses.set_error(index, cause.code());
+        first.unwrap_or_else(|| {
             let message = || format!("status {index}: {}", crate::error_code::describe(&cause));
-            Some(Error::new(ERR_IN_STATUS, message).to(cause.target()))
+            Error::new(ERR_IN_STATUS, message).to(cause.target())
         })
     }
 

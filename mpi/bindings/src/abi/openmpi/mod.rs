@@ -76,27 +76,7 @@ pub fn handles_for(callback: usize) -> impl Fn(u32) -> CHandle {
     }
 }
 
-#[repr(C, packed(4))]
-#[derive(Clone, Copy, Default)]
-pub struct CStatus {
-    pub(super) source: i32,
-    pub(super) tag: i32,
-    pub(super) error: i32,
-    cancelled: i32,
-    bytes: usize,
-}
-
-impl CStatus {
-    /// The bytes received, and whether the operation was cancelled.
-    pub(super) fn outcome(&self) -> (usize, bool) {
-        (self.bytes, self.cancelled != 0)
-    }
-
-    #[inline(always)]
-    pub(super) fn set_outcome(&mut self, bytes: usize, cancelled: bool) {
-        (self.bytes, self.cancelled) = (bytes, cancelled.into());
-    }
-}
+pub type CStatus = super::plain_status::PlainStatus<0>;
 
 /// The predefined callbacks of attributes are real functions here.
 macro_rules! attribute_callbacks {
