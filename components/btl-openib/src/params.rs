@@ -75,8 +75,9 @@ tutti_abi::params! {
         /// Most peers that are given a ring. Each costs memory, and a little time in every poll.
         max_eager_rdma: Count = "16";
 
-        /// Whether short messages that have to wait anyway are gathered into one packet.
-        use_message_coalescing: Flag = "false";
+        /// Whether short messages are gathered into one packet while they wait for credit, or for a
+        /// slot in the ring. A lone message never waits.
+        use_message_coalescing: Flag = "true";
 
         /// Shortest message that is moved by RDMA. Shorter ones are copied, and pin nothing.
         min_rdma_size: Bytes = "12k";

@@ -5,6 +5,7 @@ use crate::fabric::Fabric;
 use crate::ledger::RING_CREDIT;
 use crate::packet::Packet;
 use crate::rail::{Rail, Work};
+use crate::ring::RingWriter;
 use tutti_abi::btl::Header;
 use tutti_abi::{Outcome, Source};
 
@@ -19,8 +20,8 @@ impl Link {
         }
         let mut pool = fabric.queue_for(payload.len());
         let mut appended = false;
-        if fabric.params.use_message_coalescing && payload.len() <= SHORT && self.is_holding_back()
-        {
+        let may_share = fabric.params.use_message_coalescing && payload.len() <= SHORT;
+        if may_share && self.is_holding_back() {
             pool = pool.max(fabric.queue_for(self.limits.eager_limit.min(self.limits.max_payload)));
             appended = (self.backlog.back_mut())
                 .is_some_and(|last| last.append(header, payload, fabric.queues[last.pool].size));
@@ -36,7 +37,12 @@ impl Link {
         if self.main.is_none() {
             self.call(fabric);
         }
-        self.dispatch(fabric);
+        // A sender that has outrun its ring is in a burst, so the next poll is soon enough.
+        if may_share && self.backlog.len() == 1 && self.ring_is_full() {
+            fabric.counters.ring_full.add(1);
+        } else {
+            self.dispatch(fabric);
+        }
         fabric.counters.backlogged.add((!appended && !self.backlog.is_empty()).into());
         fabric.counters.messages.add(1);
         fabric.counters.bytes_sent.add(payload.len());
@@ -70,6 +76,11 @@ impl Link {
         self.backlog.back_mut()
     }
 
+    #[inline]
+    fn ring_is_full(&mut self) -> bool {
+        self.ring_out.as_mut().is_some_and(|ring| !has_slot(ring, &self.rails))
+    }
+
     /// Moves packets on from the backlog for as long as there is credit. Returns whether any went.
     #[inline]
     pub(super) fn dispatch(&mut self, fabric: &mut Fabric) -> bool {
@@ -79,16 +90,11 @@ impl Link {
             if fabric.params.use_message_coalescing && self.overflowing > 0 {
                 break;
             }
-            let mut ring = self
-                .ring_out
-                .as_mut()
-                .filter(|ring| packet.is_one_message() && ring.fits(packet.len()));
-            if let Some(ring) = ring.as_mut().filter(|ring| !ring.credit.is_left()) {
-                self.rails.iter().for_each(|rail| ring.credit.grant(rail.reported(RING_CREDIT)));
-            }
+            let suits = |ring: &&mut RingWriter| packet.is_one_message() && ring.fits(packet.len());
+            let ring = self.ring_out.as_mut().filter(suits);
             let suits_ring = ring.is_some();
-            let claim =
-                ring.filter(|ring| ring.credit.is_left()).map(|ring| ring.claim(packet.header));
+            let claim = ring
+                .and_then(|ring| has_slot(ring, &self.rails).then(|| ring.claim(packet.header)));
             let queue = if claim.is_some() { 0 } else { fabric.queue_for(packet.len()) };
             if claim.is_none() && !take_credit(&mut self.rails[main], queue) {
                 break;
@@ -105,6 +111,14 @@ impl Link {
         }
         any
     }
+}
+
+#[inline]
+fn has_slot(ring: &mut RingWriter, rails: &[Rail]) -> bool {
+    if !ring.credit.is_left() {
+        rails.iter().for_each(|rail| ring.credit.grant(rail.reported(RING_CREDIT)));
+    }
+    ring.credit.is_left()
 }
 
 #[inline]
