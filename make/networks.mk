@@ -27,13 +27,14 @@ test-ugni: stage
 # and leaves out the MPI suites.
 .PHONY: test-rdma test-rdma-hardware test-verbs
 IN_GUEST := --config 'target."cfg(unix)".runner = "tests/rxe/guest"'
+PREPARE_GUEST := cargo run -q -p tutti-tests --bin prepare-guest
 VERBS_TEST = cargo test -p tutti-tests --no-fail-fast $(RUNNER)
 # These take minutes on an emulated processor, or more memory than the guest has.
 TOO_BIG_FOR_GUEST := over_two_gib many_communicators live_communicators
 
 test-rdma: stage
 	scripts/prerequisites rxe
-	cargo test -p tutti-tests --test openib -- --ignored prepare_guest
+	$(PREPARE_GUEST)
 	TUTTI_TEST_RXE=1 $(MAKE) test-verbs RUNNER='$$(IN_GUEST)' SKIP='$(TOO_BIG_FOR_GUEST)'
 
 test-rdma-hardware: stage

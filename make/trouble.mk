@@ -15,7 +15,7 @@ soak: stage
 	$(MAKE) --jobs --keep-going $(addprefix soak-,$(SOAK_FABRICS))
 
 soak-openib:
-	cargo test -p tutti-tests --test openib -- --ignored prepare_guest
+	$(PREPARE_GUEST)
 	TUTTI_TEST_RXE=1 TUTTI_TEST_FABRIC=openib $(SOAK) $(IN_GUEST) -- --nocapture chosen
 
 soak-%:

@@ -88,26 +88,7 @@ pub fn over_a_lossy_cable(job: Run) -> Finished {
     job
 }
 
-/// Where [`prepare_guest`] leaves a program.
-pub(crate) fn prepared(source: &str) -> PathBuf {
+/// Where `prepare-guest` leaves a program.
+pub fn prepared(source: &str) -> PathBuf {
     Tree::staged().prefix.with_extension("guest").join(source.replace('/', "-"))
-}
-
-/// Compiling in the guest is slow, so this builds the programs that it is likely to need.
-pub fn prepare_guest() {
-    let (folder, programs) = (prepared(""), repository().join("tests/programs"));
-    let _ = std::fs::remove_dir_all(&folder);
-    std::fs::create_dir_all(&folder).unwrap();
-    let in_folder = |name: &'static str| {
-        let files = programs.join(name).read_dir().unwrap().map(|file| file.unwrap().file_name());
-        files.map(move |file| format!("{name}/{}", file.display()))
-    };
-    let loose = ["matching.c", "traffic.c", "steady_state.c", "type_maps.c"].map(String::from);
-    let folders = ["cases", "collectives", "dynamic", "library", "rdma"];
-    for source in folders.into_iter().flat_map(in_folder).chain(loose) {
-        let text = std::fs::read_to_string(programs.join(&source)).unwrap_or_default();
-        if source.ends_with(".c") && text.contains("int main") {
-            std::fs::copy(crate::compile(&source), prepared(&source)).unwrap();
-        }
-    }
 }

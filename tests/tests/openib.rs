@@ -28,13 +28,6 @@ fn job(ranks: usize, settings: &str, source: &str, arguments: &str) -> Run {
 }
 
 #[test]
-#[ignore = "`make test-rdma` runs it first, outside the guest"]
-fn prepare_guest() {
-    verbs::prepare_guest();
-    assert!(verbs::hydra().exists());
-}
-
-#[test]
 fn conformance() {
     conforms("max_btls=2");
 }
@@ -67,7 +60,7 @@ fn smoke() {
 
 #[test]
 fn messages_and_collectives_match_their_references() {
-    let puts = "pml_ob1_rendezvous=put use_message_coalescing=1";
+    let puts = "pml_ob1_rendezvous=put use_message_coalescing=0";
     OPENIB.reached(&job(4, puts, MATCHING, "2 8 256 2048 12288 65536").succeeds(), "put_bytes");
     let no_ring = "use_eager_rdma=0 receive_queues=P,2k,16";
     OPENIB
@@ -93,11 +86,11 @@ fn they_match_with_everything_at_its_least() {
 #[test]
 fn a_sender_that_runs_ahead_coalesces_and_makes_queues_grow() {
     let job_of = |settings, arguments| job(2, settings, TRAFFIC, arguments).succeeds();
-    OPENIB.reached(&job_of("use_message_coalescing=1", "300 8 late"), "coalesced");
-    let shared = "receive_queues=S,1k,64,48,32,4 use_eager_rdma=0";
+    OPENIB.reached(&job_of("", "300 8 late"), "coalesced");
+    let shared = "receive_queues=S,1k,64,48,32,4 use_eager_rdma=0 use_message_coalescing=0";
     OPENIB.reached(&job_of(shared, "100 500 late"), "shared_growths pool_growths");
     OPENIB.reached(
-        &job_of("eager_rdma_threshold=1 eager_rdma_num=4", "200 8 late"),
+        &job_of("eager_rdma_threshold=1 eager_rdma_num=4 use_message_coalescing=0", "200 8 late"),
         "cached_headers ring_full",
     );
 }
@@ -131,8 +124,7 @@ fn a_short_message_costs_one_post_one_copy_and_no_allocation() {
     );
     assert_eq!(OPENIB.count(&job, "parked"), 0);
     // Setting up a ring takes a packet. The ranks count a moment apart, with a few under way.
-    let extra = OPENIB
-        .count(&job, "posts")
+    let extra = (OPENIB.count(&job, "posts") + OPENIB.count(&job, "coalesced"))
         .abs_diff(OPENIB.count(&job, "messages") + OPENIB.count(&job, "lone_credits"));
     assert!(
         extra <= 4 && OPENIB.count(&job, "lone_credits") * 8 < OPENIB.count(&job, "messages"),

@@ -1,8 +1,7 @@
 //! Why a job failed, in one message.
 
 use crate::{hosts, system};
-use rustix::process::{Resource, getrlimit};
-use rustix::process::{Signal, WaitStatus};
+use rustix::process::{Resource, Signal, WaitStatus, getrlimit};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
