@@ -2,6 +2,7 @@
 
 pub mod deputy;
 pub mod helper;
+mod rivalry;
 mod sleeper;
 mod tasks;
 
@@ -9,6 +10,7 @@ pub use sleeper::{Sleeper, wake_sleeping_threads};
 pub use tasks::Tasks;
 
 use crate::lock;
+use rivalry::Rivalry;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 use tutti_abi::Sleep;
@@ -28,6 +30,7 @@ pub struct Patience {
     pub yields_at_once: Cell<bool>,
     spin_time: Duration,
     awake_time: Duration,
+    rivalry: Rivalry,
     /// Fruitless polls by the program itself, as in `MPI_Test`.
     idle_polls: Cell<u32>,
     /// Hears, before each sleep of a long wait, when that wait first slept.
@@ -57,7 +60,17 @@ impl Patience {
     ) -> Self {
         let yields_at_once = Cell::new(yields_at_once);
         let (idle_polls, observer, helpers) = Default::default();
-        Self { sleeper, yields_at_once, spin_time, awake_time, idle_polls, observer, helpers }
+        let rivalry = Rivalry::new(awake_time / 8);
+        Self {
+            sleeper,
+            yields_at_once,
+            spin_time,
+            awake_time,
+            rivalry,
+            idle_polls,
+            observer,
+            helpers,
+        }
     }
 
     /// Calls `progress` until `condition` holds. `arm` says how long the process may sleep.
@@ -100,17 +113,15 @@ impl Patience {
 
     #[inline(never)]
     fn rest(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
-        // Most waits in a crowd end within a few yields, and should not pay for the clock.
-        if (self.yields_at_once.get() || lock::is_wanted()) && idle.polls < 16 {
-            return yield_core();
-        }
-        let waited = idle.since.get_or_insert_with(Instant::now).elapsed();
+        let now = Instant::now();
+        let waited = now - *idle.since.get_or_insert(now);
         idle.yielding |= self.yields_at_once.get() || waited >= self.spin_time;
-        idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 16 };
-        if waited >= self.awake_time {
+        idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 0 };
+        if waited >= self.awake_time || (idle.yielding && self.rivalry.is_on(now)) {
             self.sleep(idle, arm);
         } else if idle.yielding || lock::is_wanted() {
             yield_core();
+            self.rivalry.note_yield(now, Instant::now());
         }
     }
 
