@@ -25,6 +25,20 @@ static MPI_Comm agree_and_shrink(MPI_Comm comm, int left) {
     return survivors;
 }
 
+// Agreements are not ordered with other collectives, and between groups each hears the other.
+static void out_of_turn(void) {
+    MPI_Request request;
+    MPI_Comm half, across;
+    int flag = ~(1 << rank);
+    if (rank % 2) MPIX_Comm_iagree(WORLD, &flag, &request);
+    MPI_Comm_split(WORLD, rank == 1, rank, &half);
+    if (rank % 2 == 0) MPIX_Comm_iagree(WORLD, &flag, &request);
+    CHECK(!MPI_Wait(&request, IGNORE) && flag == ~15);
+    MPI_Intercomm_create(half, 0, WORLD, rank != 1, 0, &across);
+    flag = ~(1 << rank);
+    CHECK(!MPIX_Comm_agree(across, &flag) && flag == (rank == 1 ? ~13 : ~2));
+}
+
 static void revocation(MPI_Comm comm) {
     int value = 0, flag;
     MPIX_Comm_is_revoked(comm, &flag);
@@ -63,6 +77,7 @@ int main(int argc, char **argv) {
     }
     return_errors(WORLD);
     if (argc > 1) {
+        out_of_turn();
         FAILS(UNSUPPORTED_OPERATION, MPIX_Comm_revoke(agree_and_shrink(WORLD, 4)));
         MPIX_Comm_get_failed(WORLD, &group);
         CHECK(group == MPI_GROUP_EMPTY);

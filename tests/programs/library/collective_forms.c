@@ -64,6 +64,10 @@ static void movement(void) {
     TRY(Alltoallv, alltoallv, ALLTOALLV, HOLDS(room, of(2, far), of(1, far), of(0, far)));
 #define ALLTOALLW(c) TYPED(data, c), TYPED(room, c), WORLD
     TRY(Alltoallw, alltoallw, ALLTOALLW, HOLDS(room, of(2, far), of(1, far), of(0, far)));
+    MPI_Aint addresses[RANKS];
+    for (int i = 0; i < RANKS; i++) MPI_Get_address(&data[i], &addresses[i]);
+    prepare(), MPI_Alltoallw_c(MPI_BOTTOM, ones_c, addresses, ints, TYPED(room, _c), WORLD);
+    CHECK(HOLDS(room, of(2, rank), of(1, rank), of(0, rank)));
 }
 
 static void reductions(void) {

@@ -1,7 +1,7 @@
 //! Whether ranks agree on a collective. Each compares its own with that of the rank before it.
 
 use super::type_name;
-use crate::comm::{Lane, decode, encode};
+use crate::comm::{Series, decode, encode};
 use crate::constants::OPS;
 use crate::diagnosis::Stack;
 use crate::p2p::Exchange;
@@ -77,7 +77,7 @@ pub fn compare(
     comm: &Rc<Comm>,
     call: &RawCall,
 ) -> impl Future<Output = Result<()>> + use<> {
-    let (stack, comm, tag) = (Stack::here(), comm.clone(), comm.exchange_tag(false));
+    let (stack, comm, lane) = (Stack::here(), comm.clone(), comm.next_exchange(Series::Plain));
     let ours = Terms::of(mpi, call, stack.call().name);
     async move {
         let (mut sent, mut come, size) = (encode(&ours), [0; LONGEST], comm.size() as i32);
@@ -85,9 +85,7 @@ pub fn compare(
         let receive = (before, Buffer::contiguous(come.as_mut_ptr(), LONGEST));
         let send = (after, Buffer::contiguous(sent.as_mut_ptr(), sent.len()));
         // SAFETY: both buffers outlive the exchange.
-        unsafe { Exchange::start(&comm, (Lane::Exchange, tag), [receive], [send]) }
-            .finished()
-            .await?;
+        unsafe { Exchange::start(&comm, lane, [receive], [send]) }.finished().await?;
         if let Some([theirs, ours]) = ours.difference(&decode(&come)?) {
             let text = format!(
                 "the ranks disagree on a collective on {}: rank {before} has {theirs}, and rank {} has {ours}",

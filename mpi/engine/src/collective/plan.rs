@@ -2,6 +2,7 @@
 
 use super::direct;
 use super::extras::Extras;
+use crate::comm::Series;
 use crate::request::{self, Request};
 use crate::{Comm, Engine, Handle, Result, out_of_line};
 use std::rc::Rc;
@@ -102,7 +103,9 @@ impl<'a> Plan<'a> {
         call.tag = match scope {
             Scope::Team if persistent => comm.team.persistent_tag(),
             Scope::Team => comm.team.next_tag(),
-            Scope::Remote | Scope::Neighbors => comm.exchange_tag(persistent),
+            Scope::Remote | Scope::Neighbors => {
+                comm.next_exchange(if persistent { Series::Persistent } else { Series::Plain }).1
+            }
         };
         Job { comm: comm.clone(), scope, call, extras }
     }

@@ -20,6 +20,20 @@ pub(crate) enum Lane {
     Creation,
 }
 
+/// Collectives in [`Lane::Exchange`] that take their tags in turn, apart from the others.
+#[derive(Clone, Copy)]
+pub(crate) enum Series {
+    Plain,
+    /// Their tags stay in use.
+    Persistent,
+    /// Ranks need not order these alike with other collectives.
+    Agreement,
+}
+
+impl Series {
+    pub const COUNT: usize = Self::Agreement as usize + 1;
+}
+
 const CONTEXTS_PER_COMM: u32 = Lane::Creation as u32 + 1;
 
 /// Where every process hears of revocations and agreements. No communicator gets it.

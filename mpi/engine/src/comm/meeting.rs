@@ -1,7 +1,7 @@
 //! How two groups that may never have heard of each other make an inter-communicator. Only their
 //! leaders can talk at first, in a way that the caller provides.
 
-use super::{Comm, Groups, Lane, Side};
+use super::{Comm, Groups, Series, Side};
 use crate::p2p::Exchange;
 use crate::request::block_on;
 use crate::{Engine, Error, Handle, Result, fail};
@@ -91,7 +91,7 @@ impl Comm {
     /// Has the first ranks of an inter-communicator greet each other, so that a transport is there
     /// to notice if the other job dies.
     pub(crate) fn greet(&self) -> Result<()> {
-        let (lane, first) = ((Lane::Exchange, self.exchange_tag(false)), (0, Buffer::EMPTY));
+        let (lane, first) = (self.next_exchange(Series::Plain), (0, Buffer::EMPTY));
         let first = (self.rank == 0).then_some(first);
         // SAFETY: the messages are empty.
         block_on(self.runtime, unsafe { Exchange::start(self, lane, first, first) }.finished())

@@ -11,7 +11,7 @@ mod meeting;
 mod query;
 mod share;
 
-pub(crate) use context::{Context, ContextPool, Lane, fault_context};
+pub(crate) use context::{Context, ContextPool, Lane, Series, fault_context};
 pub use create::*;
 pub use disconnect::disconnect;
 pub use from_group::*;
@@ -55,7 +55,7 @@ pub struct Comm {
     /// The local group.
     pub(crate) team: Team,
     context: Context,
-    exchanges: Cell<[i32; 2]>,
+    exchanges: [Cell<i32>; Series::COUNT],
     pub(crate) handle: Handle<Comm>,
     pub(crate) errhandler: RefCell<Option<Rc<Errhandler>>>,
     pub(crate) attributes: Attributes,
@@ -154,7 +154,7 @@ impl Comm {
             local,
             team: Team::new(runtime, members, rank, contexts, Lane::Team as u32),
             context,
-            exchanges: Cell::default(),
+            exchanges: Default::default(),
             handle,
             errhandler: RefCell::default(),
             attributes: Attributes::default(),
@@ -216,15 +216,11 @@ impl Comm {
         Envelope { peer, context: self.context(), source: rank, tag }
     }
 
-    /// The tag of the next collective in [`Lane::Exchange`]. Persistent ones, whose tags stay in
-    /// use, get the odd numbers.
-    pub(crate) fn exchange_tag(&self, persistent: bool) -> i32 {
-        let mut counts = self.exchanges.get();
-        let count = &mut counts[usize::from(persistent)];
-        let tag = 2 * *count + i32::from(persistent);
-        *count = (*count + 1) % (self.runtime.bounds().max_tag / 2);
-        self.exchanges.set(counts);
-        tag
+    /// The lane and the tag of the next collective that the engine carries out itself.
+    pub(crate) fn next_exchange(&self, series: Series) -> (Lane, i32) {
+        let (count, all) = (&self.exchanges[series as usize], Series::COUNT as i32);
+        let turn = count.replace((count.get() + 1) % (self.runtime.bounds().max_tag / all));
+        (Lane::Exchange, all * turn + series as i32)
     }
 
     /// The result of a collective of its team.

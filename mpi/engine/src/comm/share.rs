@@ -1,6 +1,6 @@
 //! The few collectives over integers by which ranks agree on a new communicator.
 
-use super::{Comm, Lane};
+use super::{Comm, Lane, Series};
 use crate::Result;
 use crate::p2p::Exchange;
 use crate::request::block_on;
@@ -34,7 +34,7 @@ impl Comm {
             // SAFETY: the records outlive the exchange, and `rank` has one.
             unsafe {
                 let receives = ranks.clone().map(|rank| (rank, blocks.get(rank as usize)));
-                let lane = (Lane::Exchange, self.exchange_tag(false));
+                let lane = self.next_exchange(Series::Plain);
                 Exchange::start(self, lane, receives, ranks.map(|rank| (rank, mine)))
             }
         });
@@ -46,6 +46,27 @@ impl Comm {
             exchange.finished().await?;
         }
         self.conclude(outcome).map(|()| Records { local, remote })
+    }
+
+    /// [`Self::share`] for an agreement, by way of each group's first rank.
+    pub(crate) async fn share_out_of_turn(&self, mut mine: [i32; 1]) -> Result<Records<1>> {
+        let lane = self.next_exchange(Series::Agreement);
+        let (mut local, mut remote) = (vec![mine; self.size()], vec![mine; self.peer_count()]);
+        let served = 0..if self.rank == 0 { self.peer_count() as i32 } else { 0 };
+        let (ours, theirs, slots) = (buffer(&mut local), buffer(&mut remote), each(&mut remote));
+        // SAFETY: the records outlive each exchange, and each rank that is served has a slot.
+        unsafe {
+            let words = served.clone().map(|rank| (rank, slots.get(rank as usize)));
+            Exchange::start(self, lane, words, [(0, buffer(&mut mine))]).finished().await?;
+            for (coming, going) in [(ours, theirs), (theirs, ours)] {
+                let lists = served.clone().map(|rank| (rank, going));
+                Exchange::start(self, lane, [(0, coming)], lists).finished().await?;
+                if !self.is_inter {
+                    return Ok(Records { local, remote: Vec::new() });
+                }
+            }
+        }
+        Ok(Records { local, remote })
     }
 
     pub(crate) fn share_now<const N: usize>(&self, mine: [i32; N]) -> Result<Records<N>> {

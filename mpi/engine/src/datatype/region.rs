@@ -194,10 +194,10 @@ impl Regions {
     pub(crate) fn check(self, mpi: &Engine, len: usize, mut take: impl FnMut(Data)) -> Result<()> {
         let names = Names { all: self.names, address: 0, count: 1, datatype: 3 };
         let mut add = |count, offset: i64, datatype| {
-            let mut data = Region { address: self.address, count, datatype, names }.check(mpi)?;
-            data.buffer.base = data.buffer.base.wrapping_offset(offset as isize);
-            take(data);
-            Ok(())
+            // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
+            let offset = if self.is_in_place() { 0 } else { offset as isize };
+            let address = self.address.wrapping_offset(offset);
+            Region { address, count, datatype, names }.check(mpi).map(&mut take)
         };
         let mut blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
         match self.types {
