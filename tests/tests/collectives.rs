@@ -86,6 +86,11 @@ fn nothing_is_overwritten_or_released_before_a_late_rank_comes() {
 }
 
 #[test]
+fn a_host_forgives_ranks_that_order_blocking_and_other_calls_differently() {
+    Fabric::Host.mpiexec(3).arg(compile("collectives/out_of_order.c")).succeeds();
+}
+
+#[test]
 fn ranks_that_disagree_on_a_length_get_an_error_and_can_go_on() {
     let program = compile("collectives/unequal_lengths.c");
     let short = [["10", "3"], ["3", "10"]];

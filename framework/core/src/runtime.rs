@@ -24,7 +24,7 @@ pub struct Runtime {
     messenger: Messenger,
     tasks: Tasks,
     pub(crate) patience: Patience,
-    /// A power of two: half of the tags are for persistent collectives.
+    /// A power of two: blocking, non-blocking and persistent collectives have a quarter each.
     pub(crate) tags_per_kind: i32,
     pub(crate) bcols: Bcols,
     bounds: Bounds,
@@ -129,7 +129,7 @@ impl Runtime {
             messenger,
             tasks: Tasks::default(),
             patience: Patience::new(process.sleeper, yields, spin_time, awake_time),
-            tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 1),
+            tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 2),
             bcols,
             bounds: Bounds { max_context: bounds.max_context - 1, ..bounds },
             catalog,

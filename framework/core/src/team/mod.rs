@@ -18,6 +18,7 @@ pub struct Team {
     runtime: &'static Runtime,
     roster: Roster,
     calls: Cell<i32>,
+    nonblocking_calls: Cell<i32>,
     persistent_calls: Cell<i32>,
     /// Chosen at the first collective.
     modules: OnceCell<Modules>,
@@ -61,8 +62,8 @@ impl Team {
         offset: u32,
     ) -> Self {
         let roster = Roster { members, rank, contexts, offset };
-        let (calls, persistent_calls, modules) = Default::default();
-        Self { runtime, roster, calls, persistent_calls, modules }
+        let (calls, nonblocking_calls, persistent_calls, modules) = Default::default();
+        Self { runtime, roster, calls, nonblocking_calls, persistent_calls, modules }
     }
 
     /// The tag of the next collective. All ranks must ask in the same order.
@@ -71,9 +72,15 @@ impl Team {
         self.take_tag(&self.calls)
     }
 
-    /// A tag for every start of a persistent collective, apart from those of [`Self::next_tag`].
+    /// The tag of the next non-blocking collective. The standard has ranks order these alike with
+    /// the blocking ones, but other MPIs do not need that, and programs rely on it.
+    pub fn nonblocking_tag(&self) -> i32 {
+        self.runtime.tags_per_kind + self.take_tag(&self.nonblocking_calls)
+    }
+
+    /// A tag for every start of a persistent collective, apart from all others.
     pub fn persistent_tag(&self) -> i32 {
-        self.runtime.tags_per_kind + self.take_tag(&self.persistent_calls)
+        2 * self.runtime.tags_per_kind + self.take_tag(&self.persistent_calls)
     }
 
     #[inline(always)]

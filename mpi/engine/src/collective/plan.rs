@@ -19,6 +19,13 @@ pub(super) enum Scope {
     Neighbors,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Blocking,
+    NonBlocking,
+    Persistent,
+}
+
 #[must_use]
 pub struct Plan<'a> {
     comm: &'a Rc<Comm>,
@@ -55,7 +62,7 @@ impl<'a> Plan<'a> {
         if let Some(comparison) = self.comparison(mpi) {
             request::block_on(self.comm.runtime, comparison)?;
         }
-        let job = self.into_job(false);
+        let job = self.into_job(Form::Blocking);
         if job.scope != Scope::Team {
             return request::block_on(job.comm.runtime, job.perform());
         }
@@ -68,7 +75,7 @@ impl<'a> Plan<'a> {
     #[inline(never)]
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        let (comm, job) = (self.comm, self.into_job(false));
+        let (comm, job) = (self.comm, self.into_job(Form::NonBlocking));
         request::spawn(mpi, Some(comm), async move { job.perform().await })
     }
 
@@ -76,7 +83,7 @@ impl<'a> Plan<'a> {
     #[inline(never)]
     pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        let (comm, job) = (self.comm, Rc::new(self.into_job(true)));
+        let (comm, job) = (self.comm, Rc::new(self.into_job(Form::Persistent)));
         Ok(request::persistent(mpi, comm, move || {
             let job = job.clone();
             async move { job.perform().await }
@@ -97,15 +104,15 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn into_job(self, persistent: bool) -> Job {
+    fn into_job(self, form: Form) -> Job {
         let Self { comm, scope, mut call, extras } = self;
-        call.flags = if persistent { RawCall::PERSISTENT } else { 0 };
-        call.tag = match scope {
-            Scope::Team if persistent => comm.team.persistent_tag(),
-            Scope::Team => comm.team.next_tag(),
-            Scope::Remote | Scope::Neighbors => {
-                comm.next_exchange(if persistent { Series::Persistent } else { Series::Plain }).1
-            }
+        call.flags = if form == Form::Persistent { RawCall::PERSISTENT } else { 0 };
+        call.tag = match (scope, form) {
+            (Scope::Team, Form::Blocking) => comm.team.next_tag(),
+            (Scope::Team, Form::NonBlocking) => comm.team.nonblocking_tag(),
+            (Scope::Team, Form::Persistent) => comm.team.persistent_tag(),
+            (_, Form::Persistent) => comm.next_exchange(Series::Persistent).1,
+            _ => comm.next_exchange(Series::Plain).1,
         };
         Job { comm: comm.clone(), scope, call, extras }
     }
