@@ -1,66 +1,151 @@
 //! A first-in, first-out list for each key, with no allocation per list.
+//!
+//! With many keys the time goes into cache misses. So the hash table is four bytes to a key, and
+//! keeps consecutive tags side by side, which a general one would scatter.
 
 use super::Key;
-use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
+use std::iter::successors;
 
 const END: u32 = u32::MAX;
+/// In place of the next list, for a member that is not the first of its own.
+const FOLLOWER: u32 = u32::MAX - 1;
+const FEWEST_BUCKETS: usize = 64;
 
+/// Each list is a ring, so its last member comes `before` its first.
 #[derive(Clone, Copy)]
-struct Pair {
+struct Node {
+    key: Key,
     before: u32,
     after: u32,
+    /// The first member of the next list in the same bucket.
+    next_list: u32,
 }
 
 /// Lists of small numbers, each of which is in at most one list.
 #[derive(Default)]
 pub struct Chains {
-    /// A list's first member comes `after` its entry here, and its last `before`.
-    ends: FxHashMap<Key, Pair>,
+    /// The first member of each one's first list. There are none, or a power of two.
+    buckets: Vec<u32>,
     /// By member.
-    links: Vec<Pair>,
+    nodes: Vec<Node>,
+    lists: usize,
 }
 
 impl Chains {
     pub fn push(&mut self, key: Key, member: usize) {
-        let ends = self.ends.entry(key).or_insert(Pair { before: END, after: END });
-        if self.links.len() <= member {
-            self.links.resize(member + 1, *ends);
+        let (first, own) = (self.first(key), member as u32);
+        let mut node = Node { key, before: own, after: own, next_list: FOLLOWER };
+        if let Some(first) = first {
+            let last = std::mem::replace(&mut self.nodes[first].before, own);
+            self.nodes[last as usize].after = own;
+            (node.before, node.after) = (last, first as u32);
         }
-        self.links[member] = Pair { before: ends.before, after: END };
-        match std::mem::replace(&mut ends.before, member as u32) {
-            END => ends.after = member as u32,
-            last => self.links[last as usize].after = member as u32,
+        if self.nodes.len() <= member {
+            self.nodes.resize(member + 1, node);
         }
+        self.nodes[member] = node;
+        if first.is_none() {
+            self.lists += 1;
+            if self.lists > self.buckets.len() {
+                self.grow();
+            }
+            self.hang(member);
+        }
+    }
+
+    pub fn key_of(&self, member: usize) -> Key {
+        self.nodes[member].key
+    }
+
+    #[inline]
+    pub fn first(&self, key: Key) -> Option<usize> {
+        let start = *self.buckets.get(self.bucket_of(key))?;
+        self.lists_from(start).find(|&first| self.nodes[first].key == key)
     }
 
     /// Oldest first.
     pub fn members(&self, key: Key) -> impl Iterator<Item = usize> {
-        let first = self.ends.get(&key).map(|ends| ends.after as usize);
-        let next = |&member: &usize| Some(self.links[member].after).filter(|&next| next != END);
-        std::iter::successors(first, move |member| next(member).map(|next| next as usize))
+        self.list(self.first(key))
     }
 
-    pub fn first(&self, key: Key) -> Option<usize> {
-        self.ends.get(&key).map(|ends| ends.after as usize)
+    /// List by list, each with its oldest first.
+    pub fn all(&self) -> impl Iterator<Item = usize> {
+        self.firsts().flat_map(|first| self.list(Some(first)))
     }
 
-    pub fn remove(&mut self, key: Key, member: usize) {
-        let Pair { before, after } = self.links[member];
-        if before != END {
-            self.links[before as usize].after = after;
-        }
-        if after != END {
-            self.links[after as usize].before = before;
-        }
-        if before != END && after != END {
+    pub fn remove(&mut self, member: usize) {
+        let Node { key, before, after, next_list } = self.nodes[member];
+        self.nodes[before as usize].after = after;
+        self.nodes[after as usize].before = before;
+        if next_list == FOLLOWER {
             return;
         }
-        let Entry::Occupied(mut ends) = self.ends.entry(key) else { unreachable!("not a member") };
-        match (before, after) {
-            (END, END) => drop(ends.remove()),
-            (END, _) => ends.get_mut().after = after,
-            _ => ends.get_mut().before = before,
+        let is_last = after as usize == member;
+        self.lists -= usize::from(is_last);
+        self.nodes[after as usize].next_list = next_list;
+        let (heir, bucket) = (if is_last { next_list } else { after }, self.bucket_of(key));
+        match self.lists_from(self.buckets[bucket]).take_while(|&first| first != member).last() {
+            Some(previous) => self.nodes[previous].next_list = heir,
+            None => self.buckets[bucket] = heir,
+        }
+    }
+
+    #[inline]
+    fn bucket_of(&self, Key { context, source, tag }: Key) -> usize {
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let (tag, count) = (u64::from(tag as u32), self.buckets.len().max(1));
+        let sender = (u64::from(context) << 32 | u64::from(source as u32)).wrapping_mul(ODD);
+        let start = (sender ^ sender >> 32 ^ tag >> count.trailing_zeros()).wrapping_mul(ODD) >> 32;
+        (start + tag) as usize & (count - 1)
+    }
+
+    fn hang(&mut self, first: usize) {
+        let bucket = self.bucket_of(self.nodes[first].key);
+        self.nodes[first].next_list = std::mem::replace(&mut self.buckets[bucket], first as u32);
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let firsts: Vec<_> = self.firsts().collect();
+        self.buckets = vec![END; FEWEST_BUCKETS.max(2 * self.buckets.len())];
+        firsts.into_iter().for_each(|first| self.hang(first));
+    }
+
+    fn firsts(&self) -> impl Iterator<Item = usize> {
+        self.buckets.iter().flat_map(|&start| self.lists_from(start))
+    }
+
+    #[inline]
+    fn lists_from(&self, start: u32) -> impl Iterator<Item = usize> {
+        let member = |number: u32| (number != END).then_some(number as usize);
+        successors(member(start), move |&first| member(self.nodes[first].next_list))
+    }
+
+    fn list(&self, first: Option<usize>) -> impl Iterator<Item = usize> {
+        let next = |&member: &usize| Some(self.nodes[member].after as usize);
+        successors(first, move |member| next(member).filter(|&next| Some(next) != first))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regular_keys_spread_over_the_buckets_and_survive_growth() {
+        for (contexts, sources, tags) in [(0, 0, 1), (0, 0, 64), (0, 0, 4096), (0, 1, 0), (5, 0, 0)]
+        {
+            let key =
+                |n: i32| Key { context: contexts * n as u32, source: sources * n, tag: tags * n };
+            let (mut chains, count) = (Chains::default(), 5000);
+            (0..2 * count).for_each(|member| chains.push(key(member % count), member as usize));
+            let crowd = chains.buckets.iter().map(|&start| chains.lists_from(start).count()).max();
+            assert!(crowd <= Some(10), "{crowd:?} lists share a bucket, with {:?}", key(1));
+            for member in 0..2 * count {
+                assert_eq!(chains.first(key(member % count)), Some(member as usize));
+                chains.remove(member as usize);
+            }
+            assert_eq!(chains.all().count(), 0);
         }
     }
 }

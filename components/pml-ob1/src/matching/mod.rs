@@ -17,7 +17,7 @@ use tutti_abi::pml::Envelope;
 const SEARCH_DEPTH: usize = 8;
 
 /// What a message is matched by, or, with wildcards, what a receive asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {
     context: u32,
     source: i32,

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 pub struct Posted<T> {
     recent: VecDeque<(Key, T)>,
     /// All older than the recent ones. Each has its age, to keep order across patterns.
-    indexed: Slab<(u64, T, Key)>,
+    indexed: Slab<(u64, T)>,
     chains: Chains,
     /// Indexed receives by wildness, so that patterns not in use are not looked up.
     in_use: [usize; 4],
@@ -34,7 +34,7 @@ impl<T> Posted<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        let indexed = self.indexed.iter().map(|(_, (_, receive, _))| receive);
+        let indexed = self.indexed.iter().map(|(_, (_, receive))| receive);
         indexed.chain(self.recent.iter().map(|(_, receive)| receive))
     }
 
@@ -51,15 +51,15 @@ impl<T> Posted<T> {
     pub fn withdraw(&mut self, wanted: Key, is_it: impl Fn(&T) -> bool) -> Option<T> {
         self.index_recent();
         let found = self.chains.members(wanted).find(|&member| is_it(&self.indexed[member].1))?;
-        Some(self.remove_indexed(wanted, found))
+        Some(self.remove_indexed(found))
     }
 
     /// Removes every receive that is `doomed`.
     pub fn remove_all(&mut self, doomed: impl Fn(&T) -> bool) -> Vec<T> {
         self.index_recent();
-        let found = self.indexed.iter().filter(|(_, (_, receive, _))| doomed(receive));
-        let found: Vec<_> = found.map(|(member, &(.., wanted))| (wanted, member)).collect();
-        found.into_iter().map(|(wanted, member)| self.remove_indexed(wanted, member)).collect()
+        let found = self.indexed.iter().filter(|(_, (_, receive))| doomed(receive));
+        let found: Vec<_> = found.map(|(member, _)| member).collect();
+        found.into_iter().map(|member| self.remove_indexed(member)).collect()
     }
 
     #[inline(never)]
@@ -81,20 +81,20 @@ impl<T> Posted<T> {
     fn take_indexed(&mut self, message: Key) -> Option<T> {
         let patterns =
             message.patterns().into_iter().zip(self.in_use).filter(|(_, count)| *count > 0);
-        let firsts = patterns.filter_map(|(wanted, _)| Some((wanted, self.chains.first(wanted)?)));
-        let (wanted, oldest) = firsts.min_by_key(|&(_, member)| self.indexed[member].0)?;
-        Some(self.remove_indexed(wanted, oldest))
+        let firsts = patterns.filter_map(|(wanted, _)| self.chains.first(wanted));
+        let oldest = firsts.min_by_key(|&member| self.indexed[member].0)?;
+        Some(self.remove_indexed(oldest))
     }
 
-    fn remove_indexed(&mut self, wanted: Key, member: usize) -> T {
-        self.chains.remove(wanted, member);
-        self.in_use[wanted.wildness()] -= 1;
+    fn remove_indexed(&mut self, member: usize) -> T {
+        self.in_use[self.chains.key_of(member).wildness()] -= 1;
+        self.chains.remove(member);
         self.indexed.remove(member).1
     }
 
     fn index_recent(&mut self) {
         for (wanted, receive) in self.recent.drain(..) {
-            self.chains.push(wanted, self.indexed.insert((self.next_age, receive, wanted)));
+            self.chains.push(wanted, self.indexed.insert((self.next_age, receive)));
             self.in_use[wanted.wildness()] += 1;
             self.next_age += 1;
         }

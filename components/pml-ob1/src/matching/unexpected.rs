@@ -1,18 +1,22 @@
-//! Messages that wait for their receives. Each is known by a number of the caller's choosing.
+//! Messages that wait for their receives. Each is known by a small number of the caller's choosing.
 
 use super::chains::Chains;
 use super::{Key, SEARCH_DEPTH};
-use slab::Slab;
 use std::collections::VecDeque;
 use tutti_abi::pml::Envelope;
+
+const WILDEST: usize = 3;
 
 #[derive(Default)]
 pub struct Unexpected {
     recent: VecDeque<(Key, usize)>,
-    /// All older than the recent ones.
-    indexed: Slab<(Key, usize)>,
-    /// By wildness. Every indexed message is in each.
+    /// How many are indexed. They are all older than the recent ones.
+    indexed: usize,
+    /// By message, for those that are indexed.
+    keys: Vec<Key>,
+    /// By wildness. Each has all the indexed messages, or none until a receive needs it.
     chains: [Chains; 4],
+    is_kept: [bool; 4],
 }
 
 enum Place {
@@ -23,7 +27,7 @@ enum Place {
 impl Unexpected {
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.recent.len() + self.indexed.len()
+        self.recent.len() + self.indexed
     }
 
     #[inline]
@@ -32,15 +36,14 @@ impl Unexpected {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        let all = self.indexed.iter().map(|(_, entry)| entry).chain(&self.recent);
-        all.map(|&(_, message)| message)
+        self.chains[WILDEST].all().chain(self.recent.iter().map(|&(_, message)| message))
     }
 
     /// The oldest message that `wanted` accepts.
     pub fn peek(&mut self, wanted: Key) -> Option<usize> {
         Some(match self.find(wanted)? {
             Place::Recent(place) => self.recent[place].1,
-            Place::Indexed(member) => self.indexed[member].1,
+            Place::Indexed(message) => message,
         })
     }
 
@@ -50,15 +53,15 @@ impl Unexpected {
         Some(match self.find(wanted)? {
             Place::Recent(0) => self.recent.pop_front()?.1,
             Place::Recent(place) => self.recent.remove(place)?.1,
-            Place::Indexed(member) => self.remove_indexed(member),
+            Place::Indexed(message) => self.remove_indexed(message),
         })
     }
 
     /// Removes the newest message of `key` that `is_it`.
     pub fn withdraw(&mut self, key: Key, is_it: impl Fn(usize) -> bool) -> Option<usize> {
         self.index_recent();
-        let found = self.chains[0].members(key).filter(|&member| is_it(self.indexed[member].1));
-        found.last().map(|member| self.remove_indexed(member))
+        let found = self.chains_for(key).members(key).filter(|&message| is_it(message)).last();
+        found.map(|message| self.remove_indexed(message))
     }
 
     /// Removes every message of `context`.
@@ -67,9 +70,16 @@ impl Unexpected {
         std::iter::from_fn(|| self.take(any)).collect()
     }
 
-    fn remove_indexed(&mut self, member: usize) -> usize {
-        let (key, message) = self.indexed.remove(member);
-        self.chains.iter_mut().zip(key.patterns()).for_each(|(each, key)| each.remove(key, member));
+    #[inline(never)]
+    fn remove_indexed(&mut self, message: usize) -> usize {
+        for (chains, _) in self.chains.iter_mut().zip(self.is_kept).filter(|(_, is_kept)| *is_kept)
+        {
+            chains.remove(message);
+        }
+        self.indexed -= 1;
+        if self.indexed == 0 {
+            self.is_kept = [false; 4];
+        }
         message
     }
 
@@ -90,21 +100,36 @@ impl Unexpected {
     }
 
     #[inline]
-    fn find_indexed(&self, wanted: Key) -> Option<Place> {
-        if self.indexed.is_empty() {
+    fn find_indexed(&mut self, wanted: Key) -> Option<Place> {
+        if self.indexed == 0 {
             return None;
         }
-        self.chains[wanted.wildness()].first(wanted).map(Place::Indexed)
+        self.chains_for(wanted).first(wanted).map(Place::Indexed)
+    }
+
+    #[inline(never)]
+    fn chains_for(&mut self, wanted: Key) -> &Chains {
+        let wildness = wanted.wildness();
+        if !std::mem::replace(&mut self.is_kept[wildness], true)
+            && let Ok([chains, wildest]) = self.chains.get_disjoint_mut([wildness, WILDEST])
+        {
+            for message in wildest.all() {
+                chains.push(self.keys[message].patterns()[wildness], message);
+            }
+        }
+        &self.chains[wildness]
     }
 
     #[inline(never)]
     fn index_recent(&mut self) {
+        self.is_kept[WILDEST] = true;
+        self.indexed += self.recent.len();
         for (key, message) in self.recent.drain(..) {
-            let member = self.indexed.insert((key, message));
-            self.chains
-                .iter_mut()
-                .zip(key.patterns())
-                .for_each(|(each, key)| each.push(key, member));
+            self.keys.resize(self.keys.len().max(message + 1), key);
+            self.keys[message] = key;
+            for wildness in (0..=WILDEST).filter(|&wildness| self.is_kept[wildness]) {
+                self.chains[wildness].push(key.patterns()[wildness], message);
+            }
         }
     }
 }
