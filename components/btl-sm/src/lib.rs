@@ -29,6 +29,8 @@ struct SharedMemory {
     dead: Option<Vec<u16>>,
     /// Whether a send has found no room since the last `arm`.
     stalled: bool,
+    /// The slot after the last short message, if nothing has come since.
+    likely_answer: Option<*const u8>,
     counters: Counters,
     params: Params,
     host: Host,
@@ -67,7 +69,16 @@ impl Btl for SharedMemory {
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
         let counters = Counters::register(&host);
         let (neighbours, dead) = (PeerMap::default(), host.surroundings().tolerant.then(Vec::new));
-        Ok(Self { inbox, neighbours, dead, stalled: false, counters, params, host })
+        Ok(Self {
+            inbox,
+            neighbours,
+            dead,
+            stalled: false,
+            likely_answer: None,
+            counters,
+            params,
+            host,
+        })
     }
 
     fn reach(&mut self, peer: Peer) -> Result<Limits, Error> {
@@ -91,6 +102,7 @@ impl Btl for SharedMemory {
             && neighbour.outbox.send_short(header, bytes)
         {
             self.counters.bytes_sent.add(bytes.len());
+            self.likely_answer = Some(neighbour.outbox.writer.next_slot());
             neighbour.outbox.doorbell.ring();
             return Outcome::DONE;
         }
@@ -154,6 +166,11 @@ impl SharedMemory {
 
     #[inline(never)]
     fn deliver(&mut self, sink: &mut Sink<'_>) -> bool {
+        // Its reader is polling that slot. Taking it back now overlaps the way up to the program and
+        // down again, if a send does follow.
+        if let Some(slot) = self.likely_answer.take() {
+            tutti_abi::prepare_to_write(slot);
+        }
         self.inbox.deliver(sink);
         true
     }

@@ -10,8 +10,8 @@ tutti_abi::params! {
         max_send_size: Bytes = "16k", min "128", max "16m";
 
         /// Room for payloads in each queue, rounded up to a power of two. More lets a sender run
-        /// further ahead; it is fastest if it fits the cache of one core.
-        ring_size: Bytes = "256k", min "4k", max "256m";
+        /// further ahead, and finds fewer lines still in the reader's cache, but takes more memory.
+        ring_size: Bytes = "512k", min "4k", max "256m";
 
         /// Messages that each queue holds, rounded up to a power of two.
         ring_slots: Count = "256", min "8", max "32k";

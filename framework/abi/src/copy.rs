@@ -48,6 +48,16 @@ pub fn prepare_to_write(_address: *const u8) {
     }
 }
 
+/// As [`prepare_to_write`], for a line that will be read.
+#[inline(always)]
+pub fn prepare_to_read(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
 #[inline(never)]
@@ -84,7 +94,6 @@ mod vector {
 
     pub const SHORTEST: usize = 1024;
     const LINE: usize = 64;
-    const LOOK_AHEAD: usize = 1024;
 
     /// Only AMD's have SSE4a.
     pub static IS_AMD_WITH_AVX2: LazyLock<bool> =
@@ -98,14 +107,7 @@ mod vector {
         unsafe {
             let load = |at: usize| from.add(at).cast::<[__m256i; 2]>().read_unaligned();
             let ragged = |at: usize| to.add(at).cast::<[__m256i; 2]>().write_unaligned(load(at));
-            let mut at = to.align_offset(LINE);
-            if at > 0 {
-                ragged(0);
-            }
-            while at + LINE <= len {
-                if !STREAM && at + LOOK_AHEAD < len {
-                    _mm_prefetch::<_MM_HINT_T0>(from.add(at + LOOK_AHEAD).cast());
-                }
+            let aligned = |at: usize| {
                 for (half, value) in load(at).into_iter().enumerate() {
                     let place = to.add(at).cast::<__m256i>().add(half);
                     if STREAM {
@@ -114,6 +116,23 @@ mod vector {
                         place.write_volatile(value)
                     }
                 }
+            };
+            let start = to.align_offset(LINE);
+            if start > 0 {
+                ragged(0);
+            }
+            // Two halves at once keep more lines on their way from another core than one does, or
+            // than prefetching does.
+            let half = if STREAM { 0 } else { (len - start) / (2 * LINE) * LINE };
+            let mut at = start;
+            while at < start + half {
+                aligned(at);
+                aligned(at + half);
+                at += LINE;
+            }
+            at += half;
+            while at + LINE <= len {
+                aligned(at);
                 at += LINE;
             }
             if at < len {
@@ -121,6 +140,24 @@ mod vector {
             }
             if STREAM {
                 _mm_sfence();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
+        let from: Vec<u8> = (0..1500).map(|at| (at % 251 + 1) as u8).collect();
+        for copy in [super::copy_bytes, super::stream_bytes] {
+            for (skew, len) in (0..64).step_by(9).flat_map(|it| (1020..1160).map(move |n| (it, n)))
+            {
+                let mut to = vec![0; from.len()];
+                // SAFETY: both have room.
+                unsafe { copy(from.as_ptr(), to.as_mut_ptr().add(skew), len) };
+                assert_eq!(to[skew..skew + len], from[..len]);
+                assert!(to[..skew].iter().chain(&to[skew + len..]).all(|&byte| byte == 0));
             }
         }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 /// Shorter data is always written through the caches.
 const SHORTEST_STREAM: usize = 4 << 10;
 /// Bytes written between two samples, each of which costs a few cache misses.
-const BYTES_PER_SAMPLE: usize = 64 << 10;
+const BYTES_PER_SAMPLE: usize = 256 << 10;
 const VOTES: u8 = 15;
 
 /// Decides how long data is written for another core to read.

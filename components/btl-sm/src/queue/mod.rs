@@ -15,11 +15,13 @@ use cell::{AtomicU64, Plain};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use tutti_abi::btl::Header;
-use tutti_abi::{Distance, Source, prepare_to_write};
+use tutti_abi::{Distance, Source, prepare_to_read, prepare_to_write};
 
 const LINE: u32 = 64;
 const SHORT_PAYLOAD: usize = 40;
 const SLOTS_AHEAD: u32 = 5;
+/// A payload this long takes as long to copy as the next slot takes to fetch.
+const WORTH_LOOKING_AHEAD: usize = 4096;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -179,6 +181,7 @@ impl Writer {
             return false;
         }
         self.next = end;
+        prepare_to_write(self.queue.slot(position.slot).cast());
         if self
             .distance
             .favours_streaming(payload.len(), cell::sampled(&self.queue.control().released.0))
@@ -207,6 +210,12 @@ impl Writer {
         prepare_to_write(self.queue.slot(end.slot.wrapping_add(SLOTS_AHEAD)).cast());
         self.fill(position, place, header, payload.into(), payload.len() as u32);
         true
+    }
+
+    /// Where the next short message will go.
+    #[inline(always)]
+    pub fn next_slot(&self) -> *const u8 {
+        self.queue.slot(self.next.slot).cast()
     }
 
     /// For one of many writers. Returns whether there was room.
@@ -349,6 +358,9 @@ impl Reader {
         assert!(label as u16 == self.next.stamp());
         let (seat, len) = ((label >> 16) as u16, (label >> 32) as u32);
         let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
+        if payload_len(len) >= WORTH_LOOKING_AHEAD {
+            prepare_to_read(self.queue.slot(end.slot).cast());
+        }
         // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
         // no writer returns to them before they are released below.
         let entry = unsafe {

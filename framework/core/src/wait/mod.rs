@@ -113,6 +113,10 @@ impl Patience {
 
     #[inline(never)]
     fn rest(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
+        // Most waits in a crowd end within a few yields, and should not pay for the clock.
+        if (self.yields_at_once.get() || lock::is_wanted()) && self.rivalry.excuses_yield() {
+            return yield_core();
+        }
         let now = Instant::now();
         let waited = now - *idle.since.get_or_insert(now);
         idle.yielding |= self.yields_at_once.get() || waited >= self.spin_time;
