@@ -7,14 +7,16 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 KIB, MIB = 1 << 10, 1 << 20
-RUN_LIMIT_SECONDS = 180
+RUN_LIMIT_SECONDS = 90
 TUTTI = "tutti"
 
+Figures = dict[str, float]  # by case
 Times = dict[str, dict[str, list[float]]]  # case -> contender -> the figure of each round
 
 
@@ -40,6 +42,9 @@ class Contender:
     prefix: Path
     settings: str = ""
 
+    def mpiexec(self, ranks: int) -> list[str]:
+        return [f"{self.prefix}/bin/mpiexec", "-n", str(ranks)]
+
     def environment(self) -> dict[str, str]:
         return {
             **os.environ,
@@ -47,6 +52,9 @@ class Contender:
             "LD_LIBRARY_PATH": f"{self.prefix}/lib",
             **dict(word.split("=", 1) for word in shlex.split(self.settings)),
         }
+
+
+Trial = Callable[[Contender], Figures]
 
 
 def peers_for(group: str, folder: Path) -> list[Contender]:
@@ -91,13 +99,10 @@ def compiled(contender: Contender, name: str, scratch: Path) -> Path:
     return program
 
 
-def launch(contender: Contender, program: Path, job: Job) -> dict[str, float]:
-    """The figure for each case; nothing where the run fails."""
-    command = [f"{contender.prefix}/bin/mpiexec", "-n", str(job.ranks), str(program)]
-    command += job.arguments()
-    start = time.perf_counter()
+def output_of(contender: Contender, command: list[str], folder: Path | None = None) -> str | None:
+    """`None` where the run fails, or runs out of time."""
     with subprocess.Popen(
-        command, env=contender.environment(), text=True, start_new_session=True,
+        command, env=contender.environment(), cwd=folder, text=True, start_new_session=True,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
     ) as process:  # fmt: skip
         try:
@@ -107,6 +112,15 @@ def launch(contender: Contender, program: Path, job: Job) -> dict[str, float]:
             output, errors = process.communicate()
     if process.returncode != 0:
         print(f"{contender.name} failed ({process.returncode}): {errors[-400:]}", file=sys.stderr)
+        return None
+    return output
+
+
+def launch(contender: Contender, program: Path, job: Job) -> Figures:
+    """The figure for each case; nothing where the run fails."""
+    start = time.perf_counter()
+    output = output_of(contender, [*contender.mpiexec(job.ranks), str(program), *job.arguments()])
+    if output is None:
         return {}
     if not job.cases:
         return {f"{job.ranks}_ranks": (time.perf_counter() - start) * 1e6}
@@ -123,15 +137,18 @@ def contenders(group: str, prefix: Path, peers: Path) -> list[Contender]:
     return [*peers_for(group, peers), Contender(TUTTI, prefix, transport)]
 
 
-def take_turns(everyone: list[Contender], jobs: list[Job], rounds: int, scratch: Path) -> Times:
-    """Round after round, so that a noisy moment hits them all."""
+def take_turns(everyone: list[Contender], trials: list[Trial], rounds: int) -> Times:
+    """Round after round, so that a noisy moment hits them all. A peer that fails drops out."""
     times: Times = defaultdict(lambda: defaultdict(list))
     for turn in range(rounds):
-        for contender in everyone if turn % 2 == 0 else reversed(everyone):
-            for job in jobs:
-                results = launch(contender, compiled(contender, job.program, scratch), job)
+        for contender in everyone if turn % 2 == 0 else everyone[::-1]:
+            for trial in trials:
+                results = trial(contender)
                 if not results and contender.name == TUTTI:
                     sys.exit("Tutti did not finish")
+                if not results:
+                    print(f"{contender.name} did not finish.\n")
+                    everyone = [each for each in everyone if each != contender]
                 for case, figure in results.items():
                     times[case][contender.name].append(figure)
     return times

@@ -1,8 +1,8 @@
 // What an MPI costs besides the time of a message. Standard MPI only; output as mpibench's.
 //
 // usage: costs CASE:NUMBER...
-//   posted, unexpected   microseconds for each message matched among NUMBER, in a shuffled order;
-//                        with _any, the receives are from any source
+//   posted, unexpected   microseconds for each message matched among NUMBER, newest first;
+//                        with _any, the receives are from any source; with _shuffled, in any order
 //   private_kib          the most private memory of any rank, if it is the first case
 //   waiting_percent      the most of a core that a rank uses while it waits for NUMBER seconds
 #include <mpi.h>
@@ -22,12 +22,12 @@ static double seconds_of(clockid_t clock) {
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
-static double matching(int depth, int is_posted, int source) {
+static double matching(int depth, int is_posted, int source, int is_shuffled) {
     int *order = malloc(depth * sizeof *order), *values = malloc(depth * sizeof *values);
     MPI_Request *requests = malloc(depth * sizeof *requests);
     for (int at = 0; at < depth; at++) {
-        int other = random() % (at + 1);
-        order[at] = order[other], order[other] = at;
+        int other = is_shuffled ? random() % (at + 1) : at;
+        order[at] = order[other], order[other] = depth - 1 - at;
     }
     double spent = 0;
     int repeats = MESSAGES / depth;
@@ -81,7 +81,7 @@ int main(int argc, char **argv) {
         if (sscanf(argv[index], "%31[^:]:%d", name, &number) != 2 || number < 1) MPI_Abort(WORLD, 2);
         if (strcmp(name, "private_kib") == 0) own = private_kib();
         else if (strcmp(name, "waiting_percent") == 0) own = waiting_percent(number);
-        else own = matching(number, name[0] == 'p', strstr(name, "_any") ? MPI_ANY_SOURCE : 0);
+        else own = matching(number, name[0] == 'p', strstr(name, "_any") ? MPI_ANY_SOURCE : 0, !!strstr(name, "_shuffled"));
         MPI_Reduce(&own, &most, 1, MPI_DOUBLE, MPI_MAX, 0, WORLD);
         if (rank == 0) printf("%s %.5f\n", argv[index], most);
     }

@@ -6,10 +6,12 @@ Tutti runs only as installed. All traffic stays in a private network namespace.
 import argparse
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
+import applications
 from contest import (
     HERE,
     KIB,
@@ -18,6 +20,7 @@ from contest import (
     Contender,
     Job,
     Times,
+    Trial,
     compiled,
     contenders,
     enter_private_network,
@@ -63,9 +66,15 @@ class Setup:
     plot: Path
 
     def run(self, group: str, jobs: list[Job], names: tuple[str, ...] = ()) -> Times:
+        def trial(job: Job) -> Trial:
+            return lambda who: launch(who, compiled(who, job.program, self.scratch), job)
+
+        return self.try_out(group, [trial(job) for job in jobs], names)
+
+    def try_out(self, group: str, trials: list[Trial], names: tuple[str, ...] = ()) -> Times:
         everyone = contenders(group, self.prefix, self.peers)
         chosen = [each for each in everyone if not names or each.name in names]
-        return take_turns(chosen, jobs, self.rounds, self.scratch)
+        return take_turns(chosen, trials, self.rounds)
 
 
 def medians(rounds: dict[str, list[float]]) -> dict[str, float]:
@@ -78,8 +87,9 @@ def compare(times: Times) -> list[float]:
     ratios = []
     for case, rounds in times.items():
         peers = medians(rounds)
-        ours, best = peers.pop(TUTTI), min(peers, key=lambda name: peers[name])
-        ratios.append(peers[best] / max(ours, 1e-9))
+        ours, sign = max(peers.pop(TUTTI), 1e-9), -1 if case in applications.RATES else 1
+        best = min(peers, key=lambda name: sign * peers[name])
+        ratios.append((peers[best] / ours) ** sign)
         print(f"| {case} | {ours:.4g} | {peers[best]:.4g} | {best} | {ratios[-1]:.2f} |")
     return ratios
 
@@ -123,6 +133,7 @@ def floor(setup: Setup) -> None:
 
 def matching(setup: Setup) -> None:
     kinds = ["posted", "posted_any", "unexpected", "unexpected_any"]
+    kinds += ["posted_shuffled", "unexpected_shuffled"]
     job = Job(2, {kind: [1000, 100_000] for kind in kinds}, program="costs")
     times = setup.run("node", [job], (TUTTI,))
     for kind in kinds:
@@ -133,11 +144,19 @@ def matching(setup: Setup) -> None:
 def footprint(setup: Setup) -> None:
     jobs = [Job(ranks, {"private_kib": [ranks]}, program="costs") for ranks in (2, 64)]
     jobs.append(Job(8, {"waiting_percent": [1]}, program="costs"))
-    compare(take_turns(contenders("crowded", setup.prefix, setup.peers), jobs, 1, setup.scratch))
+    compare(replace(setup, rounds=1).run("crowded", jobs))
+
+
+def programs(setup: Setup) -> None:
+    for group, ranks in [("node", 2), ("crowded", 8)]:
+        print(f"\n{ranks} ranks\n")
+        times = setup.try_out(group, [partial(applications.hpcc, ranks)])
+        names = ("openmpi", "openmpi/ucx", TUTTI)
+        compare(times | setup.try_out(group, [partial(applications.lammps, ranks)], names))
 
 
 def main() -> None:
-    others = {each.__name__: each for each in (sizes, floor, matching, footprint)}
+    others = {each.__name__: each for each in (sizes, floor, matching, footprint, programs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="where Tutti is installed")
     parser.add_argument("--only", nargs="*", choices=[*GROUPS, *others], help="default: all")
@@ -145,10 +164,13 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("sizes.svg"))
     options = parser.parse_args()
     peers = Path(subprocess.check_output([HERE / "install-peers"], text=True).strip())
+    parts = options.only or [*GROUPS, *others]
+    if "programs" in parts:
+        applications.prepare(contenders("node", options.prefix.resolve(), peers))
     enter_private_network()
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(options.prefix.resolve(), peers, options.rounds, Path(scratch), options.plot)
-        for part in options.only or [*GROUPS, *others]:
+        for part in parts:
             print(f"\n## {part}\n", flush=True)
             if part in GROUPS:
                 race(setup, part)

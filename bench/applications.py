@@ -1,0 +1,49 @@
+"""Real programs as trials: HPC Challenge, built for each contender, and Debian's LAMMPS."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from contest import HERE, Contender, Figures, output_of
+
+ECOSYSTEM = HERE.parent / "tests/ecosystem"
+# Of these, more is better.
+RATES = {"RandomlyOrderedRingBandwidth_GBytes", "MPIRandomAccess_GUPs", "MPIFFT_Gflops"}
+HPCC_FIGURES = {"RandomlyOrderedRingLatency_usec", *RATES}
+MELT = "/usr/share/lammps/examples/melt/in.melt"
+
+
+def hpcc_of(contender: Contender) -> Path:
+    return HERE.parent / "target/hpcc" / contender.name.split("/")[0]
+
+
+def prepare(everyone: list[Contender]) -> None:
+    """Fetches and builds what is missing, which takes the network."""
+    subprocess.run([ECOSYSTEM / "debian", "true"], check=True)
+    for contender in everyone:
+        if not (hpcc_of(contender) / "hpcc").exists():
+            # A peer's own libraries would take the place of those of the system's tools.
+            settings = contender.environment() | {"LD_LIBRARY_PATH": ""}
+            subprocess.run([ECOSYSTEM / "hpcc", hpcc_of(contender)], env=settings, check=True)
+
+
+def hpcc(ranks: int, contender: Contender) -> Figures:
+    """Its sample input, on a grid that fits the ranks."""
+    folder, rows = hpcc_of(contender), 1 if ranks < 4 else 2
+    text = (folder / "_hpccinf.txt").read_text()
+    for count, name in [(rows, "Ps"), (ranks // rows, "Qs")]:
+        text = re.sub(rf"^\d+( +{name})$", rf"{count}\1", text, flags=re.MULTILINE)
+    (folder / "hpccinf.txt").write_text(text)
+    (folder / "hpccoutf.txt").write_text("")
+    output_of(contender, [*contender.mpiexec(ranks), "./hpcc"], folder)
+    results = (folder / "hpccoutf.txt").read_text()
+    found = dict(re.findall(r"^(\w+)=(\S+)$", results, re.MULTILINE))
+    has_passed = found.get("Success") == "1"
+    return {name: float(found[name]) for name in sorted(HPCC_FIGURES) if has_passed}
+
+
+def lammps(ranks: int, contender: Contender) -> Figures:
+    """It is one binary, built for Open MPI."""
+    command = [str(ECOSYSTEM / "debian"), "env", "OMP_NUM_THREADS=1", *contender.mpiexec(ranks)]
+    output = output_of(contender, [*command, "lmp", "-in", MELT, "-log", "none"]) or ""
+    return {"loop_seconds": float(time) for time in re.findall(r"Loop time of (\S+)", output)}
