@@ -1,11 +1,14 @@
 # The outside suites, and the count of the standard's functions: see docs/conformance.md.
 # ONLY picks runs by name, and AGAIN=failed or AGAIN=all says which old results are not kept.
-.PHONY: conformance conformance-quick test-large-message
+.PHONY: conformance conformance-checked conformance-quick test-large-message
 AGAIN ?= stale
 CONFORMANCE := python3 -B tests/conformance/main.py "$(STAGE)" target/conformance
 
 conformance: stage
 	$(CONFORMANCE) --again $(AGAIN) $(ONLY)
+
+conformance-checked: stage
+	$(CONFORMANCE) --again $(AGAIN) --check $(or $(ONLY),mpich)
 
 test: conformance-quick
 conformance-quick: stage

@@ -24,9 +24,14 @@ soak-%:
 test-chaos: stage
 	TUTTI_TEST_FABRIC=chaos $(SUITES) -- $(addprefix --skip ,$(OF_SM) over_two_gib)
 
-# The correct programs among the cases, under `mpiexec --check`.
+# The correct programs among the cases and the applications, under `mpiexec --check`. The two that
+# are skipped have the mistakes that docs/conformance.md names.
+test-check: export TUTTI_TEST_FABRIC = checked
+test-check: INTERFACES = all
 test-check: stage
-	TUTTI_TEST_FABRIC=checked cargo test -p tutti-tests --test cases cases::
+	scripts/prerequisites test ecosystem
+	cargo test -p tutti-tests --test cases cases::
+	cargo test -p tutti-tests --test ecosystem -- --test-threads 1 --skip hpc_challenge --skip opencoarrays
 
 loom:
 	cargo test -p tutti-btl-sm --features loom model

@@ -48,6 +48,8 @@ class Site:
 
     prefix: Path
     work: Path
+    # Whether jobs run under `mpiexec --check`.
+    checked: bool = False
 
     def prepare(self, suite: str) -> Path:
         subprocess.run([HERE / "prepare", self.prefix, self.work, suite], check=True)
@@ -69,7 +71,7 @@ class Site:
         paths |= {"LD_LIBRARY_PATH": f"{self.prefix}/lib", "HOME": "/nonexistent"}
         with tempfile.TemporaryFile() as output:
             job = subprocess.Popen(
-                [*ISOLATED, "mpiexec", *words],
+                [*ISOLATED, "mpiexec", *["--check"] * self.checked, *words],
                 cwd=folder,
                 env=os.environ | paths | settings,
                 stdin=subprocess.DEVNULL,
@@ -116,8 +118,8 @@ class Record:
     """The latest result of each run. It is appended to, so an interruption loses nothing."""
 
     def __init__(self, site: Site) -> None:
-        self.path = site.work / "results.jsonl"
-        self.build = site.build()
+        self.path = site.work / ("checked.jsonl" if site.checked else "results.jsonl")
+        self.build, self.checked = site.build(), site.checked
         lines = self.path.read_text().splitlines() if self.path.exists() else []
         self.results = {name: Result(**fields) for name, fields in map(json.loads, lines)}
 

@@ -23,9 +23,10 @@ def is_under(name: str, path: str) -> bool:
     return f"{name}/".startswith(path.rstrip("/") + "/")
 
 
-def reason_for(name: str) -> str | None:
+def reason_for(record: Record, name: str) -> str | None:
     """Why a run is known not to pass."""
-    lines = (HERE / "left.txt").read_text().splitlines()
+    lists = ["left.txt", "mistaken.txt"] if record.checked else ["left.txt"]
+    lines = (line for it in lists for line in (HERE / it).read_text().splitlines())
     entries = (line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
     return next((reason for path, reason in entries if is_under(name, path)), None)
 
@@ -68,7 +69,7 @@ def report_mpich(record: Record, suite: str, names: list[str]) -> None:
     by_reason: dict[str, Counter[str]] = {}
     for name in left:
         program = name.removeprefix(f"{suite}/").rpartition("/")[0]
-        by_reason.setdefault(reason_for(name) or "**Unexplained**", Counter())[program] += 1
+        by_reason.setdefault(reason_for(record, name) or "**Unexplained**", Counter())[program] += 1
     rows = [
         [", ".join(f"`{program}`" for program in programs), programs.total(), reason]
         for reason, programs in by_reason.items()
@@ -79,7 +80,7 @@ def report_mpich(record: Record, suite: str, names: list[str]) -> None:
 def perform(record: Record, runs: list[Run], jobs: int) -> None:
     def one(run: Run) -> None:
         result = record.perform(run)
-        if result.problem and not reason_for(run.name):
+        if result.problem and not reason_for(record, run.name):
             print(f"FAILED {run.name}: {result.problem}\n{result.output[-1500:]}", file=sys.stderr)
 
     signal.signal(signal.SIGINT, interrupt)
@@ -102,11 +103,12 @@ def main() -> int:
         default="stale",
         help="which runs that have a result are repeated (default: those of another build)",
     )
+    parser.add_argument("--check", action="store_true", help="run jobs under mpiexec --check")
     at_once = max(1, len(os.sched_getaffinity(0)) // 4)
     parser.add_argument("--jobs", type=int, default=at_once, help="how many run at once")
     arguments = parser.parse_intermixed_args()
     site, only = (
-        Site(arguments.prefix.resolve(), arguments.work.resolve()),
+        Site(arguments.prefix.resolve(), arguments.work.resolve(), arguments.check),
         arguments.only or USUAL,
     )
     site.work.mkdir(parents=True, exist_ok=True)
@@ -132,7 +134,7 @@ def main() -> int:
     if stale := sum(record.results[run.name].build != record.build for run in runs):
         print(f"\n{stale} of these results are from another build.")
     for run in runs:
-        if (problem := record.results[run.name].problem) and not reason_for(run.name):
+        if (problem := record.results[run.name].problem) and not reason_for(record, run.name):
             wrong.append(f"{run.name}: {problem}")
     print("", *wrong, sep="\n", file=sys.stderr)
     return 1 if wrong else 0

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tutti_tests::foreign::{built, peer, project, script, source, symbols, witness};
-use tutti_tests::{Run, Tree, mpiexec, repository};
+use tutti_tests::{Fabric, Run, Tree, mpiexec, repository};
 
 const BOTH: [&str; 2] = ["openmpi", "mpich"];
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
@@ -42,7 +42,9 @@ impl<'a> Job<'a> {
             let lines = output.lines().filter(|line| marks.iter().any(|mark| line.contains(mark)));
             lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
         };
-        let ours = run(&Tree::staged().prefix.join("bin/mpiexec"), &witness());
+        let checks = (Fabric::chosen() == Fabric::Checked).then(|| "--check".to_owned());
+        let flags: Vec<_> = witness().into_iter().chain(checks).collect();
+        let ours = run(&Tree::staged().prefix.join("bin/mpiexec"), &flags);
         let ours = marked(&ours.ran_on_tutti(self.interface, self.ranks).stdout);
         let own = self.conda.as_ref().map(|prefix| prefix.join("bin/mpiexec"));
         let own = own.unwrap_or(format!("mpiexec.{}", self.interface).into());

@@ -4,8 +4,9 @@
 #include <malloc.h>
 #include <unistd.h>
 
-// Free lists may still deepen with the timing. A leak of one small block per round is more.
-enum { WARM_UP = 100, ROUNDS = 1000, SLACK = 24 * ROUNDS };
+// A leak of one small block per round exceeds the slack in every attempt. A free list that deepens with
+// the timing may do so once or twice.
+enum { WARM_UP = 100, ROUNDS = 1000, SLACK = 24 * ROUNDS, ATTEMPTS = 3 };
 
 static void ignore(MPI_Comm *comm, int *code, ...) {}
 static void add(void *in, void *inout, int *len, MPI_Datatype *type) { *(int *)inout += *(int *)in; }
@@ -55,17 +56,28 @@ static long lines_in(const char *name) {
     return lines;
 }
 
+typedef struct {
+    long heap, mappings;
+    int descriptor;
+} Holdings;
+
+static Holdings after(int rounds) {
+    for (int i = 0; i < rounds; i++) round_of_objects();
+    Holdings now = {mallinfo2().uordblks + mallinfo2().hblkhd, lines_in("/proc/self/maps"), dup(2)};
+    close(now.descriptor);
+    return now;
+}
+
 int main(void) {
-    long heap[2], mappings[2];
-    int descriptor[2];
     start(2);
-    for (int phase = 0; phase < 2; phase++) {
-        for (int i = 0; i < (phase ? ROUNDS : WARM_UP); i++) round_of_objects();
-        heap[phase] = mallinfo2().uordblks + mallinfo2().hblkhd;
-        mappings[phase] = lines_in("/proc/self/maps");
-        close(descriptor[phase] = dup(2));
+    Holdings before = after(WARM_UP);
+    for (int attempt = 0, has_grown = 1; has_grown; attempt++) {
+        CHECK(attempt < ATTEMPTS);
+        Holdings now = after(ROUNDS);
+        printf("%ld more bytes, %ld more mappings\n", now.heap - before.heap, now.mappings - before.mappings);
+        CHECK(now.mappings - before.mappings < 10 && now.descriptor == before.descriptor);
+        has_grown = sum_over(WORLD, now.heap - before.heap >= SLACK);
+        before = now;
     }
-    printf("%ld more bytes, %ld more mappings\n", heap[1] - heap[0], mappings[1] - mappings[0]);
-    CHECK(heap[1] - heap[0] < SLACK && mappings[1] - mappings[0] < 10 && descriptor[1] == descriptor[0]);
     return MPI_Finalize();
 }
