@@ -125,7 +125,8 @@ def launch(contender: Contender, program: Path, job: Job) -> Figures:
     if not job.cases:
         return {f"{job.ranks}_ranks": (time.perf_counter() - start) * 1e6}
     rows = (line.split() for line in output.splitlines())
-    times = {row[0]: float(row[1]) for row in rows if len(row) == 2 and row[0] in job.arguments()}
+    cases = (row for row in rows if len(row) > 1 and row[0] in job.arguments())
+    times = {", ".join([case, *place]): float(figure) for case, figure, *place in cases}
     if len(times) != len(job.arguments()) - len(job.flags):
         print(f"{contender.name} left cases out", file=sys.stderr)
         return {}

@@ -29,6 +29,9 @@ from contest import (
 )  # fmt: skip
 from plot import draw
 
+# A virtual machine's cores move, which changes these times threefold. So runs are short and many, and
+# only those with like placements are compared.
+PLACED = ("--brief", "--placed")
 GROUPS = {
     "node": [Job(2, {
         "pingpong": [8, 512, 8 * KIB, 64 * KIB, MIB, 16 * MIB],
@@ -40,10 +43,10 @@ GROUPS = {
         "allreduce": [8, 8 * KIB, MIB],
         "bcast": [8, MIB],
         "alltoall": [8, 64 * KIB],
-    })],
+    }, PLACED)],
     "threads": [Job(2, {
         "pingpong": [8], "stream": [8], "allreduce": [8], "relay": [8],
-    }, ("--multiple",))],
+    }, ("--multiple", *PLACED))],
     "rma": [Job(2, {"put_get": [8, 64 * KIB], "fetch_add": [8]})],
     "crowded": [Job(8, {
         "exchange": [8, 64 * KIB],
@@ -94,17 +97,33 @@ def compare(times: Times) -> list[float]:
     return ratios
 
 
+def timed_by(everyone: set[str], times: Times, place: str) -> Times:
+    """The cases of one placement that no contender has missed."""
+    return {
+        case: rounds
+        for case, rounds in times.items()
+        if case.endswith(place) and (not place or set(rounds) == everyone)
+    }
+
+
 def race(setup: Setup, group: str) -> None:
-    ratios = compare(setup.run(group, GROUPS[group]))
-    print(f"\ngeometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
+    is_placed = "--placed" in GROUPS[group][0].flags
+    times = replace(setup, rounds=setup.rounds * (2 if is_placed else 1)).run(group, GROUPS[group])
+    everyone = {name for rounds in times.values() for name in rounds}
+    for place in ["near", "far"] if is_placed else [""]:
+        if complete := timed_by(everyone, times, place):
+            ratios = compare(complete)
+            print(f"\ngeometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}\n")
 
 
 def sizes(setup: Setup) -> None:
     """Draws the plot, and finds the size that costs Tutti most beside the next larger one."""
     powers = [1 << power for power in range(27)]
     names = ("openmpi", "mpich", "mvapich", "intel", TUTTI)
-    times = setup.run("node", [Job(2, {"bytes": powers}, ("--brief",))], names)
-    draw({size: medians(times[f"bytes:{size}"]) for size in powers}, setup.plot)
+    times = setup.run("node", [Job(2, {"bytes": powers}, PLACED)] * 2, names)
+    place = max(["near", "far"], key=lambda it: len(timed_by(set(names), times, it)))
+    draw({size: medians(times[f"bytes:{size}, {place}"]) for size in powers}, setup.plot)
+    print(f"the plot is of cores that were {place}")
     # A switch of protocol lies at a power of two, so the sizes just beyond matter most.
     steps = sorted({*powers, *(size + 1 for size in powers[:-1]), 40, 41})
     ours = setup.run("node", [Job(2, {"bytes": steps}, ("--brief",))] * 3, (TUTTI,))
