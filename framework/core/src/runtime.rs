@@ -259,7 +259,15 @@ impl Runtime {
     /// One round of progress, for a call that does not wait.
     #[inline]
     pub fn poll(&self) {
-        self.patience.after_poll(self.progress());
+        self.poll_for_news();
+    }
+
+    /// [`Self::poll`], which returns whether anything happened.
+    #[inline]
+    pub fn poll_for_news(&self) -> bool {
+        let active = self.progress();
+        self.patience.after_poll(active);
+        active
     }
 
     /// Progresses until `condition` holds. Other threads may take the lock meanwhile.

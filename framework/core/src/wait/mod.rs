@@ -17,6 +17,9 @@ use tutti_abi::Sleep;
 
 /// Polls between two looks at the clock, which costs as much as several of them.
 const POLLS_PER_LOOK: u32 = 256;
+/// Fruitless polls of the program's own that take about as long as a switch of processes. It may be
+/// working between them, so it keeps a crowded core for that long.
+const POLLS_PER_TURN: u32 = 64;
 /// A sender rings without a fence, and so may miss a doorbell that is set in the same instant. The
 /// first sleep is short for that reason; by its end the sender's message is visible.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
@@ -104,9 +107,9 @@ impl Patience {
     #[inline]
     pub fn after_poll(&self, active: bool) {
         let polls = if active { 0 } else { self.idle_polls.get() + 1 };
-        let most = if self.yields_at_once.get() { 8 } else { 16 * POLLS_PER_LOOK };
-        self.idle_polls.set(polls % most);
-        if polls == most {
+        let most = if self.yields_at_once.get() { POLLS_PER_TURN } else { 16 * POLLS_PER_LOOK };
+        self.idle_polls.set(if polls < most { polls } else { 0 });
+        if polls >= most {
             yield_core();
         }
     }

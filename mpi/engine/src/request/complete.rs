@@ -155,6 +155,7 @@ struct Set<'a, R> {
 
 impl<R: Requests> Set<'_, R> {
     /// One that is obstructed counts as complete, and so gets to report that.
+    #[inline(always)]
     fn state(&self, index: usize) -> Result<State> {
         let (mpi, handle) = (self.mpi, self.requests.get(index));
         Ok(match state(mpi, handle)? {
@@ -166,6 +167,7 @@ impl<R: Requests> Set<'_, R> {
     }
 
     /// The state of the most advanced request, and its index if it is complete.
+    #[inline(always)]
     fn foremost(&self) -> Result<(State, usize)> {
         let mut best = State::Inactive;
         for index in 0..self.count {
@@ -179,22 +181,21 @@ impl<R: Requests> Set<'_, R> {
     }
 
     /// [`Self::foremost`], after as much progress as the manner allows.
+    #[inline(always)]
     fn advance(&self) -> Result<(State, usize)> {
-        let (runtime, mut found) = (self.mpi.runtime()?, Ok((State::Pending, 0)));
-        let mut look = || {
-            found = self.foremost();
-            !matches!(found, Ok((State::Pending, _)))
-        };
-        if self.manner == Manner::Wait {
-            runtime.wait_until(look);
-        } else if !look() {
-            runtime.poll();
-            look();
+        let (runtime, mut found) = (self.mpi.runtime()?, self.foremost());
+        let is_pending = |found: &Result<_>| matches!(found, Ok((State::Pending, _)));
+        if is_pending(&found) && (self.manner == Manner::Wait || runtime.poll_for_news()) {
+            runtime.wait_until(|| {
+                found = self.foremost();
+                self.manner != Manner::Wait || !is_pending(&found)
+            });
         }
         found
     }
 
     /// Reports the request at `index`, which is not pending, at `place`.
+    #[inline(never)]
     fn report(&self, index: usize, statuses: impl Statuses, place: usize) -> Result<()> {
         let handle = self.requests.get(index);
         if self.manner != Manner::Look || self.state(index)? == State::Inactive {
@@ -205,6 +206,7 @@ impl<R: Requests> Set<'_, R> {
         result
     }
 
+    #[inline(always)]
     fn any(&self, chosen: &mut i64, status: impl Statuses) -> Result<bool> {
         *chosen = UNDEFINED.into();
         match self.advance()? {
