@@ -46,4 +46,5 @@ def lammps(ranks: int, contender: Contender) -> Figures:
     """It is one binary, built for Open MPI."""
     command = [str(ECOSYSTEM / "debian"), "env", "OMP_NUM_THREADS=1", *contender.mpiexec(ranks)]
     output = output_of(contender, [*command, "lmp", "-in", MELT, "-log", "none"]) or ""
-    return {"loop_seconds": float(time) for time in re.findall(r"Loop time of (\S+)", output)}
+    found = re.search(r"Loop time of (\S+)", output)
+    return {"loop_seconds": float(found[1])} if found else {}

@@ -62,11 +62,13 @@ static void looks(void) {
     MPI_Irecv(&got, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &requests[0]);
     MPI_Irecv(&got, 1, MPI_INT, 0, 2, MPI_COMM_SELF, &requests[1]);
     MPI_Ssend(&sent, 1, MPI_INT, 0, 2, MPI_COMM_SELF);
-    CHECK(!MPI_Request_get_status(requests[1], &done, &status) && done && status.MPI_TAG == 2);
+    // The end of a synchronous send shows only that its receive has begun.
+    for (done = 0; !done;) CHECK(!MPI_Request_get_status(requests[1], &done, &status));
+    CHECK(status.MPI_TAG == 2);
     CHECK(!MPI_Request_get_status_all(2, requests, &done, MPI_STATUSES_IGNORE) && !done);
     CHECK(!MPI_Request_get_status_some(2, requests, &count, indices, MPI_STATUSES_IGNORE) && count == 1 && indices[0] == 1);
     MPI_Ssend(&sent, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
-    CHECK(!MPI_Request_get_status_all(2, requests, &done, MPI_STATUSES_IGNORE) && done);
+    for (done = 0; !done;) CHECK(!MPI_Request_get_status_all(2, requests, &done, MPI_STATUSES_IGNORE));
     CHECK(requests[1] != MPI_REQUEST_NULL && !MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
 }
 
