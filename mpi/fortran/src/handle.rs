@@ -1,5 +1,6 @@
 //! C's copies of Fortran's handles. Dropping a copy stores what the call changed.
 
+use crate::section::{self, Moment};
 use crate::{Address, read, write};
 
 pub trait Handle: Copy + PartialEq {
@@ -41,12 +42,18 @@ macro_rules! handle {
 }
 pub(crate) use handle;
 
+/// Only requests need to know when their call began.
+#[inline(always)]
+fn moment<H: Handle>() -> Moment {
+    if H::IS_REQUEST { Moment::now() } else { Moment::START }
+}
+
 #[inline]
-unsafe fn store<H: Handle>(place: Address, before: H, after: H) {
+unsafe fn store<H: Handle>(place: Address, before: H, after: H, called: Moment) {
     if after != before {
         if H::IS_REQUEST && before != H::UNSET {
             // SAFETY: the program's word.
-            crate::section::complete(unsafe { read(place) });
+            section::complete(unsafe { read(place) }, called);
         }
         // SAFETY: the program's word.
         unsafe { write(place, after.to_fortran()) }
@@ -57,6 +64,7 @@ pub struct Slot<H: Handle> {
     place: Address,
     before: H,
     copy: H,
+    called: Moment,
 }
 
 impl<H: Handle> Slot<H> {
@@ -64,12 +72,12 @@ impl<H: Handle> Slot<H> {
     pub unsafe fn new(place: Address) -> Self {
         // SAFETY: the program's word.
         let before = H::from_fortran(unsafe { read(place) });
-        Self { place, before, copy: before }
+        Self { place, before, copy: before, called: moment::<H>() }
     }
 
     #[inline]
     pub unsafe fn output(place: Address) -> Self {
-        Self { place, before: H::UNSET, copy: H::UNSET }
+        Self { place, before: H::UNSET, copy: H::UNSET, called: Moment::START }
     }
 
     #[inline]
@@ -82,7 +90,7 @@ impl<H: Handle> Drop for Slot<H> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: promised when it was made.
-        unsafe { store(self.place, self.before, self.copy) }
+        unsafe { store(self.place, self.before, self.copy, self.called) }
     }
 }
 
@@ -91,6 +99,7 @@ pub struct Handles<H: Handle> {
     len: usize,
     /// The copies, and then, if the call may change them, their values before it.
     copies: Vec<H>,
+    called: Moment,
 }
 
 impl<H: Handle> Handles<H> {
@@ -103,12 +112,12 @@ impl<H: Handle> Handles<H> {
         if is_written {
             copies.extend_from_within(..);
         }
-        Self { first, len, copies }
+        Self { first, len, copies, called: moment::<H>() }
     }
 
     pub unsafe fn outputs(first: Address, len: i32) -> Self {
         let len = len.max(0) as usize;
-        Self { first, len, copies: vec![H::UNSET; 2 * len] }
+        Self { first, len, copies: vec![H::UNSET; 2 * len], called: Moment::START }
     }
 
     pub fn address(&mut self) -> Address {
@@ -121,7 +130,7 @@ impl<H: Handle> Drop for Handles<H> {
         let (after, before) = self.copies.split_at(self.len);
         for (index, (&before, &after)) in before.iter().zip(after).enumerate() {
             // SAFETY: promised when it was made.
-            unsafe { store(self.first.add(4 * index), before, after) }
+            unsafe { store(self.first.add(4 * index), before, after, self.called) }
         }
     }
 }

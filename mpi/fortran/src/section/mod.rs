@@ -4,17 +4,17 @@
 //! can, and otherwise a copy that is unpacked when Fortran completes its request.
 
 mod datatype;
+mod pending;
 mod shape;
+
+pub use pending::{Moment, abandon, complete};
 
 use crate::entries::facts::{COMM_SELF, COMM_WORLD, ERR_BUFFER, ERRORS_ARE_FATAL};
 use crate::entries::{Comm, Datatype, Errhandler};
 use crate::handle::Handle;
-use crate::{Address, lock, read};
+use crate::{Address, read};
 use datatype::Made;
 use shape::Shape;
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How long a call uses its buffers.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,25 +54,6 @@ impl Drop for Packed {
             self.each(|stretch, copy, len| unsafe { stretch.copy_from(copy, len) });
         }
     }
-}
-
-/// The copies that belong to each active request.
-static PENDING: Mutex<BTreeMap<i32, Vec<Packed>>> = Mutex::new(BTreeMap::new());
-static WAS_EVER_PENDING: AtomicBool = AtomicBool::new(false);
-
-#[inline]
-fn take(request: i32) -> Option<Vec<Packed>> {
-    WAS_EVER_PENDING.load(Relaxed).then(|| lock(&PENDING).remove(&request))?
-}
-
-#[inline]
-pub fn complete(request: i32) {
-    drop(take(request));
-}
-
-/// Nothing will tell when the operation is over, so its copies must stay.
-pub fn abandon(request: i32) {
-    std::mem::forget(take(request));
 }
 
 /// The buffers of one call.
@@ -146,9 +127,8 @@ impl Sections {
         let mut code = 0;
         call((&raw mut code).cast());
         if !self.copies.is_empty() && !request.is_null() && code == 0 {
-            WAS_EVER_PENDING.store(true, Relaxed);
             // SAFETY: the program's word.
-            lock(&PENDING).insert(unsafe { read(request) }, self.copies);
+            pending::keep(unsafe { read(request) }, self.copies);
         }
         code
     }
