@@ -2,7 +2,7 @@
 
 use crate::constants;
 use crate::exports::SIZED;
-use crate::procedure::{Procedure, is_boolean, is_input, is_wide};
+use crate::procedure::{Procedure, is_boolean, is_input, is_text, is_wide};
 use tutti_table::constants::HANDLES;
 use tutti_table::{Function, Parameter, Passing};
 
@@ -149,17 +149,16 @@ fn declaration(function: &Function, parameter: &Parameter, binding: Binding) -> 
         _ if is_array => "(*)",
         _ => "",
     };
+    let unchecked = || format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*) :: {name}(*)\n");
     let fortran = match (kind, name) {
         ("buffer", _) if is_f08 => return format!("type(*), asynchronous{intent} :: {name}(..)\n"),
-        ("buffer", _) | (_, "buffer_addr") if !is_f08 => {
-            return format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*) :: {name}(*)\n");
-        }
+        ("buffer", _) | (_, "buffer_addr") if !is_f08 => return unchecked(),
         // Older modules let programs pass any shape for what a collective may ignore.
         _ if (is_array || matches!(name, "sendtype" | "recvtype"))
             && function.form.is_some()
             && !is_f08 =>
         {
-            return format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\ntype(*) :: {name}(*)\n");
+            return unchecked();
         }
         ("fn", _) if is_f08 => {
             let callback = detail.replace("+c", if function.large { "_c" } else { "" });
@@ -173,7 +172,7 @@ fn declaration(function: &Function, parameter: &Parameter, binding: Binding) -> 
             return format!("integer{intent} :: {name}(MPI_STATUS_SIZE{more})\n");
         }
         (_, "baseptr" | "buffer_addr") if binding != Binding::Mpi => "type(c_ptr)".into(),
-        ("string" | "char*" | "char**", _) => "character(len=*)".into(),
+        _ if is_text(parameter) => "character(len=*)".into(),
         _ if is_boolean(parameter) => "logical".into(),
         _ => match parameter.handle() {
             Some(handle) if is_f08 => format!("type(MPI_{handle})"),
