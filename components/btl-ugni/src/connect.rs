@@ -28,15 +28,17 @@ pub struct Endpoint {
     pub waiting: VecDeque<usize>,
     pub said_goodbye: bool,
     pub heard_goodbye: bool,
-    /// Whether both have said goodbye and have sent nothing since, or the peer has failed.
+    /// Whether both have said goodbye and have sent nothing since.
     pub has_parted: bool,
+    /// What it sent may still come, but nothing is answered or awaited.
+    pub has_failed: bool,
     /// Ours and theirs. Leaked, since the library may write it for as long as the domain lasts.
     exchange: *mut [Introduction; 2],
 }
 
 impl Endpoint {
     pub fn is_in_use(&self) -> bool {
-        self.state != State::Idle && !self.has_parted
+        self.state != State::Idle && !self.has_parted && !self.has_failed
     }
 }
 
@@ -93,6 +95,7 @@ impl Ugni {
                 said_goodbye: false,
                 heard_goodbye: false,
                 has_parted: false,
+                has_failed: false,
                 exchange: Box::into_raw(Box::default()),
             };
             self.endpoints.insert(peer, endpoint);

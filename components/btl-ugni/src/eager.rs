@@ -17,7 +17,7 @@ pub struct Eager {
     send_buffers: FreeList<Piece>,
     receive_buffers: FreeList<Piece>,
     /// Send buffers that a peer has yet to fetch.
-    offered: Slab<Piece>,
+    offered: Slab<(Peer, Piece)>,
     /// What has been asked for and not begun, or fetched and not answered.
     retry_list: VecDeque<Chore>,
     /// How many at the front of that list have been tried before.
@@ -75,7 +75,17 @@ impl Eager {
     }
 
     pub fn fetched(&mut self, number: usize) {
-        self.send_buffers.give_back(self.offered.remove(number));
+        self.send_buffers.give_back(self.offered.remove(number).1);
+    }
+
+    /// Takes back the buffers that a failed peer will never fetch.
+    pub fn withdraw_offers(&mut self, peer: Peer) {
+        self.offered.retain(|_, &mut (to, buffer)| {
+            if to == peer {
+                self.send_buffers.give_back(buffer);
+            }
+            to != peer
+        });
     }
 }
 
@@ -96,7 +106,7 @@ impl Ugni {
         };
         buffer.bytes().copy_from(payload);
         let (MemHandle([first, second]), number) =
-            (buffer.handle, self.eager.offered.insert(buffer));
+            (buffer.handle, self.eager.offered.insert((to, buffer)));
         let request = [buffer.address, payload.len() as u64, first, second, number as u64]
             .map(u64::to_le_bytes);
         self.counters.eager_sends.add(1);
@@ -120,6 +130,10 @@ impl Ugni {
     }
 
     fn try_chore(&mut self, chore: Chore) -> Result<bool> {
+        let (Chore::Fetch(Offer { from: peer, .. }) | Chore::Answer(peer, _)) = chore;
+        if self.endpoint(peer).has_failed {
+            return Ok(true);
+        }
         let offer = match chore {
             Chore::Fetch(offer) => offer,
             Chore::Answer(to, number) => return self.send_word(to, Tag::GetDone, number),

@@ -196,14 +196,16 @@ impl Btl for Ugni {
 
     /// The mailboxes stay, in case the two meet again. What the library has begun cannot be stopped.
     fn part(&mut self, peer: Peer, failed: bool) -> bool {
-        let Some(endpoint) = self.endpoints.get_mut(&peer).filter(|it| it.is_in_use()) else {
-            return true;
-        };
+        let Some(endpoint) = self.endpoints.get_mut(&peer) else { return true };
         if failed {
-            endpoint.waiting.drain(..).for_each(|id| self.fragments.discard(id));
+            endpoint.has_failed = true;
+            endpoint.waiting.drain(..).for_each(|id| _ = self.fragments.release(id));
+            self.eager.withdraw_offers(peer);
+        }
+        if !endpoint.is_in_use() {
+            return true;
         } else if !endpoint.said_goodbye {
-            let said = self.send_word(peer, Tag::Goodbye, 0);
-            self.endpoint(peer).said_goodbye = self.or_fail(said);
+            self.say_goodbye(peer);
             return false;
         } else if !endpoint.heard_goodbye || self.fragments.has_any_for(peer) {
             return false;
@@ -224,13 +226,18 @@ impl Btl for Ugni {
         let Some((&peer, _)) = used().find(|(_, endpoint)| !endpoint.said_goodbye) else {
             return used().all(|(_, endpoint)| endpoint.heard_goodbye);
         };
-        let said = self.send_word(peer, Tag::Goodbye, 0);
-        self.endpoint(peer).said_goodbye = self.or_fail(said);
+        self.say_goodbye(peer);
         false
     }
 }
 
 impl Ugni {
+    /// Unless there is no fragment for it.
+    fn say_goodbye(&mut self, peer: Peer) {
+        let said = self.send_word(peer, Tag::Goodbye, 0);
+        self.endpoint(peer).said_goodbye = self.or_fail(said);
+    }
+
     /// What two ranks must agree on.
     fn sizes(&self) -> [u64; 3] {
         [

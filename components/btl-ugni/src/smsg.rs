@@ -50,10 +50,11 @@ impl Fragments {
         self.in_use.iter().any(|(_, (to, ..))| *to == peer)
     }
 
-    /// For one that the library does not have.
-    pub fn discard(&mut self, id: usize) {
-        let (.., bytes) = self.in_use.remove(id);
+    /// Frees one that the library does not have, and returns whom it was for.
+    pub fn release(&mut self, id: usize) -> Peer {
+        let (peer, _, bytes) = self.in_use.remove(id);
         self.give_back(bytes);
+        peer
     }
 
     /// An empty one, unless the list is at its limit.
@@ -120,9 +121,8 @@ impl Ugni {
     pub fn reap_messages(&mut self) -> Result<bool> {
         let before = self.fragments.entries.taken();
         while let Some(entry) = self.local_event(self.queues.smsg, &self.fragments.entries)? {
-            let (peer, _, bytes) = self.fragments.in_use.remove(self.device.message_id(entry));
+            let peer = self.fragments.release(self.device.message_id(entry));
             self.fragments.entries.give_back(1);
-            self.fragments.give_back(bytes);
             if let Some((words, _)) = self.device.error_in(entry) {
                 let retries = self.params.smsg_max_retries;
                 self.lose(
@@ -164,6 +164,7 @@ impl Ugni {
                         sink.as_mut().map(|sink| sink.deliver(peer, Header(first, second), body)),
                     ),
                     Tag::GetRequest => self.eager.requested(peer, Header(first, second), body),
+                    Tag::GetDone if endpoint.has_failed => {}
                     Tag::GetDone => self.eager.fetched(first as usize),
                     Tag::Goodbye => endpoint.heard_goodbye = true,
                 }
