@@ -1,4 +1,4 @@
-//! The conformance suites: one for each kind of component, the same for Tutti's own and a vendor's.
+//! The conformance suites: one each for BTLs, PMLs and BCOLs, be they Tutti's own or a vendor's.
 //!
 //! A suite runs in every rank of a small job in which the component has been made to win. It drives
 //! the component's raw table, and ends the job at the first broken contract, naming it.

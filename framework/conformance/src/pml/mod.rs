@@ -137,15 +137,8 @@ impl Checker<'_> {
         self.cancel(receives[1]);
         self.finish(receives[1], Outcome::CANCELLED);
         // The previous rank sends only after this.
-        let back =
-            Envelope { peer: self.previous(), context: self.context + 1, ..self.outgoing(0) };
-        let go = self.prepare(back, Room::new(0, false), 0);
-        // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
-        unsafe { self.runtime.messenger().send(go.0) };
-        self.finish(
-            self.receive(Envelope { context: back.context, ..self.wildcard() }, 0, false),
-            Outcome::DONE,
-        );
+        let (go, gone) = self.exchange_backwards(&[], 0);
+        self.finish(gone, Outcome::DONE);
         let sends = [go, self.send(0, 1, false, 0), self.send(0, 2, false, 0)];
         self.expect(receives[0], 0, 1);
         self.expect(receives[2], 0, 2);
@@ -224,6 +217,16 @@ impl Checker<'_> {
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
         unsafe { self.runtime.messenger().receive(receive.0) };
         receive
+    }
+
+    /// Starts a send to the previous rank, and a receive from the next, in the step's spare context.
+    fn exchange_backwards(&self, bytes: &[u8], room: usize) -> (Pending, Pending) {
+        let context = self.context + 1;
+        let back = Envelope { peer: self.previous(), context, ..self.outgoing(0) };
+        let send = self.prepare(back, Room::holding(bytes, false), 0);
+        // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
+        unsafe { self.runtime.messenger().send(send.0) };
+        (send, self.receive(Envelope { context, ..self.wildcard() }, room, false))
     }
 
     fn cancel(&self, pending: Pending) {

@@ -3,7 +3,7 @@
 use super::Checker;
 use crate::sample::Room;
 use tutti_abi::Outcome;
-use tutti_abi::raw::{Access, AccessKind, Envelope};
+use tutti_abi::raw::{Access, AccessKind};
 
 const LEN: usize = 300_000;
 
@@ -139,12 +139,7 @@ impl Checker<'_> {
 
     /// Gives `bytes` to the previous rank, and returns the next one's.
     fn pass_back(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let context = self.context + 1;
-        let back = Envelope { peer: self.previous(), context, ..self.outgoing(0) };
-        let send = self.prepare(back, Room::holding(bytes, false), 0);
-        // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
-        unsafe { self.runtime.messenger().send(send.0) };
-        let receive = self.receive(Envelope { context, ..self.wildcard() }, 4096, false);
+        let (send, receive) = self.exchange_backwards(bytes, 4096);
         [send, receive].into_iter().for_each(|each| self.finish(each, Outcome::DONE));
         receive.1.target().slice(0, receive.request().message_len).to_vec()
     }
