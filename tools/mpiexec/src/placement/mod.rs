@@ -164,6 +164,8 @@ mod tests {
             (2, "package", "socket", "0-3,8-11 4-7,12-15"),
             (3, "", "numa", "0-1,8-9 0-1,8-9 2-3,10-11"),
             (4, "ppr:2:socket", "core", "0,8 1,9 4,12 5,13"),
+            (3, "ppr:1:core", "", "0,8 1,9 2,10"),
+            (3, "ppr:1:hwthread", "", "0 8 1"),
             (2, "slot:PE=3", "", "0-2,8-10 3-5,11-13"),
         ] {
             assert_eq!(layout(ranks, map_by, bind_to).unwrap(), expected, "{map_by} {bind_to}");

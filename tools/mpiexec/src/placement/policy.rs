@@ -49,7 +49,8 @@ impl Policy {
             object = parts.next().ok_or("write ppr:N:WHAT, such as ppr:2:socket")?;
         }
         match level(object) {
-            Some(Level::Thread) => self.unit = Level::Thread,
+            Some(Level::Thread) if self.per_group.is_none() => self.unit = Level::Thread,
+            Some(Level::Thread) => (self.unit, self.map_by) = (Level::Thread, Level::Thread),
             Some(Level::Core) if self.per_group.is_none() => {}
             Some(level) => self.map_by = level,
             None if object == "node" => self.by_host = self.per_group.is_none(),
