@@ -6,9 +6,10 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A command that sees none of the developer's own Tutti or Open MPI settings.
 pub struct Run {
@@ -80,8 +81,8 @@ impl Run {
         let command = format!("{:?}", self.command);
         let mut child = self.command.spawn().unwrap_or_else(|error| panic!("{command}: {error}"));
         let pid = Pid::from_child(&child);
-        meanwhile(pid);
-        let in_time = ends_within(pid, self.limit);
+        let outcome = catch_unwind(AssertUnwindSafe(|| meanwhile(pid)));
+        let in_time = outcome.is_ok() && ends_within(pid, self.limit);
         if !in_time {
             // A launcher that is asked first takes its ranks with it.
             let _ = kill_process_group(pid, Signal::TERM);
@@ -89,6 +90,7 @@ impl Run {
             let _ = kill_process_group(pid, Signal::KILL);
         }
         let status = child.wait().unwrap();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
         let finished = Finished { command, status, stdout: text(stdout), stderr: text(stderr) };
         assert!(in_time, "still running after {:?}: {finished}", self.limit);
         finished
@@ -106,6 +108,16 @@ impl Run {
         let finished = self.finish();
         assert!(!finished.status.success(), "{finished}");
         finished
+    }
+}
+
+/// Waits for `condition`, and fails the test if that takes too long.
+#[track_caller]
+pub fn eventually(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while !condition() {
+        assert!(Instant::now() < deadline, "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
@@ -158,6 +170,13 @@ impl Finished {
             (words.next()? == name).then(|| words.next()?.parse().ok())?
         };
         self.stderr.lines().find_map(figure).unwrap_or(0)
+    }
+
+    /// Those of stdout, which ranks write in no fixed order.
+    pub fn sorted_lines(&self) -> Vec<&str> {
+        let mut lines: Vec<_> = self.stdout.lines().collect();
+        lines.sort_unstable();
+        lines
     }
 
     /// How often `phrase` is in the output, on either stream.

@@ -2,16 +2,10 @@
 
 use std::fs;
 use tempfile::TempDir;
-use tutti_tests::{Finished, Run, Tree, compile, mpiexec, tool};
+use tutti_tests::{Run, Tree, compile, mpiexec, tool};
 
 fn shell(launcher: Run, script: &str) -> Run {
     launcher.args(["sh", "-c", script])
-}
-
-fn sorted_lines(finished: &Finished) -> Vec<&str> {
-    let mut lines: Vec<_> = finished.stdout.lines().collect();
-    lines.sort_unstable();
-    lines
 }
 
 #[test]
@@ -19,7 +13,7 @@ fn ranks_get_the_variables_that_scripts_read() {
     let script =
         "echo $OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_RANK $PMI_RANK $OMPI_COMM_WORLD_SIZE";
     let finished = shell(tool("mpirun").args(["-np", "3"]), script).succeeds();
-    assert_eq!(sorted_lines(&finished), ["0 0 0 3", "1 1 1 3", "2 2 2 3"]);
+    assert_eq!(finished.sorted_lines(), ["0 0 0 3", "1 1 1 3", "2 2 2 3"]);
     assert_eq!(finished.stderr, "");
 }
 
@@ -31,7 +25,7 @@ fn each_program_has_its_own_ranks_folder_and_variables() {
     let second = shell(first, script).args([":", "-n", "2", "--wdir=/dev", "-env", "C=second"]);
     let finished = shell(second, script).succeeds();
     assert_eq!(
-        sorted_lines(&finished),
+        finished.sorted_lines(),
         ["0 a=1 b first /", "1 a=1 b second /dev", "2 a=1 b second /dev"]
     );
 }
@@ -42,7 +36,7 @@ fn several_programs_are_one_job() {
     let first = mpiexec(1).arg(&program).arg("appnum");
     let finished = first.args([":", "-n", "2"]).arg(&program).arg("appnum").succeeds();
     assert_eq!(
-        sorted_lines(&finished),
+        finished.sorted_lines(),
         ["rank 0 runs program 0", "rank 1 runs program 1", "rank 2 runs program 1"]
     );
 }
@@ -93,7 +87,7 @@ fn lines_stay_whole() {
     let mut expected = ["0-0", "1-1", "2-2", "3-3"].repeat(200);
     expected.extend(["end"; 4]);
     expected.sort_unstable();
-    assert_eq!(sorted_lines(&finished), expected);
+    assert_eq!(finished.sorted_lines(), expected);
 }
 
 #[test]
@@ -146,7 +140,7 @@ fn ranks_are_bound_to_separate_cores_unless_there_are_too_few() {
     };
     let all = allowed(Run::new("env")).stdout;
     let one_for_each_core = allowed(tool("mpiexec").arg("--report-bindings"));
-    let mut masks = sorted_lines(&one_for_each_core);
+    let mut masks = one_for_each_core.sorted_lines();
     let cores = masks.len();
     masks.dedup();
     assert_eq!((masks.len(), one_for_each_core.count(" bound")), (cores, cores));
@@ -175,6 +169,7 @@ fn a_bad_command_line_starts_nothing() {
         ("--bind-to moon", "none, hwthread"),
         ("--map-by slot:PE=100000", "do not fit"),
         ("--timeout soon", "30s"),
+        ("--output-filename /dev/null/logs", "name another place"),
         ("--wdir /nonexistent", "no such folder"),
         ("-H elsewhere.invalid:2 --mca plm_launcher absent", "cannot find absent"),
         ("--tune /nonexistent", "/nonexistent: cannot read"),

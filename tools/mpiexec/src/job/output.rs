@@ -86,20 +86,24 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// The stdout and the stderr to give a rank.
-    pub fn connect(&mut self, rank: usize) -> io::Result<[OwnedFd; 2]> {
-        let stdout = self.open(rank, STDOUT)?;
-        let stderr = if self.wishes.merged { stdout.try_clone() } else { self.open(rank, STDERR) };
-        Ok([stdout, stderr?])
+    /// The stdout and the stderr to give a rank. An error has the cause and the cure.
+    pub fn connect(&mut self, rank: usize) -> Result<[OwnedFd; 2], String> {
+        let ends = self.open(rank, STDOUT).and_then(|stdout| {
+            let stderr =
+                if self.wishes.merged { stdout.try_clone() } else { self.open(rank, STDERR) };
+            Ok([stdout, stderr?])
+        });
+        ends.map_err(|why| match why.raw_os_error() {
+            Some(_) => format!("{why}; ask for fewer ranks, or raise `ulimit -n`"),
+            None => why.to_string(),
+        })
     }
 
     fn open(&mut self, rank: usize, sink: usize) -> io::Result<OwnedFd> {
         if let Some(pattern) = &self.wishes.files[sink] {
             let path = pattern.replace("%r", &rank.to_string());
             if !self.files.contains_key(&path) {
-                let file =
-                    create(Path::new(&path), self.shares_files && !pattern.contains("%r"))
-                        .map_err(|why| io::Error::other(format!("cannot write {path}: {why}")))?;
+                let file = create(Path::new(&path), self.shares_files && !pattern.contains("%r"))?;
                 self.files.insert(path.clone(), file);
             }
             return Ok(self.files[&path].try_clone()?.into());
@@ -233,9 +237,17 @@ impl<'a> Output<'a> {
     }
 }
 
+/// An error that is the file's own fault names it.
 pub fn create(path: &Path, appending: bool) -> io::Result<File> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    File::options().create(true).write(true).append(appending).truncate(!appending).open(path)
+    let file = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
+        File::options().create(true).write(true).append(appending).truncate(!appending).open(path)
+    });
+    file.map_err(|why| match why.raw_os_error() {
+        Some(libc::EMFILE) => why,
+        _ => {
+            io::Error::other(format!("cannot write {}: {why}; name another place", path.display()))
+        }
+    })
 }
 
 /// The end to read and the end to write of a terminal that changes no byte.

@@ -150,11 +150,7 @@ impl<'a> Supervisor<'a> {
         for rank in 0..self.plan.ranks.len() {
             let in_job = self.plan.part(rank).rank;
             let ends = self.output.connect(in_job).map_err(|why| {
-                let cure = "ask for fewer ranks, or raise `ulimit -n`";
-                Verdict::new(
-                    1,
-                    &format!("cannot set up the output of rank {in_job}: {why}; {cure}"),
-                )
+                Verdict::new(1, &format!("cannot set up the output of rank {in_job}: {why}"))
             });
             match ends.and_then(|ends| spawner.spawn(rank, ends)) {
                 Ok(pid) => _ = self.living.insert(pid, rank),

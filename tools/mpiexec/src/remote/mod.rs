@@ -35,7 +35,7 @@ pub fn run(plan: &Plan) -> Result<u8, Error> {
     let launch = launcher::prepare(plan)?;
     // Keepers add to a file that they share.
     for path in plan.orders.streams.files.iter().flatten().filter(|path| !path.contains("%r")) {
-        job::create(Path::new(path), false).map_err(|why| format!("cannot write {path}: {why}"))?;
+        job::create(Path::new(path), false)?;
     }
     let size = plan.orders.layout.size();
     let doctor = Doctor::new(size, rustix::process::getpid(), &plan.orders.programs[0].words[0]);
