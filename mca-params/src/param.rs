@@ -256,7 +256,8 @@ impl Param {
         format!("{} = {} ({})", self.name, self.spell(&self.value), self.source)
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &String> {
+    /// Every name that sets it, the usual one first.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.name).chain(&self.synonyms).chain(&self.deprecated)
     }
 }

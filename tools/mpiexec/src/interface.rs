@@ -4,12 +4,13 @@
 //! refused here, so that it is said once, and before any rank starts.
 
 use crate::options::Program;
+use crate::search;
 use mca_params::Export;
 use object::elf::{DT_NEEDED, FileHeader64, SHT_SYMTAB};
 use object::read::elf::{Dyn, FileHeader, Sym};
 use object::{NativeEndian, ReadCache};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 use tutti_interfaces::{EXPLAIN_VARIABLE, NO_SUCH_INTERFACE, TWO_MPIS, Verdict, judge};
 
 /// Each program has its number of ranks.
@@ -31,11 +32,8 @@ pub fn prepare(programs: &mut [Program], explains: bool) -> Result<(), String> {
 
 fn find(program: &Program) -> Option<PathBuf> {
     let name = &program.words[0];
-    let is_bare = !name.as_encoded_bytes().contains(&b'/');
-    let path = env::var_os("PATH").filter(|_| is_bare);
-    let folders = path.iter().flat_map(env::split_paths);
-    let folders = folders.chain([program.folder.clone().unwrap_or_default()]);
-    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
+    let in_folder = program.folder.clone().unwrap_or_default().join(name);
+    search::on_path(name).or_else(|| in_folder.is_file().then_some(in_folder))
 }
 
 /// `None` also for a script, and for a file that cannot be read.

@@ -12,6 +12,7 @@ mod options;
 mod placement;
 mod plan;
 mod remote;
+mod search;
 mod spawned;
 mod system;
 

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::iter::repeat_n;
 use std::path::Path;
 use std::time::Duration;
-use tutti_catalog::{Catalog, FRAMEWORKS, LaunchParams};
+use tutti_catalog::{Catalog, FRAMEWORKS, LaunchParams, RuntimeParams};
 
 /// The ranks that this process starts.
 pub struct Plan {
@@ -80,8 +80,8 @@ impl Launch {
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
         }
-        let explains = tutti_catalog::RuntimeParams::read(&catalog).mpi_explain;
-        crate::interface::prepare(&mut options.programs, explains)?;
+        let of_ranks = RuntimeParams::read(&catalog);
+        crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
         let (timeout, (variable, settings)) = (timeout(&options)?, catalog.handover());
         let orders = Orders {
             programs: options.programs,
@@ -100,7 +100,7 @@ impl Launch {
                 ..orders.into_plan(&placement, None)?
             })));
         }
-        if catalog.value("mpi_ft_enable").is_some_and(|value| value == "true") {
+        if of_ranks.mpi_ft_enable {
             return Err("--with-ft works on one host only; leave it out, or the other hosts".into());
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();

@@ -2,7 +2,7 @@
 
 use super::verdict::Verdict;
 use crate::plan::Plan;
-use crate::system;
+use crate::{search, system};
 use rustix::process::{self, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
 use std::ffi::{OsStr, OsString};
@@ -106,12 +106,7 @@ impl<'a> Spawner<'a> {
 
 /// Like other launchers, looks in the working folder for a bare name that is not on the `PATH`.
 fn locate(name: &OsStr, folder: &Path) -> OsString {
-    let is_on_path = || {
-        env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .any(|entry| entry.join(name).is_file())
-    };
-    let is_bare = !name.as_encoded_bytes().contains(&b'/');
-    if is_bare && folder.join(name).is_file() && !is_on_path() {
+    if search::is_bare(name) && folder.join(name).is_file() && search::on_path(name).is_none() {
         return Path::new(".").join(name).into();
     }
     name.into()

@@ -1,7 +1,7 @@
 //! Finds a launcher, and words the request to it.
 
 use super::{KEEPER_FLAG, ORDERS_VARIABLE, Plan};
-use crate::{Error, hosts};
+use crate::{Error, hosts, search};
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
 use std::io::Write;
@@ -45,11 +45,9 @@ pub fn prepare(plan: &Plan) -> Result<Launch, Error> {
 }
 
 fn find(plan: &Plan) -> Result<PathBuf, String> {
-    let search_path = env::var_os("PATH").unwrap_or_default();
-    let locate = |name: &str| match name.contains('/') {
-        true => Some(PathBuf::from(name)).filter(|path| path.is_file()),
-        false => (env::split_paths(&search_path).map(|folder| folder.join(name)))
-            .find(|path| path.is_file()),
+    let locate = |name: &str| match search::is_bare(name.as_ref()) {
+        true => search::on_path(name.as_ref()),
+        false => Some(PathBuf::from(name)).filter(|path| path.is_file()),
     };
     match &*plan.params.plm_launcher {
         "" if hosts::is_in_allocation() => locate("srun").ok_or_else(|| {
@@ -67,6 +65,10 @@ fn find(plan: &Plan) -> Result<PathBuf, String> {
     }
 }
 
+fn reader(plan: &Plan) -> String {
+    plan.orders.streams.reader.0.map_or("none".into(), |rank| rank.to_string())
+}
+
 fn line_for_each_rank(plan: &Plan) -> String {
     plan.orders.layout.hosts().map(|host| format!("{}\n", plan.hosts[host])).collect()
 }
@@ -78,7 +80,7 @@ fn srun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
     for name in ["SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS_PER_NODE"] {
         command.env_remove(name);
     }
-    let reader = plan.orders.streams.reader.0.map_or("none".into(), |rank| rank.to_string());
+    let reader = reader(plan);
     // PMI-2 comes with every Slurm, and needs no library.
     command
         .env("SLURM_HOSTFILE", host_file)
@@ -88,7 +90,7 @@ fn srun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
 }
 
 fn prterun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
-    let reader = plan.orders.streams.reader.0.map_or("none".into(), |rank| rank.to_string());
+    let reader = reader(plan);
     command
         .args(["--allow-run-as-root", "--map-by", "seq:oversubscribe", "--bind-to", "none"])
         .args(["--hostfile", host_file, "--stdin", &reader, "-x", ORDERS_VARIABLE]);

@@ -96,8 +96,7 @@ impl Request {
         let is_wanted = if !self.names.is_empty() {
             self.names.iter().any(|name| answers_to(param, name))
         } else if !self.param.is_empty() {
-            self.asks_for(&param.group.framework, &param.group.component)
-                || self.param.chunks(2).any(|pair| param.group.prefixes.contains(&prefix_of(pair)))
+            self.param.chunks(2).any(|pair| is_of(param, pair))
         } else {
             self.all || self.json || self.level.is_some() || param.source != Source::Default
         };
@@ -106,8 +105,7 @@ impl Request {
 
     /// Whether `--param` takes in that component.
     fn asks_for(&self, framework: &str, component: &str) -> bool {
-        let fits = |word: &str, name| word == "all" || word == name;
-        self.param.chunks(2).any(|pair| fits(&pair[0], framework) && fits(&pair[1], component))
+        self.param.chunks(2).any(|pair| takes_in(pair, framework, component))
     }
 
     fn check_names(&self, catalog: &Catalog) -> Result<(), String> {
@@ -120,13 +118,7 @@ impl Request {
                 None => format!("there is no parameter {name}; --all lists them"),
             });
         }
-        let is_known = |pair: &[String]| {
-            params.iter().map(|param| &param.group).any(|group| {
-                let fits = |word: &String, name| word == "all" || word == name;
-                fits(&pair[0], &group.framework) && fits(&pair[1], &group.component)
-                    || group.prefixes.contains(&prefix_of(pair))
-            })
-        };
+        let is_known = |pair: &[String]| params.iter().any(|param| is_of(param, pair));
         match self.param.chunks(2).find(|pair| !is_known(pair)) {
             Some(pair) => {
                 Err(format!("there is no component {}; `tutti info` lists them", pair.join(" ")))
@@ -136,11 +128,18 @@ impl Request {
     }
 }
 
-fn prefix_of(framework_and_component: &[String]) -> String {
-    framework_and_component.join("_") + "_"
+/// `pair` is the two words of a `--param`.
+fn takes_in(pair: &[String], framework: &str, component: &str) -> bool {
+    pair.iter().zip([framework, component]).all(|(word, name)| word == "all" || word == name)
+}
+
+/// The component may also be called by an alias.
+fn is_of(param: &Param, pair: &[String]) -> bool {
+    let group = &param.group;
+    takes_in(pair, &group.framework, &group.component)
+        || group.prefixes.contains(&(pair.join("_") + "_"))
 }
 
 fn answers_to(param: &Param, name: &str) -> bool {
-    let mut names = std::iter::once(&param.name).chain(&param.synonyms).chain(&param.deprecated);
-    names.any(|own| own.starts_with(name))
+    param.names().any(|own| own.starts_with(name))
 }
