@@ -82,12 +82,9 @@ pub enum Reply {
     Value(Vec<u8>),
 }
 
-/// For names that nobody can guess.
+/// For names and secrets that nobody can guess. Panics rather than give one that anybody can.
 pub fn random_word() -> u64 {
-    let mut bytes = [0; 8];
-    // It cannot fail for so few bytes.
-    let _ = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
-    u64::from_ne_bytes(bytes)
+    getrandom::u64().expect("the system allows neither getrandom nor /dev/urandom; allow one")
 }
 
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
