@@ -11,5 +11,5 @@ mod run;
 mod tree;
 
 pub use fabric::{Fabric, Ugni, cluster, with_ucx};
-pub use run::{Finished, Run};
-pub use tree::{Tree, compile, mpiexec, repository, tool};
+pub use run::{Finished, Run, eventually};
+pub use tree::{Tree, compile, mpiexec, ranks_of, repository, tool};

@@ -26,6 +26,13 @@ pub fn compile(source: &str) -> PathBuf {
     prepared.unwrap_or_else(|| Tree::staged().compile(source))
 }
 
+/// How many ranks `tests/programs/SOURCE` asks for, on its first line.
+pub fn ranks_of(source: &str) -> usize {
+    let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
+    let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
+    ranks.expect("the first line gives the ranks")
+}
+
 /// An installed Tutti.
 pub struct Tree {
     pub prefix: PathBuf,

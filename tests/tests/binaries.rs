@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use tutti_tests::foreign::{built, peer, source, with_peer, witness};
-use tutti_tests::{Run, Tree, cluster, compile, mpiexec, tool};
+use tutti_tests::{Run, Tree, cluster, compile, mpiexec, ranks_of, tool};
 
 const PEERS: [(&str, &str); 2] = [("mpich", "libmpi.so.12"), ("openmpi", "libmpi.so.40")];
 
@@ -38,10 +38,8 @@ fn every_kind_of_value_is_translated() {
 fn the_tests_of_the_standards_chapters_pass_through_each_interface() {
     let chapters = "attributes communicators groups intercommunicators topologies window_objects";
     for chapter in chapters.split(' ').map(|name| format!("library/{name}.c")) {
-        let text = std::fs::read_to_string(source(&chapter)).unwrap();
-        let ranks = text.lines().next().unwrap().rsplit(' ').next().unwrap().parse().unwrap();
         for (name, _) in PEERS {
-            mpiexec(ranks).arg(for_peer(name, &chapter)).succeeds();
+            mpiexec(ranks_of(&chapter)).arg(for_peer(name, &chapter)).succeeds();
         }
     }
 }

@@ -1,13 +1,10 @@
 //! Programs that check themselves. Each says on its first line how many ranks it needs.
 
 use std::fs;
-use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, repository};
+use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, ranks_of, repository};
 
 fn job(source: &str) -> Run {
-    let text = fs::read_to_string(repository().join("tests/programs").join(source)).unwrap();
-    let ranks = text.lines().next().and_then(|line| line.strip_prefix("// ranks: ")?.parse().ok());
-    let (mut job, folder) =
-        (mpiexec(ranks.expect("the first line gives the ranks")), env!("CARGO_TARGET_TMPDIR"));
+    let (mut job, folder) = (mpiexec(ranks_of(source)), env!("CARGO_TARGET_TMPDIR"));
     if matches!(Fabric::chosen(), Fabric::Cluster) {
         job = job.mca("mpi_names_folder", folder);
     }

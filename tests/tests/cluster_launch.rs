@@ -26,12 +26,6 @@ fn each_mpiexec(flags: &str) -> [Run; 3] {
     .map(|words| cluster(&format!("{words} {flags}")).limit_seconds(60))
 }
 
-fn sorted(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.sort();
-    lines
-}
-
 #[test]
 fn one_binary_runs_under_every_launcher() {
     let ring = compile("ring.c");
@@ -102,7 +96,7 @@ fn a_launcher_that_stays_after_all_its_ranks_is_ended() {
         chmod +x /run/slow.hydra
         mpiexec --mca plm_launcher /run/slow.hydra --host n1,n2 hostname"#;
     let job = cluster("2 sh -c").arg(script).limit_seconds(60).succeeds();
-    assert_eq!(sorted(&job.stdout), ["n1", "n2"]);
+    assert_eq!(job.sorted_lines(), ["n1", "n2"]);
 }
 
 #[test]
@@ -128,7 +122,7 @@ fn ranks_get_their_hosts_variables_folders_and_input() {
         let job = job.args(": -n 1 -env B b --wdir /etc sh -c".split(' ')).arg(show).succeeds();
         let expected =
             ["[0] n3 0/2 a c /usr typed", "[1] n3 1/2 a c /usr", "[2] n1 0/1 a b c /etc"];
-        assert_eq!(sorted(&job.stdout), expected, "{job}");
+        assert_eq!(job.sorted_lines(), expected, "{job}");
     }
 }
 
@@ -154,7 +148,7 @@ fn an_allocation_gives_the_hosts_and_their_slots() {
     let hosts = |flags: &str| {
         let words =
             format!("--slurm 3 salloc -Q -N 3 --ntasks-per-node 2 mpiexec -l {flags} hostname");
-        sorted(&cluster(&words).succeeds().stdout).join(" ")
+        cluster(&words).succeeds().sorted_lines().join(" ")
     };
     assert_eq!(hosts(""), "[0] n1 [1] n1 [2] n2 [3] n2 [4] n3 [5] n3");
     assert_eq!(hosts("-n 3"), "[0] n1 [1] n1 [2] n2");

@@ -2,7 +2,7 @@
 
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
-use tutti_tests::{Fabric, Finished, Run, compile, tool};
+use tutti_tests::{Fabric, Finished, Run, compile, ranks_of, tool};
 
 const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
 
@@ -82,10 +82,7 @@ fn the_check_names_each_mistake() {
 fn the_check_finds_nothing_in_correct_programs() {
     for name in ["alltoall_in_place", "bcast_mixed_types", "type_odd_extents"] {
         let source = format!("cases/{name}.c");
-        let path = tutti_tests::repository().join("tests/programs").join(&source);
-        let ranks =
-            std::fs::read_to_string(path).unwrap()["// ranks: ".len()..][..1].parse().unwrap();
-        let finished = Fabric::Host.mpiexec(ranks).arg("--check").arg(compile(&source)).succeeds();
+        let finished = Fabric::Checked.mpiexec(ranks_of(&source)).arg(compile(&source)).succeeds();
         assert_eq!(finished.stderr, "");
     }
 }

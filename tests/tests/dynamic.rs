@@ -1,7 +1,8 @@
 //! Jobs that spawn others, and jobs that connect.
 
+use rustix::process::{Signal, kill_process};
 use std::thread;
-use tutti_tests::{Fabric, Finished, Run, Tree, cluster, compile};
+use tutti_tests::{Fabric, Finished, Run, Tree, cluster, compile, eventually};
 
 fn fate(fabric: Fabric, which: &str) -> Run {
     fabric.mpiexec(2).arg(compile("dynamic/fates.c")).arg(which).limit_seconds(60)
@@ -77,15 +78,18 @@ fn jobs_on_different_hosts_meet_by_a_name_in_a_shared_folder() {
 #[test]
 fn a_name_in_a_shared_folder_is_published_once_and_goes_with_its_job() {
     let (folder, program) = (tempfile::tempdir().unwrap(), compile("library/ports.c"));
-    // What a job that was killed would leave.
-    let hash = "tutti ports test".bytes().fold(0xcbf2_9ce4_8422_2325u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    let files = || -> Vec<_> {
+        folder.path().read_dir().unwrap().map(|file| file.unwrap().path()).collect()
+    };
+    // A publisher that is killed leaves two files: its job's own, and the one that all jobs use.
+    let publisher = Run::new(compile("dynamic/service.c")).args(["serve", "tutti ports test"]);
+    publisher.env("TUTTI_MCA_mpi_names_folder", folder.path()).finish_after(|publisher| {
+        eventually(|| files().iter().filter(|file| file.extension().is_none()).count() == 2);
+        kill_process(publisher, Signal::KILL).unwrap();
     });
-    let left = folder.path().join(format!("tutti-name-0-{hash:016x}"));
-    std::fs::write(&left, "tutti ports test\0stale").unwrap();
     let job = cluster("2").env("TUTTI_MCA_mpi_names_folder", folder.path());
     job.args(["mpiexec", "--host", "n1:2,n2:1"]).arg(program).succeeds();
-    assert!(!left.exists());
+    assert_eq!(files().len(), 1);
 }
 
 #[test]

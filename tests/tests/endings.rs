@@ -2,9 +2,8 @@
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs;
-use std::time::{Duration, Instant};
 use tempfile::TempDir;
-use tutti_tests::{Finished, Run, compile, mpiexec};
+use tutti_tests::{Finished, Run, compile, eventually, mpiexec};
 
 const RANKS: usize = 3;
 
@@ -47,15 +46,6 @@ impl Job {
         assert_eq!(reports.count(), 1, "{finished}");
         assert!(!self.has_processes());
         finished.says(phrases)
-    }
-}
-
-#[track_caller]
-fn eventually(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(20);
-    while !condition() {
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

@@ -92,7 +92,7 @@ fn ob1_delivers_the_start_of_a_truncated_message_in_a_host_and_over_tcp() {
 
 #[test]
 fn a_send_that_nothing_has_matched_can_be_cancelled() {
-    for fabric in [tutti_tests::Fabric::Host, tutti_tests::Fabric::Tcp] {
+    for fabric in [Fabric::Host, Fabric::Tcp] {
         fabric.mpiexec(2).arg(compile("cancel_sends.c")).succeeds();
     }
 }

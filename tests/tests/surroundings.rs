@@ -1,7 +1,7 @@
 //! Jobs in hostile surroundings, and jobs that are harmed: each works, or ends with the cause.
 
 use std::{env, thread};
-use tutti_tests::{Fabric, Finished, Run, Tree, compile, tool};
+use tutti_tests::{Fabric, Finished, Run, Tree, compile, eventually, tool};
 
 const TRANSPORTS: [&str; 2] = ["self,sm", "self,tcp"];
 
@@ -49,7 +49,7 @@ fn another_user_learns_nothing_of_a_job() {
     let soak = Fabric::Host.mpiexec(2).arg(compile("trouble/soak.c")).args(["3", "1"]);
     let finished = soak.finish_after(|job| {
         let job = job.as_raw_nonzero().to_string();
-        while !tool("tutti").args(["status", &job]).finish().status.success() {}
+        eventually(|| tool("tutti").args(["status", &job]).finish().status.success());
         let script = "import glob, os, socket, sys
 os.setuid(65534)
 names = {line.split()[-1][1:] for line in open('/proc/net/unix') if '@tutti-status-0-%s-' % sys.argv[1] in line}
