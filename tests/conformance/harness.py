@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -17,6 +18,9 @@ TIMED_OUT = 110
 # Each job gets a network of its own, with only loopback in it.
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c"]
 ISOLATED += ['/sbin/ip link set lo up && exec "$@"', "sh"]
+# A mistake that `mpiexec --check` names, or a deadlock that it has brought out. One between two jobs
+# is not found, and shows only at the time limit, as a message that all but matches.
+REPORT_OF_CHECK = re.compile(r"--check:|--check buffers no send|holds a message from rank")
 RUNNING: set[subprocess.Popen[bytes]] = set()
 
 
@@ -30,6 +34,8 @@ class Result:
     calls: list[str] = field(default_factory=list)
     seconds: float = 0
     build: str = ""
+    # Whether `--check` reported something, which the part of the output that is kept may not show.
+    is_reported: bool = False
 
 
 @dataclass
@@ -127,6 +133,7 @@ class Record:
         start = time.monotonic()
         result = run.perform()
         result.seconds, result.build = round(time.monotonic() - start, 2), self.build
+        result.is_reported = bool(REPORT_OF_CHECK.search(result.output))
         result.output = result.output[-20_000:] if result.problem else ""
         self.results[run.name] = result
         with self.path.open("ab", buffering=0) as file:

@@ -25,7 +25,8 @@ def is_under(name: str, path: str) -> bool:
 
 def reason_for(record: Record, name: str) -> str | None:
     """Why a run is known not to pass."""
-    lists = ["left.txt", "mistaken.txt"] if record.checked else ["left.txt"]
+    is_reported = record.checked and record.results[name].is_reported
+    lists = ["left.txt", "mistaken.txt"] if is_reported else ["left.txt"]
     lines = (line for it in lists for line in (HERE / it).read_text().splitlines())
     entries = (line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
     return next((reason for path, reason in entries if is_under(name, path)), None)
