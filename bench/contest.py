@@ -8,12 +8,14 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 KIB, MIB = 1 << 10, 1 << 20
 RUN_LIMIT_SECONDS = 90
+GRACE_SECONDS = 10
 TUTTI = "tutti"
 
 Figures = dict[str, float]  # by case
@@ -109,7 +111,12 @@ def output_of(contender: Contender, command: list[str], folder: Path | None = No
             output, errors = process.communicate(timeout=RUN_LIMIT_SECONDS)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGTERM)
-            output, errors = process.communicate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            print(f"{contender.name} ran out of time", file=sys.stderr)
+            return None
     if process.returncode != 0:
         print(f"{contender.name} failed ({process.returncode}): {errors[-400:]}", file=sys.stderr)
         return None

@@ -122,7 +122,8 @@ def sizes(setup: Setup) -> None:
     names = ("openmpi", "mpich", "mvapich", "intel", TUTTI)
     times = setup.run("node", [Job(2, {"bytes": powers}, PLACED)] * 2, names)
     place = max(["near", "far"], key=lambda it: len(timed_by(set(names), times, it)))
-    draw({size: medians(times[f"bytes:{size}, {place}"]) for size in powers}, setup.plot)
+    # A size that nobody timed at that placement is a gap in the lines.
+    draw({size: medians(times.get(f"bytes:{size}, {place}", {})) for size in powers}, setup.plot)
     print(f"the plot is of cores that were {place}")
     # A switch of protocol lies at a power of two, so the sizes just beyond matter most.
     steps = sorted({*powers, *(size + 1 for size in powers[:-1]), 40, 41})
