@@ -183,13 +183,15 @@ impl<R: Requests> Set<'_, R> {
     /// [`Self::foremost`], after as much progress as the manner allows.
     #[inline(always)]
     fn advance(&self) -> Result<(State, usize)> {
-        let (runtime, mut found) = (self.mpi.runtime()?, self.foremost());
-        let is_pending = |found: &Result<_>| matches!(found, Ok((State::Pending, _)));
-        if is_pending(&found) && (self.manner == Manner::Wait || runtime.poll_for_news()) {
-            runtime.wait_until(|| {
-                found = self.foremost();
-                self.manner != Manner::Wait || !is_pending(&found)
-            });
+        let (runtime, mut found) = (self.mpi.runtime()?, Ok((State::Pending, 0)));
+        let mut look = || {
+            found = self.foremost();
+            !matches!(found, Ok((State::Pending, _)))
+        };
+        if self.manner == Manner::Wait {
+            runtime.wait_until(look);
+        } else if !look() && runtime.poll_for_news() {
+            look();
         }
         found
     }
