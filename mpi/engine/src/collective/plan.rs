@@ -3,8 +3,8 @@
 use super::direct;
 use super::extras::Extras;
 use crate::comm::Series;
-use crate::request::{self, Request};
-use crate::{Comm, Engine, Handle, Result, out_of_line};
+use crate::request::{self, Recipe, Request, Work};
+use crate::{Comm, Engine, Handle, Result, Status, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::RawCall;
 
@@ -17,13 +17,6 @@ pub(super) enum Scope {
     Remote,
     /// The neighbours in a topology.
     Neighbors,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Blocking,
-    NonBlocking,
-    Persistent,
 }
 
 #[must_use]
@@ -62,7 +55,7 @@ impl<'a> Plan<'a> {
         if let Some(comparison) = self.comparison(mpi) {
             request::block_on(self.comm.runtime, comparison)?;
         }
-        let job = self.into_job(Form::Blocking);
+        let job = self.into_job(Series::Plain);
         if job.scope != Scope::Team {
             return request::block_on(job.comm.runtime, job.perform());
         }
@@ -75,7 +68,7 @@ impl<'a> Plan<'a> {
     #[inline(never)]
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        let (comm, job) = (self.comm, self.into_job(Form::NonBlocking));
+        let (comm, job) = (self.comm, self.into_job(Series::NonBlocking));
         request::spawn(mpi, Some(comm), async move { job.perform().await })
     }
 
@@ -83,11 +76,7 @@ impl<'a> Plan<'a> {
     #[inline(never)]
     pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        let (comm, job) = (self.comm, Rc::new(self.into_job(Form::Persistent)));
-        Ok(request::persistent(mpi, comm, move || {
-            let job = job.clone();
-            async move { job.perform().await }
-        }))
+        Ok(request::persistent(mpi, self.comm, Rc::new(self.into_job(Series::Persistent))))
     }
 
     /// Under `--check`, with the other ranks' calls.
@@ -104,15 +93,14 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn into_job(self, form: Form) -> Job {
+    fn into_job(self, series: Series) -> Job {
         let Self { comm, scope, mut call, extras } = self;
-        call.flags = if form == Form::Persistent { RawCall::PERSISTENT } else { 0 };
-        call.tag = match (scope, form) {
-            (Scope::Team, Form::Blocking) => comm.team.next_tag(),
-            (Scope::Team, Form::NonBlocking) => comm.team.nonblocking_tag(),
-            (Scope::Team, Form::Persistent) => comm.team.persistent_tag(),
-            (_, Form::Persistent) => comm.next_exchange(Series::Persistent).1,
-            _ => comm.next_exchange(Series::Plain).1,
+        call.flags = if series == Series::Persistent { RawCall::PERSISTENT } else { 0 };
+        call.tag = match (scope, series) {
+            (Scope::Team, Series::NonBlocking) => comm.team.nonblocking_tag(),
+            (Scope::Team, Series::Persistent) => comm.team.persistent_tag(),
+            (Scope::Team, _) => comm.team.next_tag(),
+            _ => comm.next_exchange(series).1,
         };
         Job { comm: comm.clone(), scope, call, extras }
     }
@@ -139,5 +127,11 @@ impl Job {
             }
         }?;
         self.extras.end()
+    }
+}
+
+impl Recipe for Job {
+    fn work(self: Rc<Self>) -> Result<Work> {
+        Ok(Box::pin(async move { (Status::EMPTY, self.perform().await) }))
     }
 }

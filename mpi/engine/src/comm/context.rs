@@ -20,10 +20,12 @@ pub(crate) enum Lane {
     Creation,
 }
 
-/// Collectives in [`Lane::Exchange`] that take their tags in turn, apart from the others.
-#[derive(Clone, Copy)]
+/// Collectives that take their tags in turn, apart from the others.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Series {
+    /// The blocking ones, and the engine's own.
     Plain,
+    NonBlocking,
     /// Their tags stay in use.
     Persistent,
     /// Ranks need not order these alike with other collectives.

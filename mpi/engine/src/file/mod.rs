@@ -19,9 +19,7 @@ use crate::errhandler::Slot;
 use crate::handle::{Object, Table, kind};
 use crate::{Comm, Engine, Handle, Result, Status, fail, request};
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
 
 pub struct File {
     pub(crate) handle: Handle<File>,
@@ -80,7 +78,7 @@ impl File {
         let (file, turn) = (self.clone(), self.turns[0].replace(self.turns[0].get() + 1));
         async move {
             let ended = &file.turns[1];
-            poll_fn(|_| if ended.get() == turn { Poll::Ready(()) } else { Poll::Pending }).await;
+            request::until(|| ended.get() == turn).await;
             let output = work.await;
             ended.set(turn + 1);
             output

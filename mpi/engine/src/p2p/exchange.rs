@@ -3,9 +3,8 @@
 use super::Transfer;
 use crate::comm::Lane;
 use crate::constants::PROC_NULL;
+use crate::request::until;
 use crate::{Comm, Result};
-use std::future::poll_fn;
-use std::task::Poll;
 use tutti_abi::raw::{Buffer, Envelope};
 
 /// Sends and receives that start together, in order.
@@ -46,7 +45,7 @@ impl<'a> Exchange<'a> {
     pub async fn finished(self) -> Result<()> {
         let mut result = Ok(());
         for transfer in &self.transfers {
-            poll_fn(|_| if transfer.is_done() { Poll::Ready(()) } else { Poll::Pending }).await;
+            until(|| transfer.is_done()).await;
             result = result.and(transfer.result(self.comm));
         }
         result

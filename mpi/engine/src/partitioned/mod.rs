@@ -12,14 +12,10 @@ pub use send::{ready, ready_list, ready_range, send_init};
 
 use crate::constants::PROC_NULL;
 use crate::datatype::Data;
-use crate::p2p::Transfer;
-use crate::request::{Operation, Request};
+use crate::request::{self, Recipe, Request, State};
 use crate::{Comm, Engine, Handle, Region, Result, fail};
-use std::any::Any;
 use std::cell::Cell;
-use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
 use tutti_abi::raw::Buffer;
 
 const HEADER_TAG: i32 = 0;
@@ -98,22 +94,12 @@ fn buffer_of<T>(value: &Cell<T>) -> Buffer {
     Buffer::contiguous(value.as_ptr().cast(), size_of::<T>())
 }
 
-async fn until(mut condition: impl FnMut() -> bool) {
-    poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await
-}
-
-async fn ended(transfer: &Transfer, comm: &Comm) -> Result<()> {
-    until(|| transfer.is_done()).await;
-    transfer.result(comm)
-}
-
-/// What `handle` stands for, which must have come from the function `maker`.
-fn operation<T: Operation>(
+/// What `handle` stands for, which must have come from the function `maker`, and its state.
+fn operation<T: Recipe>(
     mpi: &Engine,
     handle: Handle<Request>,
     maker: &'static str,
-) -> Result<Rc<T>> {
-    let found = mpi.requests.find(mpi, handle)?.operation();
-    let found = found.and_then(|operation| (operation as Rc<dyn Any>).downcast().ok());
+) -> Result<(Rc<T>, State)> {
+    let found = request::recipe_of(mpi.requests.find(mpi, handle)?);
     found.ok_or_else(|| fail!(ERR_REQUEST, "request did not come from {maker}"))
 }

@@ -1,14 +1,14 @@
 //! The receiving side.
 
 use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
-use super::{buffer_of, ended, is_somebody, operation, until};
+use super::{buffer_of, is_somebody, operation};
 use crate::comm::{Context, Lane};
 use crate::constants::PROC_NULL;
 use crate::info::Hints;
 use crate::p2p::Transfer;
-use crate::request::{Operation, Request, State};
+use crate::request::{self, Recipe, Request, State, Work, until};
 use crate::{Comm, Engine, Handle, Result, Status, fail};
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
@@ -20,11 +20,8 @@ struct Receiver {
     source: i32,
     tag: i32,
     context: Context,
-    state: Cell<State>,
     /// For each partition, the bytes that have come.
     filled: Vec<Cell<usize>>,
-    /// The message's length as it was sent.
-    result: RefCell<Result<usize>>,
 }
 
 pub fn receive_init(
@@ -45,7 +42,7 @@ pub fn receive_init(
             // SAFETY: both are in the task, which stays in place until the offer is done.
             unsafe { offer.send(&comm) };
             // If the sender cannot be reached, the receives fail too.
-            let _ = ended(&offer, &comm).await;
+            until(|| offer.is_done()).await;
         });
     }
     let receiver = Receiver {
@@ -55,10 +52,8 @@ pub fn receive_init(
         source,
         tag,
         context,
-        state: Cell::new(State::Inactive),
-        result: RefCell::new(Ok(0)),
     };
-    Ok(mpi.requests.for_operation(Some(comm), Rc::new(receiver)))
+    Ok(request::persistent(mpi, comm, Rc::new(receiver)))
 }
 
 type Flying = VecDeque<(Box<Transfer>, Range<usize>)>;
@@ -90,6 +85,7 @@ impl Receiver {
         }
     }
 
+    /// Returns the message's length as it was sent.
     async fn receive(&self) -> Result<usize> {
         let (room, header) = (self.message.data.target(), Cell::new(Header::default()));
         let (mut flying, mut announced, mut result) = (Flying::new(), 0, Ok(()));
@@ -123,39 +119,18 @@ impl Receiver {
     }
 }
 
-impl Operation for Receiver {
-    fn state(&self) -> State {
-        self.state.get()
-    }
-
-    fn report(&self) -> (Status, Result<()>) {
-        let result = self.result.borrow().clone();
-        let (source, tag, bytes) = (self.source, self.tag, *result.as_ref().unwrap_or(&0));
-        match source {
-            PROC_NULL => (Status::FROM_NOBODY, Ok(())),
-            _ => (Status { source, tag, bytes, ..Status::EMPTY }, result.map(|_| ())),
-        }
-    }
-
-    fn retire(&self) -> Result<()> {
-        self.state.set(State::Inactive);
-        Ok(())
-    }
-
-    fn is_persistent(&self) -> bool {
-        true
-    }
-
-    fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
+impl Recipe for Receiver {
+    fn work(self: Rc<Self>) -> Result<Work> {
         self.comm.require_unrevoked()?;
         self.filled.iter().for_each(|filled| filled.set(0));
-        self.state.set(State::Pending);
-        mpi.runtime()?.spawn(async move {
-            let result = if self.source == PROC_NULL { Ok(0) } else { self.receive().await };
-            *self.result.borrow_mut() = result;
-            self.state.set(State::Complete);
-        });
-        Ok(())
+        Ok(Box::pin(async move {
+            if self.source == PROC_NULL {
+                return (Status::FROM_NOBODY, Ok(()));
+            }
+            let result = self.receive().await;
+            let (source, tag, bytes) = (self.source, self.tag, *result.as_ref().unwrap_or(&0));
+            (Status { source, tag, bytes, ..Status::EMPTY }, result.map(|_| ()))
+        }))
     }
 }
 
@@ -163,11 +138,10 @@ pub fn arrived(mpi: &Engine, handle: Handle<Request>, partition: i32) -> Result<
     if handle == Handle::NULL {
         return Ok(true);
     }
-    let receiver = operation::<Receiver>(mpi, handle, "MPI_Precv_init")?;
-    let Receiver { comm, message, state, filled, .. } = &*receiver;
+    let (receiver, state) = operation::<Receiver>(mpi, handle, "MPI_Precv_init")?;
+    let Receiver { comm, message, filled, .. } = &*receiver;
     let index = message.index(partition.into()).map_err(|error| error.on(Some(comm.clone())))?;
-    let has_come =
-        || state.get() != State::Pending || filled[index].get() >= message.bytes_each.max(1);
+    let has_come = || state != State::Pending || filled[index].get() >= message.bytes_each.max(1);
     if !has_come() {
         comm.runtime.poll();
     }

@@ -1,11 +1,11 @@
 //! The sending side.
 
 use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
-use super::{buffer_of, is_somebody, operation, until};
+use super::{buffer_of, is_somebody, operation};
 use crate::comm::Lane;
 use crate::info::Hints;
 use crate::p2p::Transfer;
-use crate::request::{Operation, Request, State};
+use crate::request::{self, Recipe, Request, State, Work, until};
 use crate::{Array, Comm, Engine, Handle, Result, Status, fail};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -21,7 +21,6 @@ struct Sender {
     offer: Transfer,
     /// The receiver's context, once the offer is done.
     context: Cell<u32>,
-    state: Cell<State>,
     is_ready: Vec<Cell<bool>>,
     /// Partitions that are not ready yet.
     missing: Cell<usize>,
@@ -52,7 +51,6 @@ pub fn send_init(
         dest,
         offer: Transfer::with_nobody(),
         context: Cell::new(0),
-        state: Cell::new(State::Inactive),
         missing: Cell::new(0),
         waiting: RefCell::default(),
         flying: RefCell::default(),
@@ -66,7 +64,7 @@ pub fn send_init(
     }
     let kept = sender.clone();
     comm.runtime.spawn(async move { until(|| kept.offer.is_done()).await });
-    Ok(mpi.requests.for_operation(Some(comm), sender))
+    Ok(request::persistent(mpi, comm, sender))
 }
 
 impl Sender {
@@ -113,9 +111,6 @@ impl Sender {
 
     /// Marks all of `partitions`, or none.
     fn mark(&self, partitions: impl Iterator<Item = i64>) -> Result<()> {
-        if self.state.get() == State::Inactive {
-            return Err(fail!(ERR_REQUEST, "request is not active; call MPI_Start first"));
-        }
         let mut indices: Vec<_> =
             partitions.map(|it| self.message.index(it)).collect::<Result<_>>()?;
         indices.sort_unstable();
@@ -135,39 +130,20 @@ impl Sender {
     }
 }
 
-impl Operation for Sender {
-    fn state(&self) -> State {
-        self.state.get()
-    }
-
-    fn report(&self) -> (Status, Result<()>) {
-        (Status::EMPTY, self.result.borrow().clone())
-    }
-
-    fn retire(&self) -> Result<()> {
-        self.state.set(State::Inactive);
-        Ok(())
-    }
-
-    fn is_persistent(&self) -> bool {
-        true
-    }
-
-    fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
+impl Recipe for Sender {
+    fn work(self: Rc<Self>) -> Result<Work> {
         self.comm.require_unrevoked()?;
         self.is_ready.iter().for_each(|flag| flag.set(false));
         self.missing.set(self.message.count);
         *self.result.borrow_mut() = Ok(());
-        self.state.set(State::Pending);
         if self.message.count == 0 {
             // The receiver still has to learn that nothing comes.
             self.waiting.borrow_mut().push(0..0);
         }
-        mpi.runtime()?.spawn(async move {
+        Ok(Box::pin(async move {
             until(|| self.advance()).await;
-            self.state.set(State::Complete);
-        });
-        Ok(())
+            (Status::EMPTY, self.result.borrow().clone())
+        }))
     }
 }
 
@@ -176,8 +152,12 @@ fn mark(
     handle: Handle<Request>,
     partitions: impl Iterator<Item = i64>,
 ) -> Result<()> {
-    let sender = operation::<Sender>(mpi, handle, "MPI_Psend_init")?;
-    sender.mark(partitions).map_err(|error| error.on(Some(sender.comm.clone())))
+    let (sender, state) = operation::<Sender>(mpi, handle, "MPI_Psend_init")?;
+    let marked = match state {
+        State::Inactive => Err(fail!(ERR_REQUEST, "request is not active; call MPI_Start first")),
+        _ => sender.mark(partitions),
+    };
+    marked.map_err(|error| error.on(Some(sender.comm.clone())))
 }
 
 pub fn ready(mpi: &Engine, partition: i32, handle: Handle<Request>) -> Result<()> {

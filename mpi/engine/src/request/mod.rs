@@ -9,7 +9,7 @@ pub use complete::*;
 pub use generalized::*;
 pub use pool::Request;
 pub(crate) use pool::{Direction, Pool, SENT};
-pub(crate) use task::{block_on, persistent, spawn};
+pub(crate) use task::{Recipe, Work, block_on, persistent, recipe_of, spawn, until};
 
 use crate::{Engine, Handle, Result, Status, fail};
 use std::any::Any;

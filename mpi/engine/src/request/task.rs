@@ -2,39 +2,45 @@
 
 use super::{Operation, Request, State};
 use crate::{Comm, Engine, Handle, Result, Status};
+use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use tutti_core::Runtime;
 
-type Work = Pin<Box<dyn Future<Output = Result<()>>>>;
+type Report = (Status, Result<()>);
+pub(crate) type Work = Pin<Box<dyn Future<Output = Report>>>;
+
+/// What a persistent request does at each start.
+pub(crate) trait Recipe: Any {
+    fn work(self: Rc<Self>) -> Result<Work>;
+}
 
 struct Task {
     state: Cell<State>,
-    result: RefCell<Result<Status>>,
-    /// Makes the work of each start of a persistent task.
-    recipe: Option<Box<dyn Fn() -> Work>>,
+    report: RefCell<Report>,
+    /// Only if it is persistent.
+    recipe: Option<Rc<dyn Recipe>>,
 }
 
 impl Task {
-    fn new(recipe: Option<Box<dyn Fn() -> Work>>) -> Rc<Self> {
-        Rc::new(Self {
-            state: Cell::new(State::Inactive),
-            result: RefCell::new(Ok(Status::EMPTY)),
-            recipe,
-        })
+    fn new(recipe: Option<Rc<dyn Recipe>>) -> Rc<Self> {
+        let report = RefCell::new((Status::EMPTY, Ok(())));
+        Rc::new(Self { state: Cell::new(State::Inactive), report, recipe })
     }
 
-    fn run(
+    fn run<W: Future + 'static>(
         self: Rc<Self>,
         runtime: &Runtime,
-        work: impl Future<Output = Result<impl Into<Status>>> + 'static,
+        work: W,
+        report: impl FnOnce(W::Output) -> Report + 'static,
     ) {
         self.state.set(State::Pending);
         runtime.spawn(async move {
-            let result = work.await;
-            *self.result.borrow_mut() = result.map(Into::into);
+            let output = work.await;
+            *self.report.borrow_mut() = report(output);
             self.state.set(State::Complete);
         });
     }
@@ -45,9 +51,8 @@ impl Operation for Task {
         self.state.get()
     }
 
-    fn report(&self) -> (Status, Result<()>) {
-        let result = self.result.borrow().clone();
-        (*result.as_ref().unwrap_or(&Status::EMPTY), result.map(|_| ()))
+    fn report(&self) -> Report {
+        self.report.borrow().clone()
     }
 
     fn retire(&self) -> Result<()> {
@@ -60,8 +65,8 @@ impl Operation for Task {
     }
 
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
-        let work = self.recipe.as_ref().expect("only a persistent task is started")();
-        self.run(mpi.runtime()?, work);
+        let work = self.recipe.clone().expect("only a persistent task is started").work()?;
+        self.run(mpi.runtime()?, work, |report| report);
         Ok(())
     }
 }
@@ -73,17 +78,27 @@ pub(crate) fn spawn(
     work: impl Future<Output = Result<impl Into<Status>>> + 'static,
 ) -> Result<Handle<Request>> {
     let task = Task::new(None);
-    task.clone().run(mpi.runtime()?, work);
+    task.clone().run(mpi.runtime()?, work, |result| match result {
+        Ok(status) => (status.into(), Ok(())),
+        Err(error) => (Status::EMPTY, Err(error)),
+    });
     Ok(mpi.requests.for_operation(comm, task))
 }
 
 /// A persistent request, each start of which runs what `recipe` makes.
-pub(crate) fn persistent<W: Future<Output = Result<()>> + 'static>(
-    mpi: &Engine,
-    comm: &Rc<Comm>,
-    recipe: impl Fn() -> W + 'static,
-) -> Handle<Request> {
-    mpi.requests.for_operation(Some(comm), Task::new(Some(Box::new(move || Box::pin(recipe())))))
+pub(crate) fn persistent(mpi: &Engine, comm: &Rc<Comm>, recipe: Rc<dyn Recipe>) -> Handle<Request> {
+    mpi.requests.for_operation(Some(comm), Task::new(Some(recipe)))
+}
+
+/// The recipe of a persistent request, if that is a `T`, and the request's state.
+pub(crate) fn recipe_of<T: Recipe>(request: &Request) -> Option<(Rc<T>, State)> {
+    let task: Rc<Task> = (request.operation()? as Rc<dyn Any>).downcast().ok()?;
+    Some(((task.recipe.clone()? as Rc<dyn Any>).downcast().ok()?, task.state.get()))
+}
+
+/// Tasks are polled in every round of progress, so this needs no waker.
+pub(crate) fn until(mut condition: impl FnMut() -> bool) -> impl Future<Output = ()> {
+    poll_fn(move |_| if condition() { Poll::Ready(()) } else { Poll::Pending })
 }
 
 /// Runs `work` to its end in this call.

@@ -6,10 +6,11 @@
 
 use super::Window;
 use super::command::{Tag, Verb};
-use super::link::{Link, Load, NOTHING, Parcel, until};
+use super::link::{Link, Load, NOTHING, Parcel};
 use super::place::Run;
 use super::update::Update;
 use crate::datatype::Data;
+use crate::request::until;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_abi::Outcome;

@@ -50,10 +50,6 @@ pub(super) struct Parcel {
     load: Load,
 }
 
-pub(super) async fn until(mut condition: impl FnMut() -> bool) {
-    poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await
-}
-
 impl Load {
     pub fn part(data: &Data, offset: usize, len: usize) -> Self {
         let buffer = *data.source().slice(offset, len).raw();

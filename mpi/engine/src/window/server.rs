@@ -4,13 +4,14 @@
 use super::Window;
 use super::command::*;
 use super::direct::KEY_BYTES;
-use super::link::{Load, NOTHING, Parcel, until};
+use super::link::{Load, NOTHING, Parcel};
 use super::place::{Run, gather, scatter};
 use super::shared::Locks;
 use crate::Result;
 use crate::constants::{ERR_PROC_ABORTED, X_ERR_PROC_FAILED};
 use crate::datatype::Data;
 use crate::p2p::Transfer;
+use crate::request::until;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
