@@ -267,21 +267,17 @@ pub fn file_create(mpi: &Engine, callback: Callback<File>) -> Result<Handle<Errh
     create_with(mpi, Action::OnFile(callback))
 }
 
-fn file_or_null(mpi: &Engine, handle: Handle<File>) -> Result<Option<Rc<File>>> {
-    (handle != Handle::NULL).then(|| mpi.object(handle, "file")).transpose()
-}
-
 pub fn file_set(mpi: &Engine, handle: Handle<File>, handler: &Rc<Errhandler>) -> Result<()> {
-    let file = file_or_null(mpi, handle)?;
+    let file = mpi.object_or_null(handle, "file")?;
     put::<File>(file.as_ref().map_or(default_of_files(mpi), |file| &file.errhandler), handler)
 }
 
 pub fn file_get(mpi: &Engine, handle: Handle<File>) -> Result<Handle<Errhandler>> {
-    file_or_null(mpi, handle).and_then(|_| hand_out(mpi, Target::of_any_file(mpi, handle)))
+    mpi.object_or_null(handle, "file").and_then(|_| hand_out(mpi, Target::of_any_file(mpi, handle)))
 }
 
 pub fn file_call(mpi: &Engine, handle: Handle<File>, code: i32) -> Result<()> {
-    file_or_null(mpi, handle)?;
+    mpi.object_or_null(handle, "file")?;
     Target::of_any_file(mpi, handle).raise_code(mpi, "MPI_File_call_errhandler", code)
 }
 

@@ -213,7 +213,7 @@ impl<T: Object> OrNull<T> {
     }
 
     pub(crate) fn get(self, mpi: &Engine) -> Result<Option<Rc<T>>> {
-        (self.0 != Handle::NULL).then(|| mpi.object(self.0, self.1)).transpose()
+        mpi.object_or_null(self.0, self.1)
     }
 }
 
@@ -222,6 +222,15 @@ impl Engine {
     #[inline(always)]
     pub fn object<T: Object>(&self, handle: Handle<T>, name: &'static str) -> Result<Rc<T>> {
         T::table(self).get(handle).map_or_else(|| self.first_use(handle, name), Ok)
+    }
+
+    /// Like [`Self::object`], for an argument that may be null.
+    pub(crate) fn object_or_null<T: Object>(
+        &self,
+        handle: Handle<T>,
+        name: &'static str,
+    ) -> Result<Option<Rc<T>>> {
+        (handle != Handle::NULL).then(|| self.object(handle, name)).transpose()
     }
 
     #[cold]

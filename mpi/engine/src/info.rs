@@ -28,7 +28,7 @@ impl Object for Info {
 
 impl Engine {
     pub fn hints(&self, handle: Handle<Info>, name: &'static str) -> Result<Hints> {
-        (handle != Handle::NULL).then(|| self.object(handle, name)).transpose()
+        self.object_or_null(handle, name)
     }
 }
 

@@ -26,9 +26,8 @@ impl Comm {
     /// Gives every rank of both groups `mine`. It takes its turn when it is first polled, and must
     /// then be polled to its end.
     pub(crate) async fn share<const N: usize>(&self, mut mine: [i32; N]) -> Result<Records<N>> {
-        let mut local = vec![mine; self.size()];
         let mut remote = vec![mine; if self.is_inter { self.peer_count() } else { 0 }];
-        let mine = buffer(&mut mine);
+        let (copy, mine) = (mine, buffer(&mut mine));
         let across = self.is_inter.then(|| {
             let (ranks, blocks) = (0..remote.len() as i32, each(&mut remote));
             // SAFETY: the records outlive the exchange, and `rank` has one.
@@ -38,14 +37,11 @@ impl Comm {
                 Exchange::start(self, lane, receives, ranks.map(|rank| (rank, mine)))
             }
         });
-        let call = RawCall::new(Collective::ALLGATHER, Blocks::one(mine), each(&mut local));
-        // SAFETY: the records outlive the collective.
-        let outcome =
-            unsafe { self.team.perform(RawCall { tag: self.team.next_tag(), ..call }) }.await;
+        let local = self.gather_all(copy).await;
         if let Some(exchange) = across {
             exchange.finished().await?;
         }
-        self.conclude(outcome).map(|()| Records { local, remote })
+        Ok(Records { local: local?, remote })
     }
 
     /// [`Self::share`] for an agreement, by way of each group's first rank.
