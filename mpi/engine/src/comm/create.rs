@@ -57,7 +57,8 @@ impl Comm {
         let groups = Groups { context, local, remote: self.is_inter.then_some(remote) };
         let mut child = Comm::new(self.runtime, handle, groups);
         child.errhandler = self.errhandler.clone();
-        mpi.comms.replace(handle, Some(Rc::new(child)));
+        child.session = self.session.clone();
+        child.give_to_program(mpi);
     }
 
     /// A number that the members on this process's host have in common, and no others.
