@@ -5,7 +5,7 @@ use super::extras::Extras;
 use super::movement::PerRank;
 use crate::{Comm, Engine, Region, Regions, Result};
 use std::rc::Rc;
-use tutti_abi::raw::{Collective, RawCall};
+use tutti_abi::raw::{Blocks, Collective, RawCall};
 
 fn plan<'a>(
     mpi: &Engine,
@@ -15,12 +15,18 @@ fn plan<'a>(
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let (topology, mut extras) = (comm.topology()?, Extras::default());
-    let sends = match collective {
-        Collective::ALLGATHER => 1,
-        _ => topology.destinations(comm.rank).len(),
+    let (outdegree, indegree) =
+        (topology.destinations(comm.rank).len(), topology.sources(comm.rank).len());
+    // A side that has no neighbours needs no buffer.
+    let send = match outdegree {
+        0 => Blocks::NONE,
+        _ if collective == Collective::ALLGATHER => from.blocks(mpi, &mut extras, 1)?,
+        _ => from.blocks(mpi, &mut extras, outdegree)?,
     };
-    let send = from.blocks(mpi, &mut extras, sends)?;
-    let receive = into.blocks(mpi, &mut extras, topology.sources(comm.rank).len())?;
+    let receive = match indegree {
+        0 => Blocks::NONE,
+        _ => into.blocks(mpi, &mut extras, indegree)?,
+    };
     Ok(Plan::new(comm, RawCall::new(collective, send, receive), extras).among_neighbors())
 }
 
