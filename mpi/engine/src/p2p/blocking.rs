@@ -4,6 +4,7 @@ use super::{Transfer, incoming, outgoing};
 use crate::{Comm, Engine, Region, Result, Statuses};
 use tutti_abi::Source;
 use tutti_abi::raw::{Buffer, Envelope, Request};
+use tutti_datatype::Datatype;
 
 /// Whether there is nothing more to do for a standard send.
 #[inline(always)]
@@ -65,12 +66,13 @@ pub fn recv(
     let transfer = Transfer::with(incoming(comm, source, tag)?, room, Request::AWAITED);
     // SAFETY: it is done before this returns.
     unsafe { transfer.receive(comm) };
-    finish_receive(&transfer, comm, status)
+    finish_receive(&transfer, keep.as_deref(), comm, status)
 }
 
 #[inline(always)]
 pub(super) fn finish_receive(
     transfer: &Transfer,
+    datatype: Option<&Datatype>,
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
@@ -79,7 +81,7 @@ pub(super) fn finish_receive(
     }
     transfer.wait(comm);
     status.set(0, || transfer.receive_status());
-    transfer.result(comm)
+    transfer.receive_result(comm, datatype)
 }
 
 /// Gives up a receive from any source when a process dies that might have been its sender.
@@ -109,7 +111,7 @@ pub fn sendrecv(
     let data = from.source(mpi, &mut keep_data)?;
     let room = *into.source(mpi, &mut keep_room)?.raw();
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    swap(comm, (to, data), (from, room), status)
+    swap(comm, (to, data), (from, room, keep_room.as_deref()), status)
 }
 
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
@@ -126,14 +128,14 @@ pub fn sendrecv_replace(
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
     let copy = room.copy(mpi);
-    swap(comm, (to, copy[..].into()), (from, room.buffer), status)
+    swap(comm, (to, copy[..].into()), (from, room.buffer, room.datatype.as_deref()), status)
 }
 
 #[inline(always)]
 fn swap(
     comm: &Comm,
     (to, data): (Option<Envelope>, Source<'_>),
-    (from, room): (Option<Envelope>, Buffer),
+    (from, room, datatype): (Option<Envelope>, Buffer, Option<&Datatype>),
     status: impl Statuses,
 ) -> Result<()> {
     let went = went_at_once(comm, to, data);
@@ -145,5 +147,5 @@ fn swap(
         // Its message may be an answer to the one that did not go.
         receive.cancel(comm);
     }
-    sent.and(finish_receive(&receive, comm, status))
+    sent.and(finish_receive(&receive, datatype, comm, status))
 }

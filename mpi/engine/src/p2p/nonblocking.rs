@@ -87,7 +87,8 @@ struct Swap {
     comm: Rc<Comm>,
     send: Transfer,
     receive: Transfer,
-    _memory: (Data, Data, Vec<u8>),
+    room: Data,
+    _sent: (Data, Vec<u8>),
 }
 
 impl Swap {
@@ -102,7 +103,8 @@ impl Swap {
             comm: comm.clone(),
             send: Transfer::with(to, data.buffer, mode(comm, data.buffer.len)),
             receive: Transfer::with(from, room.buffer, 0),
-            _memory: (data, room, copy),
+            room,
+            _sent: (data, copy),
         });
         // SAFETY: a request keeps its operation for as long as that is pending.
         unsafe {
@@ -119,7 +121,7 @@ impl Operation for Swap {
     }
 
     fn report(&self) -> (Status, Result<()>) {
-        let result = self.send.result(&self.comm).and(self.receive.result(&self.comm));
-        (self.receive.receive_status(), result)
+        let received = self.receive.receive_result(&self.comm, self.room.datatype.as_deref());
+        (self.receive.receive_status(), self.send.result(&self.comm).and(received))
     }
 }

@@ -71,11 +71,13 @@ impl Operation for Persistent {
         if let Some(parcel) = &*self.parcel.borrow() {
             return parcel.report();
         }
-        let status = match self.mode {
-            Mode::Receive => self.transfer.receive_status(),
-            _ => self.transfer.send_status(),
-        };
-        (status, self.transfer.result(&self.comm))
+        let Self { comm, transfer, data, .. } = self;
+        match self.mode {
+            Mode::Receive => {
+                (transfer.receive_status(), transfer.receive_result(comm, data.datatype.as_deref()))
+            }
+            _ => (transfer.send_status(), transfer.result(comm)),
+        }
     }
 
     fn retire(&self) -> Result<()> {

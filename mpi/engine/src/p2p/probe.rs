@@ -135,7 +135,7 @@ pub fn mrecv(
     let transfer = Transfer::new(probed.envelope, room.buffer, raw::Request::AWAITED);
     // SAFETY: it is done before this returns, and the message's only handle is gone.
     unsafe { transfer.receive_claimed(comm, probed.message) };
-    finish_receive(&transfer, comm, status).map_err(on_comm)
+    finish_receive(&transfer, room.datatype.as_deref(), comm, status).map_err(on_comm)
 }
 
 pub fn imrecv(mpi: &Engine, into: Region, handle: &mut Handle<Message>) -> Result<Handle<Request>> {

@@ -5,6 +5,7 @@ use crate::{Comm, Error, Result, Status, fail};
 use std::cell::UnsafeCell;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 use tutti_abi::{Outcome, Peer};
+use tutti_datatype::Datatype;
 
 /// Rounds of progress in which a process hears its own question and then its own answer.
 const ROUNDS_TO_ANSWER: usize = 4;
@@ -151,6 +152,35 @@ impl Transfer {
     #[inline(always)]
     pub fn result(&self, comm: &Comm) -> Result<()> {
         if self.succeeded() { Ok(()) } else { self.unusual_result(comm) }
+    }
+
+    /// [`Self::result`] for a receive. `datatype` is what its layout lives in, if it has one.
+    #[inline(always)]
+    pub fn receive_result(&self, comm: &Comm, datatype: Option<&Datatype>) -> Result<()> {
+        match datatype {
+            None => self.result(comm),
+            Some(datatype) => {
+                self.result(comm).and_then(|()| self.require_whole_elements(datatype))
+            }
+        }
+    }
+
+    /// Only a message of the wrong type can end inside a basic element. Contiguous receives go
+    /// unchecked, so that they pay nothing.
+    #[inline(never)]
+    fn require_whole_elements(&self, datatype: &Datatype) -> Result<()> {
+        let Status { source, tag, bytes, .. } = self.receive_status();
+        if self.read(|it| it.buffer.layout.is_null())
+            || bytes.is_multiple_of(datatype.size())
+            || datatype.elements_in(bytes as u64).is_some()
+        {
+            return Ok(());
+        }
+        Err(fail!(
+            ERR_TYPE,
+            "the message from rank {source} with tag {tag} has {bytes} bytes, which end inside a \
+             basic element of datatype; the types of the send and the receive must agree"
+        ))
     }
 
     #[cold]

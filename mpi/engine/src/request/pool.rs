@@ -80,6 +80,13 @@ impl Request {
         }
     }
 
+    /// Whether it holds no datatype.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        // SAFETY: the borrow ends before anything else can reach the cell.
+        unsafe { &*self.datatype.as_ptr() }.is_none()
+    }
+
     pub(super) fn is_send(&self) -> bool {
         self.role.get() == Role::Transfer(Direction::Send)
     }
@@ -107,7 +114,8 @@ impl Request {
         let (status, result) = match (self.operation(), &comm) {
             (Some(operation), _) => operation.report(),
             (None, Some(comm)) if self.role.get() == Role::Transfer(Direction::Receive) => {
-                (self.transfer.receive_status(), self.transfer.result(comm))
+                let result = self.transfer.receive_result(comm, cloned(&self.datatype).as_deref());
+                (self.transfer.receive_status(), result)
             }
             (None, Some(comm)) => (self.transfer.send_status(), self.transfer.result(comm)),
             (None, None) => (Status::EMPTY, Ok(())),
@@ -212,17 +220,17 @@ impl Pool {
     }
 
     #[inline(always)]
-    fn release_transfer(&self, request: &'static Request) {
+    fn release_plain(&self, request: &'static Request) {
         request.role.set(Role::Nameless);
         request.next_free.set(self.first_free.replace(Some(request)));
-        request.datatype.set(None);
         request.comm.set(None);
     }
 
     pub fn release(&self, request: &'static Request) {
         if request.handle != SENT {
             request.operation.set(None);
-            self.release_transfer(request);
+            request.datatype.set(None);
+            self.release_plain(request);
         }
     }
 
@@ -278,12 +286,12 @@ impl Pool {
         gone: impl FnOnce(),
     ) -> Result<()> {
         match request.role.get() {
-            Role::Transfer(direction) if request.transfer.succeeded() => {
+            Role::Transfer(direction) if request.transfer.succeeded() && request.is_plain() => {
                 statuses.set(index, || match direction {
                     Direction::Receive => request.transfer.receive_status(),
                     Direction::Send => Status::EMPTY,
                 });
-                self.release_transfer(request);
+                self.release_plain(request);
                 gone();
                 Ok(())
             }
