@@ -15,7 +15,7 @@ tutti_abi::counters! {
         shared_growths: "Times that a shared queue was given more receives",
         carried_credits: "Packets that carried new credit",
         lone_credits: "Updates of credit that went alone",
-        backlogged: "Packets that waited for credit or a connection",
+        backlogged: "Packets that waited for credit, a connection or more messages",
         overflowed: "Requests that waited for room in a send or completion queue",
         coalesced: "Messages added to a waiting packet",
         parked: "Packets copied aside until those before them had come",

@@ -29,6 +29,8 @@ pub struct Fabric {
     pub lost_tokens: Vec<u64>,
     /// Peers that have been offered a ring, and have not refused it.
     pub polled: Vec<Peer>,
+    /// How many polls there have been.
+    pub polls: u64,
     pub queues: Vec<Queue>,
     pub devices: Devices,
     pub card: Card,
@@ -76,6 +78,7 @@ impl Fabric {
             jobs: Slab::new(),
             lost_tokens: Vec::new(),
             polled: Vec::new(),
+            polls: 0,
             counters: Counters::register(&host),
             warned_of_pinning: false,
             queues,

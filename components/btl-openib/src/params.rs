@@ -75,8 +75,8 @@ tutti_abi::params! {
         /// Most peers that are given a ring. Each costs memory, and a little time in every poll.
         max_eager_rdma: Count = "16";
 
-        /// Whether short messages are gathered into one packet while they wait for credit, or for a
-        /// slot in the ring. A lone message never waits.
+        /// Whether short messages are gathered into one packet while they wait for credit, and in a
+        /// burst, of which the first four never wait.
         use_message_coalescing: Flag = "true";
 
         /// Shortest message that is moved by RDMA. Shorter ones are copied, and pin nothing.

@@ -11,6 +11,7 @@ impl OpenIb {
     #[inline]
     pub fn progress(&mut self, upcalls: &mut Upcalls) -> bool {
         let (mut active, mut index) = (false, 0);
+        self.fabric.polls += 1;
         while let Some(&peer) = self.fabric.polled.get(index) {
             let link = self.links.of(peer);
             if link.ring_is_stirring() {

@@ -7,9 +7,9 @@ use crate::puts::Puts;
 use crate::sockets;
 use std::io::{self, IoSlice};
 use std::net::TcpStream;
-use std::time::{Duration, Instant};
 use tutti_abi::Peer;
 use tutti_abi::btl::{Header, Payload, Sink};
+use tutti_support::Burst;
 
 /// Copied bytes that may wait for the socket before sends are refused.
 const MOST_BACKLOG: usize = 256 << 10;
@@ -17,8 +17,6 @@ const MOST_BACKLOG: usize = 256 << 10;
 const GATHERED_BYTES: usize = 32 << 10;
 /// Messages of a burst that are written one by one, so that a pair or a lone one is not delayed.
 const UNGATHERED: u32 = 2;
-/// A message that follows the last write by more than this begins a new burst.
-const BURST_GAP: Duration = Duration::from_micros(20);
 
 pub struct Line {
     pub peer: Peer,
@@ -33,13 +31,6 @@ pub struct Line {
     pub heard_goodbye: bool,
     pub said_goodbye: bool,
     burst: Burst,
-}
-
-/// Messages sent with no poll between them.
-struct Burst {
-    poll: u64,
-    writes: u32,
-    last_write: Instant,
 }
 
 #[derive(PartialEq)]
@@ -61,7 +52,7 @@ impl Line {
             watched_for_room: false,
             heard_goodbye: false,
             said_goodbye: false,
-            burst: Burst { poll: u64::MAX, writes: 0, last_write: Instant::now() },
+            burst: Burst::after(UNGATHERED),
         }
     }
 
@@ -112,7 +103,7 @@ impl Line {
                 self.flush(puts)?;
             }
         }
-        self.burst.note_write(poll);
+        self.burst.note_send(poll);
         Ok(Sent::AtOnce)
     }
 
@@ -137,20 +128,6 @@ impl Line {
         Ok(incoming
             .read(stream, &mut Delivery { peer: *peer, sink, puts, outgoing, heard_goodbye })?
             > 0)
-    }
-}
-
-impl Burst {
-    fn is_on(&self, poll: u64) -> bool {
-        self.poll == poll && self.writes >= UNGATHERED && self.last_write.elapsed() < BURST_GAP
-    }
-
-    fn note_write(&mut self, poll: u64) {
-        self.writes = if self.poll == poll { self.writes.saturating_add(1) } else { 1 };
-        self.poll = poll;
-        if self.writes >= UNGATHERED {
-            self.last_write = Instant::now();
-        }
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Network {
     remotes: FxHashMap<Peer, Remote>,
     /// Lines that have something to write.
     unwritten: Vec<usize>,
+    /// A line that every survey reads. Being watched would make each of its packets dearer.
+    unwatched: Option<usize>,
     pub puts: Puts,
     connector: Connector,
     readiness: Rc<Readiness>,
@@ -81,6 +83,7 @@ impl Network {
             lines,
             remotes,
             unwritten,
+            unwatched: None,
             puts,
             connector,
             readiness,
@@ -198,6 +201,7 @@ impl Network {
 
     pub fn arm(&mut self) -> Sleep {
         self.pace.ask_everyone_next();
+        self.review_unwatched();
         self.check_health();
         for key in self.unwritten.clone() {
             self.watch_for_room(key, true);
@@ -301,7 +305,9 @@ impl Network {
 
     #[inline(never)]
     fn survey(&mut self, mut sink: Option<&mut Sink<'_>>) -> bool {
+        self.review_unwatched();
         self.readiness.collect(&mut self.ready);
+        self.ready.extend(self.unwatched.map(Token::Line));
         if self.pace.count_survey() {
             self.check_health();
         }
@@ -331,6 +337,23 @@ impl Network {
             active = true;
         }
         active
+    }
+
+    fn review_unwatched(&mut self) {
+        let wanted = self.pace.long_favourite();
+        let before = std::mem::replace(&mut self.unwatched, wanted);
+        if before == wanted {
+            return;
+        }
+        if let Some(stream) = wanted.and_then(|key| self.lines.get(key)?.stream.as_ref()) {
+            self.readiness.unwatch(stream);
+        }
+        if let Some(key) = before
+            && let Some(Line { stream: Some(stream), watched_for_room, .. }) = self.lines.get(key)
+            && let Err(error) = self.readiness.watch(stream, Token::Line(key), *watched_for_room)
+        {
+            self.lose(key, &error);
+        }
     }
 
     fn check_health(&mut self) {
@@ -402,6 +425,7 @@ impl Network {
             return false;
         };
         std::mem::replace(watched_for_room, wanted) != wanted
+            && self.unwatched != Some(key)
             && self.readiness.watch(stream, Token::Line(key), wanted).is_ok()
     }
 

@@ -11,6 +11,8 @@ const QUIET_INTERVAL: Duration = Duration::from_micros(50);
 /// While one connection has all the traffic, it is read directly, which saves a call for each
 /// message, and the others are asked after only so often.
 const POLLS_PER_SURVEY: u64 = 8;
+/// Reads in a row from one connection that outweigh the two calls to unwatch it and watch it again.
+const LONG_STREAK: u32 = 32;
 
 pub enum Ask {
     Nothing,
@@ -22,8 +24,8 @@ pub struct Pace {
     pub polls: u64,
     surveys: u8,
     patience: u32,
-    /// The last connection heard from, and whether the one before was the same.
-    favourite: Option<(usize, bool)>,
+    /// The last connection heard from, and how many times in a row.
+    favourite: Option<(usize, u32)>,
     last_question: Instant,
     /// Polls are far apart when each gives up the core, so none may be wasted.
     crowded: bool,
@@ -50,7 +52,7 @@ impl Pace {
         if self.patience > 0 {
             self.patience -= 1;
             return match self.favourite {
-                Some((line, true)) if !self.polls.is_multiple_of(POLLS_PER_SURVEY) => {
+                Some((line, 2..)) if !self.polls.is_multiple_of(POLLS_PER_SURVEY) => {
                     Ask::Line(line)
                 }
                 _ => Ask::Everyone,
@@ -84,7 +86,14 @@ impl Pace {
 
     #[inline]
     pub fn heard_from(&mut self, line: usize) {
-        self.favourite = Some((line, self.favourite.is_some_and(|(last, _)| last == line)));
+        let streak = self.favourite.filter(|&(last, _)| last == line).map_or(0, |(_, it)| it);
+        self.favourite = Some((line, streak.saturating_add(1)));
         self.expect_traffic();
+    }
+
+    /// The connection that has long had all the traffic, and is still read directly.
+    pub fn long_favourite(&self) -> Option<usize> {
+        let (line, streak) = self.favourite.filter(|_| self.patience > 0 && !self.crowded)?;
+        (streak >= LONG_STREAK).then_some(line)
     }
 }

@@ -56,9 +56,13 @@ impl Readiness {
             .or_else(|_| epoll::add(&self.0, &socket, data, flags))?)
     }
 
+    pub fn unwatch(&self, stream: &TcpStream) {
+        let _ = epoll::delete(&self.0, stream);
+    }
+
     /// Closing alone is not enough, since a forked child may hold the socket too.
     pub fn discard(&self, stream: TcpStream) {
-        let _ = epoll::delete(&self.0, &stream);
+        self.unwatch(&stream);
         let _ = stream.shutdown(std::net::Shutdown::Both);
     }
 

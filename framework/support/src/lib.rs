@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod burst;
 mod credits;
 mod free_list;
 mod registration_cache;
@@ -10,6 +11,7 @@ mod registry;
 mod sequencer;
 mod wait_list;
 
+pub use burst::Burst;
 pub use credits::{Budget, Credit, Window, WindowPlan};
 pub use free_list::{FreeList, Growth};
 pub use registration_cache::{CacheLimits, RegistrationCache};

@@ -20,10 +20,12 @@ pub use receiving::Upcalls;
 use std::collections::VecDeque;
 use tutti_abi::btl::{Abilities, Limits};
 use tutti_abi::{Error, Peer};
-use tutti_support::Sequencer;
+use tutti_support::{Burst, Sequencer};
 
 /// Close to the wrap, so that every job of any length crosses it.
 const FIRST_NUMBER: u32 = u32::MAX - 100;
+/// Messages of a burst that are posted one by one.
+const UNGATHERED: u32 = 4;
 
 pub struct Link {
     peer: Peer,
@@ -39,6 +41,7 @@ pub struct Link {
     failure: Option<String>,
 
     next_number: u32,
+    burst: Burst,
     /// Packets that wait for credit or a connection, in order.
     backlog: VecDeque<Packet>,
     /// Control packets that wait for a buffer.
@@ -113,6 +116,7 @@ impl Link {
             calls: None,
             failure: None,
             next_number: FIRST_NUMBER,
+            burst: Burst::after(UNGATHERED),
             backlog: VecDeque::new(),
             notices: VecDeque::new(),
             strays: VecDeque::new(),

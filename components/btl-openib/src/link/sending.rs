@@ -20,8 +20,10 @@ impl Link {
         }
         let mut pool = fabric.queue_for(payload.len());
         let mut appended = false;
-        let may_share = fabric.params.use_message_coalescing && payload.len() <= SHORT;
-        if may_share && self.is_holding_back() {
+        let gathers = fabric.params.use_message_coalescing
+            && payload.len() <= SHORT
+            && (self.is_holding_back() || self.burst.is_on(fabric.polls));
+        if gathers {
             pool = pool.max(fabric.queue_for(self.limits.eager_limit.min(self.limits.max_payload)));
             appended = (self.backlog.back_mut())
                 .is_some_and(|last| last.append(header, payload, fabric.queues[last.pool].size));
@@ -37,11 +39,9 @@ impl Link {
         if self.main.is_none() {
             self.call(fabric);
         }
-        // A sender that has outrun its ring is in a burst, so the next poll is soon enough.
-        if may_share && self.backlog.len() == 1 && self.ring_is_full() {
-            fabric.counters.ring_full.add(1);
-        } else {
-            self.dispatch(fabric);
+        // A packet that is being gathered leaves when it is full, or at the next poll.
+        if (!gathers || self.backlog.len() > 1) && self.dispatch(fabric) {
+            self.burst.note_send(fabric.polls);
         }
         fabric.counters.backlogged.add((!appended && !self.backlog.is_empty()).into());
         fabric.counters.messages.add(1);
@@ -74,11 +74,6 @@ impl Link {
         self.next_number = self.next_number.wrapping_add(1);
         self.unconfirmed += 1;
         self.backlog.back_mut()
-    }
-
-    #[inline]
-    fn ring_is_full(&mut self) -> bool {
-        self.ring_out.as_mut().is_some_and(|ring| !has_slot(ring, &self.rails))
     }
 
     /// Moves packets on from the backlog for as long as there is credit. Returns whether any went.

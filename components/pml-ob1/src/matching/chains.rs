@@ -29,6 +29,8 @@ pub struct Chains {
     /// By member.
     nodes: Vec<Node>,
     lists: usize,
+    /// The most lists since there were last none.
+    peak: usize,
 }
 
 impl Chains {
@@ -46,6 +48,7 @@ impl Chains {
         self.nodes[member] = node;
         if first.is_none() {
             self.lists += 1;
+            self.peak = self.peak.max(self.lists);
             if self.lists > self.buckets.len() {
                 self.grow();
             }
@@ -87,6 +90,11 @@ impl Chains {
         match self.lists_from(self.buckets[bucket]).take_while(|&first| first != member).last() {
             Some(previous) => self.nodes[previous].next_list = heir,
             None => self.buckets[bucket] = heir,
+        }
+        // `all` walks every bucket, so one deep spell must not tax all shallow ones after it.
+        if self.lists == 0 {
+            let needed = FEWEST_BUCKETS.max(std::mem::take(&mut self.peak).next_power_of_two());
+            self.buckets.truncate(4 * needed);
         }
     }
 
@@ -146,6 +154,9 @@ mod tests {
                 chains.remove(member as usize);
             }
             assert_eq!(chains.all().count(), 0);
+            chains.push(key(1), 0);
+            chains.remove(0);
+            assert_eq!(chains.buckets.len(), 4 * FEWEST_BUCKETS);
         }
     }
 }
