@@ -1,6 +1,6 @@
 //! Jobs that go on when ranks die.
 
-use tutti_tests::{Fabric, Run, compile};
+use tutti_tests::{Fabric, Run, Ugni, compile};
 
 const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
 
@@ -10,7 +10,7 @@ fn tolerant(fabric: Fabric, ranks: usize) -> Run {
 
 #[test]
 fn each_call_reports_a_death_and_the_survivors_recover() {
-    for fabric in FABRICS {
+    for fabric in FABRICS.into_iter().chain([Fabric::Ugni(Ugni::Usual)]) {
         let finished = tolerant(fabric, 4).arg(compile("faults/calls.c")).succeeds();
         assert_eq!(finished.says(&["rank 3", "signal 9", "goes on"]).count("not true"), 0);
     }

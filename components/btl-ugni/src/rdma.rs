@@ -59,6 +59,8 @@ pub struct Transfers {
     words: FreeList<Piece>,
     /// Those that have found no room in the queue or the library.
     unposted: VecDeque<usize>,
+    /// Those whose peer had failed when their turn came, for the next poll to end.
+    abandoned: Vec<usize>,
     /// Of the local queue: one for each post. An event that is lost cannot be had again.
     entries: Budget,
 }
@@ -70,6 +72,7 @@ impl Transfers {
             free: FreeList::new(params.fragments()),
             words: FreeList::new(Growth { first: 64, step: 64, most: usize::MAX }),
             unposted: VecDeque::new(),
+            abandoned: Vec::new(),
             entries: Budget::new(params.local_cq_size),
         }
     }
@@ -111,6 +114,10 @@ impl Ugni {
 
     fn post_transfers(&mut self) -> Result<()> {
         while let Some(&id) = self.transfers.unposted.front() {
+            if self.endpoints[&self.transfers.under_way[id].peer].has_failed {
+                self.transfers.abandoned.extend(self.transfers.unposted.pop_front());
+                continue;
+            }
             if !self.transfers.entries.has(1) {
                 self.counters.local_cq_stalls.add(1);
                 break;
@@ -179,25 +186,30 @@ impl Ugni {
                 self.transfers.unposted.push_back(id);
                 continue;
             }
-            let Transfer { purpose, post, .. } = self.transfers.under_way.remove(id);
-            self.transfers.free.give_back(post);
-            match purpose {
-                Purpose::Pml(token) => {
-                    sink.iter_mut().for_each(|sink| sink.completed(token, outcome))
-                }
-                Purpose::Atomic(token, word, old) => {
-                    // SAFETY: the PML keeps that place writable until the operation ends.
-                    unsafe { word.bytes().pack_to(old.cast()) };
-                    self.transfers.words.give_back(word);
-                    sink.iter_mut().for_each(|sink| sink.completed(token, outcome));
-                }
-                Purpose::Eager(offer, room) => self.eager_get_ended(
-                    offer,
-                    room,
-                    sink.as_deref_mut().filter(|_| outcome == Outcome::DONE),
-                ),
+            self.end_transfer(id, outcome, sink.as_deref_mut());
+        }
+        self.post_transfers()?;
+        while let Some(id) = self.transfers.abandoned.pop() {
+            self.end_transfer(id, Outcome::PEER_FAILED, sink.as_deref_mut());
+            any = true;
+        }
+        Ok(any)
+    }
+
+    fn end_transfer(&mut self, id: usize, outcome: Outcome, mut sink: Option<&mut Sink<'_>>) {
+        let Transfer { purpose, post, .. } = self.transfers.under_way.remove(id);
+        self.transfers.free.give_back(post);
+        match purpose {
+            Purpose::Pml(token) => sink.iter_mut().for_each(|sink| sink.completed(token, outcome)),
+            Purpose::Atomic(token, word, old) => {
+                // SAFETY: the PML keeps that place writable until the operation ends.
+                unsafe { word.bytes().pack_to(old.cast()) };
+                self.transfers.words.give_back(word);
+                sink.iter_mut().for_each(|sink| sink.completed(token, outcome));
+            }
+            Purpose::Eager(offer, room) => {
+                self.eager_get_ended(offer, room, sink.filter(|_| outcome == Outcome::DONE))
             }
         }
-        self.post_transfers().map(|()| any)
     }
 }

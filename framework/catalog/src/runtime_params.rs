@@ -14,8 +14,8 @@ tutti_abi::params! {
         /// answers a late message a little sooner.
         mpi_spin_time: Duration = "50us";
         /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
-        /// takes tens of microseconds to wake. While offers of the core are being taken for an eighth
-        /// of this or more, a wait sleeps instead of making them.
+        /// takes tens of microseconds to wake. While something keeps the core that is offered for an
+        /// eighth of this or more, and has to be interrupted, a wait sleeps instead of offering it.
         mpi_awake_time: Duration = "5ms";
         /// Look for mistakes in the program's use of MPI, as `mpiexec --check` does. It is slow.
         mpi_check: Flag = "false", level "1";

@@ -256,15 +256,9 @@ impl Runtime {
         )
     }
 
-    /// One round of progress, for a call that does not wait.
+    /// One round of progress, for a call that does not wait. Returns whether anything happened.
     #[inline]
-    pub fn poll(&self) {
-        self.poll_for_news();
-    }
-
-    /// [`Self::poll`], which returns whether anything happened.
-    #[inline]
-    pub fn poll_for_news(&self) -> bool {
+    pub fn poll(&self) -> bool {
         let active = self.progress();
         self.patience.after_poll(active);
         active

@@ -147,6 +147,24 @@ static void generalized_requests_call_back(void) {
     CHECK(HOLDS(&calls, 1, 1, 1));
 }
 
+static void a_message_that_ends_inside_an_element_is_refused(void) {
+    int in[4], out[2] = {1, 2};
+    MPI_Comm self;
+    MPI_Datatype pair;
+    MPI_Request request;
+    MPI_Comm_dup(MPI_COMM_SELF, &self);
+    MPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
+    MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    CHECK(MPI_Sendrecv(out, 1, MPI_INT, 0, 0, in, 1, pair, 0, 0, self, IGNORE) == MPI_SUCCESS);
+    CHECK(MPI_Sendrecv(out, 3, MPI_CHAR, 0, 0, in, 1, pair, 0, 0, self, IGNORE) == MPI_ERR_TYPE);
+    MPI_Irecv(in, 1, pair, 0, 0, self, &request);
+    MPI_Send(out, 5, MPI_CHAR, 0, 0, self);
+    CHECK(MPI_Wait(&request, IGNORE) == MPI_ERR_TYPE);
+    MPI_Type_free(&pair);
+    MPI_Comm_free(&self);
+}
+
 int main(void) {
     start(2);
     null_and_inactive_requests_are_empty();
@@ -155,5 +173,6 @@ int main(void) {
     persistent_requests_send_what_is_there_at_each_start();
     freed_requests_still_deliver();
     generalized_requests_call_back();
+    a_message_that_ends_inside_an_element_is_refused();
     return MPI_Finalize();
 }

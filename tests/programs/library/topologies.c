@@ -88,6 +88,15 @@ static void ring(int described_by_one_rank) {
     MPI_Request_free(&request);
 }
 
+static void a_rank_with_no_neighbours_needs_no_buffers(void) {
+    MPI_Comm alone;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_SELF, 0, NULL, MPI_UNWEIGHTED, 0, NULL, MPI_UNWEIGHTED,
+                                   MPI_INFO_NULL, 0, &alone);
+    CHECK(MPI_Neighbor_alltoall(NULL, 1, MPI_INT, NULL, 1, MPI_INT, alone) == MPI_SUCCESS);
+    CHECK(MPI_Neighbor_allgather(NULL, 1, MPI_INT, NULL, 1, MPI_INT, alone) == MPI_SUCCESS);
+    MPI_Comm_free(&alone);
+}
+
 int main(void) {
     start(7);
     return_errors(WORLD);
@@ -100,5 +109,6 @@ int main(void) {
     FAILS(ARG, MPI_Cart_create(WORLD, 1, (int[]){8}, (int[]){0}, 0, &none));
     CHECK(none == MPI_COMM_NULL);
     FAILS(TOPOLOGY, MPI_Cartdim_get(WORLD, &size));
+    a_rank_with_no_neighbours_needs_no_buffers();
     return MPI_Finalize();
 }

@@ -83,7 +83,8 @@ pub trait Btl: Sized + 'static {
 
     /// Takes a step towards freeing what is kept for `peer`, and returns whether that is done.
     ///
-    /// If the peer has `failed`, it is called once: stop at once to touch any memory for its sake.
+    /// If the peer has `failed`, it is called once: start nothing more for it, stop what can be
+    /// stopped, and report each pending transfer as it ends.
     /// If not, both ends do so at about the same time, with nothing left in flight, and it is
     /// repeated between polls. Should the two meet again, [`Self::reach`] is called anew.
     fn part(&mut self, _peer: Peer, _failed: bool) -> bool {

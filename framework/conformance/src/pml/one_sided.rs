@@ -114,7 +114,7 @@ impl Checker<'_> {
             unsafe { self.runtime.messenger().access(access, pending.0) };
             match pending.request().outcome {
                 Outcome::DECLINED => return false,
-                Outcome::NO_ROOM => self.runtime.poll(),
+                Outcome::NO_ROOM => _ = self.runtime.poll(),
                 _ => {
                     self.finish(pending, Outcome::DONE);
                     return true;

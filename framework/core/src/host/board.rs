@@ -4,7 +4,7 @@
 use super::cores::{self, MASK_WORDS};
 use super::memory::{HostMemory, whole_pages};
 use super::random_word;
-use rustix::thread::futex;
+use rustix::thread::{CpuSet, futex};
 use std::ops::Range;
 use std::slice::from_raw_parts;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -28,7 +28,12 @@ struct Common {
     /// Names this memory, and sets its socket names apart from others'.
     nonce: AtomicU64,
     seats_taken: AtomicU32,
+    last_offers: [LastOffer; CpuSet::MAX_CPU],
 }
+
+/// Only those who run on one core write it.
+#[repr(C, align(128))]
+struct LastOffer(AtomicU64);
 
 /// One job's own.
 #[repr(C, align(128))]
@@ -171,6 +176,11 @@ impl Board {
 
     pub fn doorbell(&self, seat: usize) -> &'static AtomicU32 {
         &self.all[seat].bell
+    }
+
+    /// For the time at which a waiting process last gave `core` up.
+    pub fn last_offer_of(&self, core: usize) -> &AtomicU64 {
+        &self.common.last_offers[core % CpuSet::MAX_CPU].0
     }
 
     /// The name of the socket that wakes the owner of `doorbell` from `poll`.

@@ -9,7 +9,7 @@
 
 use super::sleeper::{is_anyone_asleep, wake_sleeping_threads};
 use super::{FIRST_SLEEP, LONGEST_SLEEP};
-use crate::{Runtime, lock};
+use crate::{Runtime, lock, spawn_thread};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -68,10 +68,7 @@ pub fn look_in() -> Result<(), String> {
 }
 
 fn rouse() -> Result<(), String> {
-    let spawn = || match tutti_quiet_thread::spawn("tutti", serve) {
-        Ok(handle) => Ok(handle.thread().clone()),
-        Err(why) => Err(format!("cannot start a thread: {why}. Check `ulimit -u` and `ulimit -v`")),
-    };
+    let spawn = || spawn_thread(|| serve().unwrap_or(())).map(|handle| handle.thread().clone());
     THREAD.get_or_init(spawn).as_ref()?.unpark();
     Ok(())
 }

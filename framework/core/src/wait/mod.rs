@@ -10,7 +10,7 @@ pub use sleeper::{Sleeper, wake_sleeping_threads};
 pub use tasks::Tasks;
 
 use crate::lock;
-use rivalry::Rivalry;
+use rivalry::{Offers, Rivalry};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 use tutti_abi::Sleep;
@@ -34,6 +34,7 @@ pub struct Patience {
     spin_time: Duration,
     awake_time: Duration,
     rivalry: Rivalry,
+    offers: Offers,
     /// Fruitless polls by the program itself, as in `MPI_Test`.
     idle_polls: Cell<u32>,
     /// Hears, before each sleep of a long wait, when that wait first slept.
@@ -70,6 +71,7 @@ impl Patience {
             spin_time,
             awake_time,
             rivalry,
+            offers: Offers::new(sleeper.board),
             idle_polls,
             observer,
             helpers,
@@ -125,10 +127,13 @@ impl Patience {
         idle.yielding |= self.yields_at_once.get() || waited >= self.spin_time;
         idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 0 };
         if waited >= self.awake_time || (idle.yielding && self.rivalry.is_on(now)) {
+            self.offers.note(now);
             self.sleep(idle, arm);
         } else if idle.yielding || lock::is_wanted() {
+            self.offers.note(now);
             yield_core();
-            self.rivalry.note_yield(now, Instant::now());
+            let end = Instant::now();
+            self.rivalry.note_yield(now, end, || self.offers.time_since_last(end));
         }
     }
 

@@ -45,7 +45,7 @@ pub(super) fn is_anyone_asleep() -> bool {
 }
 
 pub struct Sleeper {
-    board: &'static Board,
+    pub(super) board: &'static Board,
     bell: &'static AtomicU32,
     socket: OnceCell<UnixDatagram>,
     watched: RefCell<Vec<RawFd>>,

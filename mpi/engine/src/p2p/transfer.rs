@@ -100,7 +100,9 @@ impl Transfer {
         unsafe { comm.messenger.cancel_send(self.0.get()) };
         // Programs expect to see at once whether a message to themselves was cancelled.
         if self.read(|it| it.envelope.peer) == comm.runtime.me() {
-            (0..ROUNDS_TO_ANSWER).take_while(|_| !self.is_done()).for_each(|_| comm.runtime.poll());
+            (0..ROUNDS_TO_ANSWER)
+                .take_while(|_| !self.is_done())
+                .for_each(|_| _ = comm.runtime.poll());
         }
     }
 

@@ -190,7 +190,7 @@ impl<R: Requests> Set<'_, R> {
         };
         if self.manner == Manner::Wait {
             runtime.wait_until(look);
-        } else if !look() && runtime.poll_for_news() {
+        } else if !look() && runtime.poll() {
             look();
         }
         found
