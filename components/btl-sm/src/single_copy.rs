@@ -23,10 +23,9 @@ pub struct Owner {
 
 impl Owner {
     pub fn this_process() -> io::Result<Self> {
-        let mut bytes = [0; 8];
-        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+        let drawn = getrandom::u64().map_err(|why| io::Error::other(why.to_string()))?;
         static PROOF: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
-        let proof = PROOF.get_or_init(|| u64::from_ne_bytes(bytes));
+        let proof = PROOF.get_or_init(|| drawn);
         let proof_address = std::ptr::from_ref(proof) as u64;
         Ok(Self { pid: std::process::id().into(), proof_address, proof: *proof })
     }

@@ -425,6 +425,6 @@ fn say(stream: &TcpStream, greeting: &Greeting) -> io::Result<()> {
 
 fn secret() -> io::Result<Secret> {
     let mut bytes = Secret::default();
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    getrandom::fill(&mut bytes).map_err(|why| io::Error::other(why.to_string()))?;
     Ok(bytes)
 }

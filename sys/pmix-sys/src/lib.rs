@@ -1,8 +1,7 @@
 //! The few calls of libpmix that a client needs, opened at run time. Their layouts and numbers are
 //! those of the PMIx standard's ABI. This is not the published crate of the same name.
 
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 
 pub type Status = c_int;
 pub const SUCCESS: Status = 0;
@@ -78,32 +77,9 @@ impl Info {
 /// An array, which may be null if its length is 0.
 pub type Infos = *const Info;
 
-macro_rules! calls {
-    ($($field:ident = $symbol:literal ($($argument:ty),*) -> $result:ty;)*) => {
-        /// The library's entries.
-        pub struct Pmix {
-            $(pub $field: unsafe extern "C" fn($($argument),*) -> $result,)*
-        }
-
-        impl Pmix {
-            /// Opens the library for good, since it starts a thread.
-            ///
-            /// # Safety
-            /// `name` leads to a libpmix.
-            pub unsafe fn open(name: &OsStr) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise; the types are the standard's. The library's own
-                // plugins look for its symbols in the global scope.
-                unsafe {
-                    let library = Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL)?;
-                    let library = std::mem::ManuallyDrop::new(library);
-                    Ok(Self { $($field: *library.get($symbol.as_bytes())?,)* })
-                }
-            }
-        }
-    };
-}
-
-calls! {
+tutti_loader::functions! {
+    /// The library's entries. Its own plugins look for its symbols in the global scope.
+    pub struct Pmix, opened RTLD_NOW | RTLD_GLOBAL;
     init = "PMIx_Init" (*mut Proc, Infos, usize) -> Status;
     finalize = "PMIx_Finalize" (Infos, usize) -> Status;
     abort = "PMIx_Abort" (c_int, *const c_char, *mut Proc, usize) -> Status;

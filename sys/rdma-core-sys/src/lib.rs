@@ -13,27 +13,9 @@ use std::ffi::{c_char, c_int, c_void};
 
 pub const LIBRARY: &str = "libibverbs.so.1";
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The exported functions. Those that the header has inline are in [`ibv_context_ops`].
-        pub struct Functions {
-            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-        }
-
-        impl Functions {
-            /// Opens the library, for good.
-            pub fn load() -> Result<Self, libloading::Error> {
-                // SAFETY: the signatures are the header's, and the library is never closed.
-                unsafe {
-                    let library = std::mem::ManuallyDrop::new(libloading::Library::new(LIBRARY)?);
-                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* })
-                }
-            }
-        }
-    };
-}
-
-functions! {
+tutti_loader::functions! {
+    /// The exported functions. Those that the header has inline are in [`ibv_context_ops`].
+    pub struct Functions, opened RTLD_LAZY | RTLD_LOCAL;
     ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
     ibv_free_device_list(*mut *mut ibv_device);
     ibv_get_device_name(*mut ibv_device) -> *const c_char;

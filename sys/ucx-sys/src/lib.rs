@@ -124,28 +124,11 @@ pub fn status_of(result: Handle) -> Option<Status> {
     (UCS_ERR_LAST.into()..=0).contains(&value).then_some(value as Status)
 }
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        /// The library's functions. It is never unloaded.
-        pub struct Ucp { $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)* }
-
-        impl Ucp {
-            /// # Safety
-            /// If `name` is a library at all, it is a `libucp`.
-            pub unsafe fn open(name: &str) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise, and the types are those of `ucp.h`.
-                unsafe {
-                    let library = std::mem::ManuallyDrop::new(libloading::Library::new(name)?);
-                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* })
-                }
-            }
-        }
-    };
-}
-
 type Params = *const RequestParams;
 
-functions! {
+tutti_loader::functions! {
+    /// The functions of `ucp.h`.
+    pub struct Ucp, opened RTLD_LAZY | RTLD_LOCAL;
     ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
     ucs_status_string(Status) -> *const c_char;
     ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;

@@ -128,29 +128,10 @@ const _: () = {
     );
 };
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
-        /// The library's functions. It is never closed.
-        #[allow(non_snake_case)]
-        pub struct Library {
-            $(pub $name: unsafe extern "C" fn($($argument),*) -> $result,)*
-        }
-
-        impl Library {
-            /// # Safety
-            /// `path` names a uGNI library.
-            pub unsafe fn open(path: &str) -> Result<Self, libloading::Error> {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let library = Box::leak(Box::new(libloading::Library::new(path)?));
-                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* })
-                }
-            }
-        }
-    };
-}
-
-functions! {
+tutti_loader::functions! {
+    /// The functions of a uGNI library.
+    #[allow(non_snake_case)]
+    pub struct Library, opened RTLD_LAZY | RTLD_LOCAL;
     GNI_GetPtag(u32, u32, *mut u8) -> Code;
     GNI_GetJobResInfo(u32, u8, u32, *mut JobResources) -> Code;
     GNI_CdmCreate(u32, u8, u32, u32, *mut Handle) -> Code;

@@ -37,7 +37,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Opened on first use: a process can have only one libibverbs, and UCX may bring its own.
 fn library() -> Result<&'static Functions> {
     static LIBRARY: LazyLock<std::result::Result<Functions, String>> = LazyLock::new(|| {
-        let functions = Functions::load().map_err(|error| error.to_string())?;
+        // SAFETY: the signatures are those of that library's header.
+        let functions = unsafe { Functions::open(rdma_core_sys::LIBRARY) };
+        let functions = functions.map_err(|error| error.to_string())?;
         // SAFETY: nothing is registered yet. Older kernels let a child take pinned pages away.
         unsafe {
             if (functions.ibv_is_fork_initialized)() != rdma_core_sys::IBV_FORK_UNNEEDED {
