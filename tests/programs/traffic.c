@@ -1,5 +1,6 @@
-// usage: traffic COUNT BYTES [late]
-// Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause.
+// usage: traffic COUNT BYTES [late|echo]
+// Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause, and
+// with `echo` the only other rank returns each.
 #include "cases/check.h"
 #include <string.h>
 #include <unistd.h>
@@ -16,11 +17,14 @@ int main(int argc, char **argv) {
         if (rank == peer) MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
         if (rank == peer) MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
     }
-    if (rank > 0 && argc > 3) usleep(300 * 1000);
+    int echoes = argc > 3 && !strcmp(argv[3], "echo");
+    if (rank > 0 && argc > 3 && !echoes) usleep(300 * 1000);
     for (int i = 0; i < count; i++) {
         if (rank == 0) memset(data, i, bytes);
         for (int peer = 1; rank == 0 && peer < size; peer++) MPI_Send(data, bytes, MPI_BYTE, peer, 0, WORLD);
         if (rank > 0) MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        if (echoes && rank == 0) MPI_Recv(memset(data, ~i, bytes), bytes, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        if (echoes && rank == 1) MPI_Send(data, bytes, MPI_BYTE, 0, 0, WORLD);
         for (int k = 0; k < bytes; k++) CHECK(data[k] == (unsigned char)i);
     }
     return MPI_Finalize();

@@ -25,6 +25,14 @@ fn the_library_exports_exactly_what_the_header_declares() {
     }
 }
 
+/// The compiler likes them for AVX-512, where they make a reduction several times slower.
+#[test]
+fn no_loop_of_the_library_is_compiled_to_gathers() {
+    let library = Tree::staged().prefix.join("lib/libmpi_abi.so.1");
+    let count = r#"objdump -d "$0" | awk '/\tvp?(gather|scatter)[dq]/ { n++ } END { print (NR > 0), n + 0 }'"#;
+    assert_eq!(Run::new("sh").args(["-c", count]).arg(library).succeeds().stdout, "1 0\n");
+}
+
 #[test]
 fn the_header_is_clean_in_old_c_new_c_and_cxx() {
     let header = Tree::staged().prefix.join("include/mpi.h");

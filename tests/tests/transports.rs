@@ -74,6 +74,26 @@ fn a_single_copy_is_used_from_its_minimum_on_unless_it_is_turned_off() {
 }
 
 #[test]
+fn a_message_is_split_from_its_minimum_on() {
+    let split = [("pml_ob1_split_min", "300001")];
+    for counter in ["pml_ob1_gets", "pml_ob1_puts"] {
+        assert_eq!(across(300_000, &split, counter), [0, 1]);
+    }
+}
+
+#[test]
+fn blocks_run_out_in_a_stream_and_never_where_messages_are_answered() {
+    let in_blocks = |count, more: &[&str]| {
+        let settings = [("btl_sm_fbox_blocks", count), ("btl_sm_fbox_threshold", "0")];
+        traffic(&settings, 50, 1000, more).counter("btl_sm_block_bytes") / 1000
+    };
+    assert_eq!(
+        [in_blocks("3", &[]), in_blocks("1", &["echo"]), in_blocks("0", &["echo"])],
+        [3, 100, 0]
+    );
+}
+
+#[test]
 fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
     let streamed = |latency| {
         let settings = [("btl_sm_streaming_latency", latency), ("btl_sm_fbox_threshold", "0")];

@@ -4,13 +4,16 @@
 //! finishes. Only its owner writes a note, so plain stores suffice.
 //!
 //! ```text
-//! header │ for each rank: last step finished, a ring of notes │ for each rank: buffers
+//! header │ for each rank: last step finished, a ring of notes │ for each rank: buffers, trays
 //! ```
 //!
 //! A note is its step, a label, and short data, all starting in one cache line. Longer data is in
 //! one of the poster's buffers. Neither is written again until every rank has finished its step.
 //! A rank learns that for nothing when it meets the others, and otherwise looks only on running out
 //! of room, so no collective ends with a barrier and a root can run ahead.
+//!
+//! A piece for just one reader goes in a *tray*. Each pair of ranks has two, and swaps them at every
+//! use, so that a rank writes the cache lines that it last read and need not take them back first.
 
 use crate::params::Tuning;
 use std::cell::Cell;
@@ -19,8 +22,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use tutti_abi::bcol::{Call, Ended, Team};
 use tutti_abi::{Counter, CounterKind, Distance, Doorbell, Host, Outcome, Segment, Source, Target};
 
+pub const LINE: usize = 64;
 /// Two cache lines, since CPUs fetch them in pairs.
-const CELL: usize = 128;
+const CELL: usize = 2 * LINE;
 const NOTES: usize = 32;
 const BUFFERS: usize = 4;
 const PAGE: usize = 4096;
@@ -34,13 +38,13 @@ const DEPARTED: usize = 8;
 const LABEL: usize = 8;
 const BUFFER_BITS: u32 = BUFFERS.ilog2();
 const DATA: usize = 16;
-const SHORT: usize = CELL - DATA;
+pub const SHORT: usize = CELL - DATA;
 
 /// A label that no length equals.
 pub const DISAGREED: usize = usize::MAX >> BUFFER_BITS;
 
 pub struct Board {
-    memory: Membership,
+    memory: Segment,
     pub rank: usize,
     pub size: usize,
     pub tuning: Tuning,
@@ -50,6 +54,10 @@ pub struct Board {
     settled: Cell<u64>,
     /// The step in which each of this rank's buffers was last posted.
     posted: [Cell<u64>; BUFFERS],
+    /// Whether this rank has the trays that lie with the others, and they have its own.
+    swapped: Cell<bool>,
+    /// Bytes in a tray.
+    pub tray: usize,
     doorbells: Vec<Doorbell>,
     /// To the next rank, which stands for all.
     distance: Distance,
@@ -58,19 +66,22 @@ pub struct Board {
 
 impl Board {
     pub fn bytes(size: usize, tuning: Tuning) -> usize {
-        buffer_at(size, size * BUFFERS, tuning)
+        buffer_at(size, size, 0, tuning)
     }
 
-    pub fn new(host: Host, team: &Team, segment: Segment, tuning: Tuning) -> Self {
+    pub fn new(host: Host, team: &Team, mut memory: Segment, tuning: Tuning) -> Self {
         let (rank, size) = (team.rank(), team.size());
+        memory.discard_with_last(size, DEPARTED);
         Self {
-            memory: Membership { segment, size },
+            memory,
             rank,
             size,
             tuning,
             step: Cell::new(1),
             settled: Cell::new(0),
             posted: Default::default(),
+            swapped: Cell::new(false),
+            tray: tuning.chunk / (size - 1).max(1) / LINE * LINE,
             distance: Distance::new(tuning.streaming_latency),
             streamed: host.counter(
                 "streamed_bytes",
@@ -96,9 +107,7 @@ impl Board {
         label_word.store((label << BUFFER_BITS | buffer) as u64, Relaxed);
         step_word.store(step, Release);
         // Readers still hold the next note from its last lap.
-        tutti_abi::prepare_to_write(
-            self.memory.segment.base().wrapping_add(note_at(self.rank, step + 1)),
-        );
+        tutti_abi::prepare_to_write(self.memory.base().wrapping_add(note_at(self.rank, step + 1)));
     }
 
     /// Posts a copy of `data`.
@@ -147,6 +156,29 @@ impl Board {
         Err(Outcome::TRUNCATED)
     }
 
+    /// The first `len` bytes of the tray that this rank has with `other`. It holds what `other` last
+    /// put in it, and is this rank's to read and write until [`Self::swap_trays`].
+    #[inline(always)]
+    pub fn tray(&self, other: usize, len: usize) -> Target<'_> {
+        assert!(len <= self.tray);
+        let (home, guest) =
+            if self.swapped.get() { (other, self.rank) } else { (self.rank, other) };
+        let place = guest - usize::from(guest > home);
+        let trays = buffer_at(self.size, home, BUFFERS, self.tuning);
+        self.memory.bytes(trays + place * self.tray, len)
+    }
+
+    /// A whole step: posts, and meets the others as [`Self::meet`] does. Only if that succeeds, which
+    /// it does for all ranks or none, have the trays changed hands.
+    #[inline(always)]
+    pub fn swap_trays(&self, call: &Call<'_>, label: usize) -> Ended {
+        self.post(call, label, 0, |_| {});
+        self.meet(call, label)?;
+        self.swapped.set(!self.swapped.get());
+        self.finish();
+        Ok(())
+    }
+
     /// Fails a meeting on all ranks, for one whose own lengths do not match.
     #[cold]
     pub fn disagree(&self, call: &Call<'_>) -> Ended {
@@ -164,13 +196,7 @@ impl Board {
     /// The `len` bytes that `rank` has been seen to post.
     #[inline(always)]
     pub fn read(&self, rank: usize, len: usize) -> Source<'_> {
-        self.posted(rank, len).source()
-    }
-
-    /// The same bytes, for an only reader to answer in. They last until their owner posts more data.
-    #[inline(always)]
-    pub fn posted(&self, rank: usize, len: usize) -> Target<'_> {
-        self.data(rank, self.label(rank) % BUFFERS, len)
+        self.data(rank, self.label(rank) % BUFFERS, len).source()
     }
 
     /// Ends the step: this rank will read none of its notes again.
@@ -236,9 +262,9 @@ impl Board {
     fn data(&self, rank: usize, buffer: usize, len: usize) -> Target<'_> {
         let at = match len {
             ..=SHORT => self.note_at(rank) + DATA,
-            _ => buffer_at(self.size, rank * BUFFERS + buffer, self.tuning),
+            _ => buffer_at(self.size, rank, buffer, self.tuning),
         };
-        self.memory.segment.bytes(at, len)
+        self.memory.bytes(at, len)
     }
 
     #[inline(always)]
@@ -248,7 +274,7 @@ impl Board {
 
     #[inline(always)]
     fn word(&self, at: usize) -> &AtomicU64 {
-        self.memory.segment.word(at)
+        self.memory.word(at)
     }
 }
 
@@ -263,21 +289,8 @@ fn note_at(rank: usize, step: u64) -> usize {
     region_at(rank) + CELL * (1 + step as usize % NOTES)
 }
 
+/// A rank's trays lie where one more buffer would.
 #[inline(always)]
-fn buffer_at(size: usize, index: usize, tuning: Tuning) -> usize {
-    region_at(size).next_multiple_of(PAGE) + index * tuning.chunk
-}
-
-/// The last of `size` ranks to drop its membership frees the memory.
-struct Membership {
-    segment: Segment,
-    size: usize,
-}
-
-impl Drop for Membership {
-    fn drop(&mut self) {
-        if self.segment.word(DEPARTED).fetch_add(1, AcqRel) + 1 == self.size as u64 {
-            self.segment.discard_on_drop();
-        }
-    }
+fn buffer_at(size: usize, rank: usize, buffer: usize, tuning: Tuning) -> usize {
+    region_at(size).next_multiple_of(PAGE) + (rank * (BUFFERS + 1) + buffer) * tuning.chunk
 }

@@ -1,9 +1,9 @@
 //! Collectives in which every rank reads from every other, at one step for each chunk.
 
-use crate::board::Board;
+use crate::board::{Board, LINE, SHORT};
 use crate::{SharedMemory, exceeds};
-use tutti_abi::Outcome;
 use tutti_abi::bcol::{Call, Ended};
+use tutti_abi::{Outcome, Source};
 
 impl SharedMemory {
     #[inline(never)]
@@ -15,6 +15,9 @@ impl SharedMemory {
         self.used.allgather.add(1);
         if mine.len() != total {
             return board.disagree(call);
+        }
+        if board.size == 2 && total > SHORT {
+            return in_trays(board, call, total, |_| mine);
         }
         for (at, len) in pieces(total, board.tuning.chunk) {
             board.post_copy(call, total, mine.slice(at, len));
@@ -28,7 +31,7 @@ impl SharedMemory {
         Ok(())
     }
 
-    /// A post holds a piece for each other rank, in the order of [`Board::others`].
+    /// Short blocks share a post, in the order of [`Board::others`].
     #[inline(never)]
     pub fn alltoall(&self, board: &Board, call: &Call<'_>) -> Ended {
         let (mine, total) = (call.send_block(board.rank), call.receive_block(0).len());
@@ -40,32 +43,45 @@ impl SharedMemory {
             return board.disagree(call);
         }
         let others = board.size - 1;
-        let most = match total.next_multiple_of(64) * others <= board.tuning.chunk {
-            true => board.tuning.chunk,
-            false => board.tuning.chunk / others / 64 * 64,
-        };
-        for (at, len) in pieces(total, most) {
-            // Pieces of a cache line or more start on one, so that each line has one reader.
-            let pitch = if len < 64 { len } else { len.next_multiple_of(64) };
-            let posted = pitch * (others - 1) + len;
-            board.post(call, total, posted, |room| {
-                for (index, to) in board.others().enumerate() {
-                    board.copy_in(
-                        room.slice(index * pitch, len),
-                        call.send_block(to).slice(at, len),
-                    );
-                }
-            });
-            call.receive_block(board.rank).slice(at, len).copy_from(mine.slice(at, len));
-            board.meet(call, total)?;
-            for (index, from) in board.others().enumerate() {
-                let piece = board.read(from, posted).slice((others - 1 - index) * pitch, len);
-                call.receive_block(from).slice(at, len).copy_from(piece);
-            }
-            board.finish();
+        if total >= LINE && total * others > SHORT {
+            return in_trays(board, call, total, |to| call.send_block(to));
         }
+        board.post(call, total, total * others, |room| {
+            for (index, to) in board.others().enumerate() {
+                room.slice(index * total, total).copy_from(call.send_block(to));
+            }
+        });
+        call.receive_block(board.rank).copy_from(mine);
+        board.meet(call, total)?;
+        for (index, from) in board.others().enumerate() {
+            let piece = board.read(from, total * others).slice((others - 1 - index) * total, total);
+            call.receive_block(from).copy_from(piece);
+        }
+        board.finish();
         Ok(())
     }
+}
+
+/// Each rank gets the block of `total` bytes that each has for it.
+#[inline(never)]
+fn in_trays<'a>(
+    board: &Board,
+    call: &Call<'a>,
+    total: usize,
+    block_for: impl Fn(usize) -> Source<'a>,
+) -> Ended {
+    for (at, len) in pieces(total, board.tray) {
+        for to in board.others() {
+            board.copy_in(board.tray(to, len), block_for(to).slice(at, len));
+        }
+        let own = block_for(board.rank).slice(at, len);
+        call.receive_block(board.rank).slice(at, len).copy_from(own);
+        board.swap_trays(call, total)?;
+        for from in board.others() {
+            call.receive_block(from).slice(at, len).copy_from(board.tray(from, len).source());
+        }
+    }
+    Ok(())
 }
 
 /// Offsets and lengths that cover `total` bytes. Even no bytes are a piece, so that ranks compare

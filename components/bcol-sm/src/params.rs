@@ -8,13 +8,14 @@ tutti_abi::params! {
         crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
-        /// fewer steps. A rank uses up to four for each communicator.
+        /// fewer steps. A rank uses up to five for each communicator.
         chunk: Bytes = "32k", min "64", max "64m";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
         crowded_chunk: Bytes = "128k", min "64", max "64m";
 
         /// Long chunks are written past the caches while a cache line takes at least this long to
-        /// come from the next rank, as it does from another socket or chiplet. 0 means always.
+        /// come from the next rank, as it does from another socket or chiplet. On Intel's
+        /// processors it must take half as long again. 0 means always.
         streaming_latency: Duration = "70ns";
 
         /// Most ranks that all watch one another in a barrier or a short reduction, which takes one

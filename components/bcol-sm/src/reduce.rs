@@ -1,7 +1,7 @@
 //! Reductions to one rank or to all, and the barrier, which is a reduction of nothing.
 
 use crate::SharedMemory;
-use crate::board::{Board, DISAGREED};
+use crate::board::{Board, DISAGREED, SHORT};
 use crate::exchange::pieces;
 use crate::fold::Fold;
 use tutti_abi::bcol::{Brackets, Call, Collective, Ended};
@@ -103,6 +103,12 @@ fn whole<'a>(
     Operands { mine, out }: Operands<'a>,
     total: usize,
 ) -> Ended {
+    if board.size == 2
+        && mine.len() > SHORT
+        && let Some(out) = out.filter(|_| call.collective() == Collective::ALLREDUCE)
+    {
+        return whole_in_trays(board, call, fold, mine, out, total);
+    }
     let unread = out.is_some() && call.collective() == Collective::REDUCE;
     board.post_copy(call, total, if unread { mine.slice(0, 0) } else { mine });
     match out {
@@ -117,6 +123,24 @@ fn whole<'a>(
         None => board.meet(call, total)?,
     }
     board.finish();
+    Ok(())
+}
+
+/// [`whole`], for two ranks that both want the result.
+#[inline(never)]
+fn whole_in_trays<'a>(
+    board: &Board,
+    call: &Call<'a>,
+    fold: &Fold<'a>,
+    mine: Source<'a>,
+    out: Target<'a>,
+    total: usize,
+) -> Ended {
+    let other = 1 - board.rank;
+    board.copy_in(board.tray(other, mine.len()), mine);
+    board.swap_trays(call, total)?;
+    let theirs = board.tray(other, mine.len()).source();
+    fold.all(2, |rank| if rank == other { theirs } else { mine }, out);
     Ok(())
 }
 
@@ -158,8 +182,8 @@ fn slices<'a>(
     Ok(())
 }
 
-/// Each of two ranks combines a half, and returns the result in the cache lines that brought the
-/// other's operand: two steps, in which each rank takes a quarter fewer lines from the other.
+/// Each of two ranks combines a half, and returns the result in the tray that brought the other's
+/// operand: two steps, with half the combining.
 fn halves<'a>(
     board: &Board,
     call: &Call<'a>,
@@ -173,18 +197,14 @@ fn halves<'a>(
     let halves = [(0, cut), (cut, mine.len() - cut)];
     let ((at, share), (other_at, other_share)) = (halves[board.rank], halves[other]);
     // Not streamed, since the lines are wanted in the other's cache.
-    board.post(call, total, other_share, |room| room.copy_from(mine.slice(other_at, other_share)));
-    board.meet(call, total)?;
-    let (lent, borrowed) = (board.posted(board.rank, other_share), board.posted(other, share));
-    let operand = |rank| if rank == other { borrowed.source() } else { mine.slice(at, share) };
+    board.tray(other, other_share).copy_from(mine.slice(other_at, other_share));
+    board.swap_trays(call, total)?;
+    let tray = board.tray(other, share);
+    let operand = |rank| if rank == other { tray.source() } else { mine.slice(at, share) };
     fold.all(2, operand, out.slice(at, share));
-    borrowed.copy_from(out.slice(at, share).source());
-    board.finish();
-
-    board.post(call, total, 0, |_| {});
-    board.meet(call, total)?;
-    out.slice(other_at, other_share).copy_from(lent.source());
-    board.finish();
+    tray.copy_from(out.slice(at, share).source());
+    board.swap_trays(call, total)?;
+    out.slice(other_at, other_share).copy_from(board.tray(other, other_share).source());
     Ok(())
 }
 

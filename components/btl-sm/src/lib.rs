@@ -1,11 +1,13 @@
 //! Shared memory between the ranks of one host: lock-free queues for short messages and for the
 //! pieces of long ones, and a single copy by the kernel where it allows that.
 
+mod blocks;
 mod mailbox;
 mod params;
 mod queue;
 mod single_copy;
 
+use blocks::Blocks;
 use mailbox::{Inbox, Outbox, Plan};
 use params::Params;
 use queue::Geometry;
@@ -25,6 +27,8 @@ tutti_abi::export! {
 struct SharedMemory {
     inbox: Inbox,
     neighbours: PeerMap<Neighbour>,
+    /// Apart from the neighbours, as a peer may send before it is reached.
+    blocks: PeerMap<Blocks>,
     /// In a job that tolerates faults: the seats of those that have died.
     dead: Option<Vec<u16>>,
     /// Whether a send has found no room since the last `arm`.
@@ -48,6 +52,7 @@ tutti_abi::counters! {
     struct Counters {
         bytes_sent: "Bytes sent through queues",
         streamed_bytes: "Those of them that were written past the caches, for a distant reader",
+        block_bytes: "Those of them that went in blocks, which their reader keeps",
         shared_sends: "Sends through a queue that other senders share",
         stalls: "Sends that found the peer's queue full",
         single_copy_bytes: "Bytes moved by cross-memory attach",
@@ -64,7 +69,9 @@ impl Btl for SharedMemory {
             slots: params.ring_slots.next_power_of_two() as u32,
             ring_bytes: params.ring_size.next_power_of_two() as u32,
         };
-        let plan = Plan { geometry, lanes: params.fbox_max };
+        let bytes = params.max_send_size.min(geometry.max_payload()).next_multiple_of(64) as u32;
+        let blocks = blocks::Shape { count: params.fbox_blocks as u32, bytes };
+        let plan = Plan { geometry, lanes: params.fbox_max, blocks };
         let inbox = Inbox::create(host, plan)?;
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
         let counters = Counters::register(&host);
@@ -72,6 +79,7 @@ impl Btl for SharedMemory {
         Ok(Self {
             inbox,
             neighbours,
+            blocks: PeerMap::default(),
             dead,
             stalled: false,
             likely_answer: None,
@@ -127,6 +135,7 @@ impl Btl for SharedMemory {
             dead.extend(u16::try_from(self.host.place(peer).seat));
         }
         self.neighbours.remove(peer);
+        self.blocks.remove(peer);
         self.inbox.close_lanes_of(peer);
         true
     }
@@ -151,12 +160,14 @@ impl SharedMemory {
     fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
         assert!(payload.len() <= limits.max_payload);
-        if !outbox.send(header, *payload, self.dead.as_deref()) {
+        let blocks = self.blocks.get_or_insert_with(to, Blocks::default);
+        if !outbox.send(header, *payload, blocks, self.dead.as_deref()) {
             self.stalled = true;
             self.counters.stalls.add(1);
             return Outcome::NO_ROOM;
         }
         self.counters.streamed_bytes.add(std::mem::take(&mut outbox.writer.streamed));
+        self.counters.block_bytes.add(std::mem::take(&mut blocks.filled));
         if !outbox.has_lane() {
             self.counters.shared_sends.add(1);
         }
@@ -171,7 +182,7 @@ impl SharedMemory {
         if let Some(slot) = self.likely_answer.take() {
             tutti_abi::prepare_to_write(slot);
         }
-        self.inbox.deliver(sink);
+        self.inbox.deliver(sink, &mut self.blocks);
         true
     }
 
@@ -223,17 +234,20 @@ struct Address {
 
 impl Address {
     fn to_bytes(&self) -> Vec<u8> {
-        let Self { key, plan: Plan { geometry, lanes }, owner } = *self;
+        let Self { key, plan: Plan { geometry, lanes, blocks }, owner } = *self;
         let queues = [key, geometry.slots.into(), geometry.ring_bytes.into(), lanes as u64];
-        let words = queues.into_iter().chain([owner.pid, owner.proof_address, owner.proof]);
+        let words = queues.into_iter().chain([blocks.count, blocks.bytes].map(u64::from));
+        let words = words.chain([owner.pid, owner.proof_address, owner.proof]);
         words.flat_map(u64::to_ne_bytes).collect()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-        let [key, slots, ring_bytes, lanes, pid, proof_address, proof] = words.try_into().ok()?;
+        let [key, slots, ring_bytes, lanes, count, bytes, pid, proof_address, proof] =
+            words.try_into().ok()?;
         let geometry = Geometry { slots: slots as u32, ring_bytes: ring_bytes as u32 };
-        let plan = Plan { geometry, lanes: lanes as usize };
+        let blocks = blocks::Shape { count: count as u32, bytes: bytes as u32 };
+        let plan = Plan { geometry, lanes: lanes as usize, blocks };
         Some(Self { key, plan, owner: Owner { pid, proof_address, proof } })
     }
 }

@@ -3,22 +3,26 @@
 //!
 //! A sender that takes a lane says so through the shared queue, which keeps its messages in order.
 
+use crate::blocks::{self, Blocks};
 use crate::params::Params;
 use crate::queue::{Entry, Geometry, Queue, Reader, Writer};
 use std::sync::atomic::Ordering::Relaxed;
 use tutti_abi::btl::{Header, Sink};
-use tutti_abi::{Doorbell, Error, Host, Peer, Segment, Source};
+use tutti_abi::{Doorbell, Error, Host, Peer, PeerMap, Segment, Source};
 
 /// The count of lanes taken, on lines of its own.
 const PREAMBLE: usize = 128;
 /// Messages taken from one queue in one poll, so that a flood cannot keep the reader for ever.
 const BATCH: usize = 256;
+/// In the notice of a lane, in place of a key.
+const NO_BLOCKS: u64 = u64::MAX;
 
 /// What a sender needs to know of a mailbox.
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub geometry: Geometry,
     pub lanes: usize,
+    pub blocks: blocks::Shape,
 }
 
 struct Mailbox {
@@ -77,8 +81,8 @@ impl Inbox {
     }
 
     #[inline(always)]
-    pub fn deliver(&mut self, sink: &mut Sink<'_>) {
-        if self.shared.has_entry() && !self.deliver_shared(sink) {
+    pub fn deliver(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) {
+        if self.shared.has_entry() && !self.deliver_shared(sink, blocks) {
             return;
         }
         for _ in 0..self.lanes.len() {
@@ -90,6 +94,9 @@ impl Inbox {
                 }
                 let wants_more = lane.read(|_, entry| match entry {
                     Entry::Message(header, payload) => sink.deliver(*from, header, payload),
+                    Entry::Ticket(header, ticket) => {
+                        deliver_block(sink, *from, header, ticket, blocks)
+                    }
                     Entry::Notice(_) => unreachable!("notices come through the shared queue"),
                 });
                 if !wants_more {
@@ -101,14 +108,22 @@ impl Inbox {
 
     /// Returns whether the sink wants more.
     #[inline(never)]
-    fn deliver_shared(&mut self, sink: &mut Sink<'_>) -> bool {
+    fn deliver_shared(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) -> bool {
         (0..BATCH).all(|_| {
             !self.shared.has_entry()
                 || self.shared.read(|seat, entry| {
                     let from = self.host.peer_in_seat(seat.into());
                     match entry {
                         Entry::Message(header, payload) => sink.deliver(from, header, payload),
-                        Entry::Notice(lane) => {
+                        Entry::Ticket(..) => unreachable!("tickets come through lanes"),
+                        Entry::Notice(Header(lane, key)) => {
+                            let blocks = blocks.get_or_insert_with(from, Blocks::default);
+                            if key != NO_BLOCKS
+                                && let Err(why) =
+                                    blocks.join(self.host, self.mailbox.plan.blocks, key)
+                            {
+                                self.host.fatal(&why.to_string());
+                            }
                             self.lanes.push((Reader::new(self.mailbox.queue(lane as usize)), from));
                             true
                         }
@@ -118,12 +133,25 @@ impl Inbox {
     }
 }
 
+#[inline(never)]
+fn deliver_block(
+    sink: &mut Sink<'_>,
+    from: Peer,
+    header: Header,
+    ticket: blocks::Ticket,
+    blocks: &mut PeerMap<Blocks>,
+) -> bool {
+    let blocks = blocks.get_mut(from).expect("they come with the lane");
+    sink.deliver(from, header, blocks.take(ticket))
+}
+
 /// A peer's mailbox, as this rank sends to it.
 pub struct Outbox {
     pub writer: Writer,
     lane: Lane,
     pub doorbell: Doorbell,
     mailbox: Mailbox,
+    host: Host,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,8 +159,8 @@ enum Lane {
     InUse,
     /// Wanted after this many more messages.
     After(usize),
-    /// Taken, but the reader has not been told.
-    Unannounced(usize),
+    /// Taken, but the reader has not been told of it and of the key of its blocks.
+    Unannounced(usize, u64),
     NoneLeft,
 }
 
@@ -148,7 +176,7 @@ impl Outbox {
         let seat = u16::try_from(host.place(host.surroundings().me).seat)?;
         let (writer, doorbell) =
             (Writer::new(mailbox.queue(0), seat, params.streaming_latency), host.doorbell(peer));
-        Ok(Self { writer, lane: Lane::After(params.fbox_threshold), doorbell, mailbox })
+        Ok(Self { writer, lane: Lane::After(params.fbox_threshold), doorbell, mailbox, host })
     }
 
     #[inline(always)]
@@ -164,28 +192,46 @@ impl Outbox {
 
     /// Returns whether there was room. `dead` is as for [`Writer::write_sharing`].
     #[inline(always)]
-    pub fn send(&mut self, header: Header, payload: Source<'_>, dead: Option<&[u16]>) -> bool {
+    pub fn send(
+        &mut self,
+        header: Header,
+        payload: Source<'_>,
+        blocks: &mut Blocks,
+        dead: Option<&[u16]>,
+    ) -> bool {
         let sent = match self.has_lane() {
-            true => self.writer.write_alone(header, payload),
-            false => self.send_shared(header, payload, dead),
+            true => self.writer.write_alone(header, payload, || blocks.fill(payload)),
+            false => self.send_shared(header, payload, blocks, dead),
         };
         self.doorbell.ring();
         sent
     }
 
     #[inline(never)]
-    fn send_shared(&mut self, header: Header, payload: Source<'_>, dead: Option<&[u16]>) -> bool {
+    fn send_shared(
+        &mut self,
+        header: Header,
+        payload: Source<'_>,
+        blocks: &mut Blocks,
+        dead: Option<&[u16]>,
+    ) -> bool {
         if self.lane == Lane::After(0) {
             let number = 1 + self.mailbox.segment.word(0).fetch_add(1, Relaxed) as usize;
-            let free = number <= self.mailbox.plan.lanes;
-            self.lane = if free { Lane::Unannounced(number) } else { Lane::NoneLeft };
+            let plan = self.mailbox.plan;
+            self.lane = match number <= plan.lanes {
+                true => Lane::Unannounced(
+                    number,
+                    blocks.create(self.host, plan.blocks).unwrap_or(NO_BLOCKS),
+                ),
+                false => Lane::NoneLeft,
+            };
         }
-        if let Lane::Unannounced(number) = self.lane
-            && self.writer.write_notice(number as u64, dead)
+        if let Lane::Unannounced(number, key) = self.lane
+            && self.writer.write_notice(Header(number as u64, key), dead)
         {
             self.writer.move_to(self.mailbox.queue(number));
             self.lane = Lane::InUse;
-            return self.writer.write_alone(header, payload);
+            return self.writer.write_alone(header, payload, || blocks.fill(payload));
         }
         let sent = self.writer.write_sharing(header, payload, dead);
         if let Lane::After(left) = &mut self.lane {

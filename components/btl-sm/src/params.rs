@@ -17,7 +17,8 @@ tutti_abi::params! {
         ring_slots: Count = "256", min "8", max "32k";
 
         /// Long pieces are written past the caches while a cache line takes at least this long to
-        /// come from their reader, as it does from another socket or chiplet. 0 means always.
+        /// come from their reader, as it does from another socket or chiplet. On Intel's
+        /// processors it must take half as long again. 0 means always.
         streaming_latency: Duration = "70ns";
 
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the
@@ -26,6 +27,10 @@ tutti_abi::params! {
 
         /// Messages that a rank sends to a peer before it takes a queue of its own there.
         fbox_threshold: Count = "16";
+
+        /// Blocks of max_send_size that come with such a queue. A rank sends in those that it has
+        /// last read, which are in its cache, so traffic in both directions is faster.
+        fbox_blocks: Count = "16", max "128";
 
         /// How long messages are moved in one copy: `cma` for the kernel's cross-memory attach, or
         /// `none`. Where the kernel refuses, they are copied twice.

@@ -45,6 +45,7 @@ struct Ob1 {
     state: State,
     way: Way,
     crowded: bool,
+    split_min: usize,
     /// Of the last message that was sent at once: one more than the packets before it.
     receipt: usize,
 }
@@ -102,7 +103,12 @@ impl Pml for Ob1 {
             host,
         };
         let (way, crowded) = (Way::named(&params.rendezvous), host.surroundings().crowded);
-        Ok(Self { transports: Transports::new(host), state, way, crowded, receipt: 0 })
+        let split_min = match params.split_min {
+            0 if tutti_abi::is_intel() => 1 << 20,
+            0 => usize::MAX,
+            bytes => bytes,
+        };
+        Ok(Self { transports: Transports::new(host), state, way, crowded, split_min, receipt: 0 })
     }
 
     fn bounds(&self) -> Bounds {

@@ -170,13 +170,14 @@ impl Ob1 {
         self.state.counters.rendezvous.add(1);
     }
 
-    fn way_to(&mut self, peer: Peer) -> Way {
-        self.way.settle(routed(&mut self.state.links, peer).limits.abilities, self.crowded)
+    fn way_to(&mut self, peer: Peer, len: usize) -> Way {
+        let abilities = routed(&mut self.state.links, peer).limits.abilities;
+        self.way.settle(abilities, self.crowded, len >= self.split_min)
     }
 
     /// `data` must be that of a request which is completed only after deregistration.
     fn register(&mut self, peer: Peer, data: Source<'_>) -> Option<Registration> {
-        let way = self.way_to(peer);
+        let way = self.way_to(peer, data.len());
         let Route { transport, limits, .. } = *routed(&mut self.state.links, peer);
         if way == Way::Send || data.is_empty() || data.len() < limits.direct_min {
             return None;
@@ -203,7 +204,7 @@ impl Ob1 {
         let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
         let registration = offer.region.and_then(|_| self.register(peer, room.slice(0, wanted)));
         self.state.receives[receive].registration = registration;
-        let got_here = match registration.map_or(Way::Send, |_| self.way_to(peer)) {
+        let got_here = match registration.map_or(Way::Send, |_| self.way_to(peer, wanted)) {
             Way::Get => wanted,
             Way::Split => wanted / 2 / PAGE * PAGE,
             _ => 0,

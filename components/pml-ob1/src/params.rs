@@ -3,9 +3,13 @@ tutti_abi::params! {
         /// How a message above the transport's eager limit is moved, where the transport can reach
         /// the peer's memory: the receiver `get`s it, the sender `put`s it, each moves half
         /// (`split`), or it is cut into pieces to `send`. `auto` gets, but over shared memory it
-        /// sends unless there are more ranks than cores. With `get`, a long message arrives while its
-        /// sender computes.
+        /// sends or splits unless there are more ranks than cores. With `get`, a long message arrives
+        /// while its sender computes.
         rendezvous: Choice = "auto", choices "auto=0,send=1,put=2,get=3,split=4";
+
+        /// Shortest message that `auto` splits over shared memory. 0 means 1m on Intel's processors,
+        /// on which the kernel copies quickly, and none on others.
+        split_min: Bytes = "0";
 
         /// Most memory for messages that have come before their receives. Beyond it their senders
         /// are made to wait, unless this rank cannot go on without taking more.

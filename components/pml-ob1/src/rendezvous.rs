@@ -64,15 +64,16 @@ impl Way {
         }
     }
 
-    /// The nearest that a transport can do: never `Auto`.
-    pub fn settle(self, abilities: Abilities, crowded: bool) -> Self {
+    /// The nearest that a transport can do: never `Auto`. `is_huge` means of at least `split_min`.
+    pub fn settle(self, abilities: Abilities, crowded: bool, is_huge: bool) -> Self {
         let (put, get) = (abilities.has(Abilities::PUT), abilities.has(Abilities::GET));
-        // Pieces keep two cores copying at once, which beats one copy by the kernel.
-        let pieces_gain = abilities.has(Abilities::CPU_DRIVEN) && !crowded;
+        // Pieces and halves keep two cores copying at once, which beats one copy by the kernel.
+        let both_copy = abilities.has(Abilities::CPU_DRIVEN) && !crowded;
         match self {
             Self::Send => Self::Send,
             Self::Split if put && get => Self::Split,
-            Self::Auto if pieces_gain => Self::Send,
+            Self::Auto if both_copy && is_huge && put && get => Self::Split,
+            Self::Auto if both_copy => Self::Send,
             Self::Put if put => Self::Put,
             _ if get => Self::Get,
             _ if put => Self::Put,

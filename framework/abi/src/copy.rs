@@ -37,6 +37,17 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Whether Intel made this processor. Makers differ in what each way to move data between cores costs.
+pub fn is_intel() -> bool {
+    // A hypervisor traps the question, so it is asked once.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    static IS_INTEL: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu");
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    static IS_INTEL: &bool = &false;
+    *IS_INTEL
+}
+
 /// Hints that this core will soon write the cache line at `_address`, so that taking the line from
 /// other cores overlaps whatever comes first.
 #[inline(always)]

@@ -26,8 +26,11 @@ pub struct Distance {
 }
 
 impl Distance {
-    /// A reader counts as far if a line takes at least `far_from` to come from it.
+    /// A reader counts as far if a line takes at least `far_from` to come from it, or half as long
+    /// again on Intel's processors, where a line is slower even within one cache.
     pub fn new(far_from: Duration) -> Self {
+        let far_from =
+            if crate::is_intel() { far_from.saturating_add(far_from / 2) } else { far_from };
         let votes = Cell::new(if far_from.is_zero() { VOTES } else { 0 });
         Self { far_from, votes, last_seen: Cell::new(0), unsampled: Cell::new(0) }
     }

@@ -53,7 +53,7 @@ mod host;
 mod peer_map;
 mod segment;
 
-pub use copy::{copy_bytes, prepare_to_read, prepare_to_write};
+pub use copy::{copy_bytes, is_intel, prepare_to_read, prepare_to_write};
 pub use data::{Source, Target};
 pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};

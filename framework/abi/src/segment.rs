@@ -3,19 +3,25 @@
 use crate::host::service;
 use crate::raw::{Buffer, Mapping};
 use crate::{Host, Target};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A mapping of shared memory. Dropping it unmaps it here; [`Self::discard`] also frees it.
 pub struct Segment {
     host: Host,
     mapping: Mapping,
-    discard: bool,
+    discard: Discard,
+}
+
+enum Discard {
+    No,
+    Yes,
+    WithLast { users: u64, count_at: usize },
 }
 
 #[allow(clippy::len_without_is_empty)]
 impl Segment {
     pub(crate) fn new(host: Host, mapping: Mapping) -> Self {
-        Self { host, mapping, discard: false }
+        Self { host, mapping, discard: Discard::No }
     }
 
     /// What another process gives to [`Host::attach_segment`].
@@ -63,12 +69,25 @@ impl Segment {
 
     /// As [`Self::discard`], for an owner that is itself being dropped.
     pub fn discard_on_drop(&mut self) {
-        self.discard = true;
+        self.discard = Discard::Yes;
+    }
+
+    /// Leaves it to the last of `users` that drops the segment to discard it. Each of them calls
+    /// this, and they count themselves out in the word at `count_at`.
+    pub fn discard_with_last(&mut self, users: usize, count_at: usize) {
+        self.discard = Discard::WithLast { users: users as u64, count_at };
     }
 }
 
 impl Drop for Segment {
     fn drop(&mut self) {
-        service!(self.host, detach_segment(self.mapping, self.discard))
+        let discard = match self.discard {
+            Discard::No => false,
+            Discard::Yes => true,
+            Discard::WithLast { users, count_at } => {
+                self.word(count_at).fetch_add(1, Ordering::AcqRel) + 1 == users
+            }
+        };
+        service!(self.host, detach_segment(self.mapping, discard))
     }
 }

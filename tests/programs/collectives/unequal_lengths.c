@@ -34,5 +34,10 @@ int main(int argc, char **argv) {
     expect_error(code, in + all);
     expect_error(MPI_Allgather(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
     expect_error(MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
+    enum { BLOCK = 100 };
+    int sent[size * BLOCK], got[size * BLOCK];
+    for (int i = 0; i < size * BLOCK; i++) sent[i] = rank * size + i / BLOCK;
+    CHECK(MPI_Alltoall(sent, BLOCK, MPI_INT, got, BLOCK, MPI_INT, WORLD) == MPI_SUCCESS);
+    for (int i = 0; i < size * BLOCK; i++) CHECK(got[i] == i / BLOCK * size + rank);
     return MPI_Finalize();
 }

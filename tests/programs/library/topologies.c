@@ -90,8 +90,8 @@ static void ring(int described_by_one_rank) {
 
 static void a_rank_with_no_neighbours_needs_no_buffers(void) {
     MPI_Comm alone;
-    MPI_Dist_graph_create_adjacent(MPI_COMM_SELF, 0, NULL, MPI_UNWEIGHTED, 0, NULL, MPI_UNWEIGHTED,
-                                   MPI_INFO_NULL, 0, &alone);
+    int none[1] = {0};
+    MPI_Dist_graph_create_adjacent(MPI_COMM_SELF, 0, none, none, 0, none, none, MPI_INFO_NULL, 0, &alone);
     CHECK(MPI_Neighbor_alltoall(NULL, 1, MPI_INT, NULL, 1, MPI_INT, alone) == MPI_SUCCESS);
     CHECK(MPI_Neighbor_allgather(NULL, 1, MPI_INT, NULL, 1, MPI_INT, alone) == MPI_SUCCESS);
     MPI_Comm_free(&alone);

@@ -11,6 +11,7 @@ mod model;
 #[cfg(all(test, not(feature = "loom")))]
 mod tests;
 
+use crate::blocks::Ticket;
 use cell::{AtomicU64, Plain};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -173,8 +174,15 @@ impl Writer {
     }
 
     /// For the queue's only writer. Returns whether there was room.
+    ///
+    /// A payload that would go through the caches and the ring is first offered to `elsewhere`.
     #[inline(always)]
-    pub fn write_alone(&mut self, header: Header, payload: Source<'_>) -> bool {
+    pub fn write_alone(
+        &mut self,
+        header: Header,
+        payload: Source<'_>,
+        elsewhere: impl FnOnce() -> Option<Ticket>,
+    ) -> bool {
         let position = self.next;
         let (place, end) = self.queue.lay_out(position, payload.len());
         if !self.queue.has_room(self.released, end) && !self.has_room_by_now(end) {
@@ -190,10 +198,29 @@ impl Writer {
             unsafe { payload.stream_to(place) };
             self.streamed += payload.len();
             self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
+        } else if payload.len() > SHORT_PAYLOAD
+            && let Some(ticket) = elsewhere()
+        {
+            let (place, end) = self.queue.lay_out(position, 0);
+            self.next = end;
+            self.fill(position, place, header, ticket[..].into(), TICKET);
         } else {
+            self.prepare_for_another(payload.len());
             self.fill(position, place, header, payload, payload.len() as u32);
         }
         true
+    }
+
+    /// The ring mostly serves streams, whose next payload is as long, and its reader still holds
+    /// the lines of the last lap.
+    #[inline(always)]
+    fn prepare_for_another(&self, len: usize) {
+        let (place, end) = self.queue.lay_out(self.next, len);
+        if (SHORT_PAYLOAD + 1..=WORTH_LOOKING_AHEAD).contains(&len)
+            && self.queue.has_room(self.released, end)
+        {
+            (0..len).step_by(LINE as usize).for_each(|at| prepare_to_write(place.wrapping_add(at)));
+        }
     }
 
     /// [`Self::write_alone`] for a short payload, if there is known to be room. It makes no call.
@@ -232,8 +259,8 @@ impl Writer {
     }
 
     /// As [`Self::write_sharing`], of a [`Entry::Notice`].
-    pub fn write_notice(&mut self, number: u64, dead: Option<&[u16]>) -> bool {
-        self.share(Header(number, 0), Source::from(&[][..]), NOTICE, dead)
+    pub fn write_notice(&mut self, words: Header, dead: Option<&[u16]>) -> bool {
+        self.share(words, Source::from(&[][..]), NOTICE, dead)
     }
 
     fn share(
@@ -309,19 +336,22 @@ impl Writer {
     }
 }
 
-/// In place of a length.
+/// These two stand in place of a length.
 const NOTICE: u32 = u32::MAX;
+const TICKET: u32 = u32::MAX - 1;
 
 #[inline(always)]
 fn payload_len(len: u32) -> usize {
-    if len == NOTICE { 0 } else { len as usize }
+    if len >= TICKET { 0 } else { len as usize }
 }
 
 /// What a slot holds.
 pub enum Entry<'a> {
     Message(Header, &'a [u8]),
-    /// A number for the reader itself.
-    Notice(u64),
+    /// A message whose payload is in a block.
+    Ticket(Header, Ticket),
+    /// Words for the reader itself.
+    Notice(Header),
 }
 
 /// The receiving end.
@@ -358,14 +388,15 @@ impl Reader {
         assert!(label as u16 == self.next.stamp());
         let (seat, len) = ((label >> 16) as u16, (label >> 32) as u32);
         let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
-        if payload_len(len) >= WORTH_LOOKING_AHEAD {
+        if len as usize >= WORTH_LOOKING_AHEAD {
             prepare_to_read(self.queue.slot(end.slot).cast());
         }
         // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
         // no writer returns to them before they are released below.
         let entry = unsafe {
             match ((*self.slot).header.read(), len) {
-                (header, NOTICE) => Entry::Notice(header.0),
+                (header, NOTICE) => Entry::Notice(header),
+                (header, TICKET) => Entry::Ticket(header, payload.cast::<Ticket>().read()),
                 (header, _) => {
                     Entry::Message(header, std::slice::from_raw_parts(payload, len as usize))
                 }

@@ -61,7 +61,7 @@ fn check(attempts: &'static [u64], write: fn(&mut Writer, Header) -> bool) {
 #[test]
 fn one_writer() {
     check(&[4], |writer, header| {
-        writer.write_short(header, &[]) || writer.write_alone(header, [][..].into())
+        writer.write_short(header, &[]) || writer.write_alone(header, [][..].into(), || None)
     });
 }
 

@@ -42,7 +42,7 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
 
 #[test]
 fn from_one_writer() {
-    arrive_whole_and_in_order(1, Writer::write_alone);
+    arrive_whole_and_in_order(1, |writer, header, data| writer.write_alone(header, data, || None));
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn a_writer_that_dies_in_its_turn_holds_nobody_up() {
         let [mut victim, mut other] = [4, 5].map(|it| Writer::new(queue, it, Duration::ZERO));
         queue.control().turn.0.store(4 + 1, Relaxed);
         if has_filled {
-            victim.write_alone(Header(0, 0), [4; 100][..].into());
+            victim.write_alone(Header(0, 0), [4; 100][..].into(), || None);
         }
         assert!(!other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[])));
         assert!(other.write_sharing(Header(0, 0), [5; 100][..].into(), Some(&[4])));

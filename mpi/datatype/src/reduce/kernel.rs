@@ -103,6 +103,8 @@ unsafe fn blocks<C: Combine<T>, T>(a: *const T, b: *const T, out: *mut T, count:
             each::<C, T>(a.add(done), b.add(done), results.cast(), width);
             results.copy_to_nonoverlapping(out.add(done).cast(), width * size_of::<T>());
         }
+        // Or the compiler vectorises this loop as well, with gathers that are several times slower.
+        std::hint::black_box(());
         done += width;
     }
     done

@@ -15,9 +15,10 @@ const fn knob(name: &'static str, values: &'static [&'static str], cases: &'stat
 pub const KNOBS: &[Knob] = &[
     knob(
         "pml_ob1_rendezvous",
-        &["get", "split"],
+        &["send", "get"],
         "pingpong:131072 pingpong:2097152 exchange:524288",
     ),
+    knob("pml_ob1_split_min", &["128k", "2m"], "pingpong:131072 pingpong:2097152 exchange:524288"),
     knob("btl_sm_max_send_size", &["8k", "32k"], "pingpong:65536 stream:32768 exchange:524288"),
     knob("btl_sm_ring_size", &["128k", "1m"], "pingpong:1048576 stream:32768 exchange:65536"),
     knob("btl_sm_eager_limit", &["16k", "256k"], "pingpong:32768 pingpong:131072 exchange:131072"),

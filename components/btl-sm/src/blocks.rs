@@ -1,0 +1,86 @@
+//! Room for payloads that passes back and forth between two ranks.
+//!
+//! To write a cache line that another core has read, a core must first take it back. So whoever
+//! reads a payload from a block keeps the block, and sends in it next: its lines then cross once for
+//! each message, not twice. Nothing is ever handed back, as a rank with no block has the ring.
+
+use tutti_abi::{Error, Host, Segment, Source};
+
+/// The count of ranks that have let go of a set, on lines of its own.
+const PREAMBLE: usize = 128;
+
+/// The shape of the set that comes with each lane.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub count: u32,
+    /// Of one block, in whole cache lines.
+    pub bytes: u32,
+}
+
+/// Names a payload in a block, and gives the block to its reader.
+pub type Ticket = [u8; 16];
+
+/// What this rank has of the blocks that it shares with one peer.
+#[derive(Default)]
+pub struct Blocks {
+    sets: Vec<(Segment, Shape)>,
+    /// Set and offset. The last is the likeliest to be in the cache.
+    held: Vec<(usize, u32)>,
+    /// Bytes copied to blocks, until the owner takes them.
+    pub filled: usize,
+}
+
+impl Shape {
+    fn len(self) -> usize {
+        PREAMBLE + self.count as usize * self.bytes as usize
+    }
+}
+
+impl Blocks {
+    /// Makes a set, and returns the key by which the peer joins it. All work without one.
+    pub fn create(&mut self, host: Host, shape: Shape) -> Option<u64> {
+        let segment = (shape.count > 0).then(|| host.create_segment(shape.len()).ok())??;
+        let (set, key) = (self.sets.len(), segment.key());
+        self.add(segment, shape);
+        self.held
+            .extend((0..shape.count).rev().map(|it| (set, PREAMBLE as u32 + it * shape.bytes)));
+        Some(key)
+    }
+
+    pub fn join(&mut self, host: Host, shape: Shape, key: u64) -> Result<(), Error> {
+        host.attach_segment(key, shape.len()).map(|segment| self.add(segment, shape))
+    }
+
+    fn add(&mut self, mut segment: Segment, shape: Shape) {
+        segment.discard_with_last(2, 0);
+        self.sets.push((segment, shape));
+        let all: u32 = self.sets.iter().map(|(_, shape)| shape.count).sum();
+        self.held.reserve(all as usize);
+    }
+
+    /// Copies `payload` to a block, if this rank holds one for it.
+    #[inline(always)]
+    pub fn fill(&mut self, payload: Source<'_>) -> Option<Ticket> {
+        let len = payload.len();
+        let (set, offset) = self.held.pop_if(|(set, _)| len <= self.sets[*set].1.bytes as usize)?;
+        let segment = &self.sets[set].0;
+        segment.bytes(offset as usize, len).copy_from(payload);
+        self.filled += len;
+        let ticket = u128::from(segment.key()) << 64 | u128::from(offset) << 32 | len as u128;
+        Some(ticket.to_ne_bytes())
+    }
+
+    /// Takes the block that the peer has filled, and shows its payload.
+    #[inline(always)]
+    pub fn take(&mut self, ticket: Ticket) -> &[u8] {
+        let ticket = u128::from_ne_bytes(ticket);
+        let (key, offset, len) = ((ticket >> 64) as u64, (ticket >> 32) as u32, ticket as u32);
+        let set = self.sets.iter().position(|(segment, _)| segment.key() == key);
+        let set = set.expect("a set is announced before it is used");
+        self.held.push((set, offset));
+        let room = self.sets[set].0.bytes(offset as usize, len as usize);
+        // SAFETY: the bytes are mapped. The peer gave the block up with the ticket, and this rank
+        // cannot fill it while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(room.source().raw().base, len as usize) }
+    }
+}
