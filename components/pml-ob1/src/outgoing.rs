@@ -206,6 +206,8 @@ impl Ob1 {
         self.state.receives[receive].registration = registration;
         let got_here = match registration.map_or(Way::Send, |_| self.way_to(peer, wanted)) {
             Way::Get => wanted,
+            // In an exchange the sender is busy getting too, and a get leaves the data in this cache.
+            Way::Split if self.way == Way::Auto && !self.state.sends.is_empty() => wanted,
             Way::Split => wanted / 2 / PAGE * PAGE,
             _ => 0,
         };
