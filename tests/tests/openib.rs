@@ -98,8 +98,9 @@ fn a_sender_that_runs_ahead_coalesces_and_makes_queues_grow() {
 #[test]
 fn a_peer_may_refuse_a_ring() {
     let refusing = r#"export OMPI_MCA_btl_openib_use_eager_rdma=$TUTTI_RANK; exec "$@""#;
-    let job = launcher(2, "max_btls=1").args(["sh", "-c", refusing, "sh"]).arg(compile(TRAFFIC));
-    let job = job.args(["500", "8"]).succeeds();
+    // Gathered, the messages might make too few packets for an offer.
+    let job = launcher(2, "max_btls=1 use_message_coalescing=0").args(["sh", "-c", refusing, "sh"]);
+    let job = job.arg(compile(TRAFFIC)).args(["500", "8"]).succeeds();
     assert_eq!(
         ["rings_offered", "rings_refused", "ring_sends"].map(|name| OPENIB.count(&job, name)),
         [1, 1, 0]
