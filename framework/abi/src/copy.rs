@@ -41,8 +41,11 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
 pub fn is_intel() -> bool {
     // A hypervisor traps the question, so it is asked once.
     #[cfg(all(target_arch = "x86_64", not(miri)))]
-    static IS_INTEL: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu");
+    #[allow(unused_unsafe, reason = "older compilers ask for it")]
+    static IS_INTEL: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        // SAFETY: every x86-64 has the instruction.
+        unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Genu"
+    });
     #[cfg(not(all(target_arch = "x86_64", not(miri))))]
     static IS_INTEL: &bool = &false;
     *IS_INTEL
