@@ -52,6 +52,15 @@ fn eager_limits_and_piece_sizes_switch_at_the_very_byte() {
 }
 
 #[test]
+fn pieces_grow_with_the_message_between_two_limits() {
+    let limits = [("btl_sm_min_send_size", "8k"), ("btl_sm_max_send_size", "32k")];
+    assert_eq!(across(8192, &limits, "pml_ob1_pieced_messages"), [0, 1]);
+    let by_send = [limits[0], limits[1], ("pml_ob1_rendezvous", "send")];
+    let pieces = |kib: usize| traffic(&by_send, 1, kib << 10, &[]).counter("pml_ob1_data_packets");
+    assert_eq!([128, 256, 1024].map(pieces), [8, 8, 32]);
+}
+
+#[test]
 fn the_eager_limit_of_self_decides_what_is_buffered() {
     let rendezvous = |limit| {
         let job = mpiexec(1).mca("btl_self_eager_limit", limit).arg("--stats");
@@ -96,10 +105,12 @@ fn blocks_run_out_in_a_stream_and_never_where_messages_are_answered() {
 #[test]
 fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
     let streamed = |latency| {
-        let settings = [("btl_sm_streaming_latency", latency), ("btl_sm_fbox_threshold", "0")];
+        let lane = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", "10")];
+        let settings = [("btl_sm_streaming_latency", latency), lane[0], lane[1]];
         traffic(&settings, 30, 16 << 10, &[]).counter("btl_sm_streamed_bytes")
     };
-    assert_eq!(["0", "1000s"].map(streamed), [30 * (16 << 10), 0]);
+    // Blocks come first, however far the reader is.
+    assert_eq!(["0", "1000s"].map(streamed), [20 * (16 << 10), 0]);
 }
 
 #[test]
@@ -140,13 +151,13 @@ fn a_short_message_arrives_while_its_sender_is_away() {
 }
 
 #[test]
-fn tcp_coalesces_bursts_up_to_its_limit() {
-    let coalesced = |bytes| {
-        traffic(&[TCP, ("btl_tcp_coalesce_limit", "100")], 2000, bytes, &[])
-            .counter("btl_tcp_coalesced")
-    };
-    assert!(coalesced(100) > 0);
-    assert_eq!(coalesced(101), 0);
+fn tcp_gathers_bursts_up_to_either_limit() {
+    for (coalesce, cork) in [("100", "0"), ("0", "100")] {
+        let settings = [TCP, ("btl_tcp_coalesce_limit", coalesce), ("btl_tcp_cork_limit", cork)];
+        let gathered = |bytes| traffic(&settings, 2000, bytes, &[]).counter("btl_tcp_coalesced");
+        assert!(gathered(100) > 0);
+        assert_eq!(gathered(101), 0);
+    }
 }
 
 #[test]

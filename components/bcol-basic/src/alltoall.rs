@@ -21,14 +21,15 @@ impl Basic {
         let ((rank, size), window) = (place(call), self.params.alltoall_window);
         for first in (1..size).step_by(window) {
             let distances = first..size.min(first + window);
-            for from in distances.clone().map(|distance| (rank + size - distance) % size) {
-                if !call.receive_block(from).is_empty() {
-                    call.receive_up_to(from, call.receive_block(from));
-                }
-            }
-            for to in distances.map(|distance| (rank + distance) % size) {
+            // Sends come first, so that posting the receives overlaps their flight.
+            for to in distances.clone().map(|distance| (rank + distance) % size) {
                 if !call.send_block(to).is_empty() {
                     call.send(to, call.send_block(to));
+                }
+            }
+            for from in distances.map(|distance| (rank + size - distance) % size) {
+                if !call.receive_block(from).is_empty() {
+                    call.receive_up_to(from, call.receive_block(from));
                 }
             }
             if first == 1 {

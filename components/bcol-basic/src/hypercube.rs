@@ -98,10 +98,10 @@ impl<'c, 'a> Corner<'c, 'a> {
         // While `out` is unused, receiving into it keeps one buffer fewer in the cache.
         let unused = !self.partial.is_same_as(&self.out);
         let theirs = if unused { out } else { self.spare.slice(0, out.len()) };
-        self.call.receive(from, theirs);
         if let Some(reply) = reply {
             self.call.send(from, reply);
         }
+        self.call.receive(from, theirs);
         self.call.wait_all().await?;
         match from < self.call.team().rank() {
             true => self.call.reducer().combine(theirs.source(), mine, out),

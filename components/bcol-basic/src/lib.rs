@@ -64,6 +64,10 @@ impl Bcol for Basic {
             _ => Err(Outcome::DECLINED),
         }
     }
+
+    fn run<'a>(&'a self, module: &'a (), call: &Call<'a>) -> Ended {
+        call.block_in_place_on(self.perform(module, call))
+    }
 }
 
 /// This rank, and the number of ranks.

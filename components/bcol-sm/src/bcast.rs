@@ -34,12 +34,13 @@ impl SharedMemory {
         loop {
             let len = piece.min(total - at);
             if board.rank == root {
-                board.post_copy(call, total, data.source().slice(at, len));
+                board.announce(call, total, data.source().slice(at, len));
                 board.ring_all();
             } else {
                 board.wait_for(call, root);
+                let announced = board.announced(root, len);
                 if total == data.len() {
-                    data.slice(at, len).copy_from(board.read(root, len));
+                    data.slice(at, len).copy_from(announced);
                 }
             }
             board.finish();

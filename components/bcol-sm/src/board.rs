@@ -4,7 +4,7 @@
 //! finishes. Only its owner writes a note, so plain stores suffice.
 //!
 //! ```text
-//! header │ for each rank: last step finished, a ring of notes │ for each rank: buffers, trays
+//! header │ for each rank: last step finished, a ring of notes │ for each rank: buffers, trays │ stage
 //! ```
 //!
 //! A note is its step, a label, and short data, all starting in one cache line. Longer data is in
@@ -14,6 +14,9 @@
 //!
 //! A piece for just one reader goes in a *tray*. Each pair of ranks has two, and swaps them at every
 //! use, so that a rank writes the cache lines that it last read and need not take them back first.
+//!
+//! Where one rank alone posts, a long piece goes on the *stage*: a ring so long that its lines have
+//! left the readers' nearest caches by the time they are written again.
 
 use crate::params::Tuning;
 use std::cell::Cell;
@@ -28,6 +31,9 @@ const CELL: usize = 2 * LINE;
 const NOTES: usize = 32;
 const BUFFERS: usize = 4;
 const PAGE: usize = 4096;
+/// A chunk for each note, and one that may be skipped at the end. So the wait for a free note is the
+/// wait for room on the stage too.
+const STAGE_CHUNKS: usize = NOTES + 1;
 
 /// In the header: the latest step that some rank has had to wait for the others to finish.
 const AWAITED: usize = 0;
@@ -56,6 +62,8 @@ pub struct Board {
     posted: [Cell<u64>; BUFFERS],
     /// Whether this rank has the trays that lie with the others, and they have its own.
     swapped: Cell<bool>,
+    /// Where the next piece on the stage begins.
+    staged: Cell<usize>,
     /// Bytes in a tray.
     pub tray: usize,
     doorbells: Vec<Doorbell>,
@@ -66,7 +74,7 @@ pub struct Board {
 
 impl Board {
     pub fn bytes(size: usize, tuning: Tuning) -> usize {
-        buffer_at(size, size, 0, tuning)
+        buffer_at(size, size, 0, tuning) + STAGE_CHUNKS * tuning.chunk
     }
 
     pub fn new(host: Host, team: &Team, mut memory: Segment, tuning: Tuning) -> Self {
@@ -81,6 +89,7 @@ impl Board {
             settled: Cell::new(0),
             posted: Default::default(),
             swapped: Cell::new(false),
+            staged: Cell::new(0),
             tray: tuning.chunk / (size - 1).max(1) / LINE * LINE,
             distance: Distance::new(tuning.streaming_latency),
             streamed: host.counter(
@@ -116,17 +125,43 @@ impl Board {
         self.post(call, label, data.len(), |room| self.copy_in(room, data));
     }
 
+    /// [`Self::post_copy`], for the only rank that posts in this step.
+    #[inline(always)]
+    pub fn announce(&self, call: &Call<'_>, label: usize, data: Source<'_>) {
+        match self.next_on_stage(data.len()) {
+            Some(stage) => self.post(call, label, 0, |_| self.copy_in(stage, data)),
+            None => self.post_copy(call, label, data),
+        }
+    }
+
+    /// The `len` bytes that `rank` has been seen to announce. Every other rank asks, once.
+    #[inline(always)]
+    pub fn announced(&self, rank: usize, len: usize) -> Source<'_> {
+        self.next_on_stage(len).map_or_else(|| self.read(rank, len), |stage| stage.source())
+    }
+
+    /// Ranks that share cores share caches too, and do better with a few buffers.
+    #[inline(always)]
+    fn next_on_stage(&self, len: usize) -> Option<Target<'_>> {
+        (len >= PAGE && !self.tuning.crowded).then(|| {
+            let fits = self.staged.get() + len <= STAGE_CHUNKS * self.tuning.chunk;
+            let at = if fits { self.staged.get() } else { 0 };
+            self.staged.set(at + len.next_multiple_of(LINE));
+            self.memory.bytes(buffer_at(self.size, self.size, 0, self.tuning) + at, len)
+        })
+    }
+
     /// Fills part of a post, in the way that suits its readers.
     #[inline(always)]
     pub fn copy_in(&self, room: Target<'_>, data: Source<'_>) {
         let next = if self.rank + 1 == self.size { 0 } else { self.rank + 1 };
-        if data.len() > SHORT
-            && self.distance.favours_streaming(data.len(), self.word(region_at(next)))
-        {
+        if data.len() <= SHORT {
+            room.copy_from(data);
+        } else if self.distance.favours_streaming(data.len(), self.word(region_at(next))) {
             room.stream_from(data);
             self.streamed.add(data.len());
         } else {
-            room.copy_from(data);
+            room.overwrite_with(data);
         }
     }
 

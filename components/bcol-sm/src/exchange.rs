@@ -72,7 +72,7 @@ fn in_trays<'a>(
 ) -> Ended {
     for (at, len) in pieces(total, board.tray) {
         for to in board.others() {
-            board.copy_in(board.tray(to, len), block_for(to).slice(at, len));
+            board.tray(to, len).copy_from(block_for(to).slice(at, len));
         }
         let own = block_for(board.rank).slice(at, len);
         call.receive_block(board.rank).slice(at, len).copy_from(own);

@@ -8,7 +8,7 @@ tutti_abi::params! {
         crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
-        /// fewer steps. A rank uses up to five for each communicator.
+        /// fewer steps. Each communicator uses up to five for each rank, and 33 for long broadcasts.
         chunk: Bytes = "32k", min "64", max "64m";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
         crowded_chunk: Bytes = "128k", min "64", max "64m";

@@ -137,7 +137,7 @@ fn whole_in_trays<'a>(
     total: usize,
 ) -> Ended {
     let other = 1 - board.rank;
-    board.copy_in(board.tray(other, mine.len()), mine);
+    board.tray(other, mine.len()).copy_from(mine);
     board.swap_trays(call, total)?;
     let theirs = board.tray(other, mine.len()).source();
     fold.all(2, |rank| if rank == other { theirs } else { mine }, out);
@@ -196,7 +196,6 @@ fn halves<'a>(
     let cut = mine.len().div_ceil(2).next_multiple_of(unit).min(mine.len());
     let halves = [(0, cut), (cut, mine.len() - cut)];
     let ((at, share), (other_at, other_share)) = (halves[board.rank], halves[other]);
-    // Not streamed, since the lines are wanted in the other's cache.
     board.tray(other, other_share).copy_from(mine.slice(other_at, other_share));
     board.swap_trays(call, total)?;
     let tray = board.tray(other, share);

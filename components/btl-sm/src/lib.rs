@@ -197,6 +197,7 @@ impl SharedMemory {
         let limits = Limits {
             eager_limit: self.params.eager_limit,
             direct_min: self.params.single_copy_min,
+            least_piece: self.params.min_send_size,
             ..Limits::new(abilities, self.params.max_send_size.min(plan.geometry.max_payload()))
         };
         Neighbour { outbox, limits, owner, attachable: None }

@@ -5,20 +5,24 @@ tutti_abi::params! {
         eager_limit: Bytes = "64k", max "64m";
 
         /// Longest piece of a message. Pieces let the receiver copy out while the sender copies in:
-        /// smaller ones start that sooner, and each costs a cache-line transfer more. At most a
-        /// quarter of ring_size is used.
-        max_send_size: Bytes = "16k", min "128", max "16m";
+        /// smaller ones start that sooner, and longer ones are copied faster. At most a quarter of
+        /// ring_size is used.
+        max_send_size: Bytes = "64k", min "128", max "16m";
+
+        /// Size of the pieces of a message that would make only a few of max_send_size, or that is
+        /// not contiguous.
+        min_send_size: Bytes = "16k", min "128", max "16m";
 
         /// Room for payloads in each queue, rounded up to a power of two. More lets a sender run
         /// further ahead, and finds fewer lines still in the reader's cache, but takes more memory.
-        ring_size: Bytes = "512k", min "4k", max "256m";
+        ring_size: Bytes = "1m", min "4k", max "256m";
 
         /// Messages that each queue holds, rounded up to a power of two.
         ring_slots: Count = "256", min "8", max "32k";
 
-        /// Long pieces are written past the caches while a cache line takes at least this long to
-        /// come from their reader, as it does from another socket or chiplet. On Intel's
-        /// processors it must take half as long again. 0 means always.
+        /// Long pieces that find no block are written past the caches while a cache line takes at
+        /// least this long to come from their reader, as it does from another socket or chiplet. On
+        /// Intel's processors it must take half as long again. 0 means always.
         streaming_latency: Duration = "70ns";
 
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the

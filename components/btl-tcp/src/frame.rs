@@ -1,8 +1,13 @@
-//! What crosses a connection after the handshake: frames, each a head and then `len` bytes.
+//! What crosses a connection after the handshake: frames, each a head, any padding and then `len`
+//! bytes.
 
 use tutti_abi::btl::Header;
 
 pub const HEAD_BYTES: usize = 24;
+/// What comes before a long body. The kernel copies with `rep movsb`, which AMD's processors run 20
+/// times slower to a place just a few bytes further into its page: from `malloc`'s 16 to a head's 24.
+const PADDED_HEAD_BYTES: usize = 64;
+const SHORTEST_PADDED: usize = 2048;
 /// No setting allows a longer message.
 pub const LONGEST_MESSAGE: usize = 16 << 20;
 pub const LONGEST_PUT: usize = 1 << 30;
@@ -58,7 +63,12 @@ impl Frame {
         })
     }
 
-    /// Bytes that follow the head.
+    /// What comes between the head and the body.
+    #[inline]
+    pub fn padding(self) -> &'static [u8] {
+        if self.body_len() < SHORTEST_PADDED { &[] } else { &[0; PADDED_HEAD_BYTES - HEAD_BYTES] }
+    }
+
     #[inline]
     pub fn body_len(self) -> usize {
         match self {

@@ -58,6 +58,7 @@ impl Incoming {
         while let Some((head, rest)) = bytes.split_first_chunk::<HEAD_BYTES>() {
             let frame =
                 Frame::parse(head).ok_or_else(|| io::Error::other("it sent a malformed frame"))?;
+            let Some(rest) = rest.get(frame.padding().len()..) else { break };
             let Some((body, beyond)) = rest.split_at_checked(frame.body_len()) else {
                 let place = consumer.place_for(frame)?;
                 match place {
@@ -134,7 +135,8 @@ mod tests {
         let bodies = [0, 1, 23, 40_000, 20_000, 24, 0, 100]
             .map(|len| (0..len).map(|n| n as u8).collect::<Vec<_>>());
         let framed = |body: &Vec<u8>| {
-            [&Frame::Message { header: Header(1, 2), len: body.len() }.head()[..], body].concat()
+            let frame = Frame::Message { header: Header(1, 2), len: body.len() };
+            [&frame.head(), frame.padding(), body].concat()
         };
         let bytes: Vec<u8> = bodies.iter().flat_map(framed).collect();
         for cut in [5, 23, 24, 25, 1000, 30_000] {

@@ -1,8 +1,9 @@
 //! One connection that has passed the handshake, or the wait for one.
 
-use crate::frame::{Frame, HEAD_BYTES};
+use crate::frame::Frame;
 use crate::incoming::{Consumer, Incoming};
 use crate::outgoing::Outgoing;
+use crate::params::Params;
 use crate::puts::Puts;
 use crate::sockets;
 use std::io::{self, IoSlice};
@@ -31,6 +32,8 @@ pub struct Line {
     pub heard_goodbye: bool,
     pub said_goodbye: bool,
     burst: Burst,
+    /// Whether the kernel may be holding back the end of what was written.
+    corked: bool,
 }
 
 #[derive(PartialEq)]
@@ -38,6 +41,7 @@ pub enum Sent {
     Refused,
     /// Written, or as much as the socket took with the rest queued.
     AtOnce,
+    /// Held back for others to join it, here or in the kernel.
     Gathered,
 }
 
@@ -53,23 +57,30 @@ impl Line {
             heard_goodbye: false,
             said_goodbye: false,
             burst: Burst::after(UNGATHERED),
+            corked: false,
         }
     }
 
-    /// `poll` counts the polls so far, and messages up to `gather_limit` long may be gathered.
+    #[inline]
+    pub fn needs_flush(&self) -> bool {
+        !self.outgoing.is_empty() || self.corked
+    }
+
+    /// `poll` counts the polls so far.
     #[inline]
     pub fn send(
         &mut self,
         header: Header,
         payload: Payload<'_>,
         poll: u64,
-        gather_limit: usize,
+        params: &Params,
         puts: &mut Puts,
     ) -> io::Result<Sent> {
+        let gather_limit = params.coalesce_limit;
         let (frame, short) =
             (Frame::Message { header, len: payload.len() }, payload.len() <= gather_limit);
         if !short || self.outgoing.backlog() >= GATHERED_BYTES {
-            self.flush(puts)?;
+            self.write(puts)?;
         }
         // A long message waits for the socket where it is, rather than be copied.
         let clogged = !short && self.stream.is_some() && !self.outgoing.is_empty();
@@ -87,16 +98,17 @@ impl Line {
         };
         match payload.as_slice().filter(|_| !short) {
             Some(body) => {
-                let head = frame.head();
-                let written = sockets::write(stream, &[IoSlice::new(&head), IoSlice::new(body)])?;
+                let (head, corked) =
+                    (frame.head(), body.len() <= params.cork_limit && self.burst.is_on(poll));
+                let mut parts = [&head, frame.padding(), body].map(IoSlice::new);
+                let written = sockets::write_corked(stream, &parts, corked)?;
                 if written == 0 {
                     return Ok(Sent::Refused);
                 }
-                let rest =
-                    [&head[written.min(HEAD_BYTES)..], &body[written.saturating_sub(HEAD_BYTES)..]];
-                rest.into_iter()
-                    .filter(|part| !part.is_empty())
-                    .for_each(|part| self.outgoing.copy(part.into()));
+                self.corked = corked;
+                let mut rest = &mut parts[..];
+                IoSlice::advance_slices(&mut rest, written);
+                rest.iter().for_each(|part| self.outgoing.copy((&**part).into()));
             }
             None => {
                 self.outgoing.push(frame, *payload);
@@ -104,12 +116,21 @@ impl Line {
             }
         }
         self.burst.note_send(poll);
-        Ok(Sent::AtOnce)
+        Ok(if self.corked { Sent::Gathered } else { Sent::AtOnce })
     }
 
-    /// Writes what the socket takes, and returns whether that was anything.
+    /// Sends on all that the socket takes, and returns whether that was anything.
     #[inline]
     pub fn flush(&mut self, puts: &mut Puts) -> io::Result<bool> {
+        let wrote = self.write(puts)?;
+        if std::mem::take(&mut self.corked) && !wrote {
+            self.stream.as_ref().map_or(Ok(()), sockets::uncork)?;
+        }
+        Ok(wrote)
+    }
+
+    #[inline]
+    fn write(&mut self, puts: &mut Puts) -> io::Result<bool> {
         match &self.stream {
             Some(stream) if !self.outgoing.is_empty() => {
                 Ok(self.outgoing.write(stream, |put| puts.end_part(put))? > 0)

@@ -128,8 +128,8 @@ impl Network {
 
     pub fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         let Some(key) = self.main_line(to) else { return Outcome::DONE };
-        let (poll, gather_limit) = (self.pace.polls, self.params.coalesce_limit);
-        let sent = self.lines[key].send(header, payload, poll, gather_limit, &mut self.puts);
+        let poll = self.pace.polls;
+        let sent = self.lines[key].send(header, payload, poll, &self.params, &mut self.puts);
         self.pace.expect_traffic();
         self.list_if_unwritten(key);
         match sent {
@@ -176,7 +176,7 @@ impl Network {
             // SAFETY: the local region is valid until the put ends, which is after it is written.
             unsafe { outgoing.lend(start as *const u8, range.len(), (!on_rail).then_some(put)) };
             self.counters.rail_bytes.add(if on_rail { range.len() } else { 0 });
-            self.list_if_unwritten(key);
+            self.list(key);
         }
         self.counters.messages_sent.add(1);
         self.counters.bytes_sent.add(transfer.len as usize);
@@ -272,11 +272,19 @@ impl Network {
 
     #[inline]
     fn list_if_unwritten(&mut self, key: usize) {
-        let line = &mut self.lines[key];
-        if !line.outgoing.is_empty() && !std::mem::replace(&mut line.listed, true) {
-            self.unwritten.push(key);
+        if self.list(key) {
             self.host.poll_soon();
         }
+    }
+
+    /// For a caller that flushes next: asking for a poll starts a thread ticking, which takes time
+    /// from the ranks. Returns whether the line is new to the list.
+    #[inline]
+    fn list(&mut self, key: usize) -> bool {
+        let line = &mut self.lines[key];
+        let is_new = line.needs_flush() && !std::mem::replace(&mut line.listed, true);
+        self.unwritten.extend(is_new.then_some(key));
+        is_new
     }
 
     #[inline(never)]
@@ -288,7 +296,7 @@ impl Network {
                 Ok(wrote) => active |= wrote,
                 Err(error) => self.lose(key, &error),
             }
-            if let Some(line) = self.lines.get_mut(key).filter(|line| line.outgoing.is_empty()) {
+            if let Some(line) = self.lines.get_mut(key).filter(|line| !line.needs_flush()) {
                 line.listed = false;
                 self.unwritten.swap_remove(index);
             }

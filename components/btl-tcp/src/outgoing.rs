@@ -53,6 +53,9 @@ impl Outgoing {
     #[inline]
     pub fn push(&mut self, frame: Frame, body: Source<'_>) {
         self.copy(frame.head().as_slice().into());
+        if !frame.padding().is_empty() {
+            self.copy(frame.padding().into());
+        }
         self.copy(body);
     }
 

@@ -48,6 +48,10 @@ tutti_abi::params! {
         /// write, which leaves at the next wait or within a millisecond. 0 turns that off.
         coalesce_limit: Bytes = "4k", max "64k";
 
+        /// Longer messages of a burst, up to this long, are written one by one, and the kernel
+        /// gathers them into full packets. They are held no longer. 0 turns that off.
+        cork_limit: Bytes = "16k";
+
         /// How long to try a peer's addresses before the job ends with an error.
         connect_timeout: Duration = "30s", min "10ms", level "2";
 

@@ -202,9 +202,25 @@ pub fn read_up_to(stream: &TcpStream, bytes: &mut Vec<u8>, wanted: usize) -> io:
 /// Writes as much as the socket takes, which may be nothing.
 #[inline]
 pub fn write(stream: &TcpStream, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
+    write_corked(stream, parts, false)
+}
+
+/// If `corked`, the kernel holds back a packet that is not full, until a plain write or [`uncork`].
+#[inline]
+pub fn write_corked(
+    stream: &TcpStream,
+    parts: &[io::IoSlice<'_>],
+    corked: bool,
+) -> io::Result<usize> {
     use rustix::net::{SendFlags, send, sendmsg};
+    let flags = SendFlags::NOSIGNAL | if corked { SendFlags::MORE } else { SendFlags::empty() };
     unless_busy(match parts {
-        [only] => send(stream, only, SendFlags::NOSIGNAL),
-        _ => sendmsg(stream, parts, &mut Default::default(), SendFlags::NOSIGNAL),
+        [only] => send(stream, only, flags),
+        _ => sendmsg(stream, parts, &mut Default::default(), flags),
     })
+}
+
+/// Setting this option sends what is held back, though it was set already.
+pub fn uncork(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)
 }

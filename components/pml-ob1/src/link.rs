@@ -222,7 +222,7 @@ impl Link {
                     && self.withheld.is_none()
                     && limits.abilities.has(Abilities::ORDERED) =>
             {
-                limits.max_payload.min(limits.eager_limit) + 1
+                limits.max_payload.min(limits.least_piece).min(limits.eager_limit) + 1
             }
             _ => 0,
         };

@@ -5,7 +5,7 @@ use crate::link::{Bulk, Route, Urgent};
 use crate::rendezvous::{LongSend, Part, Registration, Way};
 use crate::wire::{self, Words};
 use std::ops::Range;
-use tutti_abi::btl::{Region, Transfer};
+use tutti_abi::btl::{Limits, Region, Transfer};
 use tutti_abi::pml::SendRequest;
 use tutti_abi::{Outcome, Peer, Source};
 
@@ -130,7 +130,7 @@ impl Ob1 {
         if before.is_none() {
             request.set_receipt(route.packets_sent + 1);
         }
-        let (data, piece) = (request.data(), route.limits.max_payload);
+        let (data, piece) = (request.data(), piece_of(&request, &route.limits));
         let mut sent = before;
         if data.len() <= piece {
             let header = wire::with_envelope(wire::WHOLE, request.envelope());
@@ -259,9 +259,10 @@ impl Ob1 {
             }
         }
         let (route, start) = (routed(&mut self.state.links, peer), range.start);
-        let data = self.state.sends[send].request.data();
+        let request = &self.state.sends[send].request;
+        let (data, most) = (request.data(), piece_of(request, &route.limits));
         for _ in 0..PIECES_PER_TURN {
-            let piece = data.slice(range.start, range.len().min(route.limits.max_payload));
+            let piece = data.slice(range.start, range.len().min(most));
             let header = wire::with_subject(wire::DATA, receive, range.start);
             if piece.is_empty() || !route.emit(&mut self.transports, header, piece) {
                 break;
@@ -315,6 +316,14 @@ impl Ob1 {
         }
         outcome
     }
+}
+
+/// The receiver starts when the first piece is there, which matters most if the sender is waiting
+/// or has to pack.
+fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
+    let fewest = if request.is_awaited() { 8 } else { 2 };
+    let share = request.data().address().map_or(0, |_| request.data().len() / fewest / PAGE * PAGE);
+    share.max(limits.least_piece).max(Limits::LEAST_PAYLOAD).min(limits.max_payload)
 }
 
 fn routed(links: &mut crate::link::Links, peer: Peer) -> &mut Route {

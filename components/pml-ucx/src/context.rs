@@ -1,16 +1,18 @@
 //! Loading UCX, and its context, which owns registered memory.
 
-use crate::operation::Session;
 use crate::{scattered, tag};
 use std::collections::BTreeMap;
 use std::ptr::{self, null_mut};
-use tutti_abi::Host;
 use tutti_abi::pml::Registered;
 use ucx_sys::*;
 
 pub struct Context {
     pub handle: Handle,
-    pub session: &'static Session,
+    pub ucp: &'static Ucp,
+    /// The datatype of [`scattered`].
+    pub scattered: u64,
+    /// Whether threads may be in different workers at once.
+    pub is_shared: bool,
     /// By address and length. One serves every peer that the memory is opened to.
     mappings: BTreeMap<(usize, usize), Mapping>,
 }
@@ -22,7 +24,7 @@ struct Mapping {
 }
 
 impl Context {
-    pub fn open(host: Host, library: &str) -> Result<Self, String> {
+    pub fn open(library: &str, workers: usize) -> Result<Self, String> {
         let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
         // SAFETY: the user vouches for the library.
         let ucp = unsafe { Ucp::open(library) }.map_err(|why| format!("{why}. {cure}"))?;
@@ -32,8 +34,12 @@ impl Context {
         }
         tutti_abi::tracing::info!("{library} is UCX {major}.{minor}");
         let one_sided = UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+        let is_shared = workers > 1 && ucp.has_locks();
         let params = ContextParams {
-            field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_TAG_SENDER_MASK,
+            field_mask: UCP_PARAM_FIELD_FEATURES
+                | UCP_PARAM_FIELD_TAG_SENDER_MASK
+                | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+            mt_workers_shared: is_shared.into(),
             features: UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | one_sided,
             tag_sender_mask: tag::SENDER,
             ..Default::default()
@@ -47,10 +53,8 @@ impl Context {
                 (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, null_mut(), &mut handle);
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
-        let (outgoing, receives, failed) = Default::default();
-        let session =
-            Box::leak(Box::new(Session { ucp, host, scattered, outgoing, receives, failed }));
-        Ok(Self { handle, session, mappings: BTreeMap::new() })
+        let ucp = Box::leak(Box::new(ucp));
+        Ok(Self { handle, ucp, scattered, is_shared, mappings: BTreeMap::new() })
     }
 
     pub fn register(&mut self, address: *mut u8, length: usize) -> Result<Registered, String> {
@@ -75,7 +79,7 @@ impl Context {
 
     fn map(&self, address: *mut u8, length: usize) -> Result<Mapping, String> {
         let field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH;
-        let (ucp, params) = (&self.session.ucp, MapParams { field_mask, address, length });
+        let (ucp, params) = (self.ucp, MapParams { field_mask, address, length });
         let (mut memory, mut packed, mut len) = (null_mut(), null_mut(), 0);
         // SAFETY: the context is live, and each result is used only after a success.
         unsafe {
@@ -91,7 +95,7 @@ impl Context {
     }
 
     fn unmap(&self, handle: u64) {
-        let ucp = &self.session.ucp;
+        let ucp = self.ucp;
         // SAFETY: `map` made it and it is not used again.
         let status = unsafe { (ucp.ucp_mem_unmap)(self.handle, handle_from(handle)) };
         if let Err(reason) = ucp.check(status, "end a registration") {
@@ -104,8 +108,8 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: the workers have gone, and with them all that used either.
         unsafe {
-            (self.session.ucp.ucp_dt_destroy)(self.session.scattered);
-            (self.session.ucp.ucp_cleanup)(self.handle);
+            (self.ucp.ucp_dt_destroy)(self.scattered);
+            (self.ucp.ucp_cleanup)(self.handle);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A messaging layer on the UCX library, which does the matching and has transports of its own.
 
 mod context;
+mod loan;
 mod one_sided;
 mod operation;
 mod params;
@@ -10,8 +11,8 @@ mod worker;
 
 use context::{Context, handle_from};
 use one_sided::Remote;
-use operation::Session;
 use params::Params;
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 use tutti_abi::pml::*;
 use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
@@ -26,12 +27,17 @@ tutti_abi::export! {
     needs_library_in "library",
 }
 
+thread_local! {
+    /// The worker that this thread last used, and so the one that it is likely to wait for.
+    static LAST_USED: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
 struct Ucx {
     /// Before the context, so that they are dropped first.
     workers: Vec<Worker>,
     context: Context,
-    session: &'static Session,
     accesses: Counter,
+    errands: Counter,
     close_timeout: Duration,
     closing_since: Option<Instant>,
 }
@@ -39,17 +45,19 @@ struct Ucx {
 impl Pml for Ucx {
     fn open(host: Host) -> Result<Self, Error> {
         let Params { library, num_workers, close_timeout } = Params::read(&host);
-        let context = Context::open(host, &library)?;
-        let (session, mut card) = (context.session, Vec::new());
+        let context = Context::open(&library, num_workers)?;
+        let mut card = Vec::new();
         let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
         // SAFETY: here and in `Self`, the workers are dropped before the context.
-        let new = |at| unsafe { Worker::new(session, context.handle, (at, num_workers), made) };
+        let new = |at| unsafe { Worker::new(host, &context, (at, num_workers), made) };
         let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
         workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
         host.publish(&card);
         let accesses =
             host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
-        Ok(Self { workers, context, session, accesses, close_timeout, closing_since: None })
+        let errands =
+            host.counter("errands", CounterKind::TOTAL, "Times that a worker was polled unlocked");
+        Ok(Self { workers, context, accesses, errands, close_timeout, closing_since: None })
     }
 
     fn bounds(&self) -> Bounds {
@@ -58,7 +66,7 @@ impl Pml for Ucx {
 
     #[inline(always)]
     fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
-        let send = self.session.ucp.ucp_tag_send_nbx;
+        let send = self.context.ucp.ucp_tag_send_nbx;
         let params =
             RequestParams { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
         // SAFETY: the endpoint is live, and with that flag UCX keeps nothing.
@@ -68,14 +76,15 @@ impl Pml for Ucx {
     }
 
     fn send(&mut self, request: SendRequest) {
-        let (to, ucp) = (request.envelope(), &self.session.ucp);
+        let (to, ucp) = (request.envelope(), self.context.ucp);
         let send =
             if request.is_synchronous() { ucp.ucp_tag_send_sync_nbx } else { ucp.ucp_tag_send_nbx };
         // A caller that waits wants its buffer back soon, so UCX should prefer copying to a rendezvous.
         let haste = if request.is_awaited() { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
-        match self.worker(to).endpoint(to.peer) {
+        let worker = self.worker(to);
+        match worker.endpoint(to.peer) {
             // SAFETY: the endpoint is live, and the data lasts until completion.
-            Ok(endpoint) => self.session.start(request.into_raw(), |mut it| unsafe {
+            Ok(endpoint) => worker.session.start(request.into_raw(), |mut it| unsafe {
                 it.params.op_attr_mask |= haste;
                 send(endpoint, it.data, it.count, tag::pack(to), &it.params)
             }),
@@ -84,17 +93,17 @@ impl Pml for Ucx {
     }
 
     fn receive(&mut self, request: ReceiveRequest) {
-        let (wanted, receive) = (request.envelope(), self.session.ucp.ucp_tag_recv_nbx);
-        let worker = self.worker(wanted).handle;
+        let (wanted, receive) = (request.envelope(), self.context.ucp.ucp_tag_recv_nbx);
+        let (session, tag) = (self.worker(wanted).session, tag::pack(wanted));
         // SAFETY: the worker is live, and the room lasts until completion.
-        self.session.start_receive(request, worker, |it| unsafe {
-            receive(worker, it.data, it.count, tag::pack(wanted), tag::mask(wanted), &it.params)
+        session.start_receive(request, |it| unsafe {
+            receive(session.worker, it.data, it.count, tag, tag::mask(wanted), &it.params)
         })
     }
 
     fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
-        let (probe, mut found) = (self.session.ucp.ucp_tag_probe_nb, TagInfo::default());
-        let (worker, mask) = (self.worker(wanted).handle, tag::mask(wanted));
+        let (probe, mut found) = (self.context.ucp.ucp_tag_probe_nb, TagInfo::default());
+        let (worker, mask) = (self.worker(wanted).session.worker, tag::mask(wanted));
         // SAFETY: the worker is live.
         let message = unsafe { probe(worker, tag::pack(wanted), mask, claim.into(), &mut found) };
         Ok((!message.is_null()).then(|| Probed {
@@ -105,37 +114,38 @@ impl Pml for Ucx {
     }
 
     fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
-        let receive = self.session.ucp.ucp_tag_msg_recv_nbx;
-        let worker = self.worker(request.envelope()).handle;
+        let receive = self.context.ucp.ucp_tag_msg_recv_nbx;
+        let session = self.worker(request.envelope()).session;
         // SAFETY: a probe of that worker claimed the message, and the room lasts until completion.
-        self.session.start_receive(request, worker, |it| unsafe {
-            receive(worker, it.data, it.count, handle_from(message), &it.params)
+        session.start_receive(request, |it| unsafe {
+            receive(session.worker, it.data, it.count, handle_from(message), &it.params)
         })
     }
 
     /// UCX cannot withdraw a send.
     fn cancel(&mut self, request: RequestId) {
-        self.session.cancel(request)
+        self.worker(request.envelope).session.cancel(request)
     }
 
     fn abandon(&mut self, peer: Peer) {
-        self.session.abandon(peer)
+        self.workers.iter_mut().for_each(|worker| worker.recalled().session.abandon(peer))
     }
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
-        self.workers.iter().fold(false, |active, worker| worker.progress() | active)
+        self.workers.iter().fold(false, |active, worker| worker.session.progress() | active)
+    }
+
+    fn errand(&mut self) -> Option<Errand> {
+        let session = self.workers[LAST_USED.get()?].session;
+        session.loan.lend().then(|| {
+            self.errands.add(1);
+            Errand::of(session)
+        })
     }
 
     fn arm(&mut self) -> Sleep {
-        // Not every transport signals that there is room to send again.
-        let sending = self.session.outgoing.get() > 0 || self.closing_since.is_some();
-        let allowed = self.workers.iter().map(|worker| match worker.arm() {
-            UCS_ERR_BUSY => Sleep::NOT_NOW,
-            UCS_OK if !sending => Sleep::UNTIL_WOKEN,
-            _ => Sleep::BRIEFLY,
-        });
-        allowed.fold(Sleep::UNTIL_WOKEN, Sleep::min)
+        self.workers.iter().map(Worker::arm).fold(Sleep::UNTIL_WOKEN, Sleep::min)
     }
 
     fn part(&mut self, peer: Peer) -> bool {
@@ -167,8 +177,9 @@ impl Pml for Ucx {
     }
 
     fn detach(&mut self, attached: u64) {
+        let ucp = self.workers[0].recalled().session.ucp;
         // SAFETY: by the interface's contract, `attach` made it and it is not used again.
-        unsafe { (self.session.ucp.ucp_rkey_destroy)(handle_from(attached)) }
+        unsafe { (ucp.ucp_rkey_destroy)(handle_from(attached)) }
     }
 
     fn put(&mut self, access: Access, request: SendRequest) {
@@ -201,12 +212,20 @@ impl Ucx {
     #[inline(always)]
     fn worker(&mut self, envelope: Envelope) -> &mut Worker {
         let stirred = u64::from(envelope.context.wrapping_mul(0x9e37_79b9));
-        let number = (stirred * self.workers.len() as u64) >> 32;
-        &mut self.workers[number as usize]
+        self.enter(((stirred * self.workers.len() as u64) >> 32) as usize)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, number: usize) -> &mut Worker {
+        if self.context.is_shared {
+            LAST_USED.set(Some(number));
+        }
+        self.workers[number].recalled()
     }
 
     fn remote(&mut self, peer: Peer) -> Result<Remote, Outcome> {
-        Ok(Remote { session: self.session, endpoint: self.workers[0].endpoint(peer)? })
+        let worker = self.enter(0);
+        Ok(Remote { session: worker.session, endpoint: worker.endpoint(peer)? })
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn attach(&self, key: &[u8]) -> Result<u64, String> {
-        let (ucp, mut unpacked) = (&self.session.ucp, null_mut());
+        let (ucp, mut unpacked) = (self.session.ucp, null_mut());
         // SAFETY: the endpoint is live, and by the interface's contract its peer made the key.
         let status =
             unsafe { (ucp.ucp_ep_rkey_unpack)(self.endpoint, key.as_ptr(), &mut unpacked) };

@@ -1,11 +1,12 @@
 //! A request's time inside UCX: describing it, and completing it when UCX calls back.
 
+use crate::loan::Loan;
 use crate::tag;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use tutti_abi::pml::{ReceiveRequest, RequestId, SendRequest};
+use tutti_abi::pml::{Chore, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Request;
 use tutti_abi::{Host, Outcome, Peer};
 use ucx_sys::*;
@@ -15,25 +16,45 @@ use ucx_sys::*;
 const RECEIVE: usize = 0;
 const SESSION: usize = 1;
 
-/// What callbacks need. It lasts for ever.
+/// What one worker's callbacks need. It lasts for ever.
 pub struct Session {
-    pub ucp: Ucp,
+    pub ucp: &'static Ucp,
     pub host: Host,
+    pub worker: Handle,
+    pub loan: Loan<Ending>,
     /// The datatype of [`crate::scattered`].
-    pub scattered: u64,
+    scattered: u64,
     /// Pending operations other than receives.
     pub outgoing: Cell<usize>,
     /// UCX does not end a receive whose sender has failed, so they are listed to be cancelled.
-    pub receives: RefCell<Slab<Receive>>,
-    pub failed: RefCell<Vec<Peer>>,
+    receives: RefCell<Slab<Receive>>,
+    failed: RefCell<Vec<Peer>>,
+}
+
+// SAFETY: a thread without the core's lock uses only `loan`, `ucp` and the worker that is lent to it.
+unsafe impl Sync for Session {}
+
+impl Chore for Session {
+    fn run(&self) -> bool {
+        self.loan.borrow(|| self.poll())
+    }
 }
 
 #[derive(Clone, Copy)]
-pub struct Receive {
+struct Receive {
     peer: Peer,
-    worker: Handle,
     /// UCX's request.
     operation: Handle,
+}
+
+/// What a callback says of a request that is still to be completed.
+pub struct Ending {
+    request: NonNull<Request>,
+    /// UCX's request.
+    operation: Handle,
+    status: Status,
+    /// For a receive: the message, if one matched.
+    received: Option<Option<TagInfo>>,
 }
 
 /// The arguments with which UCX is to start a request.
@@ -44,6 +65,28 @@ pub struct Arguments {
 }
 
 impl Session {
+    pub fn new(ucp: &'static Ucp, host: Host, worker: Handle, scattered: u64) -> Self {
+        let (outgoing, receives, failed) = Default::default();
+        Self { ucp, host, worker, loan: Loan::new(), scattered, outgoing, receives, failed }
+    }
+
+    /// Polls the worker, unless it is lent.
+    #[inline(always)]
+    pub fn progress(&self) -> bool {
+        if self.loan.is_settled() { self.poll() } else { self.settle() }
+    }
+
+    #[inline(always)]
+    fn poll(&self) -> bool {
+        // SAFETY: the worker is live, and this thread alone may enter it.
+        unsafe { (self.ucp.ucp_worker_progress)(self.worker) != 0 }
+    }
+
+    #[cold]
+    fn settle(&self) -> bool {
+        self.loan.settle().map(|endings| endings.into_iter().for_each(|it| self.end(it))).is_some()
+    }
+
     /// Starts anything but a receive. `call` returns what UCX's function did.
     #[inline(always)]
     pub fn start(&'static self, request: NonNull<Request>, call: impl FnOnce(Arguments) -> Handle) {
@@ -57,7 +100,6 @@ impl Session {
     pub fn start_receive(
         &'static self,
         request: ReceiveRequest,
-        worker: Handle,
         call: impl FnOnce(Arguments) -> Handle,
     ) {
         let (peer, request) = (request.envelope().peer, request.into_raw());
@@ -70,7 +112,7 @@ impl Session {
             match status_of(started) {
                 None if (*request.as_ptr()).outcome != Outcome::PENDING => {}
                 None => {
-                    let receive = Receive { peer, worker, operation: started };
+                    let receive = Receive { peer, operation: started };
                     (*request.as_ptr()).private[RECEIVE] =
                         self.receives.borrow_mut().insert(receive) + 1;
                     if self.failed.borrow().contains(&peer) {
@@ -97,8 +139,8 @@ impl Session {
 
     #[cold]
     fn withdraw(&self, receive: Receive) {
-        // SAFETY: it is listed, and so pending on that worker.
-        unsafe { (self.ucp.ucp_request_cancel)(receive.worker, receive.operation) }
+        // SAFETY: it is listed, and so not freed. UCX ignores one that has ended during a loan.
+        unsafe { (self.ucp.ucp_request_cancel)(self.worker, receive.operation) }
     }
 
     #[inline(always)]
@@ -121,6 +163,30 @@ impl Session {
             params.datatype = self.scattered;
             Arguments { data: buffer.cast(), count: 1, params }
         }
+    }
+
+    #[inline(always)]
+    fn end(&self, Ending { request, operation, status, received }: Ending) {
+        match received {
+            Some(message) => self.finish_receive(request, status, message),
+            None => self.finish(request, status),
+        }
+        // SAFETY: UCX has done with it, and its ending is used up.
+        unsafe { (self.ucp.ucp_request_free)(operation) }
+    }
+
+    #[inline(always)]
+    fn finish_receive(&self, request: NonNull<Request>, status: Status, message: Option<TagInfo>) {
+        // SAFETY: UCX has done with the request, which happens once.
+        let mut request = unsafe { ReceiveRequest::from_raw(request) };
+        if let Some(key) = request.id().private[RECEIVE].checked_sub(1) {
+            self.receives.borrow_mut().remove(key);
+        }
+        let peer = request.envelope().peer;
+        if let Some(message) = message {
+            request.set_message(tag::unpack(message.sender_tag, peer), message.length);
+        }
+        request.complete(self.outcome(peer, status));
     }
 
     #[inline(always)]
@@ -152,26 +218,29 @@ impl Session {
         self.host.peer_failed(peer, reason);
         Outcome::PEER_FAILED
     }
+}
 
-    /// # Safety
-    /// `user_data` came from [`Self::describe`], and its request is pending.
-    #[inline(always)]
-    unsafe fn behind(user_data: Handle) -> (&'static Self, NonNull<Request>) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let request = NonNull::new_unchecked(user_data.cast::<Request>());
-            (&*ptr::with_exposed_provenance(request.as_ref().private[SESSION]), request)
-        }
-    }
+/// # Safety
+/// The arguments are those of UCX's one callback for a request from [`Session::describe`].
+#[inline(always)]
+unsafe fn called_back(
+    operation: Handle,
+    status: Status,
+    user_data: Handle,
+    received: Option<Option<TagInfo>>,
+) {
+    // SAFETY: the caller's promise.
+    let (session, request) = unsafe {
+        let request = NonNull::new_unchecked(user_data.cast::<Request>());
+        (&*ptr::with_exposed_provenance::<Session>(request.as_ref().private[SESSION]), request)
+    };
+    let ending = Ending { request, operation, status, received };
+    if session.loan.is_out() { session.loan.leave(ending) } else { session.end(ending) }
 }
 
 unsafe extern "C" fn on_done(operation: Handle, status: Status, user_data: Handle) {
     // SAFETY: UCX calls back once, with what it was given and its own finished request.
-    unsafe {
-        let (session, request) = Session::behind(user_data);
-        session.finish(request, status);
-        (session.ucp.ucp_request_free)(operation);
-    }
+    unsafe { called_back(operation, status, user_data, None) }
 }
 
 unsafe extern "C" fn on_received(
@@ -180,18 +249,7 @@ unsafe extern "C" fn on_received(
     message: *const TagInfo,
     user_data: Handle,
 ) {
+    let has_matched = matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
     // SAFETY: as for `on_done`, and `message` is filled in if one matched.
-    unsafe {
-        let (session, request) = Session::behind(user_data);
-        if let Some(key) = request.as_ref().private[RECEIVE].checked_sub(1) {
-            session.receives.borrow_mut().remove(key);
-        }
-        let mut request = ReceiveRequest::from_raw(request);
-        let peer = request.envelope().peer;
-        if matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED) {
-            request.set_message(tag::unpack((*message).sender_tag, peer), (*message).length);
-        }
-        request.complete(session.outcome(peer, status));
-        (session.ucp.ucp_request_free)(operation);
-    }
+    unsafe { called_back(operation, status, user_data, Some(has_matched.then(|| *message))) }
 }

@@ -1,15 +1,15 @@
 //! A UCX worker, and its endpoints to the workers of the same number in other processes.
 
+use crate::context::Context;
 use crate::operation::Session;
 use std::ops::RangeBounds;
 use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
-use tutti_abi::{Counter, Outcome, Peer, PeerMap};
+use tutti_abi::{Counter, Host, Outcome, Peer, PeerMap, Sleep};
 use ucx_sys::*;
 
 pub struct Worker {
-    pub handle: Handle,
-    session: &'static Session,
+    pub session: &'static Session,
     /// This worker's number, and how many there are.
     place: (usize, usize),
     endpoints: PeerMap<Handle>,
@@ -22,35 +22,42 @@ impl Worker {
     /// # Safety
     /// `context` is live, and outlives the worker.
     pub unsafe fn new(
-        session: &'static Session,
-        context: Handle,
+        host: Host,
+        context: &Context,
         place: (usize, usize),
         endpoints_made: Counter,
     ) -> Result<Self, String> {
-        let (ucp, mut handle) = (&session.ucp, null_mut());
+        let (ucp, mut handle) = (context.ucp, null_mut());
         let params = WorkerParams {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             thread_mode: UCS_THREAD_MODE_SERIALIZED,
         };
         // SAFETY: the caller's promise.
-        let status = unsafe { (ucp.ucp_worker_create)(context, &params, &mut handle) };
+        let status = unsafe { (ucp.ucp_worker_create)(context.handle, &params, &mut handle) };
         ucp.check(status, "make a worker")?;
-        let endpoints = PeerMap::default();
-        Ok(Self { handle, session, place, endpoints, endpoints_made, closing: vec![] })
+        let session = Box::leak(Box::new(Session::new(ucp, host, handle, context.scattered)));
+        Ok(Self { session, place, endpoints: PeerMap::default(), endpoints_made, closing: vec![] })
+    }
+
+    /// The way to all that enters the worker, other than polling and arming it.
+    #[inline(always)]
+    pub fn recalled(&mut self) -> &mut Self {
+        self.session.loan.recall();
+        self
     }
 
     /// Has the core watch this worker, and adds its address to `card`, after the address's length.
     pub fn announce(&self, card: &mut Vec<u8>) -> Result<(), String> {
-        let (ucp, mut address, mut len, mut events) = (&self.session.ucp, null_mut(), 0, -1);
+        let (ucp, mut address, mut len, mut events) = (self.session.ucp, null_mut(), 0, -1);
         // SAFETY: the worker is live, and each result is used only after a success.
         unsafe {
-            ucp.check((ucp.ucp_worker_get_efd)(self.handle, &mut events), "signal events")?;
+            ucp.check((ucp.ucp_worker_get_efd)(self.session.worker, &mut events), "signal events")?;
             self.session.host.watch(BorrowedFd::borrow_raw(events));
-            let status = (ucp.ucp_worker_get_address)(self.handle, &mut address, &mut len);
+            let status = (ucp.ucp_worker_get_address)(self.session.worker, &mut address, &mut len);
             ucp.check(status, "give a worker's address")?;
             card.extend((len as u32).to_le_bytes());
             card.extend_from_slice(std::slice::from_raw_parts(address, len));
-            (ucp.ucp_worker_release_address)(self.handle, address);
+            (ucp.ucp_worker_release_address)(self.session.worker, address);
         }
         Ok(())
     }
@@ -83,29 +90,32 @@ impl Worker {
         let (address, mut endpoint) = (addresses[number].as_ptr(), null_mut());
         let params = EndpointParams { field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address };
         // SAFETY: the worker is live, and the address is one that UCX made.
-        let status = unsafe { (ucp.ucp_ep_create)(self.handle, &params, &mut endpoint) };
+        let status = unsafe { (ucp.ucp_ep_create)(self.session.worker, &params, &mut endpoint) };
         ucp.check(status, "connect").map_err(crate::with_advice)?;
         self.endpoints.get_or_insert_with(peer, || endpoint);
         self.endpoints_made.add(1);
         Ok(endpoint)
     }
 
-    #[inline(always)]
-    pub fn progress(&self) -> bool {
-        // SAFETY: the worker is live.
-        unsafe { (self.session.ucp.ucp_worker_progress)(self.handle) != 0 }
-    }
-
-    /// Whether the next event will make the watched descriptor readable.
-    pub fn arm(&self) -> Status {
-        // SAFETY: the worker is live.
-        unsafe { (self.session.ucp.ucp_worker_arm)(self.handle) }
+    /// Has the next event make the watched descriptor readable.
+    pub fn arm(&self) -> Sleep {
+        let Session { ucp, worker, loan, outgoing, .. } = self.session;
+        if !loan.is_settled() {
+            return if loan.is_out() { Sleep::BRIEFLY } else { Sleep::NOT_NOW };
+        }
+        // SAFETY: the worker is live, and not lent.
+        match unsafe { (ucp.ucp_worker_arm)(*worker) } {
+            UCS_ERR_BUSY => Sleep::NOT_NOW,
+            // Not every transport signals that there is room to send again.
+            UCS_OK if outgoing.get() == 0 && self.closing.is_empty() => Sleep::UNTIL_WOKEN,
+            _ => Sleep::BRIEFLY,
+        }
     }
 
     /// Closes the endpoints to `peers` once what was sent on them has left. Returns whether all
     /// that are closing have closed.
     pub fn disconnect(&mut self, peers: impl RangeBounds<usize>) -> bool {
-        let ucp = &self.session.ucp;
+        let ucp = self.recalled().session.ucp;
         let known = self.endpoints.iter_mut().map(|(peer, _)| peer);
         let chosen: Vec<_> = known.filter(|peer| peers.contains(&peer.index())).collect();
         for endpoint in chosen.into_iter().filter_map(|peer| self.endpoints.remove(peer)) {
@@ -113,7 +123,7 @@ impl Worker {
             let started = unsafe { (ucp.ucp_ep_close_nbx)(*endpoint, &RequestParams::default()) };
             self.closing.extend(status_of(started).is_none().then_some(started));
         }
-        self.progress();
+        self.session.progress();
         // A failure means only that the peer has closed first.
         // SAFETY: each request is live until it is freed, and then forgotten.
         self.closing.retain(|&request| unsafe {
@@ -129,11 +139,11 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let ucp = &self.session.ucp;
+        let ucp = self.session.ucp;
         // SAFETY: all are live, and not used again.
         unsafe {
             self.closing.iter().for_each(|&request| (ucp.ucp_request_free)(request));
-            (ucp.ucp_worker_destroy)(self.handle);
+            (ucp.ucp_worker_destroy)(self.session.worker);
         }
     }
 }

@@ -87,6 +87,24 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
     unsafe { ptr::copy_nonoverlapping(from, to, len) }
 }
 
+/// Copies to lines that another core still holds.
+///
+/// # Safety
+/// As for [`copy_bytes`].
+#[inline(always)]
+pub(crate) unsafe fn overwrite_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // `rep movsb` claims whole lines without fetching them. See `copy_long` for when it is slow.
+    let is_skewed = (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len >= 8 << 10 && !is_skewed {
+            ptr::copy_nonoverlapping(from, to, len)
+        } else {
+            copy_bytes(from, to, len)
+        }
+    }
+}
+
 /// Copies to memory itself, leaving no line in this core's caches. Later stores stay behind it.
 ///
 /// # Safety
@@ -163,10 +181,10 @@ mod vector {
 mod tests {
     #[test]
     fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
-        let from: Vec<u8> = (0..1500).map(|at| (at % 251 + 1) as u8).collect();
-        for copy in [super::copy_bytes, super::stream_bytes] {
-            for (skew, len) in (0..64).step_by(9).flat_map(|it| (1020..1160).map(move |n| (it, n)))
-            {
+        let from: Vec<u8> = (0..8400).map(|at| (at % 251 + 1) as u8).collect();
+        for copy in [super::copy_bytes, super::stream_bytes, super::overwrite_bytes] {
+            let lengths = || (1020..1160).chain(8190..8200);
+            for (skew, len) in (0..64).step_by(9).flat_map(|it| lengths().map(move |n| (it, n))) {
                 let mut to = vec![0; from.len()];
                 // SAFETY: both have room.
                 unsafe { copy(from.as_ptr(), to.as_mut_ptr().add(skew), len) };

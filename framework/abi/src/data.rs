@@ -76,6 +76,21 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// [`Self::pack_to`], for room that another core has last read.
+    ///
+    /// # Safety
+    /// As for [`Self::pack_to`].
+    #[inline]
+    pub unsafe fn overwrite(&self, to: *mut u8) {
+        // SAFETY: as in `pack_to`.
+        unsafe {
+            match self.address() {
+                Some(from) => crate::copy::overwrite_bytes(from, to, self.len()),
+                None => self.pack_to(to),
+            }
+        }
+    }
+
     /// [`Self::pack_to`], past the caches: see [`crate::Distance`].
     ///
     /// # Safety
@@ -219,13 +234,28 @@ impl<'a> Target<'a> {
     /// [`Self::copy_from`], past the caches if it can: see [`crate::Distance`].
     #[inline]
     pub fn stream_from(&self, from: Source<'_>) {
-        match self.slice(0, from.len()).address().zip(from.address()) {
+        match self.place_apart_from(from) {
             // SAFETY: both are valid for that length, and do not overlap.
-            Some((to, start)) if to.addr().abs_diff(start.addr()) >= from.len() => unsafe {
-                from.stream_to(to)
-            },
-            _ => self.copy_from(from),
+            Some(to) => unsafe { from.stream_to(to) },
+            None => self.copy_from(from),
         }
+    }
+
+    /// [`Self::copy_from`], for room that another core has last read.
+    #[inline]
+    pub fn overwrite_with(&self, from: Source<'_>) {
+        match self.place_apart_from(from) {
+            // SAFETY: both are valid for that length, and do not overlap.
+            Some(to) => unsafe { from.overwrite(to) },
+            None => self.copy_from(from),
+        }
+    }
+
+    /// Where `from` would go, if both are contiguous and they do not overlap.
+    #[inline(always)]
+    fn place_apart_from(&self, from: Source<'_>) -> Option<*mut u8> {
+        let (to, start) = self.slice(0, from.len()).address().zip(from.address())?;
+        (to.addr().abs_diff(start.addr()) >= from.len()).then_some(to)
     }
 }
 

@@ -25,6 +25,7 @@
 //!
 //! - **Threads.** An instance is in one call at a time, but successive calls may come from
 //!   different threads, under the core's lock. Keep state in the instance, not in thread-locals.
+//!   Only a [`pml::Chore`] runs without the lock.
 //! - **Waiting** is the core's job. Entries return at once, unless they say that they wait.
 //! - **Re-entrancy.** Calls go down and completions come up. An upcall never calls down.
 //! - **Ownership.** Memory that is lent to a call is valid until it returns, and memory that a

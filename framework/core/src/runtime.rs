@@ -128,7 +128,7 @@ impl Runtime {
         Self {
             messenger,
             tasks: Tasks::default(),
-            patience: Patience::new(process.sleeper, yields, spin_time, awake_time),
+            patience: Patience::new(process.sleeper, messenger, yields, spin_time, awake_time),
             tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 2),
             bcols,
             bounds: Bounds { max_context: bounds.max_context - 1, ..bounds },
@@ -319,6 +319,7 @@ impl Runtime {
         }
         self.meet_at_the_end();
         self.finished.set(true);
+        self.patience.pml.set(None);
         // SAFETY: each is open, and nothing communicates after this.
         unsafe {
             self.bcols.close();

@@ -33,8 +33,11 @@ constants! {
     UCS_ERR_CANCELED: Status = -16;
     UCS_ERR_LAST: Status = -100;
     UCS_THREAD_MODE_SERIALIZED: c_uint = 1;
+    UCS_THREAD_MODE_MULTI: c_uint = 2;
+    UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL: u64 = 1;
     UCP_PARAM_FIELD_FEATURES: u64 = 1;
     UCP_PARAM_FIELD_TAG_SENDER_MASK: u64 = 1 << 4;
+    UCP_PARAM_FIELD_MT_WORKERS_SHARED: u64 = 1 << 5;
     UCP_FEATURE_TAG: u64 = 1;
     UCP_FEATURE_RMA: u64 = 1 << 1;
     UCP_FEATURE_AMO32: u64 = 1 << 2;
@@ -72,6 +75,10 @@ macro_rules! structs {
 }
 
 structs! {
+    LibraryFacts = "ucp_lib_attr_t" {
+        field_mask: u64,
+        max_thread_level: c_uint,
+    }
     ContextParams = "ucp_params_t" {
         field_mask: u64,
         features: u64,
@@ -79,6 +86,7 @@ structs! {
         request_init: Handle,
         request_cleanup: Handle,
         tag_sender_mask: u64,
+        mt_workers_shared: c_int,
     }
     WorkerParams = "ucp_worker_params_t" {
         field_mask: u64,
@@ -130,6 +138,7 @@ tutti_loader::functions! {
     /// The functions of `ucp.h`.
     pub struct Ucp, opened RTLD_LAZY | RTLD_LOCAL;
     ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
+    ucp_lib_query(*mut LibraryFacts) -> Status;
     ucs_status_string(Status) -> *const c_char;
     ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;
     ucp_cleanup(Handle);
@@ -171,6 +180,15 @@ impl Ucp {
         // SAFETY: it writes the three numbers.
         unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut release) };
         (major, minor)
+    }
+
+    /// Whether it was built with the locks that let threads be in different workers at once.
+    pub fn has_locks(&self) -> bool {
+        let field_mask = UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL;
+        let mut facts = LibraryFacts { field_mask, ..Default::default() };
+        // SAFETY: it writes the field that the mask names.
+        let status = unsafe { (self.ucp_lib_query)(&mut facts) };
+        status == UCS_OK && facts.max_thread_level == UCS_THREAD_MODE_MULTI
     }
 
     /// UCX's own words for `status`.

@@ -175,7 +175,7 @@ impl Writer {
 
     /// For the queue's only writer. Returns whether there was room.
     ///
-    /// A payload that would go through the caches and the ring is first offered to `elsewhere`.
+    /// A payload that would go through the ring is first offered to `elsewhere`.
     #[inline(always)]
     pub fn write_alone(
         &mut self,
@@ -190,24 +190,26 @@ impl Writer {
         }
         self.next = end;
         prepare_to_write(self.queue.slot(position.slot).cast());
-        if self
-            .distance
-            .favours_streaming(payload.len(), cell::sampled(&self.queue.control().released.0))
-        {
-            // SAFETY: the place was found free, and is not handed over until the slot is filled.
-            unsafe { payload.stream_to(place) };
-            self.streamed += payload.len();
-            self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
-        } else if payload.len() > SHORT_PAYLOAD
+        if payload.len() > SHORT_PAYLOAD
             && let Some(ticket) = elsewhere()
         {
             let (place, end) = self.queue.lay_out(position, 0);
             self.next = end;
             self.fill(position, place, header, ticket[..].into(), TICKET);
-        } else {
-            self.prepare_for_another(payload.len());
-            self.fill(position, place, header, payload, payload.len() as u32);
+            return true;
         }
+        let released = cell::sampled(&self.queue.control().released.0);
+        // SAFETY: the place was found free, and is not handed over until the slot is filled.
+        unsafe {
+            if self.distance.favours_streaming(payload.len(), released) {
+                payload.stream_to(place);
+                self.streamed += payload.len();
+            } else {
+                self.prepare_for_another(payload.len());
+                payload.overwrite(place);
+            }
+        }
+        self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
         true
     }
 

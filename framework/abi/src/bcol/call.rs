@@ -22,6 +22,8 @@ pub struct Call<'a> {
     /// Absent until the call first needs it, so that one that sends nothing costs nothing.
     workspace: RefCell<Option<Box<Workspace>>>,
     mismatched: Cell<bool>,
+    /// Whether awaiting a message waits there and then.
+    waits_in_place: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
 }
 
@@ -44,8 +46,8 @@ impl<'a> Call<'a> {
         spares: &'a Spares,
         blocking: bool,
     ) -> Self {
-        let (workspace, mismatched) = (RefCell::new(None), Cell::new(false));
-        Self { raw, team, blocking, spares, workspace, mismatched, invariant: PhantomData }
+        let (workspace, mismatched, waits_in_place, invariant) = Default::default();
+        Self { raw, team, blocking, spares, workspace, mismatched, waits_in_place, invariant }
     }
 
     /// Which collective. Its documentation says which blocks there are.
@@ -161,7 +163,7 @@ impl<'a> Call<'a> {
 
     /// Waits for one message.
     pub fn wait(&self, ticket: Ticket) -> impl Future<Output = Ended> {
-        poll_fn(move |_| {
+        self.polling(move || {
             if ticket.0 == Ticket::DONE.0 {
                 return Poll::Ready(Ok(()));
             }
@@ -177,7 +179,7 @@ impl<'a> Call<'a> {
 
     /// Waits for every message started so far, or until one fails.
     pub fn wait_all(&self) -> impl Future<Output = Ended> {
-        poll_fn(move |_| {
+        self.polling(move || {
             let mut workspace = self.workspace.borrow_mut();
             let Some(workspace) = workspace.as_mut() else { return Poll::Ready(Ok(())) };
             loop {
@@ -200,11 +202,33 @@ impl<'a> Call<'a> {
     /// Runs a future to its end, as [`Self::wait_until`] waits.
     #[inline]
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        let (mut future, mut result) = (std::pin::pin!(future), None);
+        let mut future = std::pin::pin!(future);
+        self.until_ready(|| future.as_mut().poll(&mut Context::from_waker(Waker::noop())))
+    }
+
+    /// [`Self::block_on`], for a future that never awaits two things at once. It is quicker, as each
+    /// message is waited for where it is awaited, and not by polling the whole future.
+    #[inline]
+    pub fn block_in_place_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let before = self.waits_in_place.replace(true);
+        let result = self.block_on(future);
+        self.waits_in_place.set(before);
+        result
+    }
+
+    #[inline(always)]
+    fn polling(&self, mut poll: impl FnMut() -> Poll<Ended>) -> impl Future<Output = Ended> {
+        poll_fn(move |_| match self.waits_in_place.get() {
+            true => Poll::Ready(self.until_ready(&mut poll)),
+            false => poll(),
+        })
+    }
+
+    #[inline(always)]
+    fn until_ready<T>(&self, mut poll: impl FnMut() -> Poll<T>) -> T {
+        let mut result = None;
         self.wait_until(|| {
-            if let Poll::Ready(value) =
-                future.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-            {
+            if let Poll::Ready(value) = poll() {
                 result = Some(value);
             }
             result.is_some()

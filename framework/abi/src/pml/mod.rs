@@ -1,11 +1,13 @@
 //! Messaging layers: components that match sends with receives.
 
+mod errand;
 mod messenger;
 mod request;
 mod table;
 
 pub use crate::raw::{Access, AccessKind, OneSided, Registered};
-pub use crate::raw::{Backlog, Bounds, Entry, EntryKind, Envelope, PmlRef as Root, Probed};
+pub use crate::raw::{Backlog, Bounds, Entry, EntryKind, Envelope, Errand, PmlRef as Root, Probed};
+pub use errand::Chore;
 pub use request::{ReceiveRequest, RequestId, SendRequest};
 pub use table::table;
 
@@ -87,6 +89,12 @@ pub trait Pml: Sized + 'static {
 
     /// Moves things on, and returns whether anything happened.
     fn progress(&mut self) -> bool;
+
+    /// Asked of a waiting thread that is about to give the lock to another: something that it can
+    /// move on meanwhile. That thread then runs the errand at once.
+    fn errand(&mut self) -> Option<Errand> {
+        None
+    }
 
     /// As [`crate::btl::Btl::arm`].
     fn arm(&mut self) -> Sleep;

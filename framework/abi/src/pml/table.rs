@@ -33,6 +33,7 @@ pub fn table<P: Pml>() -> PmlTable {
         detach: detach::<P>,
         access: access::<P>,
         flush: flush::<P>,
+        errand: errand::<P>,
     }
 }
 
@@ -79,6 +80,10 @@ boundary::entries! {
 
     fn progress<P: Pml>(pml: Instance) -> bool {
         pml.get_mut::<P>().progress()
+    }
+
+    fn errand<P: Pml>(pml: Instance) -> ROption<Errand> {
+        pml.get_mut::<P>().errand().into()
     }
 
     fn arm<P: Pml>(pml: Instance) -> Sleep {

@@ -50,14 +50,17 @@ pub struct Limits {
     /// What is possible.
     pub abilities: Abilities,
     /// The longest payload of one send: at least [`Self::LEAST_PAYLOAD`]. Longer messages are cut
-    /// into pieces of this size.
+    /// into pieces.
     pub max_payload: usize,
     /// The longest message that should be sent before its receive is known to be posted.
     pub eager_limit: usize,
     /// The shortest message for which a put or get beats sending pieces.
     pub direct_min: usize,
+    /// A message that is longer than this, and needs fewer pieces of `max_payload` than keep both
+    /// ends copying at once, is cut finer, but no finer than this.
+    pub least_piece: usize,
     /// Zero.
-    pub reserved: [usize; 4],
+    pub reserved: [usize; 3],
 }
 
 impl Limits {
@@ -66,8 +69,8 @@ impl Limits {
 
     /// Limits for a BTL that only sends. Set the other fields to offer more.
     pub fn new(abilities: Abilities, max_payload: usize) -> Self {
-        let (eager_limit, direct_min) = (max_payload, usize::MAX);
-        Self { abilities, max_payload, eager_limit, direct_min, reserved: [0; 4] }
+        let (eager_limit, direct_min, least_piece) = (max_payload, usize::MAX, max_payload);
+        Self { abilities, max_payload, eager_limit, direct_min, least_piece, reserved: [0; 3] }
     }
 }
 

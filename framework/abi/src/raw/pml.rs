@@ -133,6 +133,17 @@ impl Bounds {
     };
 }
 
+/// Progress that one thread makes without the core's lock.
+#[repr(C)]
+#[derive(StableAbi, Debug)]
+#[must_use = "the PML waits for it to be run"]
+pub struct Errand {
+    /// The argument of `run`.
+    pub state: Instance,
+    /// Called once. Returns whether anything happened.
+    pub run: unsafe extern "C" fn(state: Instance) -> bool,
+}
+
 /// A messaging layer. [`crate::pml::Pml`] states each entry's contract.
 #[repr(C)]
 #[derive(StableAbi)]
@@ -178,6 +189,7 @@ pub struct PmlTable {
     pub detach: unsafe extern "C" fn(pml: Instance, attached: u64),
     pub access: unsafe extern "C" fn(pml: Instance, access: Access, request: *mut Request),
     pub flush: unsafe extern "C" fn(pml: Instance, request: *mut Request),
+    pub errand: unsafe extern "C" fn(pml: Instance) -> ROption<Errand>,
 }
 
 super::root_of_framework!(PmlRef, "pml");

@@ -14,6 +14,7 @@ use rivalry::{Offers, Rivalry};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 use tutti_abi::Sleep;
+use tutti_abi::raw::Messenger;
 
 /// Polls between two looks at the clock, which costs as much as several of them.
 const POLLS_PER_LOOK: u32 = 256;
@@ -41,6 +42,8 @@ pub struct Patience {
     pub observer: Cell<Option<fn(Instant)>>,
     /// Threads that are at work for a wait.
     helpers: Cell<usize>,
+    /// The PML while it is open, which may have errands for a thread that gives up the lock.
+    pub pml: Cell<Option<Messenger>>,
 }
 
 /// How long one wait has gone without anything happening.
@@ -55,9 +58,17 @@ pub struct Idle {
     first_sleep: Option<Instant>,
 }
 
+impl Idle {
+    #[inline(always)]
+    fn end(&mut self) {
+        *self = Self { first_sleep: self.first_sleep, ..Self::default() };
+    }
+}
+
 impl Patience {
     pub fn new(
         sleeper: &'static Sleeper,
+        pml: Messenger,
         yields_at_once: bool,
         spin_time: Duration,
         awake_time: Duration,
@@ -75,6 +86,7 @@ impl Patience {
             idle_polls,
             observer,
             helpers,
+            pml: Cell::new(Some(pml)),
         }
     }
 
@@ -93,7 +105,7 @@ impl Patience {
                 return;
             }
             if active {
-                idle = Idle { first_sleep: idle.first_sleep, ..Idle::default() };
+                idle.end();
                 wake_sleeping_threads();
             } else {
                 idle.polls += 1;
@@ -112,7 +124,7 @@ impl Patience {
         let most = if self.yields_at_once.get() { POLLS_PER_TURN } else { 16 * POLLS_PER_LOOK };
         self.idle_polls.set(if polls < most { polls } else { 0 });
         if polls >= most {
-            yield_core();
+            self.give_way();
         }
     }
 
@@ -120,7 +132,10 @@ impl Patience {
     fn rest(&self, idle: &mut Idle, arm: &dyn Fn() -> Sleep) {
         // Most waits in a crowd end within a few yields, and should not pay for the clock.
         if (self.yields_at_once.get() || lock::is_wanted()) && self.rivalry.excuses_yield() {
-            return yield_core();
+            if self.give_way() {
+                idle.end();
+            }
+            return;
         }
         let now = Instant::now();
         let waited = now - *idle.since.get_or_insert(now);
@@ -131,7 +146,9 @@ impl Patience {
             self.sleep(idle, arm);
         } else if idle.yielding || lock::is_wanted() {
             self.offers.note(now);
-            yield_core();
+            if self.give_way() {
+                return idle.end();
+            }
             let end = Instant::now();
             self.rivalry.note_yield(now, end, || self.offers.time_since_last(end));
         }
@@ -152,13 +169,24 @@ impl Patience {
         self.sleeper.sleep(planned.min(Duration::from_micros(arm().0.into())));
         idle.sleep = Some(LONGEST_SLEEP.min(planned * 4));
     }
-}
 
-#[inline]
-fn yield_core() {
-    if lock::is_wanted() {
-        lock::released_quietly(rustix::thread::sched_yield);
-    } else {
-        rustix::thread::sched_yield();
+    /// Lets in a thread that wants the lock, and yields the core unless an errand has a use for it.
+    /// Returns whether one had.
+    #[inline]
+    fn give_way(&self) -> bool {
+        if !lock::is_wanted() {
+            rustix::thread::sched_yield();
+            return false;
+        }
+        // SAFETY: the PML is open, and the lock is held.
+        let errand = self.pml.get().and_then(|pml| unsafe { pml.errand() });
+        lock::released_quietly(|| {
+            // SAFETY: it is run once, by the thread that asked for it.
+            let was_of_use = errand.is_some_and(|errand| unsafe { (errand.run)(errand.state) });
+            if !was_of_use {
+                rustix::thread::sched_yield();
+            }
+            was_of_use
+        })
     }
 }
