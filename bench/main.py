@@ -168,10 +168,11 @@ def footprint(setup: Setup) -> None:
 
 
 def programs(setup: Setup) -> None:
-    for group, ranks in [("node", 2), ("crowded", 8)]:
+    """With more ranks than cores, the peers other than Open MPI take minutes over HPC Challenge."""
+    names = ("openmpi", "openmpi/ucx", TUTTI)
+    for group, ranks, in_hpcc in [("node", 2, ()), ("crowded", 8, names)]:
         print(f"\n{ranks} ranks\n")
-        times = setup.try_out(group, [partial(applications.hpcc, ranks)])
-        names = ("openmpi", "openmpi/ucx", TUTTI)
+        times = setup.try_out(group, [partial(applications.hpcc, ranks)], in_hpcc)
         compare(times | setup.try_out(group, [partial(applications.lammps, ranks)], names))
 
 
