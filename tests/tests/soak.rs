@@ -6,7 +6,8 @@ use tutti_tests::{Fabric, compile};
 
 fn soak(fabric: Fabric) {
     let seconds = env::var("TUTTI_TEST_SOAK_SECONDS").map_or(2, |it| it.parse().unwrap());
-    let job = fabric.mpiexec(3).arg(compile("trouble/soak.c")).args([&seconds.to_string(), "1"]);
+    let job = fabric.mpiexec(3).mca("pml_ucx_num_workers", 3);
+    let job = job.arg(compile("trouble/soak.c")).args([&seconds.to_string(), "1"]);
     print!(
         "{fabric:?}: {}",
         job.limit_seconds(seconds + 300).succeeds().says(&["3 rank(s)"]).stdout

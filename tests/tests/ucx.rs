@@ -25,13 +25,12 @@ fn matches_as_the_reference_does_and_sends_in_every_mode() {
 }
 
 #[test]
-fn communicators_are_spread_over_workers() {
-    let program = compile("cases/many_communicators.c");
-    let endpoints = |workers| {
+fn successive_communicators_take_the_workers_in_turn() {
+    for workers in [1, 2, 4, 5] {
         let job = SHARED_MEMORY.mpiexec(2).mca("pml_ucx_num_workers", workers).arg("--stats");
-        job.arg(&program).succeeds().counter("pml_ucx_endpoints")
-    };
-    assert!(endpoints(4) > endpoints(1));
+        let job = job.arg(compile("duplicates.c")).arg(workers.to_string()).succeeds();
+        assert_eq!(job.counter("pml_ucx_endpoints"), 2 * workers);
+    }
 }
 
 #[test]

@@ -27,6 +27,9 @@ tutti_abi::export! {
     needs_library_in "library",
 }
 
+/// How far apart the contexts of successive communicators are. Only their even spread depends on it.
+const CONTEXT_STRIDE: u32 = 5;
+
 thread_local! {
     /// The worker that this thread last used, and so the one that it is likely to wait for.
     static LAST_USED: Cell<Option<usize>> = const { Cell::new(None) };
@@ -207,12 +210,13 @@ impl Pml for Ucx {
 }
 
 impl Ucx {
-    /// Both ends work it out from the context, which is all that they share. Contexts come in
-    /// strides, so they are stirred first.
+    /// Both ends work it out from the context, which is all that they share.
     #[inline(always)]
     fn worker(&mut self, envelope: Envelope) -> &mut Worker {
-        let stirred = u64::from(envelope.context.wrapping_mul(0x9e37_79b9));
-        self.enter(((stirred * self.workers.len() as u64) >> 32) as usize)
+        match self.workers.len() as u32 {
+            1 => self.enter(0),
+            count => self.enter((envelope.context / CONTEXT_STRIDE % count) as usize),
+        }
     }
 
     #[inline(always)]
