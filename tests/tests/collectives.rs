@@ -210,6 +210,12 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
 }
 
 #[test]
+fn a_root_that_runs_ahead_overwrites_nothing_that_is_still_to_be_read() {
+    let job = job(5, "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no bcol_sm_chunk=5000");
+    job.arg(compile("collectives/long_broadcasts.c")).succeeds();
+}
+
+#[test]
 fn a_collective_that_nobody_offers_names_those_that_were_left_out() {
     let job = mpiexec(2).mca("bcol", "sm").arg(&*REPEAT).args(["bcast", "8", "1"]);
     job.fails().says(&["no bcol that is allowed", "bcol basic: excluded"]);
