@@ -14,6 +14,7 @@
 //!
 //! A piece for just one reader goes in a *tray*. Each pair of ranks has two, and swaps them at every
 //! use, so that a rank writes the cache lines that it last read and need not take them back first.
+//! Trays are never streamed, since their lines are wanted in the other's cache.
 //!
 //! Where one rank alone posts, a long piece goes on the *stage*: a ring so long that its lines have
 //! left the readers' nearest caches by the time they are written again.
@@ -31,9 +32,6 @@ const CELL: usize = 2 * LINE;
 const NOTES: usize = 32;
 const BUFFERS: usize = 4;
 const PAGE: usize = 4096;
-/// A chunk for each note, and one that may be skipped at the end. So the wait for a free note is the
-/// wait for room on the stage too.
-const STAGE_CHUNKS: usize = NOTES + 1;
 
 /// In the header: the latest step that some rank has had to wait for the others to finish.
 const AWAITED: usize = 0;
@@ -74,7 +72,7 @@ pub struct Board {
 
 impl Board {
     pub fn bytes(size: usize, tuning: Tuning) -> usize {
-        buffer_at(size, size, 0, tuning) + STAGE_CHUNKS * tuning.chunk
+        buffer_at(size, size, 0, tuning) + stage_bytes(tuning)
     }
 
     pub fn new(host: Host, team: &Team, mut memory: Segment, tuning: Tuning) -> Self {
@@ -140,11 +138,11 @@ impl Board {
         self.next_on_stage(len).map_or_else(|| self.read(rank, len), |stage| stage.source())
     }
 
-    /// Ranks that share cores share caches too, and do better with a few buffers.
     #[inline(always)]
     fn next_on_stage(&self, len: usize) -> Option<Target<'_>> {
-        (len >= PAGE && !self.tuning.crowded).then(|| {
-            let fits = self.staged.get() + len <= STAGE_CHUNKS * self.tuning.chunk;
+        let room = stage_bytes(self.tuning);
+        (PAGE..=room).contains(&len).then(|| {
+            let fits = self.staged.get() + len <= room;
             let at = if fits { self.staged.get() } else { 0 };
             self.staged.set(at + len.next_multiple_of(LINE));
             self.memory.bytes(buffer_at(self.size, self.size, 0, self.tuning) + at, len)
@@ -328,4 +326,11 @@ fn note_at(rank: usize, step: u64) -> usize {
 #[inline(always)]
 fn buffer_at(size: usize, rank: usize, buffer: usize, tuning: Tuning) -> usize {
     region_at(size).next_multiple_of(PAGE) + (rank * (BUFFERS + 1) + buffer) * tuning.chunk
+}
+
+/// A chunk for each note, and one that may be skipped at the end, so the wait for a free note is the
+/// wait for room on the stage too. Ranks that share cores share caches, and have no stage.
+#[inline(always)]
+fn stage_bytes(tuning: Tuning) -> usize {
+    if tuning.crowded { 0 } else { (NOTES + 1) * tuning.chunk }
 }
