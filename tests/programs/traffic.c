@@ -1,9 +1,18 @@
-// usage: traffic COUNT BYTES [late|echo]
-// Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause, and
-// with `echo` the only other rank returns each.
+// usage: traffic COUNT BYTES [late|echo|together]
+// Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause. The
+// only other rank returns each with `echo`, and is sent all of them at once with `together`.
 #include "cases/check.h"
 #include <string.h>
 #include <unistd.h>
+
+static void send_together(int count, int bytes) {
+    MPI_Request requests[count];
+    char *data = malloc((size_t)count * bytes);
+    for (int i = 0; i < count; i++)
+        MPI_Isend(memset(data + (size_t)i * bytes, i, bytes), bytes, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+    MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    free(data);
+}
 
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
@@ -17,8 +26,13 @@ int main(int argc, char **argv) {
         if (rank == peer) MPI_Recv(NULL, 0, MPI_BYTE, 0, 1, WORLD, MPI_STATUS_IGNORE);
         if (rank == peer) MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
     }
-    int echoes = argc > 3 && !strcmp(argv[3], "echo");
-    if (rank > 0 && argc > 3 && !echoes) usleep(300 * 1000);
+    const char *way = argc > 3 ? argv[3] : "";
+    int echoes = !strcmp(way, "echo");
+    if (rank > 0 && !strcmp(way, "late")) usleep(300 * 1000);
+    if (rank == 0 && !strcmp(way, "together")) {
+        send_together(count, bytes);
+        return MPI_Finalize();
+    }
     for (int i = 0; i < count; i++) {
         if (rank == 0) memset(data, i, bytes);
         for (int peer = 1; rank == 0 && peer < size; peer++) MPI_Send(data, bytes, MPI_BYTE, peer, 0, WORLD);

@@ -91,6 +91,13 @@ fn a_message_is_split_from_its_minimum_on() {
 }
 
 #[test]
+fn sends_under_way_count_together_towards_the_minimum_for_a_split() {
+    let split = [("pml_ob1_split_min", "300000")];
+    let puts = |way| traffic(&split, 5, 100_000, way).counter("pml_ob1_puts");
+    assert_eq!([puts(&[]), puts(&["together"])], [0, 3]);
+}
+
+#[test]
 fn blocks_run_out_in_a_stream_and_never_where_messages_are_answered() {
     let in_blocks = |count, more: &[&str]| {
         let settings = [("btl_sm_fbox_blocks", count), ("btl_sm_fbox_threshold", "0")];

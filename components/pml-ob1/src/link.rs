@@ -158,7 +158,9 @@ impl Links {
     ) -> Result<&mut Route, Outcome> {
         let link = self.of(peer);
         if link.route.is_none() && !link.has_failed {
-            let (transport, limits) = transports.route(peer).ok_or(Outcome::UNREACHABLE)?;
+            let (transport, mut limits) = transports.route(peer).ok_or(Outcome::UNREACHABLE)?;
+            limits.least_piece =
+                limits.least_piece.max(Limits::LEAST_PAYLOAD).min(limits.max_payload);
             link.route = Some(Route {
                 peer,
                 transport,
@@ -222,7 +224,7 @@ impl Link {
                     && self.withheld.is_none()
                     && limits.abilities.has(Abilities::ORDERED) =>
             {
-                limits.max_payload.min(limits.least_piece).min(limits.eager_limit) + 1
+                limits.least_piece.min(limits.eager_limit) + 1
             }
             _ => 0,
         };

@@ -162,7 +162,10 @@ impl Ob1 {
     /// Queues the offer of a long or synchronous message to a peer that has a route.
     pub fn offer(&mut self, request: SendRequest) {
         let (envelope, len) = (request.envelope(), request.data().len());
-        let registration = self.register(envelope.peer, request.data());
+        // Many sends at once overflow the caches as one huge one does.
+        let is_huge = len.saturating_mul(self.state.sends.len() + 1) >= self.split_min;
+        let way = self.way_to(envelope.peer, is_huge);
+        let registration = self.register(envelope.peer, way, request.data());
         let subject = self.state.sends.insert(LongSend { request, unaccounted: len, registration });
         let words = Words { len, subject, region: registration.map(|each| each.region) };
         let header = wire::with_envelope(wire::OFFER, envelope);
@@ -170,14 +173,13 @@ impl Ob1 {
         self.state.counters.rendezvous.add(1);
     }
 
-    fn way_to(&mut self, peer: Peer, len: usize) -> Way {
+    fn way_to(&mut self, peer: Peer, is_huge: bool) -> Way {
         let abilities = routed(&mut self.state.links, peer).limits.abilities;
-        self.way.settle(abilities, self.crowded, len >= self.split_min)
+        self.way.settle(abilities, self.crowded, is_huge)
     }
 
     /// `data` must be that of a request which is completed only after deregistration.
-    fn register(&mut self, peer: Peer, data: Source<'_>) -> Option<Registration> {
-        let way = self.way_to(peer, data.len());
+    fn register(&mut self, peer: Peer, way: Way, data: Source<'_>) -> Option<Registration> {
         let Route { transport, limits, .. } = *routed(&mut self.state.links, peer);
         if way == Way::Send || data.is_empty() || data.len() < limits.direct_min {
             return None;
@@ -202,9 +204,12 @@ impl Ob1 {
         }
         // SAFETY: the request stays in `receives` while this view of its room is used.
         let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
-        let registration = offer.region.and_then(|_| self.register(peer, room.slice(0, wanted)));
+        // A sender that offers its memory has found the message huge, if that matters.
+        let way = self.way_to(peer, true);
+        let registration =
+            offer.region.and_then(|_| self.register(peer, way, room.slice(0, wanted)));
         self.state.receives[receive].registration = registration;
-        let got_here = match registration.map_or(Way::Send, |_| self.way_to(peer, wanted)) {
+        let got_here = match registration.map_or(Way::Send, |_| way) {
             Way::Get => wanted,
             // In an exchange the sender is busy getting too, and a get leaves the data in this cache.
             Way::Split if self.way == Way::Auto && !self.state.sends.is_empty() => wanted,
@@ -323,7 +328,7 @@ impl Ob1 {
 fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
     let fewest = if request.is_awaited() { 8 } else { 2 };
     let share = request.data().address().map_or(0, |_| request.data().len() / fewest / PAGE * PAGE);
-    share.max(limits.least_piece).max(Limits::LEAST_PAYLOAD).min(limits.max_payload)
+    share.clamp(limits.least_piece, limits.max_payload)
 }
 
 fn routed(links: &mut crate::link::Links, peer: Peer) -> &mut Route {

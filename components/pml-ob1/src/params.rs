@@ -7,8 +7,9 @@ tutti_abi::params! {
         /// while its sender computes.
         rendezvous: Choice = "auto", choices "auto=0,send=1,put=2,get=3,split=4";
 
-        /// Shortest message that `auto` splits over shared memory. 0 means 1m on Intel's processors,
-        /// on which the kernel copies quickly, and none on others.
+        /// `auto` splits a message over shared memory if its length, times the number of long sends
+        /// under way, comes to this. 0 means 1m on Intel's processors, on which the kernel copies
+        /// quickly, and never on others.
         split_min: Bytes = "0";
 
         /// Most memory for messages that have come before their receives. Beyond it their senders

@@ -64,7 +64,7 @@ impl Way {
         }
     }
 
-    /// The nearest that a transport can do: never `Auto`. `is_huge` means of at least `split_min`.
+    /// The nearest that a transport can do: never `Auto`. `is_huge` is by `split_min`.
     pub fn settle(self, abilities: Abilities, crowded: bool, is_huge: bool) -> Self {
         let (put, get) = (abilities.has(Abilities::PUT), abilities.has(Abilities::GET));
         // Pieces and halves keep two cores copying at once, which beats one copy by the kernel.
