@@ -29,9 +29,21 @@ pub(super) fn mode(comm: &Comm, len: usize) -> u32 {
 
 #[inline(always)]
 fn send_and_wait(comm: &Comm, to: Option<Envelope>, buffer: Buffer, flags: u32) -> Result<()> {
+    send_and_wait_with(comm, to, buffer, flags, || {})
+}
+
+#[inline(always)]
+fn send_and_wait_with(
+    comm: &Comm,
+    to: Option<Envelope>,
+    buffer: Buffer,
+    flags: u32,
+    meanwhile: impl FnOnce(),
+) -> Result<()> {
     let transfer = Transfer::with(to, buffer, flags | mode(comm, buffer.len));
     // SAFETY: it is done before this returns.
     unsafe { transfer.send(comm) };
+    meanwhile();
     transfer.wait(comm);
     transfer.result(comm)
 }
@@ -141,8 +153,15 @@ fn swap(
     let went = went_at_once(comm, to, data);
     let receive = Transfer::with(from, room, if went { Request::AWAITED } else { 0 });
     // SAFETY: it is done before this returns.
-    unsafe { receive.receive(comm) };
-    let sent = if went { Ok(()) } else { send_and_wait(comm, to, *data.raw(), Request::AWAITED) };
+    let start_receive = || unsafe { receive.receive(comm) };
+    let sent = if went {
+        start_receive();
+        Ok(())
+    } else {
+        // The send starts first, so that its receiver works while this rank copies what has come.
+        let flags = if from.is_none() { Request::AWAITED } else { 0 };
+        send_and_wait_with(comm, to, *data.raw(), flags, start_receive)
+    };
     if sent.is_err() {
         // Its message may be an answer to the one that did not go.
         receive.cancel(comm);
