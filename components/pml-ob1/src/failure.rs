@@ -53,7 +53,7 @@ impl State {
                 Body::Bytes(bytes) if bytes.len() < len => {
                     *inflow = Inflow::Dropped(len - bytes.len())
                 }
-                Body::Bytes(_) => {}
+                Body::Bytes(_) | Body::Short(_) => {}
             }
         }
         self.counters.unexpected.shrank_to(self.unexpected.len());

@@ -16,7 +16,12 @@ pub struct Message {
     pub body: Body,
 }
 
+/// As much as fits in the room of an offer.
+const SHORT: usize = 64;
+
 pub enum Body {
+    /// All of it, here rather than a cache miss away.
+    Short([u8; SHORT]),
     /// As much as has come.
     Bytes(Vec<u8>),
     Offered(Words),
@@ -198,7 +203,7 @@ impl State {
             Inflow::Held(message) => {
                 let Message { len, body: Body::Bytes(bytes), .. } = &mut self.messages[*message]
                 else {
-                    unreachable!("an offer has no pieces");
+                    unreachable!("only a buffer takes pieces");
                 };
                 bytes.extend_from_slice(payload);
                 bytes.len() == *len
@@ -245,6 +250,11 @@ impl State {
         if self.revoked.contains_key(&envelope.context) {
             return None;
         }
+        if len <= SHORT && start.len() == len {
+            let mut bytes = [0; SHORT];
+            bytes[..len].copy_from_slice(start);
+            return Some(self.keep(Message { envelope, len, number, body: Body::Short(bytes) }));
+        }
         let Some(mut bytes) = self.spares.take(len) else {
             self.host.fatal(&format!(
                 "memory ran out with {} messages waiting for their receives. Post receives sooner, \
@@ -267,22 +277,22 @@ impl State {
     /// Gives a message that came early to its receive.
     pub fn redeem(&mut self, message: usize, mut request: ReceiveRequest) {
         let Message { envelope, len, body, .. } = self.let_go(message);
-        let is_whole = matches!(&body, Body::Bytes(bytes) if bytes.len() == len);
-        if !is_whole && self.links.of(envelope.peer).has_failed {
-            request.set_message(envelope, 0);
-            return request.complete(Outcome::PEER_FAILED);
-        }
         match body {
-            Body::Offered(offer) => self.accept(request, envelope, offer),
-            Body::Bytes(bytes) => {
-                if is_whole {
-                    request.finish_with(envelope, &bytes);
-                } else {
-                    write_what_fits(request.room(), 0, &bytes);
-                    self.flow_into(request, envelope, bytes.len(), len);
-                }
+            Body::Short(bytes) => request.finish_with(envelope, &bytes[..len]),
+            Body::Bytes(bytes) if bytes.len() == len => {
+                request.finish_with(envelope, &bytes);
                 self.spares.give_back(bytes);
             }
+            _ if self.links.of(envelope.peer).has_failed => {
+                request.set_message(envelope, 0);
+                request.complete(Outcome::PEER_FAILED);
+            }
+            Body::Bytes(bytes) => {
+                write_what_fits(request.room(), 0, &bytes);
+                self.flow_into(request, envelope, bytes.len(), len);
+                self.spares.give_back(bytes);
+            }
+            Body::Offered(offer) => self.accept(request, envelope, offer),
         }
     }
 }

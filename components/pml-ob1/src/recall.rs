@@ -69,7 +69,7 @@ impl State {
 
     pub fn give_back(&mut self, envelope: Envelope, words: Words) {
         let is_it =
-            |it: &Message| matches!(it.body, Body::Bytes(_)) && it.number == words.len as u32;
+            |it: &Message| !matches!(it.body, Body::Offered(_)) && it.number == words.len as u32;
         let is_gone = self.drop_unexpected(envelope, is_it);
         let outcome = if is_gone { Outcome::CANCELLED } else { Outcome::DONE };
         self.answer(wire::RECALLED, envelope.peer, words.subject, outcome);

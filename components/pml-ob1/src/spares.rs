@@ -2,8 +2,6 @@
 
 use tutti_abi::Counter;
 
-const SMALLEST: usize = 64;
-
 pub struct Spares {
     /// By the logarithm of their capacity.
     shelves: [Vec<Vec<u8>>; usize::BITS as usize],
@@ -27,7 +25,7 @@ impl Spares {
     /// An empty buffer with room for `len` bytes. `None` if memory has run out.
     #[inline]
     pub fn take(&mut self, len: usize) -> Option<Vec<u8>> {
-        let capacity = len.max(SMALLEST).next_power_of_two();
+        let capacity = len.next_power_of_two();
         if let Some(buffer) = self.shelves[capacity.ilog2() as usize].pop() {
             self.bytes -= buffer.capacity();
             self.level.set(self.bytes);
