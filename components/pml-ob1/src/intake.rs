@@ -80,6 +80,10 @@ impl State {
     pub fn let_go(&mut self, message: usize) -> Message {
         let (message, intake) = (self.messages.remove(message), &mut self.intake);
         intake.held -= message.cost();
+        if self.messages.is_empty() {
+            // The next to come then lie side by side, in whatever order these were taken.
+            self.messages.clear();
+        }
         (intake.stuck_since, intake.is_starved) = (None, false);
         if intake.held < intake.limit / 2 {
             intake.allowed = intake.limit;

@@ -296,6 +296,9 @@ impl Ob1 {
 
     #[inline(always)]
     fn take_unexpected(&mut self, wanted: Envelope) -> Option<usize> {
+        if let Some(likely) = self.state.unexpected.anticipate(wanted.into()) {
+            self.state.messages.get(likely).inspect(|it| matching::prefetch(*it));
+        }
         let message = self.state.unexpected.take(wanted.into())?;
         self.state.counters.unexpected.shrank_to(self.state.unexpected.len());
         Some(message)

@@ -3,7 +3,7 @@
 //! With many keys the time goes into cache misses. So the hash table is four bytes to a key, and
 //! keeps consecutive tags side by side, which a general one would scatter.
 
-use super::Key;
+use super::{Key, prefetch};
 use std::iter::successors;
 
 const END: u32 = u32::MAX;
@@ -64,6 +64,17 @@ impl Chains {
     pub fn first(&self, key: Key) -> Option<usize> {
         let start = *self.buckets.get(self.bucket_of(key))?;
         self.lists_from(start).find(|&first| self.nodes[first].key == key)
+    }
+
+    /// Most likely [`Self::first`], a cache miss sooner.
+    #[inline]
+    pub fn guess(&self, key: Key) -> Option<usize> {
+        self.buckets.get(self.bucket_of(key)).filter(|&&it| it != END).map(|&it| it as usize)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, member: usize) {
+        prefetch(self.nodes.as_ptr().wrapping_add(member));
     }
 
     /// Oldest first.

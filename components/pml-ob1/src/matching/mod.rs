@@ -16,6 +16,13 @@ use tutti_abi::pml::Envelope;
 /// Entries of the plain queue that are searched before it is indexed.
 const SEARCH_DEPTH: usize = 8;
 
+/// Starts to fetch both ends of what is at `place`.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    tutti_abi::prepare_to_write(place.cast());
+    tutti_abi::prepare_to_write(place.wrapping_add(1).cast::<u8>().wrapping_sub(1));
+}
+
 /// What a message is matched by, or, with wildcards, what a receive asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Key {

@@ -89,7 +89,12 @@ impl<T> Posted<T> {
     fn remove_indexed(&mut self, member: usize) -> T {
         self.in_use[self.chains.key_of(member).wildness()] -= 1;
         self.chains.remove(member);
-        self.indexed.remove(member).1
+        let (_, receive) = self.indexed.remove(member);
+        if self.indexed.is_empty() {
+            // The next to be indexed then lie side by side, in whatever order these were taken.
+            self.indexed.clear();
+        }
+        receive
     }
 
     fn index_recent(&mut self) {

@@ -47,6 +47,15 @@ impl Unexpected {
         })
     }
 
+    /// Most likely what [`Self::take`] will give from a deep queue. It starts on the cache misses
+    /// of that, which would otherwise come one after another.
+    #[inline]
+    pub fn anticipate(&self, wanted: Key) -> Option<usize> {
+        let likely = (self.indexed > 0).then(|| self.chains[wanted.wildness()].guess(wanted))??;
+        self.chains[WILDEST].prefetch(likely);
+        Some(likely)
+    }
+
     /// As [`Self::peek`], removing it.
     #[inline]
     pub fn take(&mut self, wanted: Key) -> Option<usize> {
@@ -95,6 +104,8 @@ impl Unexpected {
         if self.recent.len() <= SEARCH_DEPTH {
             return None;
         }
+        // One pass fills all the chains that are kept by then.
+        self.chains_for(wanted);
         self.index_recent();
         self.find_indexed(wanted)
     }
