@@ -67,6 +67,32 @@ static void contend(int target, int64_t *memory) {
     CHECK(rank != target || (memory[0] == total && memory[WIDE - 1] == size * ROUNDS / 2));
 }
 
+// On a fresh window, so that the origins change from atomics to a lock while they contend. The last
+// rank stops early, without having agreed to it.
+static void mix_lengths(double *memory) {
+    enum { TURNS = 300 };
+    double halves[WIDE], seen[WIDE];
+    for (int i = 0; i < WIDE; i++) halves[i] = 0.5, memory[i] = 0;
+    MPI_Barrier(WORLD);
+    MPI_Win_lock_all(0, win);
+    double added[2] = {0}, totals[2];
+    for (int turn = 0; turn < (rank == size - 1 ? TURNS / 4 : TURNS); turn++) {
+        int count = turn > TURNS / 3 && (turn + rank) % 2 ? WIDE : 1 + turn % 3;
+        if (turn % 4) {
+            MPI_Accumulate(halves, count, MPI_DOUBLE, 0, 0, count, MPI_DOUBLE, MPI_SUM, win);
+        } else {
+            MPI_Get_accumulate(halves, count, MPI_DOUBLE, seen, count, MPI_DOUBLE, 0, 0, count, MPI_DOUBLE, MPI_SUM, win);
+            MPI_Win_flush(0, win);
+            CHECK(seen[0] >= added[0] && seen[count - 1] >= added[1]);
+        }
+        added[0] += 0.5, added[1] += count == WIDE ? 0.5 : 0;
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Allreduce(added, totals, 2, MPI_DOUBLE, MPI_SUM, WORLD);
+    CHECK(rank != 0 || (memory[0] == totals[0] && memory[WIDE - 1] == totals[1]));
+    MPI_Win_free(&win);
+}
+
 static void exercise(int64_t *memory) {
     memset(memory, 0, sizeof ones);
     MPI_Barrier(WORLD);
@@ -81,6 +107,8 @@ int main(void) {
     for (int i = 0; i < WIDE; i++) ones[i] = 1;
     MPI_Win_allocate(sizeof ones, sizeof *ones, MPI_INFO_NULL, WORLD, &allocated, &win);
     exercise(allocated);
+    MPI_Win_allocate(sizeof ones, sizeof *ones, MPI_INFO_NULL, WORLD, &allocated, &win);
+    mix_lengths((double *)allocated);
     MPI_Win_create(own, sizeof own, sizeof *own, MPI_INFO_NULL, WORLD, &win);
     exercise(own);
     return MPI_Finalize();

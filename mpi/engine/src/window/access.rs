@@ -2,7 +2,7 @@
 
 use super::command::Verb;
 use super::link::Load;
-use super::place::Place;
+use super::place::{Place, Run};
 use super::update::Update;
 use super::{Remote, Window};
 use crate::constants::IN_PLACE;
@@ -10,6 +10,7 @@ use crate::datatype::{Data, Names, Type};
 use crate::op::Op;
 use crate::request::{self, Request, SENT};
 use crate::{Engine, Handle, Region, Result, fail, out_of_line};
+use std::ptr::null_mut;
 use tutti_abi::Target;
 use tutti_abi::raw::Buffer;
 use tutti_datatype::{Basic, Op as BuiltIn};
@@ -17,13 +18,17 @@ use tutti_datatype::{Basic, Op as BuiltIn};
 /// The origin's bytes and the target's, if both are plain, alike and in reach of the CPU.
 #[inline(always)]
 fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_>; 2]> {
-    let is_alike = origin.datatype == at.datatype && origin.count == at.count;
-    let (address, len) = at.direct(window).filter(|_| is_alike && is_memory(origin.address))?;
+    let (address, len) = at.direct(window).filter(|_| is_like(origin, at))?;
     // SAFETY: the one was promised to `Region::new`, and the other is within the window.
     Some(
         [origin.address, address]
             .map(|it| unsafe { Target::from_raw(Buffer::contiguous(it, len)) }),
     )
+}
+
+#[inline(always)]
+fn is_like(region: Region, at: Remote) -> bool {
+    region.datatype == at.datatype && region.count == at.count && is_memory(region.address)
 }
 
 #[inline(always)]
@@ -122,7 +127,46 @@ fn alike(mpi: &Engine, region: Region, basic: Option<Basic>) -> Result<Data> {
     }
 }
 
+/// Updates plain data in the segment, or returns `None` for the general way to do it or refuse it.
+/// `operand` and `old` have been checked to be null, or memory of the target's count and type.
+#[inline(always)]
+fn update_mapped(
+    update: Update,
+    (operand, old): (*const u8, *mut u8),
+    at: Remote,
+    window: &Window,
+) -> Option<()> {
+    let (address, len) = at.direct(window)?;
+    let target = window.targets.get(at.rank as usize).filter(|it| it.shared.is_some())?;
+    (operand.addr().abs_diff(old.addr()) >= len).then_some(())?;
+    let run = Run { at: address.addr() - target.mapped.addr(), len };
+    let shared = (!target.is_held_alone()).then_some(target);
+    // SAFETY: the run is within the segment, and the buffers are the program's word, and apart.
+    unsafe { window.update(update, shared, (target.mapped, &[run]), (operand, old)) };
+    Some(())
+}
+
 fn combine(
+    mpi: &Engine,
+    (origin, result): (Region, Option<Region>),
+    at: Remote,
+    op: BuiltIn,
+    window: &Window,
+) -> Result<()> {
+    if let Some(basic) = at.datatype.basic()
+        && (op == BuiltIn::NoOp || is_like(origin, at))
+        && result.is_none_or(|result| is_like(result, at))
+        && let Ok(update) = checked_update(op, basic)
+    {
+        let old = result.map_or(null_mut(), |result| result.address);
+        if update_mapped(update, (origin.address, old), at, window).is_some() {
+            return Ok(());
+        }
+    }
+    out_of_line(move || combine_any(mpi, (origin, result), at, op, window))
+}
+
+fn combine_any(
     mpi: &Engine,
     (origin, result): (Region, Option<Region>),
     at: Remote,
@@ -158,11 +202,11 @@ fn perform(
     mut result: Option<Data>,
 ) {
     let (fetches, alone, runs) = (result.is_some(), place.target.is_held_alone(), place.runs(len));
-    let Some(locks) = place.target.locks() else {
+    if place.target.shared.is_none() {
         result.iter_mut().for_each(|result| result.buffer.len = len);
         let verb = Verb::Update { update, fetches, alone };
         return window.access_remotely(place.rank, verb, &runs, operand, result);
-    };
+    }
     let packed;
     let (first, given) = match &operand {
         None => (std::ptr::null(), 0),
@@ -176,10 +220,10 @@ fn perform(
         }
     };
     assert_eq!(given, update.operand_len(len));
-    let (rivals, base) = ((!alone).then_some(locks), place.target.mapped);
+    let (shared, base) = ((!alone).then_some(place.target), place.target.mapped);
     // SAFETY: the place was checked, and the operand is that long.
-    let old = unsafe { update.apply_among(rivals, (base, &runs), first, fetches) };
-    if let Some(result) = result {
+    let old = unsafe { window.update_fetching(update, shared, (base, &runs), first, fetches) };
+    if let Some((result, old)) = result.zip(old) {
         result.target().write(&old);
     }
 }
@@ -232,10 +276,7 @@ pub fn fetch_and_op(
     if let Some(((address, _), basic)) = at.direct(window).zip(datatype.basic()) {
         let update = checked_update(op, basic)?;
         let has_buffers = is_memory(result) && (is_memory(origin) || op == BuiltIn::NoOp);
-        if has_buffers
-            && update.suits_cpu(address)
-            && window.targets[rank as usize].shared.is_some()
-        {
+        if has_buffers && update.suits_cpu(address) && window.targets[rank as usize].is_lockless() {
             // SAFETY: the element is within the segment, and the buffers are the program's word.
             unsafe { update.apply_atomically(address, origin, result) };
             return Ok(());
@@ -249,6 +290,7 @@ pub fn fetch_and_op(
 }
 
 #[expect(clippy::too_many_arguments, reason = "they are the standard's")]
+#[expect(clippy::not_unsafe_ptr_arg_deref, reason = "the bindings pass the program's buffers")]
 pub fn compare_and_swap(
     mpi: &Engine,
     origin: *mut u8,
@@ -266,14 +308,25 @@ pub fn compare_and_swap(
     let basic = datatype.inner.uniform().filter(is_comparable).ok_or_else(|| {
         fail!(ERR_TYPE, "datatype must be a predefined integer, logical or byte type")
     })?;
-    let datatype = datatype.handle;
+    let (datatype, update) = (datatype.handle, Update { op: None, basic });
+    let at = Remote { rank, displacement, count: 1, datatype };
+    let (mut both, size) = ([0_u8; 16], basic.size());
+    if 2 * size <= both.len() && [origin, compare, result].into_iter().all(is_memory) {
+        // SAFETY: the buffers are the program's word, and there is room for two elements.
+        unsafe {
+            both.as_mut_ptr().copy_from_nonoverlapping(origin, size);
+            both.as_mut_ptr().add(size).copy_from_nonoverlapping(compare, size);
+        }
+        if update_mapped(update, (both.as_ptr(), result), at, window).is_some() {
+            return Ok(());
+        }
+    }
     let origin = element(origin, datatype, &["origin_addr", "datatype"]).check(mpi)?;
     let compare = element(compare, datatype, &["compare_addr", "datatype"]).check(mpi)?;
     let result = element(result, datatype, &["result_addr", "datatype"]).check(mpi)?;
-    if let Some(place) = (Remote { rank, displacement, count: 1, datatype }).check(mpi, window)? {
+    if let Some(place) = at.check(mpi, window)? {
         let mut operand = origin.source().to_vec();
         compare.source().append_to(&mut operand);
-        let update = Update { op: None, basic };
         perform(window, (&place, place.len), update, Some(Load::Own(operand)), Some(result));
     }
     Ok(())

@@ -85,7 +85,7 @@ fn open(
     let target = |&[size, unit]: &[i64; 2]| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
         let (shared, grip, link) = (None, Grip::None.into(), Default::default());
-        Target { mapped: null_mut(), shared, size, unit, grip, link }
+        Target { mapped: null_mut(), shared, is_counted: false.into(), size, unit, grip, link }
     };
     let (mut targets, mut segment): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
     if matches!(flavor, WIN_FLAVOR_ALLOCATE | WIN_FLAVOR_SHARED) {

@@ -248,6 +248,7 @@ impl Window {
     pub(super) fn complete(&self, ranks: impl Iterator<Item = i32> + Clone) {
         fence(SeqCst);
         for rank in ranks.clone() {
+            self.targets[rank as usize].heed_rivals();
             self.send_held_accesses(rank);
             self.flush_directly(rank);
             if self.link(rank).is_unconfirmed.get() {

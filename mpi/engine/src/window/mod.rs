@@ -16,6 +16,7 @@ mod passive;
 mod place;
 mod query;
 mod remote;
+mod rivals;
 mod server;
 mod shared;
 mod update;
@@ -80,6 +81,8 @@ struct Target {
     mapped: *mut u8,
     /// Its locks in the segment, if this rank locks and updates it there and not through its server.
     shared: Option<NonNull<shared::Locks>>,
+    /// Whether this rank is counted there among the [`rivals`] that take no lock.
+    is_counted: Cell<bool>,
     size: i64,
     unit: i64,
     grip: Cell<Grip>,

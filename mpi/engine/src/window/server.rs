@@ -234,9 +234,11 @@ impl Server {
                     None
                 }
                 (Verb::Update { update, fetches, alone }, _) => {
-                    let rivals = self.window.own().locks().filter(|_| !alone);
-                    let old = update.apply_among(rivals, (base, &runs), operand.as_ptr(), fetches);
-                    fetches.then_some(Load::Own(old))
+                    let shared = (!alone).then(|| self.window.own());
+                    let (place, operand) = ((base, &runs[..]), operand.as_ptr());
+                    self.window
+                        .update_fetching(update, shared, place, operand, fetches)
+                        .map(Load::Own)
                 }
                 // A short one is copied, since its unlock may follow before it has left.
                 (_, &[run]) if run.len > INLINE_BYTES => {

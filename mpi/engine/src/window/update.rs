@@ -50,13 +50,26 @@ impl Update {
         }
     }
 
-    /// Updates runs that nothing else touches meanwhile.
+    /// Updates runs that nothing else touches meanwhile, and stores what they were at `old` unless
+    /// that is null.
     ///
     /// # Safety
-    /// The runs can be read and written at `base`, and `operand` is as long as they call for.
-    pub unsafe fn apply_to_runs(self, base: *mut u8, runs: &[Run], mut operand: *const u8) {
+    /// The runs can be read and written at `base`. The other two are as long as the runs call for,
+    /// and apart.
+    pub unsafe fn apply_to_runs(
+        self,
+        base: *mut u8,
+        runs: &[Run],
+        (mut operand, mut old): (*const u8, *mut u8),
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
+            if !old.is_null() {
+                for run in runs {
+                    old.copy_from(run.within(base).raw().base, run.len);
+                    old = old.add(run.len);
+                }
+            }
             if self.op == Some(Op::NoOp) {
             } else if self.basic.is_contiguous() {
                 for run in runs {
@@ -82,7 +95,7 @@ impl Update {
             && address.addr() & (size - 1) == 0
     }
 
-    /// Updates one element atomically, and stores what it was at `old`.
+    /// Updates one element atomically, and stores what it was at `old` unless that is null.
     ///
     /// # Safety
     /// [`Self::suits_cpu`] holds, and the three pointers are valid for their lengths.
@@ -106,7 +119,9 @@ impl Update {
                         })
                         .unwrap_or_else(|was| was),
                 };
-                old.cast::<$word>().write_unaligned(was)
+                if !old.is_null() {
+                    old.cast::<$word>().write_unaligned(was)
+                }
             }};
         }
         // SAFETY: the caller's promise.
