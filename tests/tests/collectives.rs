@@ -53,7 +53,8 @@ fn every_algorithm_of_messages_matches_the_reference() {
 
 #[test]
 fn every_algorithm_of_shared_memory_matches_the_reference() {
-    let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices allgather alltoall";
+    let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices reduce_scatter \
+        allgather allgatherv alltoall";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
     let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree");
     matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);

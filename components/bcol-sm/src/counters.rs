@@ -9,7 +9,9 @@ tutti_abi::counters! {
         reduce_slices: "Chunks of reductions of which each rank combined a slice",
         reduce_halves: "Chunks of all-reduces that a pair of ranks shared",
         reduce_tree: "Reductions up a tree",
+        reduce_scatter: "Reduce-scatters",
         allgather: "All-gathers",
+        allgatherv: "All-gathers of blocks that may differ in length",
         alltoall: "All-to-alls",
     }
 }

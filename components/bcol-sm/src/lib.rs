@@ -14,6 +14,7 @@ mod fold;
 mod params;
 mod reduce;
 mod setup;
+mod uneven;
 
 use board::Board;
 use counters::Counters;
@@ -58,7 +59,9 @@ impl Bcol for SharedMemory {
             Collective::REDUCE,
             Collective::ALLREDUCE,
             Collective::ALLGATHER,
+            Collective::ALLGATHERV,
             Collective::ALLTOALL,
+            Collective::REDUCE_SCATTER,
         ]);
         let blocking = if shape.hosts == 1 { all } else { Collectives::NONE };
         Offer { blocking, nonblocking: Collectives::NONE }
@@ -83,7 +86,9 @@ impl Bcol for SharedMemory {
             Collective::BCAST => self.bcast(board, call),
             Collective::REDUCE | Collective::ALLREDUCE => self.reduce(board, call),
             Collective::ALLGATHER => self.allgather(board, call),
+            Collective::ALLGATHERV => self.allgatherv(board, call),
             Collective::ALLTOALL => self.alltoall(board, call),
+            Collective::REDUCE_SCATTER => self.reduce_scatter(board, call),
             _ => Err(Outcome::DECLINED),
         }
     }

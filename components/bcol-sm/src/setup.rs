@@ -8,6 +8,7 @@ use tutti_abi::{Error, Outcome, Segment, tracing};
 /// Other components may bracket a reduction this long in another way. Never leaving one to them
 /// keeps its bits the same from the first call on.
 const LONG_REDUCTION: usize = 64 << 10;
+const LONG_REDUCE_SCATTER: usize = 8 << 10;
 
 impl SharedMemory {
     #[cold]
@@ -19,8 +20,16 @@ impl SharedMemory {
         if module.board.get().is_some() {
             return Err(Outcome::DECLINED);
         }
-        let long = matches!(call.collective(), Collective::REDUCE | Collective::ALLREDUCE)
-            && call.send_block(0).len() >= LONG_REDUCTION;
+        let long = match call.collective() {
+            Collective::REDUCE | Collective::ALLREDUCE => {
+                call.send_block(0).len() >= LONG_REDUCTION
+            }
+            Collective::REDUCE_SCATTER => {
+                let all = call.send_span(0, call.team().size());
+                all.is_some_and(|all| all.len() > LONG_REDUCE_SCATTER)
+            }
+            _ => false,
+        };
         if module.calls_passed_on.get() < self.params.warm_up_calls && !long {
             module.calls_passed_on.update(|calls| calls + 1);
             return Err(Outcome::DECLINED);

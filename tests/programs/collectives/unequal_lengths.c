@@ -34,6 +34,13 @@ int main(int argc, char **argv) {
     expect_error(code, in + all);
     expect_error(MPI_Allgather(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
     expect_error(MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, WORLD), in + all);
+    int counts[size], places[size];
+    for (int i = 0; i < size; i++) counts[i] = count, places[i] = i * count;
+    // Over messages, only short blocks are sure to keep the ranks on one side of a switch.
+    if (atoi(argv[1]) + atoi(argv[2]) < 100) {
+        expect_error(MPI_Allgatherv(out, count, MPI_INT, in, counts, places, MPI_INT, WORLD), in + all);
+    }
+    expect_error(MPI_Reduce_scatter(out, one, counts, MPI_INT, MPI_SUM, WORLD), in + all);
     enum { BLOCK = 100 };
     int sent[size * BLOCK], got[size * BLOCK];
     for (int i = 0; i < size * BLOCK; i++) sent[i] = rank * size + i / BLOCK;
