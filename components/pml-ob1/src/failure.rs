@@ -4,6 +4,7 @@ use crate::State;
 use crate::incoming::{Body, Message};
 use crate::link::{Inflow, Urgent};
 use crate::rendezvous::{Ended, LongReceive};
+use crate::wire::Words;
 use slab::Slab;
 use tutti_abi::pml::{Envelope, ReceiveRequest};
 use tutti_abi::{Outcome, Peer};
@@ -49,7 +50,9 @@ impl State {
             let Message { envelope, len, body, .. } = self.let_go(number);
             let inflow = &mut self.links.of(envelope.peer).inflow;
             match body {
-                Body::Offered(offer) => self.refuse(envelope.peer, offer.subject, outcome),
+                Body::Offered(Words { subject, .. }) | Body::Carried(subject, _) => {
+                    self.refuse(envelope.peer, subject, outcome)
+                }
                 Body::Bytes(bytes) if bytes.len() < len => {
                     *inflow = Inflow::Dropped(len - bytes.len())
                 }

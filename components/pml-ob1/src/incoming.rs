@@ -25,6 +25,18 @@ pub enum Body {
     /// As much as has come.
     Bytes(Vec<u8>),
     Offered(Words),
+    /// All of it, though that send waits to hear of the match.
+    Carried(usize, [u8; wire::CARRIED]),
+}
+
+impl Body {
+    /// The sender's number for it, if the sender is waiting.
+    pub fn waiting_send(&self) -> Option<usize> {
+        match *self {
+            Self::Offered(Words { subject, .. }) | Self::Carried(subject, _) => Some(subject),
+            Self::Short(_) | Self::Bytes(_) => None,
+        }
+    }
 }
 
 impl Receiver for State {
@@ -122,7 +134,16 @@ impl State {
             }
             wire::BEGIN => self.begin(from, header, Words::decode(payload).len),
             wire::MORE => return self.piece(from, payload),
-            wire::OFFER => self.offer(envelope, Words::decode(payload)),
+            wire::OFFER => {
+                let offer = Words::decode(payload);
+                self.offer(envelope, offer.len, Body::Offered(offer))
+            }
+            wire::FULL_OFFER => {
+                let (send, message) = payload.split_first_chunk().expect("it begins with a word");
+                let (send, mut bytes) = (u64::from_le_bytes(*send) as usize, [0; wire::CARRIED]);
+                bytes[..message.len()].copy_from_slice(message);
+                self.offer(envelope, message.len(), Body::Carried(send, bytes))
+            }
             wire::CLEAR => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA => return self.data(subject, figure, payload),
             wire::PUT_DONE => self.received(subject, figure),
@@ -222,15 +243,13 @@ impl State {
         true
     }
 
-    fn offer(&mut self, envelope: Envelope, offer: Words) {
+    fn offer(&mut self, envelope: Envelope, len: usize, body: Body) {
+        let message = Message { envelope, len, number: 0, body };
         match self.take_posted(envelope) {
-            Some(request) => self.accept(request, envelope, offer),
-            None => match self.revoked.get(&envelope.context) {
-                Some(&outcome) => self.refuse(envelope.peer, offer.subject, outcome),
-                None => {
-                    let body = Body::Offered(offer);
-                    self.keep(Message { envelope, len: offer.len, number: 0, body });
-                }
+            Some(request) => self.hand_over(message, request),
+            None => match self.revoked.get(&envelope.context).zip(message.body.waiting_send()) {
+                Some((&outcome, send)) => self.refuse(envelope.peer, send, outcome),
+                None => drop(self.keep(message)),
             },
         }
     }
@@ -275,8 +294,14 @@ impl State {
     }
 
     /// Gives a message that came early to its receive.
-    pub fn redeem(&mut self, message: usize, mut request: ReceiveRequest) {
-        let Message { envelope, len, body, .. } = self.let_go(message);
+    pub fn redeem(&mut self, message: usize, request: ReceiveRequest) {
+        let message = self.let_go(message);
+        self.hand_over(message, request);
+    }
+
+    #[inline(always)]
+    fn hand_over(&mut self, message: Message, mut request: ReceiveRequest) {
+        let Message { envelope, len, body, .. } = message;
         match body {
             Body::Short(bytes) => request.finish_with(envelope, &bytes[..len]),
             Body::Bytes(bytes) if bytes.len() == len => {
@@ -293,6 +318,10 @@ impl State {
                 self.spares.give_back(bytes);
             }
             Body::Offered(offer) => self.accept(request, envelope, offer),
+            Body::Carried(subject, bytes) => {
+                write_what_fits(request.room(), 0, &bytes[..len]);
+                self.acknowledge(request, envelope, Words { len, subject, region: None });
+            }
         }
     }
 }

@@ -83,6 +83,8 @@ pub enum Urgent {
     /// A message within the eager limit, and how much of it has gone once it has begun.
     Eager(SendRequest, Option<usize>),
     Control(Header, Words),
+    /// A synchronous send that is short enough to go with its offer.
+    FullOffer(usize),
     /// A long receive has matched, and must choose how its data comes.
     Accept(usize),
     /// A put or get has ended, and the other end must be told.
@@ -95,6 +97,7 @@ impl Urgent {
         match self {
             Self::Eager(_, sent) => sent.is_none(),
             Self::Control(header, _) => matches!(wire::kind(*header), wire::OFFER | wire::WITHDRAW),
+            Self::FullOffer(_) => true,
             Self::Accept(_) | Self::Moved(_) => false,
         }
     }

@@ -7,7 +7,7 @@ use crate::wire::{self, Words};
 use std::ops::Range;
 use tutti_abi::btl::{Limits, Region, Transfer};
 use tutti_abi::pml::SendRequest;
-use tutti_abi::{Outcome, Peer, Source};
+use tutti_abi::{Outcome, Peer, Source, Target};
 
 /// Pieces of a long message that are sent between two polls, so that both directions keep moving.
 const PIECES_PER_TURN: usize = 4;
@@ -99,6 +99,7 @@ impl Ob1 {
     fn urgent_step(&mut self, peer: Peer, work: Urgent) -> Step<Urgent> {
         let (header, words) = match work {
             Urgent::Eager(request, sent) => return self.send_eager(peer, request, sent),
+            Urgent::FullOffer(send) => return self.send_full_offer(peer, send),
             Urgent::Accept(receive) => {
                 self.plan_receive(peer, receive);
                 return Step::Finished;
@@ -159,9 +160,32 @@ impl Ob1 {
         if sent == before { Step::Blocked(left) } else { Step::Advanced(left) }
     }
 
+    fn send_full_offer(&mut self, peer: Peer, send: usize) -> Step<Urgent> {
+        let (request, mut room) = (&self.state.sends[send].request, [0; 8 + wire::CARRIED]);
+        let payload = &mut room[..8 + request.data().len()];
+        let (word, message) = payload.split_at_mut(8);
+        word.copy_from_slice(&(send as u64).to_le_bytes());
+        Target::from(message).copy_from(request.data());
+        let header = wire::with_envelope(wire::FULL_OFFER, request.envelope());
+        match routed(&mut self.state.links, peer).emit(
+            &mut self.transports,
+            header,
+            (&*payload).into(),
+        ) {
+            true => Step::Finished,
+            false => Step::Blocked(Urgent::FullOffer(send)),
+        }
+    }
+
     /// Queues the offer of a long or synchronous message to a peer that has a route.
     pub fn offer(&mut self, request: SendRequest) {
         let (envelope, len) = (request.envelope(), request.data().len());
+        self.state.counters.rendezvous.add(1);
+        if len <= wire::CARRIED && request.is_synchronous() {
+            let send = LongSend { request, unaccounted: len, registration: None };
+            let work = Urgent::FullOffer(self.state.sends.insert(send));
+            return self.state.links.queue_urgent(envelope.peer, work);
+        }
         // Many sends at once overflow the caches as one huge one does.
         let is_huge = len.saturating_mul(self.state.sends.len() + 1) >= self.split_min;
         let way = self.way_to(envelope.peer, is_huge);
@@ -170,7 +194,6 @@ impl Ob1 {
         let words = Words { len, subject, region: registration.map(|each| each.region) };
         let header = wire::with_envelope(wire::OFFER, envelope);
         self.state.links.queue_urgent(envelope.peer, Urgent::Control(header, words));
-        self.state.counters.rendezvous.add(1);
     }
 
     fn way_to(&mut self, peer: Peer, is_huge: bool) -> Way {

@@ -1,7 +1,7 @@
 //! Cancelling sends. Once a message has left, only its receiver can tell whether it is too late.
 
 use crate::State;
-use crate::incoming::{Body, Message};
+use crate::incoming::Message;
 use crate::link::Urgent;
 use crate::rendezvous::{Ended, LongSend};
 use crate::wire::{self, NUMBER_MASK, Words};
@@ -61,7 +61,7 @@ impl State {
     }
 
     pub fn withdrawn(&mut self, envelope: Envelope, send: usize) {
-        let is_it = |it: &Message| matches!(it.body, Body::Offered(offer) if offer.subject == send);
+        let is_it = |it: &Message| it.body.waiting_send() == Some(send);
         if self.drop_unexpected(envelope, is_it) {
             self.refuse(envelope.peer, send, Outcome::CANCELLED);
         }
@@ -69,7 +69,7 @@ impl State {
 
     pub fn give_back(&mut self, envelope: Envelope, words: Words) {
         let is_it =
-            |it: &Message| !matches!(it.body, Body::Offered(_)) && it.number == words.len as u32;
+            |it: &Message| it.body.waiting_send().is_none() && it.number == words.len as u32;
         let is_gone = self.drop_unexpected(envelope, is_it);
         let outcome = if is_gone { Outcome::CANCELLED } else { Outcome::DONE };
         self.answer(wire::RECALLED, envelope.peer, words.subject, outcome);

@@ -91,6 +91,14 @@ impl State {
         self.links.queue_urgent(envelope.peer, Urgent::Accept(self.receives.insert(receive)));
     }
 
+    /// A receive has matched an offer that brought its data.
+    pub fn acknowledge(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) {
+        request.set_message(envelope, offer.len);
+        let receive = LongReceive { request, offer, missing: offer.len, registration: None };
+        let all = Part::Get { receive: self.receives.insert(receive), len: offer.len };
+        self.links.queue_urgent(envelope.peer, Urgent::Moved(all));
+    }
+
     /// Asks the sender for part of a message, by put if `region` is given.
     pub fn clear(
         &mut self,

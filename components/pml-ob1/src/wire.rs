@@ -4,6 +4,7 @@
 //! |---|---|
 //! | short | [`WHOLE`] |
 //! | up to the eager limit | [`BEGIN`], then [`MORE`]s |
+//! | synchronous, and no longer than [`CARRIED`] | [`FULL_OFFER`], answered by a [`RELEASE`] |
 //! | longer, or synchronous | [`OFFER`]; the receiver then accounts for every byte, either with a [`CLEAR`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`RELEASE`] once it has got the bytes itself or has no room for them |
 //!
 //! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
@@ -42,6 +43,11 @@ pub const RESUME: u8 = 13;
 /// Answered by [`PONG`], which so shows that all before it has come.
 pub const PING: u8 = 14;
 pub const PONG: u8 = 15;
+/// An envelope; the payload is the word `[send]`, and then the message.
+pub const FULL_OFFER: u8 = 16;
+
+/// The longest message that goes in a [`FULL_OFFER`], which is then as long as any other offer.
+pub const CARRIED: usize = 56;
 
 /// Added to the kind on a transport that may reorder.
 const REORDERED: u64 = 0x80;

@@ -23,6 +23,32 @@ static void a_synchronous_send_waits_for_its_receive(void) {
     CHECK(in[1] == 8);
 }
 
+// The shortest travel with their offer. The receive comes first or last, and may be a byte short.
+static void synchronous_sends_of_every_short_length_arrive_whole(void) {
+    enum { MOST = 70 };
+    return_errors(WORLD);
+    for (int turn = 0; turn < 4 * MOST; turn++) {
+        int len = turn / 4 + 1, is_early = turn & 1, room = len - (turn >> 1 & 1), count;
+        char sent[MOST], got[MOST + 1] = {0};
+        for (int i = 0; i < len; i++) sent[i] = 1 + (turn + i) % 100;
+        MPI_Request send, receive;
+        MPI_Status status;
+        if (is_early) MPI_Irecv(got, room, MPI_CHAR, other, 2, WORLD, &receive);
+        MPI_Barrier(WORLD);
+        MPI_Issend(sent, len, MPI_CHAR, other, 2, WORLD, &send);
+        if (!is_early) {
+            MPI_Probe(other, 2, WORLD, &status);
+            MPI_Get_count(&status, MPI_CHAR, &count);
+            CHECK(count == len);
+            MPI_Irecv(got, room, MPI_CHAR, other, 2, WORLD, &receive);
+        }
+        if (room < len) FAILS(TRUNCATE, MPI_Wait(&receive, IGNORE));
+        else CHECK(MPI_Wait(&receive, IGNORE) == MPI_SUCCESS && memcmp(got, sent, len) == 0);
+        CHECK(got[room] == 0 && MPI_Wait(&send, IGNORE) == MPI_SUCCESS);
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 static void a_buffered_send_returns_at_once_within_its_room(void) {
     static char room[sizeof out + MPI_BSEND_OVERHEAD];
     void *address;
@@ -125,6 +151,7 @@ int main(void) {
     start(2);
     other = 1 - rank;
     a_synchronous_send_waits_for_its_receive();
+    synchronous_sends_of_every_short_length_arrive_whole();
     a_buffered_send_returns_at_once_within_its_room();
     both_ranks_can_swap_long_messages_at_once();
     a_matched_probe_hides_its_message();
