@@ -37,7 +37,7 @@ impl<'a> Exchange<'a> {
         // SAFETY: the list no longer grows, so they stay in place; the caller promises the rest.
         unsafe {
             transfers[..first_send].iter().for_each(|transfer| transfer.receive(comm));
-            transfers[first_send..].iter().for_each(|transfer| transfer.send(comm));
+            transfers[first_send..].iter().for_each(|transfer| transfer.send_quickly(comm));
         }
         Self { comm, transfers }
     }

@@ -1,10 +1,11 @@
 //! One send or receive in the hands of the PML.
 
+use super::blocking::sent_at_once;
 use crate::constants::{ANY_TAG, PROC_NULL};
 use crate::{Comm, Error, Result, Status, fail};
 use std::cell::UnsafeCell;
 use tutti_abi::raw::{Buffer, Envelope, Request};
-use tutti_abi::{Outcome, Peer};
+use tutti_abi::{Outcome, Peer, Source};
 use tutti_datatype::Datatype;
 
 /// Rounds of progress in which a process hears its own question and then its own answer.
@@ -57,6 +58,24 @@ impl Transfer {
         if !self.is_done() {
             // SAFETY: the caller's promise; a communicator is reached only under the lock.
             unsafe { comm.messenger.send(self.0.get()) }
+        }
+    }
+
+    /// [`Self::send`], by the PML's quick way if it will have it.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn send_quickly(&self, comm: &Comm) {
+        let (to, buffer) = self.read(|request| (request.envelope, request.buffer));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (!self.is_done())
+                .then(|| sent_at_once(comm, to, Source::from_raw(buffer)))
+                .flatten()
+            {
+                Some(sent) => self.replace(sent),
+                None => self.send(comm),
+            }
         }
     }
 
