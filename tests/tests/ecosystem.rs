@@ -234,7 +234,9 @@ const IMPORTERS: &str = "libpetsc-real3.18 libslepc-real3.18 libboost-mpi1.74.0 
 fn every_symbol_that_debians_packages_import_is_there() {
     let root = repository().join("target/ecosystem/importers");
     if !root.exists() {
-        let scratch = TempDir::new_in(root.parent().unwrap()).unwrap();
+        let parent = root.parent().unwrap();
+        fs::create_dir_all(parent).unwrap();
+        let scratch = TempDir::new_in(parent).unwrap();
         let unpack = r#"apt-get -qq -o APT::Sandbox::User=root download $0
             for package in *.deb; do dpkg -x "$package" root; done"#;
         let shell = Run::new("sh").args(["-ec", unpack, IMPORTERS]).in_folder(scratch.path());
