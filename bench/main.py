@@ -55,7 +55,9 @@ GROUPS = {
         "bcast": [64 * KIB],
         "alltoall": [KIB],
     })],
-    "tcp": [Job(2, {"pingpong": [8, 64 * KIB, MIB], "stream": [8, 64 * KIB], "exchange": [8]})],
+    "tcp": [Job(2, {
+        "pingpong": [8, 64 * KIB, MIB], "stream": [8, 64 * KIB], "exchange": [8],
+    }, PLACED)],
     "startup": [Job(2), Job(32)],
 }  # fmt: skip
 
