@@ -91,3 +91,9 @@ pub fn pieces(total: usize, most: usize) -> impl Iterator<Item = (usize, usize)>
     let starts = std::iter::successors(Some(0), move |at| Some(at + most).filter(|&at| at < total));
     starts.map(move |at| (at, most.min(total - at)))
 }
+
+/// The offset and length of what a block of `len` bytes has of the `most` bytes from `at` on.
+#[inline(always)]
+pub fn clipped(len: usize, at: usize, most: usize) -> (usize, usize) {
+    (at.min(len), len.saturating_sub(at).min(most))
+}

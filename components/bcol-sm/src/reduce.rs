@@ -2,7 +2,7 @@
 
 use crate::SharedMemory;
 use crate::board::{Board, DISAGREED, SHORT};
-use crate::exchange::pieces;
+use crate::exchange::{clipped, pieces};
 use crate::fold::Fold;
 use tutti_abi::bcol::{Brackets, Call, Collective, Ended};
 use tutti_abi::{Outcome, Source, Target};
@@ -155,8 +155,7 @@ fn slices<'a>(
     spare: Target<'a>,
 ) -> Ended {
     let len = mine.len();
-    let slice =
-        |rank: usize| ((rank * width).min(len), width.min(len.saturating_sub(rank * width)));
+    let slice = |rank: usize| clipped(len, rank * width, width);
     let (at, share) = slice(board.rank);
     board.post(call, total, len, |room| {
         for (start, len) in [(0, at), (at + share, len - at - share)] {

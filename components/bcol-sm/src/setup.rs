@@ -8,6 +8,7 @@ use tutti_abi::{Error, Outcome, Segment, tracing};
 /// Other components may bracket a reduction this long in another way. Never leaving one to them
 /// keeps its bits the same from the first call on.
 const LONG_REDUCTION: usize = 64 << 10;
+/// The same for a reduce-scatter, which `basic` by default brackets as here only up to this length.
 const LONG_REDUCE_SCATTER: usize = 8 << 10;
 
 impl SharedMemory {

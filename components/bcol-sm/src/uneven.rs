@@ -1,7 +1,7 @@
 //! Collectives whose blocks differ in length, though every rank knows all the lengths.
 
 use crate::board::{Board, LINE, SHORT};
-use crate::exchange::pieces;
+use crate::exchange::{clipped, pieces};
 use crate::fold::Fold;
 use crate::{SharedMemory, exceeds};
 use tutti_abi::Outcome;
@@ -101,10 +101,4 @@ fn survey(board: &Board, length: impl Fn(usize) -> usize) -> (usize, usize) {
     let (longest, digest) = (0..board.size).map(length).fold((0, 0), take_in);
     // Well short of the labels that mean disagreement.
     (longest, digest >> 4)
-}
-
-/// The offset and length of what a block of `len` bytes has of the `most` bytes from `at` on.
-#[inline(always)]
-fn clipped(len: usize, at: usize, most: usize) -> (usize, usize) {
-    (at.min(len), len.saturating_sub(at).min(most))
 }
