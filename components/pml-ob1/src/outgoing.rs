@@ -216,10 +216,7 @@ impl Ob1 {
         let long = &self.state.receives[receive];
         let (offer, wanted) = (long.offer, long.missing);
         if wanted == 0 {
-            // Nothing is to come, and the sender waits to hear of the match.
-            self.state.receives[receive].missing = offer.len;
-            let all = Part::Get { receive, len: offer.len };
-            return self.state.links.queue_urgent(peer, Urgent::Moved(all));
+            return self.state.release_all(peer, receive);
         }
         if wanted < offer.len {
             let unwanted = wire::with_subject(wire::RELEASE, offer.subject, offer.len - wanted);

@@ -84,19 +84,28 @@ impl Way {
 
 impl State {
     /// A receive has matched an offer.
-    pub fn accept(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) {
-        request.set_message(envelope, offer.len);
-        let missing = offer.len.min(request.room().len());
-        let receive = LongReceive { request, offer, missing, registration: None };
-        self.links.queue_urgent(envelope.peer, Urgent::Accept(self.receives.insert(receive)));
+    pub fn accept(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
+        let receive = self.admit(request, envelope, offer);
+        self.links.queue_urgent(envelope.peer, Urgent::Accept(receive));
     }
 
     /// A receive has matched an offer that brought its data.
-    pub fn acknowledge(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) {
+    pub fn acknowledge(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
+        let receive = self.admit(request, envelope, offer);
+        self.release_all(envelope.peer, receive);
+    }
+
+    fn admit(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) -> usize {
         request.set_message(envelope, offer.len);
-        let receive = LongReceive { request, offer, missing: offer.len, registration: None };
-        let all = Part::Get { receive: self.receives.insert(receive), len: offer.len };
-        self.links.queue_urgent(envelope.peer, Urgent::Moved(all));
+        let missing = offer.len.min(request.room().len());
+        self.receives.insert(LongReceive { request, offer, missing, registration: None })
+    }
+
+    /// Nothing is to come, and the sender waits to hear of the match.
+    pub fn release_all(&mut self, peer: Peer, receive: usize) {
+        let len = self.receives[receive].offer.len;
+        self.receives[receive].missing = len;
+        self.links.queue_urgent(peer, Urgent::Moved(Part::Get { receive, len }));
     }
 
     /// Asks the sender for part of a message, by put if `region` is given.
