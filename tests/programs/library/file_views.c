@@ -90,6 +90,17 @@ static void system_calls(void) {
     MPI_File_write_at_all(file, 0, data, 10, MPI_INT, IGNORE);
     CHECK(writes == 10);
     MPI_File_close(&file);
+    // Ranks of one host write runs of 32 KiB by themselves, and leave shorter ones to the aggregator.
+    static char run[32 << 10];
+    MPI_Comm host;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    file = scratch_file(INFO("cb_nodes", "1"));
+    for (int len = sizeof run - 1; len <= (int)sizeof run; len++) {
+        writes = 0;
+        MPI_File_write_at_all(file, rank * len, run, len, MPI_BYTE, IGNORE);
+        CHECK(sum_over(WORLD, writes) == (len == sizeof run && size_of(host) == size ? size : 1));
+    }
+    MPI_File_close(&file), MPI_Comm_free(&host);
     MPI_T_finalize();
 }
 

@@ -177,6 +177,13 @@ impl Comm {
         &self.local.members
     }
 
+    /// The ranks of the local group that share this process's host.
+    pub(crate) fn ranks_of_this_host(&self) -> impl Iterator<Item = usize> {
+        let here = self.runtime.place(self.runtime.me()).host;
+        let host = |rank| self.runtime.place(self.members().peer(rank)).host;
+        (0..self.size()).filter(move |&rank| host(rank) == here)
+    }
+
     /// Ranks that its messages can go to.
     #[inline(always)]
     pub(crate) fn peer_count(&self) -> usize {

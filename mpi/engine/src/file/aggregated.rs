@@ -50,13 +50,6 @@ pub(super) struct Rounds {
     alignment: i64,
 }
 
-impl File {
-    fn is_of_one_host(&self) -> bool {
-        let host = |rank| self.comm.runtime.place(self.comm.members().peer(rank)).host;
-        (1..self.comm.size()).all(|rank| host(rank) == host(0))
-    }
-}
-
 impl Rounds {
     /// Collective. `None` means that each rank is better off by itself.
     pub async fn plan(
@@ -80,7 +73,8 @@ impl Rounds {
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
         let are_regular = parts.iter().all(|part| part.ascends);
         parts.retain(|part| part.len > 0);
-        let long = if file.is_of_one_host() { LONG_RUN_IN_A_HOST } else { LONG_RUN };
+        let is_one_host = file.comm.ranks_of_this_host().count() == file.comm.size();
+        let long = if is_one_host { LONG_RUN_IN_A_HOST } else { LONG_RUN };
         let is_one_long_run = |it: &Part| it.len >= long && (it.end - it.start) as u64 == it.len;
         if !are_regular || parts.len() <= 1 || parts.iter().all(is_one_long_run) {
             return Ok(None);

@@ -62,10 +62,8 @@ fn open(
     parent: &Comm,
 ) -> Allocated {
     parent.require_intra()?;
-    let (comm, runtime) = (parent.private_duplicate(mpi)?, parent.runtime);
-    let host = runtime.place(runtime.me()).host;
-    let is_here = |&rank: &usize| runtime.place(comm.members().peer(rank)).host == host;
-    let neighbours: Vec<_> = (0..comm.size()).filter(is_here).collect();
+    let comm = parent.private_duplicate(mpi)?;
+    let neighbours: Vec<_> = comm.ranks_of_this_host().collect();
     let is_one_host = neighbours.len() == comm.size();
     let shapes = agree(
         &comm,
