@@ -100,7 +100,9 @@ static void unattached_memory(void) {
     int memory[3] = {1, 2, 3}, two[2] = {7, 8};
     MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_attach(win, memory, sizeof two);
+    // A region of no bytes overlaps nothing, whether it comes first or second.
+    CHECK(!MPI_Win_attach(win, memory + 1, 0) && !MPI_Win_attach(win, memory, sizeof two));
+    CHECK(!MPI_Win_attach(win, memory, 0) && !MPI_Win_detach(win, memory));
     FAILS(RMA_ATTACH, MPI_Win_attach(win, memory + 1, sizeof two));
     MPI_Get_address(memory + 1, &address);
     MPI_Bcast(&address, 1, MPI_AINT, 0, WORLD);
@@ -114,6 +116,7 @@ static void unattached_memory(void) {
     MPI_Barrier(WORLD);
     CHECK(MPI_Win_detach(win, memory) == MPI_SUCCESS && HOLDS(memory, 1, 2, 3));
     FAILS(BASE, MPI_Win_detach(win, memory));
+    CHECK(!MPI_Win_detach(win, memory + 1));
     MPI_Win_free(&win);
 }
 

@@ -195,26 +195,15 @@ pub fn attach(_: &Engine, window: &Window, base: *mut u8, size: i64) -> Result<(
     if len > 0 && base.is_null() {
         return Err(fail!(ERR_BASE, "base is a null pointer, but size is {size}"));
     }
-    let (start, mut attached) = (base.expose_provenance(), window.attached.borrow_mut());
-    let before_end = attached.range(..start.saturating_add(len.max(1))).next_back();
-    if let Some((&other, &len)) = before_end.filter(|&(other, len)| other + len > start) {
-        return Err(fail!(
-            ERR_RMA_ATTACH,
-            "the memory overlaps the {len} bytes attached at {other:#x}; detach those first"
-        ));
-    }
-    attached.insert(start, len);
-    Ok(())
+    window.attached.borrow_mut().add(base.expose_provenance(), len)
 }
 
 pub fn detach(_: &Engine, window: &Window, base: *mut u8) -> Result<()> {
     window.require_dynamic()?;
-    match window.attached.borrow_mut().remove(&base.addr()) {
-        None if !base.is_null() => {
-            Err(fail!(ERR_BASE, "base is {base:p}, which was not given to MPI_Win_attach"))
-        }
-        _ => Ok(()),
+    if !window.attached.borrow_mut().remove(base.addr()) && !base.is_null() {
+        return Err(fail!(ERR_BASE, "base is {base:p}, which was not given to MPI_Win_attach"));
     }
+    Ok(())
 }
 
 impl Window {

@@ -7,6 +7,7 @@
 
 mod access;
 mod active;
+mod attached;
 mod command;
 mod create;
 mod deferred;
@@ -34,7 +35,6 @@ use crate::handle::{Object, Table, kind};
 use crate::info::Info;
 use crate::{Comm, Engine, Error, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use tutti_abi::Peer;
@@ -50,8 +50,7 @@ pub struct Window {
     epoch: Cell<Epoch>,
     /// From `MPI_Win_post` to its end: the receives of the origins' `MPI_Win_complete`.
     exposure: RefCell<Option<Vec<Rc<link::Parcel>>>>,
-    /// The lengths of a dynamic window's regions, by address.
-    attached: RefCell<BTreeMap<usize, usize>>,
+    attached: RefCell<attached::Attached>,
     /// A failure that the next synchronization reports.
     fault: Cell<Option<Error>>,
     /// Whether its server runs, as it does unless all ranks share the segment.

@@ -265,14 +265,7 @@ impl Server {
 
 impl Window {
     /// Origins check the bounds of every other kind of window themselves.
-    fn exposes(&self, Run { mut at, len }: Run) -> bool {
-        let (attached, end) = (self.attached.borrow(), at + len);
-        while self.is_dynamic() && at < end {
-            match attached.range(..=at).next_back() {
-                Some((start, len)) if start + len > at => at = start + len,
-                _ => return false,
-            }
-        }
-        true
+    fn exposes(&self, Run { at, len }: Run) -> bool {
+        !self.is_dynamic() || self.attached.borrow().covers(at..at + len)
     }
 }
