@@ -37,20 +37,6 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Whether Intel made this processor. Makers differ in what each way to move data between cores costs.
-pub fn is_intel() -> bool {
-    // A hypervisor traps the question, so it is asked once.
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    #[allow(unused_unsafe, reason = "older compilers ask for it")]
-    static IS_INTEL: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        // SAFETY: every x86-64 has the instruction.
-        unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Genu"
-    });
-    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
-    static IS_INTEL: &bool = &false;
-    *IS_INTEL
-}
-
 /// Hints that this core will soon write the cache line at `_address`, so that taking the line from
 /// other cores overlaps whatever comes first.
 #[inline(always)]
@@ -76,15 +62,35 @@ pub fn prepare_to_read(_address: *const u8) {
 /// As for [`ptr::copy_nonoverlapping`].
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    // In this range `memcpy` uses `rep movsb`, which AMD's processors run five times slower when
-    // the two addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do.
+    // In this range `memcpy` uses `rep movsb`, which Zen 3 and 4 run five times slower when the two
+    // addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do. Zen 5 does
+    // not, and there it is the faster way once the copy outgrows the first cache.
     #[cfg(target_arch = "x86_64")]
     if (vector::SHORTEST..=4 << 20).contains(&len) && *vector::IS_AMD_WITH_AVX2 {
         // SAFETY: the processor has AVX2, and the rest is the caller's promise.
-        return unsafe { vector::copy::<false>(from, to, len) };
+        return unsafe {
+            if len >= 16 << 10 && crate::processor::is_zen5_or_later() {
+                copy_as_string(from, to, len)
+            } else {
+                vector::copy::<false>(from, to, len)
+            }
+        };
     }
     // SAFETY: the caller's promise.
     unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[cfg(target_arch = "x86_64")]
+unsafe fn copy_as_string(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. Rust keeps the direction flag clear.
+    unsafe {
+        std::arch::asm!(
+            "rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+            options(nostack, preserves_flags)
+        );
+    }
 }
 
 /// Copies to lines that another core still holds.
@@ -181,9 +187,9 @@ mod vector {
 mod tests {
     #[test]
     fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
-        let from: Vec<u8> = (0..8400).map(|at| (at % 251 + 1) as u8).collect();
+        let from: Vec<u8> = (0..16600).map(|at| (at % 251 + 1) as u8).collect();
         for copy in [super::copy_bytes, super::stream_bytes, super::overwrite_bytes] {
-            let lengths = || (1020..1160).chain(8190..8200);
+            let lengths = || (1020..1160).chain(8190..8200).chain(16380..16390);
             for (skew, len) in (0..64).step_by(9).flat_map(|it| lengths().map(move |n| (it, n))) {
                 let mut to = vec![0; from.len()];
                 // SAFETY: both have room.

@@ -52,13 +52,15 @@ mod distance;
 mod export;
 mod host;
 mod peer_map;
+mod processor;
 mod segment;
 
-pub use copy::{copy_bytes, is_intel, prepare_to_read, prepare_to_write};
+pub use copy::{copy_bytes, prepare_to_read, prepare_to_write};
 pub use data::{Source, Target};
 pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;
+pub use processor::is_intel;
 pub use raw::{CounterKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;

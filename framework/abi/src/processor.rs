@@ -1,0 +1,49 @@
+//! Which processor this is. They differ in what each way to move data between cores costs.
+
+use std::sync::LazyLock;
+
+/// A hypervisor traps the question, so it is asked once.
+static THIS: LazyLock<Processor> = LazyLock::new(Processor::identify);
+
+#[derive(Default)]
+struct Processor {
+    /// The first letters of the maker's name.
+    maker: [u8; 4],
+    family: u32,
+}
+
+impl Processor {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[allow(unused_unsafe, reason = "older compilers ask for it")]
+    fn identify() -> Self {
+        // SAFETY: every x86-64 has the instruction, and these two leaves.
+        let [name, version] = [0, 1].map(|leaf| unsafe { std::arch::x86_64::__cpuid(leaf) });
+        let family = (version.eax >> 8 & 0xf) + (version.eax >> 20 & 0xff);
+        Self { maker: name.ebx.to_le_bytes(), family }
+    }
+
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    fn identify() -> Self {
+        Self::default()
+    }
+}
+
+/// Whether Intel made this processor.
+pub fn is_intel() -> bool {
+    THIS.maker == *b"Genu"
+}
+
+pub(crate) fn is_zen5_or_later() -> bool {
+    THIS.maker == *b"Auth" && THIS.family >= 0x1a
+}
+
+#[cfg(all(test, target_arch = "x86_64", not(miri)))]
+mod tests {
+    #[test]
+    fn the_kernel_names_the_same_processor() {
+        let info = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+        let field = |name| info.lines().find_map(|it| it.strip_prefix(name)?.split(": ").nth(1));
+        assert_eq!(field("vendor_id").unwrap().as_bytes()[..4], super::THIS.maker);
+        assert_eq!(field("cpu family").unwrap(), super::THIS.family.to_string());
+    }
+}
