@@ -15,7 +15,8 @@ tutti_abi::params! {
 
         /// Long chunks are written past the caches while a cache line takes at least this long to
         /// come from the next rank, as it does from another socket or chiplet. On Intel's
-        /// processors it must take half as long again. 0 means always.
+        /// processors it must take half as long again, and from Zen 5 on three times as long. 0 means
+        /// always.
         streaming_latency: Duration = "70ns";
 
         /// Most ranks that all watch one another in a barrier or a short reduction, which takes one

@@ -22,7 +22,8 @@ tutti_abi::params! {
 
         /// Long pieces that find no block are written past the caches while a cache line takes at
         /// least this long to come from their reader, as it does from another socket or chiplet. On
-        /// Intel's processors it must take half as long again. 0 means always.
+        /// Intel's processors it must take half as long again, and from Zen 5 on three times as long.
+        /// 0 means always.
         streaming_latency: Duration = "70ns";
 
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the

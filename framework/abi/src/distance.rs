@@ -1,5 +1,6 @@
 //! Whether a reader of shared memory is behind another last-level cache.
 
+use crate::processor;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -26,11 +27,17 @@ pub struct Distance {
 }
 
 impl Distance {
-    /// A reader counts as far if a line takes at least `far_from` to come from it, or half as long
-    /// again on Intel's processors, where a line is slower even within one cache.
+    /// A reader counts as far if a line takes at least `far_from` to come from it. On Intel's
+    /// processors, where a line is slower even within one cache, it must take half as long again. On
+    /// Zen 5, whose chiplets are quicker through their caches than through memory, three times as long.
     pub fn new(far_from: Duration) -> Self {
-        let far_from =
-            if crate::is_intel() { far_from.saturating_add(far_from / 2) } else { far_from };
+        let far_from = if processor::is_intel() {
+            far_from.saturating_add(far_from / 2)
+        } else if processor::is_zen5_or_later() {
+            far_from.saturating_mul(3)
+        } else {
+            far_from
+        };
         let votes = Cell::new(if far_from.is_zero() { VOTES } else { 0 });
         Self { far_from, votes, last_seen: Cell::new(0), unsampled: Cell::new(0) }
     }
