@@ -346,7 +346,7 @@ impl Ob1 {
 /// The receiver starts when the first piece is there, which matters most if the sender is waiting
 /// or has to pack.
 fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
-    let fewest = if request.is_awaited() { 8 } else { 2 };
+    let fewest = if request.is_awaited() && !request.is_exchanging() { 8 } else { 2 };
     let share = request.data().address().map_or(0, |_| request.data().len() / fewest / PAGE * PAGE);
     share.clamp(limits.least_piece, limits.max_payload)
 }

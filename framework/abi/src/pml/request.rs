@@ -121,6 +121,12 @@ impl SendRequest {
     pub fn is_synchronous(&self) -> bool {
         self.raw().flags & Request::SYNCHRONOUS != 0
     }
+
+    /// Whether the call that waits for it also receives.
+    #[inline(always)]
+    pub fn is_exchanging(&self) -> bool {
+        self.raw().flags & Request::EXCHANGING != 0
+    }
 }
 
 impl ReceiveRequest {

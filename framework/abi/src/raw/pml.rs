@@ -35,7 +35,7 @@ pub struct Request {
     pub buffer: Buffer,
     /// Written last by the PML, which then forgets the request.
     pub outcome: Outcome,
-    /// [`Self::SYNCHRONOUS`] and [`Self::AWAITED`].
+    /// [`Self::SYNCHRONOUS`], [`Self::AWAITED`] and [`Self::EXCHANGING`]. A PML ignores other bits.
     pub flags: u32,
     /// Set by a receive: the length of the message as sent, even if it was truncated.
     pub message_len: usize,
@@ -49,6 +49,8 @@ impl Request {
     /// Its owner is in a blocking call. If it is a receive, it waits for nothing else, so progress
     /// should return as soon as it is done.
     pub const AWAITED: u32 = 2;
+    /// The call that waits for this send also receives.
+    pub const EXCHANGING: u32 = 4;
 
     /// A request that is ready to be handed to the PML.
     #[inline(always)]

@@ -159,7 +159,7 @@ fn swap(
         Ok(())
     } else {
         // The send starts first, so that its receiver works while this rank copies what has come.
-        let flags = if from.is_none() { Request::AWAITED } else { 0 };
+        let flags = Request::AWAITED | if from.is_some() { Request::EXCHANGING } else { 0 };
         send_and_wait_with(comm, to, *data.raw(), flags, start_receive)
     };
     if sent.is_err() {
