@@ -1,8 +1,9 @@
 //! What is said of jobs that hang, crash, flood a rank or misuse MPI.
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
-use tutti_tests::{Fabric, Finished, Run, compile, ranks_of, tool};
+use tutti_tests::{Fabric, Finished, Run, compile, eventually, ranks_of, tool};
 
 const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
 
@@ -137,6 +138,27 @@ fn status_and_a_time_limit_show_what_each_rank_waits_for() {
         });
     assert_eq!(hung.says(&words).says(&["time limit"]).status.code(), Some(110));
     tool("tutti").args(["status", "1"]).fails().says(&["no job 1"]);
+}
+
+#[test]
+fn status_names_a_stopped_job_and_still_shows_the_others() {
+    let idle = || Fabric::Host.mpiexec(1).args(["sleep", "60"]);
+    let id = |job: Pid| job.as_raw_nonzero().to_string();
+    let answers = |job| tool("tutti").args(["status", &id(job)]).finish().status.success();
+    idle().finish_after(|stopped| {
+        idle().finish_after(|other| {
+            eventually(|| answers(stopped) && answers(other));
+            kill_process_group(stopped, Signal::STOP).unwrap();
+            eventually(|| !answers(stopped));
+            let words =
+                [format!("job {} is stopped", id(stopped)), format!("job {}: sleep", id(other))];
+            tool("tutti").arg("status").fails().says(&[&words[0], &words[1]]);
+            kill_process_group(stopped, Signal::CONT).unwrap();
+            assert!(answers(stopped));
+            kill_process_group(other, Signal::TERM).unwrap();
+        });
+        kill_process_group(stopped, Signal::TERM).unwrap();
+    });
 }
 
 #[test]

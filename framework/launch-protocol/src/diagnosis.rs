@@ -141,6 +141,13 @@ pub fn is_this_user(stream: &UnixStream) -> bool {
     user == Ok(rustix::process::geteuid())
 }
 
+/// Whether the process behind a door is stopped, as by Ctrl-Z, and so will not answer.
+pub fn is_peer_stopped(stream: &UnixStream) -> bool {
+    let Ok(peer) = rustix::net::sockopt::socket_peercred(stream) else { return false };
+    let status = std::fs::read_to_string(format!("/proc/{}/status", peer.pid.as_raw_nonzero()));
+    status.is_ok_and(|text| text.contains("\nState:\tT"))
+}
+
 /// The socket at which the job of the `mpiexec` with that process id gives its status.
 pub fn open_door(job: u32) -> io::Result<UnixListener> {
     let name = format!("{}{job}-{:016x}", door_prefix(), crate::random_word());

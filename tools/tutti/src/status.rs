@@ -4,7 +4,7 @@ use crate::Error;
 use std::io::Write;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
-use tutti_launch_protocol::diagnosis::{Status, find_doors, is_this_user};
+use tutti_launch_protocol::diagnosis::{Status, find_doors, is_peer_stopped, is_this_user};
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -20,23 +20,27 @@ fn ask(job: u32, door: &SocketAddr) -> Result<Option<Status<serde_json::Value>>,
     let Some(stream) = UnixStream::connect_addr(door).ok().filter(is_this_user) else {
         return Ok(None);
     };
+    if is_peer_stopped(&stream) {
+        return Err(format!("job {job} is stopped; resume it with `fg`, and ask again").into());
+    }
     stream.set_read_timeout(Some(Duration::from_secs(30)))?;
     match serde_json::from_reader(std::io::BufReader::new(stream)) {
         Ok(status) => Ok(Some(status)),
         Err(why) if why.is_eof() => Ok(None),
-        Err(why) => {
-            Err(format!("job {job} does not answer ({why}); is its mpiexec stopped?").into())
-        }
+        Err(why) => Err(format!("job {job} does not answer ({why}); ask again later").into()),
     }
 }
 
 pub fn run(request: Request, out: &mut impl Write) -> Result<(), Error> {
     let doors = find_doors().map_err(|why| format!("cannot read /proc/net/unix: {why}"))?;
-    let mut jobs = Vec::new();
+    let (mut jobs, mut unanswered) = (Vec::new(), Vec::new());
     for (job, door) in doors.iter().filter(|door| request.job.is_none_or(|job| job == door.0)) {
-        jobs.extend(ask(*job, door)?);
+        match ask(*job, door) {
+            Ok(status) => jobs.extend(status),
+            Err(why) => unanswered.push(why.to_string()),
+        }
     }
-    if jobs.is_empty() && (request.job.is_some() || !request.json) {
+    if jobs.is_empty() && unanswered.is_empty() && (request.job.is_some() || !request.json) {
         let which = request.job.map_or("no job".into(), |job| format!("no job {job}"));
         let others: Vec<_> = doors.iter().map(|door| door.0.to_string()).collect();
         return Err(match others.is_empty() {
@@ -46,10 +50,11 @@ pub fn run(request: Request, out: &mut impl Write) -> Result<(), Error> {
         .into());
     }
     if request.json {
-        return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&jobs)?)?);
+        writeln!(out, "{}", serde_json::to_string_pretty(&jobs)?)?;
+    } else {
+        for Status { job, program, size, text, .. } in jobs {
+            writeln!(out, "job {job}: {program}, {size} rank(s)\n{}", text.trim_end())?;
+        }
     }
-    for Status { job, program, size, text, .. } in jobs {
-        writeln!(out, "job {job}: {program}, {size} rank(s)\n{}", text.trim_end())?;
-    }
-    Ok(())
+    if unanswered.is_empty() { Ok(()) } else { Err(unanswered.join("\n").into()) }
 }
