@@ -133,9 +133,8 @@ mod vector {
     pub const SHORTEST: usize = 1024;
     const LINE: usize = 64;
 
-    /// Only AMD's have SSE4a.
     pub static IS_AMD_WITH_AVX2: LazyLock<bool> =
-        LazyLock::new(|| is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2"));
+        LazyLock::new(|| crate::processor::is_amd() && is_x86_feature_detected!("avx2"));
 
     /// # Safety
     /// As for [`std::ptr::copy_nonoverlapping`], of at least a line, on a processor with AVX2.

@@ -33,8 +33,12 @@ pub fn is_intel() -> bool {
     THIS.maker == *b"Genu"
 }
 
+pub(crate) fn is_amd() -> bool {
+    THIS.maker == *b"Auth"
+}
+
 pub(crate) fn is_zen5_or_later() -> bool {
-    THIS.maker == *b"Auth" && THIS.family >= 0x1a
+    is_amd() && THIS.family >= 0x1a
 }
 
 #[cfg(all(test, target_arch = "x86_64", not(miri)))]
