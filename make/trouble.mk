@@ -4,7 +4,7 @@
 trials: stage
 	TUTTI_TEST_TRIALS=500 cargo test -p tutti-tests --test surroundings harmed
 
-# All transports run at once, verbs in the emulated guest.
+# The transports run at once. Verbs come after them: beside them the emulated guest is starved.
 SOAK_MINUTES ?= 30
 SOAK_FABRICS ?= host tcp cluster ucx-sm ucx-tcp ugni-faulty chaos openib
 SOAK := cargo test -q -p tutti-tests --test soak
@@ -14,7 +14,7 @@ soak: stage
 	$(SOAK) --no-run
 	$(MAKE) --jobs --keep-going $(addprefix soak-,$(SOAK_FABRICS))
 
-soak-openib:
+soak-openib: | $(addprefix soak-,$(filter-out openib,$(SOAK_FABRICS)))
 	$(PREPARE_GUEST)
 	TUTTI_TEST_RXE=1 TUTTI_TEST_FABRIC=openib $(SOAK) $(IN_GUEST) -- --nocapture chosen
 
