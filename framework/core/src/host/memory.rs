@@ -2,11 +2,13 @@
 //!
 //! A segment's key is its offset, so no descriptor is passed after start-up. Offsets are never used
 //! twice; a discarded segment becomes a hole. The file has no name, so it cannot be left behind.
+//!
+//! Mappings come and go through the C library, never by raw system calls: UCX hooks those functions
+//! to keep its registration cache true.
 
 use rustix::fs::{FallocateFlags, fallocate, fstat, ftruncate};
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::process::{Resource, getrlimit};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use tutti_abi::raw::Mapping;
 
 const FILE_BYTES: u64 = 1 << 60;
@@ -39,15 +41,18 @@ impl HostMemory {
                 self.len
             ));
         }
-        let (access, anywhere) = (ProtFlags::READ | ProtFlags::WRITE, std::ptr::null_mut());
+        let (access, anywhere) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
+        let (file, offset) = (self.file.as_raw_fd(), key as i64);
         // SAFETY: a fresh mapping, wherever the kernel likes, disturbs nothing.
-        let base = unsafe { mmap(anywhere, len.max(1), access, MapFlags::SHARED, &self.file, key) };
-        let base = base.map_err(|error| {
-            format!(
-                "cannot map {len} bytes of shared memory: {error}. Check `ulimit -v` and the \
-                 sysctl vm.max_map_count"
-            )
-        })?;
+        let base =
+            unsafe { libc::mmap(anywhere, len.max(1), access, libc::MAP_SHARED, file, offset) };
+        if base == libc::MAP_FAILED {
+            return Err(format!(
+                "cannot map {len} bytes of shared memory: {}. Check `ulimit -v` and the sysctl \
+                 vm.max_map_count",
+                std::io::Error::last_os_error()
+            ));
+        }
         Ok(Mapping { key, base: base.cast(), len })
     }
 
@@ -55,7 +60,7 @@ impl HostMemory {
     /// The mapping came from [`Self::map`], and is not used again.
     pub unsafe fn unmap(&self, mapping: Mapping, discard: bool) {
         // SAFETY: the caller's promise.
-        let _ = unsafe { munmap(mapping.base.cast(), mapping.len.max(1)) };
+        unsafe { libc::munmap(mapping.base.cast(), mapping.len.max(1)) };
         if discard {
             let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = fallocate(&self.file, hole, mapping.key, whole_pages(mapping.len));
