@@ -19,7 +19,7 @@ mod setting;
 mod value;
 
 pub use layers::{Inputs, from_environment};
-pub use param::{Choice, DeclarationError, Group, Param};
+pub use param::{Agreement, Choice, DeclarationError, Group, Param};
 pub use registry::{Notice, Registry, nearest};
 pub use selection::Selection;
 pub use setting::{Error, Export, Layer, Problem, Setting, Settings, Source};

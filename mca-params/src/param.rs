@@ -49,6 +49,15 @@ pub struct Choice {
     pub number: i64,
 }
 
+/// The processes that must all have one value of a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Agreement {
+    /// The ranks of a job.
+    Job,
+    /// Those, and the ranks of every job that it spawns or connects to.
+    Peers,
+}
+
 /// A manifest that cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the parameter {name} is declared wrongly: {why}")]
@@ -80,6 +89,8 @@ pub struct Param {
     pub at_most: Vec<String>,
     /// Parameters that may not be set along with this one.
     pub conflicts: Vec<String>,
+    /// Who must have the same value, if anyone.
+    pub agreed_by: Option<Agreement>,
     /// Values that Open MPI has and Tutti lacks. They give the default, with a notice.
     pub(crate) fallbacks: Vec<String>,
     /// For a selection: other names of components, each with the usual one.
@@ -123,6 +134,7 @@ impl Param {
             deprecated: Vec::new(),
             at_most: Vec::new(),
             conflicts: Vec::new(),
+            agreed_by: None,
             fallbacks: Vec::new(),
             renames: Vec::new(),
             is_queue_list: false,
@@ -161,6 +173,13 @@ impl Param {
             "deprecated" => self.deprecated.extend(self.group.all_names(text)),
             "at_most" => self.at_most.push(self.group.full_name(text)),
             "conflicts" => self.conflicts.push(self.group.full_name(text)),
+            "agreed_by" => {
+                self.agreed_by = Some(match text {
+                    "job" => Agreement::Job,
+                    "peers" => Agreement::Peers,
+                    _ => return Err("it must be job or peers".into()),
+                })
+            }
             "fallback" => self.fallbacks.extend(value::items(text).map(String::from)),
             "syntax" => self.is_queue_list = text == "receive_queues",
             // A newer component may have rules that this reader does not know.
@@ -248,6 +267,7 @@ impl Param {
         }
         parts.extend(self.at_most.iter().map(|other| format!("at most {other}")));
         parts.extend(self.conflicts.iter().map(|other| format!("not with {other}")));
+        parts.extend(self.agreed_by.map(|_| "the same on all ranks".into()));
         parts.join(", ")
     }
 

@@ -95,6 +95,29 @@ fn ranks_that_choose_differently_stop_the_job() {
 }
 
 #[test]
+fn ranks_that_differ_in_a_parameter_that_must_agree_stop_the_job() {
+    let with = |rank: usize, setting: &str| {
+        let odd_one = format!(
+            "[ $OMPI_COMM_WORLD_RANK = {rank} ] && export TUTTI_MCA_{setting}; exec \"$@\""
+        );
+        traffic(mpiexec(3).args(["sh", "-c", &odd_one, "sh"]))
+    };
+    for (rank, name, value) in [
+        (0, "bcol_basic_bcast_radix", "2"),
+        (2, "bcol_basic_allgather_doubling_limit", "1024"),
+        (1, "bcol_sm_warm_up_calls", "3"),
+        (1, "bcol_base_hierarchy", "false"),
+        (2, "mpi_stats", "true"),
+        (0, "mpi_check", "true"),
+    ] {
+        with(rank, &format!("{name}={value}")).fails().says(&[name, value, "must agree"]);
+    }
+    for free in ["btl_sm_eager_limit=1k", "bcol_sm_streaming_latency=0", "bcol_sm_chunk=32768"] {
+        with(1, free).succeeds();
+    }
+}
+
+#[test]
 fn a_component_logs_only_as_its_framework_is_told_to() {
     let job = |name| traffic(mpiexec(2).mca("btl", "self,tcp").mca(name, "info")).succeeds();
     job("btl_base_verbose").says(&[

@@ -2,16 +2,16 @@ tutti_abi::params! {
     pub struct Params {
         /// Calls on a new communicator that are left to the next BCOL, so that a short-lived one
         /// never pays for shared memory. A long reduction ends this period at once.
-        warm_up_calls: Count = "16";
+        warm_up_calls: Count = "16", agreed_by "peers";
         /// Whether the `crowded_` parameters apply. With `auto`, they do where there are more ranks
         /// than cores.
         crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
         /// fewer steps. Each communicator uses up to five for each rank, and 33 for long broadcasts.
-        chunk: Bytes = "32k", min "64", max "64m";
+        chunk: Bytes = "32k", min "64", max "64m", agreed_by "peers";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
-        crowded_chunk: Bytes = "128k", min "64", max "64m";
+        crowded_chunk: Bytes = "128k", min "64", max "64m", agreed_by "peers";
 
         /// Long chunks are written past the caches while a cache line takes at least this long to
         /// come from the next rank, as it does from another socket or chiplet. On Intel's
@@ -21,25 +21,25 @@ tutti_abi::params! {
 
         /// Most ranks that all watch one another in a barrier or a short reduction, which takes one
         /// step. More form a tree, which takes more steps but far fewer reads.
-        flat_ranks: Count = "16", min "2";
+        flat_ranks: Count = "16", min "2", agreed_by "peers";
         /// `flat_ranks`, where there are more ranks than cores.
-        crowded_flat_ranks: Count = "64", min "2";
+        crowded_flat_ranks: Count = "64", min "2", agreed_by "peers";
 
         /// Bytes that a rank may combine needlessly so that a reduction takes one step. Beyond
         /// that, each rank combines only its own slice and a second step shares the results.
-        whole_limit: Bytes = "4k";
+        whole_limit: Bytes = "4k", agreed_by "peers";
         /// `whole_limit`, where there are more ranks than cores.
-        crowded_whole_limit: Bytes = "32k";
+        crowded_whole_limit: Bytes = "32k", agreed_by "peers";
         /// Two ranks each combine a half of an all-reduce that is longer than this and than a chunk.
-        pair_limit: Bytes = "32k";
+        pair_limit: Bytes = "32k", agreed_by "peers";
 
         /// Longest broadcast that is not left to the next BCOL, or -1 for no limit. Shared memory
         /// copies twice, on several cores at once; messages may copy just once.
-        bcast_limit: Int = "-1", min "-1";
+        bcast_limit: Int = "-1", min "-1", agreed_by "peers";
         /// Longest block of an all-gather that is not left to the next BCOL, or -1 for no limit.
-        allgather_limit: Int = "-1", min "-1";
+        allgather_limit: Int = "-1", min "-1", agreed_by "peers";
         /// Longest block of an all-to-all that is not left to the next BCOL, or -1 for no limit.
-        alltoall_limit: Int = "256k", min "-1";
+        alltoall_limit: Int = "256k", min "-1", agreed_by "peers";
     }
 }
 

@@ -74,6 +74,7 @@ impl Lookup for crate::Host {
 /// | `level "4"` | who it is for: 1 to 3 users, 4 to 6 tuners (the default), 7 to 9 developers |
 /// | `at_most "other"` | it may not exceed that parameter, unless that one is negative |
 /// | `conflicts "other"` | the user may set only one of the two |
+/// | `agreed_by "peers"` | all processes that open the component must have one value, which is checked at start-up and when jobs meet; with `"job"`, only the ranks of one job |
 /// | `fallback "a,b"` | values from Open MPI that give the default, with a notice |
 /// | `syntax "receive_queues"` | a `Text` that must be a valid list of verbs queues |
 /// | `synonym "other"` | another name |

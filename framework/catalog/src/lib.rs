@@ -14,7 +14,7 @@ mod runtime_params;
 pub use base_params::{FRAMEWORKS, LaunchParams};
 pub use candidates::Candidate;
 pub use component::{Component, Reach};
-pub use mca_params::{Export, Kind, Notice, Param, Setting, Source};
+pub use mca_params::{Agreement, Export, Kind, Notice, Param, Setting, Source};
 pub use runtime_params::*;
 
 use component::Skipped;

@@ -6,7 +6,7 @@ tutti_abi::params! {
         /// Print which components were chosen, and why the others lost, as `mpiexec --explain` does.
         mpi_explain: Flag = "false", level "1";
         /// Print the components' counters at the end of the job, as `mpiexec --stats` does.
-        mpi_stats: Flag = "false", level "1";
+        mpi_stats: Flag = "false", level "1", agreed_by "job";
         /// Give up the core as soon as there is nothing to do. Tutti does so by itself when a job
         /// has more ranks than cores; set this when it shares them with other work.
         mpi_yield_when_idle: Flag = "false", level "2";
@@ -18,7 +18,7 @@ tutti_abi::params! {
         /// eighth of this or more, and has to be interrupted, a wait sleeps instead of offering it.
         mpi_awake_time: Duration = "5ms";
         /// Look for mistakes in the program's use of MPI, as `mpiexec --check` does. It is slow.
-        mpi_check: Flag = "false", level "1";
+        mpi_check: Flag = "false", level "1", agreed_by "peers";
         /// End a job in which ranks are certain to wait for each other for ever. Turn it off to
         /// keep such a job for a debugger; `tutti status` still shows what they wait for.
         mpi_find_deadlocks: Flag = "true", level "2";
@@ -26,7 +26,7 @@ tutti_abi::params! {
         mpi_backtrace: Flag = "true", level "2";
         /// Go on when ranks die, and let the program recover with the MPIX_ calls for fault
         /// tolerance, as `mpiexec --with-ft ulfm` does.
-        mpi_ft_enable: Flag = "false", level "2";
+        mpi_ft_enable: Flag = "false", level "2", agreed_by "peers";
         /// How long MPI_Comm_connect waits to be accepted, unless its info has a `timeout`.
         mpi_connect_timeout: Duration = "10min";
         /// A folder that all hosts see, in which MPI_Publish_name keeps names. Without it a name is
@@ -34,9 +34,9 @@ tutti_abi::params! {
         mpi_names_folder: Text = "";
         /// Compose collectives over several hosts of steps within each host and steps among one
         /// rank per host, so that only that rank uses the network.
-        bcol_base_hierarchy: Flag = "true";
+        bcol_base_hierarchy: Flag = "true", agreed_by "peers";
         /// Most bytes that the one rank of a host holds for the others in a gather, scatter,
         /// all-gather or all-to-all. Beyond it every rank uses the network itself, and saves copies.
-        bcol_base_hierarchy_limit: Bytes = "256k";
+        bcol_base_hierarchy_limit: Bytes = "256k", agreed_by "peers";
     }
 }

@@ -7,6 +7,7 @@ use crate::Runtime;
 use crate::visitors::Passport;
 use std::os::fd::BorrowedFd;
 use tutti_abi::Peer;
+use tutti_catalog::Agreement;
 
 /// Keeps processes of other jobs from being parted with.
 pub struct Ties {
@@ -96,22 +97,9 @@ impl Runtime {
         if is_new && self.tolerates_faults() {
             self.watch_visitor(peer)?;
         }
-        let directory = &self.process.directory;
-        for framework in ["modes", "pml", "bcol"] {
-            let chosen = |peer| directory.lookup(peer, framework).map(Option::unwrap_or_default);
-            let (ours, theirs) = (chosen(self.me())?, chosen(peer)?);
-            if ours != theirs {
-                return Err(format!(
-                    "{} picked {framework} {}, but {} picked {}. Start both jobs with the \
-                     same flags and parameters",
-                    self.describe(self.me()),
-                    ours.escape_ascii(),
-                    self.describe(peer),
-                    theirs.escape_ascii(),
-                ));
-            }
-        }
-        Ok(())
+        let me = self.describe(self.me());
+        let compared = self.terms.compare(&self.process.directory, peer, Agreement::Peers);
+        compared.map_err(|difference| format!("{me}: {difference}"))
     }
 
     /// Decides anew whether waits should give the core up, now that visitors have come or gone.

@@ -5,7 +5,7 @@ use crate::lock::{self, Locked};
 use crate::process::Process;
 use crate::report::explain::Choices;
 use crate::report::{self, Counter, abort};
-use crate::select::Selection;
+use crate::select::{Selection, Terms};
 use crate::team::Bcols;
 use crate::wait::{Patience, Tasks, deputy};
 use crate::{Contexts, Members, Team};
@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, PmlRef, RawCall};
 use tutti_abi::{Host, Outcome, Peer, Place, Sleep};
-use tutti_catalog::{Catalog, RuntimeParams};
+use tutti_catalog::{Agreement, Catalog, RuntimeParams};
 
 static RUNTIME: Locked<OnceCell<Runtime>> = Locked::new(OnceCell::new());
 
@@ -27,6 +27,7 @@ pub struct Runtime {
     /// A power of two: blocking, non-blocking and persistent collectives have a quarter each.
     pub(crate) tags_per_kind: i32,
     pub(crate) bcols: Bcols,
+    pub(crate) terms: Terms,
     bounds: Bounds,
     catalog: &'static Catalog,
     pub(crate) params: RuntimeParams,
@@ -86,15 +87,15 @@ impl Runtime {
             false => Ok(()),
         })?;
         let bcols = Bcols::open(catalog)?;
-        let modes = format!("--with-ft={} --check={}", params.mpi_ft_enable, params.mpi_check);
-        process.directory.publish("modes", modes.as_bytes());
+        let picked = [(&pml, pml.winners()), (&bcols.selection, bcols.universal())];
+        let terms = Terms::new(catalog, &picked, process.transports.selection().as_deref());
+        terms.publish(&process.directory);
         bcols.publish(&process.directory);
-        exchange_and_compare(
-            process,
-            [(&pml, pml.winners()), (&bcols.selection, bcols.universal())],
-        )?;
+        process.directory.exchange()?;
+        terms.compare(&process.directory, Peer(0), Agreement::Job)?;
 
-        let runtime = Self::new(catalog, params, process, Messenger { table, instance }, bcols);
+        let messenger = Messenger { table, instance };
+        let runtime = Self::new(catalog, params, process, messenger, bcols, terms);
         let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
         if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
             let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
@@ -120,6 +121,7 @@ impl Runtime {
         process: &'static Process,
         messenger: Messenger,
         bcols: Bcols,
+        terms: Terms,
     ) -> Self {
         // SAFETY: the PML is open.
         let bounds = unsafe { messenger.table.bounds()(messenger.instance) };
@@ -131,6 +133,7 @@ impl Runtime {
             patience: Patience::new(process.sleeper, messenger, yields, spin_time, awake_time),
             tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 2),
             bcols,
+            terms,
             bounds: Bounds { max_context: bounds.max_context - 1, ..bounds },
             catalog,
             params,
@@ -372,31 +375,4 @@ impl Runtime {
             Team::new(self, Members::range(job.size as usize), job.rank as usize, context, 0)
         })
     }
-}
-
-/// Exchanges cards, and refuses to go on with choices other than rank 0's, which would hang.
-fn exchange_and_compare(
-    process: &Process,
-    choices: [(&Selection, String); 2],
-) -> Result<(), String> {
-    let directory = &process.directory;
-    for (selection, ours) in &choices {
-        directory.publish(selection.framework, ours.as_bytes());
-    }
-    directory.exchange()?;
-    for (selection, ours) in choices {
-        let framework = selection.framework;
-        let theirs = directory.lookup(Peer(0), framework)?.unwrap_or_default();
-        if theirs != ours.as_bytes() {
-            let why: String =
-                selection.losers().map(|(n, why)| format!("\n  not {n}: {why}")).collect();
-            return Err(format!(
-                "this rank picked {framework} {ours}, but {} picked {}. All ranks must agree: give \
-                 them the same components, or name one with `--mca {framework}`{why}",
-                directory.describe(Peer(0)),
-                String::from_utf8_lossy(&theirs),
-            ));
-        }
-    }
-    Ok(())
 }

@@ -1,8 +1,10 @@
 //! Choosing among a framework's components, and remembering why.
 
+mod agreement;
 mod loader;
 mod transports;
 
+pub use agreement::Terms;
 pub use transports::Transports;
 
 use crate::report::{self, log};
@@ -50,6 +52,11 @@ impl Selection {
     pub fn winners(&self) -> String {
         let names: Vec<_> = self.running().into_iter().map(|(_, each)| each.name).collect();
         names.join(", ")
+    }
+
+    /// Once the framework has been opened.
+    fn is_open(&self, name: &str) -> bool {
+        self.entrants.iter().any(|each| each.candidate.name == name && each.lost.is_none())
     }
 
     /// Opens the first candidate that can run, calling `prepare` before each attempt.

@@ -1,0 +1,108 @@
+//! What processes must have in common, or they would hang: their choices of components, and the
+//! parameters that are declared `agreed_by`. Each publishes its own, and compares them with those
+//! of rank 0, or of a process of another job.
+
+use super::Selection;
+use crate::directory::Directory;
+use std::collections::BTreeMap;
+use tutti_abi::Peer;
+use tutti_catalog::{Agreement, Catalog, Param};
+
+pub struct Terms {
+    frameworks: Vec<Choice>,
+    /// By their key in the modex, which is one for each open component that has any.
+    params: BTreeMap<String, Vec<&'static Param>>,
+}
+
+struct Choice {
+    framework: &'static str,
+    picked: String,
+    /// A line for each of the other components.
+    losers: String,
+}
+
+impl Terms {
+    /// `picked` has the frameworks in which all must pick alike, and `others` the rest.
+    pub fn new(
+        catalog: &'static Catalog,
+        picked: &[(&Selection, String)],
+        others: Option<&Selection>,
+    ) -> Self {
+        let selections = || picked.iter().map(|(selection, _)| *selection).chain(others);
+        let is_in_use = |param: &Param| {
+            let (framework, name) = (&param.group.framework, &param.group.component);
+            name == "base" || selections().any(|it| it.framework == framework && it.is_open(name))
+        };
+        let mut params = BTreeMap::<_, Vec<_>>::new();
+        for param in catalog.params().iter().filter(|it| it.agreed_by.is_some() && is_in_use(it)) {
+            let key = format!("{} {} params", param.group.framework, param.group.component);
+            params.entry(key).or_default().push(param);
+        }
+        let choice = |(selection, picked): &(&Selection, String)| Choice {
+            framework: selection.framework,
+            picked: picked.clone(),
+            losers: selection
+                .losers()
+                .map(|(name, why)| format!("\n  not {name}: {why}"))
+                .collect(),
+        };
+        Self { frameworks: picked.iter().map(choice).collect(), params }
+    }
+
+    /// Defaults are left out, since every rank's entry is copied to every host by some launchers.
+    pub fn publish(&self, directory: &Directory) {
+        for Choice { framework, picked, .. } in &self.frameworks {
+            directory.publish(framework, picked.as_bytes());
+        }
+        for (key, params) in &self.params {
+            let changed = params.iter().filter(|param| param.value != param.default);
+            let lines: String = changed.map(|it| format!("{}={}\n", it.name, it.value)).collect();
+            directory.publish(key, lines.as_bytes());
+        }
+    }
+
+    /// `scope` is the narrowest that holds both this process and `peer`.
+    pub fn compare(
+        &self,
+        directory: &Directory,
+        peer: Peer,
+        scope: Agreement,
+    ) -> Result<(), String> {
+        let text = |key: &str| {
+            let entry = directory.lookup(peer, key)?;
+            Ok::<_, String>(entry.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        };
+        let who = match scope {
+            Agreement::Job => "All ranks must agree",
+            Agreement::Peers => "Both jobs must agree",
+        };
+        for Choice { framework, picked, losers } in &self.frameworks {
+            let theirs = text(framework)?.unwrap_or_default();
+            if theirs != *picked {
+                return Err(format!(
+                    "this rank picked {framework} {picked}, but {} picked {theirs}. {who}: give \
+                     them the same components, or name one with `--mca {framework}`{losers}",
+                    directory.describe(peer),
+                ));
+            }
+        }
+        for (key, params) in &self.params {
+            let Some(changed) = text(key)? else { continue };
+            for param in params.iter().filter(|param| param.agreed_by >= Some(scope)) {
+                let mut values = changed.lines().filter_map(|line| line.split_once('='));
+                let theirs = values.find(|(name, _)| *name == param.name);
+                let theirs = theirs.map_or(&*param.default, |(_, value)| value);
+                if theirs != param.value {
+                    return Err(format!(
+                        "this rank has {}, but {} has {}. {who} on it: set it for the whole job, \
+                         and not for some hosts or programs",
+                        param.describe(),
+                        directory.describe(peer),
+                        param.spell(theirs),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}
