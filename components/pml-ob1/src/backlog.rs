@@ -40,17 +40,19 @@ impl State {
         in_flight.extend(self.receives.iter().map(|(_, it)| it.request.envelope().peer));
         in_flight.extend(self.recalls.iter().map(|(_, it)| it.envelope().peer));
         in_flight.extend(self.transfers.iter().map(|(_, &(peer, _))| peer));
+        in_flight.extend(self.fetches.iter().map(|(_, it)| it.envelope.peer));
+        in_flight.extend(self.senders_to_be_relieved());
 
         let (mut to_ask, ranks) = (Vec::new(), self.host.surroundings().ranks);
         for (peer, link) in self.links.iter_mut() {
-            for work in link.withheld.iter().flatten().chain(&link.urgent) {
+            for work in &link.urgent {
                 if let Urgent::Eager(request, _) = work {
                     add(EntryKind::SEND, request.envelope(), request.data().len());
                 }
             }
             let Some(route) = &link.route else { continue };
             let sent = route.packets_sent - link.delivery.own_packets;
-            let is_idle = link.urgent.is_empty() && link.bulk.is_empty() && link.withheld.is_none();
+            let is_idle = link.urgent.is_empty() && link.bulk.is_empty();
             backlog.sent += sent;
             if !is_idle || link.delivery.confirmed != sent {
                 in_flight.push(peer);

@@ -7,6 +7,7 @@ pub struct Counters {
     pub unexpected: Depth,
     pub pieced_messages: Counter,
     pub rendezvous: Counter,
+    pub deferred: Counter,
     pub data_packets: Counter,
     pub puts: Counter,
     pub gets: Counter,
@@ -46,6 +47,10 @@ impl Counters {
             unexpected: Depth::new(host, "unexpected_messages", "Messages that wait for a receive"),
             pieced_messages: total("pieced_messages", "Eager messages sent in several pieces"),
             rendezvous: total("rendezvous", "Messages that waited for their receive to be posted"),
+            deferred: total(
+                "deferred",
+                "Eager messages whose payloads waited for room at the receiver",
+            ),
             data_packets: total("data_packets", "Pieces of rendezvous messages sent as packets"),
             puts: total("puts", "Parts of messages written into the receiver's memory"),
             gets: total("gets", "Parts of messages read from the sender's memory"),

@@ -1,6 +1,7 @@
 //! Ending all that waits for a peer that has failed, or in a context that is revoked.
 
 use crate::State;
+use crate::deferred::Taker;
 use crate::incoming::{Body, Message};
 use crate::link::{Inflow, Urgent};
 use crate::rendezvous::{Ended, LongReceive};
@@ -37,6 +38,7 @@ impl State {
             let LongReceive { request, registration, .. } = self.receives.remove(receive);
             self.end(Ended::Receive(request), registration, FAILED);
         }
+        self.abandon_fetches(peer);
         for recall in keys_where(&self.recalls, |it| it.envelope().peer == peer) {
             self.recalls.remove(recall).complete(FAILED);
         }
@@ -56,6 +58,7 @@ impl State {
                 Body::Bytes(bytes) if bytes.len() < len => {
                     *inflow = Inflow::Dropped(len - bytes.len())
                 }
+                Body::Fetching { fetch, .. } => self.fetches[fetch].taker = Taker::Nobody,
                 Body::Bytes(_) | Body::Short(_) => {}
             }
         }

@@ -1,6 +1,7 @@
 //! What happens when a packet comes, and when a receive meets a message. Nothing here calls a BTL.
 
 use crate::State;
+use crate::deferred::{FETCH, Taker};
 use crate::link::{Inflow, Urgent};
 use crate::wire::{self, Words};
 use tutti_abi::btl::{Header, Landing, Receiver};
@@ -11,13 +12,15 @@ use tutti_abi::{Outcome, Peer, Target};
 pub struct Message {
     pub envelope: Envelope,
     pub len: usize,
-    /// The number of its first packet.
+    /// The number of its first packet, if it came eagerly.
     pub number: u32,
+    /// Whether it would have come eagerly, had its sender not been paused.
+    pub is_deferred: bool,
     pub body: Body,
 }
 
 /// As much as fits in the room of an offer.
-const SHORT: usize = 64;
+pub const SHORT: usize = 64;
 
 pub enum Body {
     /// All of it, here rather than a cache miss away.
@@ -27,6 +30,11 @@ pub enum Body {
     Offered(Words),
     /// All of it, though that send waits to hear of the match.
     Carried(usize, [u8; wire::CARRIED]),
+    /// A deferred one, whose payload is on its way into a buffer of that capacity.
+    Fetching {
+        fetch: usize,
+        capacity: usize,
+    },
 }
 
 impl Body {
@@ -34,7 +42,7 @@ impl Body {
     pub fn waiting_send(&self) -> Option<usize> {
         match *self {
             Self::Offered(Words { subject, .. }) | Self::Carried(subject, _) => Some(subject),
-            Self::Short(_) | Self::Bytes(_) => None,
+            Self::Short(_) | Self::Bytes(_) | Self::Fetching { .. } => None,
         }
     }
 }
@@ -73,7 +81,7 @@ impl Receiver for State {
                 };
                 (request, *arrived)
             }
-            wire::DATA => {
+            wire::DATA if wire::subject(header).0 & FETCH == 0 => {
                 let (receive, offset) = wire::subject(header);
                 (&self.receives[receive].request, offset)
             }
@@ -134,17 +142,19 @@ impl State {
             }
             wire::BEGIN => self.begin(from, header, Words::decode(payload).len),
             wire::MORE => return self.piece(from, payload),
-            wire::OFFER => {
+            kind @ (wire::OFFER | wire::DEFERRED_OFFER) => {
                 let offer = Words::decode(payload);
-                self.offer(envelope, offer.len, Body::Offered(offer))
+                self.offer(envelope, offer.len, Body::Offered(offer), kind != wire::OFFER)
             }
-            wire::FULL_OFFER => {
+            kind @ (wire::FULL_OFFER | wire::DEFERRED_FULL_OFFER) => {
                 let (send, message) = payload.split_first_chunk().expect("it begins with a word");
                 let (send, mut bytes) = (u64::from_le_bytes(*send) as usize, [0; wire::CARRIED]);
                 bytes[..message.len()].copy_from_slice(message);
-                self.offer(envelope, message.len(), Body::Carried(send, bytes))
+                let is_deferred = kind != wire::FULL_OFFER;
+                self.offer(envelope, message.len(), Body::Carried(send, bytes), is_deferred)
             }
             wire::CLEAR => self.cleared(from, subject, figure, Words::decode(payload)),
+            wire::DATA if subject & FETCH != 0 => self.fetched(subject & !FETCH, payload),
             wire::DATA => return self.data(subject, figure, payload),
             wire::PUT_DONE => self.received(subject, figure),
             wire::RELEASE => self.sent(subject, figure),
@@ -243,8 +253,9 @@ impl State {
         true
     }
 
-    fn offer(&mut self, envelope: Envelope, len: usize, body: Body) {
-        let message = Message { envelope, len, number: 0, body };
+    fn offer(&mut self, envelope: Envelope, len: usize, body: Body, is_deferred: bool) {
+        // No packet has this number, so a recall never finds an offer.
+        let message = Message { envelope, len, number: u32::MAX, is_deferred, body };
         match self.take_posted(envelope) {
             Some(request) => self.hand_over(message, request),
             None => match self.revoked.get(&envelope.context).zip(message.body.waiting_send()) {
@@ -269,10 +280,11 @@ impl State {
         if self.revoked.contains_key(&envelope.context) {
             return None;
         }
+        let message = |body| Message { envelope, len, number, is_deferred: false, body };
         if len <= SHORT && start.len() == len {
             let mut bytes = [0; SHORT];
             bytes[..len].copy_from_slice(start);
-            return Some(self.keep(Message { envelope, len, number, body: Body::Short(bytes) }));
+            return Some(self.keep(message(Body::Short(bytes))));
         }
         let Some(mut bytes) = self.spares.take(len) else {
             self.host.fatal(&format!(
@@ -282,12 +294,12 @@ impl State {
             ))
         };
         bytes.extend_from_slice(start);
-        Some(self.keep(Message { envelope, len, number, body: Body::Bytes(bytes) }))
+        Some(self.keep(message(Body::Bytes(bytes))))
     }
 
     fn keep(&mut self, message: Message) -> usize {
-        self.take_in(&message);
         let (key, number) = (message.envelope.into(), self.messages.insert(message));
+        self.take_in(number);
         self.unexpected.push(key, number);
         self.counters.unexpected.grew_to(self.unexpected.len());
         number
@@ -316,6 +328,10 @@ impl State {
                 write_what_fits(request.room(), 0, &bytes);
                 self.flow_into(request, envelope, bytes.len(), len);
                 self.spares.give_back(bytes);
+            }
+            Body::Fetching { fetch, .. } => {
+                request.set_message(envelope, len);
+                self.fetches[fetch].taker = Taker::Receive(request);
             }
             Body::Offered(offer) => self.accept(request, envelope, offer),
             Body::Carried(subject, bytes) => {

@@ -1,22 +1,31 @@
-//! Keeping the unexpected messages within their limit, by pausing those who send them.
+//! Keeping the unexpected messages within their limit.
 //!
-//! What this process waits for may be behind what it has held up, and nothing can show that but
-//! time. So after a while with no message received, it takes more.
+//! Over the limit, a receiver pauses those who send most. A paused sender *defers* its eager
+//! messages: it sends each envelope at once and keeps the payload, as for a long message. So
+//! matching goes on, an awaited message is never held back, and a blocking send waits. With room
+//! again, the receiver fetches the deferred payloads in order, and then lets its senders resume.
+//!
+//! A program that relies on buffering can then deadlock, and only time shows that. So a receiver
+//! that is stuck in MPI takes more: see [`State::raise_allowance`].
 
 use crate::State;
 use crate::incoming::{Body, Message};
 use crate::params::Params;
 use crate::wire;
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+use tutti_abi::pml::ReceiveRequest;
 use tutti_abi::tracing::warn;
 use tutti_abi::{Counter, CounterKind, Host, Outcome, Peer};
 
 /// A sender polls after sending this much to one peer, and so overshoots by about as much.
-pub const BETWEEN_POLLS: isize = 4 << 20;
+pub const BETWEEN_POLLS: isize = 512 << 10;
 /// What a peer may add beyond the limit before it is paused, which spares those that send little.
-const ALLOWANCE: usize = 64 << 10;
-/// How many times as long it waits if it is not blocked on a paused peer.
-const INDIRECT: u32 = 8;
+const SPARED: usize = 64 << 10;
+/// The most times the limit that a rank takes, unless it waits for paused senders alone.
+const CEILING: usize = 8;
+/// How many times `unexpected_patience` a rank that waits for others holds out before that.
+const LONG_PATIENCE: u32 = 15;
 
 /// What a message of `len` bytes takes at its receiver, with the book-keeping.
 #[inline(always)]
@@ -25,18 +34,34 @@ pub fn cost(len: usize) -> usize {
 }
 
 pub struct Intake {
-    held: usize,
+    pub held: usize,
     limit: usize,
-    /// The limit, or more while this process cannot go on without that.
+    /// The limit, or more while this process may not be able to go on without that.
     allowed: usize,
     pub paused: Vec<Peer>,
-    /// When a pause began, or a message was last received during one.
+    /// The messages whose payloads are with their senders, oldest first. Those that have been
+    /// received since are skipped.
+    deferred: VecDeque<usize>,
+    /// Whether there are paused senders or deferred messages.
+    pub needs_review: bool,
+    /// Whom the last probe that found nothing has named.
+    pub probed: Option<Peer>,
+    /// Since when no paused sender's message has come or been received.
     stuck_since: Option<Instant>,
-    /// Whether `allowed` has been raised, and no message has been received since.
+    /// Whether `allowed` has been doubled, and no paused sender's message has been received since.
     is_starved: bool,
     has_warned: bool,
     patience: Duration,
     pauses: Counter,
+}
+
+/// What a rank that is blocked is waiting for, as far as its requests show.
+#[derive(PartialEq)]
+enum Awaits {
+    PausedSenders,
+    /// No message, so most likely a collective in shared memory.
+    Nothing,
+    Others,
 }
 
 impl Intake {
@@ -46,6 +71,9 @@ impl Intake {
             limit: params.unexpected_limit,
             allowed: params.unexpected_limit,
             paused: Vec::new(),
+            deferred: VecDeque::new(),
+            needs_review: false,
+            probed: None,
             stuck_since: None,
             is_starved: false,
             has_warned: false,
@@ -53,25 +81,42 @@ impl Intake {
             pauses: host.counter(
                 "pauses",
                 CounterKind::TOTAL,
-                "Senders paused at unexpected_limit",
+                "Senders told to keep their payloads, at unexpected_limit",
             ),
         }
+    }
+
+    fn has_room(&self) -> bool {
+        self.held <= self.allowed - self.allowed / 8
+    }
+
+    fn ceiling(&self) -> usize {
+        self.limit.saturating_mul(CEILING)
     }
 }
 
 impl Message {
     #[inline]
     fn cost(&self) -> usize {
-        cost(if let Body::Bytes(bytes) = &self.body { bytes.capacity() } else { 0 })
+        cost(match &self.body {
+            Body::Bytes(bytes) => bytes.capacity(),
+            Body::Fetching { capacity, .. } => *capacity,
+            _ => 0,
+        })
     }
 }
 
 impl State {
+    /// Counts a message that has joined the unexpected ones.
     #[inline]
-    pub fn take_in(&mut self, message: &Message) {
-        self.intake.held += message.cost();
-        if self.intake.held > self.intake.allowed {
-            self.overflow(message.envelope.peer, message.cost());
+    pub fn take_in(&mut self, number: usize) {
+        let message = &self.messages[number];
+        let (sender, cost) = (message.envelope.peer, message.cost());
+        self.intake.held += cost;
+        if message.is_deferred {
+            self.note_deferred(number);
+        } else if self.intake.held > self.intake.allowed {
+            self.overflow(sender, cost);
         }
     }
 
@@ -84,71 +129,136 @@ impl State {
             // The next to come then lie side by side, in whatever order these were taken.
             self.messages.clear();
         }
-        (intake.stuck_since, intake.is_starved) = (None, false);
         if intake.held < intake.limit / 2 {
-            intake.allowed = intake.limit;
+            (intake.allowed, intake.is_starved) = (intake.limit, false);
+        }
+        if intake.needs_review && self.links.of(message.envelope.peer).excess > SPARED {
+            (intake.stuck_since, intake.is_starved) = (None, false);
         }
         message
     }
 
     #[cold]
+    fn note_deferred(&mut self, number: usize) {
+        let (intake, messages) = (&mut self.intake, &self.messages);
+        if intake.deferred.len() > 2 * messages.len() {
+            let mut seen = rustc_hash::FxHashSet::default();
+            let is_deferred = |number| messages.get(number).is_some_and(|it| it.is_deferred);
+            intake.deferred.retain(|&number| is_deferred(number) && seen.insert(number));
+        }
+        intake.deferred.push_back(number);
+        (intake.needs_review, intake.stuck_since) = (true, None);
+    }
+
+    #[cold]
     fn overflow(&mut self, sender: Peer, cost: usize) {
         let excess = &mut self.links.of(sender).excess;
+        let was_paused = *excess > SPARED;
         *excess += cost;
-        if *excess > ALLOWANCE && !self.intake.paused.contains(&sender) {
+        if *excess > SPARED && !was_paused {
             self.intake.paused.push(sender);
+            self.intake.needs_review = true;
             self.intake.pauses.add(1);
             self.answer(wire::PAUSE, sender, 0, Outcome::DONE);
         }
     }
 
-    /// Lets the paused go on if there is room, or no other way. `is_blocked` means in a wait.
-    pub fn review_pauses(&mut self, is_blocked: bool) {
+    /// Fetches payloads and resumes senders, as far as there is room. `is_blocked` means in a wait.
+    pub fn review_intake(&mut self, is_blocked: bool) {
+        if !self.intake.has_room() {
+            self.raise_allowance(is_blocked);
+        }
+        while self.intake.has_room() {
+            self.intake.stuck_since = None;
+            let Some(message) = self.intake.deferred.pop_front() else {
+                self.intake.needs_review = false;
+                for sender in std::mem::take(&mut self.intake.paused) {
+                    self.links.of(sender).excess = 0;
+                    self.answer(wire::RESUME, sender, 0, Outcome::DONE);
+                }
+                return;
+            };
+            self.fetch_payload(message);
+        }
+    }
+
+    /// For a rank whose senders have long been waiting for it, while its program is in MPI:
+    ///
+    /// | the rank | after | takes |
+    /// |---|---|---|
+    /// | any | `unexpected_patience` | half as much again |
+    /// | blocks on paused senders alone, and so is deadlocked | the same | all that it needs |
+    /// | blocks on no message | the same | up to the ceiling |
+    /// | tests, or blocks on others | [`LONG_PATIENCE`] times as long | up to the ceiling |
+    fn raise_allowance(&mut self, is_blocked: bool) {
+        let probed = if is_blocked { self.intake.probed.take() } else { None };
         let intake = &mut self.intake;
-        if intake.paused.is_empty() {
+        if intake.deferred.is_empty() || self.host.is_away() {
+            (intake.stuck_since, intake.is_starved) = (None, false);
             return;
         }
-        if intake.held > intake.allowed - intake.allowed / 8 {
-            let stuck_for = intake.stuck_since.get_or_insert_with(Instant::now).elapsed();
-            let mut awaited = self.posted.iter().map(|receive| receive.envelope().peer);
-            let mut needs_them = || {
-                self.posted.len() == 0
-                    || awaited.any(|it| it == Peer::ANY || intake.paused.contains(&it))
-            };
-            let is_stuck = intake.is_starved
-                || stuck_for >= intake.patience * INDIRECT
-                || (is_blocked && stuck_for >= intake.patience && needs_them());
-            if !is_stuck {
-                return;
-            }
-            (intake.allowed, intake.is_starved) = (intake.held.saturating_mul(2), true);
-            if !std::mem::replace(&mut intake.has_warned, true) {
-                warn!(
-                    "{} messages wait for their receives, and this rank may need one that is behind \
-                     them, so it is taking more than pml_ob1_unexpected_limit ({} bytes). Receive \
-                     them sooner, or raise the limit",
-                    self.unexpected.len(),
-                    intake.limit,
-                );
-            }
+        let stuck_for = intake.stuck_since.get_or_insert_with(Instant::now).elapsed();
+        if stuck_for < intake.patience && !intake.is_starved {
+            return;
         }
-        intake.stuck_since = None;
-        for sender in std::mem::take(&mut intake.paused) {
-            self.links.of(sender).excess = 0;
-            self.answer(wire::RESUME, sender, 0, Outcome::DONE);
+        intake.allowed = intake.allowed.max(intake.limit.saturating_add(intake.limit / 2));
+        if intake.has_room() {
+            return;
         }
+        let awaits = if is_blocked { self.awaits(probed) } else { Awaits::Others };
+        let intake = &mut self.intake;
+        let doubled = intake.held.saturating_mul(2);
+        let wanted = match awaits {
+            Awaits::PausedSenders => doubled,
+            Awaits::Nothing => doubled.min(intake.ceiling()),
+            Awaits::Others if stuck_for / LONG_PATIENCE >= intake.patience => intake.ceiling(),
+            Awaits::Others => return,
+        };
+        (intake.allowed, intake.is_starved) = (intake.allowed.max(wanted), true);
+        if !std::mem::replace(&mut intake.has_warned, true) {
+            warn!(
+                "{} messages wait for their receives, and their senders for this rank, so it is \
+                 taking more than pml_ob1_unexpected_limit ({} bytes). Receive them sooner, or \
+                 raise the limit",
+                self.unexpected.len(),
+                intake.limit,
+            );
+        }
+    }
+
+    fn awaits(&self, probed: Option<Peer>) -> Awaits {
+        let is_receiving = self.posted.iter().any(ReceiveRequest::is_awaited);
+        let receives = self.posted.iter().filter(|it| it.is_awaited() || !is_receiving);
+        let sends =
+            self.sends.iter().filter(|_| !is_receiving).map(|(_, it)| it.request.envelope());
+        let envelopes = receives.map(ReceiveRequest::envelope).chain(sends);
+        let mut peers = envelopes.map(|it| it.peer).chain(probed).peekable();
+        let is_paused = |peer| match peer {
+            Peer::ANY => self.intake.paused.len() + 1 >= self.host.surroundings().ranks as usize,
+            _ => self.links.existing(peer).is_some_and(|link| link.excess > SPARED),
+        };
+        match peers.peek().is_some().then(|| peers.all(is_paused)) {
+            None => Awaits::Nothing,
+            Some(true) => Awaits::PausedSenders,
+            Some(false) => Awaits::Others,
+        }
+    }
+
+    /// The paused senders that this rank would in time let go on, even if it receives nothing.
+    pub fn senders_to_be_relieved(&self) -> &[Peer] {
+        let intake = &self.intake;
+        let will_take_more = || {
+            intake.allowed < intake.ceiling() || self.awaits(intake.probed) == Awaits::PausedSenders
+        };
+        if !intake.deferred.is_empty() && will_take_more() { &intake.paused } else { &[] }
     }
 
     pub fn paused_by(&mut self, receiver: Peer) {
         let link = self.links.of(receiver);
-        link.withheld.get_or_insert_default();
-        link.fast_below = 0;
+        (link.is_paused, link.fast_below) = (true, 0);
     }
 
     pub fn resumed_by(&mut self, receiver: Peer) {
-        let link = self.links.made_busy(receiver);
-        let mut withheld = link.withheld.take().unwrap_or_default();
-        withheld.append(&mut link.urgent);
-        link.urgent = withheld;
+        self.links.made_busy(receiver).is_paused = false;
     }
 }

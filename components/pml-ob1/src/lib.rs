@@ -3,6 +3,7 @@
 
 mod backlog;
 mod counters;
+mod deferred;
 mod failure;
 mod incoming;
 mod intake;
@@ -17,6 +18,7 @@ mod spares;
 mod wire;
 
 use counters::Counters;
+use deferred::Fetch;
 use incoming::Message;
 use intake::Intake;
 use link::{Links, Urgent};
@@ -68,6 +70,7 @@ struct State {
     recalls: Slab<SendRequest>,
     sends: Slab<LongSend>,
     receives: Slab<LongReceive>,
+    fetches: Slab<Fetch>,
     /// Pending puts and gets, by token.
     transfers: Slab<(Peer, Part)>,
     ended: Vec<(Ended, Registration, Outcome)>,
@@ -90,12 +93,13 @@ impl Pml for Ob1 {
             messages: Slab::new(),
             spares,
             intake: Intake::new(&host, &params),
-            links: Links::default(),
+            links: Links::new(params.first_packet_number as u32),
             irregular: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),
             sends: Slab::new(),
             receives: Slab::new(),
+            fetches: Slab::new(),
             transfers: Slab::new(),
             ended: Vec::new(),
             accesses: Accesses::new(&host),
@@ -176,7 +180,12 @@ impl Pml for Ob1 {
             true => self.take_unexpected(wanted),
             false => self.state.unexpected.peek(wanted.into()),
         };
-        let Some(number) = found else { return self.may_yet_come(wanted).map(|()| None) };
+        let Some(number) = found else {
+            if self.state.intake.needs_review && wanted.peer != Peer::ANY {
+                self.state.intake.probed = Some(wanted.peer);
+            }
+            return self.may_yet_come(wanted).map(|()| None);
+        };
         let Message { envelope, len, .. } = self.state.messages[number];
         Ok(Some(Probed { envelope, len, message: number as u64 }))
     }
@@ -203,13 +212,14 @@ impl Pml for Ob1 {
     }
 
     fn part(&mut self, peer: Peer) -> bool {
-        let State { links, sends, receives, .. } = &self.state;
+        let State { links, sends, receives, fetches, .. } = &self.state;
         let is_idle = !links.busy.contains(&peer)
-            && links.existing(peer).is_none_or(|link| link.withheld.is_none())
+            && fetches.iter().all(|(_, it)| it.envelope.peer != peer)
             && sends.iter().all(|(_, it)| it.request.envelope().peer != peer)
             && receives.iter().all(|(_, it)| it.request.envelope().peer != peer);
         let has_parted = is_idle && self.transports.part(peer, false);
         if has_parted {
+            self.state.intake.paused.retain(|&paused| paused != peer);
             self.state.links.give_up(peer);
         }
         has_parted
@@ -232,7 +242,9 @@ impl Pml for Ob1 {
     }
 
     fn arm(&mut self) -> Sleep {
-        self.state.review_pauses(true);
+        if self.state.intake.needs_review {
+            self.state.review_intake(true);
+        }
         if self.flush() { Sleep::NOT_NOW } else { self.transports.arm() }
     }
 

@@ -23,8 +23,8 @@ pub struct Link {
     /// Whether it is in [`Links::busy`].
     busy: bool,
     pub has_failed: bool,
-    /// While the peer has paused this process: the messages that would have started since.
-    pub withheld: Option<VecDeque<Urgent>>,
+    /// Whether the peer has paused this process, whose eager messages are then deferred.
+    pub is_paused: bool,
     /// What the peer has added to the unexpected messages while they were over their limit.
     pub excess: usize,
     pub delivery: Delivery,
@@ -83,24 +83,12 @@ pub enum Urgent {
     /// A message within the eager limit, and how much of it has gone once it has begun.
     Eager(SendRequest, Option<usize>),
     Control(Header, Words),
-    /// A synchronous send that is short enough to go with its offer.
+    /// A synchronous or deferred send that is short enough to go with its offer.
     FullOffer(usize),
     /// A long receive has matched, and must choose how its data comes.
     Accept(usize),
     /// A put or get has ended, and the other end must be told.
     Moved(Part),
-}
-
-impl Urgent {
-    /// Whether it would add to what the peer holds, or must stay behind something that would.
-    pub fn waits_in_a_pause(&self) -> bool {
-        match self {
-            Self::Eager(_, sent) => sent.is_none(),
-            Self::Control(header, _) => matches!(wire::kind(*header), wire::OFFER | wire::WITHDRAW),
-            Self::FullOffer(_) => true,
-            Self::Accept(_) | Self::Moved(_) => false,
-        }
-    }
 }
 
 pub enum Bulk {
@@ -126,14 +114,19 @@ pub enum Inflow {
     },
 }
 
-#[derive(Default)]
 pub struct Links {
     all: PeerMap<Link>,
+    /// The number of each link's first packet, in both directions.
+    first_number: u32,
     /// Peers with something queued.
     pub busy: Vec<Peer>,
 }
 
 impl Links {
+    pub fn new(first_number: u32) -> Self {
+        Self { all: PeerMap::default(), first_number, busy: Vec::new() }
+    }
+
     #[inline(always)]
     pub fn existing(&self, peer: Peer) -> Option<&Link> {
         self.all.get(peer)
@@ -146,7 +139,9 @@ impl Links {
 
     #[inline]
     pub fn of(&mut self, peer: Peer) -> &mut Link {
-        self.all.get_or_insert_with(peer, Link::default)
+        let first = self.first_number;
+        let fresh = || Link { due: first, packets_before: first as usize, ..Link::default() };
+        self.all.get_or_insert_with(peer, fresh)
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Peer, &mut Link)> {
@@ -184,9 +179,8 @@ impl Links {
             link.packets_before = route.packets_sent;
         }
         (link.fast_below, link.busy, link.bulk) = (0, false, VecDeque::new());
-        let mut left = link.withheld.take().unwrap_or_default();
-        left.append(&mut link.urgent);
-        left
+        (link.is_paused, link.excess) = (false, 0);
+        std::mem::take(&mut link.urgent)
     }
 
     pub fn queue_urgent(&mut self, peer: Peer, work: Urgent) {
@@ -224,7 +218,7 @@ impl Link {
         self.fast_below = match &self.route {
             Some(Route { limits, .. })
                 if self.urgent.is_empty()
-                    && self.withheld.is_none()
+                    && !self.is_paused
                     && limits.abilities.has(Abilities::ORDERED) =>
             {
                 limits.least_piece.min(limits.eager_limit) + 1

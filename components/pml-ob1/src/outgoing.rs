@@ -28,15 +28,15 @@ impl Ob1 {
     pub fn flush(&mut self) -> bool {
         !(self.state.links.busy.is_empty()
             && self.state.ended.is_empty()
-            && self.state.intake.paused.is_empty())
+            && !self.state.intake.needs_review)
             && self.flush_all()
     }
 
     #[inline(never)]
     fn flush_all(&mut self) -> bool {
         let (mut index, mut active) = (0, !self.state.ended.is_empty());
-        if !self.state.intake.paused.is_empty() {
-            self.state.review_pauses(false);
+        if self.state.intake.needs_review {
+            self.state.review_intake(false);
         }
         while let Some(&peer) = self.state.links.busy.get(index) {
             if self.state.links.route(&mut self.transports, peer).is_err() {
@@ -61,12 +61,12 @@ impl Ob1 {
     fn flush_urgent(&mut self, peer: Peer) -> bool {
         let mut active = false;
         while let Some(work) = self.state.links.of(peer).urgent.pop_front() {
-            if let Some(withheld) = &mut self.state.links.of(peer).withheld
-                && work.waits_in_a_pause()
-            {
-                withheld.push_back(work);
-                continue;
-            }
+            let work = match work {
+                Urgent::Eager(request, None) if self.state.links.of(peer).is_paused => {
+                    self.state.defer(request)
+                }
+                work => work,
+            };
             let (left, advanced) = match self.urgent_step(peer, work) {
                 Step::Finished => {
                     active = true;
@@ -166,7 +166,9 @@ impl Ob1 {
         let (word, message) = payload.split_at_mut(8);
         word.copy_from_slice(&(send as u64).to_le_bytes());
         Target::from(message).copy_from(request.data());
-        let header = wire::with_envelope(wire::FULL_OFFER, request.envelope());
+        let kind =
+            if request.is_synchronous() { wire::FULL_OFFER } else { wire::DEFERRED_FULL_OFFER };
+        let header = wire::with_envelope(kind, request.envelope());
         match routed(&mut self.state.links, peer).emit(
             &mut self.transports,
             header,

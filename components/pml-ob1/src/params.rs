@@ -12,16 +12,20 @@ tutti_abi::params! {
         /// quickly, and never on others.
         split_min: Bytes = "0";
 
-        /// Most memory for messages that have come before their receives. Beyond it their senders
-        /// are made to wait, unless this rank cannot go on without taking more.
+        /// Most memory for messages that have come before their receives. Beyond it their payloads
+        /// stay with their senders, whose sends wait for room or for the receive.
         unexpected_limit: Bytes = "128m", min "64k", level "2";
 
-        /// How long a rank that is at unexpected_limit blocks on a sender that it has paused before
-        /// it takes more. One that only tests, or blocks on other ranks, holds out 8 times as long.
+        /// How long senders wait for a rank that is at unexpected_limit, and in MPI, before it takes
+        /// more. That keeps a program that relies on buffering from a deadlock.
         unexpected_patience: Duration = "2s";
 
         /// Memory kept for messages that come before their receives. More saves allocations after
         /// a burst.
         spare_bytes: Bytes = "4m";
+
+        /// The number of the first packet to each peer. Numbers wrap at 16m, so one just below that
+        /// tests the wrap.
+        first_packet_number: Count = "0", max "16777215", level "9", agreed_by "peers";
     }
 }

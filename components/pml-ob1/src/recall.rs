@@ -13,12 +13,6 @@ impl State {
     pub fn cancel_send(&mut self, id: RequestId) {
         let link = self.links.of(id.envelope.peer);
         let is_it = |work: &Urgent| matches!(work, Urgent::Eager(each, _) if each.id() == id);
-        if let Some(withheld) = &mut link.withheld
-            && let Some(at) = withheld.iter().position(is_it)
-            && let Some(Urgent::Eager(request, _)) = withheld.remove(at)
-        {
-            return request.complete(Outcome::CANCELLED);
-        }
         match link.urgent.iter().position(is_it) {
             Some(at) if matches!(link.urgent[at], Urgent::Eager(_, Some(_))) => {
                 link.regrets_current = true

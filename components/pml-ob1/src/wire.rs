@@ -6,6 +6,7 @@
 //! | up to the eager limit | [`BEGIN`], then [`MORE`]s |
 //! | synchronous, and no longer than [`CARRIED`] | [`FULL_OFFER`], answered by a [`RELEASE`] |
 //! | longer, or synchronous | [`OFFER`]; the receiver then accounts for every byte, either with a [`CLEAR`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`RELEASE`] once it has got the bytes itself or has no room for them |
+//! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_OFFER`] or [`DEFERRED_FULL_OFFER`], which the receiver may answer before a receive has matched |
 //!
 //! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
 
@@ -37,7 +38,7 @@ pub const REFUSE: u8 = 9;
 pub const RECALL: u8 = 10;
 /// A recall, and its outcome.
 pub const RECALLED: u8 = 11;
-/// Start no further message to this process, until [`RESUME`].
+/// Defer eager messages to this process, until [`RESUME`].
 pub const PAUSE: u8 = 12;
 pub const RESUME: u8 = 13;
 /// Answered by [`PONG`], which so shows that all before it has come.
@@ -45,6 +46,9 @@ pub const PING: u8 = 14;
 pub const PONG: u8 = 15;
 /// An envelope; the payload is the word `[send]`, and then the message.
 pub const FULL_OFFER: u8 = 16;
+/// As [`OFFER`] and [`FULL_OFFER`], of a send that need not wait for a match.
+pub const DEFERRED_OFFER: u8 = 17;
+pub const DEFERRED_FULL_OFFER: u8 = 18;
 
 /// The longest message that goes in a [`FULL_OFFER`], which is then as long as any other offer.
 pub const CARRIED: usize = 56;

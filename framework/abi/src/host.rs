@@ -143,6 +143,12 @@ impl Host {
         service!(self, poll_now_and_then())
     }
 
+    /// Whether the program is outside MPI, and this call comes from the core's progress thread.
+    pub fn is_away(&self) -> bool {
+        // SAFETY: as in `service!`.
+        self.0.table.is_away().is_some_and(|entry| unsafe { entry(self.0.caller) })
+    }
+
     /// Progresses the job until `condition` holds. Only a BCOL's blocking call may wait.
     #[inline]
     pub(crate) fn wait_until<F: FnMut() -> bool>(&self, mut condition: F) {

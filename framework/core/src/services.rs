@@ -176,4 +176,8 @@ services! {
     fn route(caller, peer: Peer) -> ROption<Route> {
         caller.process().transports.route(peer).into()
     }
+
+    fn is_away(_caller) -> bool {
+        crate::wait::deputy::is_this_thread()
+    }
 }

@@ -135,4 +135,6 @@ pub struct HostTable {
     /// For a PML that `uses btl`: the BTL of the highest priority that reaches `peer`.
     #[sabi(last_prefix_field)]
     pub route: unsafe extern "C" fn(caller: Instance, peer: Peer) -> ROption<Route>,
+
+    pub is_away: unsafe extern "C" fn(caller: Instance) -> bool,
 }

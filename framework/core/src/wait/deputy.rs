@@ -10,6 +10,7 @@
 use super::sleeper::{is_anyone_asleep, wake_sleeping_threads};
 use super::{FIRST_SLEEP, LONGEST_SLEEP};
 use crate::{Runtime, lock, spawn_thread};
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -37,6 +38,10 @@ static TICKING: AtomicBool = AtomicBool::new(false);
 /// Whether the deputy will look at `ATTENDING` within [`ABSENCE`].
 static ALERT: AtomicBool = AtomicBool::new(false);
 static THREAD: OnceLock<Result<Thread, String>> = OnceLock::new();
+
+thread_local! {
+    static IS_DEPUTY: Cell<bool> = const { Cell::new(false) };
+}
 
 #[inline(always)]
 pub fn note_poll() {
@@ -67,6 +72,10 @@ pub fn look_in() -> Result<(), String> {
     rouse()
 }
 
+pub fn is_this_thread() -> bool {
+    IS_DEPUTY.get()
+}
+
 fn rouse() -> Result<(), String> {
     let spawn = || spawn_thread(|| serve().unwrap_or(())).map(|handle| handle.thread().clone());
     THREAD.get_or_init(spawn).as_ref()?.unpark();
@@ -75,6 +84,7 @@ fn rouse() -> Result<(), String> {
 
 /// Ends when the job has.
 fn serve() -> Option<()> {
+    IS_DEPUTY.set(true);
     let mut idle_pauses = IDLE_PAUSES;
     loop {
         // Each flag is cleared before its demand is read, so a demand is either seen or unparks.

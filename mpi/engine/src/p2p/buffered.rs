@@ -4,7 +4,7 @@
 //! heap, so the buffer never fragments.
 
 use super::blocking::sent_at_once;
-use super::{Transfer, outgoing};
+use super::{Throttle, Transfer, outgoing};
 use crate::constants::BUFFER_AUTOMATIC;
 use crate::datatype::Data;
 use crate::request::{self, Operation, Request, State};
@@ -17,11 +17,17 @@ use std::rc::Rc;
 use std::task::Poll;
 use tutti_abi::raw::Envelope;
 
+const AUTOMATIC_BYTES: usize = 32 << 20;
+/// What a message takes besides its bytes, here and in the PML.
+const OVERHEAD: usize = 512;
+
 /// The process's buffer, a session's or a communicator's.
 pub(crate) struct SendBuffer {
     attached: Cell<Option<(*mut u8, usize)>>,
     used: Cell<usize>,
     parcels: RefCell<VecDeque<Rc<Parcel>>>,
+    /// For the bytes in an automatic buffer.
+    throttle: Throttle,
 }
 
 /// A buffered message. As a request it is complete from the start, unless it is being cancelled.
@@ -55,6 +61,7 @@ impl SendBuffer {
             attached: Cell::new(None),
             used: Cell::new(0),
             parcels: RefCell::new(VecDeque::new()),
+            throttle: Throttle::new(AUTOMATIC_BYTES),
         }
     }
 
@@ -110,10 +117,24 @@ impl SendBuffer {
         result
     }
 
+    fn backlog(&self) -> usize {
+        self.used.get() + self.parcels.borrow().len() * OVERHEAD
+    }
+
     fn make_room(&self, comm: &Comm, len: usize) -> Result<()> {
         let (address, size) = self.attached.get().ok_or_else(|| {
             fail!(ERR_BUFFER, "no buffer is attached; call MPI_Buffer_attach first")
         })?;
+        if address.addr() == BUFFER_AUTOMATIC && self.throttle.is_exceeded_by(self.backlog()) {
+            let index = Throttle::marker(self.parcels.borrow().len());
+            let (marker, mut swept) = (self.parcels.borrow()[index].clone(), Ok(()));
+            let sweep = || {
+                swept = self.forget_sent();
+                self.backlog()
+            };
+            self.throttle.hold(comm.runtime, || marker.transfer.is_done(), sweep);
+            swept?;
+        }
         let fits = || address.addr() == BUFFER_AUTOMATIC || self.used.get() + len <= size;
         // Sweeping only when the list would have to grow keeps the cost per message constant.
         let list_is_full = self.parcels.borrow().len() == self.parcels.borrow().capacity();

@@ -6,6 +6,7 @@ mod exchange;
 mod nonblocking;
 mod persistent;
 mod probe;
+mod throttle;
 mod transfer;
 
 pub use blocking::*;
@@ -14,6 +15,7 @@ pub(crate) use exchange::Exchange;
 pub use nonblocking::*;
 pub use persistent::*;
 pub use probe::*;
+pub(crate) use throttle::Throttle;
 pub(crate) use transfer::Transfer;
 
 use crate::comm::Assertion;

@@ -2,7 +2,7 @@
 
 use super::{Operation, State};
 use crate::handle::kind;
-use crate::p2p::Transfer;
+use crate::p2p::{Throttle, Transfer};
 use crate::{Comm, Engine, Handle, Result, Status, Statuses};
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::rc::Rc;
@@ -10,6 +10,8 @@ use tutti_datatype::Datatype;
 
 /// How many requests the pool grows by.
 const BATCH: usize = 128;
+/// How many may be freed and still pending before a program that frees sends is held back.
+const MOST_ABANDONED: usize = 64 << 10;
 
 /// The one request of all operations that were complete when their call returned, and that cannot be
 /// cancelled.
@@ -129,12 +131,15 @@ pub(crate) struct Pool {
     requests: UnsafeCell<Vec<&'static Request>>,
     first_free: Cell<Option<&'static Request>>,
     abandoned: RefCell<Vec<&'static Request>>,
+    throttle: Throttle,
 }
 
 impl Pool {
     pub const fn new() -> Self {
         let requests = UnsafeCell::new(Vec::new());
-        Self { requests, first_free: Cell::new(None), abandoned: RefCell::new(Vec::new()) }
+        let abandoned = RefCell::new(Vec::new());
+        let throttle = Throttle::new(MOST_ABANDONED);
+        Self { requests, first_free: Cell::new(None), abandoned, throttle }
     }
 
     /// Makes [`SENT`] valid.
@@ -237,8 +242,18 @@ impl Pool {
     /// Takes back a request that the program has freed, as soon as it is no longer pending.
     pub fn abandon(&self, request: &'static Request) {
         if request.state() == State::Pending {
+            let sends_on = request.comm().filter(|_| request.is_send());
             request.role.set(Role::Nameless);
             self.abandoned.borrow_mut().push(request);
+            let count = self.abandoned.borrow().len();
+            if let Some(comm) = sends_on.filter(|_| self.throttle.is_exceeded_by(count)) {
+                let marker = self.abandoned.borrow()[Throttle::marker(count)];
+                let sweep = || {
+                    self.sweep();
+                    self.abandoned.borrow().len()
+                };
+                self.throttle.hold(comm.runtime, || marker.state() != State::Pending, sweep);
+            }
         } else {
             self.release(request);
         }
