@@ -23,6 +23,9 @@
 /// | `needs_path "/sys/class/x"` | it cannot run unless that exists |
 /// | `needs_env "X"` | it cannot run unless that variable is set |
 /// | `volunteers_with "/sys/class/x/y*"` | unless the user names it, it is left out where no such path exists; a final `*` matches any ending |
+/// | `volunteers_with_adapter "mlx"` | likewise, where no RDMA device has a name or a driver that starts so |
+/// | `on_request "why"` | it is left out unless the user names it or sets its priority |
+/// | `parts_from_all "true"` | before this PML is closed, it is told to `part` from [`Peer::ANY`](crate::Peer::ANY), and all ranks wait until all have |
 /// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
 /// | `uses "btl"` | a PML that sends through BTLs |
 ///

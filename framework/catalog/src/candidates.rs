@@ -13,6 +13,7 @@ pub struct Candidate {
     pub priority: i64,
     pub reach: Reach,
     pub uses_btl: bool,
+    pub parts_from_all: bool,
     /// Whether it has preconditions, which hosts may differ in meeting.
     pub has_needs: bool,
     /// It is in an include list, so that its failure to open is an error.
@@ -40,7 +41,7 @@ impl Catalog {
                 Some(format!("excluded by {}", param.describe()))
             } else if must_use_btl && !uses_btl {
                 Some(format!("uses no BTL, so would ignore {}", btl_param.describe()))
-            } else if let Some(reason) = component.reluctance().filter(|_| !named) {
+            } else if let Some(reason) = component.reluctance(self).filter(|_| !named) {
                 Some(reason)
             } else {
                 component.unmet_need(self)
@@ -51,6 +52,7 @@ impl Catalog {
                 priority: self.priority(component),
                 reach: *reach,
                 uses_btl: *uses_btl,
+                parts_from_all: component.parts_from_all,
                 has_needs: !component.needs.is_empty(),
                 named,
                 ruled_out,
@@ -95,6 +97,11 @@ impl Catalog {
             guess: nearest(&name.to_ascii_lowercase(), installed.iter().copied()).map(String::from),
             installed: if installed.is_empty() { "none".into() } else { installed.join(", ") },
         })
+    }
+
+    /// Whether the user has listed the component among those to use.
+    pub fn is_named(&self, framework: &str, name: &str) -> bool {
+        self.selection(framework).is_ok_and(|(_, it)| it.included().iter().any(|it| it == name))
     }
 
     /// The value of the component's `_priority`.

@@ -2,7 +2,7 @@
 
 use crate::need::{self, Need};
 use crate::{FRAMEWORKS, elf};
-use mca_params::{Group, Registry};
+use mca_params::{Group, Registry, Source};
 use std::path::{Path, PathBuf};
 use tutti_abi::INTERFACE_VERSION;
 
@@ -27,6 +27,7 @@ pub struct Component {
     pub aliases: Vec<String>,
     pub reach: Reach,
     pub uses_btl: bool,
+    pub parts_from_all: bool,
     pub(crate) needs: Vec<Need>,
     manifest: String,
 }
@@ -87,6 +88,7 @@ impl Component {
                 _ => Reach::Network,
             },
             uses_btl: all("uses").any(|used| used == "btl"),
+            parts_from_all: one("parts_from_all") == "true",
             needs: (all("needs_env").map(Need::Variable))
                 .chain(all("needs_path").map(Need::Path))
                 .chain(all("needs_library").map(Need::Library))
@@ -131,9 +133,17 @@ impl Component {
         Ok(())
     }
 
-    /// Why its manifest says that it runs here only if the user names it, if it does.
-    pub fn reluctance(&self) -> Option<String> {
-        let absent = facts(&self.manifest, "volunteers_with").find(|path| !need::exists(path))?;
+    /// Why its manifest says that it runs here only if the user asks for it, if it does.
+    pub fn reluctance(&self, catalog: &crate::Catalog) -> Option<String> {
+        let priority = format!("{}_{}_priority", self.framework, self.name);
+        let is_set = catalog.registry.get(&priority).is_some_and(|it| it.source != Source::Default);
+        if let Some(why) = facts(&self.manifest, "on_request").next().filter(|_| !is_set) {
+            return Some(format!("runs only if named or given a priority, as {why}"));
+        }
+        let path = facts(&self.manifest, "volunteers_with").find(|path| !need::exists(path));
+        let adapter = facts(&self.manifest, "volunteers_with_adapter")
+            .find(|maker| !need::has_adapter(Path::new(need::RDMA_DEVICES), maker));
+        let absent = path.map(String::from).or(adapter.map(|maker| format!("{maker} adapter")))?;
         Some(format!("runs only if named, as there is no {absent}"))
     }
 

@@ -45,6 +45,17 @@ pub(crate) fn exists(pattern: &str) -> bool {
     entries.any(|entry| entry.file_name().to_string_lossy().starts_with(start))
 }
 
+pub(crate) const RDMA_DEVICES: &str = "/sys/class/infiniband";
+
+/// Whether the name or the driver of one of the `devices` starts with `maker`. udev may have renamed
+/// `mlx5_0` to the like of `ibp59s0`.
+pub(crate) fn has_adapter(devices: &Path, maker: &str) -> bool {
+    let fits =
+        |path: &Path| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(maker));
+    let mut devices = fs::read_dir(devices).into_iter().flatten().flatten().map(|it| it.path());
+    devices.any(|it| fits(&it) || fs::read_link(it.join("device/driver")).is_ok_and(|it| fits(&it)))
+}
+
 /// Looks where the dynamic loader would.
 fn has_library(name: &str) -> bool {
     if name.contains('/') {
@@ -62,6 +73,19 @@ fn has_library(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_adapter_is_known_by_its_driver_whatever_its_name() {
+        let devices = tempfile::tempdir().unwrap();
+        let has_with = |name: &str, driver: &str| {
+            let device = devices.path().join(name).join("device");
+            std::fs::create_dir_all(&device).unwrap();
+            let driver = format!("../../bus/pci/drivers/{driver}");
+            std::os::unix::fs::symlink(driver, device.join("driver")).unwrap();
+            super::has_adapter(devices.path(), "mlx")
+        };
+        assert!(!has_with("rocep1s0f0", "bnxt_en") && has_with("ibp59s0", "mlx5_core"));
+    }
+
     #[test]
     fn a_final_star_matches_any_ending() {
         let exists = |pattern| super::exists(&format!("{}/{pattern}", env!("CARGO_MANIFEST_DIR")));

@@ -29,6 +29,9 @@ tutti_abi::params! {
         mpi_ft_enable: Flag = "false", level "2", agreed_by "peers";
         /// How long MPI_Comm_connect waits to be accepted, unless its info has a `timeout`.
         mpi_connect_timeout: Duration = "10min";
+        /// How long the messages may take that test a fabric in MPI_Init, before the job falls back
+        /// on the next transport. 0 leaves the test out.
+        mpi_fabric_timeout: Duration = "5s", level "2";
         /// A folder that all hosts see, in which MPI_Publish_name keeps names. Without it a name is
         /// known on its own host only.
         mpi_names_folder: Text = "";

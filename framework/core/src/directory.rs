@@ -8,9 +8,11 @@ use crate::host::Board;
 use crate::launcher::Launcher;
 use crate::visitors::{Passport, RANK_BITS, Visitors};
 use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::ops::Range;
 use tutti_abi::{Peer, Place};
 
-const CARD_KEY: &str = "card";
+const CARD: &str = "card";
+const VERDICT: &str = "verdict";
 /// On the card of rank 0: the high bits of the job's identities.
 const JOB: &str = "job";
 const HOST_NAME: &str = "host";
@@ -24,17 +26,27 @@ pub struct Directory {
     /// That of rank 0, once cards have been exchanged.
     first_identity: Cell<Option<u64>>,
     visitors: RefCell<Visitors>,
+    /// How often cards have been exchanged: more than once only around the test of a fabric.
+    exchanges: Cell<usize>,
     /// Several components ask about one peer in a row.
     last_fetched: RefCell<Option<(Peer, Vec<u8>)>>,
 }
 
 impl Directory {
     pub fn new(launcher: &'static Launcher, board: &'static Board, local_ranks: Vec<u32>) -> Self {
-        let (own_card, first_identity, last_fetched) = Default::default();
+        let (own_card, first_identity, exchanges, last_fetched) = Default::default();
         let job = launcher.job();
         let visitors = Visitors::new(job, board.nonce(), launcher.host_of(job.rank)).into();
-        let directory =
-            Self { launcher, board, local_ranks, own_card, first_identity, visitors, last_fetched };
+        let directory = Self {
+            launcher,
+            board,
+            local_ranks,
+            own_card,
+            first_identity,
+            visitors,
+            exchanges,
+            last_fetched,
+        };
         directory.publish(HOST_NAME, crate::report::host_name().as_bytes());
         if job.rank == 0 {
             directory.publish(JOB, &(crate::random_word() << RANK_BITS).to_le_bytes());
@@ -117,6 +129,7 @@ impl Directory {
 
     /// Adds to this process's card. After [`Self::exchange`], only other jobs will see it.
     pub fn publish(&self, key: &str, value: &[u8]) {
+        self.withdraw(key);
         let mut card = self.own_card.borrow_mut();
         for field in [key.as_bytes(), value] {
             card.extend((field.len() as u32).to_le_bytes());
@@ -124,12 +137,54 @@ impl Directory {
         }
     }
 
+    /// Takes an entry off this process's card, if it is there.
+    pub fn withdraw(&self, key: &str) {
+        let mut card = self.own_card.borrow_mut();
+        if let Some(value) = place_of(&card, key) {
+            card.drain(value.start - key.len() - 2 * size_of::<u32>()..value.end);
+        }
+    }
+
+    /// Waits until all ranks have called it. Nothing is progressed.
+    pub fn fence(&self) -> Result<(), String> {
+        match self.launcher.job().hosts {
+            1 => self.board.meet(),
+            _ => self.launcher.fence()?,
+        }
+        Ok(())
+    }
+
+    /// All ranks call it, at most once after each exchange, and get what rank 0 gave.
+    pub fn verdict_of_rank_0(&self, own: bool) -> Result<bool, String> {
+        let (job, key) = (self.launcher.job(), self.key_for(VERDICT));
+        if job.hosts == 1 {
+            self.publish(VERDICT, &[own.into()]);
+            self.exchange()?;
+            return Ok(self.lookup(Peer(0), VERDICT)? == Some(vec![1]));
+        }
+        if job.rank == 0 {
+            self.launcher.put(&key, &[own.into()])?;
+        }
+        self.launcher.fence()?;
+        Ok(if job.rank == 0 { own } else { self.launcher.get(0, &key)? == [1] })
+    }
+
+    /// A launcher takes each key once, and only letters.
+    fn key_for(&self, name: &str) -> String {
+        name.to_owned() + &"x".repeat(self.exchanges.get().saturating_sub(1))
+    }
+
     /// Returns once every process's card can be looked up.
     pub fn exchange(&self) -> Result<(), String> {
+        if self.exchanges.replace(self.exchanges.get() + 1) > 0 {
+            // Others may still be reading the last card.
+            self.board.meet();
+            self.last_fetched.take();
+        }
         let card = self.own_card();
         self.board.post_card(&card)?;
         if self.launcher.job().hosts > 1 {
-            self.launcher.put(CARD_KEY, &card)?;
+            self.launcher.put(&self.key_for(CARD), &card)?;
             self.launcher.fence()?;
         }
         self.board.meet();
@@ -151,7 +206,7 @@ impl Directory {
         }
         let card = match self.last_fetched.take() {
             Some((last, card)) if last == peer => card,
-            _ => self.launcher.get(peer.0, CARD_KEY)?,
+            _ => self.launcher.get(peer.0, &self.key_for(CARD))?,
         };
         let value = entry(&card, key);
         self.last_fetched.replace(Some((peer, card)));
@@ -159,17 +214,22 @@ impl Directory {
     }
 }
 
-fn entry(mut card: &[u8], key: &str) -> Option<Vec<u8>> {
+fn entry(card: &[u8], key: &str) -> Option<Vec<u8>> {
+    place_of(card, key).map(|value| card[value].to_vec())
+}
+
+/// Where the value of an entry lies. A key or a value comes after its length.
+fn place_of(card: &[u8], key: &str) -> Option<Range<usize>> {
+    let mut end = 0;
     let mut next_field = || {
-        let (len, rest) = card.split_first_chunk()?;
-        let field;
-        (field, card) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-        Some(field)
+        let start = end + size_of::<u32>();
+        end = start + u32::from_le_bytes(*card[end..].first_chunk()?) as usize;
+        (end <= card.len()).then_some(start..end)
     };
     loop {
         let (name, value) = (next_field()?, next_field()?);
-        if name == key.as_bytes() {
-            return Some(value.to_vec());
+        if card[name] == *key.as_bytes() {
+            return Some(value);
         }
     }
 }

@@ -26,11 +26,14 @@ pub struct Failures {
     /// In the order in which they became known, with the words for each.
     known: RefCell<Vec<(Peer, String)>>,
     observer: Cell<Option<fn(Peer)>>,
+    /// What a component has reported during the test of its fabric.
+    pub at_start: Cell<Option<String>>,
 }
 
 impl Failures {
     pub fn new(are_tolerated: bool) -> Self {
-        Self { are_tolerated, known: RefCell::default(), observer: Cell::new(None) }
+        let (known, observer, at_start) = Default::default();
+        Self { are_tolerated, known, observer, at_start }
     }
 }
 

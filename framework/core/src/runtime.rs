@@ -5,7 +5,7 @@ use crate::lock::{self, Locked};
 use crate::process::Process;
 use crate::report::explain::Choices;
 use crate::report::{self, Counter, abort};
-use crate::select::{Selection, Terms};
+use crate::select::{Messaging, Terms};
 use crate::team::Bcols;
 use crate::wait::{Patience, Tasks, deputy};
 use crate::{Contexts, Members, Team};
@@ -13,7 +13,7 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, PmlRef, RawCall};
+use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, RawCall};
 use tutti_abi::{Host, Outcome, Peer, Place, Sleep};
 use tutti_catalog::{Agreement, Catalog, RuntimeParams};
 
@@ -35,6 +35,8 @@ pub struct Runtime {
     /// All ranks, in a context that the core keeps for itself.
     world: OnceCell<Team>,
     finished: Cell<bool>,
+    /// As the manifest of the PML says.
+    parts_from_all: bool,
 }
 
 /// The installed tree that this code was loaded from.
@@ -81,21 +83,18 @@ impl Runtime {
         let params = RuntimeParams::read(catalog);
         let process = Process::join(launcher, params.mpi_ft_enable)?;
 
-        let mut pml = Selection::of(catalog, "pml")?;
-        let (table, instance) = pml.open_best::<PmlRef>(|candidate| match candidate.uses_btl {
-            true => process.transports.open(catalog, process.surroundings()),
-            false => Ok(()),
-        })?;
+        let mut messaging = Messaging::open(catalog, process, params.mpi_fabric_timeout)?;
         let bcols = Bcols::open(catalog)?;
-        let picked = [(&pml, pml.winners()), (&bcols.selection, bcols.universal())];
-        let terms = Terms::new(catalog, &picked, process.transports.selection().as_deref());
-        terms.publish(&process.directory);
         bcols.publish(&process.directory);
-        process.directory.exchange()?;
+        let terms = messaging.settle(|pml| {
+            let picked = [(pml, pml.winners()), (&bcols.selection, bcols.universal())];
+            Terms::new(catalog, &picked, process.transports.selection().as_deref())
+        })?;
         terms.compare(&process.directory, Peer(0), Agreement::Job)?;
 
-        let messenger = Messenger { table, instance };
-        let runtime = Self::new(catalog, params, process, messenger, bcols, terms);
+        let Messaging { selection: pml, messenger, .. } = messaging;
+        let mut runtime = Self::new(catalog, params, process, messenger, bcols, terms);
+        runtime.parts_from_all = pml.running()[0].1.parts_from_all;
         let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
         if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
             let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
@@ -140,6 +139,7 @@ impl Runtime {
             process,
             world: OnceCell::new(),
             finished: Cell::new(false),
+            parts_from_all: false,
         }
     }
 
@@ -326,6 +326,10 @@ impl Runtime {
         // SAFETY: each is open, and nothing communicates after this.
         unsafe {
             self.bcols.close();
+            if self.parts_from_all {
+                self.patience.wait(|| self.messenger.part(Peer::ANY), || false, || self.arm());
+                self.process.directory.fence().unwrap_or_else(|error| abort(1, &error));
+            }
             let Messenger { table, instance } = self.messenger;
             let closed = || table.close()(instance) != Outcome::PENDING;
             self.patience.wait(closed, || false, || self.arm());

@@ -19,6 +19,7 @@ struct Caller {
     /// As in "btl_sm".
     prefix: String,
     verbosity: i32,
+    is_named: bool,
 }
 
 pub fn handle_for(catalog: &'static Catalog, framework: &str, name: &str) -> HostHandle {
@@ -28,6 +29,7 @@ pub fn handle_for(catalog: &'static Catalog, framework: &str, name: &str) -> Hos
         title: format!("{framework} {name}"),
         prefix: format!("{framework}_{name}"),
         verbosity: crate::report::verbosity(catalog, framework),
+        is_named: catalog.is_named(framework, name),
     };
     HostHandle { table: *TABLE, caller: Instance::new(caller) }
 }
@@ -85,7 +87,8 @@ services! {
     }
 
     fn surroundings(caller) -> Surroundings {
-        caller.process().surroundings()
+        let reserved = [caller.is_named.into(), 0, 0, 0];
+        Surroundings { reserved, ..caller.process().surroundings() }
     }
 
     fn place(caller, peer: Peer) -> Place {
@@ -121,7 +124,10 @@ services! {
     fn peer_failed(caller, peer: Peer, reason: RStr<'_>) {
         let who = caller.process().directory.describe(peer);
         let reason = format!("{}: lost {who}: {reason}", caller.title);
-        Runtime::get().unwrap_or_else(|| abort(1, &reason)).note_failure(peer, reason)
+        match Runtime::get() {
+            Some(runtime) => runtime.note_failure(peer, reason),
+            None => caller.process().failures.at_start.set(Some(reason)),
+        }
     }
 
     fn create_segment(caller, len: usize) -> Answer<Mapping> {

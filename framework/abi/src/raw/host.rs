@@ -32,8 +32,16 @@ pub struct Surroundings {
     /// Whether the job has met processes of another job that share no memory with this one. They
     /// may be on any machine, this one included.
     pub visited: bool,
-    /// Zero.
+    /// [`Self::is_named`], and then zeros.
     pub reserved: [u32; 4],
+}
+
+impl Surroundings {
+    /// Whether the user asked for the calling component by name. If not, it should step aside where
+    /// it would do worse than the next.
+    pub fn is_named(&self) -> bool {
+        self.reserved[0] != 0
+    }
 }
 
 /// Shared memory, as mapped in this process.

@@ -1,10 +1,13 @@
 //! Choosing among a framework's components, and remembering why.
 
 mod agreement;
+mod fabric_test;
 mod loader;
+mod messaging;
 mod transports;
 
 pub use agreement::Terms;
+pub use messaging::Messaging;
 pub use transports::Transports;
 
 use crate::report::{self, log};

@@ -80,6 +80,29 @@ impl Transports {
         self.open.borrow().get(index).map(|open| open.btl)
     }
 
+    /// The BTL that would carry messages between hosts, if it depends on the host and another is
+    /// open to take its place.
+    pub fn suspect(&self) -> Option<String> {
+        let running = self.selection()?.running().into_iter().map(|(_, candidate)| candidate);
+        let mut networks = running.filter(|candidate| candidate.reach == Reach::Network);
+        let best = networks.next().filter(|best| best.has_needs)?;
+        networks.next().map(|_| best.name)
+    }
+
+    /// An open BTL, and its number.
+    pub fn named(&self, name: &str) -> Option<(usize, Transport)> {
+        let open = self.open.borrow();
+        open.iter().position(|it| it.name == name).map(|number| (number, open[number].btl))
+    }
+
+    /// Takes a BTL out of the running, for the caller to close. The others get new numbers.
+    pub fn remove(&self, name: &str, reason: &str) -> Option<Transport> {
+        let number = self.named(name)?.0;
+        let Open { entrant, btl, .. } = self.open.borrow_mut().remove(number);
+        self.selection.borrow_mut().as_mut()?.drop_out(entrant, reason.into());
+        Some(btl)
+    }
+
     pub fn route(&self, peer: Peer) -> Option<Route> {
         let route = self.survey(peer).1.map(|(_, route)| route);
         if route.is_none() {

@@ -73,6 +73,12 @@ impl Sleeper {
         Ok(())
     }
 
+    /// Stops watching descriptors that have been closed, before their numbers are used again.
+    pub fn forget_closed(&self) {
+        let closed = closed_after_poll(&self.watched.borrow(), &Timespec::default());
+        self.watched.borrow_mut().retain(|descriptor| !closed.contains(descriptor));
+    }
+
     /// Asks to be woken from now on.
     pub fn set(&self) {
         self.bell.store(if self.watched.borrow().is_empty() { ON_FUTEX } else { IN_POLL }, SeqCst);

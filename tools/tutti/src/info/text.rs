@@ -37,7 +37,7 @@ fn write_components(report: &Report<'_>, out: &mut impl Write) -> io::Result<()>
             let place = if component.framework == "pmi" { "outside its launcher" } else { "here" };
             writeln!(out, "{:35}cannot run {place}: {need}", "")?;
         }
-        if let Some(note) = component.reluctance() {
+        if let Some(note) = component.reluctance(report.catalog) {
             writeln!(out, "{:35}{note}", "")?;
         }
     }
