@@ -61,9 +61,17 @@ pub fn mpiexec(ranks: usize) -> Run {
 
 /// A job whose `hosts` are all played by this machine, with openib between them.
 pub fn on_pretended_hosts(hosts: &str, ranks: usize) -> Run {
+    pretending(hosts, ranks).mca("btl", "self,sm,openib").mca("btl_openib_max_btls", 1)
+}
+
+/// A rank on each of two such hosts, with the default choice of transports.
+pub fn on_two_hosts() -> Run {
+    pretending("a:1,b:1", 2).limit_seconds(300)
+}
+
+fn pretending(hosts: &str, ranks: usize) -> Run {
     let job = Tree::staged().mpiexec(ranks).args(["--stats", "--host", hosts]);
-    let job = job.mca("plm_launcher", hydra().display()).env("HYDRA_LAUNCHER", "fork");
-    job.mca("btl", "self,sm,openib").mca("btl_openib_max_btls", 1)
+    job.mca("plm_launcher", hydra().display()).env("HYDRA_LAUNCHER", "fork")
 }
 
 /// Installs it the first time, which the guest cannot do.
@@ -72,17 +80,29 @@ pub fn hydra() -> PathBuf {
     PathBuf::from(prepare.succeeds().stdout.trim()).join("mpiexec.hydra")
 }
 
-/// Runs a job while the guest's first cable loses all that `rxe0` sends. Its ends are told each
-/// other's addresses, or they would not get as far as sending.
+/// Makes the guest's first cable lose all that `rxe0` sends. Its ends are told each other's
+/// addresses, or they would not get as far as sending.
+const CUT: &str = "PATH=$PATH:/usr/sbin:/sbin
+    for end in 0 1; do ip neigh replace 192.0.2.$((2 - end)) dev rail$end nud permanent \
+        lladdr $(cat /sys/class/net/rail$((1 - end))/address); done
+    tc qdisc add dev rail0 root netem loss 100%";
+
+pub fn shell(script: &str) {
+    Run::new("sh").args(["-ec", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")]).succeeds();
+}
+
+/// Runs a job while the guest's first cable is cut.
 pub fn over_a_lossy_cable(job: Run) -> Finished {
-    let shell = |script: &str| {
-        Run::new("sh").args(["-ec", &format!("PATH=$PATH:/usr/sbin:/sbin; {script}")]).succeeds()
-    };
-    shell(
-        "for end in 0 1; do ip neigh replace 192.0.2.$((2 - end)) dev rail$end nud permanent \
-             lladdr $(cat /sys/class/net/rail$((1 - end))/address); done
-         tc qdisc add dev rail0 root netem loss 100%",
-    );
+    shell(CUT);
+    mended_after(job)
+}
+
+/// Runs a job whose last argument is to be the command that cuts that cable.
+pub fn with_a_cable_cut(job: Run) -> Finished {
+    mended_after(job.arg(CUT))
+}
+
+fn mended_after(job: Run) -> Finished {
     let job = job.finish();
     shell("tc qdisc del dev rail0 root");
     job

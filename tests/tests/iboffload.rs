@@ -8,7 +8,8 @@ const AWAY: &str = "rdma/away.c";
 
 fn configured(run: Run, settings: &str) -> Run {
     // Ranks that spin would take the guest's two processors from the executors.
-    OFFLOAD.set(run.env("OMPI_MCA_mpi_awake_time", "0"), &format!("share_hosts=1 {settings}"))
+    let run = run.env("OMPI_MCA_mpi_awake_time", "0");
+    OFFLOAD.set(run, &format!("priority=90 share_hosts=1 {settings}"))
 }
 
 /// `each_rank` is a shell command that comes before the program.
@@ -64,7 +65,8 @@ fn offload_smoke_an_all_reduce_ends_while_all_ranks_are_away() {
 #[test]
 fn offload_serves_separate_hosts_and_their_leaders_in_the_guest() {
     let on_hosts = |hosts, ranks, source, arguments: &str| {
-        let job = verbs::on_pretended_hosts(hosts, ranks).arg(compile(source));
+        let job = verbs::on_pretended_hosts(hosts, ranks).mca("bcol", "iboffload,sm,basic");
+        let job = job.arg(compile(source));
         job.args(arguments.split_whitespace()).succeeds()
     };
     OFFLOAD.reached(&on_hosts("a:1,b:1", 2, AWAY, "50000"), "reduce_tasks");
@@ -103,11 +105,34 @@ fn offload_names_bad_lengths_and_settings_in_the_guest() {
 }
 
 #[test]
+fn offload_smoke_it_is_not_opened_unless_it_is_asked_for_in_the_guest() {
+    let job = verbs::on_pretended_hosts("a:1,b:1", 2).arg("--explain").arg(compile("ring.c"));
+    let job = job.succeeds().says(&["not iboffload", "runs only if named or given a priority"]);
+    assert_eq!(job.count("bcol_iboffload_"), 0, "{job}");
+}
+
+/// The two ranks' devices are on different cables.
+const UNCABLED: &str = "export OMPI_MCA_bcol_iboffload_if_include=rxe$((2 * TUTTI_RANK))";
+
+#[test]
+fn offload_falls_back_with_one_warning_if_its_packets_are_lost_in_the_guest() {
+    let job = job(2, "path_timeout=1s", UNCABLED, COLLECTIVES, "3 20 8").succeeds();
+    assert_eq!(job.count("will not be offloaded"), 1, "{job}");
+    assert_eq!(OFFLOAD.count(&job, "collectives"), 0, "{job}");
+}
+
+#[test]
+fn offload_prefers_the_port_that_ucx_is_given_in_the_guest() {
+    let each_rank = format!("{UNCABLED},rxe3 UCX_NET_DEVICES=rxe3:1");
+    OFFLOAD.reached(&job(2, "", &each_rank, AWAY, "1").succeeds(), "collectives");
+}
+
+#[test]
 fn offload_names_peer_port_and_status_of_a_dead_link_in_the_guest() {
     let at_own_end = "export OMPI_MCA_bcol_iboffload_if_include=rxe$TUTTI_RANK";
     // Soft-RoCE takes 7 retries to mean for ever.
-    let job =
-        verbs::over_a_lossy_cable(job(2, "ib_timeout=14 ib_retry_count=6", at_own_end, AWAY, "1"));
+    let job = job(2, "ib_timeout=14 ib_retry_count=6", at_own_end, "rdma/cut.c", "");
+    let job = verbs::with_a_cable_cut(job);
     let job = job.says(&["lost rank", "a transfer on rxe", "retry counter exceeded"]);
     assert!(!job.status.success());
 }

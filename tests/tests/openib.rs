@@ -2,7 +2,7 @@
 //! `make test-rdma-hardware` on a machine's own adapters.
 
 use tutti_tests::verbs::{self, OPENIB, is_guest};
-use tutti_tests::{Fabric, Finished, Run, Tree, compile, tool};
+use tutti_tests::{Finished, Run, Tree, compile, tool};
 
 const MATCHING: &str = "matching.c";
 const COLLECTIVES: &str = "collectives/reference.c";
@@ -241,9 +241,61 @@ fn atomics_stay_atomic_with_origins_near_and_far_in_the_guest() {
 }
 
 #[test]
-fn ucx_matches_the_reference_over_the_same_device() {
-    for ranks in [2, 4] {
-        let job = Fabric::UcxVerbs.mpiexec(ranks).arg(compile(MATCHING));
-        job.args(["7", "8", "100", "8192", "300000"]).succeeds();
+fn a_job_too_large_for_all_queues_uses_one_shared_queue() {
+    // That leaves room for the first receives of two peers.
+    let settings = "max_btls=1 cq_size=64 receive_queues=P,256,8:S,12k,8:S,64k,8";
+    for (ranks, lanes) in [(3, 3), (4, 1)] {
+        let job = job(ranks, settings, MATCHING, "2 8 256 2048 12288 65536").succeeds();
+        assert_eq!(OPENIB.count(&job, "queue_pairs"), lanes * OPENIB.count(&job, "connections"));
+        assert_eq!(OPENIB.count(&job, "private_receives") > 0, lanes > 1, "{job}");
     }
+}
+
+#[test]
+fn transfers_wait_in_the_pml_when_the_adapter_is_behind() {
+    let settings = "max_btls=1 send_queue_size=1 backlog_size=2 rdma_pipeline_frag_size=4k";
+    let job = job(2, settings, MATCHING, "1 10 65536").succeeds();
+    OPENIB.reached(&job, "transfer_stalls get_bytes");
+}
+
+/// A job on two hosts that may use tcp too, whose rank `r` has the devices `devices[r]`.
+fn between(devices: [&str; 2], source: &str, arguments: &str) -> Run {
+    let each_rank = format!(
+        r#"[ $PMI_RANK = 0 ] && own={} || own={}; OMPI_MCA_btl_openib_if_include=$own exec "$@""#,
+        devices[0], devices[1]
+    );
+    let job = verbs::on_two_hosts().args(["sh", "-c", &each_rank, "sh"]);
+    job.arg(compile(source)).args(arguments.split_whitespace())
+}
+
+#[test]
+fn smoke_devices_that_are_not_cabled_give_way_to_tcp_in_the_guest() {
+    let cabled = between(["rxe0", "rxe1"], TRAFFIC, "20 8").succeeds();
+    assert!(
+        cabled.count("falls back") + cabled.counter("btl_tcp_messages_sent") as usize == 0,
+        "{cabled}"
+    );
+    let job = between(["rxe0", "rxe2"], TRAFFIC, "20 8").succeeds();
+    let job = job.says(&["btl openib brought no answer from rank 1"]);
+    assert!(job.count("falls back") == 1 && job.counter("btl_tcp_messages_sent") >= 20, "{job}");
+}
+
+#[test]
+fn a_cable_that_carries_one_way_only_gives_way_to_tcp_in_the_guest() {
+    for devices in [["rxe0", "rxe1"], ["rxe1", "rxe0"]] {
+        let job = verbs::over_a_lossy_cable(between(devices, TRAFFIC, "20 8"));
+        assert!(job.status.success() && job.count("falls back") == 1, "{job}");
+    }
+}
+
+#[test]
+fn atomics_go_as_messages_if_their_rail_is_dead_in_the_guest() {
+    let job = verbs::over_a_lossy_cable(job(2, "", "rdma/updates.c", "10 fetched"));
+    assert!(job.status.success() && OPENIB.count(&job, "atomics") == 0, "{job}");
+}
+
+#[test]
+fn a_port_that_goes_down_is_named_at_once_in_the_guest() {
+    let job = interrupted(&["rail2"], "ip link set railN down", "ip link set railN up");
+    assert!(job.says(&["rxe2:1 reports: port error"]).status.success());
 }

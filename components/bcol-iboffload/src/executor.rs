@@ -3,7 +3,7 @@
 
 use crate::counters::Tally;
 use crate::engine::{Engine, Failure};
-use crate::mesh::{self, Card, Mesh};
+use crate::mesh::{Card, Mesh};
 use crate::params::Params;
 use crate::reply::{Bell, Ending, Reply};
 use crate::request::Request;
@@ -32,6 +32,7 @@ pub enum Order {
         cards: Vec<Card>,
         answer: Answer<()>,
     },
+    TestPaths(Answer<()>),
     Settle {
         agreed: bool,
     },
@@ -149,7 +150,7 @@ impl Worker {
         });
         match order {
             Order::Prepare { rank, size, answer } => {
-                let port = port.get_or_insert_with(|| mesh::find_port(params)).clone();
+                let port = port.get_or_insert_with(|| crate::port::find(params)).clone();
                 let mesh = port.and_then(|port| Mesh::new(&port, params, rank, size));
                 let _ = answer.send(mesh.map(|mesh| {
                     let cards = mesh.cards();
@@ -160,6 +161,12 @@ impl Worker {
             Order::Connect { cards, answer } => {
                 let State::Prepared(mesh) = &team.state else { unreachable!("it was prepared") };
                 let _ = answer.send(mesh.connect(params, &cards));
+            }
+            Order::TestPaths(answer) => {
+                let State::Prepared(mesh) = &mut team.state else {
+                    unreachable!("it was prepared")
+                };
+                let _ = answer.send(mesh.test_paths(params.path_timeout));
             }
             Order::Settle { agreed } => {
                 if let State::Prepared(mesh) =

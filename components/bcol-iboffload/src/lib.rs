@@ -10,6 +10,7 @@ mod engine;
 mod executor;
 mod mesh;
 mod params;
+mod port;
 mod reply;
 mod request;
 mod schedule;
@@ -33,6 +34,7 @@ tutti_abi::export! {
     bcol "iboffload": Offload, params Params,
     about "Collectives over verbs that advance while the program computes",
     priority "90",
+    on_request "it has not been measured to be faster than the others",
     needs_path "/dev/infiniband",
     needs_library "libibverbs.so.1",
 }
@@ -48,6 +50,8 @@ struct Offload {
     executor: OnceCell<Rc<Executor>>,
     teams: Cell<u64>,
     has_warned: Cell<bool>,
+    /// A team's test packets were lost. Later teams are not made to wait for the same.
+    has_dead_path: Cell<bool>,
 }
 
 struct Module {
@@ -67,7 +71,7 @@ impl Bcol for Offload {
         let (params, job) = (Params::read(&host), host.surroundings());
         // A job on one host has no team for it, and should not pay for opening a device.
         if job.ranks > job.local_ranks || params.share_hosts {
-            mesh::find_port(&params)?;
+            port::find(&params)?;
         }
         Ok(Self {
             host,
@@ -78,6 +82,7 @@ impl Bcol for Offload {
             executor: OnceCell::new(),
             teams: Cell::new(0),
             has_warned: Cell::new(false),
+            has_dead_path: Cell::new(false),
         })
     }
 

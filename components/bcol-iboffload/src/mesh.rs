@@ -6,15 +6,16 @@
 use crate::engine::{Extent, Failure};
 use crate::params::Params;
 use bytemuck::{Pod, Zeroable};
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 use tutti_abi::{Source, Target};
 use tutti_verbs::*;
 
 type Result<T> = std::result::Result<T, Failure>;
 
 const HEAD: usize = size_of::<Extent>();
+const LONGEST_PACKET: usize = 4096;
 const RETRY_FOR_EVER: u8 = 7;
 /// In a request's id, beside the peer's rank.
 const IS_SEND: u64 = 1 << 32;
@@ -27,7 +28,8 @@ pub struct Card {
     queue_pair: u32,
     slot_len: u32,
     mtu: u32,
-    lid: u32,
+    lid: u16,
+    needs_grh: u16,
 }
 
 pub struct Mesh {
@@ -94,7 +96,8 @@ impl Mesh {
             queue_pair: link.as_ref().map_or(0, |link| link.pair.number()),
             slot_len: self.slot_len as u32,
             mtu: self.port.attributes.active_mtu,
-            lid: self.port.address.lid.into(),
+            lid: self.port.address.lid,
+            needs_grh: self.port.address.needs_grh.into(),
         };
         self.links.iter().map(card).collect()
     }
@@ -111,8 +114,13 @@ impl Mesh {
                     "some ranks chose InfiniBand and some RoCE: set bcol_iboffload_if_include";
                 return Err(Failure::Device(why.into()));
             }
-            let address = Address { gid: card.gid.into(), lid: card.lid as u16 };
-            let path = self.port.path_to(address, params.ib_service_level as u8)?;
+            let address =
+                Address { gid: card.gid.into(), lid: card.lid, needs_grh: card.needs_grh != 0 };
+            let service = Service {
+                level: params.ib_service_level as u8,
+                traffic_class: params.traffic_class as u8,
+            };
+            let path = self.port.path_to(address, service)?;
             let how = Reliability {
                 mtu: card.mtu.min(self.port.attributes.active_mtu),
                 timeout: params.ib_timeout as u8,
@@ -123,6 +131,31 @@ impl Mesh {
                 reads_in: 1,
             };
             link.pair.connect(&path, card.queue_pair, how)?;
+        }
+        Ok(())
+    }
+
+    /// Sends every peer a first message, as long as the longest packet, and waits for the adapters
+    /// to confirm them. That needs no help from the peers, but all must have connected.
+    pub fn test_paths(&mut self, patience: Duration) -> Result<()> {
+        let (filling, end) =
+            (vec![0; LONGEST_PACKET.min(self.slot_len - HEAD)], Instant::now() + patience);
+        let mut unconfirmed: Vec<_> =
+            (0..self.links.len()).filter(|&it| self.links[it].is_some()).collect();
+        for &peer in &unconfirmed {
+            self.send(peer, Extent::zeroed(), filling.as_slice().into(), peer as u64)?;
+        }
+        while !unconfirmed.is_empty() {
+            let is_late = Instant::now() > end;
+            if self.poll(|mark| unconfirmed.retain(|&peer| peer as u64 != mark))? {
+                continue;
+            } else if is_late {
+                let (port, rank) = (&self.port, unconfirmed[0]);
+                return Err(Failure::Device(format!(
+                    "a packet from {port} to rank {rank} was not confirmed in {patience:?}"
+                )));
+            }
+            std::thread::sleep(Duration::from_micros(100));
         }
         Ok(())
     }
@@ -167,12 +200,19 @@ impl Mesh {
         for completion in &batch[..count] {
             let rank = (completion.id() & !IS_SEND) as usize;
             if !completion.succeeded() {
-                let status = completion.status(&self.port.device);
+                let mut status = completion.status(&self.port.device);
+                status.extend(
+                    self.port.device.next_trouble().map(|it| format!(", and {}", it.words)),
+                );
                 return Err(Failure::Link { rank, port: self.port.to_string(), status });
             }
             let link = self.link(rank);
             if completion.id() & IS_SEND == 0 {
                 link.arrived.push_back(completion.bytes());
+                // The first is the peer's test of the path.
+                if link.taken == 0 {
+                    self.take(rank, Target::from(&mut [][..]))?;
+                }
             } else {
                 link.pair.retire();
                 delivered(link.sending.pop_front().expect("only posted sends complete"));
@@ -211,38 +251,21 @@ struct Pages {
 
 impl Pages {
     fn new(len: usize) -> Result<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let (access, kind) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the kernel picks the address.
-        match unsafe { mmap_anonymous(std::ptr::null_mut(), len, access, MapFlags::PRIVATE) } {
-            Ok(base) => Ok(Self { base: base.cast(), len }),
-            Err(why) => Err(Failure::Device(format!("cannot map {len} bytes: {why}"))),
+        let base = unsafe { libc::mmap(std::ptr::null_mut(), len, access, kind, -1, 0) };
+        if base == libc::MAP_FAILED {
+            let why = std::io::Error::last_os_error();
+            return Err(Failure::Device(format!("cannot map {len} bytes: {why}")));
         }
+        Ok(Self { base: base.cast(), len })
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: they were mapped so, and are not used again.
-        let _ = unsafe { munmap(self.base.cast(), self.len) };
+        unsafe { libc::munmap(self.base.cast(), self.len) };
     }
-}
-
-/// The first port that is active and allowed.
-pub fn find_port(params: &Params) -> Result<Port> {
-    let choice = PortChoice {
-        include: &params.if_include,
-        exclude: &params.if_exclude,
-        gid_index: params.gid_index.try_into().ok(),
-        pkey: params.pkey as u16,
-    };
-    let (mut ports, mut failure) = (Vec::new(), Failure::NoPort);
-    for name in device_names()? {
-        if let Err(error) = choice.add_ports_of(&name, &mut ports) {
-            failure = error.into();
-        }
-        if !ports.is_empty() {
-            break;
-        }
-    }
-    ports.into_iter().next().ok_or(failure)
 }

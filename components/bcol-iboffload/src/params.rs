@@ -1,7 +1,8 @@
 tutti_abi::params! {
     pub struct Params {
         /// Use the first active port among these devices or ports, such as mlx5_0,mlx5_1:2. The
-        /// ports that the ranks choose must reach one another.
+        /// ports that the ranks choose must reach one another. One that UCX_NET_DEVICES lists is
+        /// preferred.
         if_include: List = "", conflicts "if_exclude", level "1";
 
         /// Use none of these devices and ports.
@@ -11,15 +12,15 @@ tutti_abi::params! {
         /// on Ethernet, and the first is taken on InfiniBand.
         gid_index: Int = "-1", min "-1", max "255", level "2";
 
-        /// The InfiniBand partition, or 0 for the port's first.
+        /// The InfiniBand partition, or 0 for the first of which the port is a full member.
         pkey: Count = "0", max "65535", level "2";
 
         /// Most ranks in a team that it serves. Each rank has a queue pair for every other, and
         /// pins twice receives_ahead times max_frag_size for each.
-        max_ranks: Count = "64", min "2";
+        max_ranks: Count = "64", min "2", agreed_by "peers";
 
         /// Whether it also serves teams that have several ranks on a host. Meant for tests.
-        share_hosts: Flag = "false", level "7";
+        share_hosts: Flag = "false", level "7", agreed_by "peers";
 
         /// Longest piece of a block that one message carries. Longer blocks are pipelined. It must
         /// be the same on all ranks.
@@ -43,6 +44,10 @@ tutti_abi::params! {
         /// Fragments that are added when they run out.
         free_list_inc: Count = "32", min "1", max "64k";
 
+        /// How long the packets that test a team's paths may take, before its collectives go to the
+        /// next BCOL.
+        path_timeout: Duration = "5s";
+
         /// The adapter sends a packet again after 4.096 microseconds times 2 to this power.
         ib_timeout: Count = "20", max "31";
 
@@ -55,5 +60,9 @@ tutti_abi::params! {
 
         /// The InfiniBand service level.
         ib_service_level: Count = "0", max "15";
+
+        /// The traffic class of packets that have a routing header. On RoCE v2 it is four times the
+        /// DSCP: 104 selects a lossless class that the switches know by DSCP 26.
+        traffic_class: Count = "0", max "255", level "2";
     }
 }

@@ -10,17 +10,39 @@ use tutti_abi::tracing::{info, warn};
 use tutti_abi::{Outcome, Target};
 
 impl Offload {
-    /// Returns whether every rank is connected to every other.
+    /// Returns whether packets have gone from every rank to every other.
     pub async fn connect(&self, team: u64, call: &Call<'_>) -> Result<bool, Outcome> {
         let (rank, size) = (call.team().rank(), call.team().size());
         let executor = self.executor();
-        let own = self.or_say(executor.ask(team, |answer| Order::Prepare { rank, size, answer }));
-        if !all_agree(call, own.is_some()).await? {
+        let prepare = || executor.ask(team, |answer| Order::Prepare { rank, size, answer });
+        let own = if self.has_dead_path.get() { None } else { self.or_say(prepare()) };
+        if first_against(call, own.is_some()).await?.is_some() {
             return Ok(false);
         }
         let cards: Vec<Card> = swap(call, &own.expect("this rank agreed")).await?;
-        let connected = self.or_say(executor.ask(team, |answer| Order::Connect { cards, answer }));
-        all_agree(call, connected.is_some()).await
+        let connected = executor.ask(team, |answer| Order::Connect { cards, answer });
+        if !self.all_have_paths(call, connected).await? {
+            return Ok(false);
+        }
+        self.all_have_paths(call, executor.ask(team, Order::TestPaths)).await
+    }
+
+    /// If not, the first rank that lacks one says why.
+    async fn all_have_paths(
+        &self,
+        call: &Call<'_>,
+        own: Result<(), Failure>,
+    ) -> Result<bool, Outcome> {
+        let Some(first) = first_against(call, own.is_ok()).await? else { return Ok(true) };
+        if let Err(why) = own
+            && first == call.team().rank()
+        {
+            warn!(
+                "collectives will not be offloaded: {why}. bcol_iboffload_if_include chooses the port"
+            );
+        }
+        self.has_dead_path.set(true);
+        Ok(false)
     }
 
     fn or_say<T>(&self, result: Result<T, Failure>) -> Option<T> {
@@ -34,9 +56,10 @@ impl Offload {
     }
 }
 
-async fn all_agree(call: &Call<'_>, own: bool) -> Result<bool, Outcome> {
+/// The lowest rank that votes no.
+async fn first_against(call: &Call<'_>, own: bool) -> Result<Option<usize>, Outcome> {
     let votes = swap(call, &vec![u8::from(own); call.team().size()]).await?;
-    Ok(votes.iter().all(|&vote| vote == 1))
+    Ok(votes.iter().position(|&vote| vote == 0))
 }
 
 /// Gives each rank its item, and returns the item of each.

@@ -11,7 +11,9 @@ pub struct Card {
     pub secret: u64,
     /// Each queue's size, doubled, and one more if it is shared.
     pub queues: [u32; MOST_QUEUES],
-    pub port_count: u64,
+    pub port_count: u32,
+    /// 1 if its links are to use the [fewest](crate::lanes::fewest) queues.
+    pub is_frugal: u32,
     pub ports: [PortCard; MOST_PORTS],
 }
 
@@ -25,7 +27,8 @@ pub struct PortCard {
     pub longest_message: u32,
     pub lid: u16,
     pub mtu: u16,
-    pub reads_in: u32,
+    pub reads_in: u16,
+    pub needs_grh: u16,
     /// 1 if it has atomics, and 2 if they are atomic with the CPU's.
     pub atomics: u32,
 }
@@ -58,7 +61,7 @@ impl Card {
 
 impl PortCard {
     pub fn address(&self) -> Address {
-        Address { gid: self.gid.into(), lid: self.lid }
+        Address { gid: self.gid.into(), lid: self.lid, needs_grh: self.needs_grh != 0 }
     }
 
     /// `None` if the two cannot be connected.
@@ -78,7 +81,7 @@ impl PortCard {
 #[test]
 fn ports_are_paired_by_network_whatever_their_order() {
     let card = |ports: &[(&str, u16)]| {
-        let mut card = Card { port_count: ports.len() as u64, ..Card::zeroed() };
+        let mut card = Card { port_count: ports.len() as u32, ..Card::zeroed() };
         for (port, &(gid, lid)) in card.ports.iter_mut().zip(ports) {
             (port.gid, port.lid) = (gid.parse::<std::net::Ipv6Addr>().unwrap().octets(), lid);
         }

@@ -7,14 +7,15 @@ use crate::params::Params;
 use crate::queues::{self, Queue};
 use crate::station::{self, Id, Station};
 use crate::transfer::Job;
-use crate::{ledger, ports, wire};
+use crate::{lanes, ledger, ports, wire};
 use bytemuck::Zeroable;
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::hash::{BuildHasher, RandomState};
 use tutti_abi::tracing::warn;
 use tutti_abi::{Error, Host, Peer};
 use tutti_support::{Growth, Window};
-use tutti_verbs::{Access, Span};
+use tutti_verbs::{Access, Completion, Span, Trouble};
 
 pub struct Fabric {
     /// By port. They are dropped before the buffers that are posted to them.
@@ -37,6 +38,8 @@ pub struct Fabric {
     pub counters: Counters,
     pub params: Params,
     pub host: Host,
+    /// How often a link to each peer has been used and closed, if ever.
+    pub generations: FxHashMap<Peer, u64>,
     warned_of_pinning: bool,
 }
 
@@ -52,8 +55,18 @@ impl Fabric {
         let station = |(index, port)| Station::new(port, index, &devices, &params, &queues);
         let stations = ports.into_iter().enumerate().map(station).collect::<Result<Vec<_>, _>>()?;
 
-        let (secret, port_count) = (RandomState::new().hash_one(0), stations.len() as u64);
-        let mut card = Card { secret, port_count, ..Card::zeroed() };
+        let (secret, port_count) = (RandomState::new().hash_one(0), stations.len() as u32);
+        let job = host.surroundings();
+        // On one host it is opened only to carry the messages of that host's own ranks.
+        let elsewhere =
+            if job.ranks > job.local_ranks { job.ranks - job.local_ranks } else { job.ranks - 1 };
+        let demand =
+            lanes::Demand { peers: elsewhere as usize, local_ranks: job.local_ranks as usize };
+        let queue_pairs =
+            devices.iter().map(|device| device.limits.max_qp as usize).min().unwrap_or(0);
+        let room = lanes::Room { queue_pairs, receives: params.spare_receives() };
+        let is_frugal = u32::from(!lanes::all_fit(&queues, &demand, &room));
+        let mut card = Card { secret, port_count, is_frugal, ..Card::zeroed() };
         card.ports.iter_mut().zip(&stations).for_each(|(port, station)| *port = station.card);
         for (word, queue) in card.queues.iter_mut().zip(&queues) {
             *word = 2 * queue.size as u32 + u32::from(queue.shared.is_some());
@@ -80,6 +93,7 @@ impl Fabric {
             polled: Vec::new(),
             polls: 0,
             counters: Counters::register(&host),
+            generations: FxHashMap::default(),
             warned_of_pinning: false,
             queues,
             devices,
@@ -137,12 +151,43 @@ impl Fabric {
         shared.window.note_used();
         shared.burst += 1;
         if shared.burst + sharing.limit >= shared.window.posted()
-            && station::widen(&mut shared.window, receive_room, self.params.cq_size / 8)
+            && station::widen(&mut shared.window, receive_room, self.params.spare_receives())
         {
             self.counters.shared_growths.add(1);
         }
         if let Err(error) = self.refill_shared(port, queue) {
             self.note_pinning_failure(&error);
+        }
+    }
+
+    /// Takes the completions of a queue pair that is going out of those that wait, so that its
+    /// receives are used again, and none is taken for that of a later pair with its number.
+    pub fn purge_completions(&mut self, port: usize, pair: u32, queue: usize) {
+        let (station, mut batch) =
+            (&mut self.stations[port], [Completion::default(); station::BATCH]);
+        while let Ok(count @ 1..) = station.completions.poll(&mut batch) {
+            station.taken.extend_from_slice(&batch[..count]);
+        }
+        let stale: Vec<_> = station.taken.extract_if(.., |it| it.queue_pair() == pair).collect();
+        for completion in stale {
+            if let Id::Receive(slot) = completion.id().into() {
+                self.receives.pools[queue].free.give_back(self.receives.posted.remove(slot).0);
+                self.used_shared(port, queue);
+            }
+        }
+    }
+
+    /// Tells the user what the devices have to report.
+    #[cold]
+    pub fn read_events(&mut self) {
+        for station in &mut self.stations {
+            while let Some(Trouble { words, is_fatal }) = station.port.device.next_trouble() {
+                if is_fatal {
+                    self.host.fatal(&words);
+                } else if !std::mem::replace(&mut station.has_reported_trouble, true) {
+                    warn!("{words}. Its rails will fail unless it recovers within their retries");
+                }
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use crate::memory::Buffer;
 use crate::wire::{self, MOST_QUEUES};
 use tutti_verbs::{Remote, Span};
 
-/// The entries before these are the queues' credits. Every entry only ever rises.
+/// The entries before these are the lanes' credits. Every entry only ever rises.
 pub const RING_CREDIT: usize = MOST_QUEUES;
 /// A bit for each rail.
 pub const FAILED_RAILS: usize = MOST_QUEUES + 1;

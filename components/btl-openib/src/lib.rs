@@ -1,7 +1,7 @@
 //! InfiniBand and RoCE, through libibverbs.
 //!
 //! A peer has a [`link`]; a link has a [`rail`] for each pair of ports; a rail has a lane, which is a
-//! reliable queue pair, for each receive queue. A message is copied once, into a [`packet`], which
+//! reliable queue pair, for each receive queue that it [uses](lanes). A message is copied once, into a [`packet`], which
 //! waits in the link's backlog for credit, then in a lane's overflow queue for room on the device,
 //! and is kept until the device confirms it, in case another rail has to take over.
 
@@ -9,6 +9,7 @@ mod card;
 mod counters;
 mod door;
 mod fabric;
+mod lanes;
 mod ledger;
 mod link;
 mod memory;
@@ -63,7 +64,10 @@ impl Btl for OpenIb {
                 warn!("{error}");
             }
         })?;
-        fabric.stations.iter().for_each(|station| host.watch(station.completions.as_fd()));
+        for station in &fabric.stations {
+            host.watch(station.completions.as_fd());
+            host.watch(station.port.device.events());
+        }
         host.publish(bytemuck::bytes_of(&fabric.card));
         // Peers must be answered even while the program computes, or they would give up.
         host.poll_now_and_then();

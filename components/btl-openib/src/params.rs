@@ -6,14 +6,15 @@ tutti_abi::params! {
         /// Use all devices and ports but these.
         if_exclude: List = "", level "1";
 
-        /// Most ports to use, or -1 for as many as can be, which is 4.
+        /// Most ports to use, or -1 for as many as can be, which is 4. Those on the rank's own
+        /// socket are preferred.
         max_btls: Int = "-1", min "-1", level "2";
 
         /// Which of a port's addresses to use. At -1, RoCE v2 with an IPv4 address is preferred on
         /// Ethernet, and the first is taken on InfiniBand.
         gid_index: Int = "-1", min "-1", max "255", level "2";
 
-        /// The InfiniBand partition, or 0 for the port's first.
+        /// The InfiniBand partition, or 0 for the first of which the port is a full member.
         pkey: Count = "0", max "65535", level "2", deprecated "ib_pkey_val";
 
         /// Longest packet on the wire. `auto` is the smaller of the two ports' active MTUs.
@@ -26,7 +27,8 @@ tutti_abi::params! {
         /// Receive queues by rising size, separated by colons; a message takes the first that it
         /// fits. `P,size,count,low mark,credits per update` is one for each peer, under credits.
         /// `S,size,count,low mark,sends per peer,first count,limit` is shared by all peers, which
-        /// saves memory. Only size and count are needed. All ranks must have the same sizes.
+        /// saves memory. Only size and count are needed. All ranks must have the same sizes. A
+        /// job too large for a connection to each queue uses only the first shared one of 8k or more.
         receive_queues: Text = "P,256,128:S,12288,512:S,65536,128", syntax "receive_queues";
 
         /// Send buffers of each size that are made at the start.
@@ -53,7 +55,8 @@ tutti_abi::params! {
         /// Requests that each connection may have with the adapter. More wait in software.
         send_queue_size: Count = "64", min "1";
 
-        /// Packets for one peer that may wait for credit or a connection before sends wait too.
+        /// Packets for one peer that may wait for credit or a connection before sends wait too, and
+        /// likewise reads, writes and atomics that wait for the adapter.
         backlog_size: Count = "64", min "1";
 
         /// Completions that each port can hold. Half is for posted receives and a quarter for sends.
@@ -123,5 +126,16 @@ tutti_abi::params! {
 
         /// The InfiniBand service level.
         ib_service_level: Count = "0", max "15";
+
+        /// The traffic class of packets that have a routing header. On RoCE v2 it is four times the
+        /// DSCP: 104 selects a lossless class that the switches know by DSCP 26.
+        traffic_class: Count = "0", max "255", level "2";
+    }
+}
+
+impl Params {
+    /// The share of a completion queue that growing windows leave for peers yet to come.
+    pub fn spare_receives(&self) -> usize {
+        self.cq_size / 8
     }
 }

@@ -18,14 +18,12 @@ pub fn find(params: &Params) -> Result<Vec<Port>, Error> {
         pkey: params.pkey as u16,
     };
     for name in &names {
-        if ports.len() < most
-            && let Err(error) = choice.add_ports_of(name, &mut ports)
-        {
+        if let Err(error) = choice.add_ports_of(name, &mut ports) {
             info!("{error}");
             last_error = Some(error);
         }
     }
-    ports.truncate(most);
+    let ports = tutti_verbs::nearest(ports, most, |port| port.device.is_near());
     match last_error {
         _ if !ports.is_empty() => Ok(ports),
         Some(error) => Err(error.into()),

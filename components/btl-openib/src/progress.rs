@@ -7,11 +7,17 @@ use crate::wire::Hello;
 use tutti_abi::{Outcome, Peer, Sleep};
 use tutti_verbs::Completion;
 
+/// Looking is a system call for each port.
+const POLLS_PER_LOOK_AT_EVENTS: u64 = 1 << 16;
+
 impl OpenIb {
     #[inline]
     pub fn progress(&mut self, upcalls: &mut Upcalls) -> bool {
         let (mut active, mut index) = (false, 0);
         self.fabric.polls += 1;
+        if self.fabric.polls.is_multiple_of(POLLS_PER_LOOK_AT_EVENTS) {
+            self.fabric.read_events();
+        }
         while let Some(&peer) = self.fabric.polled.get(index) {
             let link = self.links.of(peer);
             if link.ring_is_stirring() {
@@ -60,6 +66,7 @@ impl OpenIb {
     }
 
     pub fn prepare_to_sleep(&mut self) -> Sleep {
+        self.fabric.read_events();
         for port in 0..self.fabric.stations.len() {
             let armed = self.fabric.stations[port].completions.arm();
             armed.unwrap_or_else(|error| self.fabric.host.fatal(&error.to_string()));
@@ -92,8 +99,7 @@ impl OpenIb {
             }
             return;
         }
-        // A link that has parted may have left completions behind.
-        let Some(&LaneId { peer, rail, queue }) = station.lanes.get(&completion.queue_pair())
+        let Some(&LaneId { peer, rail, lane, queue }) = station.lanes.get(&completion.queue_pair())
         else {
             return;
         };
@@ -105,7 +111,7 @@ impl OpenIb {
         if let Id::Receive(slot) = id {
             let (buffer, _) = fabric.receives.posted.remove(slot);
             if completion.succeeded() {
-                link.receive(fabric, queue, buffer.bytes(0..completion.bytes()), upcalls);
+                link.receive(fabric, lane, buffer.bytes(0..completion.bytes()), upcalls);
             }
             fabric.receives.pools[queue].free.give_back(buffer);
             if fabric.queues[queue].shared.is_some() {
@@ -113,11 +119,11 @@ impl OpenIb {
                 fabric.used_shared(port, queue);
             } else {
                 fabric.counters.private_receives.add(completion.succeeded().into());
-                link.used_receive(fabric, rail, queue);
+                link.used_receive(fabric, rail, lane);
             }
         } else {
             // A failed rail has nothing left to confirm.
-            link.confirm(fabric, rail, queue, upcalls);
+            link.confirm(fabric, rail, lane, upcalls);
         }
         self.attend_to(peer);
     }
@@ -126,6 +132,7 @@ impl OpenIb {
     fn greeted(&mut self, hello: &Hello) {
         if hello.secret == self.fabric.card.secret
             && let Some(peer) = self.fabric.host.peer_with_identity(hello.sender)
+            && hello.generation == self.fabric.generations.get(&peer).copied().unwrap_or(0)
             && let Ok(link) = self.links.meet(&self.fabric, peer)
         {
             link.greeted(&mut self.fabric, hello);

@@ -9,9 +9,10 @@ use crate::transfer::{AtomicJob, Piece};
 use crate::wire::Hello;
 use bytemuck::Zeroable;
 use std::collections::VecDeque;
+use std::ops::Range;
 use tutti_abi::{Error, Peer};
-use tutti_support::{Credit, Window};
-use tutti_verbs::{Path, QueuePair, Reliability, Remote, Shape};
+use tutti_support::{Credit, FIRST_TOTAL, Window};
+use tutti_verbs::{Path, QueuePair, Reliability, Remote, Service, Shape};
 
 /// Each end sends its state until it is ready, and answers any that is not. It makes no difference
 /// which began, or whether both did.
@@ -33,7 +34,7 @@ pub struct Rail {
     pub port: usize,
     pub remote_port: usize,
     pub remote: PortCard,
-    /// By queue. They outlast a failure, for the sake of what they had received.
+    /// One for each of the link's queues. They outlast a failure, for the sake of what they had received.
     pub lanes: Vec<Lane>,
     pub ledger: Option<Ledger>,
     /// Whether a [`Work::Ledger`] waits to be posted.
@@ -88,21 +89,38 @@ impl Rail {
     }
 
     /// From idle to calling.
-    pub fn prepare(&mut self, fabric: &mut Fabric, peer: Peer, rail: usize) -> Result<(), Error> {
+    pub fn prepare(
+        &mut self,
+        fabric: &mut Fabric,
+        peer: Peer,
+        rail: usize,
+        used: Range<usize>,
+    ) -> Result<(), Error> {
         let Fabric { stations, receives, params, queues, cells, .. } = fabric;
         let station = &mut stations[self.port];
-        self.path =
-            Some(station.port.path_to(self.remote.address(), params.ib_service_level as u8)?);
+        let service = Service {
+            level: params.ib_service_level as u8,
+            traffic_class: params.traffic_class as u8,
+        };
+        self.path = Some(station.port.path_to(self.remote.address(), service)?);
         self.ledger = Some(Ledger::new(cells.take()?));
-        for (queue, plan) in queues.iter().enumerate() {
+        for (lane, queue) in used.enumerate() {
+            let plan = &queues[queue];
             let depth =
                 plan.shared.map_or(usize::MAX, |it| it.sends_per_peer).min(params.send_queue_size);
             let shared = station.shared[queue].as_ref().map(|shared| &shared.queue);
             let window = shared.is_none().then(|| Window::new(plan.window));
             let most = if shared.is_some() { 0 } else { plan.window.most };
             let shape = Shape { sends: depth, receives: most, inline_bytes: station.inline_bytes };
-            let pair = QueuePair::reliable(&station.port, &station.completions, shared, shape)?;
-            station.lanes.insert(pair.number(), LaneId { peer, rail, queue });
+            let pair = QueuePair::reliable(&station.port, &station.completions, shared, shape);
+            let pair = pair.map_err(|error| match error {
+                tutti_verbs::Error::Call { .. } if error.is_lack_of_memory() => format!(
+                    "{error}. It has {} for all ranks of this host: run fewer there, or use `--mca pml ucx`",
+                    station.port.device.limits.max_qp
+                ),
+                _ => error.to_string(),
+            })?;
+            station.lanes.insert(pair.number(), LaneId { peer, rail, lane, queue });
             let (in_flight, overflow) =
                 (VecDeque::with_capacity(depth), VecDeque::with_capacity(1));
             self.lanes.push(Lane {
@@ -113,7 +131,7 @@ impl Rail {
                 credit: Credit::default(),
                 window,
             });
-            if let Lane { pair, window: Some(window), .. } = &mut self.lanes[queue] {
+            if let Lane { pair, window: Some(window), .. } = &mut self.lanes[lane] {
                 station.admit(window.size())?;
                 // SAFETY: `refill` keeps the buffer until its completion.
                 let post = |id, room| unsafe { pair.post_receive(id, room) };
@@ -129,7 +147,7 @@ impl Rail {
         let (Some(path), Some(ledger)) = (&self.path, &mut self.ledger) else { unreachable!() };
         let params = &fabric.params;
         ledger.theirs = Remote { address: hello.ledger_address, key: hello.ledger_key };
-        for (queue, lane) in self.lanes.iter_mut().enumerate() {
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
             let how = Reliability {
                 mtu: fabric.stations[self.port].card.mtu.min(self.remote.mtu).into(),
                 timeout: params.ib_timeout as u8,
@@ -140,8 +158,8 @@ impl Rail {
                 reads_out: params.ib_qp_ous_rd_atom.min(self.remote.reads_in as usize) as u8,
                 reads_in: params.ib_max_rdma_dst_ops as u8,
             };
-            lane.pair.connect(path, hello.queue_pairs[queue], how)?;
-            lane.credit.grant(hello.credits[queue].into());
+            lane.pair.connect(path, hello.queue_pairs[index], how)?;
+            lane.credit.grant(FIRST_TOTAL + u64::from(hello.credits[index]));
             // This end's own hello grants the first window.
             lane.window.as_mut().map(Window::tell);
         }
@@ -150,10 +168,16 @@ impl Rail {
     }
 
     /// Tells the peer this end's state.
-    pub fn greet(&mut self, fabric: &mut Fabric, rail: usize, secret: u64) -> Result<(), Error> {
+    pub fn greet(
+        &mut self,
+        fabric: &mut Fabric,
+        rail: usize,
+        [secret, generation]: [u64; 2],
+    ) -> Result<(), Error> {
         let (Some(path), Some(ledger)) = (&self.path, &self.ledger) else { unreachable!() };
         let mut hello = Hello {
             secret,
+            generation,
             sender: fabric.host.identity(fabric.host.surroundings().me),
             ledger_address: ledger.cell.address(),
             ledger_key: ledger.cell.remote_keys()[self.port],
@@ -161,10 +185,10 @@ impl Rail {
             state: self.state as u16,
             ..Hello::zeroed()
         };
-        for (queue, lane) in self.lanes.iter().enumerate() {
-            hello.queue_pairs[queue] = lane.pair.number();
+        for (index, lane) in self.lanes.iter().enumerate() {
+            hello.queue_pairs[index] = lane.pair.number();
             // Only the first hello to arrive is read for this, and no receive is used before that.
-            hello.credits[queue] = lane.window.as_ref().map_or(0, Window::posted) as u32;
+            hello.credits[index] = lane.window.as_ref().map_or(0, Window::posted) as u32;
         }
         Ok(fabric.stations[self.port].door.send(path, self.remote.door, hello)?)
     }

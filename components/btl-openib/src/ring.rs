@@ -7,7 +7,7 @@
 use crate::memory::{Buffer, Devices};
 use crate::wire::{self, CHECKSUM, HEAD, PREFIX, Prefix, RingOffer};
 use tutti_abi::btl::Header;
-use tutti_support::Credit;
+use tutti_support::{Credit, FIRST_TOTAL};
 use tutti_verbs::{Access, Remote, Result};
 pub use xxhash_rust::xxh3::xxh3_64_with_seed as checksum;
 
@@ -42,7 +42,7 @@ pub struct RingWriter {
 impl RingWriter {
     pub fn new(offer: RingOffer) -> Self {
         let mut credit = Credit::default();
-        credit.grant(offer.slots.into());
+        credit.grant(FIRST_TOTAL + u64::from(offer.slots));
         Self { offer, credit, forecast: Forecast::default() }
     }
 
@@ -78,7 +78,8 @@ impl RingReader {
     pub fn new(devices: &Devices, slots: usize, longest: usize) -> Result<Self> {
         let slot_bytes = (HEAD + wire::padded(longest) + CHECKSUM).next_multiple_of(64);
         let slots = Buffer::batch(devices, slots, slot_bytes, Access::Remote)?;
-        Ok(Self { slots, slot_bytes, next: 0, place: 0, told: 0, forecast: Forecast::default() })
+        let (place, next) = (FIRST_TOTAL, (FIRST_TOTAL % slots.len() as u64) as usize);
+        Ok(Self { slots, slot_bytes, next, place, told: place, forecast: Forecast::default() })
     }
 
     pub fn offer(&self) -> RingOffer {

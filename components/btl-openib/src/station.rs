@@ -29,6 +29,9 @@ pub struct Station {
     /// Shares of the completion queue. A quarter is left for what a failed rail flushes.
     pub sends: Budget,
     pub receive_room: usize,
+    /// The user hears once of each, however many peers there are.
+    pub has_reported_trouble: bool,
+    pub has_reported_rail: bool,
 }
 
 pub struct Shared {
@@ -42,6 +45,8 @@ pub struct Shared {
 pub struct LaneId {
     pub peer: Peer,
     pub rail: usize,
+    /// Its place in the rail.
+    pub lane: usize,
     pub queue: usize,
 }
 
@@ -106,7 +111,8 @@ impl Station {
             longest_message: port.attributes.max_msg_sz,
             lid: port.address.lid,
             mtu: ports::mtu(&port, params) as u16,
-            reads_in: params.ib_max_rdma_dst_ops as u32,
+            reads_in: params.ib_max_rdma_dst_ops as u16,
+            needs_grh: port.address.needs_grh.into(),
             atomics: u32::from(device.has_atomics()) + u32::from(device.has_global_atomics()),
         };
         Ok(Self {
@@ -116,6 +122,8 @@ impl Station {
             lanes: FxHashMap::default(),
             sends: Budget::new(params.cq_size / 4),
             receive_room: params.cq_size / 2,
+            has_reported_trouble: false,
+            has_reported_rail: false,
             port,
             card,
             completions,

@@ -36,8 +36,11 @@ impl Prefix {
     const PRESENT: u32 = 1 << 31;
     pub const CACHED: u32 = 1 << 30;
     pub const CONTROL: u32 = 1 << 29;
+    /// The sender has made a ring, so `ring_credit` counts. Its total is then never zero.
+    pub const HAS_RING: u32 = 1 << 28;
 
     pub fn new(number: u32, len: usize, rail: usize, flags: u32, credits: [u64; 2]) -> Self {
+        let flags = flags | (u32::from(credits[1] != 0) * Self::HAS_RING);
         let shape = Self::PRESENT | flags | (rail as u32) << 24 | len as u32;
         Self { shape, number, credit: credits[0] as u32, ring_credit: credits[1] as u32 }
     }
@@ -100,6 +103,8 @@ pub struct Hello {
     /// From the receiver's card: it tells this job's datagrams from strays.
     pub secret: u64,
     pub sender: u64,
+    /// How often the two have parted before: it tells a datagram of an earlier link.
+    pub generation: u64,
     pub ledger_address: u64,
     pub ledger_key: u32,
     pub rail: u16,

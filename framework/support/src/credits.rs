@@ -1,10 +1,18 @@
 //! Credit flow control. Grants are running totals, so one may come late, twice or not at all.
 
+/// Where totals start: just below the wrap of their low half, so that every busy link crosses it.
+pub const FIRST_TOTAL: u64 = (1 << 32) - 100;
+
 /// The sender's side: what it may still send.
-#[derive(Default)]
 pub struct Credit {
     granted: u64,
     spent: u64,
+}
+
+impl Default for Credit {
+    fn default() -> Self {
+        Self { granted: FIRST_TOTAL, spent: FIRST_TOTAL }
+    }
 }
 
 impl Credit {
@@ -13,7 +21,7 @@ impl Credit {
         self.spent < self.granted
     }
 
-    /// Uses one, and returns how many were used before it.
+    /// Uses one, and returns the total before it.
     #[inline]
     pub fn spend(&mut self) -> u64 {
         debug_assert!(self.is_left());
@@ -95,7 +103,8 @@ pub struct Window {
 
 impl Window {
     pub fn new(plan: WindowPlan) -> Self {
-        let mut window = Self { plan, size: 0, low_mark: 0, posted: 0, granted: 0, told: 0 };
+        let mut window =
+            Self { plan, size: 0, low_mark: 0, posted: 0, granted: FIRST_TOTAL, told: FIRST_TOTAL };
         window.resize(plan.first);
         window
     }

@@ -12,7 +12,7 @@ mod sequencer;
 mod wait_list;
 
 pub use burst::Burst;
-pub use credits::{Budget, Credit, Window, WindowPlan};
+pub use credits::{Budget, Credit, FIRST_TOTAL, Window, WindowPlan};
 pub use free_list::{FreeList, Growth};
 pub use registration_cache::{CacheLimits, RegistrationCache};
 pub use registry::{Pin, Refusal, Registry};

@@ -109,3 +109,13 @@ fn memory_that_is_not_watched_is_shared_only_whole_and_while_it_is_held() {
     cache.release(number);
     assert_eq!((cache.count(), cache.find(&(10..20))), (0, None));
 }
+
+#[test]
+fn credit_crosses_the_wrap_of_its_low_half_and_ignores_stale_grants() {
+    let mut credit = Credit::default();
+    for total in FIRST_TOTAL + 1..FIRST_TOTAL + 200 {
+        [total, total - 1, FIRST_TOTAL].into_iter().for_each(|it| credit.grant_low(it as u32));
+        assert!(credit.spend() == total - 1 && !credit.is_left());
+    }
+    assert!((FIRST_TOTAL..FIRST_TOTAL + 200).contains(&(1 << 32)));
+}

@@ -40,7 +40,8 @@ type Post<Queue, Request> =
     Option<unsafe extern "C" fn(*mut Queue, *mut Request, *mut *mut Request) -> c_int>;
 
 structs! {
-    ibv_context(start) { device: *mut ibv_device, ops: ibv_context_ops }
+    ibv_context(start) { device: *mut ibv_device, ops: ibv_context_ops, cmd_fd: c_int, async_fd: c_int }
+    ibv_async_event { element: Element, event_type: u32 }
     ibv_context_ops {
         _before_poll: [usize; 11],
         poll_cq: Option<unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int>,
@@ -98,6 +99,14 @@ structs! {
         wr_id: u64, next: *mut ibv_send_wr, sg_list: *mut ibv_sge, num_sge: c_int, opcode: u32,
         send_flags: u32, imm_data: u32, wr: Destination, _other_kinds: [u64; 7],
     }
+}
+
+/// The union `element` of [`ibv_async_event`].
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub union Element {
+    pub object: *mut c_void,
+    pub port_num: c_int,
 }
 
 /// The union `wr` of [`ibv_send_wr`].

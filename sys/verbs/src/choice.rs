@@ -31,3 +31,23 @@ impl PortChoice<'_> {
         Ok(())
     }
 }
+
+/// At most `most` of a host's `ports`, in their order, with those that are near the rank preferred.
+/// A choice of several keeps the first port, so that any two ranks have a network in common.
+pub fn nearest<T>(ports: Vec<T>, most: usize, is_near: impl Fn(&T) -> bool) -> Vec<T> {
+    let mut ports: Vec<_> = ports.into_iter().enumerate().collect();
+    if ports.len() > most {
+        ports.sort_by_cached_key(|(place, port)| (*place > 0 || most == 1, !is_near(port)));
+        ports.truncate(most);
+        ports.sort_by_key(|(place, _)| *place);
+    }
+    ports.into_iter().map(|(_, port)| port).collect()
+}
+
+#[test]
+fn the_ports_of_the_ranks_own_socket_are_preferred() {
+    let on_socket = |socket, most| nearest((0..8).collect(), most, |port| port / 4 == socket);
+    assert_eq!((on_socket(0, 4), on_socket(1, 4)), (vec![0, 1, 2, 3], vec![0, 4, 5, 6]));
+    assert_eq!((on_socket(0, 1), on_socket(1, 1), on_socket(2, 1)), (vec![0], vec![4], vec![0]));
+    assert_eq!((on_socket(1, 8).len(), on_socket(1, 0).len()), (8, 0));
+}

@@ -3,6 +3,7 @@
 use crate::{Error, Result, library};
 use rdma_core_sys::*;
 use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
 use std::ffi::{CStr, c_int};
 use std::io;
 use std::ptr::null_mut;
@@ -28,6 +29,15 @@ fn each_device(calls: &Functions, mut visit: impl FnMut(&str, *mut ibv_device)) 
         }
         (calls.ibv_free_device_list)(list);
     }
+}
+
+/// The cores in one of the kernel's lists, such as `0-3,8`.
+fn cores_in(list: &str) -> impl Iterator<Item = usize> {
+    let range = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    };
+    list.trim().split(',').filter_map(range).flatten()
 }
 
 /// An open device, with one protection domain.
@@ -64,7 +74,17 @@ impl Device {
             device.check("read the limits", status)?;
             device.domain = device.made("make a domain", (calls.ibv_alloc_pd)(device.context))?;
         }
+        rustix::io::ioctl_fionbio(device.events(), true)
+            .map_err(|why| device.failure("listen for events", why.into()))?;
         Ok(Rc::new(device))
+    }
+
+    /// Whether it is attached to a core on which this thread may run, or the kernel does not say.
+    pub fn is_near(&self) -> bool {
+        let path = format!("/sys/class/infiniband/{}/device/local_cpulist", self.name);
+        let (list, allowed) = (std::fs::read_to_string(path), sched_getaffinity(None));
+        let (Ok(list), Ok(allowed)) = (list, allowed) else { return true };
+        cores_in(&list).any(|core| core < CpuSet::MAX_CPU && allowed.is_set(core))
     }
 
     pub fn has_atomics(&self) -> bool {
@@ -171,4 +191,9 @@ impl Drop for MemoryRegion {
         // SAFETY: it is registered, and not used again.
         unsafe { (self.device.calls.ibv_dereg_mr)(self.raw) };
     }
+}
+
+#[test]
+fn a_list_of_cores_has_ranges_and_single_ones() {
+    assert_eq!(Vec::from_iter(cores_in("0-2,8,64-65\n")), [0, 1, 2, 8, 64, 65]);
 }

@@ -6,13 +6,15 @@
 mod choice;
 mod completion;
 mod device;
+mod event;
 mod port;
 mod queue_pair;
 
-pub use choice::PortChoice;
+pub use choice::{PortChoice, nearest};
 pub use completion::{Completion, CompletionQueue};
 pub use device::{Access, Device, MemoryRegion, device_names};
-pub use port::{Address, Path, Port};
+pub use event::Trouble;
+pub use port::{Address, Path, Port, Service};
 pub use queue_pair::{Operation, QueuePair, Reliability, Remote, Shape, SharedQueue};
 pub use rdma_core_sys::ibv_sge as Span;
 

@@ -6,7 +6,8 @@ use std::io;
 use std::net::Ipv6Addr;
 use std::rc::Rc;
 
-const PARTITION_MASK: u16 = 0x7fff;
+/// The rest of a partition key names the partition.
+const FULL_MEMBER: u16 = 0x8000;
 
 /// An active port, and the address and partition that it uses.
 #[derive(Clone)]
@@ -24,11 +25,21 @@ pub struct Address {
     pub gid: Ipv6Addr,
     /// Zero on Ethernet.
     pub lid: u16,
+    /// Whether packets to and from it must have a global routing header.
+    pub needs_grh: bool,
+}
+
+/// What the network's switches choose a packet's queue by.
+#[derive(Clone, Copy)]
+pub struct Service {
+    pub level: u8,
+    /// On RoCE v2, four times the DSCP.
+    pub traffic_class: u8,
 }
 
 impl Port {
     /// `None` if the port is not active. With no `gid_index` the best address is chosen, and with
-    /// `pkey` zero, the first partition.
+    /// `pkey` zero, the best partition.
     pub fn open(
         device: &Rc<Device>,
         number: u8,
@@ -62,21 +73,21 @@ impl Port {
         };
         let entry = entry.ok_or_else(|| missing("find the GID"))?;
 
-        let is_wanted = |&index: &u16| {
+        let key_at = |index: u16| {
             let mut found = 0;
             // SAFETY: the context is open.
             let status =
                 unsafe { (calls.ibv_query_pkey)(context, number, index.into(), &mut found) };
-            status == 0 && (u16::from_be(found) ^ pkey) & PARTITION_MASK == 0
+            if status == 0 { u16::from_be(found) } else { 0 }
         };
-        let pkey_index =
-            if pkey == 0 { Some(0) } else { (0..attributes.pkey_tbl_len).find(is_wanted) };
+        let pkey_index = partition((0..attributes.pkey_tbl_len).map(key_at), pkey);
         Ok(Some(Self {
             device: device.clone(),
             number,
             address: Address {
                 gid: gid_of(&entry),
                 lid: if ethernet { 0 } else { attributes.lid },
+                needs_grh: ethernet || u32::from(attributes.flags) & IBV_QPF_GRH_REQUIRED != 0,
             },
             attributes,
             pkey_index: pkey_index.ok_or_else(|| missing("find the partition key"))?,
@@ -92,19 +103,9 @@ impl Port {
         lanes.unwrap_or(&1) * rates.get(code(self.attributes.active_speed)).unwrap_or(&2_500)
     }
 
-    pub fn path_to(&self, remote: Address, service_level: u8) -> Result<Path> {
-        let mut route = ibv_ah_attr {
-            dlid: remote.lid,
-            sl: service_level,
-            port_num: self.number,
-            ..Default::default()
-        };
-        if remote.lid == 0 {
-            let gid = u128::from(remote.gid);
-            route.is_global = 1;
-            route.grh.dgid = [(gid >> 64) as u64, gid as u64].map(u64::to_be);
-            (route.grh.sgid_index, route.grh.hop_limit) = (self.gid_index, 64);
-        }
+    pub fn path_to(&self, remote: Address, service: Service) -> Result<Path> {
+        let mut route = route(self.address, remote, service);
+        (route.port_num, route.grh.sgid_index) = (self.number, self.gid_index);
         let device = self.device.clone();
         // SAFETY: the domain is open.
         let handle = unsafe { (device.calls.ibv_create_ah)(device.domain, &mut route) };
@@ -116,6 +117,34 @@ impl std::fmt::Display for Port {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}:{}", self.device.name, self.number)
     }
+}
+
+/// The place in a port's table of the key for the `wanted` partition, or for any if that is zero.
+/// Two limited members cannot talk, so the first full membership is preferred.
+fn partition(table: impl Iterator<Item = u16>, wanted: u16) -> Option<u16> {
+    let (wanted, mut limited) = (wanted & !FULL_MEMBER, None);
+    for (index, key) in (0..).zip(table) {
+        let name = key & !FULL_MEMBER;
+        if name != 0 && (wanted == 0 || name == wanted) {
+            if key & FULL_MEMBER != 0 {
+                return Some(index);
+            }
+            limited = limited.or(Some(index));
+        }
+    }
+    limited
+}
+
+/// All of a route but the local port and the index of its address.
+fn route(own: Address, remote: Address, service: Service) -> ibv_ah_attr {
+    let mut route = ibv_ah_attr { dlid: remote.lid, sl: service.level, ..Default::default() };
+    if own.needs_grh || remote.needs_grh {
+        let gid = u128::from(remote.gid);
+        route.is_global = 1;
+        route.grh.dgid = [(gid >> 64) as u64, gid as u64].map(u64::to_be);
+        (route.grh.traffic_class, route.grh.hop_limit) = (service.traffic_class, 64);
+    }
+    route
 }
 
 fn gid_of(entry: &ibv_gid_entry) -> Ipv6Addr {
@@ -148,4 +177,24 @@ fn routable_roce_v2_addresses_come_first() {
         [("::ffff:192.0.2.1", 2), ("2001:db8::1", 2), ("fe80::1", 2), ("::ffff:192.0.2.1", 1)];
     let demerits = best_first.map(|(gid, kind)| demerit(gid.parse().unwrap(), kind));
     assert!(demerits.is_sorted_by(|better, worse| better < worse));
+}
+
+#[test]
+fn a_full_membership_is_preferred_to_a_limited_one() {
+    let table = [0x7fff, 0x8000, 0x0005, 0x8007, 0x8005, 0x0009, 0];
+    let chosen = [0, 5, 0x8005, 9, 0xffff, 3].map(|wanted| partition(table.into_iter(), wanted));
+    assert_eq!(chosen, [Some(3), Some(4), Some(4), Some(5), Some(0), None]);
+    assert_eq!(partition([0, 0x7fff].into_iter(), 0), Some(1));
+}
+
+#[test]
+fn a_route_has_a_global_header_if_either_end_needs_one() {
+    let at = |needs_grh| Address { gid: "fe80::9".parse().unwrap(), lid: 4, needs_grh };
+    let service = Service { level: 3, traffic_class: 106 };
+    assert_eq!(route(at(false), at(false), service).is_global, 0);
+    for (own, remote) in [(true, false), (false, true)] {
+        let ibv_ah_attr { is_global, grh, dlid, sl, .. } = route(at(own), at(remote), service);
+        assert_eq!((is_global, grh.traffic_class, dlid, sl), (1, 106, 4, 3));
+        assert_eq!(grh.dgid.map(u64::from_be), [0xfe80 << 48, 9]);
+    }
 }

@@ -13,8 +13,16 @@ fn main() {
         let files = programs.join(name).read_dir().unwrap().map(|file| file.unwrap().file_name());
         files.map(move |file| format!("{name}/{}", file.display()))
     };
-    let loose = ["matching.c", "traffic.c", "steady_state.c", "type_maps.c", "trouble/soak.c"]
-        .map(String::from);
+    let loose = [
+        "matching.c",
+        "ring.c",
+        "traffic.c",
+        "steady_state.c",
+        "type_maps.c",
+        "trouble/soak.c",
+        "trouble/flood.c",
+    ]
+    .map(String::from);
     let folders = ["cases", "collectives", "dynamic", "library", "rdma"];
     for source in folders.into_iter().flat_map(in_folder).chain(loose) {
         let text = std::fs::read_to_string(programs.join(&source)).unwrap_or_default();

@@ -24,6 +24,12 @@ impl Calls {
 }
 
 impl Link {
+    /// Whether some rails have stayed silent for long while another is ready.
+    pub(super) fn has_lagging_rails(&self) -> bool {
+        self.main.is_some()
+            && self.calls.as_ref().is_some_and(|calls| calls.waited > 3 * LONGEST_PAUSE)
+    }
+
     /// Starts to connect, unless that has been done.
     #[cold]
     pub(super) fn call(&mut self, fabric: &mut Fabric) {
@@ -35,7 +41,9 @@ impl Link {
         for rail in 0..self.rails.len() {
             if self.rails[rail].state == State::Idle {
                 self.calls = Calls::starting_in(Duration::ZERO);
-                if let Err(error) = self.rails[rail].prepare(fabric, self.peer, rail) {
+                if let Err(error) =
+                    self.rails[rail].prepare(fabric, self.peer, rail, self.queues.clone())
+                {
                     self.fail_rail(fabric, rail, &error.to_string());
                 }
             }
@@ -62,7 +70,7 @@ impl Link {
                          btl_openib_connect_timeout"
                     )
                     .into()),
-                    false => self.rails[rail].greet(fabric, rail, self.secret),
+                    false => self.rails[rail].greet(fabric, rail, self.stamp),
                 };
                 greeted.unwrap_or_else(|error| self.fail_rail(fabric, rail, &error.to_string()));
             }
@@ -90,7 +98,7 @@ impl Link {
             self.peer_is_connected(fabric, rail);
         }
         if hello.state != State::Ready as u16 {
-            self.rails[rail].greet(fabric, rail, self.secret)?;
+            self.rails[rail].greet(fabric, rail, self.stamp)?;
         }
         Ok(())
     }
@@ -100,6 +108,7 @@ impl Link {
         if self.rails[rail].state == State::Connected {
             self.rails[rail].state = State::Ready;
             fabric.counters.connections.add(1);
+            fabric.counters.queue_pairs.add(self.queues.len());
             if self.main.is_none() {
                 self.main = Some(rail);
                 // The peer is listening, so the other rails' time starts now.

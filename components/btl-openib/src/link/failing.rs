@@ -48,7 +48,11 @@ impl Link {
         let next = self.next_number;
         self.backlog.make_contiguous().sort_by_key(|packet| packet.number.wrapping_sub(next));
         fabric.counters.rail_failures.add(1);
-        if !self.is_cut_off() && !self.has_parted() && !self.is_abandoned {
+        if !self.is_cut_off()
+            && !self.has_parted()
+            && !self.is_abandoned
+            && !std::mem::replace(&mut station.has_reported_rail, true)
+        {
             warn!("{failure}. Traffic with {} takes the others", fabric.host.describe(self.peer));
         }
         self.failure = Some(failure);

@@ -10,6 +10,7 @@ mod striping;
 
 use crate::card::Card;
 use crate::fabric::Fabric;
+use crate::lanes;
 use crate::packet::Packet;
 use crate::rail::{Rail, State, Work};
 use crate::ring::{RingReader, RingWriter};
@@ -18,18 +19,24 @@ use crate::wire::{RingOffer, control};
 use connecting::Calls;
 pub use receiving::Upcalls;
 use std::collections::VecDeque;
+use std::ops::Range;
 use tutti_abi::btl::{Abilities, Limits};
 use tutti_abi::{Error, Peer};
 use tutti_support::{Burst, Sequencer};
 
 /// Close to the wrap, so that every job of any length crosses it.
 const FIRST_NUMBER: u32 = u32::MAX - 100;
+/// The identities of one job differ in no bits above these.
+const RANK_BITS: u32 = 24;
 /// Messages of a burst that are posted one by one.
 const UNGATHERED: u32 = 4;
 
 pub struct Link {
     peer: Peer,
-    secret: u64,
+    /// What each hello carries: the peer's secret, and this link's generation.
+    stamp: [u64; 2],
+    /// The receive queues that it uses. A rail has a lane for each, numbered from zero.
+    queues: Range<usize>,
     pub limits: Limits,
     /// In the same order at both ends.
     rails: Vec<Rail>,
@@ -105,11 +112,18 @@ impl Link {
                 if rail.remote.atomics > 1 { Abilities::CPU_ATOMIC } else { Abilities::NONE };
             abilities = abilities | Abilities::ATOMIC | with_cpu;
         }
-        let longest = params.max_send_size.min(fabric.queues[fabric.queues.len() - 1].size);
+        // No room was planned for the processes of other jobs.
+        let is_visitor = (host.identity(me) ^ host.identity(peer)) >> RANK_BITS != 0;
+        let queues = match is_visitor || own.is_frugal + card.is_frugal > 0 {
+            true => lanes::fewest(&fabric.queues),
+            false => 0..fabric.queues.len(),
+        };
+        let longest = params.max_send_size.min(fabric.queues[queues.end - 1].size);
         let (eager_limit, direct_min) = (params.eager_limit, params.min_rdma_size);
         Ok(Self {
             peer,
-            secret: card.secret,
+            stamp: [card.secret, fabric.generations.get(&peer).copied().unwrap_or(0)],
+            queues,
             limits: Limits { eager_limit, direct_min, ..Limits::new(abilities, longest) },
             rails,
             main: None,
@@ -151,7 +165,7 @@ impl Link {
         if self.overflowing > 0 {
             for rail in 0..self.rails.len() {
                 (0..self.rails[rail].lanes.len())
-                    .for_each(|queue| posted |= self.drain(fabric, rail, queue));
+                    .for_each(|lane| posted |= self.drain(fabric, rail, lane));
             }
         }
         self.send_notices(fabric);
@@ -171,11 +185,11 @@ impl Link {
         if self.closing == Closing::No {
             self.closing = Closing::Draining;
             for rail in 0..self.rails.len() {
-                for queue in 0..self.rails[rail].lanes.len() {
+                for lane in 0..self.rails[rail].lanes.len() {
                     if self.rails[rail].state == State::Ready
-                        && self.rails[rail].lanes[queue].pair.unsignalled() > 0
+                        && self.rails[rail].lanes[lane].pair.unsignalled() > 0
                     {
-                        self.submit(fabric, rail, queue, Work::Nudge);
+                        self.submit(fabric, rail, lane, Work::Nudge);
                     }
                 }
             }

@@ -2,6 +2,7 @@
 
 use super::Link;
 use crate::fabric::Fabric;
+use crate::rail::State;
 
 impl Link {
     /// Stops every rail, so that neither end touches the other's memory again.
@@ -26,11 +27,18 @@ impl Link {
     /// Gives back all that a closed link has of the fabric's.
     pub fn dismantle(self, fabric: &mut Fabric) {
         fabric.polled.retain(|&peer| peer != self.peer);
+        if self.rails.iter().any(|rail| rail.state != State::Idle) {
+            *fabric.generations.entry(self.peer).or_default() += 1;
+        }
         for rail in self.rails {
-            let station = &mut fabric.stations[rail.port];
-            for (queue, lane) in rail.lanes.into_iter().enumerate() {
+            for (queue, lane) in self.queues.clone().zip(rail.lanes) {
                 let number = lane.pair.number();
+                // Some adapters drop a destroyed pair's completions, and others leave them.
+                let _ = lane.pair.halt();
+                fabric.purge_completions(rail.port, number, queue);
                 drop(lane.pair);
+                fabric.purge_completions(rail.port, number, queue);
+                let station = &mut fabric.stations[rail.port];
                 station.lanes.remove(&number);
                 station.sends.give_back(lane.in_flight.len());
                 station.receive_room += lane.window.map_or(0, |window| window.size());

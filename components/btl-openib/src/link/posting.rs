@@ -12,11 +12,11 @@ use tutti_verbs::{Operation, Span};
 impl Link {
     /// Posts `work`, or queues it behind what waits for room. The rail is ready.
     #[inline]
-    pub(super) fn submit(&mut self, fabric: &mut Fabric, rail: usize, queue: usize, work: Work) {
-        self.rails[rail].lanes[queue].overflow.push_back(work);
+    pub(super) fn submit(&mut self, fabric: &mut Fabric, rail: usize, lane: usize, work: Work) {
+        self.rails[rail].lanes[lane].overflow.push_back(work);
         self.overflowing += 1;
-        self.drain(fabric, rail, queue);
-        fabric.counters.overflowed.add((!self.rails[rail].lanes[queue].overflow.is_empty()).into());
+        self.drain(fabric, rail, lane);
+        fabric.counters.overflowed.add((!self.rails[rail].lanes[lane].overflow.is_empty()).into());
     }
 
     /// Sends all that the peer is owed, if the rail is ready.
@@ -31,14 +31,14 @@ impl Link {
 
     /// Posts from a lane's overflow queue while there is room. Returns whether there was any.
     #[inline]
-    pub(super) fn drain(&mut self, fabric: &mut Fabric, rail: usize, queue: usize) -> bool {
+    pub(super) fn drain(&mut self, fabric: &mut Fabric, rail: usize, lane: usize) -> bool {
         let (port, mut any) = (self.rails[rail].port, false);
         while fabric.stations[port].sends.has(1)
-            && self.rails[rail].lanes[queue].pair.has_room()
-            && let Some(mut work) = self.rails[rail].lanes[queue].overflow.pop_front()
+            && self.rails[rail].lanes[lane].pair.has_room()
+            && let Some(mut work) = self.rails[rail].lanes[lane].overflow.pop_front()
         {
-            let (operation, local) = self.request(fabric, rail, queue, &mut work);
-            let (lane, station) = (&mut self.rails[rail].lanes[queue], &mut fabric.stations[port]);
+            let (operation, local) = self.request(fabric, rail, lane, &mut work);
+            let (chosen, station) = (&mut self.rails[rail].lanes[lane], &mut fabric.stations[port]);
             let is_awaited = match &work {
                 Work::Send(packet) | Work::Ring { packet, .. } => {
                     fabric.send_pools[packet.pool].free.is_low()
@@ -48,12 +48,12 @@ impl Link {
             };
             // What is unsignalled may never be confirmed, so it holds at most half of anything.
             let signalled = is_awaited
-                || 2 * (lane.pair.unsignalled() + 1) > lane.depth
+                || 2 * (chosen.pair.unsignalled() + 1) > chosen.depth
                 || station.sends.is_low()
                 || self.closing != Closing::No;
             // SAFETY: the work holds its memory, or the PML does, until it is confirmed.
-            let posted = unsafe { lane.pair.post(Id::Send.into(), operation, local, signalled) };
-            lane.in_flight.push_back((work, signalled));
+            let posted = unsafe { chosen.pair.post(Id::Send.into(), operation, local, signalled) };
+            chosen.in_flight.push_back((work, signalled));
             station.sends.take(1);
             self.overflowing -= 1;
             any = true;
@@ -73,18 +73,18 @@ impl Link {
         &mut self,
         fabric: &Fabric,
         rail: usize,
-        queue: usize,
+        lane: usize,
         work: &mut Work,
     ) -> (Operation<'static>, Span) {
         let Rail { port, remote_port, .. } = self.rails[rail];
         let write = |(local, at)| (Operation::Write(at), local);
         match work {
             Work::Send(packet) => {
-                let stamped = packet.stamp(rail, self.credits(fabric, rail, queue), false);
+                let stamped = packet.stamp(rail, self.credits(fabric, rail, lane), false);
                 (Operation::Send, packet.buffer.span(port, stamped))
             }
             Work::Ring { packet, place, cached } => {
-                let stamped = packet.stamp(rail, self.credits(fabric, rail, queue), *cached);
+                let stamped = packet.stamp(rail, self.credits(fabric, rail, lane), *cached);
                 let sealed = packet.seal(stamped, *place);
                 fabric.counters.ring_sends.add(1);
                 fabric.counters.cached_headers.add((*cached).into());
@@ -100,8 +100,8 @@ impl Link {
                 let failed = self.failed_rails();
                 let Rail { lanes, ledger, ledger_is_queued, .. } = &mut self.rails[rail];
                 let ledger = ledger.as_mut().expect("it is ready");
-                for (queue, lane) in lanes.iter_mut().enumerate() {
-                    ledger.set(queue, lane.window.as_mut().map_or(0, |window| window.tell()));
+                for (entry, lane) in lanes.iter_mut().enumerate() {
+                    ledger.set(entry, lane.window.as_mut().map_or(0, |window| window.tell()));
                 }
                 ledger.set(RING_CREDIT, self.ring_in.as_mut().map_or(0, RingReader::tell));
                 ledger.set(FAILED_RAILS, failed);
@@ -113,8 +113,8 @@ impl Link {
     }
 
     #[inline]
-    fn credits(&mut self, fabric: &Fabric, rail: usize, queue: usize) -> [u64; 2] {
-        let window = self.rails[rail].lanes[queue].window.as_mut();
+    fn credits(&mut self, fabric: &Fabric, rail: usize, lane: usize) -> [u64; 2] {
+        let window = self.rails[rail].lanes[lane].window.as_mut();
         let owes = window.as_ref().is_some_and(|window| window.owed() > 0);
         fabric.counters.carried_credits.add(owes.into());
         [
@@ -128,12 +128,12 @@ impl Link {
         &mut self,
         fabric: &mut Fabric,
         rail: usize,
-        queue: usize,
+        lane: usize,
         upcalls: &mut Upcalls,
     ) {
         let Rail { port, lanes, .. } = &mut self.rails[rail];
-        while let Some((work, signalled)) = lanes[queue].in_flight.pop_front() {
-            lanes[queue].pair.retire();
+        while let Some((work, signalled)) = lanes[lane].in_flight.pop_front() {
+            lanes[lane].pair.retire();
             fabric.stations[*port].sends.give_back(1);
             self.unconfirmed -= usize::from(!matches!(work, Work::Ledger | Work::Nudge));
             match work {

@@ -38,12 +38,12 @@ impl Link {
     pub fn receive(
         &mut self,
         fabric: &mut Fabric,
-        queue: usize,
+        lane: usize,
         packet: &[u8],
         upcalls: &mut Upcalls,
     ) {
         let prefix: Prefix = wire::read(packet);
-        self.take_credits(fabric, queue, prefix);
+        self.take_credits(fabric, lane, prefix);
         if self.arrivals.turn_of(prefix.number) == Turn::Early {
             self.read_ring(fabric, upcalls, false);
         }
@@ -66,16 +66,18 @@ impl Link {
     }
 
     /// Replaces a receive that a per-peer queue has used, and sees that the peer hears of it.
-    pub fn used_receive(&mut self, fabric: &mut Fabric, rail: usize, queue: usize) {
+    pub fn used_receive(&mut self, fabric: &mut Fabric, rail: usize, lane: usize) {
+        let queue = self.queues.start + lane;
         let (port, state) = (self.rails[rail].port, self.rails[rail].state);
-        let Lane { pair, window: Some(window), .. } = &mut self.rails[rail].lanes[queue] else {
+        let Lane { pair, window: Some(window), .. } = &mut self.rails[rail].lanes[lane] else {
             return;
         };
         if state == State::Failed {
             return;
         }
         window.note_used();
-        let (room, spare) = (&mut fabric.stations[port].receive_room, fabric.params.cq_size / 8);
+        let (room, spare) =
+            (&mut fabric.stations[port].receive_room, fabric.params.spare_receives());
         if window.shortfall() > 0 && station::widen(window, room, spare) {
             fabric.counters.window_growths.add(1);
         }
@@ -134,11 +136,10 @@ impl Link {
     }
 
     #[inline]
-    fn take_credits(&mut self, fabric: &mut Fabric, queue: usize, prefix: Prefix) {
+    fn take_credits(&mut self, fabric: &mut Fabric, lane: usize, prefix: Prefix) {
         self.peer_is_connected(fabric, prefix.rail());
-        self.rails[prefix.rail()].lanes[queue].credit.grant_low(prefix.credit);
-        // Zero is what a peer sends before it has made the ring.
-        if let Some(ring) = self.ring_out.as_mut().filter(|_| prefix.ring_credit != 0) {
+        self.rails[prefix.rail()].lanes[lane].credit.grant_low(prefix.credit);
+        if let Some(ring) = self.ring_out.as_mut().filter(|_| prefix.has(Prefix::HAS_RING)) {
             ring.credit.grant_low(prefix.ring_credit);
         }
     }

@@ -91,7 +91,8 @@ impl Link {
             let claim = ring
                 .and_then(|ring| has_slot(ring, &self.rails).then(|| ring.claim(packet.header)));
             let queue = if claim.is_some() { 0 } else { fabric.queue_for(packet.len()) };
-            if claim.is_none() && !take_credit(&mut self.rails[main], queue) {
+            let lane = queue.saturating_sub(self.queues.start);
+            if claim.is_none() && !take_credit(&mut self.rails[main], lane) {
                 break;
             }
             let mut packet = self.backlog.pop_front().expect("it was just looked at");
@@ -101,7 +102,7 @@ impl Link {
                 Some((place, cached)) => Work::Ring { packet, place, cached },
                 None => Work::Send(packet),
             };
-            self.submit(fabric, main, queue, work);
+            self.submit(fabric, main, lane, work);
             any = true;
         }
         any
@@ -117,13 +118,13 @@ fn has_slot(ring: &mut RingWriter, rails: &[Rail]) -> bool {
 }
 
 #[inline]
-fn take_credit(rail: &mut Rail, queue: usize) -> bool {
-    let lane = &rail.lanes[queue];
+fn take_credit(rail: &mut Rail, index: usize) -> bool {
+    let lane = &rail.lanes[index];
     if lane.window.is_none() {
         return lane.overflow.len() < lane.depth;
     }
-    let reported = if lane.credit.is_left() { 0 } else { rail.reported(queue) };
-    let credit = &mut rail.lanes[queue].credit;
+    let reported = if lane.credit.is_left() { 0 } else { rail.reported(index) };
+    let credit = &mut rail.lanes[index].credit;
     credit.grant(reported);
     credit.is_left().then(|| credit.spend()).is_some()
 }

@@ -15,6 +15,9 @@ pub fn rail_for_atomics(rails: &[Rail]) -> Option<usize> {
 impl Link {
     pub fn transfer(&mut self, fabric: &mut Fabric, job: Job) -> Outcome {
         let Some(main) = self.main else { return self.await_connection(fabric) };
+        if self.is_backed_up(fabric) {
+            return Outcome::NO_ROOM;
+        }
         let (len, counters) = (job.bytes_left, &fabric.counters);
         (if job.is_put { counters.put_bytes } else { counters.get_bytes }).add(len as usize);
         let job = fabric.jobs.insert(job);
@@ -44,9 +47,7 @@ impl Link {
                 offset += piece.len;
                 self.unconfirmed += 1;
                 match self.rails[rail].state {
-                    State::Ready => {
-                        self.submit(fabric, rail, bulk_lane(fabric), Work::Piece(piece))
-                    }
+                    State::Ready => self.submit(fabric, rail, self.bulk_lane(), Work::Piece(piece)),
                     _ => self.strays.push_back(piece),
                 }
             }
@@ -59,7 +60,7 @@ impl Link {
         while let Some(main) = self.main
             && let Some(piece) = self.strays.pop_front()
         {
-            self.submit(fabric, main, bulk_lane(fabric), Work::Piece(piece));
+            self.submit(fabric, main, self.bulk_lane(), Work::Piece(piece));
             any = true;
         }
         any
@@ -73,21 +74,19 @@ impl Link {
             return Outcome::DECLINED;
         };
         match self.rails[rail].state {
+            State::Ready if self.is_backed_up(fabric) => return Outcome::NO_ROOM,
             State::Ready => {}
-            // Doing it another way would not be atomic with what other peers do.
-            State::Failed => {
-                fabric
-                    .host
-                    .peer_failed(self.peer, "the rail that carries atomic operations has failed");
-                return Outcome::PEER_FAILED;
-            }
+            // Another rail would not be atomic with what other peers do. A message is, since the
+            // target waits until their atomics have ended.
+            State::Failed if !self.is_cut_off() => return Outcome::DECLINED,
+            _ if self.has_lagging_rails() => return Outcome::DECLINED,
             _ => return self.await_connection(fabric),
         }
         let Ok(cell) = fabric.cells.take() else { return Outcome::NO_ROOM };
         let work = Work::Atomic(Box::new(AtomicJob { atomic: *atomic, cell }));
         self.unconfirmed += 1;
         fabric.counters.atomics.add(1);
-        self.submit(fabric, rail, bulk_lane(fabric), work);
+        self.submit(fabric, rail, self.bulk_lane(), work);
         Outcome::PENDING
     }
 
@@ -95,9 +94,16 @@ impl Link {
         self.call(fabric);
         if self.is_cut_off() { Outcome::PEER_FAILED } else { Outcome::NO_ROOM }
     }
-}
 
-/// The last, so that short messages do not queue behind long ones.
-fn bulk_lane(fabric: &Fabric) -> usize {
-    fabric.queues.len() - 1
+    /// The last, so that short messages do not queue behind long ones.
+    fn bulk_lane(&self) -> usize {
+        self.queues.len() - 1
+    }
+
+    /// Whether so much waits for the adapter that no more is taken.
+    fn is_backed_up(&self, fabric: &Fabric) -> bool {
+        let is_full = self.overflowing + self.strays.len() >= fabric.params.backlog_size;
+        fabric.counters.transfer_stalls.add(is_full.into());
+        is_full
+    }
 }
