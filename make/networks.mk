@@ -43,16 +43,17 @@ test-rdma-hardware: stage
 POINT_TO_POINT := cancel_ freed_in_flight wildcard_order type_odd_extents library::requests send_modes
 # The broadcast case moves 150 MB, which is too much for the smallest packets.
 COLLECTIVE := alltoall_ reduce_ library::communicators
+ONE_SIDED := rma_ window_
 verbs-options = -- --test-threads 1 $(addprefix --skip ,$(SKIP))
 verbs-cases = TUTTI_TEST_FABRIC=$(1) $(VERBS_TEST) --test cases $(verbs-options) $(2)
 test-verbs:
-	$(VERBS_TEST) --test openib --test iboffload $(verbs-options) $(ONLY)
+	$(VERBS_TEST) --test openib --test iboffload --test ucx_verbs $(verbs-options) $(ONLY)
 ifndef ONLY
 	TUTTI_TEST_FABRIC=openib $(VERBS_TEST) --test cases --test datatypes $(verbs-options)
 	$(call verbs-cases,openib-cramped,$(POINT_TO_POINT) $(COLLECTIVE) rma_tickets)
 	$(call verbs-cases,iboffload,$(COLLECTIVE) bcast_)
 	$(call verbs-cases,iboffload-cramped,$(COLLECTIVE))
-	$(call verbs-cases,ucx-verbs,$(POINT_TO_POINT))
+	$(call verbs-cases,ucx-verbs,$(POINT_TO_POINT) $(COLLECTIVE) bcast_ collective_forms $(ONE_SIDED))
 endif
 
 # Figures as ratios to Open MPI, which needs micromamba. Run them on a quiet machine.

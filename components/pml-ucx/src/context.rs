@@ -1,9 +1,10 @@
 //! Loading UCX, and its context, which owns registered memory.
 
-use crate::{scattered, tag};
+use crate::{held, scattered, tag};
 use std::collections::BTreeMap;
 use std::ptr::{self, null_mut};
 use tutti_abi::pml::Registered;
+use tutti_abi::raw::Surroundings;
 use ucx_sys::*;
 
 pub struct Context {
@@ -11,6 +12,8 @@ pub struct Context {
     pub ucp: &'static Ucp,
     /// The datatype of [`scattered`].
     pub scattered: u64,
+    /// The datatype of [`held`].
+    pub held: u64,
     /// Whether threads may be in different workers at once.
     pub is_shared: bool,
     /// By address and length. One serves every peer that the memory is opened to.
@@ -24,7 +27,7 @@ struct Mapping {
 }
 
 impl Context {
-    pub fn open(library: &str, workers: usize) -> Result<Self, String> {
+    pub fn open(library: &str, workers: usize, job: Surroundings) -> Result<Self, String> {
         let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
         // SAFETY: the user vouches for the library.
         let ucp = unsafe { Ucp::open(library) }.map_err(|why| format!("{why}. {cure}"))?;
@@ -38,23 +41,47 @@ impl Context {
         let params = ContextParams {
             field_mask: UCP_PARAM_FIELD_FEATURES
                 | UCP_PARAM_FIELD_TAG_SENDER_MASK
-                | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
+                | UCP_PARAM_FIELD_MT_WORKERS_SHARED
+                | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS
+                | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
+            // By these UCX decides when to stop making a queue pair for each peer.
+            estimated_num_eps: job.ranks as usize,
+            estimated_num_ppn: job.local_ranks as usize,
             mt_workers_shared: is_shared.into(),
-            features: UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | one_sided,
+            features: UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | one_sided,
             tag_sender_mask: tag::SENDER,
             ..Default::default()
         };
-        let (mut handle, mut scattered) = (null_mut(), 0);
+        let (mut handle, mut scattered, mut held) = (null_mut(), 0, 0);
         // SAFETY: all point to live values. Given no configuration, UCX reads the environment.
         unsafe {
-            let status = (ucp.ucp_dt_create_generic)(&scattered::OPS, null_mut(), &mut scattered);
-            ucp.check(status, "make a datatype")?;
+            for (ops, made) in [(&scattered::OPS, &mut scattered), (&held::OPS, &mut held)] {
+                ucp.check((ucp.ucp_dt_create_generic)(ops, null_mut(), made), "make a datatype")?;
+            }
             let status =
                 (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, null_mut(), &mut handle);
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
         let ucp = Box::leak(Box::new(ucp));
-        Ok(Self { handle, ucp, scattered, is_shared, mappings: BTreeMap::new() })
+        Ok(Self { handle, ucp, scattered, held, is_shared, mappings: BTreeMap::new() })
+    }
+
+    /// Whether UCX has a transport for an RDMA adapter. It tells that only in print.
+    pub fn has_rdma(&self) -> bool {
+        let (mut start, mut len) = (null_mut(), 0);
+        // SAFETY: the context is live. Closing the stream leaves `len` bytes from `malloc` at `start`.
+        unsafe {
+            let stream = libc::open_memstream(&mut start, &mut len);
+            if stream.is_null() {
+                return false;
+            }
+            (self.ucp.ucp_context_print_info)(self.handle, stream.cast());
+            libc::fclose(stream);
+            let text = std::slice::from_raw_parts(start.cast(), len);
+            let found = lists_rdma(&String::from_utf8_lossy(text));
+            libc::free(start.cast());
+            found
+        }
     }
 
     pub fn register(&mut self, address: *mut u8, length: usize) -> Result<Registered, String> {
@@ -109,12 +136,29 @@ impl Drop for Context {
         // SAFETY: the workers have gone, and with them all that used either.
         unsafe {
             (self.ucp.ucp_dt_destroy)(self.scattered);
+            (self.ucp.ucp_dt_destroy)(self.held);
             (self.ucp.ucp_cleanup)(self.handle);
         }
     }
 }
 
+/// Each resource has a line that ends in `transport/device`.
+fn lists_rdma(info: &str) -> bool {
+    let resources = info.lines().filter(|line| line.contains(" resource "));
+    let mut transports = resources.filter_map(|line| line.split_whitespace().last());
+    transports.any(|it| ["rc_", "dc_", "ud_", "srd/"].iter().any(|kind| it.starts_with(kind)))
+}
+
 /// A handle that has crossed the interface as a number.
 pub fn handle_from(number: u64) -> Handle {
     ptr::with_exposed_provenance_mut(number as usize)
+}
+
+#[test]
+fn only_a_resource_of_an_adapter_counts_as_rdma() {
+    let info =
+        |last| format!("#   md 1  :  mlx5_0\n#  resource 0  :  md 0  dev 0  flags -- {last}\n");
+    let resources =
+        ["rc_mlx5/ibp59s0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/rxe0:1", "tcp/rc_0", "cma/memory"];
+    assert_eq!(resources.map(|it| lists_rdma(&info(it))), [true, true, true, false, false]);
 }

@@ -1,12 +1,17 @@
 //! A messaging layer on the UCX library, which does the matching and has transports of its own.
 
 mod context;
+mod flow;
+mod held;
+mod inbox;
 mod loan;
+mod notice;
 mod one_sided;
 mod operation;
 mod params;
 mod scattered;
 mod tag;
+mod throttle;
 mod worker;
 
 use context::{Context, handle_from};
@@ -14,7 +19,9 @@ use one_sided::Remote;
 use params::Params;
 use std::cell::Cell;
 use std::time::{Duration, Instant};
+use throttle::Throttle;
 use tutti_abi::pml::*;
+use tutti_abi::tracing::warn;
 use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
 use ucx_sys::*;
 use worker::Worker;
@@ -23,12 +30,17 @@ tutti_abi::export! {
     pml "ucx": Ucx, params Params,
     about "Matching and transfers by the UCX library",
     priority "51",
-    volunteers_with "/sys/class/infiniband/mlx*",
+    volunteers_with_adapter "mlx",
+    parts_from_all "true",
     needs_library_in "library",
 }
 
 /// How far apart the contexts of successive communicators are. Only their even spread depends on it.
 const CONTEXT_STRIDE: u32 = 5;
+
+/// A send that the program does not block on is held only up to this length. Holding it has UCX copy
+/// it, and from here on UCX would rather leave it with its sender.
+const LONGEST_HELD_NONBLOCKING: usize = 64 << 10;
 
 thread_local! {
     /// The worker that this thread last used, and so the one that it is likely to wait for.
@@ -39,6 +51,10 @@ struct Ucx {
     /// Before the context, so that they are dropped first.
     workers: Vec<Worker>,
     context: Context,
+    throttle: Throttle,
+    host: Host,
+    me: Peer,
+    has_warned_of_cancel: bool,
     accesses: Counter,
     errands: Counter,
     close_timeout: Duration,
@@ -47,8 +63,16 @@ struct Ucx {
 
 impl Pml for Ucx {
     fn open(host: Host) -> Result<Self, Error> {
-        let Params { library, num_workers, close_timeout } = Params::read(&host);
-        let context = Context::open(&library, num_workers)?;
+        let (params, job) = (Params::read(&host), host.surroundings());
+        let Params { num_workers, close_timeout, .. } = params;
+        let context = Context::open(&params.library, num_workers, job)?;
+        if !job.is_named() && !context.has_rdma() {
+            let why = with_advice("UCX has no transport for this host's adapters".into());
+            if job.me == Peer(0) && job.ranks > job.local_ranks {
+                warn!("{why}. The job falls back on the next PML");
+            }
+            return Err(why.into());
+        }
         let mut card = Vec::new();
         let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
         // SAFETY: here and in `Self`, the workers are dropped before the context.
@@ -60,7 +84,19 @@ impl Pml for Ucx {
             host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
         let errands =
             host.counter("errands", CounterKind::TOTAL, "Times that a worker was polled unlocked");
-        Ok(Self { workers, context, accesses, errands, close_timeout, closing_since: None })
+        let (throttle, me) = (Throttle::new(&host, &params), job.me);
+        Ok(Self {
+            workers,
+            context,
+            throttle,
+            host,
+            me,
+            has_warned_of_cancel: false,
+            accesses,
+            errands,
+            close_timeout,
+            closing_since: None,
+        })
     }
 
     fn bounds(&self) -> Bounds {
@@ -69,13 +105,21 @@ impl Pml for Ucx {
 
     #[inline(always)]
     fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
+        let (cost, allowance) = (flow::cost(data.len()), self.throttle.allowance);
+        if !self.throttle.outflows.get(to.peer).is_some_and(|it| it.is_clear_for(cost, allowance)) {
+            return false;
+        }
         let send = self.context.ucp.ucp_tag_send_nbx;
         let params =
             RequestParams { op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ..Default::default() };
         // SAFETY: the endpoint is live, and with that flag UCX keeps nothing.
-        self.worker(to).existing_endpoint(to.peer).is_some_and(|endpoint| unsafe {
+        let is_sent = self.worker(to).existing_endpoint(to.peer).is_some_and(|endpoint| unsafe {
             send(endpoint, data.as_ptr(), data.len(), tag::pack(to), &params).is_null()
-        })
+        });
+        if is_sent && let Some(outflow) = self.throttle.outflows.get_mut(to.peer) {
+            outflow.spend(cost, allowance);
+        }
+        is_sent
     }
 
     fn send(&mut self, request: SendRequest) {
@@ -84,10 +128,21 @@ impl Pml for Ucx {
             if request.is_synchronous() { ucp.ucp_tag_send_sync_nbx } else { ucp.ucp_tag_send_nbx };
         // A caller that waits wants its buffer back soon, so UCX should prefer copying to a rendezvous.
         let haste = if request.is_awaited() { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
+        let longest_held =
+            if request.is_awaited() { flow::LONGEST_EAGER } else { LONGEST_HELD_NONBLOCKING };
+        let len = request.data().len();
+        let is_held = !self.spend(to.peer, len) && len <= longest_held && !request.is_synchronous();
         let worker = self.worker(to);
+        let session = worker.session;
         match worker.endpoint(to.peer) {
+            Ok(endpoint) if is_held => {
+                self.throttle.held_count.add(1);
+                let how = (self.context.held, haste);
+                // SAFETY: the endpoint is live, and its worker is not lent.
+                unsafe { self.throttle.held.start((session, endpoint), how, request) }
+            }
             // SAFETY: the endpoint is live, and the data lasts until completion.
-            Ok(endpoint) => worker.session.start(request.into_raw(), |mut it| unsafe {
+            Ok(endpoint) => session.start(request.into_raw(), |mut it| unsafe {
                 it.params.op_attr_mask |= haste;
                 send(endpoint, it.data, it.count, tag::pack(to), &it.params)
             }),
@@ -109,6 +164,7 @@ impl Pml for Ucx {
         let (worker, mask) = (self.worker(wanted).session.worker, tag::mask(wanted));
         // SAFETY: the worker is live.
         let message = unsafe { probe(worker, tag::pack(wanted), mask, claim.into(), &mut found) };
+        self.throttle.probed = message.is_null().then_some(wanted.peer);
         Ok((!message.is_null()).then(|| Probed {
             envelope: tag::unpack(found.sender_tag, wanted.peer),
             len: found.length,
@@ -127,7 +183,14 @@ impl Pml for Ucx {
 
     /// UCX cannot withdraw a send.
     fn cancel(&mut self, request: RequestId) {
-        self.worker(request.envelope).session.cancel(request)
+        if !self.worker(request.envelope).session.cancel(request)
+            && !std::mem::replace(&mut self.has_warned_of_cancel, true)
+        {
+            warn!(
+                "UCX cannot cancel a send, so a wait for this one may last until it is received. \
+                 `--mca pml ob1` can"
+            );
+        }
     }
 
     fn abandon(&mut self, peer: Peer) {
@@ -136,7 +199,8 @@ impl Pml for Ucx {
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
-        self.workers.iter().fold(false, |active, worker| worker.session.progress() | active)
+        let active = self.workers.iter().fold(false, |any, worker| worker.session.progress() | any);
+        (self.needs_attention() && self.attend()) | active
     }
 
     fn errand(&mut self) -> Option<Errand> {
@@ -148,18 +212,31 @@ impl Pml for Ucx {
     }
 
     fn arm(&mut self) -> Sleep {
-        self.workers.iter().map(Worker::arm).fold(Sleep::UNTIL_WOKEN, Sleep::min)
+        if !self.throttle.inflow.withheld.is_empty() {
+            self.review_when_blocked();
+        }
+        let is_quiet = !self.needs_attention() && self.throttle.held.is_empty();
+        let longest = if is_quiet { Sleep::UNTIL_WOKEN } else { Sleep::BRIEFLY };
+        self.workers.iter().map(Worker::arm).fold(longest, Sleep::min)
     }
 
     fn part(&mut self, peer: Peer) -> bool {
+        if peer == Peer::ANY {
+            return self.close();
+        }
+        self.attend();
+        self.throttle.outflows.remove(peer);
+        self.throttle.inflow.withheld.retain(|&(sender, _)| sender != peer);
         let only = peer.index()..=peer.index();
         self.workers.iter_mut().fold(true, |all, worker| worker.disconnect(only.clone()) & all)
     }
 
     fn close(&mut self) -> bool {
+        let since = *self.closing_since.get_or_insert_with(Instant::now);
         let closed = self.workers.iter_mut().fold(true, |all, worker| worker.disconnect(..) & all);
+        self.attend();
         // A peer that has already gone will never answer.
-        closed || self.closing_since.get_or_insert_with(Instant::now).elapsed() > self.close_timeout
+        closed || since.elapsed() > self.close_timeout
     }
 
     fn one_sided(&self) -> OneSided {

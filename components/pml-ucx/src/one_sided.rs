@@ -1,7 +1,7 @@
 //! Puts, gets and atomics. All go through one worker, so that one flush covers a peer.
 
 use crate::context::handle_from;
-use crate::operation::{Arguments, Session};
+use crate::operation::{Arguments, OPERAND, Session};
 use std::ptr::null_mut;
 use tutti_abi::Outcome;
 use tutti_abi::pml::{Access, AccessKind, ReceiveRequest, SendRequest};
@@ -84,14 +84,22 @@ impl Remote {
             }
             value = access.expected;
         }
-        let narrow = value as u32;
-        let value = if width == 4 { (&raw const narrow).cast() } else { (&raw const value).cast() };
         let (atomic, key) = (self.session.ucp.ucp_atomic_op_nbx, handle_from(access.attached));
-        self.session.start(request.into_raw(), |Arguments { data, mut params, .. }| {
+        let request = request.into_raw();
+        self.session.start(request, |Arguments { data, mut params, .. }| {
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
             (params.datatype, params.reply_buffer) = ((width as u64) << UCP_DATATYPE_SHIFT, data);
-            // SAFETY: as for a get; UCX copies the value before it returns.
-            unsafe { atomic(self.endpoint, operation, value, 1, access.address, key, &params) }
+            // SAFETY: as for a get. UCX may read the operand at any time until completion, so it is
+            // in a word of the request.
+            unsafe {
+                let operand = (&raw mut (*request.as_ptr()).private[OPERAND]).cast::<u64>();
+                if width == 4 {
+                    operand.cast::<u32>().write(value as u32)
+                } else {
+                    operand.write(value)
+                }
+                atomic(self.endpoint, operation, operand.cast(), 1, access.address, key, &params)
+            }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A request's time inside UCX: describing it, and completing it when UCX calls back.
 
 use crate::loan::Loan;
-use crate::tag;
+use crate::{flow, tag};
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -12,8 +12,10 @@ use tutti_abi::{Host, Outcome, Peer};
 use ucx_sys::*;
 
 /// The places in a request's private words: one more than a receive's key in
-/// [`Session::receives`], and the [`Session`].
+/// [`Session::receives`], and the [`Session`]. An atomic is never cancelled, and keeps its operand in
+/// the first.
 const RECEIVE: usize = 0;
+pub const OPERAND: usize = 0;
 const SESSION: usize = 1;
 
 /// What one worker's callbacks need. It lasts for ever.
@@ -26,6 +28,8 @@ pub struct Session {
     scattered: u64,
     /// Pending operations other than receives.
     pub outgoing: Cell<usize>,
+    /// The total [`flow::cost`] of the messages received. It wraps.
+    pub received: Cell<u64>,
     /// UCX does not end a receive whose sender has failed, so they are listed to be cancelled.
     receives: RefCell<Slab<Receive>>,
     failed: RefCell<Vec<Peer>>,
@@ -43,6 +47,7 @@ impl Chore for Session {
 #[derive(Clone, Copy)]
 struct Receive {
     peer: Peer,
+    is_awaited: bool,
     /// UCX's request.
     operation: Handle,
 }
@@ -66,8 +71,18 @@ pub struct Arguments {
 
 impl Session {
     pub fn new(ucp: &'static Ucp, host: Host, worker: Handle, scattered: u64) -> Self {
-        let (outgoing, receives, failed) = Default::default();
-        Self { ucp, host, worker, loan: Loan::new(), scattered, outgoing, receives, failed }
+        let (outgoing, received, receives, failed) = Default::default();
+        Self {
+            ucp,
+            host,
+            worker,
+            loan: Loan::new(),
+            scattered,
+            outgoing,
+            received,
+            receives,
+            failed,
+        }
     }
 
     /// Polls the worker, unless it is lent.
@@ -102,7 +117,8 @@ impl Session {
         request: ReceiveRequest,
         call: impl FnOnce(Arguments) -> Handle,
     ) {
-        let (peer, request) = (request.envelope().peer, request.into_raw());
+        let (peer, is_awaited) = (request.envelope().peer, request.is_awaited());
+        let request = request.into_raw();
         let mut arguments = self.describe(request, on_received as _);
         // Older releases give the tag and length of a message that is at hand only to a callback.
         arguments.params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
@@ -112,7 +128,7 @@ impl Session {
             match status_of(started) {
                 None if (*request.as_ptr()).outcome != Outcome::PENDING => {}
                 None => {
-                    let receive = Receive { peer, operation: started };
+                    let receive = Receive { peer, is_awaited, operation: started };
                     (*request.as_ptr()).private[RECEIVE] =
                         self.receives.borrow_mut().insert(receive) + 1;
                     if self.failed.borrow().contains(&peer) {
@@ -124,10 +140,24 @@ impl Session {
         }
     }
 
-    /// Does nothing unless it is a receive.
-    pub fn cancel(&self, id: RequestId) {
+    /// Returns whether it is a receive, and does nothing if not.
+    pub fn cancel(&self, id: RequestId) -> bool {
         let receive = id.private[RECEIVE].checked_sub(1).map(|key| self.receives.borrow()[key]);
-        receive.into_iter().for_each(|receive| self.withdraw(receive));
+        receive.inspect(|&receive| self.withdraw(receive)).is_some()
+    }
+
+    /// Those that pending receives name, or only the receives that the program blocks on.
+    pub fn senders(&self, only_awaited: bool) -> Vec<Peer> {
+        let receives = self.receives.borrow();
+        receives
+            .iter()
+            .filter(|(_, it)| it.is_awaited || !only_awaited)
+            .map(|(_, it)| it.peer)
+            .collect()
+    }
+
+    pub fn has_failed(&self, peer: Peer) -> bool {
+        self.failed.borrow().contains(&peer)
     }
 
     /// Ends the receives from `peer` that no message has matched, now and from now on.
@@ -184,6 +214,7 @@ impl Session {
         }
         let peer = request.envelope().peer;
         if let Some(message) = message {
+            self.received.set(self.received.get().wrapping_add(flow::cost(message.length)));
             request.set_message(tag::unpack(message.sender_tag, peer), message.length);
         }
         request.complete(self.outcome(peer, status));
@@ -199,7 +230,7 @@ impl Session {
     }
 
     #[inline(always)]
-    fn outcome(&self, peer: Peer, status: Status) -> Outcome {
+    pub fn outcome(&self, peer: Peer, status: Status) -> Outcome {
         match status {
             UCS_OK => Outcome::DONE,
             UCS_ERR_MESSAGE_TRUNCATED => Outcome::TRUNCATED,

@@ -5,7 +5,15 @@ tutti_abi::params! {
         /// UCX workers, over which communicators are spread; the same on all ranks. Threads that
         /// wait for different ones move data at the same time, but each costs memory, connections and
         /// time in every poll.
-        num_workers: Count = "1", min "1", max "16";
+        num_workers: Count = "1", min "1", max "16", agreed_by "peers";
+        /// Most memory for messages that have come before their receives, counting each as one of
+        /// UCX's 8 KiB buffers at least. Beyond it sends end only when they are received, unless this
+        /// rank cannot go on without taking more.
+        unexpected_limit: Bytes = "128m", min "64k", level "2";
+        /// How long a rank that is at unexpected_limit blocks on a sender that it holds back before
+        /// it takes more. One that only tests, or blocks on other ranks, holds out 8 times as long,
+        /// and again before each further doubling.
+        unexpected_patience: Duration = "2s";
         /// How long MPI_Finalize waits for peers to acknowledge that endpoints are closing.
         close_timeout: Duration = "2s";
     }

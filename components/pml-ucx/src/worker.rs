@@ -1,6 +1,8 @@
 //! A UCX worker, and its endpoints to the workers of the same number in other processes.
 
 use crate::context::Context;
+use crate::inbox::{self, Event};
+use crate::notice;
 use crate::operation::Session;
 use std::ops::RangeBounds;
 use std::os::fd::BorrowedFd;
@@ -35,6 +37,8 @@ impl Worker {
         // SAFETY: the caller's promise.
         let status = unsafe { (ucp.ucp_worker_create)(context.handle, &params, &mut handle) };
         ucp.check(status, "make a worker")?;
+        // SAFETY: the worker was just made.
+        unsafe { notice::listen(ucp, handle) }?;
         let session = Box::leak(Box::new(Session::new(ucp, host, handle, context.scattered)));
         Ok(Self { session, place, endpoints: PeerMap::default(), endpoints_made, closing: vec![] })
     }
@@ -88,13 +92,32 @@ impl Worker {
             ));
         }
         let (address, mut endpoint) = (addresses[number].as_ptr(), null_mut());
-        let params = EndpointParams { field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address };
+        // With no handler, UCX aborts when a link fails. Its mode for handling a peer's failure is
+        // not asked for, since that would rule out its shared memory.
+        let params = EndpointParams {
+            field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+            address,
+            err_handler: ErrorHandler { cb: Some(on_broken), arg: null_mut() },
+            ..Default::default()
+        };
         // SAFETY: the worker is live, and the address is one that UCX made.
         let status = unsafe { (ucp.ucp_ep_create)(self.session.worker, &params, &mut endpoint) };
         ucp.check(status, "connect").map_err(crate::with_advice)?;
         self.endpoints.get_or_insert_with(peer, || endpoint);
         self.endpoints_made.add(1);
         Ok(endpoint)
+    }
+
+    /// Tells the core, if the endpoint at that address is one of this worker's.
+    pub fn note_broken(&mut self, address: usize, status: Status) {
+        // A peer that has merely finished resets its connections, and the launcher reports a crash.
+        if status != UCS_ERR_CONNECTION_RESET
+            && let Some((peer, _)) = self.endpoints.iter_mut().find(|(_, it)| it.addr() == address)
+        {
+            let _ = self
+                .session
+                .fail(peer, &format!("UCX has lost its link: {}", self.session.ucp.words(status)));
+        }
     }
 
     /// Has the next event make the watched descriptor readable.
@@ -118,10 +141,16 @@ impl Worker {
         let ucp = self.recalled().session.ucp;
         let known = self.endpoints.iter_mut().map(|(peer, _)| peer);
         let chosen: Vec<_> = known.filter(|peer| peers.contains(&peer.index())).collect();
-        for endpoint in chosen.into_iter().filter_map(|peer| self.endpoints.remove(peer)) {
+        for peer in chosen {
+            let Some(endpoint) = self.endpoints.remove(peer) else { continue };
             // SAFETY: the endpoint is live, and is forgotten.
             let started = unsafe { (ucp.ucp_ep_close_nbx)(*endpoint, &RequestParams::default()) };
-            self.closing.extend(status_of(started).is_none().then_some(started));
+            match status_of(started) {
+                // SAFETY: UCX made the request. A peer that has failed will never answer it.
+                None if self.session.has_failed(peer) => unsafe { (ucp.ucp_request_free)(started) },
+                None => self.closing.push(started),
+                Some(_) => {}
+            }
         }
         self.session.progress();
         // A failure means only that the peer has closed first.
@@ -146,6 +175,10 @@ impl Drop for Worker {
             (ucp.ucp_worker_destroy)(self.session.worker);
         }
     }
+}
+
+extern "C" fn on_broken(_: Handle, endpoint: Handle, status: Status) {
+    inbox::leave(Event::Broken(endpoint.addr(), status))
 }
 
 fn addresses_on(mut card: &[u8]) -> Vec<&[u8]> {

@@ -31,6 +31,7 @@ constants! {
     UCS_ERR_MESSAGE_TRUNCATED: Status = -9;
     UCS_ERR_BUSY: Status = -15;
     UCS_ERR_CANCELED: Status = -16;
+    UCS_ERR_CONNECTION_RESET: Status = -25;
     UCS_ERR_LAST: Status = -100;
     UCS_THREAD_MODE_SERIALIZED: c_uint = 1;
     UCS_THREAD_MODE_MULTI: c_uint = 2;
@@ -38,13 +39,19 @@ constants! {
     UCP_PARAM_FIELD_FEATURES: u64 = 1;
     UCP_PARAM_FIELD_TAG_SENDER_MASK: u64 = 1 << 4;
     UCP_PARAM_FIELD_MT_WORKERS_SHARED: u64 = 1 << 5;
+    UCP_PARAM_FIELD_ESTIMATED_NUM_EPS: u64 = 1 << 6;
+    UCP_PARAM_FIELD_ESTIMATED_NUM_PPN: u64 = 1 << 7;
     UCP_FEATURE_TAG: u64 = 1;
     UCP_FEATURE_RMA: u64 = 1 << 1;
     UCP_FEATURE_AMO32: u64 = 1 << 2;
     UCP_FEATURE_AMO64: u64 = 1 << 3;
     UCP_FEATURE_WAKEUP: u64 = 1 << 4;
+    UCP_FEATURE_AM: u64 = 1 << 6;
     UCP_WORKER_PARAM_FIELD_THREAD_MODE: u64 = 1;
     UCP_EP_PARAM_FIELD_REMOTE_ADDRESS: u64 = 1;
+    UCP_EP_PARAM_FIELD_ERR_HANDLER: u64 = 1 << 2;
+    UCP_AM_HANDLER_PARAM_FIELD_ID: u64 = 1;
+    UCP_AM_HANDLER_PARAM_FIELD_CB: u64 = 1 << 2;
     UCP_MEM_MAP_PARAM_FIELD_ADDRESS: u64 = 1;
     UCP_MEM_MAP_PARAM_FIELD_LENGTH: u64 = 1 << 1;
     UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
@@ -87,6 +94,8 @@ structs! {
         request_cleanup: Handle,
         tag_sender_mask: u64,
         mt_workers_shared: c_int,
+        estimated_num_eps: usize,
+        estimated_num_ppn: usize,
     }
     WorkerParams = "ucp_worker_params_t" {
         field_mask: u64,
@@ -95,6 +104,19 @@ structs! {
     EndpointParams = "ucp_ep_params_t" {
         field_mask: u64,
         address: *const u8,
+        err_mode: c_uint,
+        err_handler: ErrorHandler,
+    }
+    ErrorHandler = "ucp_err_handler_t" {
+        cb: Option<unsafe extern "C" fn(Handle, Handle, Status)>,
+        arg: Handle,
+    }
+    ActiveMessageHandler = "ucp_am_handler_param_t" {
+        field_mask: u64,
+        id: c_uint,
+        flags: u32,
+        cb: Option<unsafe extern "C" fn(Handle, *const u8, usize, Handle, usize, Handle) -> Status>,
+        arg: Handle,
     }
     MapParams = "ucp_mem_map_params_t" {
         field_mask: u64,
@@ -142,6 +164,7 @@ tutti_loader::functions! {
     ucs_status_string(Status) -> *const c_char;
     ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;
     ucp_cleanup(Handle);
+    ucp_context_print_info(Handle, *mut c_void);
     ucp_worker_create(Handle, *const WorkerParams, *mut Handle) -> Status;
     ucp_worker_destroy(Handle);
     ucp_worker_get_address(Handle, *mut *mut u8, *mut usize) -> Status;
@@ -149,6 +172,8 @@ tutti_loader::functions! {
     ucp_worker_get_efd(Handle, *mut c_int) -> Status;
     ucp_worker_arm(Handle) -> Status;
     ucp_worker_progress(Handle) -> c_uint;
+    ucp_worker_set_am_recv_handler(Handle, *const ActiveMessageHandler) -> Status;
+    ucp_am_send_nbx(Handle, c_uint, *const u8, usize, *const u8, usize, Params) -> Handle;
     ucp_ep_create(Handle, *const EndpointParams, *mut Handle) -> Status;
     ucp_ep_flush_nbx(Handle, Params) -> Handle;
     ucp_ep_close_nbx(Handle, Params) -> Handle;
