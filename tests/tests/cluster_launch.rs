@@ -1,7 +1,7 @@
 //! Starting and ending jobs on the test cluster, under each launcher.
 
 use std::fs;
-use tutti_tests::{Run, cluster, compile, tool};
+use tutti_tests::{Run, Ugni, cluster, compile, tool};
 
 /// Each runs so many ranks on each of two hosts, and comes with the client that it calls for.
 fn other_launchers(ranks_each: usize) -> [(&'static str, Run); 4] {
@@ -46,6 +46,23 @@ fn slurm_may_place_ranks_in_any_way() {
             let job = cluster(&format!("--slurm 3 srun --mpi={client} -n 5 {placement}"));
             job.arg(&ring).succeeds().says(&["5 ranks on 3 hosts"]);
         }
+    }
+}
+
+#[test]
+fn the_parts_of_a_heterogeneous_step_agree_on_where_ranks_are() {
+    let ring = compile("ring.c");
+    let job = cluster("--slurm 4 salloc -N 2 -n 4 : -N 2 -n 4 srun --mpi=pmi2 -m block").arg(&ring);
+    job.args([":", "-m", "cyclic"]).arg(&ring).succeeds().says(&["8 ranks on 4 hosts"]);
+}
+
+/// The model of uGNI reaches only the processes of its own host.
+#[test]
+fn a_fabric_that_does_not_join_the_hosts_gives_way_to_tcp_under_every_launcher() {
+    let ring = compile("ring.c");
+    for (launcher, job) in other_launchers(2) {
+        let job = Ugni::Usual.settings(job).env("TUTTI_MCA_mpi_fabric_timeout", "1s");
+        assert_eq!(job.arg(&ring).succeeds().count("falls back"), 1, "{launcher}");
     }
 }
 

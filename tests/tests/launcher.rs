@@ -65,6 +65,9 @@ fn with_no_launcher_a_program_is_one_rank_unless_more_were_started() {
     in_step().fails().says(&["SLURM_STEP_NUM_TASKS=4", "--mpi="]);
     in_step().env("TUTTI_MCA_pmi_single_ignore_launcher", "1").succeeds();
     alone().env("PMI_SIZE", "2").fails().says(&["PMI_SIZE=2"]);
+    for variable in ["ALPS_APP_PE", "PALS_RANKID", "MV2_COMM_WORLD_SIZE"] {
+        alone().env(variable, "3").fails().says(&[&format!("{variable}=3")]);
+    }
 }
 
 #[test]

@@ -157,3 +157,35 @@ fn without_its_library_it_steps_aside_or_says_what_is_missing() {
     tool("tutti").arg("info").succeeds().says(&["software model, not on hardware"]);
     traffic("smsg_limit=63", "1 1").fails().says(&["btl_ugni_smsg_limit is 63", "at least 64"]);
 }
+
+#[test]
+fn the_cookie_comes_from_either_launcher() {
+    let with = |variable, value| traffic("COOKIE=77", "1 8").env(variable, value);
+    with("CRAY_COOKIES", "77,78").succeeds();
+    with("PMI_GNI_COOKIE", "77:78").env("CRAY_COOKIES", "5").succeeds();
+    traffic("COOKIE=77", "1 8").fails().says(&["cookie 0", "CRAY_COOKIES"]);
+}
+
+#[test]
+fn a_datagram_that_times_out_is_posted_again_and_one_that_fails_is_an_error() {
+    traffic("DATAGRAM_TIMEOUTS=3", "5 8").succeeds();
+    let job = job(2, "FAIL_DATAGRAMS=1").arg(compile("rdma/lost_peer.c")).arg("8");
+    job.fails().returned_an_error(&["lost rank", "the datagram to connect to it failed"]);
+}
+
+#[test]
+fn a_fabric_that_carries_nothing_gives_way_to_tcp_with_one_warning() {
+    let run = |settings| {
+        let job = job(4, settings).mca("btl", "self,ugni,tcp").mca("mpi_fabric_timeout", "2s");
+        job.arg(compile("ring.c")).succeeds()
+    };
+    let sound = run("");
+    assert!(
+        sound.count("falls back") == 0 && sound.counter("btl_tcp_messages_sent") == 0,
+        "{sound}"
+    );
+    for fault in ["FAIL_DATAGRAMS=1", "FAULT_RATE=1", "DATAGRAM_TIMEOUTS=1000000000"] {
+        let job = run(fault).says(&["btl ugni brought no answer from rank 1"]);
+        assert!(job.count("falls back") == 1 && job.counter("btl_tcp_messages_sent") > 0, "{job}");
+    }
+}

@@ -4,7 +4,7 @@
 //! the wildcard that every rank keeps posted, which then prompts that side to post its own.
 
 use crate::Ugni;
-use crate::gni::{self, Address, Result};
+use crate::gni::{self, Address, Datagram, Result};
 use std::collections::VecDeque;
 use tutti_abi::Peer;
 use ugni_sys::{SMSG_TYPE_MBOX_AUTO_RETRANSMIT, SmsgAttr};
@@ -47,6 +47,8 @@ pub enum State {
     Idle,
     Connecting,
     Connected,
+    /// It failed before it was connected.
+    GivenUp,
 }
 
 pub struct Wildcard {
@@ -133,6 +135,18 @@ impl Ugni {
         }
     }
 
+    /// Drops all that waits for a peer that has failed, the connection included.
+    pub fn give_up(&mut self, peer: Peer) {
+        let Some(endpoint) = self.endpoints.get_mut(&peer) else { return };
+        endpoint.has_failed = true;
+        endpoint.waiting.drain(..).for_each(|id| _ = self.fragments.release(id));
+        self.eager.withdraw_offers(peer);
+        self.connecting -= usize::from(endpoint.state == State::Connecting);
+        if endpoint.state != State::Connected {
+            endpoint.state = State::GivenUp;
+        }
+    }
+
     /// Returns whether any had ended.
     pub fn collect_datagrams(&mut self) -> Result<bool> {
         let mut any = false;
@@ -142,15 +156,26 @@ impl Ugni {
                     Some(directed) => (directed.smsg, directed.exchange),
                     None => (self.wildcard.endpoint, self.wildcard.exchange),
                 };
-            let from = self.device.collect_datagram(endpoint, id)?;
+            let ending = self.device.collect_datagram(endpoint, id)?;
             // SAFETY: the datagram is collected, so the library has finished with the exchange.
             let theirs = unsafe { std::mem::take(&mut (*exchange)[1]) };
-            match from {
-                Some(from) if theirs.mailbox.msg_type != 0 => self.connect(from, theirs)?,
-                None if id != WILDCARD => {
-                    self.lose(Peer(id as u32), "the datagram to connect to it failed")
+            let peer = Peer(id as u32);
+            match ending {
+                Datagram::Paired(from) if theirs.mailbox.msg_type != 0 => {
+                    self.connect(from, theirs)?
                 }
-                _ => {}
+                Datagram::Paired(_) => {}
+                _ if id == WILDCARD || self.endpoint(peer).has_failed => {}
+                Datagram::TimedOut => {
+                    // SAFETY: the exchange is leaked.
+                    unsafe { self.device.post_datagram(endpoint, exchange, id) }?;
+                    // It may time out again at once, and must not keep this poll from ending.
+                    return Ok(any);
+                }
+                Datagram::Failed => {
+                    self.lose(peer, "the datagram to connect to it failed");
+                    self.give_up(peer);
+                }
             }
             if id == WILDCARD {
                 self.wildcard.post(&self.device)?;
@@ -165,7 +190,8 @@ impl Ugni {
         self.bind(peer, from)?;
         self.introduce(peer)?;
         let endpoint = self.endpoint(peer);
-        if std::mem::replace(&mut endpoint.state, State::Connected) == State::Connecting {
+        if endpoint.state == State::Connecting {
+            endpoint.state = State::Connected;
             // SAFETY: the library only reads our half.
             let (smsg, ours) = (endpoint.smsg, unsafe { (*endpoint.exchange)[0].mailbox });
             self.device.join_mailboxes(smsg, &ours, &theirs.mailbox)?;

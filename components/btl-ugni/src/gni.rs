@@ -70,9 +70,17 @@ pub enum Event {
     Overrun,
 }
 
+/// How a datagram has ended.
+pub enum Datagram {
+    Paired(Address),
+    /// The other side had nothing posted for it, as when it is computing.
+    TimedOut,
+    Failed,
+}
+
 /// The first number in one of the launcher's variables.
 fn from_launcher<T: std::str::FromStr>(name: &str) -> Option<T> {
-    std::env::var(name).ok()?.split(':').next()?.parse().ok()
+    std::env::var(name).ok()?.split([':', ',']).next()?.parse().ok()
 }
 
 impl Device {
@@ -80,13 +88,15 @@ impl Device {
         // SAFETY: the user says that it is uGNI.
         let library = unsafe { Library::open(&params.library) }
             .map_err(|error| format!("{error}. Set btl_ugni_library to the path of libugni"))?;
-        let [device, cookie] =
-            ["PMI_GNI_DEV_ID", "PMI_GNI_COOKIE"].map(|name| from_launcher(name).unwrap_or(0));
+        let device = from_launcher("PMI_GNI_DEV_ID").unwrap_or(0);
+        // Slurm sets only the second.
+        let cookie =
+            ["PMI_GNI_COOKIE", "CRAY_COOKIES"].into_iter().find_map(from_launcher).unwrap_or(0);
         let mut ptag = 0;
         match from_launcher("PMI_GNI_PTAG") {
             Some(given) => ptag = given,
             None => call!(library, GNI_GetPtag(device, cookie, &mut ptag)).map_err(|error| {
-                format!("the launcher did not set PMI_GNI_PTAG and PMI_GNI_COOKIE, and {error}")
+                format!("{error} for cookie {cookie}. The launcher must set PMI_GNI_COOKIE or CRAY_COOKIES")
             })?,
         }
         let modes = CDM_MODE_FORK_PARTCOPY
@@ -239,14 +249,25 @@ impl Device {
         )
     }
 
-    /// The other side of a datagram that has ended, unless it failed.
-    pub fn collect_datagram(&self, endpoint: Endpoint, id: u64) -> Result<Option<Address>> {
+    /// For a datagram that a probe has named. It waits, since the probe may be a little early.
+    pub fn collect_datagram(&self, endpoint: Endpoint, id: u64) -> Result<Datagram> {
         let (mut state, mut from) = (0, Address { nic: 0, instance: 0 });
         call!(
             self.library,
-            GNI_EpPostDataTestById(endpoint.0, id, &mut state, &mut from.nic, &mut from.instance)
+            GNI_EpPostDataWaitById(
+                endpoint.0,
+                id,
+                u32::MAX,
+                &mut state,
+                &mut from.nic,
+                &mut from.instance
+            )
         )?;
-        Ok((state == POST_COMPLETED).then_some(from))
+        Ok(match state {
+            POST_COMPLETED => Datagram::Paired(from),
+            POST_TIMEOUT => Datagram::TimedOut,
+            _ => Datagram::Failed,
+        })
     }
 
     pub fn mailbox_bytes(&self, mailbox: &SmsgAttr) -> Result<u32> {

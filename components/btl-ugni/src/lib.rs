@@ -23,7 +23,7 @@ use smsg::{HEADERS, SHORTEST_LIMIT, Tag};
 use std::rc::Rc;
 use tutti_abi::btl::{Abilities, Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::{Error, Host, Outcome, Peer, Sleep};
-use tutti_support::{Budget, FreeList, Growth, WaitList};
+use tutti_support::{FreeList, Growth, WaitList};
 use ugni_sys::SmsgAttr;
 
 tutti_abi::export! {
@@ -145,6 +145,9 @@ impl Btl for Ugni {
     }
 
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        if self.endpoint(to).has_failed {
+            return Outcome::PEER_FAILED;
+        }
         let Some(fragment) = self.fragments.take() else { return Outcome::NO_ROOM };
         let sent = if HEADERS + payload.len() <= self.mailbox.msg_maxsize as usize {
             self.counters.smsg_sends.add(1);
@@ -196,12 +199,10 @@ impl Btl for Ugni {
 
     /// The mailboxes stay, in case the two meet again. What the library has begun cannot be stopped.
     fn part(&mut self, peer: Peer, failed: bool) -> bool {
-        let Some(endpoint) = self.endpoints.get_mut(&peer) else { return true };
         if failed {
-            endpoint.has_failed = true;
-            endpoint.waiting.drain(..).for_each(|id| _ = self.fragments.release(id));
-            self.eager.withdraw_offers(peer);
+            self.give_up(peer);
         }
+        let Some(endpoint) = self.endpoints.get_mut(&peer) else { return true };
         if !endpoint.is_in_use() {
             return true;
         } else if !endpoint.said_goodbye {
@@ -301,9 +302,9 @@ impl Ugni {
         outcome
     }
 
-    /// The next entry of a local queue, of which `entries` are promised to posted work.
-    fn local_event(&self, queue: Queue, entries: &Budget) -> gni::Result<Option<u64>> {
-        Ok(match if entries.taken() == 0 { None } else { self.device.event(queue)? } {
+    /// The next entry of a local queue, if that `is_in_use`.
+    fn local_event(&self, queue: Queue, is_in_use: bool) -> gni::Result<Option<u64>> {
+        Ok(match if is_in_use { self.device.event(queue)? } else { None } {
             Some(Event::Overrun) => self.host.fatal("a local completion queue was overrun"),
             Some(Event::Entry(entry)) => Some(entry),
             None => None,

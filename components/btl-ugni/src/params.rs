@@ -20,7 +20,7 @@ tutti_abi::params! {
 
         /// Longest message, with its 20 bytes of headers, that is sent before its receive is posted.
         /// What exceeds smsg_limit is fetched by the receiver from an eager buffer.
-        eager_limit: Bytes = "8k", min "148", max "4m";
+        eager_limit: Bytes = "8k", min "148", max "4m", agreed_by "job";
 
         /// Longest transfer made by FMA; longer ones go to the block transfer engine. FMA starts
         /// sooner but keeps the processor busy. -1 means 1k.
@@ -30,9 +30,9 @@ tutti_abi::params! {
 
         /// Longest message, with its 20 bytes of headers, that goes through a mailbox: at least 64.
         /// A mailbox takes smsg_max_credits times this. 0 picks from 8k down to 256 by job size.
-        smsg_limit: Bytes = "0", max "16k";
+        smsg_limit: Bytes = "0", max "16k", agreed_by "job";
         /// Messages that a mailbox holds until its owner reads them.
-        smsg_max_credits: Count = "32", min "1", max "65535";
+        smsg_max_credits: Count = "32", min "1", max "65535", agreed_by "job";
         /// How often the library sends a lost message again before it gives up.
         smsg_max_retries: Count = "16", max "65535";
         /// Attempts at a put or get before the peer is reported as failed.

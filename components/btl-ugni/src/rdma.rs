@@ -159,7 +159,9 @@ impl Ugni {
     /// Acts on completions, and returns whether there were any.
     pub fn reap_transfers(&mut self, mut sink: Option<&mut Sink<'_>>) -> Result<bool> {
         let mut any = false;
-        while let Some(entry) = self.local_event(self.queues.rdma, &self.transfers.entries)? {
+        while let Some(entry) =
+            self.local_event(self.queues.rdma, self.transfers.entries.taken() > 0)?
+        {
             self.transfers.entries.give_back(1);
             let id = self.device.completed(self.queues.rdma, entry)?;
             let Transfer { peer, span, failures, post, .. } = &mut self.transfers.under_way[id];

@@ -120,7 +120,8 @@ impl Ugni {
     /// Frees the fragments of messages that have arrived, and returns whether there were any.
     pub fn reap_messages(&mut self) -> Result<bool> {
         let before = self.fragments.entries.taken();
-        while let Some(entry) = self.local_event(self.queues.smsg, &self.fragments.entries)? {
+        // With nothing outstanding too: the library may see to the mailboxes' credits in that call.
+        while let Some(entry) = self.local_event(self.queues.smsg, !self.endpoints.is_empty())? {
             let peer = self.fragments.release(self.device.message_id(entry));
             self.fragments.entries.give_back(1);
             if let Some((words, _)) = self.device.error_in(entry) {

@@ -43,7 +43,10 @@ impl Dialect for Pmi2 {
 
     fn process_mapping(&mut self) -> Result<Option<String>, Error> {
         // For this distribution, Slurm's mapping puts each rank on a host of its own.
-        if std::env::var("SLURM_DISTRIBUTION").is_ok_and(|name| name.starts_with("arbitrary")) {
+        let is_arbitrary =
+            std::env::var("SLURM_DISTRIBUTION").is_ok_and(|name| name.starts_with("arbitrary"));
+        // Each part of a heterogeneous job maps all ranks by its own distribution.
+        if is_arbitrary || std::env::var_os("SLURM_HET_SIZE").is_some() {
             return Ok(None);
         }
         self.attribute("PMI_process_mapping")

@@ -92,6 +92,9 @@ fn sign_of_more_ranks() -> Option<(&'static str, u64)> {
         ("OMPI_COMM_WORLD_SIZE", 2, true),
         ("PMI_SIZE", 2, true),
         ("PMIX_RANK", 1, true),
+        ("ALPS_APP_PE", 1, true),
+        ("PALS_RANKID", 1, true),
+        ("MV2_COMM_WORLD_SIZE", 2, true),
         ("SLURM_STEP_NUM_TASKS", 2, in_launch),
         ("SLURM_NTASKS", 2, allocation_counts),
     ]

@@ -20,8 +20,8 @@ pub struct Posted {
     pub peer: Option<Instance>,
     pub data: Vec<u8>,
     pub room: (u64, usize),
-    /// The other side, and its bytes unless it has gone.
-    pub ended: Option<(Instance, Option<Vec<u8>>)>,
+    /// The other side, and its bytes or else the state that it failed with.
+    pub ended: Option<(Instance, Result<Vec<u8>, u32>)>,
 }
 
 impl Datagrams {
@@ -31,7 +31,7 @@ impl Datagrams {
 
     pub fn end(&mut self, peer: Option<Instance>, from: Instance, data: Option<Vec<u8>>) {
         if let Some(posted) = self.waiting(peer) {
-            posted.ended = Some((from, data));
+            posted.ended = Some((from, data.ok_or(POST_ERROR)));
         }
     }
 
@@ -44,10 +44,13 @@ impl Datagrams {
         let place = self.posted.iter().position(|each| (each.endpoint, each.id) == (endpoint, id));
         let place = place.ok_or(RC_NO_MATCH)?;
         let Some((from, data)) = self.posted[place].ended.take() else {
-            return Ok((POST_PENDING, 0));
+            return Err(RC_NOT_DONE);
         };
         let (start, size) = self.posted.remove(place).room;
-        let Some(data) = data else { return Ok((POST_ERROR, 0)) };
+        let data = match data {
+            Ok(data) => data,
+            Err(state) => return Ok((state, 0)),
+        };
         if data.len() > size {
             return Err(RC_SIZE_ERROR);
         }
@@ -58,7 +61,7 @@ impl Datagrams {
 }
 
 impl Nic {
-    pub fn post_datagram(&mut self, posted: Posted) -> Result<(), Code> {
+    pub fn post_datagram(&mut self, mut posted: Posted) -> Result<(), Code> {
         let datagrams = &mut self.datagrams;
         if posted.id == u64::MAX {
             return Err(RC_INVALID_PARAM);
@@ -68,6 +71,11 @@ impl Nic {
             return Err(RC_ERROR_RESOURCE);
         }
         let (peer, data) = (posted.peer, posted.data.clone());
+        posted.ended = peer.and_then(|peer| Some((peer, Err(self.faults.datagram_fault()?))));
+        if posted.ended.is_some() {
+            datagrams.posted.push(posted);
+            return Ok(());
+        }
         datagrams.posted.push(posted);
         let partner =
             datagrams.unpaired.iter().position(|(from, _)| peer.is_none_or(|peer| peer == *from));
@@ -84,7 +92,7 @@ impl Nic {
         let Some(posted) = self.datagrams.waiting(bound) else {
             return self.datagrams.unpaired.push_back((from, theirs));
         };
-        posted.ended = Some((from, Some(theirs)));
+        posted.ended = Some((from, Ok(theirs)));
         let answer = posted.data.clone();
         self.reply(from, Packet::DatagramAnswer, answer);
     }

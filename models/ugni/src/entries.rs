@@ -52,7 +52,8 @@ macro_rules! entries {
 }
 
 entries! {
-    fn GNI_GetPtag(_device: u32, _cookie: u32, ptag: *mut u8) {
+    fn GNI_GetPtag(_device: u32, cookie: u32, ptag: *mut u8) {
+        faults::check_cookie(cookie)?;
         put(ptag, 1)
     }
 
@@ -61,7 +62,8 @@ entries! {
         put(found, JobResources { used: 0, limit: limit as u64 })
     }
 
-    fn GNI_CdmCreate(instance: u32, _ptag: u8, _cookie: u32, _modes: u32, domain: *mut Handle) {
+    fn GNI_CdmCreate(instance: u32, _ptag: u8, cookie: u32, _modes: u32, domain: *mut Handle) {
+        faults::check_cookie(cookie)?;
         nic::create(instance).and_then(|()| put(domain, DOMAIN as Handle))
     }
 
@@ -92,6 +94,7 @@ entries! {
     fn GNI_CqGetEvent(queue: Handle, entry: *mut u64) {
         on_nic(NIC as Handle, |nic| {
             let queue = queue_of(nic, queue)?;
+            nic.take_credits(queue);
             let (code, found) = nic.queues[queue].pop();
             put(entry, found).and(if code == RC_SUCCESS { Ok(()) } else { Err(code) })
         })
@@ -161,7 +164,8 @@ entries! {
         on_nic(nic, |nic| put(id, nic.datagrams.probe()?))
     }
 
-    fn GNI_EpPostDataTestById(endpoint: Handle, id: u64, state: *mut u32, address: *mut u32, instance: *mut u32) {
+    // Only for a datagram that has ended: it does not wait for another.
+    fn GNI_EpPostDataWaitById(endpoint: Handle, id: u64, _timeout: u32, state: *mut u32, address: *mut u32, instance: *mut u32) {
         on_endpoint(endpoint, |nic, endpoint| {
             let (found, from) = nic.datagrams.collect(endpoint, id)?;
             put(state, found).and(put(address, wire::ADDRESS)).and(put(instance, from))

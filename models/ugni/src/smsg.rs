@@ -13,6 +13,8 @@ pub struct Channel {
     remote: SmsgAttr,
     sent: u64,
     released_by_peer: u64,
+    /// What that becomes when the endpoint's local queue is next polled.
+    reported_by_peer: u64,
 }
 
 /// It exists from its first message on, which may come before its endpoint is ready.
@@ -74,7 +76,7 @@ impl Nic {
             return Err(RC_INVALID_PARAM);
         }
         self.endpoints[endpoint].channel =
-            Some(Channel { local, remote, sent: 0, released_by_peer: 0 });
+            Some(Channel { local, remote, sent: 0, released_by_peer: 0, reported_by_peer: 0 });
         Ok(())
     }
 
@@ -153,7 +155,16 @@ impl Nic {
             .flat_map(|end| &mut end.channel);
         theirs
             .filter(|it| start_of(&it.remote) == mailbox)
-            .for_each(|it| it.released_by_peer = released);
+            .for_each(|it| it.reported_by_peer = released);
+    }
+
+    pub fn take_credits(&mut self, queue: usize) {
+        let channels = self
+            .endpoints
+            .iter_mut()
+            .filter(|end| end.queue == queue)
+            .flat_map(|end| &mut end.channel);
+        channels.for_each(|it| it.released_by_peer = it.reported_by_peer);
     }
 
     /// The address and tag of the oldest message that has not been released.

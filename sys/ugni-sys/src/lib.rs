@@ -34,6 +34,7 @@ pub const POST_AMO: u32 = 6;
 pub const POST_PENDING: u32 = 0;
 pub const POST_COMPLETED: u32 = 1;
 pub const POST_ERROR: u32 = 2;
+pub const POST_TIMEOUT: u32 = 3;
 
 pub const FMA_ATOMIC_FADD: u32 = 0x008;
 pub const FMA_ATOMIC_FAND: u32 = 0x009;
@@ -149,7 +150,7 @@ tutti_loader::functions! {
     GNI_EpSetEventData(Handle, u32, u32) -> Code;
     GNI_EpPostDataWId(Handle, *const c_void, u16, *mut c_void, u16, u64) -> Code;
     GNI_PostDataProbeById(Handle, *mut u64) -> Code;
-    GNI_EpPostDataTestById(Handle, u64, *mut u32, *mut u32, *mut u32) -> Code;
+    GNI_EpPostDataWaitById(Handle, u64, u32, *mut u32, *mut u32, *mut u32) -> Code;
     GNI_SmsgBufferSizeNeeded(*const SmsgAttr, *mut u32) -> Code;
     GNI_SmsgInit(Handle, *const SmsgAttr, *const SmsgAttr) -> Code;
     GNI_SmsgSetMaxRetrans(Handle, u16) -> Code;
