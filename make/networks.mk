@@ -36,6 +36,9 @@ test-rdma: stage
 	scripts/prerequisites rxe
 	$(PREPARE_GUEST)
 	TUTTI_TEST_RXE=1 $(MAKE) test-verbs RUNNER='$$(IN_GUEST)' SKIP='$(TOO_BIG_FOR_GUEST)'
+ifndef ONLY
+	cargo test -p tutti-tests --test nfs
+endif
 
 test-rdma-hardware: stage
 	$(MAKE) test-verbs SKIP=in_the_guest

@@ -63,7 +63,7 @@ impl Datatype {
     }
 
     /// Shows the signature of `count` elements, as basic types with how many of each.
-    pub(crate) fn each_basic(&self, count: usize, visit: &mut dyn FnMut(Basic, usize)) {
+    fn each_basic(&self, count: usize, visit: &mut dyn FnMut(Basic, usize)) {
         match &self.map {
             _ if self.size() == 0 => {}
             Map::Leaf(basic) => visit(*basic, count),
@@ -74,6 +74,22 @@ impl Datatype {
                 .flat_map(|_| blocks)
                 .for_each(|block| block.of.each_basic(block.len as usize, visit)),
         }
+    }
+}
+
+impl Basic {
+    /// Converts whole elements, which are not pairs, to `external32`.
+    pub fn encode_external(self, native: &[u8], external: &mut [u8]) {
+        let (number, _) = Number::of(self);
+        let pairs = native.chunks(number.native).zip(external.chunks_mut(number.external));
+        pairs.for_each(|(native, external)| number.encode(native, external));
+    }
+
+    /// The reverse of [`Self::encode_external`].
+    pub fn decode_external(self, external: &[u8], native: &mut [u8]) {
+        let (number, _) = Number::of(self);
+        let pairs = external.chunks(number.external).zip(native.chunks_mut(number.native));
+        pairs.for_each(|(external, native)| number.decode(external, native));
     }
 }
 

@@ -69,6 +69,18 @@ impl Datatype {
         Reach::of(&self.plan().element).course
     }
 
+    /// At most how many runs of bytes one element has.
+    pub fn run_count(&self) -> usize {
+        fn within(part: &Part) -> usize {
+            match part.pattern.as_deref() {
+                None => 1,
+                Some(Pattern::Loop { body, .. }) => part.size / body.size * within(body),
+                Some(Pattern::List(parts)) => parts.iter().map(|(_, part)| within(part)).sum(),
+            }
+        }
+        within(&self.plan().element)
+    }
+
     /// The displacement of packed byte `offset` in an endless row of elements, and how many bytes
     /// are known to lie side by side from there. The type must have data.
     pub fn run_at(&self, offset: u64) -> (i64, u64) {
@@ -102,19 +114,6 @@ impl Datatype {
             Map::Strided { block, .. } => block.of.for_each_ingredient(show),
             Map::Listed(blocks) => blocks.iter().for_each(|it| it.of.for_each_ingredient(show)),
         }
-    }
-
-    /// The whole basic elements in the first `bytes` file bytes of one element: how many they are,
-    /// and their bytes in memory.
-    pub fn leading(&self, mut bytes: u64, widths: Widths<'_>) -> (u64, u64) {
-        let (mut items, mut native) = (0, 0);
-        self.each_basic(1, &mut |basic, count| {
-            let width = widths(basic) as u64;
-            let taken = (bytes / width).min(count as u64);
-            bytes = if taken < count as u64 { 0 } else { bytes - taken * width };
-            (items, native) = (items + taken, native + taken * basic.size() as u64);
-        });
-        (items, native)
     }
 
     /// The type as it would be on a machine with these widths and no padding, made of bytes.

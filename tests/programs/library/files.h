@@ -8,12 +8,13 @@
 // In the working folder, which all hosts of a test see. It must be empty again at the end.
 static char folder[32] = "files-XXXXXX", path[64];
 
-static inline void start_with_folder(int ranks) {
-    start(ranks);
+static inline void make_folder(void) {
     if (rank == 0) CHECK(mkdtemp(folder));
     MPI_Bcast(folder, sizeof folder, MPI_CHAR, 0, WORLD);
     sprintf(path, "%s/data", folder);
 }
+
+static inline void start_with_folder(int ranks) { start(ranks), make_folder(); }
 
 static inline int finish_with_folder(void) {
     MPI_Barrier(WORLD);

@@ -3,6 +3,7 @@
 
 #include "../cases/check.h"
 #include <string.h>
+#include <sys/resource.h>
 
 #define IGNORE MPI_STATUS_IGNORE
 #define FAILS(class, call) CHECK(class_of(call) == MPI_ERR_##class)
@@ -66,6 +67,13 @@ static inline int says(int code, const char *words) {
     int len;
     MPI_Error_string(code, text, &len);
     return len == (int)strlen(text) && strstr(text, words);
+}
+
+// The most memory that this process has had.
+static inline long peak_kib(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
 }
 
 static inline void return_errors(MPI_Comm comm) {

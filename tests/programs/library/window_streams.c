@@ -1,15 +1,8 @@
 // ranks: 2
 // A long accumulate is streamed: its target never holds more than a little of it.
 #include "library.h"
-#include <sys/resource.h>
 
 enum { COUNT = 6 << 20, PAIRS = 50000 };
-
-static long peak_kib(void) {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;
-}
 
 // Pieces must not cut an element that padding has split.
 static void padded_elements(void) {

@@ -1,6 +1,7 @@
 //! Threads that block on the job's behalf.
 
 use crate::{Runtime, lock};
+use std::cell::Cell;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
@@ -11,6 +12,16 @@ pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<(
         .map_err(|why| format!("cannot start a thread: {why}. Check `ulimit -u` and `ulimit -v`"))
 }
 
+/// See [`Runtime::expect_outside_event`].
+#[must_use]
+pub struct OutsideEvent<'a>(&'a Cell<usize>);
+
+impl Drop for OutsideEvent<'_> {
+    fn drop(&mut self) {
+        self.0.update(|count| count - 1);
+    }
+}
+
 impl Runtime {
     /// `observer` is called a few times a second by each thread that has long been in one wait, with
     /// the time at which that began. It may ask the PML for its backlog, and must not wait.
@@ -18,7 +29,14 @@ impl Runtime {
         self.patience.observer.set(Some(observer));
     }
 
-    /// Whether some thread is in [`Self::wait_for`].
+    /// Says, until the result is dropped, that a wait may end with no rank's doing, and so is no
+    /// deadlock.
+    pub fn expect_outside_event(&self) -> OutsideEvent<'_> {
+        self.patience.helpers.update(|count| count + 1);
+        OutsideEvent(&self.patience.helpers)
+    }
+
+    /// Whether some thread is in [`Self::wait_for`], or expects an outside event.
     pub fn is_being_helped(&self) -> bool {
         self.patience.helpers.get() > 0
     }
@@ -40,14 +58,13 @@ impl Runtime {
             Runtime::get().inspect(|runtime| runtime.wake(runtime.me()));
         })?;
         let mut result = Err(mpsc::TryRecvError::Empty);
-        self.patience.helpers.update(|count| count + 1);
+        let _the_threads_end = self.expect_outside_event();
         self.wait_until(|| {
             if matches!(result, Err(mpsc::TryRecvError::Empty)) {
                 result = receiver.try_recv();
             }
             !matches!(result, Err(mpsc::TryRecvError::Empty))
         });
-        self.patience.helpers.update(|count| count - 1);
         result.map_err(|_| "a thread of Tutti's has failed".into())
     }
 }

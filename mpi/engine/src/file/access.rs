@@ -4,7 +4,7 @@
 //! non-blocking collective has work left when it returns.
 
 use super::aggregated::Rounds;
-use super::representation::Payload;
+use super::payload::Payload;
 use super::view::View;
 use super::{Direction, File, independent};
 use crate::errhandler::Target;
@@ -30,6 +30,8 @@ struct Access {
     direction: Direction,
     payload: Payload,
     stream: Range<u64>,
+    /// Where the individual pointer was and is, if this access has moved it.
+    pointer: Option<[i64; 2]>,
 }
 
 impl Access {
@@ -47,16 +49,13 @@ impl Access {
             file.require_random_access()?;
         }
         let elements = (region.address, region.count as usize, datatype);
-        let mut payload = Payload::new(&view.representation, elements, data)?;
+        let payload = Payload::new((&view.representation, direction), elements, data)?;
         let (len, unit) = (payload.len(), view.unit);
         if !len.is_multiple_of(unit) {
             return Err(fail!(
                 ERR_TYPE,
                 "count and datatype make {len} bytes, which is not whole etypes of {unit}"
             ));
-        }
-        if direction == Direction::Write {
-            payload.encode()?;
         }
         let amount = (len / unit) as i64;
         let position = match place {
@@ -65,54 +64,86 @@ impl Access {
             Place::Shared => file.shared.add(mpi, amount)?,
             Place::Ordered => file.take_in_rank_order(mpi, amount)?,
         };
-        let stream = view.stream(position, len)?;
-        if let Place::Individual = place {
-            file.position.set(position + amount);
-        }
-        Ok(Self { file: file.clone(), view, direction, payload, stream })
+        let stream = match (view.stream(position, len), place) {
+            (stream, Place::Ordered) => file.agree(stream)?,
+            (stream, _) => stream?,
+        };
+        let pointer = matches!(place, Place::Individual).then(|| [position, position + amount]);
+        pointer.inspect(|&[_, after]| file.position.set(after));
+        Ok(Self { file: file.clone(), view, direction, payload, stream, pointer })
     }
 
-    fn alone(mut self) -> Result<Status> {
-        let Self { file, view, direction, payload, stream } = &mut self;
-        let (runs, bytes) = (view.runs(stream.clone()), payload.bytes());
+    /// It waits only in atomic mode.
+    fn alone(&mut self) -> Result<Status> {
+        let Self { file, view, direction, payload, stream, .. } = self;
         let (storage, most) = (&file.storage, file.hints.get().ind_rd_buffer_size);
-        let transfer = || match direction {
-            Direction::Read => independent::read(storage, runs, bytes, most),
-            Direction::Write => {
-                independent::write(storage, runs, *bytes, most).map(|()| bytes.len())
+        let transfer = || {
+            let mut done = 0;
+            while done < payload.len() {
+                let len = payload.longest_piece(most).min(payload.len() - done);
+                let start = stream.start + done as u64;
+                let (runs, bytes) = (view.runs(start..start + len as u64), payload.next(len)?);
+                let moved = match direction {
+                    Direction::Read => independent::read(storage, runs, bytes, most)?,
+                    Direction::Write => {
+                        independent::write(storage, runs, *bytes, most).map(|()| len)?
+                    }
+                };
+                done += moved;
+                if moved < len {
+                    break;
+                }
             }
+            Ok(done)
         };
-        let moved = match file.atomic.get() && !stream.is_empty() {
-            true => storage.locked(view.span(stream), *direction, transfer),
-            false => transfer(),
+        let moved = match file.atomicity.is_on() && !stream.is_empty() {
+            true => file.atomically(view.span(stream), *direction, transfer),
+            false => storage.coherently(|| view.span(stream), *direction, transfer),
         }?;
         self.conclude(moved)
     }
 
-    /// Takes its turn among the file's collectives now.
-    fn collectively(mut self) -> impl Future<Output = Result<Status>> {
-        self.file.clone().in_turn(async move {
-            let Self { file, view, direction, payload, stream } = &mut self;
-            match Rounds::plan(file, view, *direction, stream.clone()).await? {
-                Some(rounds) => {
-                    let moved = rounds.transfer(file, view, payload.bytes()).await?;
-                    self.conclude(moved)
-                }
-                None => self.alone(),
-            }
-        })
+    /// Takes its turn among the file's collectives now, and must be polled before the next is called.
+    /// The outer error means that a rank has not taken part.
+    fn collectively(mut self) -> impl Future<Output = Result<Result<Status>>> {
+        // A task must not wait for a lock.
+        let atomic = self.file.atomicity.is_on().then(|| self.alone());
+        let (file, turn) = (self.file.clone(), self.file.take_turn());
+        async move {
+            let plan = Rounds::plan(&file, &self.view, self.direction, self.stream.clone()).await;
+            turn.run(async {
+                let result = match (plan.inspect_err(|_| self.restore_pointer())?, atomic) {
+                    (_, Some(result)) => result,
+                    (None, _) => self.alone(),
+                    (Some(rounds), _) => {
+                        let moved = rounds.transfer(&file, &self.view, &mut self.payload).await;
+                        moved.and_then(|moved| self.conclude(moved))
+                    }
+                };
+                Ok(file.exchange.agree(result).await)
+            })
+            .await
+        }
     }
 
-    fn conclude(mut self, moved: usize) -> Result<Status> {
-        let bytes = match self.direction {
-            Direction::Read => self.payload.decode(moved)?,
-            Direction::Write => self.payload.native_len(),
-        };
-        Ok(Status { bytes, ..Status::EMPTY })
+    /// The rank that has refused the access has not moved its pointer either.
+    fn restore_pointer(&self) {
+        let position = &self.file.position;
+        if let Some([before, _]) = self.pointer.filter(|&[_, after]| position.get() == after) {
+            position.set(before);
+        }
+    }
+
+    fn conclude(&mut self, moved: usize) -> Result<Status> {
+        Ok(Status { bytes: self.payload.finish(moved)?, ..Status::EMPTY })
+    }
+
+    fn take_part(self) -> Result<Result<Status>> {
+        request::block_on(self.file.comm.runtime, self.collectively())
     }
 
     fn wait_collectively(self) -> Result<Status> {
-        request::block_on(self.file.comm.runtime, self.collectively())
+        self.take_part()?
     }
 }
 
@@ -166,7 +197,8 @@ macro_rules! forms {
     };
     (@nonblocking_collective $name:ident, $direction:expr, $place:expr, [$($offset:ident)?]) => {
         pub fn $name(mpi: &Engine, file: &Rc<File>, $($offset: i64,)? region: Region) -> Started {
-            spawn(mpi, file, Access::new(mpi, file, $direction, $place, region)?.collectively())
+            let work = Access::new(mpi, file, $direction, $place, region)?.collectively();
+            spawn(mpi, file, async { work.await? })
         }
     };
     (@split $name:ident $end:ident, $direction:expr, $place:expr, [$($offset:ident)?]) => {
@@ -198,7 +230,7 @@ impl File {
         if let Some((open, _)) = *self.split.borrow() {
             return Err(fail!(ERR_IO, "a split collective has begun; call MPI_File_{open} first"));
         }
-        let result = access()?.wait_collectively();
+        let result = access()?.take_part()?;
         self.split.replace(Some((end, result)));
         Ok(())
     }

@@ -3,16 +3,17 @@
 //!
 //! Each round covers a window of the file, of which each aggregator has an equal share. A window
 //! starts at the first byte that any rank has left, so stretches that none touches cost nothing.
-//! A round costs three all-to-alls.
+//! A round costs three all-to-alls. A rank whose lists of runs reach their limit stops short, and the
+//! next window starts there.
 
 use super::hints::Tuning;
 use super::independent::LONGEST_GAP;
+use super::payload::Payload;
 use super::storage::Storage;
 use super::view::{Run, Runs, View};
 use super::{Direction, File};
 use crate::{Comm, Result, fail};
 use std::ops::Range;
-use tutti_abi::Target;
 use tutti_abi::raw::Buffer;
 
 /// A rank whose data is one run of this length gains nothing from an aggregator.
@@ -20,12 +21,18 @@ const LONG_RUN: u64 = 1 << 20;
 /// The same where all ranks share one host's page cache, and so do not contend for blocks.
 const LONG_RUN_IN_A_HOST: u64 = 32 << 10;
 
+/// Bytes of `cb_buffer_size` for each run that an aggregator's lists may hold.
+const BYTES_PER_RUN: usize = 2 * size_of::<Run>();
+/// So many runs a rank may always give an aggregator in a round.
+const FEW_RUNS: usize = 256;
+
 /// What the ranks learn of one another's parts.
 #[derive(Clone, Copy)]
 struct Part {
     start: i64,
     end: i64,
     len: u64,
+    runs: u64,
     ascends: bool,
     file_size: i64,
 }
@@ -48,10 +55,12 @@ pub(super) struct Rounds {
     start: i64,
     share: i64,
     alignment: i64,
+    /// The most runs that this rank gives one aggregator in a round, and all of them.
+    most_runs: [usize; 2],
 }
 
 impl Rounds {
-    /// Collective. `None` means that each rank is better off by itself.
+    /// The first collective of an access. `None` means that each rank is better off by itself.
     pub async fn plan(
         file: &File,
         view: &View,
@@ -60,7 +69,8 @@ impl Rounds {
     ) -> Result<Option<Self>> {
         let tuning = file.hints.get();
         let Tuning { collective_buffering, cb_buffer_size, cb_block_size, cb_nodes, .. } = tuning;
-        if !collective_buffering || file.atomic.get() || file.comm.size() == 1 {
+        if !collective_buffering || file.atomicity.is_on() || file.comm.size() == 1 {
+            file.comm.gather_all(0_u8).await?;
             return Ok(None);
         }
         let (len, ascends) = (stream.end - stream.start, view.ascends(&stream));
@@ -69,12 +79,12 @@ impl Rounds {
             if direction == Direction::Read { file.storage.size() } else { Ok(i64::MAX) };
         // A rank that cannot learn the size sends all their own ways, and meets its error there.
         let (ascends, file_size) = (ascends && file_size.is_ok(), file_size.unwrap_or(0));
-        let mut parts = file.comm.gather_all(Part { start, end, len, ascends, file_size }).await?;
+        let own = Part { start, end, len, runs: view.run_count(len), ascends, file_size };
+        let mut parts = file.comm.gather_all(own).await?;
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
         let are_regular = parts.iter().all(|part| part.ascends);
         parts.retain(|part| part.len > 0);
-        let is_one_host = file.comm.ranks_of_this_host().count() == file.comm.size();
-        let long = if is_one_host { LONG_RUN_IN_A_HOST } else { LONG_RUN };
+        let long = if file.is_on_one_host() { LONG_RUN_IN_A_HOST } else { LONG_RUN };
         let is_one_long_run = |it: &Part| it.len >= long && (it.end - it.start) as u64 == it.len;
         if !are_regular || parts.len() <= 1 || parts.iter().all(is_one_long_run) {
             return Ok(None);
@@ -84,28 +94,47 @@ impl Rounds {
         let span = (parts.iter().map(|part| part.end).max().unwrap_or(0) - start) as u64;
         // Where ranks want the same bytes, an aggregator holds a copy for each.
         let copies = (parts.iter().map(|part| part.len).sum::<u64>() / span).max(1) as usize;
-        let most = (cb_buffer_size / copies).max(1);
+        let all_runs = (cb_buffer_size / BYTES_PER_RUN).max(FEW_RUNS);
+        // A share that has half of those runs on average leaves room for uneven ones.
+        let spacing = (span / parts.iter().map(|part| part.runs).sum::<u64>()).max(1) as usize;
+        let most = (cb_buffer_size / copies).clamp(1, spacing.saturating_mul(all_runs / 2));
+        let rivals = parts.iter().filter(|part| part.start < own.end && own.start < part.end);
+        let weight = own.runs as f64 / rivals.map(|part| part.runs).sum::<u64>().max(1) as f64;
+        let most_runs = [((all_runs as f64 * weight) as usize).clamp(FEW_RUNS, all_runs), all_runs];
         let alignment = if cb_block_size <= most { cb_block_size } else { 1 };
         let even = (span as usize + start as usize % alignment).div_ceil(cb_nodes);
         let share = even.next_multiple_of(alignment).min(most - most % alignment) as i64;
         let (aggregators, alignment) = (tuning.aggregators(&file.comm), alignment as i64);
-        Ok(Some(Self { direction, aggregators, stream, start, share, alignment }))
+        Ok(Some(Self { direction, aggregators, stream, start, share, alignment, most_runs }))
     }
 
-    /// Collective. Returns how many of `bytes` were moved. An aggregator's failure is everyone's.
-    pub async fn transfer(&self, file: &File, view: &View, bytes: Target<'_>) -> Result<usize> {
-        let (comm, storage) = (&*file.comm, &file.storage);
+    /// Collective. Returns how many bytes were moved, or this rank's own failure.
+    pub async fn transfer(&self, file: &File, view: &View, payload: &mut Payload) -> Result<usize> {
+        let (comm, storage) = (&*file.exchange, &file.storage);
+        let most_bytes = payload.longest_piece(file.hints.get().cb_buffer_size);
         let (mut runs, mut done) = (view.runs(self.stream.clone()), 0);
         let (mut start, mut window, mut result) = (self.start, Vec::new(), Ok(()));
         while start != i64::MAX {
-            let mut lists = self.deal(comm, &mut runs, start - start % self.alignment);
-            let next = runs.offset().unwrap_or(i64::MAX);
+            let mut lists = self.deal(comm, &mut runs, start - start % self.alignment, most_bytes);
+            let len_of = |list: &Vec<Run>| list.iter().map(|run| run.len).sum::<usize>();
             let mut pieces = vec![Buffer::EMPTY; comm.size()];
-            for &rank in &self.aggregators {
-                let len = lists[rank].iter().map(|run| run.len).sum();
-                pieces[rank] = *bytes.slice(done, len).raw();
-                done += len;
+            match payload.next(lists.iter().map(len_of).sum()) {
+                Ok(bytes) => {
+                    let mut offset = 0;
+                    for &rank in &self.aggregators {
+                        pieces[rank] = *bytes.slice(offset, len_of(&lists[rank])).raw();
+                        offset += pieces[rank].len;
+                    }
+                    done += offset;
+                }
+                // It goes on as an aggregator only.
+                Err(error) => {
+                    result = result.and(Err(error));
+                    lists.fill(Vec::new());
+                    runs.abandon();
+                }
             }
+            let next = runs.offset().unwrap_or(i64::MAX);
             let notice = |(list, piece): (&Vec<Run>, &Buffer)| Notice {
                 runs: list.len(),
                 len: piece.len,
@@ -129,15 +158,30 @@ impl Rounds {
                 }
             }
         }
-        comm.agree(result).await.map(|()| done)
+        result.map(|()| done)
     }
 
-    /// The runs in the window at `start`, by the rank that takes care of them.
-    fn deal(&self, comm: &Comm, runs: &mut Runs<'_>, mut start: i64) -> Vec<Vec<Run>> {
-        let mut lists = vec![Vec::new(); comm.size()];
+    /// The runs in the window at `start`, by the rank that takes care of them, as far as the limits
+    /// on runs and on `bytes` allow.
+    fn deal(
+        &self,
+        comm: &Comm,
+        runs: &mut Runs<'_>,
+        mut start: i64,
+        mut bytes: usize,
+    ) -> Vec<Vec<Run>> {
+        let (mut lists, [each, mut all]) = (vec![Vec::new(); comm.size()], self.most_runs);
         for &rank in &self.aggregators {
             start = start.saturating_add(self.share);
-            lists[rank].extend(std::iter::from_fn(|| runs.next_before(start)));
+            while let Some(offset) = runs.offset().filter(|&offset| offset < start) {
+                if lists[rank].len() == each || all == 0 || bytes == 0 {
+                    return lists;
+                }
+                let limit = offset.saturating_add_unsigned(bytes as u64).min(start);
+                let run = runs.next_before(limit).expect("it starts before the limit");
+                (all, bytes) = (all - 1, bytes - run.len);
+                lists[rank].push(run);
+            }
         }
         lists
     }
@@ -179,7 +223,9 @@ fn store(
             window[run.within(origin)].copy_from_slice(piece);
         }
     }
-    stretches.iter().try_for_each(|run| storage.write(&window[run.within(origin)], run.offset))
+    let write = |run: &Run| storage.write(&window[run.within(origin)], run.offset);
+    let span = || origin..stretches.last().map_or(origin, |run| run.end());
+    storage.coherently(span, Direction::Write, || stretches.iter().try_for_each(write))
 }
 
 fn load(
@@ -189,13 +235,15 @@ fn load(
     window: &mut Vec<u8>,
 ) -> Result<()> {
     let (origin, stretches) = stretches(wanted, LONGEST_GAP, window);
-    for run in stretches {
-        let read = storage.read(&mut window[run.within(origin)], run.offset)?;
-        if read < run.len {
+    let read = |run: &Run| match storage.read(&mut window[run.within(origin)], run.offset)? {
+        read if read == run.len => Ok(()),
+        read => {
             let end = run.offset + read as i64;
-            return Err(fail!(ERR_IO, "the file shrank to {end} bytes while it was being read"));
+            Err(fail!(ERR_IO, "the file shrank to {end} bytes while it was being read"))
         }
-    }
+    };
+    let span = || origin..stretches.last().map_or(origin, |run| run.end());
+    storage.coherently(span, Direction::Read, || stretches.iter().try_for_each(read))?;
     for (runs, copy) in wanted.iter().zip(copies) {
         copy.clear();
         runs.iter().for_each(|run| copy.extend_from_slice(&window[run.within(origin)]));

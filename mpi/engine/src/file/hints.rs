@@ -1,5 +1,6 @@
 //! The hints that files use. A value that makes no sense is ignored, as the standard asks.
 
+use super::lustre::Striping;
 use crate::Comm;
 use crate::info::{Hints, Info};
 use std::collections::BTreeMap;
@@ -21,7 +22,9 @@ pub(super) struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(comm: &Comm, block_size: usize) -> Self {
+    pub fn new(comm: &Comm, block_size: usize, striping: Option<Striping>) -> Self {
+        // Aggregators that share a stripe take its lock from each other.
+        let block_size = striping.map_or(block_size, |striping| striping.unit as usize);
         Self {
             collective_buffering: true,
             cb_buffer_size: 16 << 20,

@@ -12,6 +12,9 @@ use tutti_abi::{Source, Target};
 /// Skipping a longer gap saves more than the next system call costs.
 pub(super) const LONGEST_GAP: i64 = 32 << 10;
 
+/// Bounds the list of the runs that one read serves.
+const MOST_RUNS: usize = 1 << 16;
+
 /// `most` bounds the working copy.
 pub(super) fn write(
     storage: &Storage,
@@ -48,7 +51,8 @@ pub(super) fn read(
     while let Some(origin) = runs.offset() {
         let (limit, mut end) = (origin.saturating_add(most as i64), origin);
         batch.clear();
-        while runs.offset().is_some_and(|next| next >= origin && next - end <= LONGEST_GAP)
+        while batch.len() < MOST_RUNS
+            && runs.offset().is_some_and(|next| next >= origin && next - end <= LONGEST_GAP)
             && let Some(run) = runs.next_before(limit)
         {
             end = end.max(run.end());

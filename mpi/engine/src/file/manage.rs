@@ -1,10 +1,11 @@
 //! Opening, closing and resizing files, and what can be asked or set of one.
 
 use super::hints::{self, Tuning};
+use super::lustre::Striping;
 use super::pointer::Shared;
 use super::storage::{self, Storage};
 use super::view::View;
-use super::{Direction, File};
+use super::{Direction, FIRST_TURN, File};
 use crate::constants::*;
 use crate::errhandler::{self, Target};
 use crate::group::Group;
@@ -36,9 +37,10 @@ fn check_mode(mode: i32) -> Result<()> {
 async fn open_on_all(comm: &Comm, path: &Path, mode: i32, hints: &Hints) -> Result<Storage> {
     comm.agree(check_mode(mode)).await?;
     super::require_same(comm, mode.into(), "amode").await?;
-    let open = |mode| Storage::open(path, mode, hints::permissions(hints));
-    let first = comm.agree((comm.rank == 0).then(|| open(mode)).transpose()).await?;
-    comm.agree(first.map_or_else(|| open(mode & !(MODE_CREATE | MODE_EXCL)), Ok)).await
+    let permissions = hints::permissions(hints);
+    let open_first = || Storage::open_first(path, mode, permissions, Striping::asked_for(hints));
+    let first = comm.agree((comm.rank == 0).then(open_first).transpose()).await?;
+    comm.agree(first.map_or_else(|| Storage::open_next(path, mode, permissions), Ok)).await
 }
 
 pub fn open(
@@ -50,41 +52,53 @@ pub fn open(
 ) -> Result<Handle<File>> {
     comm.require_intra()?;
     let comm = comm.private_duplicate(mpi)?;
-    let (storage, (size, block_size)) = block_on(comm.runtime, async {
+    let (storage, striping, (position, tuning)) = block_on(comm.runtime, async {
         let storage = open_on_all(&comm, storage::path_of(name), mode, &hints).await?;
-        let facts = storage.size().and_then(|size| Ok((size, storage.block_size()?)));
-        comm.agree(facts).await.map(|facts| (storage, facts))
+        let striping = storage.striping();
+        let facts = storage.block_size().and_then(|block_size| {
+            let position = if mode & MODE_APPEND != 0 { storage.size()? } else { 0 };
+            Ok((position, Tuning::new(&comm, block_size, striping).with(&comm, &hints)))
+        });
+        let mut facts = [comm.agree(facts).await?];
+        comm.spread(&mut facts, 0).await.map(|()| (storage, striping, facts[0]))
     })?;
-    let position = if mode & MODE_APPEND != 0 { size } else { 0 };
-    let shared = Shared::new(mpi, &comm)?;
+    let exchange = comm.private_duplicate(mpi)?;
+    let shared = Shared::new(mpi, &comm, position)?;
     let file = Rc::new(File {
         handle: mpi.files.reserve(),
         errhandler: errhandler::default_of_files(mpi).clone(),
-        hints: Cell::new(Tuning::new(&comm, block_size)),
+        hints: Cell::new(tuning),
+        striping,
         comm,
+        exchange,
         storage,
         name: name.into(),
         mode,
         view: RefCell::new(Rc::new(View::of_bytes())),
         position: Cell::new(position),
         shared,
-        atomic: Cell::new(false),
+        atomicity: Default::default(),
         split: RefCell::default(),
-        turns: Default::default(),
+        turns: [FIRST_TURN; 2].map(Cell::new),
     });
-    file.set_shared_pointer(mpi, || Ok(position))?;
-    set_info(mpi, &file, hints)?;
     mpi.files.replace(file.handle, Some(file.clone()));
     Ok(file.handle)
 }
 
-/// The handle ends even if the data could not be flushed.
+/// The handle ends even if the data could not be flushed, but not if a living rank stays away.
 pub fn close(mpi: &Engine, handle: &mut Handle<File>) -> Result<()> {
     let file = mpi.object(*handle, "fh")?;
     let is_kept = file.mode & MODE_DELETE_ON_CLOSE == 0;
     let flush = || if is_kept { file.storage.sync() } else { Ok(()) };
-    let mut result = file.together(async { file.comm.agree(flush()).await });
-    result = result.and(file.shared.close(mpi));
+    let mut result = match file.together(file.comm.gather_all(0_u8)) {
+        Ok(_) => file.agree(flush()),
+        Err(error) if matches!(error.code(), X_ERR_PROC_FAILED | X_ERR_REVOKED) => Err(error),
+        Err(error) => return Err(error),
+    };
+    // NFS keeps a file that is deleted while it is open under another name. Freeing the window waits
+    // for all ranks to have closed it.
+    file.storage.close();
+    result = result.and(file.atomicity.close(mpi)).and(file.shared.close(mpi));
     if !is_kept {
         let delete = || storage::delete(file.storage.path());
         result = result.and(file.agree(if file.is_first_rank() { delete() } else { Ok(()) }));
@@ -137,17 +151,9 @@ pub fn mode(_: &Engine, file: &File) -> Result<i32> {
     Ok(file.mode)
 }
 
-pub fn set_atomicity(_: &Engine, file: &Rc<File>, atomic: bool) -> Result<()> {
-    file.require_same(atomic.into(), "flag").map(|()| file.atomic.set(atomic))
-}
-
-pub fn atomicity(_: &Engine, file: &File) -> Result<bool> {
-    Ok(file.atomic.get())
-}
-
 pub fn set_info(_: &Engine, file: &Rc<File>, hints: Hints) -> Result<()> {
-    let mut tuning = [file.hints.get().with(&file.comm, &hints)];
-    file.together(file.comm.spread(&mut tuning, 0)).map(|()| file.hints.set(tuning[0]))
+    let tuning = file.hints.get().with(&file.comm, &hints);
+    file.together(file.comm.gather_all(tuning)).map(|all| file.hints.set(all[0]))
 }
 
 pub fn get_info(mpi: &Engine, file: &File) -> Result<Handle<Info>> {
@@ -156,5 +162,6 @@ pub fn get_info(mpi: &Engine, file: &File) -> Result<Handle<Info>> {
         info.set(b"filename", name);
     }
     file.hints.get().report(&info);
+    file.striping.inspect(|striping| striping.report(&info));
     Ok(mpi.infos.insert(info))
 }

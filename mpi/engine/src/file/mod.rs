@@ -1,14 +1,22 @@
 //! Files.
 //!
 //! An [`access`] turns the program's data into the file's [`representation`], and its position into
-//! runs of the [`view`]. It then moves the bytes on its own or through aggregators, and only
-//! [`storage`] makes system calls. Ranks share nothing but messages, a window and the file itself.
+//! runs of the [`view`]. It then moves the bytes on its own or through aggregators, by the
+//! system calls of [`storage`]. Ranks share nothing but messages, a window and the file itself.
+//!
+//! The first communication of every collective call is an all-gather on the file's communicator, so
+//! that a rank which refuses its arguments can make it fail. Later failures are agreed on.
 
 pub mod access;
 mod aggregated;
+pub mod atomic;
+mod coherence;
+mod filesystem;
 mod hints;
 mod independent;
+mod lustre;
 pub mod manage;
+mod payload;
 pub mod pointer;
 pub mod representation;
 mod storage;
@@ -24,23 +32,29 @@ use std::rc::Rc;
 pub struct File {
     pub(crate) handle: Handle<File>,
     pub(crate) errhandler: Slot,
-    /// A private duplicate.
+    /// A private duplicate, whose collectives start in the order of the program's calls.
     comm: Rc<Comm>,
+    /// Another, for the later steps of collective accesses, which may outlast their calls.
+    exchange: Rc<Comm>,
     storage: storage::Storage,
     /// As the program gave it.
     name: Vec<u8>,
     mode: i32,
     hints: Cell<hints::Tuning>,
+    striping: Option<lustre::Striping>,
     view: RefCell<Rc<view::View>>,
     /// The individual pointer, in etypes.
     position: Cell<i64>,
     shared: pointer::Shared,
-    atomic: Cell<bool>,
+    atomicity: atomic::Atomicity,
     /// The split collective that has begun, by the name of its end, and how it went.
     split: RefCell<Option<(&'static str, Result<Status>)>>,
-    /// How many collectives have been called, and how many have ended.
+    /// How many collectives have been called, and how many have ended, from [`FIRST_TURN`].
     turns: [Cell<u64>; 2],
 }
+
+/// Just below the wrap, so that every test crosses it.
+const FIRST_TURN: u64 = u64::MAX - 4;
 
 kind!(File, File, FILE_NULL + 1, "file", ERR_FILE);
 
@@ -56,9 +70,37 @@ enum Direction {
     Write,
 }
 
+/// A place among a file's collectives. Each has several steps, which must not mingle in an order that
+/// differs from rank to rank.
+#[must_use = "later collectives wait for it"]
+struct Turn {
+    file: Rc<File>,
+    number: u64,
+}
+
+impl Turn {
+    /// Runs `work` once the earlier collectives have ended.
+    async fn run<T>(self, work: impl Future<Output = T>) -> T {
+        let ended = &self.file.turns[1];
+        request::until(|| ended.get() == self.number).await;
+        let output = work.await;
+        ended.set(self.number.wrapping_add(1));
+        output
+    }
+}
+
 impl File {
     pub(crate) fn name(&self) -> String {
         self.storage.path().display().to_string()
+    }
+
+    /// The communicator on which its collective calls begin.
+    pub fn comm(&self) -> &Rc<Comm> {
+        &self.comm
+    }
+
+    fn is_on_one_host(&self) -> bool {
+        self.comm.ranks_of_this_host().count() == self.comm.size()
     }
 
     fn view(&self) -> Rc<view::View> {
@@ -69,25 +111,14 @@ impl File {
         self.comm.rank == 0
     }
 
-    /// Runs `work` once the file's earlier collectives have ended. Each has several steps, which
-    /// must not mingle in an order that differs from rank to rank.
-    fn in_turn<T, W: Future<Output = T>>(
-        self: &Rc<Self>,
-        work: W,
-    ) -> impl Future<Output = T> + use<T, W> {
-        let (file, turn) = (self.clone(), self.turns[0].replace(self.turns[0].get() + 1));
-        async move {
-            let ended = &file.turns[1];
-            request::until(|| ended.get() == turn).await;
-            let output = work.await;
-            ended.set(turn + 1);
-            output
-        }
+    fn take_turn(self: &Rc<Self>) -> Turn {
+        let number = self.turns[0].replace(self.turns[0].get().wrapping_add(1));
+        Turn { file: self.clone(), number }
     }
 
-    /// [`Self::in_turn`], for a call that blocks.
+    /// Runs `work` in its [`Turn`], for a call that blocks.
     fn together<T>(self: &Rc<Self>, work: impl Future<Output = T>) -> T {
-        request::block_on(self.comm.runtime, self.in_turn(work))
+        request::block_on(self.comm.runtime, self.take_turn().run(work))
     }
 
     /// Fails on all ranks if `mine` has on any. No rank returns before all have called.

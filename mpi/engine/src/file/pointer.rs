@@ -10,21 +10,27 @@ use std::rc::Rc;
 pub(super) enum Shared {
     /// The file has one rank.
     Alone(Cell<i64>),
-    /// A word of rank 0's in a window, which stays locked for all ranks.
+    /// A word of rank 0's in a window, which stays open to all ranks.
     InWindow(Handle<Window>),
 }
 
 impl Shared {
-    /// Collective. Its value is not set yet.
-    pub fn new(mpi: &Engine, comm: &Rc<Comm>) -> Result<Self> {
+    /// Collective. Rank 0's `value` counts.
+    pub fn new(mpi: &Engine, comm: &Rc<Comm>, value: i64) -> Result<Self> {
         if comm.size() == 1 {
-            return Ok(Self::Alone(Cell::new(0)));
+            return Ok(Self::Alone(Cell::new(value)));
         }
         let size = if comm.rank == 0 { size_of::<i64>() as i64 } else { 0 };
-        let (_, handle) = window::allocate(mpi, size, 1, None, comm)?;
-        let window = mpi.object(handle, "win")?;
-        window::lock_all(mpi, MODE_NOCHECK, &window)?;
-        Ok(Self::InWindow(handle))
+        let (base, mut handle) = window::allocate(mpi, size, 1, None, comm)?;
+        if comm.rank == 0 {
+            // SAFETY: the window's memory is that long, aligned, and not yet in use.
+            unsafe { base.cast::<i64>().write(value) };
+        }
+        // The epoch lasts until the close. Each update is flushed.
+        match window::fence(mpi, 0, &*mpi.object(handle, "win")?) {
+            Ok(()) => Ok(Self::InWindow(handle)),
+            Err(error) => window::free(mpi, &mut handle).and(Err(error)),
+        }
     }
 
     /// Returns what it was before.
@@ -44,14 +50,13 @@ impl Shared {
         let (op, mut before) = (mpi.object(Handle::new(op), "op")?, 0_i64);
         let (origin, result) = ((&raw mut operand).cast(), (&raw mut before).cast());
         window::fetch_and_op(mpi, origin, result, &datatype, 0, 0, &op, &window)?;
-        window::flush(mpi, 0, &window).map(|()| before)
+        window.complete_at(0).map(|()| before)
     }
 
     /// Collective.
     pub fn close(&self, mpi: &Engine) -> Result<()> {
         let &Self::InWindow(mut handle) = self else { return Ok(()) };
-        let window = mpi.object(handle, "win")?;
-        window::unlock_all(mpi, &window).and(window::free(mpi, &mut handle))
+        window::free(mpi, &mut handle)
     }
 }
 
@@ -72,8 +77,9 @@ impl File {
         let amounts = self.together(self.comm.gather_all(amount))?;
         let total =
             if self.is_first_rank() { self.shared.add(mpi, amounts.iter().sum()) } else { Ok(0) };
-        let start = self.together(self.comm.gather_all(self.agree(total)?))?[0];
-        Ok(start + amounts[..self.comm.rank as usize].iter().sum::<i64>())
+        let starts = self.together(self.comm.gather_all(total.clone().unwrap_or(-1)))?;
+        let start = if starts[0] < 0 { self.agree(total).map(|_| starts[0])? } else { starts[0] };
+        Ok(start.wrapping_add(amounts[..self.comm.rank as usize].iter().sum()))
     }
 
     /// Where a seek leads.

@@ -1,16 +1,17 @@
 //! The file system. Every failure becomes an error of the class that the standard has for it.
 
 use super::Direction;
+use super::filesystem::{FileSystem, revalidate_folder_of};
+use super::lustre::Striping;
 use crate::constants::*;
 use crate::tool::event::{self, Event};
 use crate::{Engine, Error, Result};
-use rustix::fs::FallocateFlags;
+use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fstatfs, statx};
 use rustix::io::Errno;
-use std::cell::Cell;
+use std::cell::{Cell, Ref, RefCell};
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -20,8 +21,16 @@ use std::path::{Path, PathBuf};
 const DRIVERS: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "panfs:", "xfs:"];
 
 pub(super) struct Storage {
-    file: fs::File,
+    /// Until it is closed.
+    file: RefCell<Option<fs::File>>,
     path: PathBuf,
+    pub system: FileSystem,
+    pub is_readable: bool,
+    pub is_writable: bool,
+    /// On NFS: whether reads need no lock until the next [`Self::refresh`].
+    pub trusts_cache: Cell<bool>,
+    /// Whether asking for a lock has failed, other than by a conflict.
+    pub lacks_locks: Cell<bool>,
     /// Whether this rank has changed the file since the last [`Self::sync`].
     dirty: Cell<bool>,
 }
@@ -31,7 +40,7 @@ pub(super) fn path_of(name: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bare.unwrap_or(name)))
 }
 
-fn failure(what: impl std::fmt::Display, error: io::Error) -> Error {
+pub(super) fn failure(what: impl std::fmt::Display, error: io::Error) -> Error {
     let (class, cure) = match Errno::from_io_error(&error) {
         Some(Errno::NOENT) => (ERR_NO_SUCH_FILE, ""),
         Some(Errno::EXIST) => (ERR_FILE_EXISTS, "; MPI_MODE_EXCL asks for a new file"),
@@ -50,24 +59,75 @@ fn failure(what: impl std::fmt::Display, error: io::Error) -> Error {
 }
 
 pub(super) fn delete(path: &Path) -> Result<()> {
+    revalidate_folder_of(path);
     fs::remove_file(path).map_err(|why| failure(format_args!("delete {}", path.display()), why))
 }
 
 impl Storage {
-    /// `permissions` are for a file that this call creates.
-    pub fn open(path: &Path, mode: i32, permissions: u32) -> Result<Self> {
+    /// Opens the file before the other ranks do. The last two are for one that this call creates.
+    pub fn open_first(
+        path: &Path,
+        mode: i32,
+        permissions: u32,
+        striping: Option<Striping>,
+    ) -> Result<Self> {
+        revalidate_folder_of(path);
+        let is_made = striping.is_some_and(|striping| {
+            mode & MODE_CREATE != 0
+                && FileSystem::around(path) == FileSystem::Lustre
+                && striping.create(path, permissions)
+        });
+        Self::open(path, if is_made { mode & !MODE_EXCL } else { mode }, permissions)
+    }
+
+    /// Opens the file that another rank has opened.
+    pub fn open_next(path: &Path, mode: i32, permissions: u32) -> Result<Self> {
+        revalidate_folder_of(path);
+        Self::open(path, mode & !MODE_CREATE, permissions).or_else(|error| {
+            // Creating it makes an NFS client ask the server. Elsewhere a missing name means that
+            // the hosts do not share the folder, and creating it would hide that.
+            match error.code() == ERR_NO_SUCH_FILE && FileSystem::around(path) == FileSystem::Nfs {
+                true => Self::open(path, mode & !MODE_EXCL, permissions),
+                false => Err(error),
+            }
+        })
+    }
+
+    fn open(path: &Path, mode: i32, permissions: u32) -> Result<Self> {
+        let (is_readable, is_writable) = (mode & MODE_WRONLY == 0, mode & MODE_RDONLY == 0);
         let creates = mode & MODE_CREATE != 0;
         let mut options = OpenOptions::new();
-        options.read(mode & MODE_WRONLY == 0).write(mode & MODE_RDONLY == 0).mode(permissions);
+        options.read(is_readable).write(is_writable).mode(permissions);
         options.create(creates).create_new(creates && mode & MODE_EXCL != 0);
-        let opened = options.open(path).and_then(|file| match file.metadata()?.is_dir() {
-            true => Err(Errno::ISDIR.into()),
-            false => Ok(file),
+        let opened = options.open(path).and_then(|file| match file.metadata()?.file_type() {
+            kind if kind.is_dir() => Err(Errno::ISDIR.into()),
+            kind if kind.is_file() => Ok((FileSystem::of(fstatfs(&file)), file)),
+            _ => Ok((FileSystem::Unknown, file)),
         });
-        let file = opened.map_err(|why| failure(format_args!("open {}", path.display()), why))?;
+        let (system, file) =
+            opened.map_err(|why| failure(format_args!("open {}", path.display()), why))?;
         // It may be deleted at its close, when the program has gone to another folder.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Ok(Self { file, path, dirty: Cell::new(false) })
+        let (file, (trusts_cache, lacks_locks, dirty)) = (Some(file).into(), Default::default());
+        let storage =
+            Self { file, path, system, is_readable, is_writable, trusts_cache, lacks_locks, dirty };
+        if system == FileSystem::Nfs {
+            storage.refresh();
+        }
+        Ok(storage)
+    }
+
+    /// Nothing but [`Self::path`] is used afterwards.
+    pub fn close(&self) {
+        self.file.take();
+    }
+
+    pub fn file(&self) -> Ref<'_, fs::File> {
+        Ref::map(self.file.borrow(), |file| file.as_ref().expect("a closed file is not accessed"))
+    }
+
+    pub fn striping(&self) -> Option<Striping> {
+        (self.system == FileSystem::Lustre).then(|| Striping::of(&self.file()))?
     }
 
     pub fn path(&self) -> &Path {
@@ -75,11 +135,19 @@ impl Storage {
     }
 
     fn metadata(&self) -> Result<fs::Metadata> {
-        self.file.metadata().map_err(|why| failure("learn the file's size", why))
+        self.file().metadata().map_err(|why| failure("learn the file's size", why))
     }
 
     pub fn size(&self) -> Result<i64> {
-        Ok(self.metadata()?.len() as i64)
+        if self.system != FileSystem::Nfs {
+            return Ok(self.metadata()?.len() as i64);
+        }
+        let from_server = AtFlags::EMPTY_PATH | AtFlags::STATX_FORCE_SYNC;
+        let asked = statx(&*self.file(), "", from_server, StatxFlags::SIZE);
+        // Before Linux 4.11 only a lock makes the client ask.
+        let direction = if self.is_readable { Direction::Read } else { Direction::Write };
+        let locked = |_| self.coherently(|| 0..1, direction, || Ok(self.metadata()?.len()));
+        Ok(asked.map(|facts| facts.stx_size).or_else(locked)? as i64)
     }
 
     /// The unit in which the file system likes to be written.
@@ -92,7 +160,7 @@ impl Storage {
         let mut done = 0;
         while done < room.len() {
             let at = offset as u64 + done as u64;
-            match self.file.read_at(&mut room[done..], at) {
+            match self.file().read_at(&mut room[done..], at) {
                 Ok(0) => break,
                 Ok(read) => done += read,
                 Err(why) if why.kind() == ErrorKind::Interrupted => {}
@@ -107,7 +175,7 @@ impl Storage {
     pub fn write(&self, bytes: &[u8], offset: i64) -> Result<()> {
         let len = bytes.len();
         self.dirty.set(true);
-        let written = self.file.write_all_at(bytes, offset as u64);
+        let written = self.file().write_all_at(bytes, offset as u64);
         written
             .map_err(|why| failure(format_args!("write {len} bytes at offset {offset}"), why))?;
         Engine::with(|mpi| event::raise(mpi, Event::FileWritten, &[offset, len as i64]));
@@ -116,24 +184,37 @@ impl Storage {
 
     pub fn resize(&self, size: i64) -> Result<()> {
         self.dirty.set(true);
-        let resized = self.file.set_len(size as u64);
+        let resized = self.file().set_len(size as u64);
         resized.map_err(|why| failure(format_args!("make the file {size} bytes long"), why))
     }
 
     pub fn preallocate(&self, size: i64) -> Result<()> {
         self.dirty.set(true);
+        let failed = |why| failure(format_args!("set aside {size} bytes"), why);
         let allocate =
-            || rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, size as u64);
-        let result = match rustix::io::retry_on_intr(allocate) {
-            _ if size == 0 => Ok(()),
-            // SAFETY: the descriptor is open. The C library writes to each block instead.
-            Err(Errno::OPNOTSUPP) => match unsafe { libc::posix_fallocate(self.fd(), 0, size) } {
-                0 => Ok(()),
-                code => Err(io::Error::from_raw_os_error(code)),
+            || rustix::fs::fallocate(&*self.file(), FallocateFlags::empty(), 0, size as u64);
+        match rustix::io::retry_on_intr(allocate) {
+            _ if size == 0 => return Ok(()),
+            Err(Errno::OPNOTSUPP) => {}
+            result => return result.map_err(|why| failed(why.into())),
+        }
+        // The C library writes to each block instead, having read it if it is within the file.
+        let start = if self.is_readable { 0 } else { self.size()? };
+        if start >= size {
+            return Ok(());
+        }
+        self.coherently(
+            || start..size,
+            Direction::Write,
+            || {
+                // SAFETY: the descriptor is open.
+                match unsafe { libc::posix_fallocate(self.file().as_raw_fd(), start, size - start) }
+                {
+                    0 => Ok(()),
+                    code => Err(failed(io::Error::from_raw_os_error(code))),
+                }
             },
-            result => result.map_err(io::Error::from),
-        };
-        result.map_err(|why| failure(format_args!("set aside {size} bytes"), why))
+        )
     }
 
     /// This is where a file system that puts writes off reports that they failed.
@@ -141,57 +222,10 @@ impl Storage {
         if !self.dirty.take() {
             return Ok(());
         }
-        match self.file.sync_data() {
+        match self.file().sync_data() {
             // A device that keeps nothing has nothing to flush.
             Err(why) if why.kind() == ErrorKind::InvalidInput => Ok(()),
             result => result.map_err(|why| failure("flush the file", why)),
         }
-    }
-
-    /// Makes a network file system drop what it has cached of other hosts' writes, which it does
-    /// whenever the file is opened. Where that fails there is nothing better to do.
-    pub fn refresh(&self) {
-        if self.metadata().is_ok_and(|it| it.is_file()) {
-            let _ = fs::File::open(&self.path);
-        }
-    }
-
-    /// Does `work` while no other rank, on any host, has a conflicting lock on `bytes`.
-    pub fn locked<T>(
-        &self,
-        bytes: Range<i64>,
-        direction: Direction,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        self.lock(
-            &bytes,
-            if direction == Direction::Read { libc::F_RDLCK } else { libc::F_WRLCK },
-        )?;
-        let result = work();
-        let unlocked = self.lock(&bytes, libc::F_UNLCK);
-        result.and_then(|output| unlocked.map(|()| output))
-    }
-
-    /// The lock belongs to this opening of the file, so closing another leaves it alone.
-    fn lock(&self, bytes: &Range<i64>, kind: i32) -> Result<()> {
-        let lock = libc::flock {
-            l_type: kind as i16,
-            l_whence: libc::SEEK_SET as i16,
-            l_start: bytes.start,
-            l_len: bytes.end - bytes.start,
-            l_pid: 0,
-        };
-        // SAFETY: the descriptor is open, and this command takes a `flock`.
-        while unsafe { libc::fcntl(self.fd(), libc::F_OFD_SETLKW, &lock) } != 0 {
-            let why = io::Error::last_os_error();
-            if why.kind() != ErrorKind::Interrupted {
-                return Err(failure("lock the file, as atomic mode must", why));
-            }
-        }
-        Ok(())
-    }
-
-    fn fd(&self) -> i32 {
-        self.file.as_raw_fd()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::File;
 use super::representation::Representation;
-use crate::constants::{DISPLACEMENT_CURRENT, MODE_RDONLY, MODE_SEQUENTIAL};
+use crate::constants::{DISPLACEMENT_CURRENT, MAX_DATAREP_STRING, MODE_RDONLY, MODE_SEQUENTIAL};
 use crate::datatype::Type;
 use crate::info::Hints;
 use crate::{Engine, Handle, Result, Text, fail};
@@ -20,6 +20,7 @@ pub(super) struct View {
     /// The filetype as it lies in the file.
     tile: Rc<Datatype>,
     tile_course: Course,
+    tile_runs: usize,
 }
 
 /// Bytes that lie side by side in the file.
@@ -52,6 +53,7 @@ impl View {
             unit: 1,
             tile,
             tile_course: Course::Ascending,
+            tile_runs: 1,
         }
     }
 
@@ -89,6 +91,7 @@ impl View {
             representation: how,
             unit,
             tile_course: tile.course(),
+            tile_runs: tile.run_count(),
             tile,
         })
     }
@@ -130,8 +133,21 @@ impl View {
         Runs { view: self, stream }
     }
 
-    /// The least stretch of the file that holds a part of the stream, which is not empty.
+    /// About how many runs `len` bytes of the stream lie in.
+    pub fn run_count(&self, len: u64) -> u64 {
+        match len == 0 || self.tile.is_contiguous(2) {
+            true => 1,
+            false => {
+                (u128::from(len) * self.tile_runs as u128 / self.tile.size() as u128) as u64 + 1
+            }
+        }
+    }
+
+    /// The least stretch of the file that holds a part of the stream.
     pub fn span(&self, stream: &Range<u64>) -> Range<i64> {
+        if stream.is_empty() {
+            return 0..0;
+        }
         if self.ascends(stream) {
             return self.offset_of(stream.start)..self.offset_of(stream.end - 1) + 1;
         }
@@ -179,6 +195,11 @@ impl Runs<'_> {
     /// Where the next run starts.
     pub fn offset(&self) -> Option<i64> {
         (!self.stream.is_empty()).then(|| self.view.offset_of(self.stream.start))
+    }
+
+    /// Leaves out the rest.
+    pub fn abandon(&mut self) {
+        self.stream.start = self.stream.end;
     }
 
     /// As much of the next run as lies before the offset `limit`.
@@ -237,6 +258,12 @@ pub fn set(
     });
     let view = file.agree(view)?;
     file.require_same(view.unit as i64, "the size of etype")?;
+    let mut name = [0; MAX_DATAREP_STRING as usize];
+    name[..representation.len()].copy_from_slice(representation);
+    let mut first = name;
+    file.together(file.comm.spread(&mut first, 0))?;
+    let differs = || fail!(ERR_NOT_SAME, "datarep is not that of rank 0; all must give the same");
+    file.agree((name == first).then_some(()).ok_or_else(differs))?;
     file.view.replace(Rc::new(view));
     file.position.set(0);
     file.set_shared_pointer(mpi, || Ok(0))?;

@@ -258,6 +258,13 @@ impl Window {
         self.complete_locally(ranks);
     }
 
+    /// A flush in any kind of epoch, for the engine's own windows.
+    pub(crate) fn complete_at(&self, rank: i32) -> Result<()> {
+        self.progress_now_and_then();
+        self.complete(std::iter::once(rank));
+        self.outcome()
+    }
+
     /// The first failure since this was last called.
     pub(super) fn outcome(&self) -> Result<()> {
         self.fault.take().map_or(Ok(()), Err)

@@ -132,6 +132,11 @@ impl Window {
         })
     }
 
+    /// The communicator on which its collective calls begin.
+    pub fn comm(&self) -> &Rc<Comm> {
+        &self.comm
+    }
+
     fn own(&self) -> &Target {
         &self.targets[self.comm.rank as usize]
     }
