@@ -32,10 +32,11 @@ programs! { cases:
 // The standard's chapters.
 programs! { library:
     attributes bad_arguments collective_forms communicators datatype_forms datatypes environment
-    error_handlers events file_forms file_objects file_representations file_views flat_memory
+    error_handlers events file_forms file_objects file_representations file_sharing
+    file_views flat_memory
     groups hints info intercommunicators live_communicators message_forms partitioned ports
     queries requests send_modes sessions spawn threads topologies window_accesses window_atomics
-    window_objects window_progress window_streams
+    window_locks window_objects window_progress window_streams
 }
 
 /// Each has the words that must be said of it on a line of its own.

@@ -2,8 +2,8 @@
 
 use tutti_tests::{Fabric, Finished, Ugni, compile};
 
-const PROGRAMS: [(&str, usize); 4] =
-    [("accesses", 3), ("atomics", 4), ("progress", 3), ("streams", 2)];
+const PROGRAMS: [(&str, usize); 5] =
+    [("accesses", 3), ("atomics", 4), ("progress", 3), ("streams", 2), ("locks", 4)];
 const MODEL: Fabric = Fabric::Ugni(Ugni::Usual);
 
 fn window_program(fabric: Fabric, (name, ranks): (&str, usize)) -> Finished {
@@ -44,6 +44,37 @@ fn windows_work_by_the_rdma_and_atomics_of_the_model_and_of_ucx() {
     assert!(atomics.counter("pml_ob1_window_atomics") > 0, "{atomics}");
     let [accesses, ..] = PROGRAMS.map(|program| window_program(Fabric::Ucx("self,tcp"), program));
     assert!(accesses.counter("pml_ucx_accesses") > 0, "{accesses}");
+}
+
+/// From 17 ranks on, `MPI_Win_lock_all` takes no locks while nobody uses exclusive ones.
+#[test]
+fn locks_hold_in_a_large_window() {
+    for fabric in [Fabric::Host, Fabric::Cluster] {
+        fabric.mpiexec(18).arg(compile("library/window_locks.c")).arg("18").succeeds();
+    }
+}
+
+#[test]
+fn locking_all_of_a_large_window_costs_no_message_for_each_rank() {
+    let sends = |count: usize| {
+        let job = MODEL.mpiexec(18).arg("--stats").arg(compile("rdma/lock_all.c"));
+        job.arg(count.to_string()).succeeds().counter("btl_ugni_smsg_sends")
+    };
+    // An entry in rank 0's register for each lock and unlock, and its answer.
+    assert_eq!(sends(15) - sends(5), 10 * 4);
+}
+
+#[test]
+fn memory_is_aligned_and_used_again_and_running_out_is_agreed_on() {
+    [Fabric::Host, Fabric::Cluster]
+        .into_iter()
+        .for_each(|fabric| _ = window_program(fabric, ("memory", 3)));
+}
+
+#[test]
+fn memory_stays_flat_however_long_an_epoch_or_scattered_a_type() {
+    let fabrics = [Fabric::Host, Fabric::Tcp, Fabric::Ucx("self,tcp")];
+    fabrics.into_iter().for_each(|fabric| _ = window_program(fabric, ("bounds", 2)));
 }
 
 #[test]

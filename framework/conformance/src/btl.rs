@@ -62,7 +62,7 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
     let (mut transports, me) = (Transports::new(runtime.host_of_a_pml()), runtime.me());
     let or_fail = |made: Result<Mapping, String>| made.unwrap_or_else(|why| trial.fail(&why));
     let counts_key =
-        if me == Peer(0) { or_fail(runtime.create_segment(COUNTS_BYTES)).key } else { 0 };
+        if me == Peer(0) { or_fail(runtime.create_segment(COUNTS_BYTES, 1)).key } else { 0 };
     let open = |peer| Some((peer, Conversation::open(&mut transports, me, peer, counts_key)?));
     let conversations: BTreeMap<_, _> =
         (0..runtime.job().size).map(Peer).filter_map(open).collect();
@@ -101,7 +101,7 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
     atomics::check(&mut transports, &words.collect::<Vec<_>>(), trial);
     let size = runtime.job().size;
     if (0..size).map(Peer).all(|peer| peer == me || checker.conversations.contains_key(&peer)) {
-        let shared = or_fail(runtime.attach_segment(checker.counts_key, COUNTS_BYTES));
+        let shared = or_fail(runtime.attach_segment(checker.counts_key, COUNTS_BYTES, 1));
         // SAFETY: the mapping is aligned, starts as zeros, and is never detached.
         atomics::leave_together(&mut transports, unsafe { &*shared.base.cast() }, size, trial);
     }

@@ -135,7 +135,10 @@ impl Runtime {
     /// Makes room in this host's memory for a job that is to be spawned. Returns the value of
     /// [`crate::ANNEX_VARIABLE`] for its processes, and the memory. `None` if it must have its own.
     pub fn annex(&self, processes: usize) -> Option<(String, BorrowedFd<'_>)> {
-        Some((self.process.board.annex(processes)?, self.process.memory.file()))
+        Some((
+            self.process.board.annex(&self.process.memory, processes)?,
+            self.process.memory.file(),
+        ))
     }
 
     fn change_visitors(

@@ -1,5 +1,6 @@
 //! A process's part in a job, from start-up to shut-down.
 
+use crate::host::{HostMemory, Need};
 use crate::launcher::Launcher;
 use crate::lock::{self, Locked};
 use crate::process::Process;
@@ -11,6 +12,7 @@ use crate::wait::{Patience, Tasks, deputy};
 use crate::{Contexts, Members, Team};
 use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, RawCall};
@@ -179,26 +181,44 @@ impl Runtime {
         unsafe { Host::from_raw(crate::services::handle_for(self.catalog, "pml", "check")) }
     }
 
-    /// Fresh shared memory, all zeros, which others on this host can attach by its key.
-    pub fn create_segment(&self, len: usize) -> Result<Mapping, String> {
-        // Mapping it first keeps a length that cannot be had from using up the host's keys.
-        let memory = &self.process.memory;
-        // SAFETY: the trial mapping is never used.
-        unsafe { memory.unmap(memory.map(0, len)?, false) };
-        self.process.board.create_segment(memory, len)
+    /// Fresh shared memory, all zeros, which others on this host can attach by its key. It is refused
+    /// if the host could not back it, and near the process's limits. `alignment` is a power of two.
+    pub fn create_segment(&self, len: usize, alignment: usize) -> Result<Mapping, String> {
+        if !HostMemory::could_back(len) {
+            return Err(format!(
+                "cannot have {len} bytes of shared memory: this host has not that much, or \
+                 `ulimit -v` does not allow it"
+            ));
+        }
+        self.process.memory.create(len, alignment, Need::Optional)
     }
 
-    pub fn attach_segment(&self, key: u64, len: usize) -> Result<Mapping, String> {
-        self.process.memory.map(key, len)
+    pub fn attach_segment(
+        &self,
+        key: u64,
+        len: usize,
+        alignment: usize,
+    ) -> Result<Mapping, String> {
+        self.process.memory.attach(key, len, alignment, Need::Optional)
     }
 
-    /// `discard` frees the memory for all who have it.
+    /// Makes sure that using `part` of a segment will not end the process, as far as the system tells.
+    pub fn back_segment(&self, mapping: Mapping, part: Range<usize>) -> Result<(), String> {
+        self.process.memory.back(mapping, part)
+    }
+
+    /// Whether allocating `len` bytes leaves the library some address space to go on with.
+    pub fn has_room_for(&self, len: usize) -> bool {
+        crate::host::has_address_space(len, 4)
+    }
+
+    /// `discard` frees the memory once all who have it have detached.
     ///
     /// # Safety
     /// The mapping came from this runtime, and is not used again.
     pub unsafe fn detach_segment(&self, mapping: Mapping, discard: bool) {
         // SAFETY: the caller's promise.
-        unsafe { self.process.memory.unmap(mapping, discard) }
+        unsafe { self.process.memory.detach(mapping, discard) }
     }
 
     /// Wakes `peer`, if it is on this host and asleep in a wait.
@@ -284,6 +304,11 @@ impl Runtime {
     /// the program makes no call, on a thread of the core's.
     pub fn spawn_in_background(&self, task: impl Future<Output = ()> + 'static) {
         self.tasks.spawn_in_background(Box::pin(task)).unwrap_or_else(|error| abort(1, &error));
+    }
+
+    /// Starts the thread for [`Self::spawn_in_background`], which ends the job if it cannot.
+    pub fn prepare_background(&self) -> Result<(), String> {
+        deputy::start().map(|_| ())
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! The table of services that components call.
 
+use crate::host::Need;
 use crate::process::Process;
 use crate::report::{abort, log};
 use crate::runtime::Runtime;
@@ -37,6 +38,11 @@ pub fn handle_for(catalog: &'static Catalog, framework: &str, name: &str) -> Hos
 impl Caller {
     fn fail(&self, message: &str) -> ! {
         abort(1, &format!("{}: {message}", self.title))
+    }
+
+    /// A BCOL can decline a collective, whereas a transport has no way out once it serves a peer.
+    fn need(&self) -> Need {
+        if self.prefix.starts_with("bcol_") { Need::Optional } else { Need::Essential }
     }
 
     fn process(&self) -> &'static Process {
@@ -131,17 +137,16 @@ services! {
     }
 
     fn create_segment(caller, len: usize) -> Answer<Mapping> {
-        let process = caller.process();
-        process.board.create_segment(&process.memory, len).map_err(RString::from).into()
+        caller.process().memory.create(len, 1, caller.need()).map_err(RString::from).into()
     }
 
     fn attach_segment(caller, key: u64, len: usize) -> Answer<Mapping> {
-        caller.process().memory.map(key, len).map_err(RString::from).into()
+        caller.process().memory.attach(key, len, 1, caller.need()).map_err(RString::from).into()
     }
 
     fn detach_segment(caller, mapping: Mapping, discard: bool) {
         // SAFETY: a component detaches a mapping that it was given, once.
-        unsafe { caller.process().memory.unmap(mapping, discard) }
+        unsafe { caller.process().memory.detach(mapping, discard) }
     }
 
     fn doorbell(caller, peer: Peer) -> *const AtomicU32 {

@@ -109,6 +109,16 @@ fn null_handle(kind: &str) -> String {
     format!("constants::{}_NULL", handle.to_uppercase())
 }
 
+/// Whether another rank could learn that this one has reached the call. A window's calls see to
+/// that themselves.
+fn may_signal(function: &Function) -> bool {
+    let (name, mut parameters) = (function.c_name(), function.parameters.iter());
+    let is_named = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    is_named(&["MPI_Start", "MPI_Pready", "MPI_Mrecv", "MPI_Imrecv"])
+        || parameters.any(|it| matches!(it.kind, "comm" | "file"))
+            && !is_named(&["MPI_Abort", "MPI_Comm_rank", "MPI_Comm_size"])
+}
+
 fn checked_body(function: &Function, path: &str) -> String {
     let Call { checks, mut arguments, outputs } = Call::of(function);
     if function.is("sized") {
@@ -125,6 +135,8 @@ fn checked_body(function: &Function, path: &str) -> String {
         false if function.is_tool() => "engine::tool::require_initialized(mpi)?;\n",
         false => "mpi.require_running()?;\n",
     };
+    let locking =
+        if may_signal(function) { "engine::window::take_deferred_lock(mpi);\n" } else { "" };
     let form = function.form.map_or(String::new(), |form| format!(".{form}?"));
     let values = outputs.iter().map(|name| format!("{name}_value")).collect::<Vec<_>>().join(", ");
     let stores: String =
@@ -136,7 +148,7 @@ fn checked_body(function: &Function, path: &str) -> String {
     };
     let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
     format!(
-        "{enter}({:?}, {}, {closure} |mpi| {{\n{running}{}\
+        "{enter}({:?}, {}, {closure} |mpi| {{\n{running}{locking}{}\
          let ({values}) = {}(mpi, {})?{form};\n{stores}Ok(())\n}})",
         function.c_name(),
         subject(function),

@@ -15,6 +15,7 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     max_tag: Cell::new(0),
     comms: Table::new(),
     windows: Table::new(),
+    deferral: crate::window::Deferral::new(),
     files: Table::new(),
     file_errhandler: errhandler::Slot::new(None),
     early_errhandlers: RefCell::new(BTreeMap::new()),
@@ -49,6 +50,7 @@ pub struct Engine {
     pub(crate) max_tag: Cell<i32>,
     pub(crate) comms: Table<Comm>,
     pub(crate) windows: Table<crate::window::Window>,
+    pub(crate) deferral: crate::window::Deferral,
     pub(crate) files: Table<crate::file::File>,
     pub(crate) file_errhandler: errhandler::Slot,
     /// Those of duplicates that are not complete yet, by their handles' numbers.

@@ -127,7 +127,7 @@ pub struct HostTable {
     pub create_segment: unsafe extern "C" fn(caller: Instance, len: usize) -> Answer<Mapping>,
     pub attach_segment:
         unsafe extern "C" fn(caller: Instance, key: u64, len: usize) -> Answer<Mapping>,
-    /// Unmaps. With `discard`, the memory goes back to the system for every process.
+    /// Unmaps. With `discard`, the memory goes back to the system once no process has it mapped.
     pub detach_segment: unsafe extern "C" fn(caller: Instance, mapping: Mapping, discard: bool),
 
     /// A word that is zero while a process of this host is awake. It lives as long as this process.

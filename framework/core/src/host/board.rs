@@ -1,4 +1,4 @@
-//! The start of the host's memory: a seat for each process, with its doorbell. Each job that uses
+//! Near the start of the host's memory: a seat for each process, with its doorbell. Each job that uses
 //! the memory, the first and those that are spawned from it, also has a board with its cards.
 
 use super::cores::{self, MASK_WORDS};
@@ -9,7 +9,6 @@ use std::ops::Range;
 use std::slice::from_raw_parts;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
-use tutti_abi::raw::Mapping;
 
 const CARD_BYTES: usize = 8192 - 4;
 
@@ -23,8 +22,6 @@ pub const ANNEX_VARIABLE: &str = "TUTTI_ANNEX";
 /// What all jobs in this memory share. All zeros is the right state to begin with, here and below.
 #[repr(C, align(128))]
 struct Common {
-    /// Where the next segment begins.
-    handed_out: AtomicU64,
     /// Names this memory, and sets its socket names apart from others'.
     nonce: AtomicU64,
     seats_taken: AtomicU32,
@@ -78,22 +75,22 @@ impl Board {
         if seats > MOST_SEATS {
             return Err(format!("a host can have at most {MOST_SEATS} ranks"));
         }
-        let start = memory.map(0, COMMON_BYTES)?.base;
+        let start = memory.map_for_good(HostMemory::first_free(), COMMON_BYTES)?;
         // SAFETY: each part lies aligned within a mapping that is never unmapped, and holds only
         // atomics, for which any bits are valid.
         let (common, all): (&Common, &[Seat]) = unsafe {
             (&*start.cast(), from_raw_parts(start.add(size_of::<Common>()).cast(), MOST_SEATS))
         };
         let (key, first_seat) = given_annex(common.nonce.load(Relaxed)).unwrap_or_else(|| {
-            let key = whole_pages(COMMON_BYTES);
-            common.handed_out.fetch_max(key + whole_pages(bytes_for(seats)), Relaxed);
+            let key = HostMemory::first_free() + whole_pages(COMMON_BYTES);
+            memory.keep_first(key + whole_pages(bytes_for(seats)));
             common.seats_taken.fetch_max(seats as u32, Relaxed);
             if index == 0 {
                 common.nonce.store(random_word(), Relaxed);
             }
             (key, 0)
         });
-        let own = memory.map(key, bytes_for(seats))?.base;
+        let own = memory.map_for_good(key, bytes_for(seats))?;
         // SAFETY: as above.
         let (head, cards): (&Head, _) =
             unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), seats)) };
@@ -110,11 +107,11 @@ impl Board {
     }
 
     /// Makes room for a job of `seats` processes, and returns the value of [`ANNEX_VARIABLE`].
-    pub fn annex(&self, seats: usize) -> Option<String> {
+    pub fn annex(&self, memory: &HostMemory, seats: usize) -> Option<String> {
         let add = |taken: u32| Some(taken as usize + seats).filter(|&all| all <= MOST_SEATS);
         let taken = &self.common.seats_taken;
         let first = taken.fetch_update(Relaxed, Relaxed, |it| Some(add(it)? as u32)).ok()?;
-        Some(format!("{} {} {first}", self.nonce(), self.hand_out(bytes_for(seats))))
+        Some(format!("{} {} {first}", self.nonce(), memory.set_aside(bytes_for(seats)).ok()?))
     }
 
     pub fn nonce(&self) -> u64 {
@@ -208,14 +205,6 @@ impl Board {
         let room = &self.cards[seat - self.first_seat];
         let bytes = room.bytes.iter().take(room.len.load(Relaxed) as usize);
         bytes.map(|cell| cell.load(Relaxed)).collect()
-    }
-
-    pub fn create_segment(&self, memory: &HostMemory, len: usize) -> Result<Mapping, String> {
-        memory.map(self.hand_out(len), len)
-    }
-
-    fn hand_out(&self, len: usize) -> u64 {
-        self.common.handed_out.fetch_add(whole_pages(len), Relaxed)
     }
 
     fn seats(&self) -> u32 {

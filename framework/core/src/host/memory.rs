@@ -1,14 +1,20 @@
 //! One vast, sparse memory file per host, from which all shared segments are cut.
 //!
-//! A segment's key is its offset, so no descriptor is passed after start-up. Offsets are never used
-//! twice; a discarded segment becomes a hole. The file has no name, so it cannot be left behind.
+//! A segment is found by its key in a table at the start of the file, so no descriptor is passed after
+//! start-up. The file has no name, so it cannot be left behind.
 //!
 //! Mappings come and go through the C library, never by raw system calls: UCX hooks those functions
 //! to keep its registration cache true.
 
-use rustix::fs::{FallocateFlags, fallocate, fstat, ftruncate};
+use super::headroom::Headroom;
+use super::segments::Segments;
+use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock, fstat, ftruncate};
+use rustix::io::retry_on_intr;
 use rustix::process::{Resource, getrlimit};
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
 use tutti_abi::raw::Mapping;
 
 const FILE_BYTES: u64 = 1 << 60;
@@ -16,6 +22,17 @@ const FILE_BYTES: u64 = 1 << 60;
 pub struct HostMemory {
     file: OwnedFd,
     len: u64,
+    segments: &'static Segments,
+    headroom: Headroom,
+}
+
+/// How much a job needs a segment.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    /// It cannot go on without it.
+    Essential,
+    /// Doing without is a fall-back, or an error that the program can handle.
+    Optional,
 }
 
 impl HostMemory {
@@ -26,45 +43,192 @@ impl HostMemory {
         if len < allowed {
             ftruncate(&file, allowed).map_err(failed)?;
         }
-        Ok(Self { file, len: len.max(allowed) })
+        let len = len.max(allowed);
+        if len < Self::first_free() {
+            return Err(too_long(size_of::<Segments>(), len));
+        }
+        // SAFETY: the table is never unmapped, and holds only atomics, for which any bits are valid.
+        let segments = unsafe { &*map(Some((file.as_fd(), 0)), size_of::<Segments>(), 1)?.cast() };
+        Ok(Self { file, len, segments, headroom: Headroom::default() })
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
     }
 
-    pub fn map(&self, key: u64, len: usize) -> Result<Mapping, String> {
-        if key.saturating_add(len as u64) > self.len {
-            return Err(format!(
-                "cannot have {len} more bytes of shared memory: the limit on file size allows {} in \
-                 all. Raise it with `ulimit -f`",
-                self.len
-            ));
-        }
-        let (access, anywhere) = (libc::PROT_READ | libc::PROT_WRITE, std::ptr::null_mut());
-        let (file, offset) = (self.file.as_raw_fd(), key as i64);
-        // SAFETY: a fresh mapping, wherever the kernel likes, disturbs nothing.
-        let base =
-            unsafe { libc::mmap(anywhere, len.max(1), access, libc::MAP_SHARED, file, offset) };
-        if base == libc::MAP_FAILED {
-            return Err(format!(
-                "cannot map {len} bytes of shared memory: {}. Check `ulimit -v` and the sysctl \
-                 vm.max_map_count",
-                std::io::Error::last_os_error()
-            ));
-        }
-        Ok(Mapping { key, base: base.cast(), len })
+    /// Where the table of segments ends.
+    pub fn first_free() -> u64 {
+        whole_pages(size_of::<Segments>())
     }
 
+    /// Keeps segments out of the first `bytes`.
+    pub fn keep_first(&self, bytes: u64) {
+        self.segments.keep_first(bytes);
+    }
+
+    /// Maps bytes that were kept or [set aside](Self::set_aside), for the rest of this process's life.
+    pub fn map_for_good(&self, offset: u64, len: usize) -> Result<*mut u8, String> {
+        match offset.saturating_add(len as u64) <= self.len {
+            true => map(Some((self.file(), offset)), len, 1),
+            false => Err(too_long(len, self.len)),
+        }
+    }
+
+    /// The offset of `len` bytes that are never given back.
+    pub fn set_aside(&self, len: usize) -> Result<u64, String> {
+        self.allocate(len).map(|(_, offset)| offset)
+    }
+
+    /// `alignment` is a power of two.
+    pub fn create(&self, len: usize, alignment: usize, need: Need) -> Result<Mapping, String> {
+        self.admit(len.saturating_add(alignment), need)?;
+        let (key, offset) = self.allocate(len)?;
+        self.map_segment(key, Some(offset), len, alignment).inspect_err(|_| self.release(key, true))
+    }
+
+    /// A segment that its owner has discarded meanwhile reads as zeros, and no other process sees what
+    /// is written to it.
+    pub fn attach(
+        &self,
+        key: u64,
+        len: usize,
+        alignment: usize,
+        need: Need,
+    ) -> Result<Mapping, String> {
+        self.admit(len.saturating_add(alignment), need)?;
+        let mapped = match self.segments.attach(key) {
+            Some(place) if len as u64 > place.end - place.start => {
+                Err(format!("cannot attach {len} bytes of a segment that was made shorter"))
+            }
+            place => self.map_segment(key, place.map(|place| place.start), len, alignment),
+        };
+        mapped.inspect_err(|_| self.release(key, false))
+    }
+
+    /// Where the system does not overcommit, a page that it cannot back ends the process at its first
+    /// use. There this takes the pages of `part` now.
+    pub fn back(&self, mapping: Mapping, part: Range<usize>) -> Result<(), String> {
+        static IS_STRICT: LazyLock<bool> = LazyLock::new(|| {
+            std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+        });
+        let place = self.segments.place(mapping.key).filter(|_| *IS_STRICT && !part.is_empty());
+        let Some(start) = place.map(|place| place.start + part.start as u64) else { return Ok(()) };
+        let len = part.len() as u64;
+        retry_on_intr(|| fallocate(&self.file, FallocateFlags::KEEP_SIZE, start, len))
+            .map_err(|_| format!("this host has no {len} bytes of memory left to commit"))
+    }
+
+    /// Whether the system would let a process allocate `len` bytes. It asks no such thing of a file.
+    pub fn could_back(len: usize) -> bool {
+        could_map(len.max(1), libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED)
+    }
+
+    /// With `discard`, the pages go back to the system once no process has them mapped.
+    ///
     /// # Safety
-    /// The mapping came from [`Self::map`], and is not used again.
-    pub unsafe fn unmap(&self, mapping: Mapping, discard: bool) {
+    /// The mapping came from [`Self::create`] or [`Self::attach`], and is not used again.
+    pub unsafe fn detach(&self, mapping: Mapping, discard: bool) {
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(mapping.base.cast(), mapping.len.max(1)) };
-        if discard {
-            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            let _ = fallocate(&self.file, hole, mapping.key, whole_pages(mapping.len));
+        self.headroom.mapped.update(|count| count - 1);
+        self.release(mapping.key, discard);
+    }
+
+    fn admit(&self, len: usize, need: Need) -> Result<(), String> {
+        if need == Need::Optional { self.headroom.admit(len) } else { Ok(()) }
+    }
+
+    fn allocate(&self, len: usize) -> Result<(u64, u64), String> {
+        // The system takes this lock from a process that is killed.
+        let lock = |operation| retry_on_intr(|| fcntl_lock(&self.file, operation));
+        lock(FlockOperation::LockExclusive)
+            .map_err(|error| format!("cannot lock this host's shared memory: {error}"))?;
+        let pages = whole_pages(len.min(FILE_BYTES as usize));
+        let found = self.segments.allocate(pages, self.len, self.len < FILE_BYTES);
+        let _ = lock(FlockOperation::Unlock);
+        found.ok_or_else(|| match self.len < FILE_BYTES {
+            true => too_long(len, self.len),
+            false => format!(
+                "cannot have {len} more bytes of shared memory on this host. Free some windows or \
+                 communicators"
+            ),
+        })
+    }
+
+    fn map_segment(
+        &self,
+        key: u64,
+        offset: Option<u64>,
+        len: usize,
+        alignment: usize,
+    ) -> Result<Mapping, String> {
+        let base = map(offset.map(|offset| (self.file(), offset)), len, alignment)?;
+        self.headroom.mapped.update(|count| count + 1);
+        Ok(Mapping { key, base, len })
+    }
+
+    fn release(&self, key: u64, discard: bool) {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        self.segments.detach(key, discard, |Range { start, end }| {
+            retry_on_intr(|| fallocate(&self.file, hole, start, end - start)).is_ok()
+        });
+    }
+}
+
+fn too_long(len: usize, limit: u64) -> String {
+    format!(
+        "cannot have {len} more bytes of shared memory: the limit on file size allows {limit} in \
+         all. Raise it with `ulimit -f`"
+    )
+}
+
+/// Maps part of a file, or else zeros.
+fn map(
+    part: Option<(BorrowedFd<'_>, u64)>,
+    len: usize,
+    alignment: usize,
+) -> Result<*mut u8, String> {
+    let pages = whole_pages(len.min(FILE_BYTES as usize)) as usize;
+    let (sharing, file, offset) = match part {
+        Some((file, offset)) => (libc::MAP_SHARED, file.as_raw_fd(), offset as i64),
+        None => (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0),
+    };
+    let checked = |base: *mut libc::c_void| match base == libc::MAP_FAILED {
+        false => Ok(base),
+        true => Err(format!(
+            "cannot map {len} bytes of shared memory: {}. Check `ulimit -v` and the sysctl \
+             vm.max_map_count",
+            std::io::Error::last_os_error()
+        )),
+    };
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: only fresh address space, wherever the kernel likes, is mapped over or unmapped.
+    unsafe {
+        if alignment <= rustix::param::page_size() {
+            return Ok(
+                checked(libc::mmap(null_mut(), pages, access, sharing, file, offset))?.cast()
+            );
         }
+        let (room, anonymous) = (pages + alignment, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let first = checked(libc::mmap(null_mut(), room, libc::PROT_NONE, anonymous, -1, 0))?;
+        let before = first.addr().next_multiple_of(alignment) - first.addr();
+        let base = first.byte_add(before);
+        checked(libc::mmap(base, pages, access, sharing | libc::MAP_FIXED, file, offset))
+            .inspect_err(|_| _ = libc::munmap(first, room))?;
+        if before > 0 {
+            libc::munmap(first, before);
+        }
+        libc::munmap(base.byte_add(pages), alignment - before);
+        Ok(base.cast())
+    }
+}
+
+/// Whether the system grants such an anonymous mapping.
+pub(super) fn could_map(len: usize, access: i32, sharing: i32) -> bool {
+    // SAFETY: the mapping is fresh, and is never used.
+    unsafe {
+        let base = libc::mmap(null_mut(), len, access, sharing | libc::MAP_ANONYMOUS, -1, 0);
+        base != libc::MAP_FAILED && libc::munmap(base, len) == 0
     }
 }
 

@@ -3,10 +3,13 @@
 mod board;
 mod cores;
 mod handover;
+mod headroom;
 mod memory;
+mod segments;
 
 pub use board::{ANNEX_VARIABLE, Board};
-pub use memory::HostMemory;
+pub use headroom::has_address_space;
+pub use memory::{HostMemory, Need};
 pub use tutti_launch_protocol::random_word;
 
 use crate::launcher::Launcher;

@@ -37,7 +37,7 @@ static LOOKING_IN: AtomicBool = AtomicBool::new(false);
 static TICKING: AtomicBool = AtomicBool::new(false);
 /// Whether the deputy will look at `ATTENDING` within [`ABSENCE`].
 static ALERT: AtomicBool = AtomicBool::new(false);
-static THREAD: OnceLock<Result<Thread, String>> = OnceLock::new();
+static THREAD: OnceLock<Thread> = OnceLock::new();
 
 thread_local! {
     static IS_DEPUTY: Cell<bool> = const { Cell::new(false) };
@@ -77,9 +77,16 @@ pub fn is_this_thread() -> bool {
 }
 
 fn rouse() -> Result<(), String> {
-    let spawn = || spawn_thread(|| serve().unwrap_or(())).map(|handle| handle.thread().clone());
-    THREAD.get_or_init(spawn).as_ref()?.unpark();
-    Ok(())
+    start().map(Thread::unpark)
+}
+
+/// Called under the lock.
+pub fn start() -> Result<&'static Thread, String> {
+    if let Some(thread) = THREAD.get() {
+        return Ok(thread);
+    }
+    let handle = spawn_thread(|| serve().unwrap_or(()))?;
+    Ok(THREAD.get_or_init(|| handle.thread().clone()))
 }
 
 /// Ends when the job has.

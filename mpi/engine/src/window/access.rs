@@ -11,6 +11,7 @@ use crate::op::Op;
 use crate::request::{self, Request, SENT};
 use crate::{Engine, Handle, Region, Result, fail, out_of_line};
 use std::ptr::null_mut;
+use std::sync::atomic::{Ordering::Acquire, fence};
 use tutti_abi::Target;
 use tutti_abi::raw::Buffer;
 use tutti_datatype::{Basic, Op as BuiltIn};
@@ -66,13 +67,7 @@ pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         match place.mapped() {
             _ if len == 0 => {}
             Some(mapped) => mapped.copy_from(data.source()),
-            None => window.access_remotely(
-                at.rank,
-                Verb::Put,
-                &place.runs(len),
-                Some(Load::Lent(data)),
-                None,
-            ),
+            None => window.access_remotely((&place, len), Verb::Put, Some(Load::Lent(data)), None),
         }
         Ok(())
     })
@@ -92,10 +87,7 @@ pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         match place.mapped() {
             _ if place.len == 0 => {}
             Some(mapped) => room.target().copy_from(mapped.source()),
-            None => {
-                let runs = place.runs(place.len);
-                window.access_remotely(at.rank, Verb::Get, &runs, None, Some(room));
-            }
+            None => window.access_remotely((&place, place.len), Verb::Get, None, Some(room)),
         }
         Ok(())
     })
@@ -201,31 +193,25 @@ fn perform(
     operand: Option<Load>,
     mut result: Option<Data>,
 ) {
-    let (fetches, alone, runs) = (result.is_some(), place.target.is_held_alone(), place.runs(len));
+    let (fetches, alone) = (result.is_some(), place.target.is_held_alone());
     if place.target.shared.is_none() {
         result.iter_mut().for_each(|result| result.buffer.len = len);
         let verb = Verb::Update { update, fetches, alone };
-        return window.access_remotely(place.rank, verb, &runs, operand, result);
+        return window.access_remotely((place, len), verb, operand, result);
     }
-    let packed;
-    let (first, given) = match &operand {
-        None => (std::ptr::null(), 0),
-        Some(Load::Own(bytes)) => (bytes.as_ptr(), bytes.len()),
-        Some(Load::Lent(data)) if data.buffer.layout.is_null() => {
-            (data.buffer.base.cast_const(), data.buffer.len)
-        }
-        Some(Load::Lent(data)) => {
-            packed = data.source().to_vec();
-            (packed.as_ptr(), packed.len())
-        }
-    };
-    assert_eq!(given, update.operand_len(len));
+    let operand = operand.as_ref().map_or([].as_slice().into(), Load::source);
+    assert_eq!(operand.len(), update.operand_len(len));
     let (shared, base) = ((!alone).then_some(place.target), place.target.mapped);
-    // SAFETY: the place was checked, and the operand is that long.
-    let old = unsafe { window.update_fetching(update, shared, (base, &runs), first, fetches) };
-    if let Some((result, old)) = result.zip(old) {
-        result.target().write(&old);
-    }
+    place.for_each_piece(len, update.basic.size(), |piece, runs| {
+        let given = operand.slice(update.operand_len(piece.start), update.operand_len(piece.len()));
+        let packed = if given.address().is_none() { given.to_vec() } else { Vec::new() };
+        let first = given.address().map_or(packed.as_ptr(), <*mut u8>::cast_const);
+        // SAFETY: the place was checked, and the operand is as long as the piece calls for.
+        let old = unsafe { window.update_fetching(update, shared, (base, runs), first, fetches) };
+        if let Some((result, old)) = result.as_ref().zip(old) {
+            result.target().slice(piece.start, piece.len()).write(&old);
+        }
+    });
 }
 
 pub fn accumulate(
@@ -340,15 +326,17 @@ fn with_request(
     access: impl FnOnce() -> Result<()>,
 ) -> Result<Handle<Request>> {
     let link = window.targets.get(at.rank as usize).map(|target| &target.link);
-    let mark = link.map_or(0, |link| link.issued());
+    let marked = link.map(|link| (link, link.issued()));
     access()?;
-    match link.filter(|link| link.issued() > mark) {
-        Some(link) => {
+    match marked.filter(|&(link, mark)| link.issued() != mark) {
+        Some((link, mark)) => {
             window.send_held_accesses(at.rank);
             request::spawn(mpi, None, link.done_since(mark, window.comm.clone()))
         }
         None => {
             window.progress_now_and_then();
+            // A get from mapped memory is a load, which later ones must not pass.
+            fence(Acquire);
             Ok(SENT)
         }
     }

@@ -2,7 +2,7 @@
 
 use super::command::Tag;
 use super::link::{NOTHING, Parcel};
-use super::{Epoch, Grip, Window, check_assertions};
+use super::{Epoch, Grip, Window, check_assertions, take_deferred_lock};
 use crate::constants::*;
 use crate::group::Group;
 use crate::{Engine, Result, fail};
@@ -17,10 +17,11 @@ pub fn fence(mpi: &Engine, assertions: i32, window: &Window) -> Result<()> {
     window.outcome()
 }
 
-pub fn post(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Result<()> {
+pub fn post(mpi: &Engine, group: &Group, assertions: i32, window: &Window) -> Result<()> {
     check_assertions(assertions, MODE_NOCHECK | MODE_NOSTORE | MODE_NOPUT)?;
     window.require_no_exposure()?;
     let origins = crate::comm::ranks_in(&window.comm, group)?;
+    take_deferred_lock(mpi);
     let completion = |&rank| Parcel::receive(&window.comm, rank, Tag::Completed, NOTHING);
     window.exposure.replace(Some(origins.iter().map(completion).collect()));
     origins.into_iter().for_each(|rank| window.send(rank, Tag::Posted, NOTHING));
@@ -41,10 +42,11 @@ pub fn start(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Res
     window.outcome()
 }
 
-pub fn complete(_: &Engine, window: &Window) -> Result<()> {
+pub fn complete(mpi: &Engine, window: &Window) -> Result<()> {
     if window.epoch.get() != Epoch::Started {
         return Err(fail!(ERR_RMA_SYNC, "there is no epoch to complete; call MPI_Win_start first"));
     }
+    take_deferred_lock(mpi);
     let end_grip =
         |&rank: &i32| window.targets[rank as usize].grip.replace(Grip::None) != Grip::None;
     let targets: Vec<_> = window.ranks().filter(end_grip).collect();

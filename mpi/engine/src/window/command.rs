@@ -6,6 +6,7 @@
 //! empty one says that an access was refused.
 
 use super::link::Load;
+use super::lock_all::Entry;
 use super::place::Run;
 use super::update::Update;
 use tutti_datatype::{Basic, Op};
@@ -26,6 +27,8 @@ pub(super) enum Tag {
     Returned,
     Posted,
     Completed,
+    /// The answer to [`Verb::Register`], which may come after later replies.
+    Registered,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +45,9 @@ pub(super) enum Verb {
     Lock {
         exclusive: bool,
     },
+    /// Asks for a shared lock if it is to be had at once.
+    TryShare,
+    Register(Entry),
     /// Also a flush.
     Unlock {
         exclusive: bool,
@@ -95,7 +101,7 @@ impl Command<'_> {
         sequels
     }
 
-    fn operand_len(&self) -> usize {
+    pub fn operand_len(&self) -> usize {
         self.operand.as_ref().map_or(0, |operand| operand.source().len())
     }
 }
@@ -121,6 +127,8 @@ impl Header {
             Verb::Stop => [6, 0, 0, 0],
             Verb::Open => [7, 0, 0, 0],
             Verb::Borrow => [8, 0, 0, 0],
+            Verb::TryShare => [9, 0, 0, 0],
+            Verb::Register(entry) => [10, entry as u8, 0, 0],
         };
         for word in [u32::from_le_bytes(verb) as usize, self.runs, self.operand_len] {
             bytes.extend((word as u64).to_le_bytes());
@@ -143,6 +151,8 @@ impl Header {
             6 => Verb::Stop,
             7 => Verb::Open,
             8 => Verb::Borrow,
+            9 => Verb::TryShare,
+            10 => Verb::Register(Entry::ALL[usize::from(bytes[1])]),
             other => unreachable!("no origin sends verb {other}"),
         };
         Self { verb, runs: word(bytes, 1), operand_len: word(bytes, 2) }

@@ -1,17 +1,15 @@
 //! Making windows, attaching memory to them, and freeing them.
 
 use super::command::{Command, Verb};
+use super::memory::{ALIGNMENT, Memory};
 use super::query::{Facts, adopt_hints};
-use super::shared::{Locks, Segment};
 use super::{Epoch, Grip, Target, Window, server};
 use crate::constants::*;
 use crate::info::Hints;
-use crate::{Comm, Engine, Error, Handle, Result, fail};
-use std::ptr::{NonNull, null_mut};
+use crate::request::block_on;
+use crate::{Comm, Engine, Handle, Result, fail};
+use std::ptr::null_mut;
 use std::rc::Rc;
-
-/// Of the memory that MPI allocates, unless it must follow another rank's.
-const ALIGNMENT: usize = 4096;
 
 type Allocated = Result<(*mut u8, Handle<Window>)>;
 
@@ -38,69 +36,93 @@ pub fn allocate_shared(mpi: &Engine, size: i64, unit: i64, hints: Hints, comm: &
     open(mpi, WIN_FLAVOR_SHARED, null_mut(), [size, unit], hints, comm)
 }
 
-/// Gives all ranks each one's two numbers. If any has an error instead, all fail, and none is left
-/// waiting for it.
-fn agree(comm: &Comm, mine: Result<[i64; 2]>) -> Result<Vec<[i64; 2]>> {
-    let ([a, b], code) =
-        mine.as_ref().map_or_else(|error| ([0; 2], error.code()), |&it| (it, SUCCESS));
-    let records = comm.share_now([code, a as i32, (a >> 32) as i32, b as i32, (b >> 32) as i32])?;
-    mine?;
-    let join = |low: i32, high: i32| i64::from(high) << 32 | i64::from(low as u32);
-    let numbers = |(rank, [code, a, a_high, b, b_high]): (usize, [i32; 5])| match code {
-        SUCCESS => Ok([join(a, a_high), join(b, b_high)]),
-        _ => Err(Error::new(code, || format!("rank {rank} could not make its part of the window"))),
-    };
-    records.local.into_iter().enumerate().map(numbers).collect()
+/// What a rank asks for.
+#[derive(Clone, Copy)]
+struct Shape {
+    size: i64,
+    unit: i64,
+    alignment: usize,
+    may_leave_gaps: bool,
+}
+
+/// Gives all ranks each one's `record`. If `mine` is an error on any, all fail, and none is left
+/// waiting.
+pub(super) fn agree<T, R: Copy>(comm: &Comm, mine: Result<T>, record: R) -> Result<(T, Vec<R>)> {
+    block_on(comm.runtime, async {
+        let all = comm.gather_all((mine.is_err(), record)).await?;
+        let has_failed = all.iter().any(|&(has_failed, _)| has_failed);
+        let mine = if has_failed { comm.agree(mine).await } else { mine }?;
+        Ok((mine, all.into_iter().map(|(_, record)| record).collect()))
+    })
 }
 
 fn open(
     mpi: &Engine,
     flavor: i32,
-    mut base: *mut u8,
+    base: *mut u8,
     [size, unit]: [i64; 2],
     hints: Hints,
     parent: &Comm,
 ) -> Allocated {
     parent.require_intra()?;
     let comm = parent.private_duplicate(mpi)?;
+    let (runtime, rank) = (comm.runtime, comm.rank as usize);
     let neighbours: Vec<_> = comm.ranks_of_this_host().collect();
     let is_one_host = neighbours.len() == comm.size();
-    let shapes = agree(
-        &comm,
-        match flavor {
-            _ if size < 0 => Err(fail!(ERR_SIZE, "size is {size}; it cannot be negative")),
-            _ if unit <= 0 => Err(fail!(ERR_DISP, "disp_unit is {unit}; it must be positive")),
-            WIN_FLAVOR_CREATE if size > 0 && base.is_null() => {
-                Err(fail!(ERR_BASE, "base is a null pointer, but size is {size}"))
-            }
-            WIN_FLAVOR_SHARED if !is_one_host => Err(fail!(
-                ERR_RMA_SHARED,
-                "the ranks of comm are on several hosts; split it with MPI_Comm_split_type first"
-            )),
-            _ => Ok([size, unit]),
-        },
-    )?;
-    let target = |&[size, unit]: &[i64; 2]| {
+    let allocates = matches!(flavor, WIN_FLAVOR_ALLOCATE | WIN_FLAVOR_SHARED);
+    let prepare_server = || runtime.prepare_background().map_err(|why| fail!(ERR_NO_MEM, "{why}"));
+    let mut needs_server = !allocates || !is_one_host;
+    let checked = match flavor {
+        _ if size < 0 => Err(fail!(ERR_SIZE, "size is {size}; it cannot be negative")),
+        _ if unit <= 0 => Err(fail!(ERR_DISP, "disp_unit is {unit}; it must be positive")),
+        WIN_FLAVOR_CREATE if size > 0 && base.is_null() => {
+            Err(fail!(ERR_BASE, "base is a null pointer, but size is {size}"))
+        }
+        WIN_FLAVOR_SHARED if !is_one_host => Err(fail!(
+            ERR_RMA_SHARED,
+            "the ranks of comm are on several hosts; split it with MPI_Comm_split_type first"
+        )),
+        _ if needs_server => prepare_server(),
+        _ => Ok(()),
+    };
+    let asked = hints.as_ref().and_then(|hints| hints.parsed("mpi_minimum_memory_alignment"));
+    let asked = asked.filter(|asked: &usize| allocates && asked.is_power_of_two());
+    let alignment = asked.unwrap_or(0).max(ALIGNMENT);
+    let may_leave_gaps =
+        hints.as_ref().and_then(|it| it.parsed("alloc_shared_noncontig")) == Some(true);
+    let ((), shapes) = agree(&comm, checked, Shape { size, unit, alignment, may_leave_gaps })?;
+    let may_leave_gaps = shapes.iter().all(|shape| shape.may_leave_gaps);
+    let target = |&Shape { size, unit, .. }: &Shape| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
         let (shared, grip, link) = (None, Grip::None.into(), Default::default());
         Target { mapped: null_mut(), shared, is_counted: false.into(), size, unit, grip, link }
     };
-    let (mut targets, mut segment): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
-    if matches!(flavor, WIN_FLAVOR_ALLOCATE | WIN_FLAVOR_SHARED) {
-        let alignment = if flavor == WIN_FLAVOR_SHARED { 1 } else { ALIGNMENT };
-        segment = Some(map_segment(&comm, &mut targets, &neighbours, alignment)?);
-        base = targets[comm.rank as usize].mapped;
+    let (mut targets, mut memory): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
+    targets[rank].mapped = base;
+    if allocates {
+        let strictest = neighbours.iter().map(|&it| shapes[it].alignment).fold(0, usize::max);
+        let layout = (strictest, flavor == WIN_FLAVOR_SHARED && !may_leave_gaps);
+        memory = Some(match Memory::shared(&comm, &mut targets, &neighbours, layout) {
+            // It has failed on all ranks, and only a shared window has to be in shared memory.
+            Err(_) if flavor == WIN_FLAVOR_ALLOCATE => {
+                needs_server = true;
+                let own = prepare_server()
+                    .and_then(|()| Memory::private(runtime, &mut targets[rank], alignment));
+                agree(&comm, own, 0_u8)?.0
+            }
+            shared => shared?,
+        });
     }
-    targets[comm.rank as usize].mapped = base;
-    let needs_server = segment.is_none() || !is_one_host;
-    let handle = mpi.windows.reserve();
-    let (is_fenced, exposure, attached, fault, is_served, quiet_calls) = Default::default();
+    let (base, handle) = (targets[rank].mapped, mpi.windows.reserve());
+    let (is_fenced, standing, exposure, attached, fault, is_served, quiet_calls) =
+        Default::default();
     let window = Rc::new(Window {
         comm,
         targets,
-        segment,
+        _memory: memory,
         is_fenced,
         epoch: Epoch::None.into(),
+        standing,
         exposure,
         attached,
         fault,
@@ -114,6 +136,8 @@ fn open(
         errhandler: Default::default(),
     });
     adopt_hints(&window, hints);
+    window.hints.put("alloc_shared_noncontig", may_leave_gaps);
+    asked.inspect(|asked| window.hints.put("mpi_minimum_memory_alignment", asked));
     if needs_server {
         server::start(window.clone());
     }
@@ -121,53 +145,12 @@ fn open(
     Ok((base, handle))
 }
 
-/// Maps one segment on the ranks of each host, and tells `neighbours`, which are those of this one,
-/// where their parts are.
-fn map_segment(
-    comm: &Comm,
-    targets: &mut [Target],
-    neighbours: &[usize],
-    alignment: usize,
-) -> Result<Segment> {
-    let first = (neighbours.len() * size_of::<Locks>()).next_multiple_of(ALIGNMENT);
-    let room = |target: &Target| (target.size as usize).next_multiple_of(alignment);
-    let len =
-        neighbours.iter().map(|&rank| room(&targets[rank])).fold(first, usize::saturating_add);
-    let (is_own, no_memory) =
-        (comm.rank as usize == neighbours[0], |why: String| fail!(ERR_NO_MEM, "{why}"));
-    let created = is_own.then(|| comm.runtime.create_segment(len).map_err(no_memory));
-    let key = created.clone().map_or(Ok(0), |created| created.map(|mapping| mapping.key as i64));
-    let mapping = agree(comm, key.map(|key| [key, 0])).map(|keys| {
-        let key = keys[neighbours[0]][0] as u64;
-        let attach = || comm.runtime.attach_segment(key, len).map_err(no_memory);
-        created.clone().unwrap_or_else(attach)
-    });
-    let (mapping, agreed) = match mapping {
-        Ok(mapping) => (mapping.clone(), agree(comm, mapping.map(|_| [0; 2]))),
-        // Another host's failure leaves this one's segment to be freed.
-        Err(error) => (created.unwrap_or(Err(error.clone())), Err(error)),
-    };
-    let mapping = mapping?;
-    if let Err(error) = agreed {
-        // SAFETY: nothing has used it.
-        unsafe { comm.runtime.detach_segment(mapping, is_own) };
-        return Err(error);
-    }
-    let mut next = mapping.base.wrapping_add(first);
-    // A rank that is alone on its host leaves updates to its server, which can then lend them out.
-    let is_shared = neighbours.len() > 1 || targets.len() == 1;
-    for (seat, &rank) in neighbours.iter().enumerate() {
-        let (target, locks) = (&mut targets[rank], mapping.base.cast::<Locks>().wrapping_add(seat));
-        target.shared = NonNull::new(locks).filter(|_| is_shared);
-        (target.mapped, next) = (next, next.wrapping_add(room(target)));
-    }
-    Ok(Segment { mapping, is_own })
-}
-
 pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
     let window = mpi.object(*handle, "win")?;
     window.require_no_access_epoch()?;
     window.require_no_exposure()?;
+    // Nothing is undone before all ranks have come, so that the window outlives one's refusal.
+    window.barrier(mpi)?;
     // A callback that fails on some ranks must not leave the others waiting.
     let deleted = window.attributes.delete_all(mpi, handle.number());
     window.complete(window.ranks());
@@ -178,11 +161,6 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
         window.command(rank, Command::bare(Verb::Stop));
         window.complete_locally(std::iter::once(rank));
         runtime.wait_until(|| !window.is_served.get() && !window.has_leases());
-    }
-    if let Some(Segment { mapping, is_own }) = window.segment {
-        // The program may have been reading the segment until the barrier, but not since.
-        // SAFETY: the window ends here.
-        unsafe { runtime.detach_segment(mapping, is_own) };
     }
     mpi.windows.remove(handle);
     deleted.and(window.outcome())

@@ -17,12 +17,45 @@ use tutti_abi::{Outcome, Source};
 
 pub(super) const NOTHING: Load = Load::Own(Vec::new());
 
+/// What an access takes at either end besides its bytes, generously.
+const ACCESS_BYTES: usize = 1 << 10;
+/// No transport leaves more of a message than this with a rank that has not asked for it.
+const EAGER_BYTES: usize = 64 << 10;
+/// A window's links share this many bytes for a batch of accesses each, within these limits.
+const ALL_BATCHES_BYTES: usize = 16 << 20;
+const BATCH_BYTES: [usize; 2] = [32 << 10, 512 << 10];
+
+/// A count of a link's parcels, which wraps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Mark(usize);
+
+impl Default for Mark {
+    /// Just below the wrap, so that every test crosses it.
+    fn default() -> Self {
+        Self(usize::MAX - 4)
+    }
+}
+
+impl Mark {
+    fn plus(self, parcels: usize) -> Self {
+        Self(self.0.wrapping_add(parcels))
+    }
+
+    /// Zero if `other` is the later.
+    fn ahead_of(self, other: Self) -> usize {
+        (self.0.wrapping_sub(other.0) as isize).max(0) as usize
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Link {
     /// Oldest first.
     parcels: RefCell<VecDeque<Rc<Parcel>>>,
     /// How many have left that list.
-    retired: Cell<usize>,
+    retired: Cell<Mark>,
+    /// What the accesses of the present batch take, and where the last batch ended.
+    batch_bytes: Cell<usize>,
+    batch_start: Cell<Mark>,
     /// Whether the target has been sent a write that no reply will confirm.
     is_unconfirmed: Cell<bool>,
     /// Whether the PML has made a put that it has not flushed.
@@ -30,7 +63,7 @@ pub(super) struct Link {
     /// A deferred lock, and the commands that wait to go with it.
     pub held: RefCell<Vec<u8>>,
     /// The last lock is granted once so many parcels are done.
-    pub granted_at: Cell<usize>,
+    pub granted_at: Cell<Option<Mark>>,
     pub reach: Cell<Reach>,
     pub lease: OnceCell<Rc<Lease>>,
 }
@@ -50,10 +83,14 @@ pub(super) struct Parcel {
     load: Load,
 }
 
+pub(super) fn data_part(data: &Data, offset: usize, len: usize) -> Data {
+    let buffer = *data.source().slice(offset, len).raw();
+    Data { buffer, stride: 0, datatype: data.datatype.clone() }
+}
+
 impl Load {
     pub fn part(data: &Data, offset: usize, len: usize) -> Self {
-        let buffer = *data.source().slice(offset, len).raw();
-        Self::Lent(Data { buffer, stride: 0, datatype: data.datatype.clone() })
+        Self::Lent(data_part(data, offset, len))
     }
 
     pub fn lent(&self) -> Option<&Data> {
@@ -135,6 +172,13 @@ impl Parcel {
         self.transfer.is_done()
     }
 
+    /// Waits for a receive, and returns what it has brought, which is nothing on a failure.
+    pub fn answer(&self, comm: &Comm) -> Vec<u8> {
+        self.transfer.wait(comm);
+        let len = if self.transfer.succeeded() { self.transfer.receive_status().bytes } else { 0 };
+        self.load.source().slice(0, len).to_vec()
+    }
+
     pub fn result(&self, comm: &Comm) -> Result<()> {
         self.transfer.result(comm)?;
         let crate::Status { source, bytes, .. } = self.transfer.receive_status();
@@ -151,8 +195,8 @@ impl Parcel {
 
 impl Link {
     /// How many parcels it has had.
-    pub fn issued(&self) -> usize {
-        self.retired.get() + self.parcels.borrow().len()
+    pub fn issued(&self) -> Mark {
+        self.retired.get().plus(self.parcels.borrow().len())
     }
 
     pub fn add(&self, parcel: Rc<Parcel>) {
@@ -166,17 +210,17 @@ impl Link {
                 window.fault.set(window.fault.take().or(Some(error)));
             }
             parcels.pop_front();
-            self.retired.update(|retired| retired + 1);
+            self.retired.update(|retired| retired.plus(1));
         }
     }
 
     /// Ends when the parcels that followed the first `mark`, up to now, are done.
     pub fn done_since(
         &self,
-        mark: usize,
+        mark: Mark,
         comm: Rc<Comm>,
     ) -> impl Future<Output = Result<()>> + use<> {
-        let skipped = mark.saturating_sub(self.retired.get());
+        let skipped = mark.ahead_of(self.retired.get());
         let parcels: Vec<_> = self.parcels.borrow().range(skipped..).cloned().collect();
         poll_fn(move |_| match parcels.iter().all(|parcel| parcel.is_done()) {
             true => Poll::Ready(parcels.iter().try_for_each(|parcel| parcel.result(&comm))),
@@ -217,22 +261,37 @@ impl Window {
         sequels.into_iter().for_each(|load| self.send(rank, Tag::Sequel, load));
     }
 
-    /// Sends a command, and waits for its reply of up to `most` bytes, which is empty on a failure.
-    pub(super) fn ask(&self, rank: i32, verb: Verb, most: usize) -> Vec<u8> {
-        let reply = Parcel::receive(&self.comm, rank, Tag::Reply, Load::Own(vec![0; most]));
+    /// Sends a command, whose [answer](Parcel::answer) has up to `most` bytes.
+    pub(super) fn pose(&self, rank: i32, verb: Verb, tag: Tag, most: usize) -> Rc<Parcel> {
+        let reply = Parcel::receive(&self.comm, rank, tag, Load::Own(vec![0; most]));
         self.command(rank, Command::bare(verb));
-        reply.transfer.wait(&self.comm);
-        let len =
-            if reply.transfer.succeeded() { reply.transfer.receive_status().bytes } else { 0 };
-        reply.load.source().slice(0, len).to_vec()
+        reply
+    }
+
+    pub(super) fn ask(&self, rank: i32, verb: Verb, most: usize) -> Vec<u8> {
+        self.pose(rank, verb, Tag::Reply, most).answer(&self.comm)
+    }
+
+    /// Counts an access that sends `bytes`. At most two batches of them are on their way to a rank,
+    /// which bounds what both ends hold: a batch ends with a flush, and waits for the one before.
+    pub(super) fn make_room(&self, rank: i32, bytes: usize) {
+        let (link, [least, most]) = (self.link(rank), BATCH_BYTES);
+        if link.batch_bytes.get() >= (ALL_BATCHES_BYTES / self.targets.len()).clamp(least, most) {
+            link.batch_bytes.set(0);
+            if link.is_unconfirmed.get() {
+                self.command(rank, Command::confirming(Verb::Flush));
+            }
+            self.await_parcels(rank, link.batch_start.replace(link.issued()));
+        }
+        link.batch_bytes.update(|taken| taken + ACCESS_BYTES + bytes.min(EAGER_BYTES));
     }
 
     /// Waits until the first `mark` parcels for `rank` are done.
-    pub(super) fn await_parcels(&self, rank: i32, mark: usize) {
+    pub(super) fn await_parcels(&self, rank: i32, mark: Mark) {
         let link = self.link(rank);
         self.comm.runtime.wait_until(|| {
             link.retire(self);
-            link.retired.get() >= mark
+            mark.ahead_of(link.retired.get()) == 0
         });
     }
 
@@ -255,7 +314,8 @@ impl Window {
                 self.command(rank, Command::confirming(Verb::Flush));
             }
         }
-        self.complete_locally(ranks);
+        self.complete_locally(ranks.clone());
+        ranks.for_each(|rank| self.link(rank).batch_bytes.set(0));
     }
 
     /// A flush in any kind of epoch, for the engine's own windows.

@@ -13,6 +13,9 @@ mod create;
 mod deferred;
 mod direct;
 mod link;
+mod lock;
+mod lock_all;
+mod memory;
 mod passive;
 mod place;
 mod query;
@@ -25,6 +28,8 @@ mod update;
 pub use access::*;
 pub use active::*;
 pub use create::*;
+pub(crate) use deferred::Deferral;
+pub use deferred::take_deferred_lock;
 pub use passive::*;
 pub use place::Remote;
 pub use query::*;
@@ -44,10 +49,12 @@ pub struct Window {
     comm: Rc<Comm>,
     /// By rank.
     targets: Vec<Target>,
-    segment: Option<shared::Segment>,
+    /// What MPI has allocated.
+    _memory: Option<memory::Memory>,
     /// Whether a fence has opened an epoch to all ranks.
     is_fenced: Cell<bool>,
     epoch: Cell<Epoch>,
+    standing: lock_all::Standing,
     /// From `MPI_Win_post` to its end: the receives of the origins' `MPI_Win_complete`.
     exposure: RefCell<Option<Vec<Rc<link::Parcel>>>>,
     attached: RefCell<attached::Attached>,
@@ -116,7 +123,8 @@ enum Epoch {
 enum Grip {
     None,
     Started,
-    /// The lock is not taken if the program asserts that nothing conflicts with it.
+    /// The lock is not taken if the program asserts that nothing conflicts with it, or if
+    /// [`lock_all`] has made sure of that.
     Locked {
         exclusive: bool,
         taken: bool,
@@ -187,6 +195,7 @@ impl Window {
     }
 
     fn barrier(&self, mpi: &Engine) -> Result<()> {
+        take_deferred_lock(mpi);
         crate::collective::barrier(mpi, &self.comm)?.run(mpi)
     }
 

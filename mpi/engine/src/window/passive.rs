@@ -1,13 +1,19 @@
 //! Epochs in which the target takes no part: locks and flushes.
 
 use super::command::{Command, Verb};
-use super::{Epoch, Grip, Window, check_assertions};
+use super::{Epoch, Grip, Window, check_assertions, take_deferred_lock};
 use crate::constants::{LOCK_EXCLUSIVE, LOCK_SHARED, MODE_NOCHECK, PROC_NULL};
 use crate::{Engine, Result, fail, out_of_line};
 use std::iter::once;
-use std::sync::atomic::{Ordering::SeqCst, fence};
+use std::sync::atomic::{Ordering::Acquire, Ordering::SeqCst, fence};
 
-pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Window) -> Result<()> {
+pub fn lock(
+    mpi: &Engine,
+    lock_type: i32,
+    rank: i32,
+    assertions: i32,
+    window: &Window,
+) -> Result<()> {
     if !matches!(lock_type, LOCK_EXCLUSIVE | LOCK_SHARED) {
         return Err(fail!(
             ERR_LOCKTYPE,
@@ -19,6 +25,7 @@ pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Win
         return Ok(());
     }
     let target = window.target(rank, "rank")?;
+    take_deferred_lock(mpi);
     let locked = match window.epoch.get() {
         Epoch::Locked(_) if target.grip.get() != Grip::None => {
             return Err(fail!(ERR_RMA_SYNC, "rank {rank} is locked already; unlock it first"));
@@ -27,19 +34,21 @@ pub fn lock(_: &Engine, lock_type: i32, rank: i32, assertions: i32, window: &Win
         _ => window.require_no_access_epoch().map(|()| 0)?,
     };
     window.open_epoch(Epoch::Locked(locked + 1));
-    window.acquire(rank, lock_type == LOCK_EXCLUSIVE, assertions);
+    window.acquire(mpi, rank, lock_type == LOCK_EXCLUSIVE, assertions);
     window.outcome()
 }
 
-pub fn lock_all(_: &Engine, assertions: i32, window: &Window) -> Result<()> {
+pub fn lock_all(mpi: &Engine, assertions: i32, window: &Window) -> Result<()> {
     check_assertions(assertions, MODE_NOCHECK)?;
+    take_deferred_lock(mpi);
     window.require_no_access_epoch()?;
     window.open_epoch(Epoch::LockedAll);
-    window.ranks().for_each(|rank| window.acquire(rank, false, assertions));
+    mpi.deferral.count_lock();
+    window.acquire_all(assertions & MODE_NOCHECK == 0);
     window.outcome()
 }
 
-pub fn unlock(_: &Engine, rank: i32, window: &Window) -> Result<()> {
+pub fn unlock(mpi: &Engine, rank: i32, window: &Window) -> Result<()> {
     if rank == PROC_NULL {
         return Ok(());
     }
@@ -49,15 +58,24 @@ pub fn unlock(_: &Engine, rank: i32, window: &Window) -> Result<()> {
         Epoch::Locked(locked) => Epoch::Locked(locked - 1),
         _ => return Err(fail!(ERR_RMA_SYNC, "all ranks are locked; call MPI_Win_unlock_all")),
     });
-    window.release(once(rank))
+    mpi.deferral.count_unlock(window, Some(rank));
+    let was_exclusive = window.targets[rank as usize].is_held_alone();
+    let released = window.release(once(rank));
+    if was_exclusive {
+        window.end_exclusive();
+    }
+    released
 }
 
-pub fn unlock_all(_: &Engine, window: &Window) -> Result<()> {
+pub fn unlock_all(mpi: &Engine, window: &Window) -> Result<()> {
     if window.epoch.get() != Epoch::LockedAll {
         return Err(fail!(ERR_RMA_SYNC, "there is no epoch to end; call MPI_Win_lock_all first"));
     }
     window.epoch.set(Epoch::None);
-    window.release(window.ranks())
+    mpi.deferral.count_unlock(window, None);
+    let released = window.release(window.ranks());
+    window.end_lockless_epoch();
+    released
 }
 
 #[inline(always)]
@@ -85,11 +103,14 @@ pub fn flush_local(_: &Engine, rank: i32, window: &Window) -> Result<()> {
     window.require_lock_on(rank)?;
     window.progress_now_and_then();
     window.complete_locally(once(rank));
+    // A get from mapped memory is a load, which later ones must not pass.
+    fence(Acquire);
     window.outcome()
 }
 
-pub fn flush_all(_: &Engine, window: &Window) -> Result<()> {
+pub fn flush_all(mpi: &Engine, window: &Window) -> Result<()> {
     window.require_some_lock()?;
+    take_deferred_lock(mpi);
     window.progress_now_and_then();
     window.complete(window.served_ranks());
     window.outcome()
@@ -99,11 +120,13 @@ pub fn flush_local_all(_: &Engine, window: &Window) -> Result<()> {
     window.require_some_lock()?;
     window.progress_now_and_then();
     window.complete_locally(window.served_ranks());
+    fence(Acquire);
     window.outcome()
 }
 
 /// Programs spin on this while they watch their own memory, which only progress may change.
-pub fn sync(_: &Engine, window: &Window) -> Result<()> {
+pub fn sync(mpi: &Engine, window: &Window) -> Result<()> {
+    take_deferred_lock(mpi);
     window.comm.runtime.poll();
     fence(SeqCst);
     Ok(())
@@ -132,17 +155,21 @@ impl Window {
         }
     }
 
-    fn acquire(&self, rank: i32, exclusive: bool, assertions: i32) {
+    fn acquire(&self, mpi: &Engine, rank: i32, exclusive: bool, assertions: i32) {
         let taken = assertions & MODE_NOCHECK == 0;
         let target = &self.targets[rank as usize];
         target.grip.set(Grip::Locked { exclusive, taken });
+        mpi.deferral.count_lock();
+        if exclusive && taken {
+            self.begin_exclusive();
+        }
         match target.locks() {
             _ if !taken => fence(SeqCst),
             Some(locks) => locks.lock(self, exclusive),
             None => {
                 self.defer_lock(rank, exclusive);
                 // The lock on its own memory also guards the program's loads and stores.
-                if rank == self.comm.rank {
+                if rank == self.comm.rank || !mpi.deferral.defer(self, rank) {
                     self.await_lock(rank);
                 }
             }

@@ -4,8 +4,14 @@ use super::{Target, Window};
 use crate::constants::PROC_NULL;
 use crate::datatype::Type;
 use crate::{Engine, Handle, Result, fail};
+use std::ops::Range;
 use std::rc::Rc;
 use tutti_datatype::Datatype;
+
+/// The most that either end has to buffer of one access. It is above the usual eager limits, so later
+/// pieces wait at the origin.
+const PIECE_BYTES: usize = 256 << 10;
+const PIECE_RUNS: usize = 4096;
 
 /// The target's side of an access, not yet checked.
 #[derive(Clone, Copy)]
@@ -108,37 +114,44 @@ impl Place<'_> {
             .then(|| unsafe { tutti_abi::Target::from_raw(self.datatype.buffer(base, self.count)) })
     }
 
-    /// Where its first `len` packed bytes lie.
-    pub fn runs(&self, mut len: usize) -> Vec<Run> {
-        let mut runs = Vec::<Run>::new();
+    /// Its first `len` packed bytes, if they lie side by side.
+    pub fn run(&self, len: usize) -> Option<Run> {
+        let at = self.start.wrapping_add(self.datatype.true_lb()) as usize;
+        self.datatype.is_contiguous(self.count).then_some(Run { at, len })
+    }
+
+    /// Shows where its first `len` packed bytes lie, a few runs at a time, with which of those bytes
+    /// they hold. Each piece is whole `unit`s.
+    pub fn for_each_piece(
+        &self,
+        len: usize,
+        unit: usize,
+        mut show: impl FnMut(Range<usize>, &[Run]),
+    ) {
+        let most = PIECE_BYTES - PIECE_BYTES % unit;
+        if let Some(run) = self.run(len).filter(|_| len <= most) {
+            return show(0..len, &[run]);
+        }
+        let (mut runs, mut piece) = (Vec::<Run>::new(), 0..0);
         self.datatype.for_each_run(self.count, |at, whole| {
-            let run = Run { at: self.start.wrapping_add(at as i64) as usize, len: whole.min(len) };
-            len -= run.len;
-            match runs.last_mut() {
-                _ if run.len == 0 => {}
-                Some(last) if last.at + last.len == run.at => last.len += run.len,
-                _ => runs.push(run),
+            let mut at = self.start.wrapping_add(at as i64) as usize;
+            let mut left = whole.min(len - piece.end);
+            while left > 0 {
+                let taken = left.min(most - piece.len());
+                match runs.last_mut() {
+                    Some(last) if last.at + last.len == at => last.len += taken,
+                    _ => runs.push(Run { at, len: taken }),
+                }
+                (at, left, piece.end) = (at + taken, left - taken, piece.end + taken);
+                let has_enough_runs = runs.len() >= PIECE_RUNS && piece.len().is_multiple_of(unit);
+                if has_enough_runs || piece.len() == most || piece.end == len {
+                    show(piece.clone(), &runs);
+                    runs.clear();
+                    piece.start = piece.end;
+                }
             }
         });
-        runs
     }
-}
-
-/// Cuts `runs` into lists of `len` bytes each, but for the last.
-pub(super) fn pieces(runs: &[Run], len: usize) -> impl Iterator<Item = Vec<Run>> {
-    let (mut runs, mut rest) = (runs.iter().copied(), None);
-    std::iter::from_fn(move || {
-        let (mut piece, mut room) = (Vec::new(), len);
-        while room > 0
-            && let Some(run) = rest.take().or_else(|| runs.next())
-        {
-            let taken = run.len.min(room);
-            piece.push(Run { len: taken, ..run });
-            rest = (taken < run.len).then(|| Run { at: run.at + taken, len: run.len - taken });
-            room -= taken;
-        }
-        (!piece.is_empty()).then_some(piece)
-    })
 }
 
 /// # Safety

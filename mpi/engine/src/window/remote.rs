@@ -2,19 +2,41 @@
 //! and atomics, or as a stream of commands.
 
 use super::Window;
-use super::command::{Command, Verb};
-use super::link::Load;
-use super::place::{Run, pieces};
+use super::command::{Command, RUN_BYTES, Verb};
+use super::link::{Load, data_part};
+use super::place::{Place, Run};
 use crate::datatype::Data;
 use tutti_abi::raw::AccessKind;
 
-/// The most that a target has to buffer of one access. It is above the usual eager limits, so later
-/// pieces wait at the origin.
-const PIECE_BYTES: usize = 256 << 10;
-
 impl Window {
-    /// `result` is exactly as long as the runs.
+    /// Accesses the first `len` bytes of `place`. `result` is exactly that long.
     pub(super) fn access_remotely(
+        &self,
+        (place, len): (&Place, usize),
+        verb: Verb,
+        mut operand: Option<Load>,
+        mut result: Option<Data>,
+    ) {
+        let unit = match (verb, place.run(len)) {
+            (Verb::Update { update, .. }, _) => update.basic.size(),
+            // The target sends or receives in place.
+            (_, Some(run)) => return self.access_runs(place.rank, verb, &[run], operand, result),
+            _ => 1,
+        };
+        place.for_each_piece(len, unit, |piece, runs| {
+            let part = |data: &Data| data_part(data, piece.start, piece.len());
+            let (operand, result) = match piece.len() == len {
+                true => (operand.take(), result.take()),
+                false => (
+                    operand.as_ref().and_then(Load::lent).map(part).map(Load::Lent),
+                    result.as_ref().map(part),
+                ),
+            };
+            self.access_runs(place.rank, verb, runs, operand, result);
+        });
+    }
+
+    fn access_runs(
         &self,
         rank: i32,
         verb: Verb,
@@ -22,7 +44,6 @@ impl Window {
         operand: Option<Load>,
         result: Option<Data>,
     ) {
-        let len = runs.iter().map(|run| run.len).sum();
         let whole = Command { verb, runs, operand, reply: result.map(Load::Lent) };
         let Some(whole) = self.hold_for_lock(rank, whole) else { return };
         self.await_lock(rank);
@@ -36,21 +57,9 @@ impl Window {
             _ => false,
         };
         if has_started {
-            return;
+            return self.make_room(rank, 0);
         }
-        let piece_len = match verb {
-            Verb::Update { update, .. } => PIECE_BYTES - PIECE_BYTES % update.basic.size(),
-            // The target sends or receives in place.
-            _ if runs.len() == 1 => len,
-            _ => PIECE_BYTES,
-        };
-        if len <= piece_len {
-            return self.command(rank, whole);
-        }
-        for (offset, runs) in (0..len).step_by(piece_len).zip(pieces(runs, piece_len)) {
-            let part = |data| Load::part(data, offset, piece_len.min(len - offset));
-            let (operand, reply) = (operand.and_then(Load::lent).map(part), result.map(part));
-            self.command(rank, Command { verb, runs: &runs, operand, reply });
-        }
+        self.make_room(rank, runs.len() * RUN_BYTES + whole.operand_len());
+        self.command(rank, whole);
     }
 }

@@ -5,6 +5,8 @@ use super::Window;
 use super::command::*;
 use super::direct::KEY_BYTES;
 use super::link::{Load, NOTHING, Parcel};
+use super::lock::{Claim, host_clock};
+use super::lock_all::Register;
 use super::place::{Run, gather, scatter};
 use super::shared::Locks;
 use crate::Result;
@@ -29,6 +31,7 @@ struct Server {
     /// For memory that is in no segment.
     own_locks: Box<Locks>,
     waiting: VecDeque<Waiter>,
+    register: Register,
     /// The PML's handles for the memory, one for each origin that has a key.
     registrations: Vec<u64>,
     /// Origins that may use the transport's atomics. `None` once the CPU updates the window.
@@ -39,7 +42,7 @@ struct Server {
 /// An origin that waits for the lock.
 struct Waiter {
     origin: i32,
-    exclusive: bool,
+    claim: Claim,
     /// The commands that came with its request.
     rest: Vec<u8>,
 }
@@ -47,7 +50,8 @@ struct Waiter {
 /// Serves `window` in every round of progress, until it is told to stop.
 pub(super) fn start(window: Rc<Window>) {
     let runtime = window.comm.runtime;
-    let (replies, refused, own_locks, waiting, registrations, has_stopped) = Default::default();
+    let (replies, refused, own_locks, waiting, register, registrations, has_stopped) =
+        Default::default();
     let lessees = window.own().shared.is_none().then(Vec::new);
     let mut server = Server {
         window,
@@ -55,6 +59,7 @@ pub(super) fn start(window: Rc<Window>) {
         refused,
         own_locks,
         waiting,
+        register,
         registrations,
         lessees,
         has_stopped,
@@ -105,12 +110,25 @@ impl Server {
             let header = Header::decode(&mut commands);
             match header.verb {
                 Verb::Flush => self.confirm(origin),
-                Verb::Lock { exclusive } if self.locks().try_lock(exclusive) => {}
                 Verb::Lock { exclusive } => {
-                    self.locks().note_waiter(true);
-                    let rest = std::mem::take(&mut commands).to_vec();
-                    self.waiting.push_back(Waiter { origin, exclusive, rest });
+                    if let Some(claim) = self.locks().access.request(exclusive, host_clock) {
+                        let rest = std::mem::take(&mut commands).to_vec();
+                        self.waiting.push_back(Waiter { origin, claim, rest });
+                    }
                 }
+                Verb::TryShare => {
+                    let is_granted = self.locks().access.try_share();
+                    self.reply(origin, Tag::Reply, Load::Own(vec![is_granted.into()]));
+                }
+                Verb::Register(entry) => self.register.note(origin, entry, |origin, is_granted| {
+                    let answer = Load::Own(vec![is_granted.into()]);
+                    self.replies.extend(Parcel::send(
+                        &self.window.comm,
+                        origin,
+                        Tag::Registered,
+                        answer,
+                    ));
+                }),
                 Verb::Unlock { exclusive } => {
                     self.locks().unlock(&self.window, exclusive);
                     self.confirm(origin);
@@ -134,16 +152,19 @@ impl Server {
         self.window.own().locks().unwrap_or(&self.own_locks)
     }
 
-    /// Gives the lock to the first who can have it, or `None` once `is_over`. A shared lock passes
-    /// exclusive ones that wait, since its holders may be waiting for it.
+    /// The next origin that gets the lock, or `None` once `is_over`.
     async fn grant_until(&mut self, is_over: impl Fn() -> bool) -> Option<Waiter> {
-        let mut granted = None;
+        let lock = &self.window.own().locks().unwrap_or(&self.own_locks).access;
+        let (runtime, mut granted, mut timer) = (self.window.comm.runtime, None, None);
         until(|| {
-            granted = self.waiting.iter().position(|it| self.locks().try_lock(it.exclusive));
+            let is_timed = self.waiting.iter().any(|it| lock.will_let_pass(it.claim));
+            timer = is_timed.then(|| runtime.expect_outside_event());
+            granted =
+                self.waiting.iter_mut().position(|it| lock.advance(&mut it.claim, host_clock));
             granted.is_some() || is_over()
         })
         .await;
-        self.waiting.remove(granted?).inspect(|_| self.locks().note_waiter(false))
+        self.waiting.remove(granted?)
     }
 
     /// The memory's address, and the PML's key to it.
