@@ -39,6 +39,7 @@ const DEADLOCKS: &[(&str, &[&str])] = &[
     ("late_barrier", &["MPI_Barrier", "rank 0, which has called MPI_Finalize"]),
     ("lock", &["MPI_Win_", "MPI_Barrier"]),
     ("threads", &["MPI_Recv", "tag 6"]),
+    ("catching_interrupts", &["MPI_Recv", "tag 7"]),
 ];
 
 #[test]
@@ -93,6 +94,23 @@ fn a_slow_job_is_left_alone() {
     let cases = FABRICS.map(|fabric| ["thread", "relay", "stopped"].map(|name| (fabric, name)));
     each_at_once(&cases.concat(), |&(fabric, name)| {
         assert_eq!(job(fabric, 3, &[], "slow").arg(name).succeeds().stderr, "");
+    });
+}
+
+#[test]
+fn a_job_that_something_could_still_wake_is_described_once_and_runs_on() {
+    let cases = [
+        ("named", None),
+        ("timer", None),
+        ("alarm", Some("rank 0: a handler for signal 14")),
+        ("signal", Some("rank 0: a handler for signal 15")),
+        ("semaphore", Some("rank 0: another process could")),
+        ("futex", Some("rank 0: another process could")),
+    ];
+    each_at_once(&cases, |&(name, doubt)| {
+        let finished = job(Fabric::Host, 2, &[], "woken").arg(name).succeeds();
+        assert_eq!(finished.count("may be stuck"), doubt.iter().count(), "{finished}");
+        doubt.map(|doubt| finished.says(&[doubt, "MPI_Recv at woken.c:"]));
     });
 }
 

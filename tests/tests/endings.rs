@@ -155,3 +155,23 @@ fn killing_either_half_of_the_launcher_leaves_no_process() {
         eventually(|| !job.has_processes());
     }
 }
+
+#[test]
+fn an_abort_waits_for_no_stream_and_flushes_those_that_it_can() {
+    let program = compile("trouble/stuck_streams.c");
+    let end = |holder: &str, way: &str, status: i32| {
+        let folder = TempDir::new().unwrap();
+        let job = mpiexec(1).arg(&program).args([holder, way]).in_folder(folder.path());
+        let finished = job.limit_seconds(30).finish();
+        assert_eq!(finished.status.code(), Some(status), "{finished}");
+        assert_eq!(fs::read_to_string(folder.path().join("log")).unwrap(), "in the log");
+        let has_room = !["writer", "full"].contains(&holder);
+        assert_eq!(finished.count("on stdout"), has_room.into(), "{finished}");
+    };
+    std::thread::scope(|scope| {
+        for holder in ["reader", "holder", "writer", "full", "forks"] {
+            // The status of an error is its class, here MPI_ERR_RANK.
+            scope.spawn(move || (end(holder, "abort", 3), end(holder, "error", 6)));
+        }
+    });
+}

@@ -31,6 +31,16 @@ fn a_job_works_wherever_it_can() {
 }
 
 #[test]
+fn nothing_of_the_librarys_takes_a_closed_standard_descriptor() {
+    let program = compile("trouble/closed_streams.c");
+    for fabric in [Fabric::Host, Fabric::Tcp] {
+        for script in [r#"exec "$0" <&- >&- 2>&-"#, r#"exec "$0" late"#] {
+            fabric.mpiexec(2).args(["sh", "-c", script]).arg(&program).limit_seconds(60).succeeds();
+        }
+    }
+}
+
+#[test]
 fn a_limit_that_is_too_low_is_named() {
     let files = (6..24).step_by(3).map(|most| format!("ulimit -n {most}"));
     let memory = [14, 18, 22, 26].map(|mib| format!("ulimit -v {}", mib << 10));

@@ -203,6 +203,7 @@ impl Connector {
     }
 
     fn accept(&mut self, index: usize) {
+        tutti_stdio::reserve_standard_descriptors();
         // Bounded, so that a flood of strangers cannot keep the job from its work.
         for _ in 0..MOST_CALLERS {
             let stream = match self.listeners[index].accept() {

@@ -117,6 +117,7 @@ pub fn dial(address: SocketAddr, params: &Params) -> io::Result<TcpStream> {
 
 /// An accepted socket inherits these options from its listener.
 fn new_socket(address: SocketAddr, params: &Params) -> io::Result<Socket> {
+    tutti_stdio::reserve_standard_descriptors();
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_tcp_nodelay(true)?;
     // Half of the time passes in silence, and the rest in probes.

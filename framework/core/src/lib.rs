@@ -21,7 +21,7 @@ mod wait;
 
 pub use host::{ANNEX_VARIABLE, random_word};
 pub use meeting::Ties;
-pub use report::{Counter, abort, warn};
+pub use report::{Counter, abort, exit, warn};
 pub use runtime::{Runtime, installation};
 pub use team::{Contexts, Members, Team};
 pub use visitors::Passport;

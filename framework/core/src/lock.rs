@@ -10,7 +10,6 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, compiler_fence};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 /// One thread's hold on the lock. Only that thread writes it.
@@ -19,13 +18,21 @@ struct Slot {
     thread: usize,
     /// Nested holds, plus [`PLAIN`] if the thread holds [`TAKEN`].
     depth: AtomicU32,
+    /// The next in the list of all slots.
+    older: AtomicPtr<Slot>,
+}
+
+impl Slot {
+    const fn new(thread: usize) -> Self {
+        Self { thread, depth: AtomicU32::new(0), older: AtomicPtr::new(ptr::null_mut()) }
+    }
 }
 
 const PLAIN: u32 = 1 << 31;
 /// Holds in a row that earn a thread the bias: enough to dwarf the cost of taking it away again.
 const STREAK_FOR_BIAS: u32 = 2000;
 
-static NOBODY: Slot = Slot { thread: 0, depth: AtomicU32::new(0) };
+static NOBODY: Slot = Slot::new(0);
 static BIAS: AtomicPtr<Slot> = AtomicPtr::new(ptr::from_ref(&NOBODY).cast_mut());
 static TAKEN: AtomicBool = AtomicBool::new(false);
 /// Threads that are trying to get in.
@@ -92,6 +99,22 @@ pub(crate) fn released_quietly<T>(body: impl FnOnce() -> T) -> T {
         TAKEN.store(false, Release);
     }
     body()
+}
+
+/// Has a forked child find the lock free of the threads that it lacks, so that its exit handlers can
+/// ask whether MPI has ended, and it can abort.
+pub(crate) fn release_in_forked_children() {
+    extern "C" fn release() {
+        let is_mine = OWN.get().is_some_and(|slot| slot.depth.load(Relaxed) != 0);
+        if !is_mine {
+            BIAS.store(ptr::from_ref(&NOBODY).cast_mut(), Relaxed);
+            TAKEN.store(false, Relaxed);
+        }
+        QUEUED.store(0, Relaxed);
+    }
+    static REGISTERED: std::sync::Once = std::sync::Once::new();
+    // SAFETY: the handler only stores, and this library is never unloaded.
+    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(release)) });
 }
 
 /// Whether another thread is trying to get in.
@@ -186,16 +209,23 @@ fn queue_until(mut admitted: impl FnMut() -> bool) {
     QUEUED.fetch_sub(1, Relaxed);
 }
 
+thread_local!(static OWN: Cell<Option<&'static Slot>> = const { Cell::new(None) });
+
 fn own_slot() -> &'static Slot {
-    thread_local!(static OWN: Cell<Option<&'static Slot>> = const { Cell::new(None) });
     OWN.get().unwrap_or_else(|| {
+        // The list has no lock, which a fork could copy.
+        static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+        let thread = thread_identity();
+        // SAFETY: slots are never freed.
+        let follow = |link: &AtomicPtr<Slot>| unsafe { link.load(Acquire).as_ref() };
+        let mut all = std::iter::successors(follow(&NEWEST), |slot| follow(&slot.older));
         // A new thread may have a dead one's identity, and must then have its slot too.
-        static ALL: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
-        let (mut all, thread) =
-            (ALL.lock().unwrap_or_else(PoisonError::into_inner), thread_identity());
-        let slot = all.iter().copied().find(|slot| slot.thread == thread).unwrap_or_else(|| {
-            let slot = &*Box::leak(Box::new(Slot { thread, depth: AtomicU32::new(0) }));
-            all.push(slot);
+        let slot = all.find(|slot| slot.thread == thread).unwrap_or_else(|| {
+            let slot = &*Box::leak(Box::new(Slot::new(thread)));
+            let _ = NEWEST.fetch_update(SeqCst, SeqCst, |newest| {
+                slot.older.store(newest, Relaxed);
+                Some(ptr::from_ref(slot).cast_mut())
+            });
             slot
         });
         OWN.set(Some(slot));

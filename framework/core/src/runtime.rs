@@ -69,6 +69,8 @@ impl Runtime {
     /// Joins the job, once in the life of the process. A failure ends the job.
     pub fn start_with(catalog: Catalog) -> &'static Self {
         let _held = lock::enter();
+        lock::release_in_forked_children();
+        tutti_stdio::reserve_standard_descriptors();
         Self::try_start(Box::leak(Box::new(catalog))).unwrap_or_else(|error| abort(1, &error))
     }
 

@@ -39,6 +39,8 @@ pub struct Wait<F> {
     /// A receive, and a held message that all but matches it.
     pub near_miss: Option<[Message; 2]>,
     pub needs: Needs,
+    /// Why the wait might end though those ranks do nothing.
+    pub doubt: Option<Doubt>,
     /// Ranks to or from which something may be on its way.
     pub in_flight: Vec<u32>,
     /// Whether `--check` has kept a standard send from being buffered.
@@ -68,13 +70,26 @@ pub struct Message {
 /// Who could end a wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Needs {
-    /// Perhaps something other than a rank, such as another thread.
+    /// Perhaps something other than a rank, such as another job.
     Unknown,
     AnyRank,
     /// One of those in these ranges, whose ends are included.
     OneOf(Vec<(u32, u32)>),
     /// It is in `MPI_Finalize`, and will do nothing more for the others.
     TheEnd,
+}
+
+/// What keeps a wait from being part of a proof of deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Doubt {
+    /// The program catches this signal.
+    Handler(i32),
+    /// A thread sleeps on a semaphore, or the like, that another process can post.
+    SharedFutex,
+    /// A thread runs, sleeps for a time or does I/O.
+    ActiveThread,
+    /// A component does not show what is on its way.
+    Opaque,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,11 +116,27 @@ impl<F> Tidings<F> {
         };
         match self {
             Self::Waiting(wait, waited) => {
-                let Wait { calls, pending, held, near_miss, needs, in_flight, is_unbuffered } =
-                    wait;
+                let Wait {
+                    calls,
+                    pending,
+                    held,
+                    near_miss,
+                    needs,
+                    doubt,
+                    in_flight,
+                    is_unbuffered,
+                } = wait;
                 let calls = calls.into_iter().map(call).collect();
-                let wait =
-                    Wait { calls, pending, held, near_miss, needs, in_flight, is_unbuffered };
+                let wait = Wait {
+                    calls,
+                    pending,
+                    held,
+                    near_miss,
+                    needs,
+                    doubt,
+                    in_flight,
+                    is_unbuffered,
+                };
                 Tidings::Waiting(wait, waited)
             }
             Self::StillWaiting => Tidings::StillWaiting,

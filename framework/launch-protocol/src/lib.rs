@@ -29,7 +29,7 @@ pub const MAPPING_VARIABLE: &str = "TUTTI_PROCESS_MAPPING";
 /// Holds the rank that the launcher gave a process.
 pub const RANK_VARIABLE: &str = "TUTTI_RANK";
 /// Rises with any change to the messages. `Join` and `Refused` keep their form and stay first.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The longest packet.
 pub const MAX_PACKET: usize = 32 << 10;
 const HANDLER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -88,6 +88,7 @@ pub fn random_word() -> u64 {
 }
 
 fn socket(flags: SocketFlags) -> io::Result<OwnedFd> {
+    tutti_stdio::reserve_standard_descriptors();
     let flags = flags | SocketFlags::CLOEXEC;
     Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?)
 }
@@ -143,6 +144,7 @@ impl Link {
 
     /// Two ends, whose calls block.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
+        tutti_stdio::reserve_standard_descriptors();
         let (kind, flags) = (SocketType::SEQPACKET, SocketFlags::CLOEXEC);
         let (ours, theirs) = net::socketpair(AddressFamily::UNIX, kind, flags, None)?;
         Ok((Self(ours), theirs))

@@ -1,6 +1,7 @@
 // Programs that hang or misuse MPI, on 4 ranks. The argument picks one.
 #include "../library/library.h"
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 static int value[8], *data;
@@ -49,6 +50,7 @@ static void deadlocks(int next, int before) {
         MPI_Win_flush(0, window);
         MPI_Barrier(WORLD);
     }
+    CASE(catching_interrupts) signal(SIGINT, _exit), MPI_Recv(value, 1, MPI_INT, before, 7, WORLD, IGNORE);
     CASE(threads) {
         pthread_t thread;
         pthread_create(&thread, NULL, receive_in_thread, NULL);

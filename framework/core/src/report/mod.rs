@@ -6,7 +6,7 @@ mod fatal;
 pub mod log;
 
 pub use counters::{Counter, Counters};
-pub use fatal::{abort, report_through};
+pub use fatal::{abort, exit, report_through};
 
 use std::sync::{LazyLock, OnceLock};
 use tutti_catalog::Catalog;
@@ -39,5 +39,5 @@ pub fn warn(message: &str) {
 
 /// Writes to standard error in one piece. A closed one is no reason to fail.
 pub fn print(text: &str) {
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+    tutti_stdio::print_error(text);
 }

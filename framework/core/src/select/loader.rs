@@ -64,6 +64,11 @@ fn header_of(path: &Path) -> Result<AbiHeaderRef, String> {
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
     // It is never unloaded: its tables, thread-locals and exit handlers may be used to the end.
     let library = std::mem::ManuallyDrop::new(library.map_err(with_cure)?);
+    let registry = tutti_quiet_thread::REGISTRY_SYMBOL.to_bytes_with_nul();
+    // SAFETY: a component that has this name has it for a registry.
+    if let Ok(registry) = unsafe { library.get::<tutti_quiet_thread::Registry>(registry) } {
+        tutti_quiet_thread::include(*registry);
+    }
     // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
     symbol.map(|header| *header).map_err(|_| format!("{} is not a component", path.display()))

@@ -131,6 +131,7 @@ impl Sleeper {
         if let Some(socket) = self.socket.get() {
             return Ok(socket);
         }
+        tutti_stdio::reserve_standard_descriptors();
         let socket = UnixDatagram::bind_addr(&self.address(self.bell)?)?;
         socket.set_nonblocking(true)?;
         Ok(self.socket.get_or_init(|| socket))

@@ -4,6 +4,7 @@
 //! and the PML what is unmatched.
 
 mod crash;
+mod handlers;
 mod line;
 mod stack;
 mod threads;
@@ -88,12 +89,10 @@ impl Diagnosis {
         self.last_beat.set(Some(now));
         waiters.retain(|_, waiter| now - waiter.seen < BEAT);
 
-        let others = match crate::environment::has_threads(mpi) {
-            true => threads::stillness(|thread| waiters.contains_key(&thread)),
-            false => Some(0),
-        };
+        let has_threads = crate::environment::has_threads(mpi);
+        let others = threads::stillness(has_threads, |thread| waiters.contains_key(&thread));
         let calls = waiters.values().map(|waiter| waiter.call.clone()).collect();
-        let (wait, sent) = waits::describe(mpi, runtime, calls, others.is_some());
+        let (wait, sent) = waits::describe(mpi, runtime, calls, others.err());
         let since: Vec<_> = waiters.values().map(|waiter| waiter.since).collect();
         let waited = since.iter().max().map_or(0, |latest| (now - *latest).as_millis() as u64);
         let state =

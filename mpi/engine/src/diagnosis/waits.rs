@@ -6,7 +6,7 @@ use std::rc::Rc;
 use tutti_abi::Peer;
 use tutti_abi::raw::{Entry, EntryKind, Envelope};
 use tutti_core::Runtime;
-use tutti_launch_protocol::diagnosis::{Call, Message, Needs, Wait};
+use tutti_launch_protocol::diagnosis::{Call, Doubt, Message, Needs, Wait};
 
 /// Of the pending and of the held.
 const LISTED: usize = 4;
@@ -58,11 +58,11 @@ pub fn describe(
     mpi: &Engine,
     runtime: &Runtime,
     mut calls: Vec<Call<u64>>,
-    threads_are_still: bool,
+    doubt: Option<Doubt>,
 ) -> (Wait<u64>, usize) {
     // SAFETY: the PML is open, and a wait is not inside it.
     let backlog = unsafe { runtime.messenger().backlog() };
-    let is_sure = backlog.is_some() && threads_are_still && runtime.params().mpi_find_deadlocks;
+    let is_opaque = backlog.is_none();
     let backlog = backlog.unwrap_or_default();
     let probes = mpi.probes.borrow();
     let probes =
@@ -84,10 +84,18 @@ pub fn describe(
     for call in calls.iter_mut().filter(|call| is_one_of(call, COLLECTIVES)) {
         call.comm = collective.as_ref().map(|comm| comm.title());
     }
-    let needs = match is_sure && !runtime.is_being_helped() {
+    let is_in_messages = |call: &Call<u64>| {
+        is_one_of(call, MESSAGE_CALLS)
+            || is_one_of(call, WAIT_CALLS) && mpi.requests.pending_operations().is_empty()
+    };
+    let is_opaque =
+        is_opaque || runtime.may_offload_collectives() && !calls.iter().all(is_in_messages);
+    let needs = match runtime.params().mpi_find_deadlocks && !runtime.is_being_helped() {
         true => needs(mpi, &comms, &calls, (&pending, &in_flight), collective),
         false => Needs::Unknown,
     };
+    // No other thread may call MPI after `MPI_Finalize`, and no handler can take that call back.
+    let doubt = is_opaque.then_some(Doubt::Opaque).or(doubt.filter(|_| needs != Needs::TheEnd));
     let listed = |entries: &[Entry], total: usize| {
         let messages: Vec<_> =
             entries.iter().take(COMPARED).filter_map(|it| comms.message(it)).collect();
@@ -104,6 +112,7 @@ pub fn describe(
         held: held_list,
         near_miss: near_miss(&comms, &pending, &held),
         needs,
+        doubt,
         in_flight: in_flight.into_iter().map(|peer| peer.0).collect(),
         is_unbuffered: is_sending && runtime.params().mpi_check,
     };
@@ -127,7 +136,6 @@ fn needs(
         match (operations, &collective) {
             _ if is_one_of(call, MESSAGE_CALLS) => {}
             (Some(operations), _) if operations.is_empty() => {}
-            _ if runtime.may_offload_collectives() => return Needs::Unknown,
             (Some(operations), _) if operations.iter().any(|it| it.is_external()) => {
                 return Needs::Unknown;
             }

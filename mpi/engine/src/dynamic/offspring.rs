@@ -130,11 +130,7 @@ pub fn await_at_exit() {
             let watchers = std::mem::take(&mut *locked(&WATCHERS));
             watchers.into_iter().for_each(|watcher| drop(watcher.join()));
             if STATUS.load(SeqCst) != 0 {
-                // SAFETY: a null stream means all of them, and `_exit` has no preconditions.
-                unsafe {
-                    libc::fflush(std::ptr::null_mut());
-                    libc::_exit(STATUS.load(SeqCst).into())
-                }
+                tutti_core::exit(STATUS.load(SeqCst).into());
             }
         }
     }

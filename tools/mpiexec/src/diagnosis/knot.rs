@@ -66,6 +66,7 @@ mod tests {
             held: Default::default(),
             near_miss: None,
             needs,
+            doubt: None,
             in_flight: if rank == 0 { in_flight_from_0.to_vec() } else { Vec::new() },
             is_unbuffered: false,
         };

@@ -11,16 +11,18 @@ pub use symbols::{Frame, Maps};
 use crate::job::Verdict;
 use picture::Picture;
 use rustix::process::Pid;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 use symbols::Symbols;
-use tutti_launch_protocol::diagnosis::{self, BEAT, Status, Tidings, Wait};
+use tutti_launch_protocol::diagnosis::{self, BEAT, Doubt, Status, Tidings, Wait};
 
 /// A rank that has not spoken for this long is running again.
 const SILENCE: Duration = BEAT.saturating_mul(3);
+/// A rank with a busy thread, or a long transfer that cannot be seen, often looks stuck for a while.
+const LONG_STALL: Duration = Duration::from_secs(30);
 
 /// Hears what the ranks tell.
 pub struct Doctor {
@@ -34,6 +36,7 @@ pub struct Doctor {
     mistakes: HashSet<(String, String)>,
     next_examination: Option<Instant>,
     has_news: bool,
+    has_voiced_doubt: bool,
 }
 
 struct Patient {
@@ -50,8 +53,18 @@ impl Doctor {
         let job = job.as_raw_nonzero().get() as u32;
         // A job runs just as well without its door.
         let (door, program) = (diagnosis::open_door(job).ok(), program.display().to_string());
-        let (waiting, symbols, mistakes, next_examination, has_news) = Default::default();
-        Self { job, program, size, waiting, door, symbols, mistakes, next_examination, has_news }
+        Self {
+            job,
+            program,
+            size,
+            waiting: BTreeMap::new(),
+            door,
+            symbols: Symbols::default(),
+            mistakes: HashSet::new(),
+            next_examination: None,
+            has_news: false,
+            has_voiced_doubt: false,
+        }
     }
 
     /// Readable when `tutti status` calls.
@@ -96,14 +109,30 @@ impl Doctor {
         }
         // It takes time in proportion to the job, and so does the number of beats.
         self.next_examination = Some(now + BEAT.min(Duration::from_micros(100) * self.size as u32));
+        if let Some(knot) = self.knot(now, |patient| patient.wait.doubt.is_none()) {
+            return Some(Verdict::deadlocked(&self.picture().deadlock(&knot)));
+        }
+        let is_suspect = |patient: &Patient| match patient.wait.doubt {
+            Some(Doubt::ActiveThread | Doubt::Opaque) => now - patient.told >= LONG_STALL,
+            _ => true,
+        };
+        if let Some(knot) = (!self.has_voiced_doubt).then(|| self.knot(now, is_suspect)).flatten() {
+            self.has_voiced_doubt = true;
+            crate::say(&self.picture().suspicion(&knot));
+        }
+        None
+    }
+
+    /// The ranks, among those that are `eligible`, that have been seen to wait only for one another.
+    fn knot(&self, now: Instant, eligible: impl Fn(&Patient) -> bool) -> Option<BTreeSet<u32>> {
         let settled = |it: &Patient| now - it.heard <= SILENCE && it.heard - it.told >= BEAT;
-        let candidates = self.waiting.iter().filter(|(_, it)| settled(it));
+        let candidates = self.waiting.iter().filter(|(_, it)| settled(it) && eligible(it));
         let knot = knot::find(self.size, candidates.map(|(&rank, it)| (rank, &it.wait)).collect());
         // All must have been seen to wait well after the last of them began to.
         let members = || knot.iter().map(|rank| &self.waiting[rank]);
         let (began, seen) =
             (members().map(|it| it.told).max()?, members().map(|it| it.heard).min()?);
-        (seen >= began + 2 * BEAT).then(|| Verdict::deadlocked(&self.picture().deadlock(&knot)))
+        (seen >= began + 2 * BEAT).then_some(knot)
     }
 
     /// A line for each kind of rank.

@@ -5,7 +5,7 @@ use super::symbols::{Frame, Symbols};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
-use tutti_launch_protocol::diagnosis::{Message, Needs, Wait};
+use tutti_launch_protocol::diagnosis::{Doubt, Message, Needs, Wait};
 
 /// Of any one kind, beyond which they are only counted.
 const MOST_LINES: usize = 40;
@@ -47,6 +47,20 @@ impl<'a> Picture<'a> {
     }
 
     pub fn deadlock(&self, knot: &BTreeSet<u32>) -> String {
+        format!("deadlock: {}", self.account(knot))
+    }
+
+    /// For ranks that would be deadlocked, but for a doubt.
+    pub fn suspicion(&self, knot: &BTreeSet<u32>) -> String {
+        let doubt = |rank: u32| self.ranks.get(&rank).and_then(|it| it.wait.doubt);
+        let doubted = knot.iter().copied().filter(|&rank| doubt(rank).is_some());
+        let reasons = grouped(doubted, |rank| doubt(rank).map(explain).unwrap_or_default());
+        let reasons = reasons.map(|(why, ranks)| format!("\n  {}: {why}", spell(&ranks)));
+        let reasons: String = reasons.collect();
+        format!("the job may be stuck, and is left to run: {}{reasons}", self.account(knot))
+    }
+
+    fn account(&self, knot: &BTreeSet<u32>) -> String {
         let members = || knot.iter().copied().filter(|rank| self.ranks.contains_key(rank));
         let waits: BTreeMap<_, _> = members().map(|rank| (rank, self.ranks[&rank].wait)).collect();
         let call = |rank| self.ranks.get(&rank).map(Rank::calls);
@@ -64,7 +78,7 @@ impl<'a> Picture<'a> {
             let why = "--check buffers no send. If the job runs without it, it relies on buffering";
             lines.push(format!("{why}: post the receive first, or use MPI_Isend or MPI_Sendrecv"));
         }
-        lines.iter().fold(format!("deadlock: {story}"), |text, line| format!("{text}\n  {line}"))
+        lines.iter().fold(story, |text, line| format!("{text}\n  {line}"))
     }
 
     pub fn as_json(&self) -> Vec<Value> {
@@ -170,6 +184,18 @@ impl Rank<'_> {
             parts.push(format!("holding {} unreceived, as from {}", held.1, message(first)));
         }
         parts.join("; ")
+    }
+}
+
+fn explain(doubt: Doubt) -> String {
+    match doubt {
+        Doubt::Handler(signal) => {
+            let name = crate::system::describe_signal(signal);
+            format!("a handler for signal {signal} ({name}) could still end the wait")
+        }
+        Doubt::SharedFutex => "another process could still wake a thread".into(),
+        Doubt::ActiveThread => "another thread is active, and could still call MPI".into(),
+        Doubt::Opaque => "a component does not show whether data is on its way".into(),
     }
 }
 
