@@ -127,8 +127,7 @@ fn every_kernel_takes_whole_elements_and_the_rest_are_refused() {
         match op.on(basic) {
             Ok(reduction) => assert_eq!(reduction.element_bytes, basic.size(), "{op:?} {basic:?}"),
             Err(Error::UnsupportedOp { .. }) if cfg!(target_arch = "x86_64") => {
-                use Basic::{Complex4, Complex32, Real2, Real16};
-                assert!(matches!(basic, Real2 | Real16 | Complex4 | Complex32));
+                panic!("{op:?} {basic:?}")
             }
             Err(_) => {}
         }

@@ -2,6 +2,8 @@
 
 mod kernel;
 mod number;
+#[cfg(target_arch = "x86_64")]
+mod quad;
 mod table;
 mod user;
 #[cfg(target_arch = "x86_64")]

@@ -29,7 +29,7 @@ macro_rules! arithmetic {
 }
 // Signed sums and products have the same bits as unsigned ones.
 arithmetic!(Self::wrapping_add, Self::wrapping_sub, Self::wrapping_mul: u8 u16 u32 u64 u128);
-arithmetic!(std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul: f32 f64);
+arithmetic!(std::ops::Add::add, std::ops::Sub::sub, std::ops::Mul::mul: half::f16 f32 f64);
 
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -4,9 +4,10 @@ use super::Op;
 use super::kernel::{NO_OP, REPLACE, kernel};
 use super::number::*;
 #[cfg(target_arch = "x86_64")]
-use super::x87::LongDouble;
+use super::{quad::Quad, x87::LongDouble};
 use crate::Basic;
 use crate::basic::Class;
+use half::f16;
 use tutti_abi::raw::Reduction;
 
 type Entry = Option<&'static Reduction>;
@@ -74,10 +75,16 @@ const fn entry(op: Op, basic: Basic) -> Entry {
                 _ => among!(op, u128: Sum Prod Band Bor Bxor Land Lor Lxor),
             }
         }
+        (_, Class::Real, 2) => among!(op, f16: Sum Prod Min Max),
         (_, Class::Real, 4) => among!(op, f32: Sum Prod Min Max),
         (_, Class::Real, 8) => among!(op, f64: Sum Prod Min Max),
+        (_, Class::Complex, 4) => among!(op, Complex<f16>: Sum Prod),
         (_, Class::Complex, 8) => among!(op, Complex<f32>: Sum Prod),
         (_, Class::Complex, 16) => among!(op, Complex<f64>: Sum Prod),
+        #[cfg(target_arch = "x86_64")]
+        (_, Class::Real, 16) => among!(op, Quad: Sum Prod Min Max),
+        #[cfg(target_arch = "x86_64")]
+        (_, Class::Complex, 32) => among!(op, Complex<Quad>: Sum Prod),
         #[cfg(target_arch = "x86_64")]
         (_, Class::LongDouble, _) => among!(op, LongDouble: Sum Prod Min Max),
         #[cfg(target_arch = "x86_64")]
