@@ -36,6 +36,13 @@ fn array_sections() {
 }
 
 #[test]
+fn array_sections_are_right_whichever_call_starts_or_completes_their_request() {
+    let in_c = built(tool("mpicc").arg("-c").arg(source("fortran/wait.c")));
+    let program = tool("mpifort").arg("-O2").arg(source("fortran/lasting_sections.f90")).arg(in_c);
+    mpiexec(4).arg(built(program)).succeeds();
+}
+
+#[test]
 fn a_profiler_in_c_sees_fortrans_calls() {
     let profiler = built(tool("mpicc").arg("-c").arg(source("interfaces/profiler.c")));
     let program = tool("mpifort").args(["-w", "-fallow-argument-mismatch"]);

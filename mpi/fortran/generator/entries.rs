@@ -192,9 +192,6 @@ impl Call<'_> {
     fn handles(&mut self, parameter: &Parameter) -> String {
         let Parameter { name, passing, constant, .. } = *parameter;
         let (function, handle) = (self.function, parameter.handle().expect("it is a handle"));
-        if function.name == "Request_free" {
-            self.before += "section::abandon(read(request));\n";
-        }
         let side = name.trim_end_matches("types");
         let len = match (passing, name) {
             (Passing::Out, _) => return format!("Slot::<{handle}>::output({name})"),

@@ -15,8 +15,9 @@ fn duration(function: &Function) -> &'static str {
     let name = function.generic();
     match function.takes("request") {
         _ if takes_first_element(function) => "FirstElement",
-        true if !name.ends_with("_init") => "UntilComplete",
-        true => "Lasting",
+        // Each partition is ready, and arrives, in its own time.
+        true if function.takes("partitions") => "Lasting",
+        true => "WithRequest",
         false if name.starts_with("Win_") || function.takes("win") => "Lasting",
         false if name.ends_with("_begin") || name.contains("attach") => "Lasting",
         false => "DuringCall",
@@ -35,14 +36,18 @@ pub fn entry(function: &Function) -> String {
                 let (count, datatype, wide) = (count.name, datatype.name, function.large);
                 format!(
                     "let ({name}, {count}, {datatype}) = \
-                     sections.region({name}, {is_written}, ({count}, {wide}), {datatype});\n"
+                     sections.region({name}, {is_written}, ({count}, {wide}), {datatype}, None);\n"
                 )
             }
+            _ if buffer.opens == Some("Partitions") => format!(
+                "let ({name}, count, datatype) = sections.region({name}, {is_written}, \
+                 (count, true), datatype, Some(read(partitions)));\n"
+            ),
             _ => format!("let {name} = sections.buffer({name}, {is_written});\n"),
         };
     }
     let (name, duration) = (&function.name, duration(function));
-    let request = if duration == "UntilComplete" { "request" } else { "std::ptr::null_mut()" };
+    let request = if duration == "WithRequest" { "request" } else { "std::ptr::null_mut()" };
     format!(
         "unsafe extern \"C\" fn {name}_f08ts({}) {{ unsafe {{\n\
          let mut sections = section::Sections::new(section::Use::{duration});\n{steps}\

@@ -1,12 +1,10 @@
 //! C's copies of Fortran's handles. Dropping a copy stores what the call changed.
 
-use crate::section::{self, Moment};
 use crate::{Address, read, write};
 
 pub trait Handle: Copy + PartialEq {
     /// No handle has this value, so it shows that a call left an output alone.
     const UNSET: Self;
-    const IS_REQUEST: bool;
 
     fn from_fortran(integer: i32) -> Self;
     fn to_fortran(self) -> i32;
@@ -26,7 +24,6 @@ macro_rules! handle {
 
         impl Handle for $name {
             const UNSET: Self = Self(-1);
-            const IS_REQUEST: bool = matches!(stringify!($name).as_bytes(), b"Request");
 
             #[inline(always)]
             fn from_fortran(integer: i32) -> Self {
@@ -42,19 +39,9 @@ macro_rules! handle {
 }
 pub(crate) use handle;
 
-/// Only requests need to know when their call began.
-#[inline(always)]
-fn moment<H: Handle>() -> Moment {
-    if H::IS_REQUEST { Moment::now() } else { Moment::START }
-}
-
 #[inline]
-unsafe fn store<H: Handle>(place: Address, before: H, after: H, called: Moment) {
+unsafe fn store<H: Handle>(place: Address, before: H, after: H) {
     if after != before {
-        if H::IS_REQUEST && before != H::UNSET {
-            // SAFETY: the program's word.
-            section::complete(unsafe { read(place) }, called);
-        }
         // SAFETY: the program's word.
         unsafe { write(place, after.to_fortran()) }
     }
@@ -64,7 +51,6 @@ pub struct Slot<H: Handle> {
     place: Address,
     before: H,
     copy: H,
-    called: Moment,
 }
 
 impl<H: Handle> Slot<H> {
@@ -72,12 +58,12 @@ impl<H: Handle> Slot<H> {
     pub unsafe fn new(place: Address) -> Self {
         // SAFETY: the program's word.
         let before = H::from_fortran(unsafe { read(place) });
-        Self { place, before, copy: before, called: moment::<H>() }
+        Self { place, before, copy: before }
     }
 
     #[inline]
     pub unsafe fn output(place: Address) -> Self {
-        Self { place, before: H::UNSET, copy: H::UNSET, called: Moment::START }
+        Self { place, before: H::UNSET, copy: H::UNSET }
     }
 
     #[inline]
@@ -90,7 +76,7 @@ impl<H: Handle> Drop for Slot<H> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: promised when it was made.
-        unsafe { store(self.place, self.before, self.copy, self.called) }
+        unsafe { store(self.place, self.before, self.copy) }
     }
 }
 
@@ -99,7 +85,6 @@ pub struct Handles<H: Handle> {
     len: usize,
     /// The copies, and then, if the call may change them, their values before it.
     copies: Vec<H>,
-    called: Moment,
 }
 
 impl<H: Handle> Handles<H> {
@@ -112,12 +97,12 @@ impl<H: Handle> Handles<H> {
         if is_written {
             copies.extend_from_within(..);
         }
-        Self { first, len, copies, called: moment::<H>() }
+        Self { first, len, copies }
     }
 
     pub unsafe fn outputs(first: Address, len: i32) -> Self {
         let len = len.max(0) as usize;
-        Self { first, len, copies: vec![H::UNSET; 2 * len], called: Moment::START }
+        Self { first, len, copies: vec![H::UNSET; 2 * len] }
     }
 
     pub fn address(&mut self) -> Address {
@@ -130,7 +115,7 @@ impl<H: Handle> Drop for Handles<H> {
         let (after, before) = self.copies.split_at(self.len);
         for (index, (&before, &after)) in before.iter().zip(after).enumerate() {
             // SAFETY: promised when it was made.
-            unsafe { store(self.first.add(4 * index), before, after, self.called) }
+            unsafe { store(self.first.add(4 * index), before, after) }
         }
     }
 }

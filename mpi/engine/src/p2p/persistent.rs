@@ -86,6 +86,10 @@ impl Operation for Persistent {
         Ok(())
     }
 
+    fn is_send(&self) -> bool {
+        self.mode != Mode::Receive
+    }
+
     fn is_persistent(&self) -> bool {
         true
     }

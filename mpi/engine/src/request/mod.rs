@@ -3,12 +3,14 @@
 mod complete;
 mod generalized;
 mod pool;
+mod staged;
 mod task;
 
 pub use complete::*;
 pub use generalized::*;
 pub use pool::Request;
 pub(crate) use pool::{Direction, Pool, SENT};
+pub use staged::{Step, stage};
 pub(crate) use task::{Recipe, Work, block_on, persistent, recipe_of, spawn, until};
 
 use crate::{Engine, Handle, Result, Status, fail};
@@ -60,6 +62,11 @@ pub(crate) trait Operation: Any {
         Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started"))
     }
 
+    /// Whether a receiver depends on its progress.
+    fn is_send(&self) -> bool {
+        false
+    }
+
     /// Whether something other than MPI completes it.
     fn is_external(&self) -> bool {
         false
@@ -92,6 +99,15 @@ pub fn startall(mpi: &Engine, count: usize, requests: impl Requests) -> Result<(
     (0..count).try_for_each(|index| start(mpi, requests.get(index)))
 }
 
+/// It makes no progress.
+pub fn is_complete(mpi: &Engine, handle: Handle<Request>) -> Result<bool> {
+    Ok(handle == Handle::NULL || mpi.requests.find(mpi, handle)?.state() != State::Pending)
+}
+
+pub fn progress(mpi: &Engine) -> Result<()> {
+    mpi.runtime().map(|runtime| _ = runtime.poll())
+}
+
 pub fn cancel(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
     let request = mpi.requests.find(mpi, handle)?;
     match (request.operation(), request.comm()) {
@@ -110,6 +126,7 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Request>) -> Result<()> {
     match generalized::of(request) {
         Some(operation) => operation.abandon(mpi, request),
         None => {
+            staged::watch_if_staged(mpi, request);
             mpi.requests.abandon(request);
             Ok(())
         }

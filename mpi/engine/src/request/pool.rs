@@ -21,6 +21,8 @@ pub struct Request {
     pub(crate) transfer: Transfer,
     pub(crate) handle: Handle<Request>,
     role: Cell<Role>,
+    /// While it is abandoned: whether it is a send.
+    was_send: Cell<bool>,
     next_free: Cell<Option<&'static Request>>,
     comm: Cell<Option<Rc<Comm>>>,
     datatype: Cell<Option<Rc<Datatype>>>,
@@ -59,6 +61,7 @@ impl Request {
             transfer: Transfer::with_nobody(),
             handle,
             role,
+            was_send: Cell::new(false),
             next_free,
             comm,
             datatype,
@@ -144,6 +147,9 @@ impl Pool {
 
     /// Makes [`SENT`] valid.
     pub fn open(&self) {
+        // Those from before the process last left its job belong to a PML that is closed.
+        self.first_free.set(None);
+        std::mem::forget(self.abandoned.take());
         self.grow(BATCH);
     }
 
@@ -243,6 +249,7 @@ impl Pool {
     pub fn abandon(&self, request: &'static Request) {
         if request.state() == State::Pending {
             let sends_on = request.comm().filter(|_| request.is_send());
+            request.was_send.set(request.operation().map_or(request.is_send(), |it| it.is_send()));
             request.role.set(Role::Nameless);
             self.abandoned.borrow_mut().push(request);
             let count = self.abandoned.borrow().len();
@@ -280,6 +287,11 @@ impl Pool {
     pub fn any_abandoned_on(&self, comm: &Rc<Comm>) -> bool {
         let is_on_it = |request: &Request| request.comm().is_some_and(|it| Rc::ptr_eq(&it, comm));
         self.abandoned.borrow().iter().any(|it| is_on_it(it) && it.state() == State::Pending)
+    }
+
+    /// Whether a send that the program has freed is still pending.
+    pub fn any_abandoned_send(&self) -> bool {
+        self.abandoned.borrow().iter().any(|it| it.was_send.get() && it.state() == State::Pending)
     }
 
     /// Releases those that the program has freed and that have ended, and what they hold.

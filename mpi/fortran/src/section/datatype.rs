@@ -26,6 +26,12 @@ unsafe extern "C" {
         types: *const Datatype,
         new: &mut Datatype,
     ) -> i32;
+    safe fn PMPI_Type_create_resized(
+        old: Datatype,
+        lowest: isize,
+        extent: isize,
+        new: &mut Datatype,
+    ) -> i32;
     safe fn PMPI_Type_commit(datatype: &mut Datatype) -> i32;
     safe fn PMPI_Type_free(datatype: &mut Datatype) -> i32;
 }
@@ -82,6 +88,25 @@ impl Made {
         })?;
         PMPI_Type_commit(&mut all.0);
         Some(all)
+    }
+
+    /// One of so many `partitions` of `count` items. `None` unless they are evenly spaced, as they are
+    /// if each is a whole number of steps along the slowest axis.
+    pub fn partition(
+        shape: &Shape,
+        partitions: usize,
+        count: usize,
+        item: Datatype,
+    ) -> Option<Self> {
+        let first = Self::following(shape, count, item)?;
+        let (slowest, mut extent) = (shape.axes.iter().rfind(|axis| axis.len > 1)?, 0);
+        PMPI_Type_get_extent(item, &mut 0, &mut extent);
+        let (bytes, step_bytes) = (count * extent as usize, shape.size() / slowest.len);
+        (bytes.is_multiple_of(step_bytes) && partitions * bytes <= shape.size()).then_some(())?;
+        let spacing = (bytes / step_bytes) as isize * slowest.stride;
+        let mut each = Self::by(|new| PMPI_Type_create_resized(first.0, 0, spacing, new))?;
+        PMPI_Type_commit(&mut each.0);
+        Some(each)
     }
 }
 

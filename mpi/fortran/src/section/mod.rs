@@ -1,13 +1,11 @@
 //! Array sections that have gaps, as buffers.
 //!
 //! A blocking call works on a packed copy. Another gets a datatype that follows the section if it
-//! can, and otherwise a copy that is unpacked when Fortran completes its request.
+//! can, and otherwise a copy that its request fills at each start and stores on completion.
 
 mod datatype;
-mod pending;
 mod shape;
-
-pub use pending::{Moment, abandon, complete};
+mod staged;
 
 use crate::entries::facts::{COMM_SELF, COMM_WORLD, ERR_BUFFER, ERRORS_ARE_FATAL};
 use crate::entries::{Comm, Datatype, Errhandler};
@@ -21,20 +19,18 @@ use shape::Shape;
 pub enum Use {
     FirstElement,
     DuringCall,
-    UntilComplete,
+    /// For as long as the request that it makes, persistent or not.
+    WithRequest,
     Lasting,
 }
 
-/// A section's elements without the gaps. Dropping it stores them again.
+/// A section's elements without the gaps.
 struct Packed {
     shape: Shape,
     /// Aligned for any element.
     copy: Vec<u128>,
     is_written: bool,
 }
-
-// SAFETY: MPI lets any thread complete a request, and keeps the program away from its buffers.
-unsafe impl Send for Packed {}
 
 impl Packed {
     /// Calls `transfer` with each stretch of the section, its place in the copy, and its length.
@@ -45,10 +41,13 @@ impl Packed {
             next = next.wrapping_add(len);
         });
     }
-}
 
-impl Drop for Packed {
-    fn drop(&mut self) {
+    fn fill(&mut self) {
+        // SAFETY: the program's word for the section, and the copy has its size.
+        self.each(|stretch, copy, len| unsafe { copy.copy_from(stretch, len) });
+    }
+
+    fn store(&mut self) {
         if self.is_written {
             // SAFETY: the program's word for the section, and the copy has its size.
             self.each(|stretch, copy, len| unsafe { stretch.copy_from(copy, len) });
@@ -82,20 +81,21 @@ impl Sections {
             return shape.first;
         }
         let mut packed = Packed { copy: vec![0; shape.size().div_ceil(16)], shape, is_written };
-        // SAFETY: the program's word for the section, and the copy has its size.
-        packed.each(|stretch, copy, len| unsafe { copy.copy_from(stretch, len) });
+        packed.fill();
         let first = packed.copy.as_mut_ptr().cast();
         self.copies.push(packed);
         first
     }
 
-    /// Returns what to pass as the buffer, the count and the datatype.
+    /// Returns what to pass as the buffer, the count and the datatype. With `partitions`, the count
+    /// is that of each.
     pub unsafe fn region(
         &mut self,
         descriptor: Address,
         is_written: bool,
         (count, is_wide): (Address, bool),
         datatype: Address,
+        partitions: Option<i32>,
     ) -> (Address, Address, Address) {
         /// Its lower half serves as an `INTEGER`.
         static ONE: i64 = 1;
@@ -108,7 +108,11 @@ impl Sections {
             let items = if is_wide { read(count) } else { i64::from(read::<i32>(count)) };
             let items = usize::try_from(items).ok().filter(|_| self.duration != Use::DuringCall);
             let item = Datatype::from_fortran(read(datatype));
-            let Some(made) = items.and_then(|items| Made::following(&shape, items, item)) else {
+            let made = items.and_then(|items| match partitions {
+                Some(partitions @ 2..) => Made::partition(&shape, partitions as usize, items, item),
+                _ => Made::following(&shape, items, item),
+            });
+            let Some(made) = made else {
                 return (self.buffer(descriptor, is_written), count, datatype);
             };
             let mut handle = Box::new(made.0.to_fortran());
@@ -120,17 +124,20 @@ impl Sections {
 
     /// Makes the call, which takes a place for its error code. `request` is null if it has none.
     #[inline]
-    pub unsafe fn pass(self, name: &str, request: Address, call: &dyn Fn(Address)) -> i32 {
+    pub unsafe fn pass(mut self, name: &str, request: Address, call: &dyn Fn(Address)) -> i32 {
         if self.is_refused {
             return refuse(name);
         }
         let mut code = 0;
-        call((&raw mut code).cast());
-        if !self.copies.is_empty() && !request.is_null() && code == 0 {
-            // SAFETY: the program's word.
-            pending::keep(unsafe { read(request) }, self.copies);
+        if self.copies.is_empty() || request.is_null() {
+            call((&raw mut code).cast());
+            self.copies.iter_mut().for_each(Packed::store);
+            return code;
         }
-        code
+        let copies = staged::Copies::new(self.copies);
+        call((&raw mut code).cast());
+        // SAFETY: the program's word.
+        if code == 0 { unsafe { copies.attach(request) } } else { code }
     }
 }
 
