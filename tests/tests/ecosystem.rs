@@ -115,6 +115,15 @@ fn h5perf() {
     assert!(results.contains("Read (1 iteration") && !results.contains("ailed"));
 }
 
+#[test]
+fn petsc4py() {
+    let prefix = script("conda").args(["petsc", "petsc4py", "petsc=*=*real*", "mpich"]).succeeds();
+    let (prefix, program) = (prefix.stdout.trim(), source("interfaces/poisson.py"));
+    let command = format!(r#""$@" {prefix}/bin/python {}"#, program.display());
+    let job = Job { ranks: 2, conda: Some(prefix.into()), ..Job::new("mpich", &command) };
+    assert_eq!(job.results(&["found"]), "found 1.000000 to 1.000000 on 2 ranks\n");
+}
+
 /// A virtual environment with one package's wheel.
 fn from_pypi(name: &str, package: &str) -> PathBuf {
     let venv = repository().join("target/ecosystem").join(name);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tutti_table::Interface::{self, Mpich, OpenMpi, Standard};
 use tutti_table::constants::HANDLES;
 use tutti_table::{Constant, c_name};
-use tutti_tests::foreign::{built, peer, symbols, with_peer};
+use tutti_tests::foreign::{built, peer, script, symbols, with_peer};
 use tutti_tests::{Run, Tree, mpiexec};
 
 const PRELUDE: &str = "#define OMPI_OMIT_MPI1_COMPAT_DECLS 0\n#include <stddef.h>\n#include <stdio.h>\n\
@@ -184,4 +184,15 @@ fn the_other_interfaces_export_every_function_of_the_standards() {
             standard.difference(&exported).filter(|it| it.contains("MPI")).collect();
         assert!(lacking.is_empty(), "{interface:?} lacks {lacking:?}");
     }
+}
+
+#[test]
+fn mpichs_interface_exports_every_extension_of_releases_4_3_and_5() {
+    let older = script("conda").args(["mpich43", "mpich=4.3"]).succeeds().stdout;
+    let theirs =
+        [older.trim().into(), peer("mpich")].map(|it: PathBuf| it.join("lib/libmpi.so.12"));
+    let mut wanted = symbols("--defined-only", &theirs);
+    wanted.retain(|name| name.trim_start_matches('P').starts_with("MPIX_"));
+    let lacking = &wanted - &symbols("--defined-only", &[library(Mpich)]);
+    assert!(wanted.len() > 100 && lacking.is_empty(), "{lacking:?}");
 }

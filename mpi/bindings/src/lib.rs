@@ -10,7 +10,10 @@ mod abi;
 mod accelerators;
 mod enter;
 mod input;
+#[cfg(interface = "mpich")]
+mod mpich_extensions;
 mod output;
+mod staging;
 
 /// Each entry trusts the pointers that the standard tells the program to pass.
 #[allow(non_snake_case, unused, clippy::all)]
@@ -25,3 +28,14 @@ mod entries {
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));
 }
+
+/// A ThreadSanitizer that is only preloaded starts at the first `malloc`, and crashes if a library's
+/// thread-local storage is used before that, as it is by the first MPI call.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ALLOCATE_AT_LOAD: extern "C" fn() = {
+    extern "C" fn allocate() {
+        drop(std::hint::black_box(Box::new(0_u8)));
+    }
+    allocate
+};
