@@ -36,7 +36,8 @@ fn every_kind_of_value_is_translated() {
 
 #[test]
 fn the_tests_of_the_standards_chapters_pass_through_each_interface() {
-    let chapters = "attributes communicators groups intercommunicators topologies window_objects";
+    let chapters = "attributes communicators groups intercommunicators precisions topologies \
+        window_objects";
     for chapter in chapters.split(' ').map(|name| format!("library/{name}.c")) {
         for (name, _) in PEERS {
             mpiexec(ranks_of(&chapter)).arg(for_peer(name, &chapter)).succeeds();
@@ -51,6 +52,11 @@ fn programs_for_all_three_interfaces_can_be_one_job() {
         job = job.args([":", "-n", "1"]).arg(for_peer(name, "interfaces/translation.c"));
     }
     job.succeeds();
+}
+
+#[test]
+fn mpichs_own_extensions_work_or_say_that_they_are_absent() {
+    mpiexec(2).arg(for_peer("mpich", "interfaces/mpich_extensions.c")).succeeds();
 }
 
 #[test]
@@ -131,7 +137,13 @@ fn an_mpi_that_cannot_be_replaced_is_refused_before_it_runs() {
         refuses(mpiexec(3).arg("env").arg(&program), &phrases);
         refuses(mpiexec(3).arg(&late).arg(&library), &phrases);
     }
-    for flags in [&["-static", "-s"][..], &[]] {
+    // The check of a stripped program goes by a text that each real MPI has.
+    for (name, text) in [("mpich", "MPII_Init_thread"), ("openmpi", "ompi_mpi_init")] {
+        let texts =
+            Run::new("readelf").args(["-p", ".rodata"]).arg(peer(name).join("lib/libmpi.so"));
+        assert!(texts.succeeds().stdout.contains(text));
+    }
+    for flags in [&["-static", "-s"][..], &["-s"], &[]] {
         let program = plain(&[&start, &source("interfaces/stranger.c")], flags);
         refuses(mpiexec(3).arg(program), &["another MPI linked into it"]);
     }

@@ -10,7 +10,7 @@ mod audit;
 mod settings;
 
 #[cfg(not(audit))]
-pub use settings::SETTINGS;
+pub use settings::{Auditing, Glibc};
 
 /// The library for `LD_AUDIT`, from the tree's `lib`.
 pub const AUDITOR: &str = "tutti/audit.so";

@@ -2,13 +2,68 @@
 
 use crate::AUDITOR;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString, c_char};
 use std::path::Path;
 
-/// Makes a variable's new value from the tree's `lib` and the value that it has.
-pub type Setting = fn(&Path, &OsStr) -> OsString;
+/// A release of the C library, as its major and minor numbers.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Glibc(pub u32, pub u32);
 
-pub const SETTINGS: [(&str, Setting); 2] = [("LD_AUDIT", auditors), ("VALGRIND_OPTS", valgrind)];
+impl Glibc {
+    /// Before this release, any auditor sends each lazily bound call of a library function through
+    /// the linker, for the whole run.
+    const AUDITS_FOR_FREE: Self = Self(2, 35);
+
+    pub fn of_this_process() -> Self {
+        unsafe extern "C" {
+            safe fn gnu_get_libc_version() -> *const c_char;
+        }
+        // SAFETY: it returns a static string.
+        let text = unsafe { CStr::from_ptr(gnu_get_libc_version()) }.to_string_lossy();
+        let mut numbers = text.split('.').map(|number| number.parse().unwrap_or(0));
+        Self(numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+    }
+}
+
+/// How a program is led to Tutti's library.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Auditing {
+    Plain,
+    /// With every symbol bound at load, so that calls do not go through the linker.
+    BindingNow,
+    /// `LD_LIBRARY_PATH` is enough.
+    Off,
+}
+
+impl Auditing {
+    /// `is_native` if the program is known to name the standard interface's library.
+    pub fn choose(glibc: Glibc, is_native: bool) -> Self {
+        match (glibc >= Glibc::AUDITS_FOR_FREE, is_native) {
+            (true, _) => Self::Plain,
+            (false, false) => Self::BindingNow,
+            (false, true) => Self::Off,
+        }
+    }
+
+    /// The variables to set, given the tree's `lib` and the values that they have.
+    pub fn settings(
+        self,
+        lib: &Path,
+        present: impl Fn(&str) -> Option<OsString>,
+    ) -> Vec<(&'static str, OsString)> {
+        let value = |name| present(name).unwrap_or_default();
+        let mut settings = Vec::new();
+        if self != Self::Off {
+            settings.push(("LD_AUDIT", auditors(lib, &value("LD_AUDIT"))));
+            settings.push(("VALGRIND_OPTS", valgrind(lib, &value("VALGRIND_OPTS"))));
+        }
+        // The user's empty value keeps binding lazy.
+        if self == Self::BindingNow && present("LD_BIND_NOW").is_none() {
+            settings.push(("LD_BIND_NOW", "1".into()));
+        }
+        settings
+    }
+}
 
 /// This tree's, and any of the user's that is not another Tutti's.
 fn auditors(lib: &Path, present: &OsStr) -> OsString {
@@ -28,4 +83,27 @@ fn valgrind(lib: &Path, present: &OsStr) -> OsString {
     let ours = [NO_CLEAN_UP, &suppressions].into_iter().filter(|word| !word.contains(' '));
     let words = ours.chain(present.split_whitespace().filter(|word| !is_ours(word)));
     words.collect::<Vec<_>>().join(" ").into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_glibc_gets_an_auditor_that_would_slow_lazily_bound_calls() {
+        let names = |glibc, is_native, bind_now: Option<&str>| {
+            let present = |name: &str| bind_now.filter(|_| name == "LD_BIND_NOW").map(Into::into);
+            let settings = Auditing::choose(glibc, is_native).settings("/lib".as_ref(), present);
+            settings.iter().map(|it| it.0).filter(|it| it.starts_with("LD_")).collect::<Vec<_>>()
+        };
+        for old in [Glibc(2, 17), Glibc(2, 28), Glibc(2, 34)] {
+            assert_eq!(names(old, false, None), ["LD_AUDIT", "LD_BIND_NOW"]);
+            assert_eq!(names(old, false, Some("")), ["LD_AUDIT"]);
+            assert_eq!(names(old, true, None), [""; 0]);
+        }
+        for (new, is_native) in [(Glibc(2, 35), true), (Glibc(2, 41), false), (Glibc(3, 0), true)] {
+            assert_eq!(names(new, is_native, None), ["LD_AUDIT"]);
+        }
+        assert!(Glibc::of_this_process() >= Glibc(2, 17));
+    }
 }

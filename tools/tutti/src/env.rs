@@ -4,7 +4,7 @@ use crate::Error;
 use std::env;
 use std::io::Write;
 use std::path::Path;
-use tutti_interfaces::SETTINGS;
+use tutti_interfaces::{Auditing, Glibc};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
@@ -16,12 +16,12 @@ pub struct Request {
 }
 
 pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
-    let (lib, present) = (prefix.join("lib"), |name| env::var_os(name).unwrap_or_default());
-    let others = present(LIBRARY_PATH);
+    let (lib, others) = (prefix.join("lib"), env::var_os(LIBRARY_PATH).unwrap_or_default());
     let others = env::split_paths(&others).filter(|path| *path != lib && path != Path::new(""));
     let path = env::join_paths([lib.clone()].into_iter().chain(others))
         .map_err(|_| format!("{LIBRARY_PATH} cannot hold a path with a colon; move Tutti"))?;
-    let settings = SETTINGS.map(|(name, setting)| (name, setting(&lib, &present(name))));
+    let auditing = Auditing::choose(Glibc::of_this_process(), false);
+    let settings = auditing.settings(&lib, |name| env::var_os(name));
     for (name, value) in [(LIBRARY_PATH, path)].into_iter().chain(settings) {
         let value = value.to_string_lossy().replace('\'', r"'\''");
         match request.csh {

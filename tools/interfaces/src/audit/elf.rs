@@ -1,11 +1,19 @@
 //! A library that the linker has mapped, and not yet run.
 
-use super::system::bytes_of;
+use super::system::{Path, bytes_of, read_file};
 use core::ffi::c_char;
 
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
+const DT_FLAGS: usize = 30;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
+const DF_STATIC_TLS: usize = 0x10;
+const PT_TLS: u32 = 7;
+/// The relocation by which code reaches a variable in static TLS.
+const R_X86_64_TPOFF64: u32 = 18;
 
 /// The public start of glibc's `struct link_map`. Only the linker makes one.
 #[repr(C)]
@@ -13,6 +21,16 @@ pub struct LinkMap {
     base: usize,
     name: *const c_char,
     dynamic: *const [usize; 2],
+    next: *const LinkMap,
+    previous: *const LinkMap,
+}
+
+#[repr(C)]
+struct Relocation {
+    place: usize,
+    kind: u32,
+    symbol: u32,
+    addend: isize,
 }
 
 #[repr(C)]
@@ -29,20 +47,69 @@ impl LinkMap {
         unsafe { bytes_of(self.name) }
     }
 
-    pub fn rename(&mut self, name: *const c_char) {
-        self.name = name;
+    /// Returns the name that it had.
+    pub fn rename(&mut self, name: *const c_char) -> *const c_char {
+        core::mem::replace(&mut self.name, name)
+    }
+
+    /// Those that were loaded before it.
+    pub fn earlier(&self) -> impl Iterator<Item = &Self> {
+        // SAFETY: the linker keeps the list whole while it calls the auditor.
+        let previous = |library: &Self| unsafe { library.previous.as_ref() };
+        core::iter::successors(previous(self), move |&library| previous(library))
+    }
+
+    fn value(&self, tag: usize) -> Option<usize> {
+        (!self.dynamic.is_null()).then_some(())?;
+        // SAFETY: the section ends with a tag of zero.
+        let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
+        entries.take_while(|entry| entry[0] != 0).find(|it| it[0] == tag).map(|entry| entry[1])
     }
 
     fn table(&self, tag: usize) -> Option<*const u8> {
-        // SAFETY: the section ends with a tag of zero.
-        let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
-        let [_, address] = entries.take_while(|entry| entry[0] != 0).find(|it| it[0] == tag)?;
+        let address = self.value(tag)?;
         // The linker has added the base already, unless the section is read-only.
         Some(if address < self.base { address + self.base } else { address } as *const u8)
     }
 
+    /// Whether a library's code takes some thread-local variable to be in static TLS.
+    pub fn uses_static_tls(&self) -> bool {
+        self.value(DT_FLAGS).is_some_and(|flags| flags & DF_STATIC_TLS != 0)
+    }
+
+    /// The names of other libraries' variables that it takes to be there.
+    pub fn static_tls_imports(&self) -> impl Iterator<Item = &[u8]> {
+        let tables =
+            || Some((self.table(DT_RELA)?, self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?));
+        let count = self.value(DT_RELASZ).unwrap_or(0) / size_of::<Relocation>();
+        // Those that come first, and are nearly all, name no symbol.
+        let indices = self.value(DT_RELACOUNT).unwrap_or(0)..count;
+        let tables = tables();
+        // SAFETY: these are the reads that the linker itself makes to relocate.
+        indices.filter_map(move |index| unsafe {
+            let (relocations, symbols, strings) = tables?;
+            let relocation = &*relocations.cast::<Relocation>().add(index);
+            (relocation.kind == R_X86_64_TPOFF64 && relocation.symbol != 0).then_some(())?;
+            let symbol = &*symbols.cast::<Symbol>().add(relocation.symbol as usize);
+            (symbol.section == 0).then(|| bytes_of(strings.add(symbol.name as usize).cast()))
+        })
+    }
+
+    /// The size of its thread-local variables, with room to align them.
+    pub fn tls_bytes(&self) -> Option<usize> {
+        const HEADER_BYTES: usize = 56;
+        let mut room = [0; 4096];
+        let file = read_file(&Path::of(&[self.name()]), &mut room);
+        let word =
+            |bytes: &[u8], at: usize| Some(usize::from_ne_bytes(*bytes.get(at..)?.first_chunk()?));
+        let (first, count) = (word(file, 0x20)?, word(file, 0x38)? as u16);
+        let mut headers = file.get(first..)?.chunks_exact(HEADER_BYTES).take(count.into());
+        let header = headers.find(|header| header.starts_with(&PT_TLS.to_ne_bytes()))?;
+        Some(word(header, 0x28)? + word(header, 0x30)?)
+    }
+
     pub fn defines(&self, name: &[u8]) -> bool {
-        !self.dynamic.is_null() && self.look_up(name).is_some()
+        self.look_up(name).is_some()
     }
 
     fn look_up(&self, name: &[u8]) -> Option<()> {
