@@ -72,9 +72,51 @@ impl Owner {
     }
 }
 
-/// Where the Yama security module lets only ancestors attach, admits the launcher's other children.
+/// What launchers set in a rank, and so in the wrapper scripts and keepers that stand before it.
+const RANK_VARIABLES: [&str; 4] = ["TUTTI_RANK=", "PMI_RANK=", "PMIX_RANK=", "SLURM_PROCID="];
+
+/// Where the Yama security module lets only ancestors attach, admits the descendants of the
+/// launcher's process on this host.
 pub fn admit_siblings() {
-    use rustix::process::{PTracer, getppid, set_ptracer};
+    use rustix::process::{PTracer, Pid, getppid, set_ptracer};
+    let Some(parent) = getppid() else { return };
     // Without Yama this fails, and is not needed.
-    let _ = getppid().map(|parent| set_ptracer(PTracer::ProcessID(parent)));
+    if set_ptracer(PTracer::ProcessID(parent)).is_ok() {
+        let read = |process, file: &str| std::fs::read(format!("/proc/{process}/{file}")).ok();
+        let launcher = Pid::from_raw(launcher_among_ancestors(parent.as_raw_nonzero().get(), read));
+        let _ = launcher.map(|launcher| set_ptracer(PTracer::ProcessID(launcher)));
+    }
+}
+
+/// The nearest ancestor that was not itself started as a rank. `read` gives a file of `/proc/PID`.
+fn launcher_among_ancestors(parent: i32, read: impl Fn(i32, &str) -> Option<Vec<u8>>) -> i32 {
+    let above = |&process: &i32| {
+        let is_rank =
+            |entry: &[u8]| RANK_VARIABLES.iter().any(|it| entry.starts_with(it.as_bytes()));
+        read(process, "environ")?.split(|&byte| byte == 0).any(is_rank).then_some(())?;
+        let status = String::from_utf8_lossy(&read(process, "status")?).into_owned();
+        let next = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        next.trim().parse().ok().filter(|&next| next > 0)
+    };
+    std::iter::successors(Some(parent), above).last().unwrap_or(parent)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ranks_admit_the_launcher_above_their_keepers_and_wrapper_scripts() {
+        // A process's parent has the number below its own. `None` cannot be read, as root's cannot.
+        let launcher = |environments: &[Option<&str>]| {
+            super::launcher_among_ancestors(environments.len() as i32, |process, file| match file {
+                "environ" => Some(environments[process as usize - 1]?.into()),
+                _ => Some(format!("Name:\tsh\nPPid:\t{}\n", process - 1).into()),
+            })
+        };
+        let (plain, wrapper) = (Some("HOME=/\0NOT_PMI_RANK=1"), Some("A=b\0TUTTI_RANK=3"));
+        assert_eq!(launcher(&[plain, plain]), 2);
+        assert_eq!(launcher(&[plain, plain, wrapper, wrapper]), 2);
+        assert_eq!(launcher(&[plain, plain, Some("PMIX_RANK=3"), wrapper]), 2);
+        assert_eq!(launcher(&[plain, None, Some("SLURM_PROCID=3")]), 2);
+        assert_eq!(launcher(&[wrapper]), 1);
+    }
 }
