@@ -7,9 +7,11 @@ pub mod vendor;
 pub mod verbs;
 
 mod fabric;
+mod launchers;
 mod run;
 mod tree;
 
 pub use fabric::{Fabric, Ugni, cluster, with_ucx};
+pub use launchers::{each_mpiexec, other_launchers};
 pub use run::{Finished, Run, eventually};
 pub use tree::{Tree, compile, mpiexec, ranks_of, repository, tool};

@@ -4,11 +4,7 @@ use std::fs;
 use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, ranks_of, repository};
 
 fn job(source: &str) -> Run {
-    let (mut job, folder) = (mpiexec(ranks_of(source)), env!("CARGO_TARGET_TMPDIR"));
-    if matches!(Fabric::chosen(), Fabric::Cluster) {
-        job = job.mca("mpi_names_folder", folder);
-    }
-    job.arg(compile(source)).in_folder(folder)
+    mpiexec(ranks_of(source)).arg(compile(source)).in_folder(env!("CARGO_TARGET_TMPDIR"))
 }
 
 macro_rules! programs {
@@ -32,9 +28,9 @@ programs! { cases:
 // The standard's chapters.
 programs! { library:
     attributes bad_arguments collective_forms communicators datatype_forms datatypes environment
-    error_handlers events file_forms file_objects file_representations file_sharing
-    file_views flat_memory
-    groups hints info intercommunicators live_communicators message_forms partitioned ports
+    error_handlers events failed_meetings file_forms file_objects file_representations file_sharing
+    file_views flat_memory groups hints info intercommunicators live_communicators message_forms
+    partitioned ports precisions
     queries requests send_modes sessions spawn threads topologies window_accesses window_atomics
     window_locks window_objects window_progress window_streams
 }

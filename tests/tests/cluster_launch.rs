@@ -1,30 +1,7 @@
 //! Starting and ending jobs on the test cluster, under each launcher.
 
 use std::fs;
-use tutti_tests::{Run, Ugni, cluster, compile, tool};
-
-/// Each runs so many ranks on each of two hosts, and comes with the client that it calls for.
-fn other_launchers(ranks_each: usize) -> [(&'static str, Run); 4] {
-    let (hosts, ranks) = (format!("n1:{ranks_each},n2:{ranks_each}"), 2 * ranks_each);
-    let prterun = "prterun --allow-run-as-root --map-by slot --bind-to none";
-    [
-        ("pmi2", format!("--slurm 2 srun --mpi=pmi2 -N 2 -n {ranks}")),
-        ("pmix", format!("--slurm 2 srun --mpi=pmix -N 2 -n {ranks}")),
-        ("pmix", format!("2 {prterun} --host {hosts}")),
-        ("pmi1", format!("2 mpiexec.hydra -hosts {hosts}")),
-    ]
-    .map(|(client, words)| (client, cluster(&words).limit_seconds(60)))
-}
-
-/// Tutti's `mpiexec FLAGS` on three hosts, by way of each of the others.
-fn each_mpiexec(flags: &str) -> [Run; 3] {
-    [
-        "--slurm 3 salloc --quiet -N 3 -n 6 mpiexec",
-        "3 mpiexec --mca plm_launcher prterun",
-        "3 mpiexec --mca plm_launcher mpiexec.hydra",
-    ]
-    .map(|words| cluster(&format!("{words} {flags}")).limit_seconds(60))
-}
+use tutti_tests::{Ugni, cluster, compile, each_mpiexec, other_launchers, tool};
 
 #[test]
 fn one_binary_runs_under_every_launcher() {
@@ -200,4 +177,21 @@ fn ranks_on_other_hosts_that_pick_other_components_stop_the_job() {
     let job = cluster("2 mpiexec --host n1,n2").arg(&program);
     let job = job.args([":", "env", "OMPI_MCA_bcol=basic"]).arg(&program);
     job.fails().says(&["picked bcol basic", "rank 0 on n1 picked"]);
+}
+
+#[test]
+fn a_name_is_found_from_every_host_of_its_job() {
+    let jobs = other_launchers(2).map(|(_, job)| job);
+    for job in jobs.into_iter().chain(each_mpiexec("--host n1:2,n2:1,n3:1")) {
+        job.arg(compile("dynamic/names.c")).succeeds();
+    }
+}
+
+#[test]
+fn a_list_of_variables_holds_on_other_hosts_and_the_job_still_starts() {
+    for job in each_mpiexec("--host n1,n2 -genvlist WANTED") {
+        let job = job.args(["sh", "-c", r#"echo "$WANTED/$PRIVATE"; exec "$0""#]);
+        let job = job.arg(compile("ring.c")).env("WANTED", "yes").env("PRIVATE", "leaked");
+        assert_eq!(job.succeeds().says(&["2 ranks on 2 hosts"]).count("yes/\n"), 2);
+    }
 }

@@ -97,3 +97,33 @@ fn a_child_runs_on_the_host_that_is_named() {
     let job = cluster("2").args(["mpiexec", "--host", "n1:2"]).arg(compile("dynamic/fates.c"));
     job.args(["none", "n2"]).succeeds().says(&["the child on n2 is done"]);
 }
+
+#[test]
+fn a_job_starts_with_the_handler_that_its_launch_or_its_spawn_names() {
+    let job = |flags: &[&str]| {
+        Fabric::Host.mpiexec(1).args(flags).arg(compile("dynamic/initial_errhandler.c"))
+    };
+    let finished = job(&[]).args(["MPI_ERRORS_RETURN", "mpi_errors_abort"]).succeeds();
+    let lines =
+        ["child mpi_errors_abort", "child mpi_errors_return", "parent mpi_errors_are_fatal"];
+    assert_eq!(finished.sorted_lines(), lines);
+    let finished = job(&["-initial-errhandler", "mpi_errors_return"]).arg("").succeeds();
+    assert_eq!(finished.sorted_lines(), ["child mpi_errors_are_fatal", "parent mpi_errors_return"]);
+    job(&["-initial-errhandler", "shrug"]).fails().says(&["shrug", "mpi_errors_return"]);
+}
+
+#[test]
+fn a_port_listens_only_on_the_interfaces_that_are_allowed_for_tcp() {
+    let listening = |setting: &str, value: &str| {
+        let network = "ip link add one type veth peer name two && ip link set one up && ip link set two up \
+            && ip addr add 10.1.0.1/24 dev one && ip addr add 10.2.0.1/24 dev two && exec \"$0\"";
+        let job = Run::new("unshare").args(["--net", "sh", "-c", network]);
+        let job = job.arg(compile("dynamic/listening.c"));
+        let finished = job.env(&format!("TUTTI_MCA_btl_tcp_{setting}"), value).succeeds();
+        assert_eq!(finished.stdout.lines().count() - 1, finished.count(".0.1:"), "{finished}");
+        ["10.1.0.1", "10.2.0.1"].map(|address| finished.count(address))
+    };
+    assert_eq!(listening("links", "1"), [2, 2]);
+    assert_eq!(listening("if_include", "10.2.0.0/16"), [0, 2]);
+    assert_eq!(listening("if_exclude", "two"), [2, 0]);
+}

@@ -208,3 +208,18 @@ fn wrappers_show_their_flags_and_take_other_compilers() {
         .fails()
         .says(&["nonexistent++", "TUTTI_CXX"]);
 }
+
+#[test]
+fn a_program_inherits_only_the_variables_that_are_listed() {
+    let seen = |flags: &str| {
+        let job = mpiexec(1).env("A", "a").env("B", "b").env("LD_LIBRARY_PATH", "/private");
+        let script = "echo $A$B$C $LD_LIBRARY_PATH | sed 's| [^:]*||'";
+        job.args(flags.split(' ')).args(["sh", "-c", script]).succeeds().stdout
+    };
+    assert_eq!(seen("-genvall"), "ab:/private\n");
+    assert_eq!(seen("-genvlist A,D"), "a\n");
+    assert_eq!(seen("-genvlist A -envlist B,LD_LIBRARY_PATH"), "b:/private\n");
+    assert_eq!(seen("-genvnone -genv C c -x B"), "bc\n");
+    assert_eq!(seen("-envnone -env C c"), "c\n");
+    assert_eq!(seen("-genvnone -envall"), "ab:/private\n");
+}

@@ -97,3 +97,9 @@ fn a_job_that_is_harmed_ends_in_time_and_leaves_nothing() {
         }
     });
 }
+
+#[test]
+fn connections_to_every_rank_fit_under_a_low_soft_limit_on_files() {
+    let job = Fabric::Tcp.mpiexec(16).args(["sh", "-c", r#"ulimit -Sn 16 && exec "$0""#]);
+    job.arg(compile("all_to_all.c")).succeeds();
+}

@@ -64,6 +64,10 @@ impl Btl for Loopback {
         if self.messages.is_empty() { Sleep::UNTIL_WOKEN } else { Sleep::NOT_NOW }
     }
 
+    fn pause(&mut self) -> Outcome {
+        Outcome::DONE
+    }
+
     fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
         Outcome::DONE
     }

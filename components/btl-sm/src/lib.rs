@@ -130,6 +130,11 @@ impl Btl for SharedMemory {
         }
     }
 
+    /// What was written to shared memory outlasts this process.
+    fn pause(&mut self) -> Outcome {
+        if std::mem::take(&mut self.stalled) { Outcome::PENDING } else { Outcome::DONE }
+    }
+
     fn part(&mut self, peer: Peer, failed: bool) -> bool {
         if let Some(dead) = self.dead.as_mut().filter(|_| failed) {
             dead.extend(u16::try_from(self.host.place(peer).seat));

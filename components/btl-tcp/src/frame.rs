@@ -28,6 +28,8 @@ pub enum Frame {
     Receipt(u32),
     /// The sender has finished with MPI, and reads only to see the connection end.
     Goodbye,
+    /// Until its next frame, the sender may end without a goodbye.
+    Pause,
 }
 
 impl Frame {
@@ -41,6 +43,7 @@ impl Frame {
             }
             Self::Receipt(number) => (2, 0, number.into(), 0),
             Self::Goodbye => (3, 0, 0, 0),
+            Self::Pause => (4, 0, 0, 0),
         };
         let words = [kind | (len as u64) << 32, first, second].map(u64::to_le_bytes);
         words.as_flattened().try_into().expect("three words")
@@ -59,6 +62,7 @@ impl Frame {
             }
             (2, 0) => Self::Receipt(first as u32),
             (3, 0) => Self::Goodbye,
+            (4, 0) => Self::Pause,
             _ => return None,
         })
     }
@@ -73,7 +77,7 @@ impl Frame {
     pub fn body_len(self) -> usize {
         match self {
             Self::Message { len, .. } | Self::Put { len, .. } => len,
-            Self::Receipt(_) | Self::Goodbye => 0,
+            Self::Receipt(_) | Self::Goodbye | Self::Pause => 0,
         }
     }
 }
@@ -86,7 +90,15 @@ mod tests {
     fn frames_survive_the_trip_and_a_huge_length_is_refused() {
         let put = |receipt| Frame::Put { region: 7, offset: 1 << 40, len: LONGEST_PUT, receipt };
         let message = |len| Frame::Message { header: Header(u64::MAX, 2), len };
-        for frame in [message(0), put(None), put(Some(0)), Frame::Receipt(5), Frame::Goodbye] {
+        for frame in [
+            message(0),
+            put(None),
+            put(Some(0)),
+            put(Some(u32::MAX - 1)),
+            Frame::Receipt(u32::MAX),
+            Frame::Goodbye,
+            Frame::Pause,
+        ] {
             assert_eq!(Frame::parse(&frame.head()), Some(frame));
         }
         assert_eq!(Frame::parse(&message(LONGEST_MESSAGE + 1).head()), None);

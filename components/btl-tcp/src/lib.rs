@@ -39,6 +39,9 @@ impl Btl for Tcp {
     fn open(host: Host) -> Result<Self, Error> {
         let (params, job) = (Params::read(&host), host.surroundings());
         let interfaces = Interfaces::find(&params, job)?;
+        // Two ranks may dial each other at once, at each of their addresses.
+        let each = interfaces.chosen.len() * params.links + 1;
+        sockets::allow_for(u64::from(job.ranks) * each as u64);
         let limits = Limits {
             eager_limit: params.eager_limit,
             direct_min: 0,
@@ -98,6 +101,10 @@ impl Btl for Tcp {
 
     fn part(&mut self, peer: Peer, failed: bool) -> bool {
         self.network.part(peer, failed)
+    }
+
+    fn pause(&mut self) -> Outcome {
+        if self.network.pause() { Outcome::DONE } else { Outcome::PENDING }
     }
 
     fn close(&mut self) -> bool {

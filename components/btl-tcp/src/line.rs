@@ -29,11 +29,21 @@ pub struct Line {
     pub listed: bool,
     /// Whether room in the socket wakes the process.
     pub watched_for_room: bool,
-    pub heard_goodbye: bool,
+    pub heard: Heard,
     pub said_goodbye: bool,
+    /// Whether the latest frame that was accepted is a pause.
+    pub said_pause: bool,
     burst: Burst,
     /// Whether the kernel may be holding back the end of what was written.
     corked: bool,
+}
+
+/// What the peer's latest frame was.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Heard {
+    Traffic,
+    Pause,
+    Goodbye,
 }
 
 #[derive(PartialEq)]
@@ -54,8 +64,9 @@ impl Line {
             incoming: Incoming::default(),
             listed: false,
             watched_for_room: false,
-            heard_goodbye: false,
+            heard: Heard::Traffic,
             said_goodbye: false,
+            said_pause: false,
             burst: Burst::after(UNGATHERED),
             corked: false,
         }
@@ -64,6 +75,15 @@ impl Line {
     #[inline]
     pub fn needs_flush(&self) -> bool {
         !self.outgoing.is_empty() || self.corked
+    }
+
+    pub fn discard_outgoing(&mut self) {
+        (self.outgoing, self.corked) = (Outgoing::default(), false);
+    }
+
+    /// Whether the peer's host has acknowledged all that was accepted.
+    pub fn is_delivered(&self) -> bool {
+        !self.needs_flush() && self.stream.as_ref().is_some_and(sockets::is_acknowledged)
     }
 
     /// `poll` counts the polls so far.
@@ -76,6 +96,7 @@ impl Line {
         params: &Params,
         puts: &mut Puts,
     ) -> io::Result<Sent> {
+        self.said_pause = false;
         let gather_limit = params.coalesce_limit;
         let (frame, short) =
             (Frame::Message { header, len: payload.len() }, payload.len() <= gather_limit);
@@ -133,7 +154,7 @@ impl Line {
     fn write(&mut self, puts: &mut Puts) -> io::Result<bool> {
         match &self.stream {
             Some(stream) if !self.outgoing.is_empty() => {
-                Ok(self.outgoing.write(stream, |put| puts.end_part(put))? > 0)
+                Ok(self.outgoing.write(stream, |put| puts.end_part(self.peer, put))? > 0)
             }
             _ => Ok(false),
         }
@@ -142,13 +163,10 @@ impl Line {
     /// Reads once, and returns whether anything came. With no sink, messages are thrown away.
     #[inline]
     pub fn receive(&mut self, sink: Option<&mut Sink<'_>>, puts: &mut Puts) -> io::Result<bool> {
-        let Self { peer, stream: Some(stream), outgoing, incoming, heard_goodbye, .. } = self
-        else {
+        let Self { peer, stream: Some(stream), outgoing, incoming, heard, .. } = self else {
             return Ok(false);
         };
-        Ok(incoming
-            .read(stream, &mut Delivery { peer: *peer, sink, puts, outgoing, heard_goodbye })?
-            > 0)
+        Ok(incoming.read(stream, &mut Delivery { peer: *peer, sink, puts, outgoing, heard })? > 0)
     }
 }
 
@@ -157,7 +175,7 @@ struct Delivery<'a, 'b> {
     sink: Option<&'a mut Sink<'b>>,
     puts: &'a mut Puts,
     outgoing: &'a mut Outgoing,
-    heard_goodbye: &'a mut bool,
+    heard: &'a mut Heard,
 }
 
 impl Consumer for Delivery<'_, '_> {
@@ -191,9 +209,16 @@ impl Consumer for Delivery<'_, '_> {
                     self.outgoing.push(Frame::Receipt(number), [].as_slice().into());
                 }
             }
-            Frame::Receipt(number) => self.puts.end_part(number as usize),
-            Frame::Goodbye => *self.heard_goodbye = true,
+            Frame::Receipt(number) => self.puts.end_part(self.peer, number as usize),
+            Frame::Goodbye | Frame::Pause => {}
         }
+        *self.heard = match frame {
+            _ if *self.heard == Heard::Goodbye => Heard::Goodbye,
+            Frame::Goodbye => Heard::Goodbye,
+            Frame::Pause => Heard::Pause,
+            Frame::Receipt(_) => *self.heard,
+            _ => Heard::Traffic,
+        };
         Ok(())
     }
 }

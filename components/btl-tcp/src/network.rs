@@ -4,14 +4,14 @@ use crate::card::{Card, Role};
 use crate::connector::{Connector, News};
 use crate::frame::{Frame, LONGEST_PUT};
 use crate::interfaces::{Interfaces, Path};
-use crate::line::{Line, Sent};
+use crate::line::{Heard, Line, Sent};
 use crate::pace::{Ask, Pace};
 use crate::params::Params;
 use crate::puts::{self, Puts};
 use crate::sockets::{self, Readiness, Token};
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use std::io;
+use std::io::{self, ErrorKind::BrokenPipe, ErrorKind::ConnectionReset, ErrorKind::UnexpectedEof};
 use std::net::TcpStream;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -36,6 +36,10 @@ pub struct Network {
     pace: Pace,
     last_health_check: Instant,
     closing: bool,
+    /// Whether a send was refused since the last step towards a pause.
+    has_refused: bool,
+    /// Whether a pause waits for an acknowledgement, which wakes nobody.
+    awaits_delivery: bool,
     counters: Counters,
     params: Params,
     host: Host,
@@ -50,8 +54,17 @@ struct Remote {
     rails: Option<Vec<(usize, u32)>>,
     /// It has said goodbye, so whatever is still sent to it is of no use.
     finished: bool,
+    /// The core has been told that it is lost, or has said so.
+    failed: bool,
     /// It was let go of, and may be met again.
     parted: bool,
+}
+
+impl Remote {
+    /// The outcome of what is sent to it when no line is left.
+    fn outcome(&self) -> Outcome {
+        if self.failed { Outcome::PEER_FAILED } else { Outcome::DONE }
+    }
 }
 
 struct Counters {
@@ -91,6 +104,8 @@ impl Network {
             pace,
             last_health_check: Instant::now(),
             closing,
+            has_refused: false,
+            awaits_delivery: false,
             counters,
             params,
             host,
@@ -110,9 +125,8 @@ impl Network {
     /// Ends the peer's lines: as [`Self::close`] does, or at once if it has failed.
     pub fn part(&mut self, peer: Peer, failed: bool) -> bool {
         let Some(remote) = self.remotes.get_mut(&peer) else { return true };
-        remote.finished = true;
-        let lines = self.lines.iter().filter(|(_, line)| line.peer == peer).map(|(key, _)| key);
-        let lines: Vec<_> = lines.collect();
+        (remote.finished, remote.failed) = (true, remote.failed || failed);
+        let lines = self.lines_to(peer);
         for &key in &lines {
             if failed { self.hang_up(key) } else { self.say_goodbye(key) }
         }
@@ -120,14 +134,20 @@ impl Network {
         let is_done = failed || lines.is_empty();
         if is_done {
             self.connector.forget(peer);
-            self.remotes
-                .insert(peer, Remote { finished: true, parted: !failed, ..Remote::default() });
+            self.remotes.insert(
+                peer,
+                Remote { finished: true, failed, parted: !failed, ..Remote::default() },
+            );
         }
         is_done
     }
 
+    fn lines_to(&self, peer: Peer) -> Vec<usize> {
+        self.lines.iter().filter(|(_, line)| line.peer == peer).map(|(key, _)| key).collect()
+    }
+
     pub fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
-        let Some(key) = self.main_line(to) else { return Outcome::DONE };
+        let Some(key) = self.main_line(to) else { return self.remotes[&to].outcome() };
         let poll = self.pace.polls;
         let sent = self.lines[key].send(header, payload, poll, &self.params, &mut self.puts);
         self.pace.expect_traffic();
@@ -135,6 +155,7 @@ impl Network {
         match sent {
             Ok(Sent::Refused) => {
                 self.counters.stalls.add(1);
+                self.has_refused = true;
                 // Nothing may be queued, and yet room in the socket must wake the process.
                 self.watch_for_room(key, true);
                 return Outcome::NO_ROOM;
@@ -143,7 +164,10 @@ impl Network {
                 self.counters.coalesced.add(1)
             }
             Ok(_) => {}
-            Err(error) => self.lose(key, &error),
+            Err(error) => {
+                self.write_failed(key, &error);
+                return self.remotes[&to].outcome();
+            }
         }
         self.counters.messages_sent.add(1);
         self.counters.bytes_sent.add(payload.len());
@@ -154,11 +178,11 @@ impl Network {
     /// As for [`tutti_abi::btl::Btl::put`].
     pub unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
         let Some(main) = self.main_line(to).filter(|_| transfer.len > 0) else {
-            return Outcome::DONE;
+            return self.remotes[&to].outcome();
         };
         let (keys, speeds): (Vec<_>, Vec<_>) = self.carriers(to, main).into_iter().unzip();
         let parts = puts::stripe(transfer.len as usize, &speeds, LONGEST_PUT);
-        let put = self.puts.begin(transfer.token, parts.len());
+        let put = self.puts.begin(to, transfer.token, parts.len());
         for (index, range) in parts {
             // Later messages follow the main line's share in order, but could overtake a rail's.
             let (key, on_rail) = (keys[index], keys[index] != main);
@@ -171,6 +195,7 @@ impl Network {
                 receipt: on_rail.then_some(put as u32),
             };
             let start = (transfer.local.address + transfer.local_offset) as usize + range.start;
+            self.lines[key].said_pause = false;
             let outgoing = &mut self.lines[key].outgoing;
             outgoing.push(frame, [].as_slice().into());
             // SAFETY: the local region is valid until the put ends, which is after it is written.
@@ -192,8 +217,8 @@ impl Network {
             Ask::Line(key) => active |= self.read(key, sink.as_deref_mut()),
             Ask::Everyone => active |= self.survey(sink.as_deref_mut()),
         }
-        while let Some((token, sink)) = self.puts.ended.pop().zip(sink.as_deref_mut()) {
-            sink.completed(token, Outcome::DONE);
+        while let Some(((token, outcome), sink)) = self.puts.ended.pop().zip(sink.as_deref_mut()) {
+            sink.completed(token, outcome);
             active = true;
         }
         active
@@ -211,16 +236,36 @@ impl Network {
             self.connector.has_deadlines(),
         ) {
             (false, _) => Sleep::NOT_NOW,
+            (true, _) if self.awaits_delivery => Sleep::BRIEFLY,
             (true, true) => DEADLINE_SLEEP,
             (true, false) => Sleep::UNTIL_WOKEN,
         }
     }
 
-    /// Each line ends with a goodbye, and is kept until the peer has read that far and hung up.
+    /// Tells each peer that this process may now vanish, and returns whether their hosts have that.
+    pub fn pause(&mut self) -> bool {
+        for key in self.lines.iter().map(|(key, _)| key).collect::<Vec<_>>() {
+            if !std::mem::replace(&mut self.lines[key].said_pause, true) {
+                self.lines[key].outgoing.push(Frame::Pause, [].as_slice().into());
+                self.list(key);
+            }
+        }
+        self.flush();
+        self.pace.ask_everyone_next();
+        self.awaits_delivery = self.lines.iter().any(|(_, line)| !line.is_delivered());
+        !std::mem::take(&mut self.has_refused) && !self.awaits_delivery
+    }
+
+    /// Each line ends with a goodbye, and is kept until the peer has read that far and hung up. After
+    /// a pause the peers may be computing, and it is enough that their hosts have everything.
     pub fn close(&mut self) -> bool {
         self.closing = true;
         for key in self.lines.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-            self.say_goodbye(key);
+            let line = &self.lines[key];
+            match line.said_pause && !line.said_goodbye && line.is_delivered() {
+                true => self.hang_up(key),
+                false => self.say_goodbye(key),
+            }
         }
         self.pace.ask_everyone_next();
         self.poll(None);
@@ -290,17 +335,21 @@ impl Network {
     #[inline(never)]
     fn flush(&mut self) -> bool {
         let mut active = false;
-        for index in (0..self.unwritten.len()).rev() {
-            let Some(&key) = self.unwritten.get(index) else { continue };
-            match self.lines[key].flush(&mut self.puts) {
-                Ok(wrote) => active |= wrote,
-                Err(error) => self.lose(key, &error),
+        // Losing a line removes it, and the other lines of its peer.
+        let mut listed = std::mem::take(&mut self.unwritten);
+        listed.retain(|&key| {
+            match self.lines.get_mut(key).map(|line| line.flush(&mut self.puts)) {
+                Some(Ok(wrote)) => active |= wrote,
+                Some(Err(error)) => self.write_failed(key, &error),
+                None => {}
             }
-            if let Some(line) = self.lines.get_mut(key).filter(|line| !line.needs_flush()) {
-                line.listed = false;
-                self.unwritten.swap_remove(index);
-            }
-        }
+            self.lines.get_mut(key).is_some_and(|line| {
+                line.listed = line.needs_flush();
+                line.listed
+            })
+        });
+        listed.retain(|&key| self.lines.contains(key));
+        self.unwritten = listed;
         if active {
             self.pace.expect_traffic();
         }
@@ -376,7 +425,9 @@ impl Network {
         };
         let silent = self.lines.iter().filter(|(_, line)| is_silent(line)).map(|(key, _)| key);
         for key in silent.collect::<Vec<_>>() {
-            self.lose(key, &io::ErrorKind::TimedOut.into());
+            if self.lines.contains(key) {
+                self.lose(key, &io::ErrorKind::TimedOut.into());
+            }
         }
     }
 
@@ -385,6 +436,9 @@ impl Network {
             self.welcome(peer);
         }
         let remote = self.remotes.entry(peer).or_default();
+        if remote.failed {
+            return self.readiness.discard(stream);
+        }
         let waiting = remote.main.filter(|_| role == Role::Main);
         let key = waiting.unwrap_or_else(|| self.lines.insert(Line::new(peer)));
         match (role, dialled) {
@@ -416,7 +470,7 @@ impl Network {
         let Some(line) = self.lines.get_mut(key) else { return false };
         match line.receive(sink, &mut self.puts) {
             Ok(false) => return false,
-            Ok(true) if line.heard_goodbye => self.hang_up(key),
+            Ok(true) if line.heard == Heard::Goodbye => self.hang_up(key),
             Ok(true) => {
                 self.pace.heard_from(key);
                 self.list_if_unwritten(key);
@@ -437,10 +491,22 @@ impl Network {
             && self.readiness.watch(stream, Token::Line(key), wanted).is_ok()
     }
 
+    /// A peer that has hung up may have sent more than has been read, a pause among it. Reading on to
+    /// the end settles whether it has failed.
+    fn write_failed(&mut self, key: usize, error: &io::Error) {
+        if !matches!(error.kind(), ConnectionReset | BrokenPipe) {
+            return self.lose(key, error);
+        }
+        self.lines[key].discard_outgoing();
+        self.pace.ask_everyone_next();
+    }
+
     /// Once this rank is closing, the peer has had all that it needs, and may have gone.
     fn lose(&mut self, key: usize, error: &io::Error) {
-        let peer = self.lines[key].peer;
-        if !self.closing && !self.remotes[&peer].finished {
+        let Line { peer, heard, .. } = self.lines[key];
+        let has_exited = heard == Heard::Pause
+            && matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe);
+        if !self.closing && !self.remotes[&peer].finished && !has_exited {
             let reason = match error.kind() {
                 io::ErrorKind::TimedOut => format!(
                     "its host has not answered for {:?} (btl_tcp_link_timeout). Check the network",
@@ -453,6 +519,9 @@ impl Network {
                 _ => error.to_string(),
             };
             self.host.peer_failed(peer, &reason);
+            // A put may have parts on any of its lines, so all of them go.
+            self.part(peer, true);
+            return;
         }
         self.hang_up(key);
     }
@@ -464,8 +533,12 @@ impl Network {
         remote.finished = true;
         remote.main.take_if(|main| *main == key);
         remote.rails.iter_mut().for_each(|rails| rails.retain(|&(rail, _)| rail != key));
+        let outcome = remote.outcome();
         if let Some(stream) = line.stream {
             self.readiness.discard(stream);
+        }
+        if self.puts.any_to(line.peer) && self.lines_to(line.peer).is_empty() {
+            self.puts.end_all(line.peer, outcome);
         }
     }
 }

@@ -45,7 +45,7 @@ impl Pace {
 
     #[inline]
     pub fn next(&mut self) -> Ask {
-        self.polls += 1;
+        self.polls = self.polls.wrapping_add(1);
         if self.crowded {
             return Ask::Everyone;
         }
@@ -95,5 +95,21 @@ impl Pace {
     pub fn long_favourite(&self) -> Option<usize> {
         let (line, streak) = self.favourite.filter(|_| self.patience > 0 && !self.crowded)?;
         (streak >= LONG_STREAK).then_some(line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn surveys_and_health_checks_go_on_across_the_wrap_of_their_counters() {
+        let favourite = Some((3, u32::MAX - 1));
+        let mut pace = Pace { polls: u64::MAX - 7, surveys: 254, favourite, ..Pace::new(false) };
+        (0..3).for_each(|_| pace.heard_from(3));
+        assert_eq!(pace.long_favourite(), Some(3));
+        let surveys = (0..16).filter(|_| matches!(pace.next(), Ask::Everyone)).count();
+        assert_eq!(surveys, 16 / POLLS_PER_SURVEY as usize);
+        assert_eq!([(); 3].map(|()| pace.count_survey()), [false, true, false]);
     }
 }

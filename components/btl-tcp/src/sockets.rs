@@ -2,6 +2,7 @@
 
 use crate::params::Params;
 use rustix::event::{Timespec, epoll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use std::io;
 use std::mem::MaybeUninit;
@@ -164,6 +165,22 @@ pub fn has_gone_silent(stream: &TcpStream, limit: Duration) -> bool {
     };
     let is_unanswered = info.tcpi_retransmits > 1 || info.tcpi_probes > 1;
     is_unanswered && Duration::from_millis(info.tcpi_last_ack_recv.into()) > limit
+}
+
+/// Whether the peer's host has all that was written, or the connection has failed.
+pub fn is_acknowledged(stream: &TcpStream) -> bool {
+    let mut unacknowledged: libc::c_int = 0;
+    // SAFETY: this request writes one `int`.
+    unsafe { libc::ioctl(stream.as_raw_fd(), libc::TIOCOUTQ, &mut unacknowledged) };
+    unacknowledged == 0
+}
+
+/// Raises the soft limit on files, as far as the hard one allows, so that `connections` take none of
+/// the descriptors that the program was given.
+pub fn allow_for(connections: u64) {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = |current: u64| (current + connections).min(limit.maximum.unwrap_or(u64::MAX));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(raised), ..limit });
 }
 
 pub fn is_out_of_descriptors(error: &io::Error) -> bool {

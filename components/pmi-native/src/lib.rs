@@ -102,6 +102,10 @@ impl Pmi for Client {
         }
     }
 
+    fn pause(&mut self, paused: bool) -> Result<(), Error> {
+        self.tell(&Request::Pause(paused))
+    }
+
     fn close(self) -> Result<(), Error> {
         self.tell(&Request::Finalize)
     }

@@ -68,8 +68,8 @@ impl Dialect for Pmi1 {
         format!("cmd=abort exitcode={status}\n")
     }
 
-    fn finalize(&mut self) -> Result<(), Error> {
-        ask(&mut self.channel, "finalize")?.succeeded().map(drop)
+    fn finalize_request() -> String {
+        "cmd=finalize\n".into()
     }
 }
 

@@ -72,8 +72,8 @@ impl Dialect for Pmi2 {
         framed(&format!("abort;isworld=TRUE;msg=a rank ended the job with status {status}"))
     }
 
-    fn finalize(&mut self) -> Result<(), Error> {
-        self.ask("finalize").map(drop)
+    fn finalize_request() -> String {
+        framed("finalize")
     }
 }
 

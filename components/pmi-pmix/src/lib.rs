@@ -60,7 +60,7 @@ impl Pmi for Client {
         let guard = match session.is_under_slurm() && local_ranks.first() == Some(&rank) {
             true => {
                 let cancel = r#"scancel --signal=KILL "$SLURM_JOB_ID.$SLURM_STEP_ID""#;
-                Guard::post(&["eval", cancel], Stdio::null())?
+                Guard::post(&["eval", cancel], "", Stdio::null())?
             }
             false => Guard::default(),
         };
@@ -104,9 +104,14 @@ impl Pmi for Client {
         self.session.abort(status);
     }
 
+    fn pause(&mut self, paused: bool) -> Result<(), Error> {
+        self.guard.pause(paused);
+        if paused { self.session.disconnect() } else { self.session.connect() }
+    }
+
     fn close(mut self) -> Result<(), Error> {
         self.guard.dismiss();
-        self.session.close()
+        self.session.disconnect()
     }
 }
 

@@ -15,6 +15,7 @@ const LIBRARY: &str = "libpmix.so.2";
 pub struct Session {
     pmix: Pmix,
     me: Proc,
+    is_connected: bool,
 }
 
 pub enum Datum {
@@ -35,10 +36,15 @@ impl Session {
         let pmix = pmix.map_err(|why| {
             format!("{why}. Install libpmix (Debian's libpmix2), or name it with pmi_pmix_library")
         })?;
-        let mut session = Self { pmix, me: Proc { nspace: [0; 256], rank: 0 } };
+        let mut session =
+            Self { pmix, me: Proc { nspace: [0; 256], rank: 0 }, is_connected: false };
+        session.connect().map(|()| session)
+    }
+
+    pub fn connect(&mut self) -> Result<(), Error> {
         // SAFETY: it fills in `me`, and needs no infos.
-        let status = unsafe { (session.pmix.init)(&mut session.me, null(), 0) };
-        session.check("PMIx_Init", status).map(|()| session)
+        let status = unsafe { (self.pmix.init)(&mut self.me, null(), 0) };
+        self.check("PMIx_Init", status).map(|()| self.is_connected = true)
     }
 
     pub fn rank(&self) -> u32 {
@@ -115,8 +121,12 @@ impl Session {
         unsafe { (self.pmix.abort)(status, c"a rank ended the job".as_ptr(), null_mut(), 0) };
     }
 
-    pub fn close(self) -> Result<(), Error> {
-        // SAFETY: the library is initialised, and is not used again.
+    /// Until [`Self::connect`], libpmix refuses the other calls.
+    pub fn disconnect(&mut self) -> Result<(), Error> {
+        if !std::mem::take(&mut self.is_connected) {
+            return Ok(());
+        }
+        // SAFETY: the library is initialised.
         self.check("PMIx_Finalize", unsafe { (self.pmix.finalize)(null(), 0) })
     }
 

@@ -33,7 +33,7 @@ tutti_abi::params! {
         /// on the next transport. 0 leaves the test out.
         mpi_fabric_timeout: Duration = "5s", level "2";
         /// A folder that all hosts see, in which MPI_Publish_name keeps names. Without it a name is
-        /// known on its own host only.
+        /// known only in its own job and on its own host.
         mpi_names_folder: Text = "";
         /// Compose collectives over several hosts of steps within each host and steps among one
         /// rank per host, so that only that rank uses the network.

@@ -103,12 +103,11 @@ impl Directory {
 
     /// Gives a process a number, unless it has one.
     pub fn admit(&self, passport: Passport) -> Peer {
-        let Some(peer) = self.peer_with_identity(passport.identity) else {
+        let known = self.peer_with_identity(passport.identity);
+        let Some(peer) = known.filter(|peer| peer.0 < self.launcher.job().size) else {
             return self.visitors_mut().admit(passport);
         };
-        if self.visitors().get(peer).is_none() {
-            self.visitors_mut().name_host(passport.memory, self.launcher.host_of(peer.0));
-        }
+        self.visitors_mut().name_host(passport.memory, self.launcher.host_of(peer.0));
         peer
     }
 

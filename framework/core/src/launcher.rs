@@ -10,6 +10,8 @@ pub struct Launcher {
     table: PmiRef,
     instance: Instance,
     job: Job,
+    /// Sets the keys of a process that has joined before apart from those that it put then.
+    key_prefix: &'static str,
 }
 
 macro_rules! entry {
@@ -22,10 +24,11 @@ macro_rules! entry {
 
 impl Launcher {
     /// Opens the first client, by priority, that can run.
-    pub fn find(catalog: &'static Catalog) -> Result<(Self, Selection), String> {
+    pub fn find(catalog: &'static Catalog, is_again: bool) -> Result<(Self, Selection), String> {
         let mut selection = Selection::of(catalog, "pmi")?;
         let (table, instance) = selection.open_best::<PmiRef>(|_| Ok(()))?;
-        let mut launcher = Self { table, instance, job: Job::default() };
+        let key_prefix = if is_again { "again" } else { "" };
+        let mut launcher = Self { table, instance, job: Job::default(), key_prefix };
         launcher.job = entry!(launcher, job());
         Ok((launcher, selection))
     }
@@ -49,6 +52,7 @@ impl Launcher {
     }
 
     pub fn put(&self, key: &str, value: &[u8]) -> Result<(), String> {
+        let key = &*[self.key_prefix, key].concat();
         worded(entry!(self, put(key.into(), value.into())))
     }
 
@@ -57,6 +61,7 @@ impl Launcher {
     }
 
     pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>, String> {
+        let key = &*[self.key_prefix, key].concat();
         worded(entry!(self, get(rank, key.into()))).map(Into::into)
     }
 
@@ -64,6 +69,11 @@ impl Launcher {
         let entry = self.table.deaths().ok_or("the start-up client does not report deaths")?;
         // SAFETY: as for any entry; this one gives the descriptor away.
         unsafe { Ok(OwnedFd::from_raw_fd(entry(self.instance).into_result()?)) }
+    }
+
+    pub fn pause(&self, paused: bool) -> Result<(), String> {
+        // SAFETY: as for any entry.
+        self.table.pause().map_or(Ok(()), |entry| worded(unsafe { entry(self.instance, paused) }))
     }
 
     pub fn abort(&self, status: i32, message: &str) {

@@ -6,6 +6,7 @@
 pub mod lock;
 
 mod directory;
+mod ending;
 mod failures;
 mod host;
 mod launcher;

@@ -9,11 +9,11 @@ use crate::lock::{self, Locked};
 use crate::report::Counters;
 use crate::select::Transports;
 use crate::wait::Sleeper;
-use std::cell::OnceCell;
+use std::cell::Cell;
 use tutti_abi::Peer;
 use tutti_abi::raw::Surroundings;
 
-static PROCESS: Locked<OnceCell<Process>> = Locked::new(OnceCell::new());
+static PROCESS: Locked<Cell<Option<&'static Process>>> = Locked::new(Cell::new(None));
 
 pub struct Process {
     pub launcher: &'static Launcher,
@@ -41,7 +41,9 @@ impl Process {
             transports: Transports::default(),
             failures: Failures::new(tolerant),
         };
-        Ok(PROCESS.get(&lock::enter()).get_or_init(|| process))
+        let process = &*Box::leak(Box::new(process));
+        PROCESS.get(&lock::enter()).set(Some(process));
+        Ok(process)
     }
 
     pub fn get() -> Option<&'static Self> {

@@ -1,6 +1,7 @@
-//! A process's part in a job, from start-up to shut-down.
+//! A process's part in a job, from start-up on. `ending` has the shut-down.
 
 use crate::host::{HostMemory, Need};
+use crate::ending::Ending;
 use crate::launcher::Launcher;
 use crate::lock::{self, Locked};
 use crate::process::Process;
@@ -15,11 +16,15 @@ use std::ffi::{CStr, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use tutti_abi::raw::{Blocks, Bounds, Collective, Job, Mapping, Messenger, RawCall};
-use tutti_abi::{Host, Outcome, Peer, Place, Sleep};
+use tutti_abi::raw::{Bounds, Job, Mapping, Messenger};
+use tutti_abi::{Host, Peer, Place, Sleep};
 use tutti_catalog::{Agreement, Catalog, RuntimeParams};
 
-static RUNTIME: Locked<OnceCell<Runtime>> = Locked::new(OnceCell::new());
+static RUNTIME: Locked<Cell<Option<&'static Runtime>>> = Locked::new(Cell::new(None));
+
+/// Makes what the layer above the core has to publish at start-up.
+type Note<'a> = &'a dyn Fn(&Catalog, Job) -> Option<Vec<u8>>;
+const NOTE: &str = "note";
 
 /// The components that a process has chosen, at work.
 pub struct Runtime {
@@ -36,9 +41,9 @@ pub struct Runtime {
     pub(crate) process: &'static Process,
     /// All ranks, in a context that the core keeps for itself.
     world: OnceCell<Team>,
-    finished: Cell<bool>,
+    pub(crate) ending: Ending,
     /// As the manifest of the PML says.
-    parts_from_all: bool,
+    pub(crate) parts_from_all: bool,
 }
 
 /// The installed tree that this code was loaded from.
@@ -62,16 +67,22 @@ pub fn installation() -> PathBuf {
 impl Runtime {
     /// Joins the job with the parameters of this [`installation`]. A failure ends the job.
     pub fn start() -> &'static Self {
-        let catalog = Catalog::for_rank(&installation());
-        Self::start_with(catalog.unwrap_or_else(|error| abort(1, &error.to_string())))
+        Self::start_with(None, &|_, _| None)
     }
 
-    /// Joins the job, once in the life of the process. A failure ends the job.
-    pub fn start_with(catalog: Catalog) -> &'static Self {
+    /// As [`Self::start`], perhaps with other parameters. What `note` returns, the other ranks can
+    /// read as [`Self::note_of`]. After [`Self::finish`], all ranks may join once more.
+    pub fn start_with(catalog: Option<Catalog>, note: Note<'_>) -> &'static Self {
         let _held = lock::enter();
         lock::release_in_forked_children();
         tutti_stdio::reserve_standard_descriptors();
-        Self::try_start(Box::leak(Box::new(catalog))).unwrap_or_else(|error| abort(1, &error))
+        let catalog = catalog.map_or_else(|| Catalog::for_rank(&installation()), Ok);
+        let catalog = catalog.unwrap_or_else(|error| abort(1, &error.to_string()));
+        Self::try_start(Box::leak(Box::new(catalog)), note).unwrap_or_else(|error| abort(1, &error))
+    }
+
+    pub fn note_of(&self, peer: Peer) -> Result<Option<Vec<u8>>, String> {
+        self.process.directory.lookup(peer, NOTE)
     }
 
     /// `None` until it has started.
@@ -80,8 +91,9 @@ impl Runtime {
         RUNTIME.get(&lock::enter()).get()
     }
 
-    fn try_start(catalog: &'static Catalog) -> Result<&'static Self, String> {
-        let (launcher, pmi) = Launcher::find(catalog)?;
+    fn try_start(catalog: &'static Catalog, note: Note<'_>) -> Result<&'static Self, String> {
+        let is_again = RUNTIME.get(&lock::enter()).take().is_some();
+        let (launcher, pmi) = Launcher::find(catalog, is_again)?;
         let launcher = &*Box::leak(Box::new(launcher));
         report::report_through(Some(launcher));
         let params = RuntimeParams::read(catalog);
@@ -90,7 +102,9 @@ impl Runtime {
         let mut messaging = Messaging::open(catalog, process, params.mpi_fabric_timeout)?;
         let bcols = Bcols::open(catalog)?;
         bcols.publish(&process.directory);
+        note(catalog, launcher.job()).inspect(|note| process.directory.publish(NOTE, note));
         let terms = messaging.settle(|pml| {
+            Ending::publish(process);
             let picked = [(pml, pml.winners()), (&bcols.selection, bcols.universal())];
             Terms::new(catalog, &picked, process.transports.selection().as_deref())
         })?;
@@ -99,7 +113,8 @@ impl Runtime {
         let Messaging { selection: pml, messenger, .. } = messaging;
         let mut runtime = Self::new(catalog, params, process, messenger, bcols, terms);
         runtime.parts_from_all = pml.running()[0].1.parts_from_all;
-        let runtime = RUNTIME.get(&lock::enter()).get_or_init(|| runtime);
+        let runtime = &*Box::leak(Box::new(runtime));
+        RUNTIME.get(&lock::enter()).set(Some(runtime));
         if launcher.job().size as i64 - 1 > runtime.bounds.max_rank.into() {
             let (name, highest) = (pml.winners(), runtime.bounds.max_rank);
             return Err(format!("pml {name} has no rank above {highest}. Choose another pml"));
@@ -142,7 +157,7 @@ impl Runtime {
             params,
             process,
             world: OnceCell::new(),
-            finished: Cell::new(false),
+            ending: Ending::new(process),
             parts_from_all: false,
         }
     }
@@ -247,7 +262,7 @@ impl Runtime {
         self.bounds
     }
 
-    /// The words for [`Outcome::UNREACHABLE`].
+    /// The words for [`tutti_abi::Outcome::UNREACHABLE`].
     pub fn why_unreachable(&self, peer: Peer) -> String {
         let transports = &self.process.transports;
         let mut text = format!("no transport leads to {}", self.describe(peer));
@@ -271,7 +286,7 @@ impl Runtime {
         )
     }
 
-    /// For a collective that ended with [`Outcome::DECLINED`].
+    /// For a collective that ended with [`tutti_abi::Outcome::DECLINED`].
     pub fn why_declined(&self) -> String {
         let losers =
             self.bcols.selection.losers().map(|(name, why)| format!("\n  bcol {name}: {why}"));
@@ -335,72 +350,7 @@ impl Runtime {
         unsafe { self.messenger.table.arm()(self.messenger.instance) }
     }
 
-    /// Waits for all ranks to get here, closes the components, and takes leave of the launcher.
-    /// Nothing that communicates may be used afterwards.
-    pub fn finish(&'static self) {
-        self.end_job_if_broken();
-        if self.params.mpi_stats {
-            let (is_root, size) = (self.job().rank == 0, self.job().size as usize);
-            match self.process.counters.table(self.world(), is_root, size) {
-                Ok(table) => report::print(&table),
-                Err(Outcome::PEER_FAILED) if self.tolerates_faults() => {}
-                Err(outcome) => self.failed_to_finish(outcome),
-            }
-        }
-        self.meet_at_the_end();
-        self.finished.set(true);
-        self.patience.pml.set(None);
-        // SAFETY: each is open, and nothing communicates after this.
-        unsafe {
-            self.bcols.close();
-            if self.parts_from_all {
-                self.patience.wait(|| self.messenger.part(Peer::ANY), || false, || self.arm());
-                self.process.directory.fence().unwrap_or_else(|error| abort(1, &error));
-            }
-            let Messenger { table, instance } = self.messenger;
-            let closed = || table.close()(instance) != Outcome::PENDING;
-            self.patience.wait(closed, || false, || self.arm());
-        }
-        let sleep = Cell::new(Sleep::NOT_NOW);
-        let closed = || self.process.transports.close().map(|allowed| sleep.set(allowed)).is_none();
-        self.patience.wait(closed, || false, || sleep.get());
-        report::report_through(None);
-        self.process.launcher.close().unwrap_or_else(|error| abort(1, &error));
-    }
-
-    pub fn has_finished(&self) -> bool {
-        self.finished.get()
-    }
-
-    /// A barrier that keeps progressing, since a slower rank may still need this one.
-    fn meet_at_the_end(&'static self) {
-        if self.job().hosts > 1 {
-            let barrier = RawCall::new(Collective::BARRIER, Blocks::NONE, Blocks::NONE);
-            // SAFETY: a barrier points to nothing.
-            let outcome =
-                unsafe { self.world().run(&RawCall { tag: self.world().next_tag(), ..barrier }) };
-            return outcome.into_result().unwrap_or_else(|outcome| self.failed_to_finish(outcome));
-        }
-        let Process { board, directory, sleeper, .. } = self.process;
-        if board.finish() || self.tolerates_faults() {
-            board.doorbells().for_each(|doorbell| sleeper.ring(doorbell));
-        }
-        let has_died = |seat| self.has_failed(directory.peer_in_seat(seat));
-        let all_are_gone = || board.own_seats().all(|it| board.has_finished(it) || has_died(it));
-        self.wait_until(|| board.all_have_finished() || self.tolerates_faults() && all_are_gone());
-    }
-
-    fn failed_to_finish(&self, outcome: Outcome) -> ! {
-        self.end_job_if_broken();
-        let reason = match outcome {
-            Outcome::UNREACHABLE => self.last_unreachable(),
-            Outcome::DECLINED => self.why_declined(),
-            other => format!("a collective ended with outcome {}", other.0),
-        };
-        abort(1, &format!("MPI_Finalize: {reason}"))
-    }
-
-    fn world(&'static self) -> &'static Team {
+    pub(crate) fn world(&'static self) -> &'static Team {
         self.world.get_or_init(|| {
             let (job, context) = (self.job(), Contexts::Same(self.bounds.max_context + 1));
             Team::new(self, Members::range(job.size as usize), job.rank as usize, context, 0)

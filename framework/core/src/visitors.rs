@@ -8,7 +8,7 @@ use tutti_abi::raw::Job;
 pub const RANK_BITS: u32 = 24;
 
 /// What a process says of itself to those that it meets.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Passport {
     pub identity: u64,
     /// Equal for processes that share their host's memory.
@@ -72,7 +72,13 @@ impl Visitors {
         self.by_seat.get(&seat).copied()
     }
 
+    /// Gives a process a number, unless it has one. Numbers are never used again.
     pub fn admit(&mut self, passport: Passport) -> Peer {
+        // Jobs draw their identities at random, so among very many a new one may have an old one's.
+        let is_the_same = |&peer: &Peer| self.get(peer).is_some_and(|it| it.passport == passport);
+        if let Some(peer) = self.find(passport.identity).filter(is_the_same) {
+            return peer;
+        }
         let peer = Peer(self.job.size + self.all.len() as u32);
         self.all.push(Visitor { passport, card: Vec::new(), ties: 0, is_parting: false });
         self.by_identity.insert(passport.identity, peer);
@@ -101,5 +107,22 @@ impl Visitors {
     pub fn present(&self) -> impl Iterator<Item = Peer> {
         let numbered = (self.job.size..).map(Peer).zip(&self.all);
         numbered.filter(|(_, visitor)| !visitor.card.is_empty()).map(|(peer, _)| peer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_has_drawn_an_earlier_ones_identity_gets_a_number_of_its_own() {
+        let mut visitors = Visitors::new(Job { size: 2, hosts: 1, ..Job::default() }, 7, 0);
+        let earlier = Passport { identity: u64::MAX, memory: 7, seat: 65534 };
+        let later = Passport { seat: 65535, ..earlier };
+        assert_eq!([earlier, earlier, later, later].map(|it| visitors.admit(it).0), [2, 2, 3, 3]);
+        assert_eq!(
+            (visitors.find(u64::MAX), visitors.in_seat(65535)),
+            (Some(Peer(3)), Some(Peer(3)))
+        );
     }
 }

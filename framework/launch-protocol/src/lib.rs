@@ -8,6 +8,10 @@
 pub mod diagnosis;
 pub mod spawn;
 
+mod errhandler;
+
+pub use errhandler::InitialErrhandler;
+
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
@@ -22,7 +26,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 /// Holds the name of the launcher's socket.
 pub const SOCKET_VARIABLE: &str = "TUTTI_LAUNCHER";
 /// Holds it instead where another launcher has started the rank, and `mpiexec` only watches over it.
-/// Such a *keeper* has the one rank 0, and hears of `Join`, `Abort` and `Finalize`.
+/// Such a *keeper* has the one rank 0, and hears of `Join`, `Abort`, `Pause` and `Finalize`.
 pub const KEEPER_VARIABLE: &str = "TUTTI_KEEPER";
 /// Comes with it, and says where each rank is, in the form of PMI's `PMI_process_mapping`.
 pub const MAPPING_VARIABLE: &str = "TUTTI_PROCESS_MAPPING";
@@ -64,6 +68,8 @@ pub enum Request {
     Tell(diagnosis::Tidings<u64>),
     /// Comes last.
     Finalize,
+    /// Whether the rank is between sessions, and so may exit without `Finalize`.
+    Pause(bool),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -74,6 +74,11 @@ impl<P: Pmi> Pmi for Kept<P> {
         thread::sleep(Duration::from_secs(1));
     }
 
+    fn pause(&mut self, paused: bool) -> Result<(), Error> {
+        self.client.pause(paused)?;
+        self.keeper.iter().try_for_each(|keeper| tell(keeper, &Request::Pause(paused)).map(drop))
+    }
+
     fn close(self) -> Result<(), Error> {
         self.client.close()?;
         self.keeper.map_or(Ok(()), |keeper| tell(&keeper, &Request::Finalize).map(drop))

@@ -3,13 +3,15 @@
 use crate::kept::has_keeper;
 use crate::mapping::Mapping;
 use crate::{Channel, Guard};
+use std::any::Any;
 use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
 use tutti_launch_protocol::MAPPING_VARIABLE;
 
 /// How one version of PMI words its requests.
-pub trait Dialect: Sized + 'static {
+pub trait Dialect: Sized + Send + 'static {
     /// Joins the job, and returns all that [`Job`] holds but the number of hosts.
     fn open() -> Result<(Self, Job), Error>;
     fn channel(&mut self) -> &mut Channel;
@@ -22,11 +24,16 @@ pub trait Dialect: Sized + 'static {
     fn get(&mut self, key: &str) -> Result<Option<String>, Error>;
     /// What to send to end the job. No reply follows.
     fn abort_request(status: i32) -> String;
-    fn finalize(&mut self) -> Result<(), Error>;
+    /// What to send to take leave of the launcher, which then hangs up for good.
+    fn finalize_request() -> String;
 }
 
 /// Values are kept in hexadecimal, over as many keys as they need, and end with this.
 const END: char = '.';
+
+/// The [`Store`] that was closed. A session may follow `MPI_Finalize`, and no launcher lets a rank
+/// come back, so the guard or the keeper takes leave instead, once the process has ended.
+static CLOSED: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
 
 pub struct Store<D> {
     dialect: D,
@@ -37,9 +44,15 @@ pub struct Store<D> {
 
 impl<D: Dialect> Pmi for Store<D> {
     fn open(_: Host) -> Result<Self, Error> {
+        let closed = CLOSED.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(mut store) = closed.and_then(|store| store.downcast::<Self>().ok()) {
+            store.guard.pause(false);
+            return Ok(*store);
+        }
         let (mut dialect, job) = D::open()?;
         let socket = dialect.channel().share()?;
-        let guard = Guard::post(&["printf", "%s", &D::abort_request(1)], socket.into())?;
+        let abort = ["printf", "%s", &D::abort_request(1)];
+        let guard = Guard::post(&abort, &D::finalize_request(), socket.into())?;
         let mapping = match std::env::var(MAPPING_VARIABLE) {
             Ok(mapping) if has_keeper() => Some(mapping),
             _ => dialect.process_mapping()?,
@@ -82,9 +95,15 @@ impl<D: Dialect> Pmi for Store<D> {
         }
     }
 
+    fn pause(&mut self, paused: bool) -> Result<(), Error> {
+        self.guard.pause(paused);
+        Ok(())
+    }
+
     fn close(mut self) -> Result<(), Error> {
-        self.guard.dismiss();
-        self.dialect.finalize()
+        self.guard.pause(true);
+        *CLOSED.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(self));
+        Ok(())
     }
 }
 

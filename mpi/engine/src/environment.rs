@@ -8,6 +8,7 @@ use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 use std::cell::Cell;
 use std::os::unix::ffi::OsStringExt;
 use tutti_core::Runtime;
+use tutti_launch_protocol::InitialErrhandler;
 
 pub(crate) const THREAD_LEVELS: [(i32, &str); 4] = [
     (THREAD_SINGLE, "MPI_THREAD_SINGLE"),
@@ -59,8 +60,10 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
     lifetime::begin(mpi)?;
     let comms = mpi.lifetime.comms();
-    mpi.comms.replace(WORLD, Some(comms.world.clone()));
-    mpi.comms.replace(SELF, Some(comms.alone.clone()));
+    for (handle, comm) in [(WORLD, &comms.world), (SELF, &comms.alone)] {
+        comm.errhandler.replace(crate::errhandler::initial(mpi));
+        mpi.comms.replace(handle, Some(comm.clone()));
+    }
     mpi.environment.thread_level.set(provided);
     mpi.environment.main_thread.set(Some(this_thread()));
     Ok(provided)
@@ -74,13 +77,9 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
     }
     mpi.send_buffer.detach(mpi)?;
     mpi.checks.finish(mpi, &mpi.object(WORLD, "comm")?)?;
-    if mpi.lifetime.has_sessions() {
-        // The process stays in the job, but may not call again soon: serve the others first.
-        crate::collective::barrier(mpi, &mpi.object(WORLD, "comm")?)?.run(mpi)?;
-    }
     mpi.comms.replace(WORLD, None);
     mpi.comms.replace(SELF, None);
-    lifetime::end(mpi)
+    lifetime::end(mpi, lifetime::User::World)
 }
 
 pub fn initialized(mpi: &Engine) -> Result<bool> {
@@ -165,7 +164,7 @@ pub(crate) fn job_info(mpi: &Engine) -> Info {
         if let Some((_, name)) = level.filter(|_| mpi.environment.has_started()) {
             set("thread_level", name.as_bytes());
         }
-        set("mpi_initial_errhandler", b"mpi_errors_are_fatal");
+        set("mpi_initial_errhandler", InitialErrhandler::of_this_process().name().as_bytes());
     }
     info
 }

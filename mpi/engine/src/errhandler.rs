@@ -11,6 +11,7 @@ use crate::{Comm, Engine, Error, Handle, OrNull, Result, error_code, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_core::lock;
+use tutti_launch_protocol::InitialErrhandler;
 
 /// Called with an object's handle and an error code. Returns the code, which it may have changed.
 pub type Callback<T> = Box<dyn Fn(Handle<T>, i32) -> i32>;
@@ -153,8 +154,8 @@ impl Target {
     fn fallback(mpi: &Engine) -> Self {
         let comms = [SELF, WORLD].into_iter().filter_map(|handle| mpi.comms.get(handle));
         let found = comms.map(|comm| Self::of_comm(&comm)).find(|it| it.handler.is_some());
-        let none = Self { handler: None, object: None, name: String::new() };
-        Self { name: String::new(), ..found.unwrap_or(none) }
+        let unset = || Self { handler: initial(mpi), object: None, name: String::new() };
+        Self { name: String::new(), ..found.unwrap_or_else(unset) }
     }
 
     /// Returns the code that the call is to return.
@@ -182,6 +183,16 @@ impl Target {
         self.invoke(call, &Error::new(code, message));
         Ok(())
     }
+}
+
+/// What the predefined communicators start with, and what serves while there are none.
+pub(crate) fn initial(mpi: &Engine) -> Option<Rc<Errhandler>> {
+    let number = match InitialErrhandler::of_this_process() {
+        InitialErrhandler::Fatal => return None,
+        InitialErrhandler::Abort => ERRORS_ABORT,
+        InitialErrhandler::Return => ERRORS_RETURN,
+    };
+    mpi.object(Handle::new(number), "errhandler").ok()
 }
 
 /// The handler of `MPI_FILE_NULL`, with which files are opened.

@@ -1,32 +1,38 @@
 //! When MPI runs: from the first of `MPI_Init` and `MPI_Session_init` to the last of their ends.
 //!
-//! A process can join its job only once. So one that has had a session, and may begin another,
-//! stays in the job until it exits. Any other leaves in `MPI_Finalize`.
+//! `MPI_Finalize` takes all ranks out of the job, unless one of them has had a session, and a session
+//! after that has all of them join again. From the first session on, a process stays in the job until
+//! it exits, and is paused while MPI does not run.
 
 use crate::comm::Predefined;
 use crate::diagnosis::Diagnosis;
 use crate::{Engine, Result, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use tutti_core::Runtime;
+
+/// The process's id while it is in the job and MPI does not run, and else zero. The exit handler reads
+/// it without the lock, which a forked child or a thread that exits amid others' calls may not get.
+static LEAVES_AT_EXIT: AtomicU32 = AtomicU32::new(0);
+static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct Lifetime {
     /// The sessions, and the world model, that have begun and not ended.
     users: Cell<usize>,
     /// Present while the process is in the job.
     comms: RefCell<Option<Rc<Predefined>>>,
-    /// The process that will leave at its exit, which a forked child must not do in its stead.
-    leaves_at_exit: Cell<Option<u32>>,
+    has_sessions: Cell<bool>,
 }
 
 impl Lifetime {
     pub const fn new() -> Self {
-        Self { users: Cell::new(0), comms: RefCell::new(None), leaves_at_exit: Cell::new(None) }
+        Self { users: Cell::new(0), comms: RefCell::new(None), has_sessions: Cell::new(false) }
     }
 
     /// Whether there has been a session.
     pub fn has_sessions(&self) -> bool {
-        self.leaves_at_exit.get().is_some()
+        self.has_sessions.get()
     }
 
     /// Only while MPI runs.
@@ -40,15 +46,17 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
     let Lifetime { users, comms, .. } = &mpi.lifetime;
     let runtime = match Runtime::get() {
         Some(runtime) if comms.borrow().is_some() => runtime,
-        Some(_) => {
+        Some(before) if before.tolerates_faults() => {
             return Err(fail!(
                 ERR_OTHER,
-                "MPI_Finalize has taken this process out of its job. To have sessions after it, \
-                 begin one before it"
+                "with --with-ft, MPI_Finalize takes a process out of its job for good. To have \
+                 sessions after it, begin one before it"
             ));
         }
-        None => {
-            let runtime = mpi.tools.start_runtime();
+        _ => {
+            mpi.contexts.reset();
+            let note = |catalog: &_, job| mpi.dynamic.serve_names(catalog, job);
+            let runtime = Runtime::start_with(mpi.tools.take_catalog(), &note);
             Diagnosis::start(runtime);
             mpi.checks.start(runtime);
             comms.replace(Some(Rc::new(Predefined::new(mpi, runtime)?)));
@@ -60,6 +68,8 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
             runtime
         }
     };
+    LEAVES_AT_EXIT.store(0, SeqCst);
+    runtime.resume();
     users.set(users.get() + 1);
     mpi.runtime.set(Some(runtime));
     // One that was made earlier knows nothing of the job.
@@ -68,16 +78,17 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
 }
 
 pub(crate) fn begin_session(mpi: &Engine) -> Result<()> {
-    begin(mpi)?;
-    if mpi.lifetime.leaves_at_exit.replace(Some(std::process::id())).is_none() {
-        // SAFETY: the C library runs the handler at the latest when this library is unloaded.
-        unsafe { libc::atexit(at_exit) };
-    }
-    Ok(())
+    begin(mpi).map(|()| mpi.lifetime.has_sessions.set(true))
 }
 
-/// Ends a session, or the world model.
-pub(crate) fn end(mpi: &Engine) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum User {
+    World,
+    Session,
+}
+
+pub(crate) fn end(mpi: &Engine, user: User) -> Result<()> {
+    let runtime = mpi.runtime()?;
     let users = &mpi.lifetime.users;
     let flushed = if users.get() == 1 { mpi.send_buffer.detach(mpi).map(|_| ()) } else { Ok(()) };
     users.set(users.get() - 1);
@@ -88,28 +99,44 @@ pub(crate) fn end(mpi: &Engine) -> Result<()> {
         // Slower ranks may still use a window that the program has not freed.
         mpi.windows.leak();
         mpi.runtime.set(None);
-        if !mpi.lifetime.has_sessions() {
-            leave(mpi);
-        }
+    }
+    let stays = user == User::Session || runtime.meet(mpi.lifetime.has_sessions());
+    match users.get() {
+        0 if stays => pause(mpi, runtime, user),
+        0 => leave(mpi, || runtime.close()),
+        _ => {}
     }
     flushed
 }
 
-fn leave(mpi: &Engine) {
-    if let Some(runtime) = mpi.lifetime.comms.take().and_then(|_| Runtime::get()) {
-        mpi.requests.close();
-        runtime.finish();
-        mpi.dynamic.finish();
-        Diagnosis::finish();
+fn pause(mpi: &Engine, runtime: &Runtime, last: User) {
+    // No meeting of all ranks has seen these sends through.
+    runtime.wait_until(|| last == User::World || !mpi.requests.any_abandoned_send());
+    runtime.pause();
+    // Another thread may have begun a session during those waits.
+    if mpi.lifetime.users.get() > 0 {
+        return runtime.resume();
     }
+    LEAVES_AT_EXIT.store(std::process::id(), SeqCst);
+    if !HAS_EXIT_HANDLER.swap(true, SeqCst) {
+        // SAFETY: this library is never unloaded. If the process is exiting already, the C library
+        // still runs the handler.
+        unsafe { libc::atexit(at_exit) };
+    }
+}
+
+fn leave(mpi: &Engine, close: impl FnOnce()) {
+    mpi.lifetime.comms.take();
+    mpi.requests.close();
+    close();
+    mpi.dynamic.finish();
+    Diagnosis::finish();
 }
 
 /// If MPI still runs, a later exit handler may end it. Failing that, the launcher reports the rank.
 extern "C" fn at_exit() {
-    Engine::with(|mpi| {
-        let Lifetime { users, leaves_at_exit, .. } = &mpi.lifetime;
-        if leaves_at_exit.take() == Some(std::process::id()) && users.get() == 0 {
-            leave(mpi);
-        }
-    });
+    HAS_EXIT_HANDLER.store(false, SeqCst);
+    if LEAVES_AT_EXIT.swap(0, SeqCst) == std::process::id() {
+        Engine::with(|mpi| Runtime::get().inspect(|it| leave(mpi, || it.finish_alone())));
+    }
 }

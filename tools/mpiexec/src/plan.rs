@@ -2,7 +2,7 @@
 
 use crate::hosts::{self, Host};
 use crate::options::{MOST_RANKS, Options, Program, Streams};
-use crate::placement::{self, Cpus, Layout, Level, Placement, Policy, ThisMachine};
+use crate::placement::{self, Claim, Cpus, Layout, Level, Placement, Policy, ThisMachine};
 use crate::{Error, remote, say, spawned};
 use mca_params::{Export, Layer, parse_duration};
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     /// Shared memory that the ranks are to use, instead of their own.
     pub memory: Option<std::os::fd::OwnedFd>,
+    /// Shows other jobs, for as long as it lives, which CPUs the ranks are bound to.
+    pub _claim: Option<Claim>,
 }
 
 /// What a rank runs, and where.
@@ -79,6 +81,7 @@ impl Launch {
         let shared = job_exports(&catalog, &params, &options)?;
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
+            program.inherited = program.inherited.take().or(options.inherited.clone());
         }
         let of_ranks = RuntimeParams::read(&catalog);
         crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
@@ -125,12 +128,18 @@ pub struct Orders {
 impl Orders {
     /// The plan for one rank on this machine, or else for all of them.
     pub fn into_plan(self, placement: &Placement, part: Option<Part>) -> Result<Plan, Error> {
-        let (first, bindings) = match part {
+        let (first, mut bindings) = match part {
             Some(part) => {
                 (part.rank, vec![placement.bind(part.local_size)?.swap_remove(part.local_rank)])
             }
             None => (0, placement.bind(self.layout.size())?),
         };
+        let cpus: Cpus = bindings.iter().flatten().flatten().copied().collect();
+        let mut claim = (!cpus.is_empty()).then(|| Claim::new(&cpus)).flatten();
+        let gives_way = placement.gives_way(part.map_or(bindings.len(), |part| part.local_size));
+        if claim.take_if(|claim| gives_way && claim.is_contested(&cpus)).is_some() {
+            bindings.fill(None);
+        }
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(index, each)| repeat_n(index, each.ranks.unwrap_or(0)));
         let seats = programs.skip(first).zip(bindings);
@@ -154,6 +163,7 @@ impl Orders {
             streams,
             timeout: None,
             memory: None,
+            _claim: claim,
         })
     }
 }

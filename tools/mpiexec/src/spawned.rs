@@ -27,7 +27,7 @@ pub fn take_order() -> Result<Options, Error> {
     }
     let program = |spawn::Program { ranks, words, folder, variables }| {
         let exports = variables.iter().map(|each| Export::parse(each)).collect::<Result<_, _>>()?;
-        Ok(Program { ranks: Some(ranks), words, folder, exports })
+        Ok(Program { ranks: Some(ranks), words, folder, exports, ..Program::default() })
     };
     Ok(Options {
         programs: order.programs.into_iter().map(program).collect::<Result<_, String>>()?,

@@ -73,6 +73,15 @@ pub fn unblock_signals() {
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, &signal_set([]), ptr::null_mut()) };
 }
 
+/// A copy of a descriptor that this process was started with.
+pub fn inherited(number: i32) -> Option<OwnedFd> {
+    // SAFETY: duplicating fails if the number is not open, and otherwise gives a new descriptor.
+    unsafe {
+        let copy = libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0);
+        (copy >= 0).then(|| OwnedFd::from_raw_fd(copy))
+    }
+}
+
 /// Words such as "Segmentation fault".
 pub fn describe_signal(number: i32) -> String {
     // SAFETY: `strsignal` returns a string for any number, and no other thread can overwrite it.

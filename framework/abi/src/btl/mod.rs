@@ -91,9 +91,22 @@ pub trait Btl: Sized + 'static {
         true
     }
 
+    /// Takes a step towards a state in which the process may end without [`Self::close`], as it may
+    /// after its last session. It may also go on, and then no call says so.
+    ///
+    /// - [`Outcome::DONE`]: what was accepted will arrive, and peers will not take the end of this
+    ///   process for a failure unless it has sent more.
+    /// - [`Outcome::PENDING`]: not yet, or a send was refused since the last step. It is repeated
+    ///   between polls.
+    /// - [`Outcome::DECLINED`], always: the BTL must be closed, once all ranks have met at their exit.
+    fn pause(&mut self) -> Outcome {
+        Outcome::DECLINED
+    }
+
     /// Takes a step towards closing, and returns whether everything that was accepted is safely on
     /// its way. It is repeated, with `arm` between, until it does; then the value is dropped. All
-    /// processes close at about the same time, and what still arrives may be thrown away.
+    /// processes close at about the same time, unless they have paused, and what still arrives may
+    /// be thrown away.
     fn close(&mut self) -> bool {
         true
     }

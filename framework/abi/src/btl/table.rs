@@ -20,6 +20,7 @@ pub fn table<B: Btl>() -> BtlTable {
         get: get::<B>,
         part: part::<B>,
         atomic: atomic::<B>,
+        pause: pause::<B>,
         close: close::<B>,
     }
 }
@@ -72,6 +73,10 @@ boundary::entries! {
 
     fn part<B: Btl>(btl: Instance, peer: Peer, failed: bool) -> Outcome {
         if btl.get_mut::<B>().part(peer, failed) { Outcome::DONE } else { Outcome::PENDING }
+    }
+
+    fn pause<B: Btl>(btl: Instance) -> Outcome {
+        btl.get_mut::<B>().pause()
     }
 
     fn close<B: Btl>(btl: Instance) -> Outcome {

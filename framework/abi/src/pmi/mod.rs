@@ -49,6 +49,13 @@ pub trait Pmi: Sized + 'static {
         Err("this launcher does not report deaths".into())
     }
 
-    /// Tells the launcher that this rank has finished with MPI in good order.
+    /// While a rank is `paused`, between its sessions, the launcher takes its exit for an orderly one,
+    /// even without [`Self::close`]. Only `abort` and `close` are called meanwhile.
+    fn pause(&mut self, _paused: bool) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Tells the launcher that this rank has finished with MPI in good order. If the program then
+    /// begins a session, all ranks open their clients again.
     fn close(self) -> Result<(), Error>;
 }

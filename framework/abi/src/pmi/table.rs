@@ -20,6 +20,7 @@ pub fn table<P: Pmi>() -> PmiTable {
         abort: abort::<P>,
         close: close::<P>,
         deaths: deaths::<P>,
+        pause: pause::<P>,
     }
 }
 
@@ -62,6 +63,10 @@ boundary::entries! {
 
     fn deaths<P: Pmi>(pmi: Instance) -> Answer<i32> {
         answer(pmi.get_mut::<P>().deaths().map(IntoRawFd::into_raw_fd))
+    }
+
+    fn pause<P: Pmi>(pmi: Instance, paused: bool) -> Answer<()> {
+        answer(pmi.get_mut::<P>().pause(paused))
     }
 
     fn close<P: Pmi>(pmi: Instance) -> Answer<()> {

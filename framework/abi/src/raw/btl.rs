@@ -193,6 +193,7 @@ pub struct BtlTable {
     pub get: unsafe extern "C" fn(btl: Instance, from: Peer, transfer: *const Transfer) -> Outcome,
     pub part: unsafe extern "C" fn(btl: Instance, peer: Peer, failed: bool) -> Outcome,
     pub atomic: unsafe extern "C" fn(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome,
+    pub pause: unsafe extern "C" fn(btl: Instance) -> Outcome,
 }
 
 super::root_of_framework!(BtlRef, "btl");

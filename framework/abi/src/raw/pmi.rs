@@ -42,6 +42,7 @@ pub struct PmiTable {
     pub close: unsafe extern "C" fn(pmi: Instance) -> Answer<()>,
     /// The descriptor becomes the caller's.
     pub deaths: unsafe extern "C" fn(pmi: Instance) -> Answer<i32>,
+    pub pause: unsafe extern "C" fn(pmi: Instance, paused: bool) -> Answer<()>,
 }
 
 super::root_of_framework!(PmiRef, "pmi");

@@ -42,6 +42,8 @@ struct Head {
     /// Arrivals at all the meetings of start-up.
     arrivals: AtomicU32,
     finishers: AtomicU32,
+    /// Finishers that may go on with sessions.
+    stayers: AtomicU32,
 }
 
 /// On lines of its own, since every sender keeps it in cache.
@@ -149,9 +151,14 @@ impl Board {
     }
 
     /// Counts this process as finished, and returns whether it was the last.
-    pub fn finish(&self) -> bool {
+    pub fn finish(&self, stays: bool) -> bool {
+        self.head.stayers.fetch_add(stays.into(), Relaxed);
         self.all[self.seat()].has_finished.store(1, Release);
         self.head.finishers.fetch_add(1, AcqRel) + 1 == self.seats()
+    }
+
+    pub fn any_stays(&self) -> bool {
+        self.head.stayers.load(Relaxed) != 0
     }
 
     pub fn all_have_finished(&self) -> bool {
@@ -222,4 +229,20 @@ fn given_annex(nonce: u64) -> Option<(u64, usize)> {
     let words: Option<Vec<u64>> = text.split(' ').map(|word| word.parse().ok()).collect();
     let [made_for, key, first_seat] = words?.try_into().ok()?;
     (made_for == nonce).then_some((key, first_seat as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    #[test]
+    fn spawned_jobs_get_the_last_seats_and_then_none_that_another_has() {
+        let memory = HostMemory::new(memfd_create("test", MemfdFlags::CLOEXEC).unwrap()).unwrap();
+        let board = Board::join(&memory, 0, 1).unwrap();
+        board.common.seats_taken.store(MOST_SEATS as u32 - 3, Relaxed);
+        let first_seat = |seats| board.annex(&memory, seats)?.rsplit(' ').next()?.parse().ok();
+        let last = MOST_SEATS - 1;
+        assert_eq!([2, 2, 1, 1].map(first_seat), [Some(last - 2), None, Some(last), None]);
+    }
 }

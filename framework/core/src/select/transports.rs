@@ -139,6 +139,19 @@ impl Transports {
         (refusals, None)
     }
 
+    /// Takes a step towards pausing them all. It is declined if the PML uses none.
+    pub fn pause(&self) -> Outcome {
+        let step = |Open { btl, .. }: &Open| {
+            // SAFETY: it is open, and in no other call.
+            btl.table.pause().map_or(Outcome::DECLINED, |pause| unsafe { pause(btl.instance) })
+        };
+        let outcomes: Vec<_> = self.open.borrow().iter().map(step).collect();
+        match outcomes.iter().find(|&&outcome| outcome != Outcome::DONE) {
+            _ if outcomes.is_empty() || outcomes.contains(&Outcome::DECLINED) => Outcome::DECLINED,
+            unfinished => unfinished.copied().unwrap_or(Outcome::DONE),
+        }
+    }
+
     /// Takes a step towards closing them all. `None` once they are closed; until then, how long
     /// the process may sleep. The PML must be closed already.
     pub fn close(&self) -> Option<Sleep> {

@@ -76,6 +76,13 @@ pub fn is_this_thread() -> bool {
     IS_DEPUTY.get()
 }
 
+/// Withdraws every demand, once the components are closed.
+pub fn stand_down() {
+    note_poll();
+    dismiss();
+    LOOKING_IN.store(false, Relaxed);
+}
+
 fn rouse() -> Result<(), String> {
     start().map(Thread::unpark)
 }
@@ -85,18 +92,17 @@ pub fn start() -> Result<&'static Thread, String> {
     if let Some(thread) = THREAD.get() {
         return Ok(thread);
     }
-    let handle = spawn_thread(|| serve().unwrap_or(()))?;
+    let handle = spawn_thread(serve)?;
     Ok(THREAD.get_or_init(|| handle.thread().clone()))
 }
 
-/// Ends when the job has.
-fn serve() -> Option<()> {
+fn serve() {
     IS_DEPUTY.set(true);
     let mut idle_pauses = IDLE_PAUSES;
     loop {
         // Each flag is cleared before its demand is read, so a demand is either seen or unparks.
         if OWED.compare_exchange(NOTHING, WATCHED, SeqCst, SeqCst).is_err_and(|it| it >= ASKED) {
-            tick()?;
+            tick();
             continue;
         }
         ALERT.store(idle_pauses < IDLE_PAUSES, SeqCst);
@@ -111,38 +117,39 @@ fn serve() -> Option<()> {
         thread::park_timeout(pause);
         let is_away = start.elapsed() >= pause && OWED.load(Relaxed) == WATCHED;
         if polls && is_away && !is_anyone_asleep() {
-            stand_in()?;
+            stand_in();
         }
     }
 }
 
-/// Serves [`ask`] until it has not been called for a while. `None` if the job has ended.
-fn tick() -> Option<()> {
+/// Serves [`ask`] until it has not been called for a while.
+fn tick() {
     TICKING.store(true, SeqCst);
     let mut idle_ticks = 0;
     while idle_ticks < if ATTENDING.load(Relaxed) { 2 } else { IDLE_PAUSES } {
         thread::sleep(TICK);
         idle_ticks = match OWED.compare_exchange(ASKED, OVERDUE, Relaxed, Relaxed) {
             Ok(_) => 0,
-            Err(OVERDUE) => stand_in().map(|()| 0)?,
+            Err(OVERDUE) => {
+                stand_in();
+                0
+            }
             Err(_) => idle_ticks + 1,
         };
     }
     TICKING.store(false, SeqCst);
-    Some(())
 }
 
-/// Polls, and goes on while there are background tasks and the program stays away. `None` if the
-/// job has ended.
-fn stand_in() -> Option<()> {
+/// Polls, and goes on while there are background tasks and the program stays away.
+fn stand_in() {
     let _held = lock::enter();
-    let Some(runtime) = Runtime::get() else { return Some(()) };
+    let Some(runtime) = Runtime::get() else { return };
     let (sleeper, mut sleep, mut was_woken) = (runtime.patience.sleeper, None, false);
     while !runtime.has_finished() {
         let active = runtime.progress_in_background();
         // Any call of the program's wakes a sleeper, and should not have to do so again.
         if !ATTENDING.load(Relaxed) || lock::is_wanted() || (was_woken && !active) {
-            return Some(());
+            return;
         }
         was_woken = false;
         if active {
@@ -154,7 +161,7 @@ fn stand_in() -> Option<()> {
                 (Instant::now(), if is_owed { allowed.min(TICK) } else { allowed });
             sleeper.sleep(limit);
             if OWED.load(Relaxed) == NOTHING {
-                return Some(());
+                return;
             }
             (sleep, was_woken) = (Some(LONGEST_SLEEP.min(planned * 4)), start.elapsed() < limit);
         } else {
@@ -163,5 +170,4 @@ fn stand_in() -> Option<()> {
             sleep = Some(FIRST_SLEEP);
         }
     }
-    None
 }

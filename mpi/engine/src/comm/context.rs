@@ -71,6 +71,12 @@ impl ContextPool {
         Self { first_unused: Cell::new(0), free: RefCell::new(Vec::new()) }
     }
 
+    /// For a process that joins its job, where all must give the predefined communicators the same.
+    pub fn reset(&self) {
+        self.first_unused.set(0);
+        self.free.take();
+    }
+
     pub fn take(&self, runtime: &Runtime) -> Result<Context> {
         if let Some(number) = self.free.borrow_mut().pop() {
             return Ok(Context(number));

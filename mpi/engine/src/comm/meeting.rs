@@ -35,10 +35,12 @@ struct Meeting<'a> {
 impl Comm {
     /// Makes the inter-communicator between this group and the one at the other end of `swap`.
     pub(crate) fn meet(&self, mpi: &Engine, leader: i32, swap: Swap<'_>) -> Result<Handle<Comm>> {
-        let (runtime, context) = (self.runtime, mpi.contexts.take(self.runtime)?);
+        let (runtime, context) = (self.runtime, mpi.contexts.take(self.runtime));
         let mut meeting = Meeting { comm: self, leader, swap };
         let Passport { identity, memory, seat } = runtime.passport();
-        let records = meeting.round(Ok((identity, memory, seat, context.number())))?;
+        let number = context.as_ref().map(|it| it.number()).map_err(|why| why.message().to_owned());
+        let records = meeting.round(number.map(|number| (identity, memory, seat, number)))?;
+        let context = context?;
         let [ours, theirs] = records.map(|side| {
             let split = |(identity, memory, seat, at)| (Passport { identity, memory, seat }, at);
             side.into_iter().map(split).collect::<Vec<_>>()

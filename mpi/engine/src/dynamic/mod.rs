@@ -4,6 +4,8 @@
 //! [`Comm::meet`] swaps all that the transports need. A spawned job connects to a port of its
 //! parents', and shares their host's memory if it runs there.
 
+mod interfaces;
+mod name_server;
 mod names;
 mod offspring;
 mod port;
@@ -25,12 +27,15 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 use stream::Stream;
+use tutti_abi::raw::Job;
+use tutti_catalog::Catalog;
 use tutti_launch_protocol::spawn::PARENT_VARIABLE;
 
 pub(crate) struct Dynamic {
     parent: RefCell<Weak<Comm>>,
     ports: RefCell<BTreeMap<Vec<u8>, Arc<Port>>>,
     names: RefCell<BTreeMap<Vec<u8>, names::Published>>,
+    name_server: RefCell<Option<name_server::Server>>,
 }
 
 impl Dynamic {
@@ -39,7 +44,15 @@ impl Dynamic {
             parent: RefCell::new(Weak::new()),
             ports: RefCell::new(BTreeMap::new()),
             names: RefCell::new(BTreeMap::new()),
+            name_server: RefCell::new(None),
         }
+    }
+
+    /// At start-up: in rank 0 of a job that spans hosts, starts the name server and gives its address.
+    pub fn serve_names(&self, catalog: &Catalog, job: Job) -> Option<Vec<u8>> {
+        (job.rank == 0 && job.hosts > 1).then_some(())?;
+        let server = interfaces::allowed_addresses(catalog).and_then(name_server::Server::start);
+        Some(self.name_server.borrow_mut().insert(server.ok()?).address())
     }
 
     /// At the end of `MPI_Init`: meets the parents, if the job was spawned.
@@ -52,6 +65,7 @@ impl Dynamic {
             meet(mpi, world, 0, || Stream::made(mpi, move || port::connect(&port, limit)))?;
         let parent = mpi.object(handle, "parent")?;
         crate::comm::set_name(mpi, &parent, b"MPI_COMM_PARENT")?;
+        parent.errhandler.replace(crate::errhandler::initial(mpi));
         self.parent.replace(Rc::downgrade(&parent));
         Ok(())
     }
@@ -59,27 +73,43 @@ impl Dynamic {
     /// At `MPI_Finalize`.
     pub fn finish(&self) {
         self.names.take();
+        self.name_server.take();
         self.ports.take();
         offspring::await_at_exit();
     }
 }
 
-/// Makes the inter-communicator to the group at the other end of what `open` gives the root.
+/// The first step of a spawn, an accept or a connect. It depends on every rank, so the root starts
+/// nothing that another cannot join. Returns the root's `count`.
+fn agree_on_root(comm: &Comm, root: i32, count: i32) -> Result<usize> {
+    comm.require_intra()?;
+    let all = comm.share_now([root, count])?.local;
+    if let Some((rank, &[root, _])) = all.iter().enumerate().find(|it| !comm.has_peer(it.1[0])) {
+        let last = comm.size() - 1;
+        return Err(fail!(ERR_ROOT, "root is {root} at rank {rank}; it must be from 0 to {last}"));
+    }
+    match all.iter().position(|&[other, _]| other != root).map(|rank| (rank, all[rank][0])) {
+        Some((rank, other)) => Err(fail!(
+            ERR_ROOT,
+            "root is {root} here and {other} at rank {rank}; all must give the same"
+        )),
+        None => Ok(all[root as usize][1] as usize),
+    }
+}
+
+/// Makes the inter-communicator to the group at the other end of what `open` gives the root. It
+/// succeeds at all ranks of `comm` or at none.
 fn meet(
     mpi: &Engine,
     comm: &Comm,
     root: i32,
     open: impl FnOnce() -> Result<Stream>,
 ) -> Result<Handle<Comm>> {
-    comm.require_intra()?;
-    if !comm.has_peer(root) {
-        let last = comm.size() - 1;
-        return Err(fail!(ERR_ROOT, "root is {root}; it must be from 0 to {last}"));
-    }
     let stream = (comm.rank == root).then(open);
     let mut swap = |ours| stream.clone().expect("only the root swaps")?.swap(mpi, ours);
     let mut handle = comm.meet(mpi, root, &mut swap)?;
-    if let Err(error) = mpi.object(handle, "newcomm")?.greet() {
+    let greeted = mpi.object(handle, "newcomm")?.greet();
+    if let Err(error) = comm.follow(0, || greeted) {
         return crate::comm::free(mpi, &mut handle).and(Err(error));
     }
     Ok(handle)
@@ -104,9 +134,16 @@ pub fn get_parent(mpi: &Engine) -> Result<Handle<Comm>> {
 }
 
 pub fn open_port(mpi: &Engine, hints: Hints, name: Text) -> Result<()> {
-    let scope =
-        Scope::Network { address: hint(&hints, "ip_address"), port: hint(&hints, "ip_port") };
-    let port = Port::open(scope).map_err(|why| fail!(ERR_PORT, "cannot open a port: {why}"))?;
+    let unfit = |key| fail!(ERR_PORT, "cannot open a port: the hint {key} is not valid");
+    let number = hint(&hints, "ip_port").map_or(Ok(0), |it| it.parse());
+    let address = hint(&hints, "ip_address").map(|it| it.parse()).transpose();
+    let (number, address) =
+        (number.map_err(|_| unfit("ip_port"))?, address.map_err(|_| unfit("ip_address"))?);
+    let catalog = mpi.runtime()?.catalog();
+    let port = address
+        .map_or_else(|| interfaces::allowed_addresses(catalog), |given| Ok(vec![given]))
+        .and_then(|addresses| Port::open(Scope::Network { addresses, port: number }))
+        .map_err(|why| fail!(ERR_PORT, "cannot open a port: {why}"))?;
     name.write(&port.name)?;
     mpi.dynamic.ports.borrow_mut().insert(port.name.clone().into(), Arc::new(port));
     Ok(())
@@ -129,6 +166,7 @@ pub fn accept(
     root: i32,
     comm: &Comm,
 ) -> Result<Handle<Comm>> {
+    agree_on_root(comm, root, 0)?;
     meet(mpi, comm, root, || {
         let (name, limit) = (name.read("port_name")?, timeout(&hints)?);
         let port = mpi.dynamic.ports.borrow().get(&name).cloned().ok_or_else(|| not_open(&name))?;
@@ -143,6 +181,7 @@ pub fn connect(
     root: i32,
     comm: &Comm,
 ) -> Result<Handle<Comm>> {
+    agree_on_root(comm, root, 0)?;
     meet(mpi, comm, root, || {
         let name = String::from_utf8_lossy(&name.read("port_name")?).into_owned();
         let limit = timeout(&hints)?.unwrap_or(comm.runtime.params().mpi_connect_timeout);

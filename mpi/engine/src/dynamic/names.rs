@@ -2,9 +2,11 @@
 //!
 //! A name is an abstract Unix socket at which a thread gives out the port, so it cannot outlive its
 //! process. Jobs that publish the same name do not collide: a lookup prefers one that shares its
-//! host's memory. For other hosts the name is also a file, in `mpi_names_folder` if that is set,
-//! which counts for as long as its publisher holds a lock on it.
+//! host's memory. The job's other hosts get it from [`super::name_server`]. For other jobs' hosts
+//! it is also a file, in `mpi_names_folder` if that is set, which counts for as long as its
+//! publisher holds a lock on it.
 
+use super::name_server::{self, Request};
 use crate::info::Hints;
 use crate::{Engine, Result, Text, fail};
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -65,6 +67,7 @@ fn is_this_user(socket: &Socket) -> bool {
 }
 
 fn serve(name: &str, entry: Vec<u8>) -> io::Result<(Arc<Socket>, thread::JoinHandle<()>)> {
+    tutti_stdio::reserve_standard_descriptors();
     let listener = Arc::new(Socket::new(Domain::UNIX, Type::STREAM, None)?);
     listener.bind(&SockAddr::unix(name)?)?;
     listener.listen(i32::MAX)?;
@@ -126,6 +129,14 @@ pub fn publish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Resu
         io::ErrorKind::AddrInUse => taken(),
         _ => fail!(ERR_SERVICE, "cannot publish \"{name}\": {why}"),
     })?);
+    let request = Request::Publish { service: service.to_vec(), port: port.to_vec() };
+    match name_server::ask(mpi.runtime()?, request) {
+        Ok(None) => {}
+        Ok(Some(_)) => return Err(taken()),
+        Err(why) => {
+            tutti_core::warn(&format!("the job's other hosts may not find \"{name}\": {why}"))
+        }
+    }
     published.servers.extend(serve(&far, entry.clone()));
     mpi.dynamic.names.borrow_mut().insert(service.to_vec(), published);
     Ok(())
@@ -138,16 +149,28 @@ pub fn unpublish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Re
         return Err(fail!(ERR_SERVICE, "this process has not published \"{name}\" for that port"));
     }
     names.remove(service);
+    drop(names);
+    // Ranks that cannot reach the server cannot look the name up there either.
+    let _ = name_server::ask(mpi.runtime()?, Request::Unpublish { service: service.to_vec() });
     Ok(())
 }
 
 pub fn lookup_name(mpi: &Engine, service: &[u8], _: Hints, port: Text) -> Result<()> {
-    let Places { sockets, files } = Places::of(mpi.runtime()?, service);
-    let entries = sockets.iter().map(|name| ask(name)).chain(files.iter().flatten().map(load));
-    let port_in = |entry: Vec<u8>| Some(entry.strip_prefix(service)?.strip_prefix(b"\0")?.to_vec());
-    let Some(found) = entries.flatten().find_map(port_in) else {
-        let cure =
-            if files.is_none() { " on this host; for others, set mpi_names_folder" } else { "" };
+    let Places { sockets: [near, far], files } = Places::of(mpi.runtime()?, service);
+    let port_in = |entry: io::Result<Vec<u8>>| {
+        Some(entry.ok()?.strip_prefix(service)?.strip_prefix(b"\0")?.to_vec())
+    };
+    let in_job = match port_in(ask(&near)) {
+        None => name_server::ask(mpi.runtime()?, Request::Lookup { service: service.to_vec() }),
+        found => Ok(found),
+    };
+    let found = in_job.clone().ok().flatten().or_else(|| port_in(ask(&far)));
+    let Some(found) = found.or_else(|| files.iter().flatten().map(load).find_map(port_in)) else {
+        let cure = match in_job {
+            Err(why) => format!(" on this host. The job's other names are out of reach: {why}"),
+            Ok(_) if files.is_some() => String::new(),
+            Ok(_) => " in this job or on this host; for others, set mpi_names_folder".into(),
+        };
         return Err(fail!(ERR_NAME, "\"{}\" is not published{cure}", service.escape_ascii()));
     };
     port.write(found).map(drop)

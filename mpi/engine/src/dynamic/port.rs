@@ -5,9 +5,9 @@
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use socket2::{Domain, SockAddr, Socket, Type};
+use socket2::{SockAddr, Socket, Type};
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::net::{IpAddr, Shutdown, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -20,10 +20,10 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub enum Scope {
     Host,
-    /// With the values of the standard's hints.
+    /// Also at these addresses. A `port` of zero is any that is free.
     Network {
-        address: Option<String>,
-        port: Option<String>,
+        addresses: Vec<IpAddr>,
+        port: u16,
     },
 }
 
@@ -34,11 +34,29 @@ pub struct Port {
     is_shut: AtomicBool,
 }
 
-fn listen(address: &SockAddr) -> io::Result<Socket> {
-    let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-    if address.domain() == Domain::IPV6 {
-        socket.set_only_v6(false)?;
+fn new_socket(address: &SockAddr) -> io::Result<Socket> {
+    tutti_stdio::reserve_standard_descriptors();
+    Socket::new(address.domain(), Type::STREAM, None)
+}
+
+/// Listens at the same port on each of `addresses` that can be bound.
+fn listen_on_all(addresses: &[IpAddr], wanted: u16) -> io::Result<Vec<(SocketAddr, Socket)>> {
+    let (mut bound, mut failure) = (Vec::<(SocketAddr, Socket)>::new(), None);
+    for &address in addresses {
+        let port = bound.first().map_or(wanted, |(first, _)| first.port());
+        match listen(&SocketAddr::new(address, port).into()) {
+            Ok(socket) => bound.extend(socket.local_addr()?.as_socket().map(|at| (at, socket))),
+            Err(why) if why.kind() == io::ErrorKind::AddrInUse && port != wanted => {
+                return listen_on_all(addresses, wanted);
+            }
+            Err(why) => failure = Some(why),
+        }
     }
+    failure.filter(|_| bound.is_empty()).map_or(Ok(bound), Err)
+}
+
+fn listen(address: &SockAddr) -> io::Result<Socket> {
+    let socket = new_socket(address)?;
     socket.bind(address)?;
     socket.listen(i32::MAX)?;
     socket.set_nonblocking(true).map(|()| socket)
@@ -54,27 +72,23 @@ impl Port {
         let socket = format!("{:016x}", random_word());
         let mut listeners = vec![listen(&local_address(&socket)?)?];
         let mut name = format!("tutti/{secret}/{socket}");
-        if let Scope::Network { address, port } = scope {
-            let unfit = |key| io::Error::other(format!("the hint {key} is not valid"));
-            let port = port.map_or(Ok(0), |it| it.parse()).map_err(|_| unfit("ip_port"))?;
-            let given = address.map(|it| it.parse::<IpAddr>().map_err(|_| unfit("ip_address")));
-            let at = |address: IpAddr| listen(&SocketAddr::new(address, port).into());
-            let (listener, addresses) = match given.transpose()? {
-                Some(address) => (at(address)?, vec![address]),
-                None => {
-                    let anywhere = at(Ipv6Addr::UNSPECIFIED.into());
-                    (anywhere.or_else(|_| at(Ipv4Addr::UNSPECIFIED.into()))?, own_addresses()?)
+        if let Scope::Network { addresses, port } = scope {
+            for (at, listener) in listen_on_all(&addresses, port)? {
+                if listeners.len() == 1 {
+                    name += &format!("/{}/", at.port());
                 }
-            };
-            name += &format!("/{}/", listener.local_addr()?.as_socket().map_or(0, |it| it.port()));
-            for address in addresses.iter().map(|address| format!("{address},")) {
+                let address = format!("{},", at.ip());
                 if name.len() + address.len() <= LONGEST_NAME {
                     name += &address;
+                    listeners.push(listener);
                 }
             }
-            listeners.push(listener);
         }
         Ok(Self { name, secret, listeners, is_shut: false.into() })
+    }
+
+    pub fn is_shut(&self) -> bool {
+        self.is_shut.load(SeqCst)
     }
 
     /// Makes every [`Self::accept`] fail, those that wait already too.
@@ -85,7 +99,7 @@ impl Port {
 
     pub fn accept(&self, limit: Option<Duration>) -> io::Result<OwnedFd> {
         let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
-        while !self.is_shut.load(SeqCst) {
+        while !self.is_shut() {
             let left = deadline.map(|it| it.saturating_duration_since(Instant::now()));
             let left = left.and_then(|left| Timespec::try_from(left).ok());
             let mut polled: Vec<_> =
@@ -117,14 +131,6 @@ impl Port {
     }
 }
 
-/// Those that other hosts may be able to reach.
-fn own_addresses() -> io::Result<Vec<IpAddr>> {
-    let all = if_addrs::get_if_addrs()?.into_iter();
-    let mut usable: Vec<_> = all.filter(|it| !it.is_loopback() && !it.is_link_local()).collect();
-    usable.sort_by_key(|it| (!it.is_oper_up(), it.ip().is_ipv6()));
-    Ok(usable.iter().map(if_addrs::Interface::ip).collect())
-}
-
 /// Waits for at most `limit` to be accepted.
 pub fn connect(name: &str, limit: Duration) -> io::Result<OwnedFd> {
     let no_port = || io::Error::other(format!("{name:?} is not a name that MPI_Open_port gave"));
@@ -135,7 +141,7 @@ pub fn connect(name: &str, limit: Duration) -> io::Result<OwnedFd> {
         }
         _ => return Err(no_port()),
     };
-    let (own, mut tried) = (own_addresses()?, vec!["this host".to_owned()]);
+    let (own, mut tried) = (super::interfaces::own_addresses()?, vec!["this host".to_owned()]);
     // An address that this host has too, as with every host's docker0, would lead back here.
     let others = hosts.split(',').filter_map(|it| it.parse().ok()).filter(|it| !own.contains(it));
     let others = others.map(|address: IpAddr| SockAddr::from(SocketAddr::new(address, port)));
@@ -155,7 +161,7 @@ pub fn connect(name: &str, limit: Duration) -> io::Result<OwnedFd> {
 }
 
 fn knock(address: &SockAddr, secret: &str, limit: Duration) -> io::Result<Socket> {
-    let mut socket = Socket::new(address.domain(), Type::STREAM, None)?;
+    let mut socket = new_socket(address)?;
     socket.connect_timeout(address, PATIENCE)?;
     socket.set_read_timeout(Some(limit.max(Duration::from_millis(1))))?;
     socket.write_all(secret.as_bytes())?;

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use tutti_launch_protocol::InitialErrhandler;
 use tutti_launch_protocol::spawn::{Order, PARENT_VARIABLE, Program};
 
 /// One program of a spawn.
@@ -69,11 +70,12 @@ fn start(
     read: impl FnOnce() -> Result<Vec<Command>>,
     codes: Array,
 ) -> Result<Handle<Comm>> {
-    let (mut offspring, mut wanted) = (None, 0);
+    let commands = if comm.rank == root { read() } else { Ok(Vec::new()) };
+    let total = commands.as_deref().map_err(Error::clone).and_then(total_ranks);
+    let wanted = super::agree_on_root(comm, root, *total.as_ref().unwrap_or(&0))?;
+    let mut offspring = None;
     let met = super::meet(mpi, comm, root, || {
-        let commands = read()?;
-        wanted = total_ranks(&commands)?;
-        let (job, port) = launch(mpi, &commands, wanted)?;
+        let (job, port) = launch(mpi, &total.and(commands)?, wanted)?;
         let stream = Stream::made(mpi, move || port.accept(None));
         let job = offspring.insert(job);
         stream.map_err(|error| job.why_ended().map_or(error, |why| fail!(ERR_SPAWN, "{why}")))
@@ -93,12 +95,12 @@ fn start(
     })
 }
 
-fn total_ranks(commands: &[Command]) -> Result<usize> {
+fn total_ranks(commands: &[Command]) -> Result<i32> {
     let total: i64 = commands.iter().map(|command| command.ranks).sum();
     if total == 0 || commands.iter().any(|command| command.ranks < 0) {
         return Err(fail!(ERR_ARG, "maxprocs cannot be negative, and must ask for some process"));
     }
-    Ok(total as usize)
+    total.try_into().map_err(|_| fail!(ERR_ARG, "maxprocs add up to {total}, which is too many"))
 }
 
 fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring, Arc<Port>)> {
@@ -118,14 +120,23 @@ fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring
     };
     let hosts = commands.iter().zip(named).filter_map(place).collect();
 
-    let scope = if is_here { Scope::Host } else { Scope::Network { address: None, port: None } };
-    let port =
-        Arc::new(Port::open(scope).map_err(|why| fail!(ERR_SPAWN, "cannot open a port: {why}"))?);
+    let cannot_open = |why| fail!(ERR_SPAWN, "cannot open a port: {why}");
+    let scope = match is_here {
+        true => Scope::Host,
+        false => {
+            let addresses = super::interfaces::allowed_addresses(runtime.catalog());
+            Scope::Network { addresses: addresses.map_err(cannot_open)?, port: 0 }
+        }
+    };
+    let port = Arc::new(Port::open(scope).map_err(cannot_open)?);
     let (annex, memory) = runtime.annex(ranks).unzip();
     let mut variables = vec![format!("{PARENT_VARIABLE}={}", port.name)];
     variables.extend(annex.map(|annex| format!("{}={annex}", tutti_core::ANNEX_VARIABLE)));
     let order = Order {
-        programs: commands.iter().map(|command| command.program(&variables)).collect(),
+        programs: commands
+            .iter()
+            .map(|command| command.program(&variables))
+            .collect::<Result<_>>()?,
         hosts,
         host_files: host_files.into_iter().map(PathBuf::from).collect(),
         outlives_parent: runtime.tolerates_faults(),
@@ -135,7 +146,7 @@ fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring
 }
 
 impl Command {
-    fn program(&self, variables: &[String]) -> Program {
+    fn program(&self, variables: &[String]) -> Result<Program> {
         let (name, folder) = (OsString::from_vec(self.name.clone()), hint(&self.hints, "wdir"));
         let search = hint(&self.hints, "path").unwrap_or_default();
         // A name is relative to where the program runs, or else to where its parent does.
@@ -146,11 +157,17 @@ impl Command {
         let arguments = self.arguments.all().into_iter().map(OsString::from_vec);
         let own = hint(&self.hints, "env").unwrap_or_default();
         let own = own.lines().filter(|line| !line.is_empty()).map(String::from);
-        Program {
+        // Children do not inherit their parents' handler.
+        let handler = hint(&self.hints, "mpi_initial_errhandler");
+        let handler = handler.map_or(Ok(InitialErrhandler::default()), |name| name.parse());
+        let handler =
+            handler.map_err(|why| fail!(ERR_INFO_VALUE, "mpi_initial_errhandler: {why}"))?;
+        let handler = format!("{}={}", InitialErrhandler::VARIABLE, handler.name());
+        Ok(Program {
             ranks: self.ranks as usize,
             words: std::iter::once(name).chain(arguments).collect(),
             folder: folder.map(PathBuf::from),
-            variables: own.chain(variables.iter().cloned()).collect(),
-        }
+            variables: own.chain(variables.iter().cloned()).chain([handler]).collect(),
+        })
     }
 }

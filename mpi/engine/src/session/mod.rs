@@ -66,7 +66,7 @@ pub fn finalize(mpi: &Engine, handle: &mut Handle<Session>) -> Result<()> {
     let session = mpi.object(*handle, "session")?;
     let flushed = session.send_buffer.detach(mpi);
     mpi.sessions.remove(handle);
-    let ended = lifetime::end(mpi);
+    let ended = lifetime::end(mpi, lifetime::User::Session);
     flushed.and(ended).map_err(|error| error.to(Target::of_session(&session)))
 }
 

@@ -41,8 +41,8 @@ impl Tools {
     }
 
     /// Joins the job, with whatever a tool has set.
-    pub fn start_runtime(&self) -> &'static Runtime {
-        self.early.take().map_or_else(Runtime::start, Runtime::start_with)
+    pub fn take_catalog(&self) -> Option<Catalog> {
+        self.early.take()
     }
 
     fn with_catalog<T>(&self, body: impl FnOnce(&Catalog) -> T) -> T {

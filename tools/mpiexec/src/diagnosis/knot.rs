@@ -5,9 +5,14 @@ use tutti_launch_protocol::diagnosis::{Needs, Wait};
 
 /// The largest set of waiting ranks that only its own members could free, with nothing on its way
 /// between them. Empty unless some member waits for more than the end of the job.
-pub fn find<F>(size: usize, mut waits: BTreeMap<u32, &Wait<F>>) -> BTreeSet<u32> {
+pub fn find<F>(
+    size: usize,
+    exited: &BTreeSet<u32>,
+    mut waits: BTreeMap<u32, &Wait<F>>,
+) -> BTreeSet<u32> {
     // Ranks that may yet act. Each is taken out in turn, which frees those that need it.
-    let mut free: Vec<u32> = (0..size as u32).filter(|rank| !waits.contains_key(rank)).collect();
+    let mut free: Vec<u32> = (0..size as u32).collect();
+    free.retain(|rank| !waits.contains_key(rank) && !exited.contains(rank));
     for (&rank, wait) in &waits {
         let exchanging = wait.in_flight.iter().filter(|&peer| waits.contains_key(peer));
         free.extend(exchanging.flat_map(|&peer| [rank, peer]));
@@ -29,14 +34,14 @@ pub fn find<F>(size: usize, mut waits: BTreeMap<u32, &Wait<F>>) -> BTreeSet<u32>
     waits.into_keys().filter(|_| is_knot).collect()
 }
 
-/// A chain of members of a knot, each waiting for the next, whose last is one of those before it or
-/// is in `MPI_Finalize`. `differ` says whether two are in different calls.
+/// A chain of members of a knot, each waiting for the next, whose last is one of those before it, is
+/// in `MPI_Finalize` or has exited. `differ` says whether two are in different calls.
 pub fn chain<F>(waits: &BTreeMap<u32, &Wait<F>>, differ: impl Fn(u32, u32) -> bool) -> Vec<u32> {
     let first = waits.iter().find(|(_, wait)| wait.needs != Needs::TheEnd).map(|(&rank, _)| rank);
     let (mut chain, mut seen, mut next) = (Vec::new(), BTreeSet::new(), first);
     while let Some(rank) = next {
         chain.push(rank);
-        let awaited: Vec<u32> = match &waits[&rank].needs {
+        let awaited: Vec<u32> = match waits.get(&rank).map_or(&Needs::TheEnd, |wait| &wait.needs) {
             _ if !seen.insert(rank) => break,
             Needs::OneOf(ranges) => ranges.iter().flat_map(|&(first, last)| first..=last).collect(),
             Needs::AnyRank => waits.keys().copied().collect(),
@@ -45,7 +50,7 @@ pub fn chain<F>(waits: &BTreeMap<u32, &Wait<F>>, differ: impl Fn(u32, u32) -> bo
         // In a collective, the rank that is missing tells the story.
         let telling =
             awaited.iter().max_by_key(|&&other| (other != rank, differ(rank, other), !other));
-        next = telling.copied().filter(|other| waits.contains_key(other));
+        next = telling.copied();
     }
     chain
 }
@@ -71,7 +76,7 @@ mod tests {
             is_unbuffered: false,
         };
         let waits: Vec<_> = needs.into_iter().enumerate().map(wait).collect();
-        find(size, (0..).zip(&waits).collect()).into_iter().collect()
+        find(size, &BTreeSet::new(), (0..).zip(&waits).collect()).into_iter().collect()
     }
 
     #[test]

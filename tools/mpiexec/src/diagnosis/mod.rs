@@ -30,6 +30,8 @@ pub struct Doctor {
     program: String,
     size: usize,
     waiting: BTreeMap<u32, Patient>,
+    /// Ranks that have ended well, and so will free nobody.
+    exited: BTreeSet<u32>,
     door: Option<UnixListener>,
     symbols: Symbols,
     /// The kind and the place of each mistake that has been shown.
@@ -58,6 +60,7 @@ impl Doctor {
             program,
             size,
             waiting: BTreeMap::new(),
+            exited: BTreeSet::new(),
             door,
             symbols: Symbols::default(),
             mistakes: HashSet::new(),
@@ -97,6 +100,11 @@ impl Doctor {
         }
     }
 
+    pub fn note_exit(&mut self, rank: usize) {
+        self.waiting.remove(&(rank as u32));
+        self.exited.insert(rank as u32);
+    }
+
     /// Answers a visitor, if there is one, and returns the verdict on a deadlock, if there is one.
     pub fn attend(&mut self, has_visitor: bool) -> Option<Verdict> {
         if has_visitor {
@@ -127,7 +135,8 @@ impl Doctor {
     fn knot(&self, now: Instant, eligible: impl Fn(&Patient) -> bool) -> Option<BTreeSet<u32>> {
         let settled = |it: &Patient| now - it.heard <= SILENCE && it.heard - it.told >= BEAT;
         let candidates = self.waiting.iter().filter(|(_, it)| settled(it) && eligible(it));
-        let knot = knot::find(self.size, candidates.map(|(&rank, it)| (rank, &it.wait)).collect());
+        let waits = candidates.map(|(&rank, it)| (rank, &it.wait)).collect();
+        let knot = knot::find(self.size, &self.exited, waits);
         // All must have been seen to wait well after the last of them began to.
         let members = || knot.iter().map(|rank| &self.waiting[rank]);
         let (began, seen) =
@@ -149,7 +158,7 @@ impl Doctor {
     fn picture(&mut self) -> Picture<'_> {
         let fresh = self.waiting.iter().filter(|(_, patient)| patient.heard.elapsed() <= SILENCE);
         let waits = fresh.map(|(&rank, patient)| (rank, &patient.wait, patient.since.elapsed()));
-        Picture::new(self.size, waits, &mut self.symbols)
+        Picture::new(self.size, &self.exited, waits, &mut self.symbols)
     }
 
     fn answer(&mut self) {

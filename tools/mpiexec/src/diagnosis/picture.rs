@@ -12,6 +12,7 @@ const MOST_LINES: usize = 40;
 
 pub struct Picture<'a> {
     size: usize,
+    exited: &'a BTreeSet<u32>,
     ranks: BTreeMap<u32, Rank<'a>>,
 }
 
@@ -25,6 +26,7 @@ struct Rank<'a> {
 impl<'a> Picture<'a> {
     pub fn new(
         size: usize,
+        exited: &'a BTreeSet<u32>,
         waits: impl Iterator<Item = (u32, &'a Wait<Frame>, Duration)>,
         symbols: &mut Symbols,
     ) -> Self {
@@ -32,13 +34,16 @@ impl<'a> Picture<'a> {
             let places = wait.calls.iter().map(|call| symbols.place(&call.frames)).collect();
             (rank, Rank { wait, waited, places })
         };
-        Self { size, ranks: waits.map(rank).collect() }
+        Self { size, exited, ranks: waits.map(rank).collect() }
     }
 
     pub fn status(&self) -> String {
         let mut lines = self.lines(self.ranks.keys().copied());
-        let running: Vec<_> =
-            (0..self.size as u32).filter(|it| !self.ranks.contains_key(it)).collect();
+        let others = (0..self.size as u32).filter(|it| !self.ranks.contains_key(it));
+        let (exited, running): (Vec<_>, _) = others.partition(|it| self.exited.contains(it));
+        if !exited.is_empty() {
+            lines.push(format!("{}: exited", spell(&exited)));
+        }
         if !running.is_empty() {
             lines.push(format!("{}: running, or waiting only briefly", spell(&running)));
         }
@@ -69,9 +74,13 @@ impl<'a> Picture<'a> {
         if links.len() > 8 {
             links.splice(4..links.len() - 2, ["...".to_owned()]);
         }
-        let has_ended = chain.last().is_some_and(|rank| waits[rank].needs == Needs::TheEnd);
-        let story = links.join(", which waits for ").replacen(", which waits", " waits", 1);
-        let story = if has_ended { story + ", which has called MPI_Finalize" } else { story };
+        let ending = match chain.last().map(|rank| waits.get(rank)) {
+            Some(None) => ", which has exited",
+            Some(Some(wait)) if wait.needs == Needs::TheEnd => ", which has called MPI_Finalize",
+            _ => "",
+        };
+        let story =
+            links.join(", which waits for ").replacen(", which waits", " waits", 1) + ending;
         let mut lines = self.lines(members());
         lines.extend(self.near_misses(members()));
         if waits.values().any(|wait| wait.is_unbuffered) {

@@ -17,17 +17,20 @@ const NAME: usize = 16;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum News {
-    /// The rank has called `MPI_Init`.
-    Joined,
-    /// It ended well without doing so, which is a fault only if others have.
-    NeverJoined(Verdict),
+    /// The rank has joined the job, for that many times now.
+    Joined(usize),
     Aborted(Verdict),
     Died(Verdict),
     /// A bad status after `MPI_Finalize`, which stops no other rank.
     FailedLate(Verdict),
     Told(usize, Box<Tidings<Frame>>),
-    /// The rank has ended, and its keeper has passed on all its output.
-    Gone,
+    /// The rank has ended, and its keeper has passed on all its output. That is a fault only if
+    /// others join for more `rounds` than it did.
+    Gone {
+        rank: usize,
+        rounds: usize,
+        if_awaited: Verdict,
+    },
 }
 
 impl News {
@@ -102,13 +105,13 @@ mod tests {
 
     #[test]
     fn news_is_found_however_the_stream_is_cut_and_nothing_else_is_lost() {
-        let stream = b"a\x1e\x1etutti-news 0123456789abcdef+\"Joi\n\
-                       \x1etutti-news 0123456789abcdef ned\"\nb\n\x1etutti-news ?\n\x1etut";
+        let stream = b"a\x1e\x1etutti-news 0123456789abcdef+{\"Joi\n\
+                       \x1etutti-news 0123456789abcdef ned\":1}\nb\n\x1etutti-news ?\n\x1etut";
         for piece in 1..stream.len() {
             let (mut sieve, mut rest) = (Sieve::default(), Vec::new());
             let news: Vec<_> =
                 stream.chunks(piece).flat_map(|bytes| sieve.feed(bytes, &mut rest)).collect();
-            assert!(matches!(news[..], [News::Joined]));
+            assert!(matches!(news[..], [News::Joined(1)]));
             assert_eq!([rest, sieve.finish()].concat(), b"a\x1eb\n\x1etutti-news ?\n\x1etut");
         }
     }

@@ -26,7 +26,8 @@ pub struct Server<'a> {
     listener: Listener,
     clients: Vec<Client>,
     members: Vec<Member>,
-    /// A wrapper script may run one MPI program after another. Each is a round.
+    /// A wrapper script may run one MPI program after another. Each is a round, and so are
+    /// the sessions that follow an `MPI_Finalize`.
     rounds: Vec<Round>,
     obituaries: Obituaries,
 }
@@ -44,6 +45,8 @@ struct Client {
 struct Member {
     rounds_joined: usize,
     in_mpi: bool,
+    /// It is between sessions, and may exit.
+    is_paused: bool,
 }
 
 struct Round {
@@ -71,9 +74,13 @@ impl<'a> Server<'a> {
         self.listener.name()
     }
 
-    /// Whether the rank is between `MPI_Init` and `MPI_Finalize`.
+    /// Whether the rank is between `MPI_Init` and `MPI_Finalize`, or has a session.
     pub fn is_in_mpi(&self, rank: usize) -> bool {
-        self.members[rank].in_mpi
+        self.members[rank].in_mpi && !self.members[rank].is_paused
+    }
+
+    pub fn rounds_joined(&self, rank: usize) -> usize {
+        self.members[rank].rounds_joined
     }
 
     pub fn has_finalized(&self, rank: usize) -> bool {
@@ -105,7 +112,12 @@ impl<'a> Server<'a> {
                 Err(why) if why.kind() == io::ErrorKind::WouldBlock => {}
                 Err(_) => {
                     self.clients[index].is_gone = true;
-                    events.extend(self.clients[index].rank.map(Event::Lost));
+                    match self.clients[index].rank {
+                        Some(rank) if self.members[rank].is_paused => {
+                            self.members[rank].in_mpi = false
+                        }
+                        rank => events.extend(rank.map(Event::Lost)),
+                    }
                 }
             }
         }
@@ -171,6 +183,10 @@ impl<'a> Server<'a> {
                 let _ =
                     client.link.send(&Reply::Done, Some(self.obituaries.subscribe(rank)?.as_fd()));
             }
+            Request::Pause(paused) => {
+                self.members[rank].is_paused = paused;
+                client.reply(&Reply::Done);
+            }
             Request::Finalize => {
                 (client.rank, self.members[rank].in_mpi) = (None, false);
                 client.reply(&Reply::Done);
@@ -218,7 +234,8 @@ impl<'a> Server<'a> {
             self.rounds.push(Round { memory, joined: 0, fencing: 0, values: HashMap::new() });
         }
         let round = &mut self.rounds[member.rounds_joined];
-        *member = Member { rounds_joined: member.rounds_joined + 1, in_mpi: true };
+        *member =
+            Member { rounds_joined: member.rounds_joined + 1, in_mpi: true, is_paused: false };
         client.rank = Some(rank);
         let (program, universe) = (self.plan.ranks[rank].program as u32, self.plan.universe as u32);
         let welcome = Reply::Welcome { size: size as u32, program, universe };
@@ -269,6 +286,7 @@ mod tests {
             streams: Default::default(),
             timeout: None,
             memory: None,
+            _claim: None,
         };
         let server = &mut Server::new(&plan).unwrap();
         let links = [0, 1].map(|_| Link::connect(server.socket_name()).unwrap());

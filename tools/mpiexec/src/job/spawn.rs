@@ -1,16 +1,19 @@
 //! Starts ranks.
 
 use super::verdict::Verdict;
+use crate::options::Inherited;
 use crate::plan::Plan;
 use crate::{search, system};
 use rustix::process::{self, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, io};
-use tutti_launch_protocol::{KEEPER_VARIABLE, RANK_VARIABLE, SOCKET_VARIABLE};
+use tutti_interfaces::{Auditing, Glibc};
+use tutti_launch_protocol::{KEEPER_VARIABLE, MAPPING_VARIABLE, RANK_VARIABLE, SOCKET_VARIABLE};
 
 /// The names under which scripts written for Open MPI and for Hydra look.
 const RANK_VARIABLES: [&str; 3] = [RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
@@ -20,6 +23,9 @@ const LOCAL_RANK_VARIABLES: [&str; 3] =
 const LOCAL_SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// How the variables begin by which a rank finds another launcher, whatever else it inherits.
+const OF_LAUNCHERS: [&str; 4] = ["PMI_", "PMIX_", "SLURM_PMI", MAPPING_VARIABLE];
 
 pub struct Spawner<'a> {
     plan: &'a Plan,
@@ -46,6 +52,12 @@ impl<'a> Spawner<'a> {
         let folder = program.folder.as_deref().unwrap_or(Path::new("."));
 
         let mut command = Command::new(locate(name, folder));
+        if let (Some(Inherited::Only(_)), Some(path)) = (&program.inherited, search::on_path(name))
+        {
+            // The rank's own environment may have no PATH.
+            command = Command::new(path);
+            command.arg0(name);
+        }
         command.args(&program.words[1..]).stdout(stdout).stderr(stderr);
         if self.plan.streams.reader.0 != Some(in_job) {
             command.stdin(Stdio::null());
@@ -68,9 +80,22 @@ impl<'a> Spawner<'a> {
 
     fn set_environment(&self, command: &mut Command, rank: usize) {
         let plan = self.plan;
+        let program = &plan.programs[plan.ranks[rank].program];
+        let is_inherited = |name: &OsStr| match &program.inherited {
+            Some(Inherited::Only(names)) => {
+                let begins = |start: &&str| name.as_encoded_bytes().starts_with(start.as_bytes());
+                names.iter().any(|it| **it == *name)
+                    || plan.part.is_some() && OF_LAUNCHERS.iter().any(begins)
+            }
+            _ => true,
+        };
+        let inherited = |name: &str| env::var_os(name).filter(|_| is_inherited(name.as_ref()));
+        for (name, _) in env::vars_os().filter(|(name, _)| !is_inherited(name)) {
+            command.env_remove(name);
+        }
         command.env_remove(tutti_launch_protocol::spawn::PARENT_VARIABLE);
-        let mut library_path = env::var_os(LIBRARY_PATH).unwrap_or_default();
-        for export in &plan.programs[plan.ranks[rank].program].exports {
+        let mut library_path = inherited(LIBRARY_PATH).unwrap_or_default();
+        for export in &program.exports {
             let Some(value) =
                 export.value.as_ref().map(OsString::from).or_else(|| env::var_os(&export.name))
             else {
@@ -81,11 +106,13 @@ impl<'a> Spawner<'a> {
                 name => _ = command.env(name, value),
             }
         }
-        for (name, setting) in tutti_interfaces::SETTINGS {
+        let present = |name: &str| {
             let exported = command.get_envs().find(|it| it.0 == name).and_then(|it| it.1);
-            let present = exported.map(OsString::from).or_else(|| env::var_os(name));
-            command.env(name, setting(plan.libraries.as_ref(), &present.unwrap_or_default()));
-        }
+            exported.map(OsString::from).or_else(|| inherited(name))
+        };
+        let auditing = Auditing::choose(Glibc::of_this_process(), program.is_native);
+        let settings = auditing.settings(plan.libraries.as_ref(), present);
+        command.envs(settings);
         let separator = if library_path.is_empty() { "" } else { ":" };
         let library_path = [plan.libraries.as_os_str(), separator.as_ref(), &library_path];
         let part = plan.part(rank);

@@ -138,10 +138,13 @@ impl<'a> Supervisor<'a> {
                 return Ok(verdict.status);
             }
             (None, Some(verdict)) => News::FailedLate(verdict).send(),
-            (None, None) if self.server.has_finalized(0) => {}
-            (None, None) => News::NeverJoined(Verdict::never_joined(rank)).send(),
+            (None, None) => {}
         }
-        News::Gone.send();
+        let rounds = self.server.rounds_joined(0);
+        if rounds > 0 {
+            crate::remote::take_leave_of_hydra();
+        }
+        News::Gone { rank, rounds, if_awaited: Verdict::never_joined(rank, rounds) }.send();
         Ok(0)
     }
 
@@ -194,7 +197,9 @@ impl<'a> Supervisor<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::RoundBegan if self.plan.part.is_some() => News::Joined.send(),
+            Event::RoundBegan if self.plan.part.is_some() => {
+                News::Joined(self.server.rounds_joined(0)).send()
+            }
             Event::RoundBegan => self.check_departed(),
             Event::Lost(rank) if self.verdict.is_none() && self.server.survive(rank) => {}
             Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
@@ -273,10 +278,10 @@ impl<'a> Supervisor<'a> {
             let in_mpi = self.server.is_in_mpi(rank);
             let verdict = Verdict::of_exit(self.plan.part(rank).rank, ending, in_mpi);
             match verdict.map(|verdict| self.with_last_words(rank, verdict)) {
-                None => self.departed.push(rank),
+                None => self.depart(rank),
                 Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
                     self.late_verdict.get_or_insert(verdict);
-                    self.departed.push(rank);
+                    self.depart(rank);
                 }
                 Some(verdict) if self.verdict.is_none() && self.server.survive(rank) => {
                     let _ =
@@ -289,6 +294,11 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    fn depart(&mut self, rank: usize) {
+        self.departed.push(rank);
+        self.doctor.iter_mut().for_each(|doctor| doctor.note_exit(rank));
+    }
+
     fn with_last_words(&self, rank: usize, verdict: Verdict) -> Verdict {
         verdict.followed_by(self.last_words.get(&rank).map_or("", String::as_str))
     }
@@ -296,7 +306,7 @@ impl<'a> Supervisor<'a> {
     /// Ends a job whose ranks would wait for ever in `MPI_Init`.
     fn check_departed(&mut self) {
         if let Some(&rank) = self.departed.iter().find(|&&rank| self.server.is_awaited(rank)) {
-            self.fail(Verdict::never_joined(rank));
+            self.fail(Verdict::never_joined(rank, self.server.rounds_joined(rank)));
         }
     }
 

@@ -42,8 +42,14 @@ impl Verdict {
         Some(Self::blaming(rank, status, &what))
     }
 
-    pub fn never_joined(rank: usize) -> Self {
-        Self::blaming(rank, 1, "exited without calling MPI_Init, where other ranks wait for it")
+    /// The rank has joined the job `rounds` times, and others once more.
+    pub fn never_joined(rank: usize, rounds: usize) -> Self {
+        let call = if rounds == 0 { "MPI_Init" } else { "MPI_Init or MPI_Session_init again" };
+        Self::blaming(
+            rank,
+            1,
+            &format!("exited without calling {call}, where other ranks wait for it"),
+        )
     }
 
     /// The MPI program is gone, but the wrapper that started it lives on.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
+use tutti_launch_protocol::InitialErrhandler;
 
 /// Linux has no more process ids than this.
 pub const MOST_RANKS: usize = 1 << 22;
@@ -29,6 +30,7 @@ pub struct Options {
     pub settings: Vec<Setting>,
     pub tune_files: Vec<PathBuf>,
     pub exports: Vec<Export>,
+    pub inherited: Option<Inherited>,
     pub hosts: Vec<String>,
     pub host_files: Vec<PathBuf>,
     pub per_host: Option<usize>,
@@ -54,6 +56,27 @@ pub struct Program {
     pub words: Vec<OsString>,
     pub folder: Option<PathBuf>,
     pub exports: Vec<Export>,
+    /// `None` leaves it to the flags for all programs.
+    pub inherited: Option<Inherited>,
+    /// Whether its file names the library that `mpicc` links, which needs no auditor to be found.
+    pub is_native: bool,
+}
+
+/// Which of `mpiexec`'s own variables a program gets.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Inherited {
+    All,
+    Only(Vec<String>),
+}
+
+impl Inherited {
+    /// Adds the names of a list to those that an earlier flag gave.
+    fn extend(chosen: &mut Option<Self>, list: &str) {
+        let mut names =
+            if let Some(Self::Only(names)) = chosen.take() { names } else { Vec::new() };
+        names.extend(list.split(',').filter(|name| !name.is_empty()).map(String::from));
+        *chosen = Some(Self::Only(names));
+    }
 }
 
 /// What becomes of the ranks' standard streams.
@@ -135,6 +158,15 @@ impl Options {
             Flag::Export => program.exports.push(Export::parse(first)?),
             Flag::SetForAll => self.exports.push(Export::parse(&arguments.join("="))?),
             Flag::SetForOne => program.exports.push(Export::parse(&arguments.join("="))?),
+            Flag::InheritForAll => Inherited::extend(&mut self.inherited, first),
+            Flag::InheritForOne => Inherited::extend(&mut program.inherited, first),
+            Flag::InheritEverything => program.inherited = Some(Inherited::All),
+            Flag::InitialErrhandler => {
+                let value = Some(first.parse::<InitialErrhandler>()?.name().into());
+                let export = Export { name: InitialErrhandler::VARIABLE.into(), value };
+                if self.programs.is_empty() { &mut self.exports } else { &mut program.exports }
+                    .push(export)
+            }
             Flag::Mca => set(first, second),
             Flag::ForeignMca if is_own_parameter(first) => set(first, second),
             Flag::ForeignMca => self.ignored.push(first.into()),

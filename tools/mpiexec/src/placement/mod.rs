@@ -1,9 +1,11 @@
 //! Which host each rank is on, and which CPUs it may run on there.
 
+mod claims;
 mod layout;
 mod policy;
 mod topology;
 
+pub use claims::Claim;
 pub use layout::Layout;
 pub use policy::Policy;
 pub use topology::{Cpus, Level, ThisMachine, Topology, spell};
@@ -56,6 +58,14 @@ impl Placement {
         }
         let all = self.groups.iter().flatten().map(Vec::len).sum();
         Ok(bindings.into_iter().map(|(_, cpus)| (cpus.len() < all).then_some(cpus)).collect())
+    }
+
+    /// Whether `ranks` are better left unbound than bound to cores that another job has: the user
+    /// has asked for no placement, and the kernel may find them idle cores.
+    pub fn gives_way(&self, ranks: usize) -> bool {
+        let Policy { bind_to, units_per_rank, per_group, map_by, .. } = self.policy;
+        let is_default = bind_to.is_none() && units_per_rank.is_none() && per_group.is_none();
+        is_default && map_by == Policy::default().map_by && ranks < self.cores()
     }
 
     /// How many ranks each group gets.
@@ -170,6 +180,21 @@ mod tests {
         ] {
             assert_eq!(layout(ranks, map_by, bind_to).unwrap(), expected, "{map_by} {bind_to}");
         }
+    }
+
+    #[test]
+    fn only_the_default_binding_gives_way_to_another_job_and_only_if_cores_are_left() {
+        let gives_way = |ranks, map_by, bind_to| {
+            let mut policy = Policy::default();
+            policy.set_map_by(map_by).and(policy.set_bind_to(bind_to)).unwrap();
+            Placement::new(policy, &TwoPackages).gives_way(ranks)
+        };
+        assert!(gives_way(5, "", "") && !gives_way(8, "", ""));
+        assert!(
+            !gives_way(5, "", "core")
+                && !gives_way(2, "socket", "")
+                && !gives_way(2, "slot:PE=2", "")
+        );
     }
 
     #[test]

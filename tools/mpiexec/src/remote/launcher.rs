@@ -11,6 +11,9 @@ use std::process::{Command, Stdio};
 use std::{env, process};
 use tutti_launch_protocol::MAPPING_VARIABLE;
 
+/// The variable in which Hydra gives a keeper its rank.
+pub const HYDRA_RANK: &str = "PMI_RANK";
+
 pub struct Launch {
     pub command: Command,
     /// The launcher reads it through `/proc`, so no file is left behind.
@@ -35,7 +38,7 @@ pub fn prepare(plan: &Plan) -> Result<Launch, Error> {
     let (lines, rank_variable) = match &*name {
         "srun" => (srun(&mut command, plan, &path), "SLURM_PROCID"),
         "prterun" => (prterun(&mut command, plan, &path), "PMIX_RANK"),
-        name if name.contains("hydra") => (hydra(&mut command, plan, &path)?, "PMI_RANK"),
+        name if name.contains("hydra") => (hydra(&mut command, plan, &path)?, HYDRA_RANK),
         _ => return Err(format!("plm_launcher: {name} is not srun, prterun or Hydra").into()),
     };
     host_file.write_all(lines.as_bytes())?;

@@ -11,8 +11,10 @@ use crate::diagnosis::Doctor;
 use crate::job::{self, News, Verdict};
 use crate::placement::{Placement, ThisMachine};
 use crate::plan::{Orders, Part};
-use crate::{Error, hosts};
+use crate::{Error, hosts, system};
 use std::env;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 use tutti_catalog::LaunchParams;
@@ -54,6 +56,16 @@ pub fn keep_rank() -> Result<u8, Error> {
         News::Died(Verdict::new(1, &message)).send();
         Ok(1)
     })
+}
+
+/// Hydra ends a job whose rank has exited without saying `finalize`. The rank leaves that to its
+/// keeper, since it may always begin another session.
+pub fn take_leave_of_hydra() {
+    let is_hydra = env::args().nth(2).is_some_and(|name| name == launcher::HYDRA_RANK);
+    let number = env::var("PMI_FD").ok().and_then(|text| text.parse().ok()).filter(|_| is_hydra);
+    if let Some(mut socket) = number.and_then(system::inherited).map(UnixStream::from) {
+        let _ = socket.write_all(b"cmd=finalize\n").and_then(|()| socket.read(&mut [0; 64]));
+    }
 }
 
 fn run_part(orders: &str, rank: usize) -> Result<u8, Error> {

@@ -30,15 +30,18 @@ struct Watch {
     /// A rank that gives up because a peer has died is not the cause, so a death may replace it.
     verdict_is_open: bool,
     late_verdict: Option<Verdict>,
-    any_joined: bool,
+    /// The most times that any rank has joined the job.
+    rounds: usize,
     gone: usize,
     idle_ticks: u32,
-    never_joined: Option<Verdict>,
+    /// Of the ranks that are gone, the one that joined least often.
+    first_to_leave: Option<(usize, Verdict)>,
     /// What to send the launcher next, and when.
     next_signal: Option<(Instant, Signal)>,
     sieve: Sieve,
     /// For the doctor.
     tidings: Vec<(usize, Box<Tidings<Frame>>)>,
+    exits: Vec<usize>,
 }
 
 /// Returns the job's exit status.
@@ -78,6 +81,7 @@ pub fn run(
         }
         watch.listen(&mut stderr);
         watch.tidings.drain(..).for_each(|(rank, tidings)| doctor.hear(rank, *tidings));
+        watch.exits.drain(..).for_each(|rank| doctor.note_exit(rank));
         if let Some(verdict) = doctor.attend(has_visitor) {
             watch.fail(verdict);
         }
@@ -139,10 +143,14 @@ impl Watch {
 
     fn hear(&mut self, news: News) {
         match news {
-            News::Joined => self.any_joined = true,
+            News::Joined(rounds) => self.rounds = self.rounds.max(rounds),
             News::Told(rank, tidings) => self.tidings.push((rank, tidings)),
-            News::Gone => self.gone += 1,
-            News::NeverJoined(verdict) => _ = self.never_joined.get_or_insert(verdict),
+            News::Gone { rank, rounds, if_awaited } => {
+                self.gone += 1;
+                self.exits.push(rank);
+                self.first_to_leave.take_if(|(fewest, _)| rounds < *fewest);
+                self.first_to_leave.get_or_insert((rounds, if_awaited));
+            }
             News::FailedLate(verdict) => _ = self.late_verdict.get_or_insert(verdict),
             News::Aborted(verdict) => {
                 self.verdict_is_open |= self.verdict.is_none();
@@ -153,7 +161,7 @@ impl Watch {
             }
             News::Died(verdict) => self.fail(verdict),
         }
-        if let Some(verdict) = self.never_joined.take_if(|_| self.any_joined) {
+        if let Some((_, verdict)) = self.first_to_leave.take_if(|it| it.0 < self.rounds) {
             self.fail(verdict);
         }
     }
