@@ -1,7 +1,7 @@
 //! A process's part in a job, from start-up on. `ending` has the shut-down.
 
-use crate::host::{HostMemory, Need};
 use crate::ending::Ending;
+use crate::host::{HostMemory, Need};
 use crate::launcher::Launcher;
 use crate::lock::{self, Locked};
 use crate::process::Process;

@@ -96,6 +96,7 @@ impl Storage {
     fn open(path: &Path, mode: i32, permissions: u32) -> Result<Self> {
         let (is_readable, is_writable) = (mode & MODE_WRONLY == 0, mode & MODE_RDONLY == 0);
         let creates = mode & MODE_CREATE != 0;
+        tutti_stdio::reserve_standard_descriptors();
         let mut options = OpenOptions::new();
         options.read(is_readable).write(is_writable).mode(permissions);
         options.create(creates).create_new(creates && mode & MODE_EXCL != 0);
