@@ -37,7 +37,7 @@ test-rdma: stage
 	$(PREPARE_GUEST)
 	TUTTI_TEST_RXE=1 $(MAKE) test-verbs RUNNER='$$(IN_GUEST)' SKIP='$(TOO_BIG_FOR_GUEST)'
 ifndef ONLY
-	cargo test -p tutti-tests --test nfs
+	cargo test -p tutti-tests --test own_kernel -- --test-threads 1
 endif
 
 test-rdma-hardware: stage

@@ -154,6 +154,7 @@ int main(void) {
     FAILS(SIZE, MPI_Win_create(own, rank == 1 ? -1 : 4, 1, MPI_INFO_NULL, WORLD, &win));
     FAILS(DISP, MPI_Win_allocate(4, rank, MPI_INFO_NULL, WORLD, &allocated, &win));
     FAILS(NO_MEM, MPI_Win_allocate((MPI_Aint)rank << 58, 1, MPI_INFO_NULL, WORLD, &allocated, &win));
+    FAILS(RMA_FLAVOR, rank ? MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win) : MPI_Win_allocate(4, 1, MPI_INFO_NULL, WORLD, &allocated, &win));
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
 
     MPI_Win_create(own, sizeof own, sizeof(int), MPI_INFO_NULL, WORLD, &win);

@@ -33,7 +33,8 @@ struct Part {
     end: i64,
     len: u64,
     runs: u64,
-    ascends: bool,
+    /// Whether it can go through aggregators.
+    is_regular: bool,
     file_size: i64,
 }
 
@@ -77,12 +78,15 @@ impl Rounds {
         let Range { start, end } = if len > 0 && ascends { view.span(&stream) } else { 0..0 };
         let file_size =
             if direction == Direction::Read { file.storage.size() } else { Ok(i64::MAX) };
-        // A rank that cannot learn the size sends all their own ways, and meets its error there.
-        let (ascends, file_size) = (ascends && file_size.is_ok(), file_size.unwrap_or(0));
-        let own = Part { start, end, len, runs: view.run_count(len), ascends, file_size };
+        // A rank that cannot learn the size sends all their own ways, and meets its error there. So
+        // does one that may have no memory for an aggregator's copies and lists.
+        let has_room = file.comm.runtime.has_room_for(4 * cb_buffer_size);
+        let (is_regular, file_size) =
+            (ascends && file_size.is_ok() && has_room, file_size.unwrap_or(0));
+        let own = Part { start, end, len, runs: view.run_count(len), is_regular, file_size };
         let mut parts = file.comm.gather_all(own).await?;
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
-        let are_regular = parts.iter().all(|part| part.ascends);
+        let are_regular = parts.iter().all(|part| part.is_regular);
         parts.retain(|part| part.len > 0);
         let long = if file.is_on_one_host() { LONG_RUN_IN_A_HOST } else { LONG_RUN };
         let is_one_long_run = |it: &Part| it.len >= long && (it.end - it.start) as u64 == it.len;

@@ -1,6 +1,6 @@
 //! Atomic mode: how the accesses of a file's ranks are kept apart.
 
-use super::{Direction, File};
+use super::{Direction, File, can_duplicate};
 use crate::constants::{LOCK_EXCLUSIVE, LOCK_SHARED};
 use crate::window::{self, Window};
 use crate::{Engine, Handle, Result};
@@ -62,6 +62,7 @@ pub fn set(mpi: &Engine, file: &Rc<File>, is_on: bool) -> Result<()> {
     if is_on && !atomicity.is_on() && atomicity.mutex.get().is_none() {
         let has_locks = file.storage.has_locks_for_all(file.is_on_one_host());
         if file.together(comm.gather_all(has_locks))?.contains(&false) {
+            file.agree(can_duplicate(mpi, comm, 1))?;
             atomicity.mutex.set(Some(window::allocate(mpi, 0, 1, None, comm)?.1));
         }
     }

@@ -3,6 +3,7 @@
 //! A write costs a system call for each run, since writing the gaps back could undo another rank's
 //! write. A read is sieved: runs that lie close together are read at once, gaps and all.
 
+use super::resize_copy;
 use super::storage::Storage;
 use super::view::{Run, Runs};
 use crate::Result;
@@ -32,8 +33,9 @@ pub(super) fn write(
             continue;
         }
         for start in (0..run.len).step_by(most) {
-            copy.clear();
-            data.slice(start, most.min(run.len - start)).append_to(&mut copy);
+            let piece = data.slice(start, most.min(run.len - start));
+            resize_copy(&mut copy, piece.len())?;
+            Target::from(copy.as_mut_slice()).copy_from(piece);
             storage.write(&copy, run.offset + start as i64)?;
         }
     }
@@ -70,7 +72,7 @@ pub(super) fn read(
             }
             continue;
         }
-        sieve.resize((end - origin) as usize, 0);
+        resize_copy(&mut sieve, (end - origin) as usize)?;
         let read = storage.read(&mut sieve, origin)?;
         for run in &batch {
             let wanted = run.within(origin);

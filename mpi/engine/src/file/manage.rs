@@ -5,7 +5,7 @@ use super::lustre::Striping;
 use super::pointer::Shared;
 use super::storage::{self, Storage};
 use super::view::View;
-use super::{Direction, FIRST_TURN, File};
+use super::{Direction, FIRST_TURN, File, can_duplicate};
 use crate::constants::*;
 use crate::errhandler::{self, Target};
 use crate::group::Group;
@@ -56,6 +56,8 @@ pub fn open(
         let storage = open_on_all(&comm, storage::path_of(name), mode, &hints).await?;
         let striping = storage.striping();
         let facts = storage.block_size().and_then(|block_size| {
+            // For the exchanges, and for the shared pointer's window.
+            can_duplicate(mpi, &comm, 2)?;
             let position = if mode & MODE_APPEND != 0 { storage.size()? } else { 0 };
             Ok((position, Tuning::new(&comm, block_size, striping).with(&comm, &hints)))
         });

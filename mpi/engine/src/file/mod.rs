@@ -156,6 +156,21 @@ impl File {
     }
 }
 
+/// Whether this rank can make `count` more communicators. A call agrees on that first, since a rank
+/// that failed to make one in the middle of it would leave the others waiting.
+fn can_duplicate(mpi: &Engine, comm: &Comm, count: usize) -> Result<()> {
+    (0..count).map(|_| mpi.contexts.take(comm.runtime)).collect::<Result<Vec<_>>>().map(drop)
+}
+
+/// Makes a working copy `len` bytes long, unless there is no memory for it.
+fn resize_copy(copy: &mut Vec<u8>, len: usize) -> Result<()> {
+    let no_room =
+        |_| fail!(ERR_NO_MEM, "there is no memory for a copy of {len} bytes; check `ulimit -v`");
+    copy.try_reserve_exact(len.saturating_sub(copy.len())).map_err(no_room)?;
+    copy.resize(len, 0);
+    Ok(())
+}
+
 async fn require_same(comm: &Comm, value: i64, name: &'static str) -> Result<()> {
     let all = comm.gather_all(value).await?;
     match all.iter().position(|&other| other != all[0]) {

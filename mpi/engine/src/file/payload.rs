@@ -1,8 +1,8 @@
 //! The program's data as a stream of the file's bytes. Where the two differ, it is converted piece
 //! by piece.
 
-use super::Direction;
 use super::representation::{Conversion, Representation};
+use super::{Direction, resize_copy};
 use crate::datatype::{Data, Type};
 use crate::{Result, fail};
 use std::rc::Rc;
@@ -131,11 +131,7 @@ impl Converter {
     }
 
     fn resize(&mut self, end: usize) -> Result<()> {
-        let len = end - self.offset;
-        let reserved = self.bytes.try_reserve(len.saturating_sub(self.bytes.len()));
-        reserved.map_err(|_| fail!(ERR_NO_MEM, "there is no memory to convert {len} bytes in"))?;
-        self.bytes.resize(len, 0);
-        Ok(())
+        resize_copy(&mut self.bytes, end - self.offset)
     }
 
     /// Converts the stream up to `end` at least.
@@ -182,10 +178,11 @@ impl Converter {
             Some((conversion, state)) => self.call(conversion, state, start, piece.items)?,
             None if matches!(representation, Representation::External32) => {
                 let mut bytes = &mut self.bytes[start..];
-                let mut copy = match direction {
-                    Direction::Read => vec![0; piece.native],
-                    Direction::Write => memory.source().to_vec(),
-                };
+                let mut copy = Vec::new();
+                resize_copy(&mut copy, piece.native)?;
+                if direction == Direction::Write {
+                    Target::from(copy.as_mut_slice()).copy_from(memory.source());
+                }
                 let mut rest = copy.as_mut_slice();
                 again.advance(room, &widths, |basic: Basic, count| {
                     let native = rest.split_off_mut(..count * basic.size());

@@ -8,7 +8,7 @@ use crate::tool::event::{self, Event};
 use crate::{Engine, Error, Result};
 use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fstatfs, statx};
 use rustix::io::Errno;
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -33,6 +33,8 @@ pub(super) struct Storage {
     pub lacks_locks: Cell<bool>,
     /// Whether this rank has changed the file since the last [`Self::sync`].
     dirty: Cell<bool>,
+    /// Why a flush has failed. The system says so once, but the data stays lost.
+    loss: OnceCell<Error>,
 }
 
 pub(super) fn path_of(name: &[u8]) -> &Path {
@@ -109,9 +111,19 @@ impl Storage {
             opened.map_err(|why| failure(format_args!("open {}", path.display()), why))?;
         // It may be deleted at its close, when the program has gone to another folder.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let (file, (trusts_cache, lacks_locks, dirty)) = (Some(file).into(), Default::default());
-        let storage =
-            Self { file, path, system, is_readable, is_writable, trusts_cache, lacks_locks, dirty };
+        let (file, (trusts_cache, lacks_locks, dirty, loss)) =
+            (Some(file).into(), Default::default());
+        let storage = Self {
+            file,
+            path,
+            system,
+            is_readable,
+            is_writable,
+            trusts_cache,
+            lacks_locks,
+            dirty,
+            loss,
+        };
         if system == FileSystem::Nfs {
             storage.refresh();
         }
@@ -220,13 +232,12 @@ impl Storage {
 
     /// This is where a file system that puts writes off reports that they failed.
     pub fn sync(&self) -> Result<()> {
-        if !self.dirty.take() {
-            return Ok(());
-        }
-        match self.file().sync_data() {
+        match self.dirty.take().then(|| self.file().sync_data()) {
             // A device that keeps nothing has nothing to flush.
-            Err(why) if why.kind() == ErrorKind::InvalidInput => Ok(()),
-            result => result.map_err(|why| failure("flush the file", why)),
+            Some(Err(why)) if why.kind() != ErrorKind::InvalidInput => {
+                Err(self.loss.get_or_init(|| failure("flush the file", why)).clone())
+            }
+            _ => self.loss.get().cloned().map_or(Ok(()), Err),
         }
     }
 }

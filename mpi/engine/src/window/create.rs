@@ -39,6 +39,7 @@ pub fn allocate_shared(mpi: &Engine, size: i64, unit: i64, hints: Hints, comm: &
 /// What a rank asks for.
 #[derive(Clone, Copy)]
 struct Shape {
+    flavor: i32,
     size: i64,
     unit: i64,
     alignment: usize,
@@ -90,7 +91,14 @@ fn open(
     let alignment = asked.unwrap_or(0).max(ALIGNMENT);
     let may_leave_gaps =
         hints.as_ref().and_then(|it| it.parsed("alloc_shared_noncontig")) == Some(true);
-    let ((), shapes) = agree(&comm, checked, Shape { size, unit, alignment, may_leave_gaps })?;
+    let ((), shapes) =
+        agree(&comm, checked, Shape { flavor, size, unit, alignment, may_leave_gaps })?;
+    if let Some(other) = shapes.iter().position(|shape| shape.flavor != flavor) {
+        return Err(fail!(
+            ERR_RMA_FLAVOR,
+            "rank {other} is making another kind of window; all must call the same function"
+        ));
+    }
     let may_leave_gaps = shapes.iter().all(|shape| shape.may_leave_gaps);
     let target = |&Shape { size, unit, .. }: &Shape| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
