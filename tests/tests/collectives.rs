@@ -23,8 +23,12 @@ const SM_TREE: &str = "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no bcol_sm_flat_r
 
 /// A job that prints its counters, with `settings` of the form `name=value`.
 fn job(ranks: usize, settings: &str) -> Run {
+    with(mpiexec(ranks).arg("--stats"), settings)
+}
+
+fn with(job: Run, settings: &str) -> Run {
     let settings = settings.split_whitespace().map(|each| each.split_once('=').unwrap());
-    settings.fold(mpiexec(ranks).arg("--stats"), |job, (name, value)| job.mca(name, value))
+    settings.fold(job, |job, (name, value)| job.mca(name, value))
 }
 
 /// Runs the reference on each number of ranks, and checks that each of `counters` was reached.
@@ -92,21 +96,29 @@ fn a_host_forgives_ranks_that_order_blocking_and_other_calls_differently() {
 }
 
 #[test]
-fn ranks_that_disagree_on_a_length_get_an_error_and_can_go_on() {
-    let program = compile("collectives/unequal_lengths.c");
-    let short = [["10", "3"], ["3", "10"]];
-    let any = [["10", "3"], ["3", "50000"], ["50000", "3"], ["50000", "40000"]];
-    // Messages cannot cope with lengths on two sides of a switch point.
-    let any = if Fabric::chosen() == Fabric::Cluster { &short[..] } else { &any };
-    for (ranks, settings, counts) in [
-        (2, SM_AT_ONCE, any),
-        (4, SM_AT_ONCE, any),
-        (5, SM_TREE, &short),
-        (4, "bcol=basic", &short),
+fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
+    let program = compile("collectives/one_wrong_rank.c");
+    let low_levels = format!("{LOW_SM} bcol_base_hierarchy_limit=1k");
+    for (fabric, ranks, settings, bits) in [
+        (Fabric::chosen(), 2, SM_AT_ONCE, 16),
+        (Fabric::chosen(), 4, "", 16),
+        (Fabric::chosen(), 5, LOW_SM, 10),
+        (Fabric::chosen(), 5, SM_TREE, 12),
+        (Fabric::chosen(), 4, LOW_BASIC, 9),
+        (Fabric::chosen(), 5, LOW_BASIC, 9),
+        (Fabric::Ucx("self,sm"), 3, "bcol=basic", 16),
+        (Fabric::Cluster, 5, &low_levels, 10),
     ] {
-        for counts in counts {
-            job(ranks, settings).arg(&program).args(counts).limit_seconds(60).succeeds();
-        }
+        let arguments = [ranks + settings.len(), 150, bits].map(|number| number.to_string());
+        with(fabric.mpiexec(ranks), settings).arg(&program).args(arguments).succeeds();
+    }
+}
+
+#[test]
+fn tags_and_contexts_that_are_used_again_meet_nothing_older() {
+    let program = compile("collectives/tags_wrap.c");
+    for ranks in [2, 5] {
+        job(ranks, "bcol_base_tags=8 mpi_contexts=100").arg(&program).succeeds();
     }
 }
 

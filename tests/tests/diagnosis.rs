@@ -71,6 +71,7 @@ fn the_check_names_each_mistake() {
         ("types", &["rank 1, MPI_Recv at wrong.c:", "sent MPI_INT with tag 9", "as MPI_DOUBLE"]),
         ("changed", &["MPI_Isend at wrong.c:", "changed before the send was complete"]),
         ("buffering", &["deadlock", "MPI_Send", "relies on buffering"]),
+        ("own_slot", &["MPI_Allgather", "same memory", "MPI_IN_PLACE"]),
         ("request_left", &["rank 1", "1 request(s) are still active"]),
         ("message_left", &["rank 2", "never received", "tag 12"]),
     ];

@@ -113,11 +113,7 @@ fn components_for_an_older_and_a_newer_interface_load_together_in_either_order()
     let newer = (NewComponent::new("btl", "newer").with_own_interface())
         .edit("abi/Cargo.toml", "version = \"1.1.0\"", "version = \"1.7.0\"")
         .edit("abi/src/raw/btl.rs", "}\n\nsuper::root_of", &format!("{later}\nsuper::root_of"))
-        .edit(
-            "abi/src/raw/host.rs",
-            "-> ROption<Route>,\n}\n",
-            &format!("-> ROption<Route>,\n{later}"),
-        )
+        .edit("abi/src/raw/host.rs", "    // New entries go here.\n}\n", later)
         .edit(
             "abi/src/btl/table.rs",
             "BtlTable {\n        open",

@@ -1,6 +1,6 @@
 //! All-gather, of blocks of any lengths. `n` is their total.
 
-use crate::{Basic, place, powers};
+use crate::{Basic, place, powers, receive_block};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended};
 
@@ -10,18 +10,21 @@ impl Basic {
         let total = bytes(call, 0, size);
         if total > self.params.allgather_doubling_limit || size == 2 {
             self.used.allgather_ring.add(1);
+            call.choose_algorithm(1);
             // The first step sends from the program's buffer, so as not to wait for the copy.
             let previous = (rank + size - 1) % size;
-            call.receive_up_to(previous, call.receive_block(previous));
+            receive_block(call, previous, call.send_block(0));
             call.send((rank + 1) % size, call.send_block(0));
             call.copy(call.send_block(0), call.receive_block(rank));
             call.wait_all().await?;
             ring(call, 1, |owner| call.receive_block(owner)).await
         } else if size.is_power_of_two() {
             self.used.allgather_doubling.add(1);
+            call.choose_algorithm(2);
             doubling(call, total).await
         } else {
             self.used.allgather_bruck.add(1);
+            call.choose_algorithm(3);
             bruck(call, total).await
         }
     }

@@ -20,15 +20,18 @@ impl Basic {
         let (operand, out, size) = (call.send_block(0), call.receive_block(0), call.team().size());
         let exchange = if out.len() <= self.params.allreduce_doubling_limit {
             self.used.allreduce_doubling.add(1);
+            call.choose_algorithm(1);
             Exchange::Whole
         } else if size.is_power_of_two()
             || !call.reducer().facts().commutative
             || out.len() / size < self.params.allreduce_ring_slice
         {
             self.used.allreduce_halving.add(1);
+            call.choose_algorithm(2);
             Exchange::Halves
         } else {
             self.used.allreduce_ring.add(1);
+            call.choose_algorithm(3);
             return ring(call, operand, out).await;
         };
         on_hypercube(call, exchange, operand, out).await

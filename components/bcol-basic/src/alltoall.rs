@@ -1,6 +1,6 @@
 //! All-to-all. `n` is the length of one block.
 
-use crate::{Basic, place, powers};
+use crate::{Basic, place, powers, receive_block};
 use tutti_abi::bcol::{Call, Collective, Ended};
 
 impl Basic {
@@ -10,8 +10,10 @@ impl Basic {
             && call.receive_block(0).len() <= self.params.alltoall_bruck_limit
         {
             self.used.alltoall_bruck.add(1);
+            call.choose_algorithm(2);
             return bruck(call).await;
         }
+        call.choose_algorithm(1);
         self.pairwise(call).await
     }
 
@@ -19,17 +21,19 @@ impl Basic {
     /// not sent, so a sparse exchange costs only what it moves.
     async fn pairwise(&self, call: &Call<'_>) -> Ended {
         let ((rank, size), window) = (place(call), self.params.alltoall_window);
+        // Only a rank whose length is wrong has empty blocks among full ones.
+        let skips_empty = call.collective() == Collective::ALLTOALLV;
         for first in (1..size).step_by(window) {
             let distances = first..size.min(first + window);
             // Sends come first, so that posting the receives overlaps their flight.
             for to in distances.clone().map(|distance| (rank + distance) % size) {
-                if !call.send_block(to).is_empty() {
+                if !(skips_empty && call.send_block(to).is_empty()) {
                     call.send(to, call.send_block(to));
                 }
             }
             for from in distances.map(|distance| (rank + size - distance) % size) {
-                if !call.receive_block(from).is_empty() {
-                    call.receive_up_to(from, call.receive_block(from));
+                if !(skips_empty && call.receive_block(from).is_empty()) {
+                    receive_block(call, from, call.send_block(rank));
                 }
             }
             if first == 1 {

@@ -15,12 +15,15 @@ impl Basic {
         let (data, size) = (call.receive_block(0), call.team().size());
         if data.len() <= self.params.bcast_tree_limit || size == 2 {
             self.used.bcast_tree.add(1);
+            call.choose_algorithm(1);
             self.tree(call, data).await
         } else if data.len() / self.params.bcast_segment < SEGMENTS_PER_RANK * size {
             self.used.bcast_scatter.add(1);
+            call.choose_algorithm(2);
             scatter_allgather(call, data).await
         } else {
             self.used.bcast_chain.add(1);
+            call.choose_algorithm(3);
             chain(call, data, self.params.bcast_segment).await
         }
     }
@@ -75,7 +78,8 @@ async fn scatter_allgather<'a>(call: &Call<'a>, data: Target<'a>) -> Ended {
 /// Each rank relays segments of `s` bytes to the next: `(p − 2 + n/s)(α + sβ)`.
 async fn chain<'a>(call: &Call<'a>, data: Target<'a>, segment: usize) -> Ended {
     let (me, size, rank_of) = from_root(call);
-    let count = data.len().div_ceil(segment);
+    // The last is short, or empty, so that a rank with fewer segments sees the difference.
+    let count = data.len() / segment + 1;
     let part = |index| data.slice(index * segment, segment.min(data.len() - index * segment));
     let post = |index| match me > 0 && index < count {
         true => call.receive(rank_of(me - 1), part(index)),

@@ -1,6 +1,6 @@
 //! Gather and scatter, which are one another's mirror image.
 
-use crate::{Basic, place};
+use crate::{Basic, place, receive_block};
 use std::ops::Range;
 use tutti_abi::bcol::{Call, Collective, Ended};
 
@@ -11,15 +11,17 @@ impl Basic {
         let len = if rank == root { call.receive_block(0).len() } else { mine.len() };
         if call.collective() == Collective::GATHER && self.suits_tree(size, len) {
             self.used.gather_tree.add(1);
+            call.choose_algorithm(2);
             return gather_tree(call, len).await;
         }
         self.used.gather_linear.add(1);
+        call.choose_algorithm(1);
         if rank != root {
             call.send(root, mine);
             return Ok(());
         }
         for from in (0..size).filter(|&from| from != root) {
-            call.receive_up_to(from, call.receive_block(from));
+            receive_block(call, from, mine);
         }
         call.copy(mine, call.receive_block(root));
         Ok(())
@@ -31,9 +33,11 @@ impl Basic {
         let len = if rank == root { call.send_block(0).len() } else { mine.len() };
         if call.collective() == Collective::SCATTER && self.suits_tree(size, len) {
             self.used.scatter_tree.add(1);
+            call.choose_algorithm(2);
             return scatter_tree(call, len).await;
         }
         self.used.scatter_linear.add(1);
+        call.choose_algorithm(1);
         if rank != root {
             call.receive_up_to(root, mine);
             return Ok(());

@@ -23,7 +23,7 @@ mod scan;
 use counters::Counters;
 use params::Params;
 use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
-use tutti_abi::{Error, Host, Outcome};
+use tutti_abi::{Error, Host, Outcome, Source};
 
 tutti_abi::export! {
     bcol "basic": Basic, params Params,
@@ -73,6 +73,18 @@ impl Bcol for Basic {
 /// This rank, and the number of ranks.
 fn place(call: &Call<'_>) -> (usize, usize) {
     (call.team().rank(), call.team().size())
+}
+
+/// Starts to receive the block of rank `from`. Programs that give more room than they send run under
+/// other MPIs, so a short block is forgiven, unless blocks are equal and this rank's `own` fills one.
+fn receive_block(call: &Call<'_>, from: usize, own: Source<'_>) {
+    use Collective as C;
+    let room = call.receive_block(from);
+    let are_equal = [C::GATHER, C::ALLGATHER, C::ALLTOALL].contains(&call.collective());
+    match are_equal && own.len() == room.len() {
+        true => call.receive(from, room),
+        false => call.receive_up_to(from, room),
+    };
 }
 
 /// The powers of `radix` below `limit`.

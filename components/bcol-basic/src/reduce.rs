@@ -10,6 +10,7 @@ impl Basic {
         let out = if is_root { call.receive_block(0) } else { call.scratch(operand.len())? };
         let whole = operand.len() <= self.params.reduce_tree_limit || call.team().size() == 2;
         if whole { self.used.reduce_tree } else { self.used.reduce_halving }.add(1);
+        call.choose_algorithm(if whole { 1 } else { 2 });
         let mut corner = Corner::new(call, operand, out)?;
         match corner.enter().await? {
             Some(_) => Ok(()),

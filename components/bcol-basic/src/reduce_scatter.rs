@@ -10,9 +10,11 @@ impl Basic {
         let all = call.send_span(0, size).expect("the blocks of a reduction lie side by side");
         if all.len() > self.params.reduce_scatter_doubling_limit || size == 2 {
             self.used.reduce_scatter_pairwise.add(1);
+            call.choose_algorithm(1);
             return pairwise(call).await;
         }
         self.used.reduce_scatter_doubling.add(1);
+        call.choose_algorithm(2);
         let result = call.scratch(all.len())?;
         on_hypercube(call, Exchange::Whole, all, result).await?;
         let start = (0..rank).map(|lower| call.send_block(lower).len()).sum();

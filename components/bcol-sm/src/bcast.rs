@@ -1,9 +1,9 @@
 //! Broadcast.
 
-use crate::board::Board;
+use crate::board::{Board, DISAGREED, failure};
 use crate::{SharedMemory, exceeds};
-use tutti_abi::Outcome;
 use tutti_abi::bcol::{Call, Ended};
+use tutti_abi::{Outcome, Target};
 
 /// Shorter pieces cost more in notes than they gain in overlap.
 const SHORTEST_PIECE: usize = 4 << 10;
@@ -15,8 +15,24 @@ impl SharedMemory {
     /// They go by the root's length, so one that disagrees stays in step.
     #[inline]
     pub fn bcast(&self, board: &Board, call: &Call<'_>) -> Ended {
-        let (data, root) = (call.receive_block(0), call.root());
-        let total = if board.rank == root { data.len() } else { board.wait_for(call, root) };
+        self.follow_root(board, call, call.root(), Some(call.receive_block(0)))
+    }
+
+    #[inline(always)]
+    pub fn follow_root(
+        &self,
+        board: &Board,
+        call: &Call<'_>,
+        root: usize,
+        data: Option<Target<'_>>,
+    ) -> Ended {
+        let own = data.filter(|_| board.rank == root);
+        let total = own.map_or_else(|| board.wait_for(call, root), |own| own.len());
+        if total >= DISAGREED {
+            board.finish();
+            return Err(failure(total));
+        }
+        let room = data.filter(|data| data.len() == total);
         if exceeds(total, self.params.bcast_limit) {
             if board.rank == root {
                 board.post(call, total, 0, |_| {});
@@ -33,20 +49,20 @@ impl SharedMemory {
         let mut at = 0;
         loop {
             let len = piece.min(total - at);
-            if board.rank == root {
-                board.announce(call, total, data.source().slice(at, len));
+            if let Some(own) = own {
+                board.announce(call, total, own.source().slice(at, len));
                 board.ring_all();
             } else {
                 board.wait_for(call, root);
                 let announced = board.announced(root, len);
-                if total == data.len() {
-                    data.slice(at, len).copy_from(announced);
+                if let Some(room) = room {
+                    room.slice(at, len).copy_from(announced);
                 }
             }
             board.finish();
             at += len;
             if at == total {
-                return if total == data.len() { Ok(()) } else { Err(Outcome::TRUNCATED) };
+                return room.map(drop).ok_or(Outcome::TRUNCATED);
             }
         }
     }

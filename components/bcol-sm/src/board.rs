@@ -12,6 +12,9 @@
 //! A rank learns that for nothing when it meets the others, and otherwise looks only on running out
 //! of room, so no collective ends with a barrier and a root can run ahead.
 //!
+//! Every call that is offered the board takes at least one step, even if it fails or is declined, and
+//! fails in its first step if it fails at all. So ranks stay in step whatever their arguments.
+//!
 //! A piece for just one reader goes in a *tray*. Each pair of ranks has two, and swaps them at every
 //! use, so that a rank writes the cache lines that it last read and need not take them back first.
 //! Trays are never streamed, since their lines are wanted in the other's cache.
@@ -44,8 +47,15 @@ const BUFFER_BITS: u32 = BUFFERS.ilog2();
 const DATA: usize = 16;
 pub const SHORT: usize = CELL - DATA;
 
-/// A label that no length equals.
-pub const DISAGREED: usize = usize::MAX >> BUFFER_BITS;
+/// Labels that no length equals: of a rank that takes no part, and of one that has seen lengths differ.
+const ABSTAINED: usize = usize::MAX >> BUFFER_BITS;
+pub const DISAGREED: usize = ABSTAINED - 1;
+
+/// How a call ends that has seen `label` in place of its own.
+#[cold]
+pub fn failure(label: usize) -> Outcome {
+    if label == ABSTAINED { Outcome::ABSTAINED } else { Outcome::TRUNCATED }
+}
 
 pub struct Board {
     memory: Segment,
@@ -185,8 +195,39 @@ impl Board {
         if agreed {
             return Ok(());
         }
+        let highest = self.others().map(|rank| self.label(rank) >> BUFFER_BITS).max();
         self.finish();
-        Err(Outcome::TRUNCATED)
+        Err(failure(highest.unwrap_or(0)))
+    }
+
+    /// A whole step, in which ranks make sure that all leave the call to the next BCOL.
+    #[cold]
+    pub fn decline(&self, call: &Call<'_>, label: usize) -> Ended {
+        self.post(call, label, 0, |_| {});
+        self.meet(call, label)?;
+        self.finish();
+        Err(Outcome::DECLINED)
+    }
+
+    /// Posts that this rank takes no part.
+    pub fn abstain(&self, call: &Call<'_>, cause: Outcome) {
+        self.post(call, if cause == Outcome::TRUNCATED { DISAGREED } else { ABSTAINED }, 0, |_| {});
+        self.ring_all();
+    }
+
+    /// Waits to see which rank, if any, posts data in this step.
+    pub fn find_poster(&self, call: &Call<'_>) -> Option<usize> {
+        let step = self.step.get();
+        self.word(AWAITED).fetch_max(step, AcqRel);
+        let has_posted = |rank| self.word(self.note_at(rank)).load(Acquire) == step;
+        let has_finished = |rank| self.word(region_at(rank)).load(Acquire) >= step;
+        let has_data =
+            |&rank: &usize| has_posted(rank) && self.label(rank) >> BUFFER_BITS < DISAGREED;
+        call.wait_until(|| {
+            self.others().any(|rank| has_data(&rank))
+                || self.others().all(|rank| has_posted(rank) || has_finished(rank))
+        });
+        self.others().find(has_data)
     }
 
     /// The first `len` bytes of the tray that this rank has with `other`. It holds what `other` last

@@ -2,15 +2,15 @@
 
 use crate::board::{Board, LINE, SHORT};
 use crate::{SharedMemory, exceeds};
+use tutti_abi::Source;
 use tutti_abi::bcol::{Call, Ended};
-use tutti_abi::{Outcome, Source};
 
 impl SharedMemory {
     #[inline(never)]
     pub fn allgather(&self, board: &Board, call: &Call<'_>) -> Ended {
         let (mine, total) = (call.send_block(0), call.receive_block(0).len());
         if exceeds(total, self.params.allgather_limit) {
-            return Err(Outcome::DECLINED);
+            return board.decline(call, total);
         }
         self.used.allgather.add(1);
         if mine.len() != total {
@@ -36,7 +36,7 @@ impl SharedMemory {
     pub fn alltoall(&self, board: &Board, call: &Call<'_>) -> Ended {
         let (mine, total) = (call.send_block(board.rank), call.receive_block(0).len());
         if exceeds(total, self.params.alltoall_limit) {
-            return Err(Outcome::DECLINED);
+            return board.decline(call, total);
         }
         self.used.alltoall.add(1);
         if mine.len() != total {

@@ -39,7 +39,14 @@ struct SharedMemory {
 struct Module {
     /// Holds `None` if the ranks could not share memory.
     board: OnceCell<Option<Board>>,
-    calls_passed_on: Cell<usize>,
+    early_calls: Cell<usize>,
+}
+
+impl Module {
+    /// Returns how many calls have found no board before. All count, so that ranks agree on it.
+    fn count_early_call(&self) -> usize {
+        self.early_calls.replace(self.early_calls.get() + 1)
+    }
 }
 
 impl Bcol for SharedMemory {
@@ -91,6 +98,20 @@ impl Bcol for SharedMemory {
             Collective::REDUCE_SCATTER => self.reduce_scatter(board, call),
             _ => Err(Outcome::DECLINED),
         }
+    }
+
+    fn abstain<'a>(&'a self, module: &'a Module, call: &Call<'a>, cause: Outcome) -> Ended {
+        let Some(Some(board)) = module.board.get() else {
+            module.count_early_call();
+            return Err(Outcome::DECLINED);
+        };
+        board.abstain(call, cause);
+        // The root of a broadcast runs ahead, so a rank that takes no part must still count its steps.
+        match (call.collective() == Collective::BCAST).then(|| board.find_poster(call)).flatten() {
+            Some(root) => _ = self.follow_root(board, call, root, None),
+            None => board.finish(),
+        }
+        Ok(())
     }
 }
 

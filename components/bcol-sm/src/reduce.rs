@@ -1,7 +1,7 @@
 //! Reductions to one rank or to all, and the barrier, which is a reduction of nothing.
 
 use crate::SharedMemory;
-use crate::board::{Board, DISAGREED, SHORT};
+use crate::board::{Board, DISAGREED, SHORT, failure};
 use crate::exchange::{clipped, pieces};
 use crate::fold::Fold;
 use tutti_abi::bcol::{Brackets, Call, Collective, Ended};
@@ -58,7 +58,7 @@ impl SharedMemory {
         // Slices keep to whole cache lines where elements allow.
         let unit = if 64usize.is_multiple_of(element) { 64 } else { element };
         if unit > tuning.chunk {
-            return Err(Outcome::DECLINED);
+            return board.decline(call, total);
         }
         let chunk = tuning.chunk / unit * unit;
         let chunks = |chunk| {
@@ -218,8 +218,9 @@ fn tree<'a>(board: &Board, call: &Call<'a>, Operands { mine, out }: Operands<'a>
     // Takes in the `count - 1` children that follow this rank.
     let mut absorb = |count: usize, child: &dyn Fn(usize) -> usize| {
         for index in 1..count {
-            if board.wait_for(call, child(index)) != len {
-                label = DISAGREED;
+            let theirs = board.wait_for(call, child(index));
+            if theirs != len {
+                label = label.max(theirs).max(DISAGREED);
             }
         }
         if let Some((fold, sum)) = workings.as_ref().filter(|_| count > 1 && label == len) {
@@ -254,5 +255,5 @@ fn tree<'a>(board: &Board, call: &Call<'a>, Operands { mine, out }: Operands<'a>
         }
     }
     board.finish();
-    if label == len { Ok(()) } else { Err(Outcome::TRUNCATED) }
+    if label == len { Ok(()) } else { Err(failure(label)) }
 }

@@ -31,8 +31,7 @@ impl SharedMemory {
             }
             _ => false,
         };
-        if module.calls_passed_on.get() < self.params.warm_up_calls && !long {
-            module.calls_passed_on.update(|calls| calls + 1);
+        if module.count_early_call() < self.params.warm_up_calls && !long {
             return Err(Outcome::DECLINED);
         }
         let board = match call.team().rank() {

@@ -13,11 +13,11 @@ impl SharedMemory {
     pub fn allgatherv(&self, board: &Board, call: &Call<'_>) -> Ended {
         let (longest, label) = survey(board, |rank| call.receive_block(rank).len());
         if exceeds(longest, self.params.allgather_limit) {
-            return Err(Outcome::DECLINED);
+            return board.decline(call, label).map_err(forgive);
         }
         let (mine, own) = (call.send_block(0), call.receive_block(board.rank));
         if mine.len() != own.len() {
-            return board.disagree(call).or(Err(Outcome::DECLINED));
+            return board.disagree(call).map_err(forgive);
         }
         for (at, most) in pieces(longest, board.tuning.chunk) {
             let (start, len) = clipped(mine.len(), at, most);
@@ -30,7 +30,7 @@ impl SharedMemory {
                 board.post_copy(call, label, piece);
                 board.meet(call, label)
             };
-            met.or(Err(Outcome::DECLINED))?;
+            met.map_err(forgive)?;
             own.slice(start, len).copy_from(piece);
             for (from, block) in board.others().map(|from| (from, call.receive_block(from))) {
                 let (start, len) = clipped(block.len(), at, most);
@@ -68,7 +68,7 @@ impl SharedMemory {
         }
         let width = board.tray - board.tray % call.reducer().facts().element_bytes;
         if width == 0 {
-            return Err(Outcome::DECLINED);
+            return board.decline(call, label);
         }
         self.used.reduce_scatter.add(1);
         let fold = Fold::new(call, board.size, width.min(mine.len()))?;
@@ -89,6 +89,11 @@ impl SharedMemory {
         }
         Ok(())
     }
+}
+
+/// Leaves to messages a call on whose lengths ranks disagree.
+fn forgive(outcome: Outcome) -> Outcome {
+    if outcome == Outcome::TRUNCATED { Outcome::DECLINED } else { outcome }
 }
 
 /// The longest block, and a label that stands for all the lengths.

@@ -1,6 +1,6 @@
 //! The core's services, behind safe calls.
 
-use crate::raw::{Condition, HostHandle, Instance, Route, Surroundings};
+use crate::raw::{Condition, HostHandle, Instance, Route, Stalled, Surroundings};
 use crate::{CounterKind, Error, Peer, Place, Segment};
 use std::cell::Cell;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -147,6 +147,18 @@ impl Host {
     pub fn is_away(&self) -> bool {
         // SAFETY: as in `service!`.
         self.0.table.is_away().is_some_and(|entry| unsafe { entry(self.0.caller) })
+    }
+
+    pub(crate) fn stall_clock(&self) -> Option<&'static Cell<u32>> {
+        // SAFETY: the core keeps the count for ever, and touches it only under its lock.
+        self.0.table.stall_clock().map(|entry| unsafe { &*entry(self.0.caller).cast() })
+    }
+
+    /// # Safety
+    /// The message is a pending one of a call that is in progress, on a team that is attached.
+    pub(crate) unsafe fn stalled(&self, message: Stalled) {
+        // SAFETY: the caller's promise.
+        self.0.table.stalled().inspect(|entry| unsafe { entry(self.0.caller, message) });
     }
 
     /// Progresses the job until `condition` holds. Only a BCOL's blocking call may wait.

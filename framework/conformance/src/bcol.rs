@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use tutti_abi::Outcome;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall, Reduction};
-use tutti_core::{Contexts, Members, Runtime, Team};
+use tutti_core::{Contexts, Ledger, Members, Runtime, Series, Team};
 
 /// In elements.
 const LENGTHS: [usize; 6] = [0, 1, 11, 300, 5000, 70_001];
@@ -26,7 +26,9 @@ struct Case {
 
 pub fn check(runtime: &'static Runtime, trial: &Trial) {
     let (rank, ranks) = (runtime.job().rank as usize, runtime.job().size as usize);
-    let team = Rc::new(Team::new(runtime, Members::range(ranks), rank, Contexts::Same(0), 0));
+    let ledger = Ledger::open(runtime, 0, 0..1);
+    let team =
+        Rc::new(Team::new(ledger.clone(), Members::range(ranks), rank, Contexts::Same(0), 0));
     for (number, name) in (0..).zip(Collective::NAMES) {
         trial.step(&format!("gets {name} right on {ranks} ranks, blocking and several at once"));
         let case = |(index, elements): (usize, usize)| {
@@ -45,15 +47,15 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             trial.awaiting(format_args!("{case:?}"));
             let part = case.part_of(rank);
             // SAFETY: the call points only to leaked memory, laid out as its collective asks.
-            part.verify(unsafe { team.run(&RawCall { tag: team.next_tag(), ..part.call }) }, trial);
+            part.verify(unsafe { team.run(&mut { part.call }) }, trial);
         }
         let start = |case: Case| {
             trial.awaiting(format_args!("the start of {case:?}"));
             let (part, outcome) = (case.part_of(rank), Rc::new(Cell::new(Outcome::PENDING)));
-            let (call, team, result) =
-                (RawCall { tag: team.next_tag(), ..part.call }, team.clone(), outcome.clone());
+            let (call, team, result) = (part.call, team.clone(), outcome.clone());
+            let turn = ledger.take(Series::NonBlocking);
             // SAFETY: as for the blocking call.
-            runtime.spawn(async move { result.set(unsafe { team.perform(call) }.await) });
+            runtime.spawn(async move { result.set(unsafe { team.perform(call, &turn) }.await) });
             (part, outcome)
         };
         for (part, outcome) in cases.map(start).collect::<Vec<_>>() {

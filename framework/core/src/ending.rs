@@ -136,9 +136,9 @@ impl Runtime {
         let (mut own, mut any) = (u8::from(stays), 0u8);
         let byte = |at: *mut u8| Blocks::one(Buffer::contiguous(at, 1));
         let call = RawCall::new(Collective::ALLREDUCE, byte(&raw mut own), byte(&raw mut any));
-        let call = RawCall { tag: self.world().next_tag(), reduction: &OR, ..call };
+        let mut call = RawCall { reduction: &OR, ..call };
         // SAFETY: both bytes outlive the call.
-        let outcome = unsafe { self.world().run(&call) };
+        let outcome = unsafe { self.world().run(&mut call) };
         outcome.into_result().unwrap_or_else(|outcome| self.failed_to_finish(outcome));
         any != 0
     }
@@ -146,6 +146,7 @@ impl Runtime {
     /// Closes the components, and takes leave of the launcher. Nothing that communicates may be
     /// used afterwards.
     pub fn close(&'static self) {
+        self.enquiries.close(self);
         self.ending.is_closed.set(true);
         self.patience.pml.set(None);
         // SAFETY: each is open, and nothing communicates after this.

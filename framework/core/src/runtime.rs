@@ -8,14 +8,15 @@ use crate::process::Process;
 use crate::report::explain::Choices;
 use crate::report::{self, Counter, abort};
 use crate::select::{Messaging, Terms};
-use crate::team::Bcols;
+use crate::team::{Bcols, Enquiries};
 use crate::wait::{Patience, Tasks, deputy};
-use crate::{Contexts, Members, Team};
+use crate::{Contexts, Ledger, Members, Team};
 use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 use tutti_abi::raw::{Bounds, Job, Mapping, Messenger};
 use tutti_abi::{Host, Peer, Place, Sleep};
 use tutti_catalog::{Agreement, Catalog, RuntimeParams};
@@ -31,8 +32,7 @@ pub struct Runtime {
     messenger: Messenger,
     tasks: Tasks,
     pub(crate) patience: Patience,
-    /// A power of two: blocking, non-blocking and persistent collectives have a quarter each.
-    pub(crate) tags_per_kind: i32,
+    pub(crate) enquiries: Enquiries,
     pub(crate) bcols: Bcols,
     pub(crate) terms: Terms,
     bounds: Bounds,
@@ -149,7 +149,7 @@ impl Runtime {
             messenger,
             tasks: Tasks::default(),
             patience: Patience::new(process.sleeper, messenger, yields, spin_time, awake_time),
-            tags_per_kind: 1 << ((i64::from(bounds.max_tag) + 1).ilog2() - 2),
+            enquiries: Enquiries::default(),
             bcols,
             terms,
             bounds: Bounds { max_context: bounds.max_context - 1, ..bounds },
@@ -300,7 +300,9 @@ impl Runtime {
     #[inline]
     pub fn poll(&self) -> bool {
         let active = self.progress();
-        self.patience.after_poll(active);
+        if self.patience.after_poll(active) {
+            self.enquiries.tick(self, Instant::now());
+        }
         active
     }
 
@@ -335,7 +337,8 @@ impl Runtime {
 
     /// The part of progress that runs none of the program's code.
     pub(crate) fn progress_in_background(&self) -> bool {
-        self.progress_messages() | self.tasks.poll_background()
+        let active = self.progress_messages() | self.tasks.poll_background();
+        active | (self.enquiries.has_seen_failure() && self.enquiries.read_mail(self))
     }
 
     #[inline(always)]
@@ -352,8 +355,10 @@ impl Runtime {
 
     pub(crate) fn world(&'static self) -> &'static Team {
         self.world.get_or_init(|| {
-            let (job, context) = (self.job(), Contexts::Same(self.bounds.max_context + 1));
-            Team::new(self, Members::range(job.size as usize), job.rank as usize, context, 0)
+            let (job, context) = (self.job(), self.bounds.max_context + 1);
+            let (ledger, all) =
+                (Ledger::open(self, context, 0..0), Members::range(job.size as usize));
+            Team::new(ledger, all, job.rank as usize, Contexts::Same(context), 0)
         })
     }
 }

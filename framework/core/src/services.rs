@@ -191,4 +191,14 @@ services! {
     fn is_away(_caller) -> bool {
         crate::wait::deputy::is_this_thread()
     }
+
+    fn stall_clock(caller) -> *const u32 {
+        let runtime = Runtime::get().unwrap_or_else(|| caller.fail("it has a team during start-up"));
+        runtime.enquiries.clock.as_ptr()
+    }
+
+    fn stalled(_caller, message: Stalled) {
+        // SAFETY: the interface's contract.
+        unsafe { crate::team::stalled(message) }
+    }
 }

@@ -66,6 +66,11 @@ fn subject(function: &Function) -> String {
     if function.is("files") {
         return "Subject::File(Handle::NULL)".to_owned();
     }
+    first_object(function)
+}
+
+/// The first argument that has an error handler.
+fn first_object(function: &Function) -> String {
     let variant = |parameter: &Parameter| match parameter.kind {
         _ if parameter.passing == Passing::Out => None,
         "errhandler" if function.is("handled") => Some("Handler"),
@@ -147,14 +152,45 @@ fn checked_body(function: &Function, path: &str) -> String {
         false => "enter",
     };
     let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
-    format!(
-        "{enter}({:?}, {}, {closure} |mpi| {{\n{running}{locking}{}\
-         let ({values}) = {}(mpi, {})?{form};\n{stores}Ok(())\n}})",
-        function.c_name(),
-        subject(function),
+    let body = format!(
+        "{running}{locking}{}let ({values}) = {}(mpi, {})?{form};\n{stores}Ok(())",
         checks.concat(),
         resolve(path),
         arguments.join(", "),
+    );
+    let (name, subject) = (function.c_name(), subject(function));
+    format!("{enter}({name:?}, {subject}, {closure} |mpi| {{\n{}\n}})", abstaining(function, body))
+}
+
+/// Makes a collective call that fails by itself tell the other ranks.
+fn abstaining(function: &Function, body: String) -> String {
+    let (subject, module) = (subject(function), "engine::collective::abstain");
+    let attempt = format!(
+        "let result: engine::Result<()> = engine::attempt(#[inline(always)] || {{\n{body}\n}});"
+    );
+    if let Some(form) = function.form {
+        let series = match form.split_once('(').map(|(method, _)| method) {
+            Some("start") => "NonBlocking",
+            Some("init") => "Persistent",
+            _ => "Blocking",
+        };
+        let name =
+            function.implementation.trim_start_matches("collective::").trim_end_matches("_block");
+        return format!(
+            "{attempt}\nresult.map_err(|error| \
+             {module}::from_plan(mpi, {subject}, {name:?}, {module}::Series::{series}, error))"
+        );
+    }
+    let series = match (function.is("joint"), function.is("agreement")) {
+        (true, _) => "Blocking",
+        (_, true) => "Agreement",
+        _ => return body,
+    };
+    format!(
+        "let (subject, call) = ({subject}, {module}::JointCall::begin(mpi, {}));\n{attempt}\n\
+         if let (Some(call), Err(error)) = (call, &result) {{\n\
+         call.refuse(mpi, subject, {module}::Series::{series}, error);\n}}\nresult",
+        first_object(function),
     )
 }
 

@@ -59,6 +59,8 @@ pub fn c_declaration(parameter: &Parameter, large: bool) -> String {
     let space = if c.ends_with('*') { "" } else { " " };
     match parameter.passing {
         Passing::Value => format!("{constant}{c}{space}{name}"),
+        // GCC warns of reading past the end if MPI_UNWEIGHTED is passed for an array.
+        Passing::Array(_) if parameter.kind == "weights" => format!("{constant}{c} *{name}"),
         Passing::Array(brackets) => format!("{constant}{c}{space}{name}{brackets}"),
         _ => format!("{constant}{c} *{name}"),
     }

@@ -203,14 +203,21 @@ pub(crate) fn default_of_files(mpi: &Engine) -> &Slot {
     &mpi.file_errhandler
 }
 
+fn destination(mpi: &Engine, subject: Subject, error: &Error) -> Target {
+    // The communicator inside a window or a file is not the program's, and has no handler.
+    let own = error.target().filter(|it| it.object != Some(Handle::<Comm>::NULL.number()));
+    own.or_else(|| Target::of(mpi, subject)).unwrap_or_else(|| Target::fallback(mpi))
+}
+
+pub(crate) fn would_end_job(mpi: &Engine, subject: Subject, error: &Error) -> bool {
+    destination(mpi, subject, error).handler.is_none_or(|it| matches!(it.action, Action::EndJob))
+}
+
 /// Hands the error of `call` to its handler, and returns the call's result if that returns.
 #[cold]
 #[inline(never)]
 pub fn raise(mpi: &Engine, call: &str, subject: Subject, error: Error) -> i32 {
-    // The communicator inside a window or a file is not the program's, and has no handler.
-    let own = error.target().filter(|it| it.object != Some(Handle::<Comm>::NULL.number()));
-    let target = own.or_else(|| Target::of(mpi, subject));
-    let target = target.unwrap_or_else(|| Target::fallback(mpi));
+    let target = destination(mpi, subject, &error);
     let name = &target.name;
     let call = if name.is_empty() { call.to_owned() } else { format!("{call} on {name}") };
     let code = error_code::remember(mpi, &call, &error);

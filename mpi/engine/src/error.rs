@@ -16,6 +16,7 @@ struct Details {
     code: i32,
     message: String,
     target: Option<Target>,
+    has_taken_part: bool,
 }
 
 /// An [`Error`] of the named class, whose message is built out of line.
@@ -30,7 +31,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(code: i32, message: impl FnOnce() -> String) -> Self {
-        Self(Box::new(Details { code, message: message(), target: None }))
+        Self(Box::new(Details { code, message: message(), target: None, has_taken_part: false }))
     }
 
     pub fn code(&self) -> i32 {
@@ -53,6 +54,17 @@ impl Error {
     pub(crate) fn to(mut self, target: impl Into<Option<Target>>) -> Self {
         self.0.target = self.0.target.take().or(target.into());
         self
+    }
+
+    /// Marks an error of a collective in which this rank has had its turn, and need not abstain.
+    #[cold]
+    pub(crate) fn after_taking_part(mut self) -> Self {
+        self.0.has_taken_part = true;
+        self
+    }
+
+    pub(crate) fn has_taken_part(&self) -> bool {
+        self.0.has_taken_part
     }
 
     pub(crate) fn target(&self) -> Option<Target> {
@@ -81,6 +93,16 @@ impl Error {
                 Some(peer) => runtime.why_unreachable(peer),
                 None => runtime.last_unreachable(),
             }),
+            Outcome::ABSTAINED => fail!(
+                ERR_OTHER,
+                "another rank has not taken part in this collective call; the error that its own \
+                 call returned says why"
+            ),
+            Outcome::TRUNCATED if peer.is_none() => fail!(
+                ERR_TRUNCATE,
+                "the ranks disagree on a length in this collective call; counts and datatypes must \
+                 agree, and `mpiexec --check` shows which do not"
+            ),
             Outcome::TRUNCATED => fail!(
                 ERR_TRUNCATE,
                 "{who} sent more than this rank has room for; counts and datatypes must agree"

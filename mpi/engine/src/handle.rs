@@ -169,6 +169,11 @@ impl<T: Kind> Table<T> {
         })
     }
 
+    /// Gives back a handle from [`Self::reserve`] that will not get its object.
+    pub(crate) fn unreserve(&self, handle: Handle<T>) {
+        self.free.borrow_mut().push(handle);
+    }
+
     /// `handle` is predefined, or came from [`Self::reserve`].
     pub(crate) fn replace(&self, handle: Handle<T>, object: Option<Rc<T>>) -> Option<Rc<T>> {
         // SAFETY: see `slots`.

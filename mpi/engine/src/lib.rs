@@ -78,3 +78,9 @@ pub mod constants {
         among[index].0
     }
 }
+
+/// Runs `body`, so that its `?` ends no more than it.
+#[inline(always)]
+pub fn attempt(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    body()
+}

@@ -67,12 +67,8 @@ static void collectives(void) {
     FAILS(OP, MPI_Allreduce(data, room, 1, MPI_FLOAT, MPI_BAND, WORLD));
     FAILS(OP, MPI_Scan(data, room, 1, MPI_INT, MPI_REPLACE, WORLD));
     FAILS(BUFFER, MPI_Allreduce(data, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, WORLD));
-    FAILS(BUFFER, MPI_Alltoall(data, 1, MPI_INT, data, 1, MPI_INT, WORLD));
-    FAILS(BUFFER, MPI_Allreduce(data, data, 1, MPI_INT, MPI_SUM, WORLD));
-    FAILS(BUFFER, MPI_Reduce_scatter_block(data, data, 1, MPI_INT, MPI_SUM, WORLD));
+    FAILS(BUFFER, MPI_Allreduce(data, data, 2, MPI_INT, MPI_SUM, WORLD));
     FAILS(BUFFER, MPI_Reduce_local(data, data, 1, MPI_INT, MPI_SUM));
-    FAILS(BUFFER, MPI_Allgather(data + rank, 1, MPI_INT, data, 1, MPI_INT, WORLD));
-    FAILS(BUFFER, MPI_Scatter(data, 1, MPI_INT, data + rank, 1, MPI_INT, rank, WORLD));
     CHECK(!MPI_Allreduce(data, data, 0, MPI_INT, MPI_SUM, WORLD));
     CHECK(!MPI_Reduce(rank ? data : room, data, 1, MPI_INT, MPI_SUM, 0, WORLD));
     FAILS(TRUNCATE, MPI_Allgather(data, 2, MPI_INT, room, 1, MPI_INT, WORLD));
@@ -81,7 +77,6 @@ static void collectives(void) {
     CHECK(class_of(MPI_Scatter(data, 2, MPI_INT, room, 1 + rank, MPI_INT, 0, WORLD)) == (rank ? 0 : MPI_ERR_TRUNCATE));
     CHECK(class_of(MPI_Alltoall(data, 2 - rank, MPI_INT, room, 1, MPI_INT, WORLD)) == (rank ? 0 : MPI_ERR_TRUNCATE));
     CHECK(sum_over(WORLD, 1) == 2);
-    FAILS(BUFFER, MPI_Exscan(data, data, 1, MPI_INT, MPI_SUM, WORLD));
     FAILS(COUNT, MPI_Reduce_scatter(data, room, (int[]){1, -1}, MPI_INT, MPI_SUM, WORLD));
     FAILS(ARG, MPI_Allgatherv(data, 1, MPI_INT, room, NULL, NULL, MPI_INT, WORLD));
     // What only the root uses is not looked at elsewhere.
@@ -90,12 +85,29 @@ static void collectives(void) {
     CHECK(rank || HOLDS(room, 0, 1));
 }
 
+// The standard forbids these, and Open MPI runs them.
+static void own_slot(void) {
+    int all[2] = {0}, one = rank + 1;
+    all[rank] = rank + 1;
+    CHECK(!MPI_Allgather(all + rank, 1, MPI_INT, all, 1, MPI_INT, WORLD) && HOLDS(all, 1, 2));
+    all[rank] = rank + 3;
+    CHECK(!MPI_Gather(all + rank, 1, MPI_INT, all, 1, MPI_INT, 1, WORLD) && (!rank || HOLDS(all, 3, 4)));
+    all[0] = 5 * rank;
+    CHECK(!MPI_Scatter(all, 1, MPI_INT, all + rank, 1, MPI_INT, 1, WORLD) && all[rank] == 5 - rank);
+    all[0] = rank, all[1] = rank + 2;
+    CHECK(!MPI_Alltoall(all, 1, MPI_INT, all, 1, MPI_INT, WORLD) && HOLDS(all, 2 * rank, 2 * rank + 1));
+    CHECK(!MPI_Reduce_scatter_block(all, all, 1, MPI_INT, MPI_SUM, WORLD) && all[0] == 2 + 2 * rank);
+    CHECK(!MPI_Scan(&one, &one, 1, MPI_INT, MPI_SUM, WORLD) && one == 1 + 2 * rank);
+    CHECK(!MPI_Allreduce(&one, &one, 1, MPI_INT, MPI_SUM, WORLD) && one == 4);
+}
+
 int main(void) {
     start(2);
     return_errors(WORLD);
     messages();
     handles();
     collectives();
+    own_slot();
     FAILS(TRUNCATE, MPI_Pack(data, 2, MPI_INT, room, 7, (int[]){0}, WORLD));
     FAILS(OTHER, MPI_Init(NULL, NULL));
     CHECK(sum_over(WORLD, 1) == 2);

@@ -80,6 +80,7 @@ static void mistakes(void) {
         MPI_Send(value, 1, MPI_INT, rank ^ 1, 0, WORLD);
         MPI_Recv(value, 1, MPI_INT, rank ^ 1, 0, WORLD, IGNORE);
     }
+    CASE(own_slot) MPI_Allgather(value + rank, 1, MPI_INT, value, 1, MPI_INT, WORLD);
     CASE(request_left) if (rank == 1) MPI_Irecv(value, 1, MPI_INT, 0, 0, WORLD, &request);
     CASE(message_left) if (rank == 1) MPI_Isend(value, 1, MPI_INT, 2, 12, WORLD, &request), MPI_Request_free(&request);
 }

@@ -1,8 +1,8 @@
 //! One collective in flight: its arguments, its messages and its scratch memory.
 
-use super::workspace::{Spares, Workspace};
-use super::{Collective, Ended, Reducer, Team};
-use crate::raw::{Blocks, Buffer, Envelope, RawCall, Request};
+use super::workspace::{Spares, Terms, Workspace};
+use super::{Collective, Ended, Reducer, StallTimer, Team};
+use crate::raw::{Blocks, Buffer, Envelope, RawCall, Request, Stalled};
 use crate::{Outcome, Source, Target};
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -11,9 +11,8 @@ use std::task::{Context, Poll, Waker};
 
 /// A collective on this rank. Memory with the lifetime `'a` lasts until all its messages are done.
 ///
-/// A length on which ranks disagree does not stop the collective, which would leave others waiting
-/// for ever. It is noted, and the call ends as [`Outcome::TRUNCATED`]. From then on a reduction
-/// sends only empty messages, so that no rank takes its wrong partial results for right ones.
+/// A message of the wrong length is an [`Outcome::TRUNCATED`] for whatever waits for it. End the
+/// call with any such error, and pass no data on: the ranks that wait for this one will find out.
 pub struct Call<'a> {
     raw: &'a RawCall,
     team: &'a Team,
@@ -21,7 +20,11 @@ pub struct Call<'a> {
     spares: &'a Spares,
     /// Absent until the call first needs it, so that one that sends nothing costs nothing.
     workspace: RefCell<Option<Box<Workspace>>>,
+    tag: Cell<i32>,
     mismatched: Cell<bool>,
+    /// [`Outcome::PENDING`], unless it has failed and is being drained.
+    failure: Cell<Outcome>,
+    stall: StallTimer,
     /// Whether awaiting a message waits there and then.
     waits_in_place: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
@@ -46,8 +49,19 @@ impl<'a> Call<'a> {
         spares: &'a Spares,
         blocking: bool,
     ) -> Self {
-        let (workspace, mismatched, waits_in_place, invariant) = Default::default();
-        Self { raw, team, blocking, spares, workspace, mismatched, waits_in_place, invariant }
+        Self {
+            raw,
+            team,
+            blocking,
+            spares,
+            workspace: RefCell::new(None),
+            tag: Cell::new(raw.tag),
+            mismatched: Cell::new(false),
+            failure: Cell::new(Outcome::PENDING),
+            stall: StallTimer::default(),
+            waits_in_place: Cell::new(false),
+            invariant: PhantomData,
+        }
     }
 
     /// Which collective. Its documentation says which blocks there are.
@@ -71,6 +85,17 @@ impl<'a> Call<'a> {
     /// See [`RawCall::PERSISTENT`].
     pub fn is_persistent(&self) -> bool {
         self.raw.flags & RawCall::PERSISTENT != 0
+    }
+
+    /// Says which of the BCOL's algorithms for this collective, from 1 to [`RawCall::ALGORITHMS`],
+    /// the call's messages belong to. Ranks that disagree on a length may choose differently, and
+    /// then fail instead of taking one another's messages. Choose once, and do not decline after.
+    #[inline(always)]
+    pub fn choose_algorithm(&self, number: i32) {
+        assert!((1..=RawCall::ALGORITHMS).contains(&number) && self.tag.get() == self.raw.tag);
+        if self.team.stall_clock.is_some() {
+            self.tag.set(self.raw.tag + number);
+        }
     }
 
     /// One of the blocks that this rank gives.
@@ -122,7 +147,7 @@ impl<'a> Call<'a> {
         to.copy_from(from.slice(0, from.len().min(to.len())));
     }
 
-    /// Notes that ranks disagree on a length.
+    /// Notes that ranks disagree on a length. The call goes on, and ends as [`Outcome::TRUNCATED`].
     #[cold]
     pub fn note_mismatch(&self) {
         self.mismatched.set(true);
@@ -131,18 +156,16 @@ impl<'a> Call<'a> {
     /// Starts a message to rank `to`. Messages between two ranks match in the order started.
     #[inline]
     pub fn send(&self, to: usize, data: impl Into<Source<'a>>) -> Ticket {
-        let (envelope, mut data) =
-            (Envelope { tag: self.raw.tag, ..self.team.address(to) }, data.into());
-        if self.mismatched.get() && !self.raw.reduction.is_null() {
-            data = data.slice(0, 0);
-        }
+        let (envelope, data) =
+            (Envelope { tag: self.tag.get(), ..self.team.address(to) }, data.into());
         let messenger = &self.team.raw.messenger;
         // SAFETY: a call runs under the core's lock, and is drained while `data` is valid.
         unsafe {
             if messenger.send_now(envelope, data) {
                 return Ticket::DONE;
             }
-            let (ticket, request) = self.hold(envelope, data, 0);
+            let (ticket, request) =
+                self.hold(envelope, data, Terms { rank: to as u32, is_send: true, least: 0 });
             (*request).flags = if self.blocking { Request::AWAITED } else { 0 };
             messenger.send(request);
             ticket
@@ -167,13 +190,7 @@ impl<'a> Call<'a> {
             if ticket.0 == Ticket::DONE.0 {
                 return Poll::Ready(Ok(()));
             }
-            match self.with_workspace(|workspace| workspace.poll(ticket.0)) {
-                Poll::Ready(Err(Outcome::TRUNCATED)) => {
-                    self.note_mismatch();
-                    Poll::Ready(Ok(()))
-                }
-                state => state,
-            }
+            self.with_workspace(|workspace| workspace.poll(ticket.0))
         })
     }
 
@@ -181,13 +198,7 @@ impl<'a> Call<'a> {
     pub fn wait_all(&self) -> impl Future<Output = Ended> {
         self.polling(move || {
             let mut workspace = self.workspace.borrow_mut();
-            let Some(workspace) = workspace.as_mut() else { return Poll::Ready(Ok(())) };
-            loop {
-                match workspace.poll_all() {
-                    Poll::Ready(Err(Outcome::TRUNCATED)) => self.note_mismatch(),
-                    state => return state,
-                }
-            }
+            workspace.as_mut().map_or(Poll::Ready(Ok(())), |workspace| workspace.poll_all())
         })
     }
 
@@ -218,9 +229,33 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn polling(&self, mut poll: impl FnMut() -> Poll<Ended>) -> impl Future<Output = Ended> {
+        let mut poll = move || {
+            let state = poll();
+            let is_due = |clock: &Cell<u32>| self.stall.is_due(clock.get());
+            if state.is_pending() && self.team.stall_clock.is_some_and(is_due) {
+                self.report_stall();
+                return poll();
+            }
+            state
+        };
         poll_fn(move |_| match self.waits_in_place.get() {
             true => Poll::Ready(self.until_ready(&mut poll)),
             false => poll(),
+        })
+    }
+
+    #[cold]
+    fn report_stall(&self) {
+        let (members, call) = (self.team.raw.members, self.failure.get());
+        self.with_workspace(|workspace| {
+            for (request, Terms { rank, is_send, .. }) in workspace.outstanding() {
+                // SAFETY: the request is this call's, and the core's lock is held.
+                unsafe {
+                    if (*request).outcome == Outcome::PENDING {
+                        self.team.host.stalled(Stalled { members, request, rank, is_send, call });
+                    }
+                }
+            }
         })
     }
 
@@ -249,12 +284,19 @@ impl<'a> Call<'a> {
 
     /// Sees every message out. After a failure, receives that may never match are withdrawn.
     pub(super) async fn drain(&self, mut ended: Ended) -> Ended {
-        if ended.is_ok() {
-            ended = self.wait_all().await;
+        while ended.is_ok() && self.has_messages() {
+            match self.wait_all().await {
+                // Nothing is passed on any more, so the other blocks can still come.
+                Err(Outcome::TRUNCATED) => self.note_mismatch(),
+                state => ended = state,
+            }
         }
         if self.has_messages() {
+            if ended != Err(Outcome::DECLINED) {
+                self.failure.set(ended.into());
+            }
             self.with_workspace(|workspace| {
-                for request in workspace.outstanding() {
+                for (request, _) in workspace.outstanding() {
                     // SAFETY: the request is this call's, and the core's lock is held.
                     unsafe { self.team.raw.messenger.cancel(request) }
                 }
@@ -267,17 +309,18 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn post(&self, from: usize, room: Target<'a>, least: usize) -> Ticket {
         let (peer, context) = (self.team.address(from).peer, self.team.raw.context);
-        let envelope = Envelope { peer, context, source: from as i32, tag: self.raw.tag };
-        let (ticket, request) = self.hold(envelope, room.source(), least);
+        let envelope = Envelope { peer, context, source: from as i32, tag: self.tag.get() };
+        let terms = Terms { rank: from as u32, is_send: false, least };
+        let (ticket, request) = self.hold(envelope, room.source(), terms);
         // SAFETY: a call runs under the core's lock, and is drained while `room` is valid.
         unsafe { self.team.raw.messenger.receive(request) };
         ticket
     }
 
     #[inline(always)]
-    fn hold(&self, envelope: Envelope, data: Source<'a>, least: usize) -> (Ticket, *mut Request) {
+    fn hold(&self, envelope: Envelope, data: Source<'a>, terms: Terms) -> (Ticket, *mut Request) {
         let request = Request::new(envelope, *data.raw(), 0);
-        let (index, request) = self.with_workspace(|workspace| workspace.hold(request, least));
+        let (index, request) = self.with_workspace(|workspace| workspace.hold(request, terms));
         (Ticket(index), request)
     }
 

@@ -2,6 +2,7 @@
 
 mod call;
 mod reducer;
+mod stall;
 mod table;
 mod team;
 mod workspace;
@@ -9,6 +10,7 @@ mod workspace;
 pub use crate::raw::{BcolRef as Root, Collective, Collectives, Offer, Shape};
 pub use call::{Call, Ticket};
 pub use reducer::{Brackets, Reducer};
+pub use stall::StallTimer;
 pub use table::table;
 pub use team::Team;
 
@@ -55,5 +57,18 @@ pub trait Bcol: Sized + 'static {
     #[inline]
     fn run<'a>(&'a self, module: &'a Self::Module, call: &Call<'a>) -> Ended {
         call.block_on(self.perform(module, call))
+    }
+
+    /// In place of [`Self::run`], on a rank that cannot take part: only [`Call::collective`] is
+    /// known. Ranks that wait for its messages find that out by themselves, so this is for a BCOL
+    /// that waits in other ways, or keeps count of calls. It tells the other ranks, which end with
+    /// `cause` or [`Outcome::ABSTAINED`], and stays in step with them. Declining passes it to the next BCOL.
+    fn abstain<'a>(
+        &'a self,
+        _module: &'a Self::Module,
+        _call: &Call<'a>,
+        _cause: Outcome,
+    ) -> Ended {
+        Ok(())
     }
 }

@@ -19,6 +19,7 @@ pub fn table<B: Bcol>() -> BcolTable {
         advance,
         detach: detach::<B>,
         close: close::<B>,
+        abstain: abstain::<B>,
     }
 }
 
@@ -49,7 +50,7 @@ boundary::entries! {
 
     fn attach<B: Bcol>(bcol: Instance, team: *const RawTeam) -> Instance {
         let opened = bcol.get::<Rc<Opened<B>>>().clone();
-        let team = Team { raw: *team, host: opened.host };
+        let team = Team { raw: *team, host: opened.host, stall_clock: opened.host.stall_clock() };
         Instance::new(Attached { module: opened.bcol.attach(&team), team, opened })
     }
 
@@ -58,6 +59,13 @@ boundary::entries! {
         let call = Call::new(&*call, team, &opened.spares, true);
         let ended = opened.bcol.run(module, &call);
         call.conclude(if call.has_messages() { call.block_on(call.drain(ended)) } else { ended })
+    }
+
+    fn abstain<B: Bcol>(module: Instance, call: *const RawCall, cause: Outcome) -> Outcome {
+        let Attached { module, team, opened } = module.get::<Attached<B>>();
+        let call = Call::new(&*call, team, &opened.spares, true);
+        let ended = opened.bcol.abstain(module, &call, cause);
+        call.block_on(call.drain(ended)).into()
     }
 
     fn start<B: Bcol>(module: Instance, call: *const RawCall) -> Instance {

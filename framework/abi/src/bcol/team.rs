@@ -2,11 +2,14 @@
 
 use crate::raw::{Envelope, RawTeam, Shape};
 use crate::{Host, Peer};
+use std::cell::Cell;
 
 /// Ranks that make collectives together.
 pub struct Team {
     pub(super) raw: RawTeam,
     pub(super) host: Host,
+    /// Absent under a core that is older than that service.
+    pub(super) stall_clock: Option<&'static Cell<u32>>,
 }
 
 impl Team {

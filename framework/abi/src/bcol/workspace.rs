@@ -30,8 +30,16 @@ pub(super) struct Workspace {
 struct Message {
     /// A leaked box, since the PML holds its address.
     request: NonNull<Request>,
+    terms: Terms,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    /// The rank at the other end.
+    pub rank: u32,
+    pub is_send: bool,
     /// A receive of fewer bytes than this shows that ranks disagree on a length.
-    least: usize,
+    pub least: usize,
 }
 
 #[repr(align(64))]
@@ -75,16 +83,16 @@ impl Workspace {
 
     /// Gives `request` a number and a fixed address.
     #[inline(always)]
-    pub fn hold(&mut self, request: Request, least: usize) -> (usize, *mut Request) {
+    pub fn hold(&mut self, request: Request, terms: Terms) -> (usize, *mut Request) {
         let index = self.started;
         match self.messages.get_mut(index) {
             Some(spare) => {
                 // SAFETY: the box is allocated, and whichever call last used it has drained.
                 unsafe { spare.request.write(request) };
-                spare.least = least;
+                spare.terms = terms;
             }
             None => {
-                self.messages.push(Message { request: Box::leak(Box::new(request)).into(), least })
+                self.messages.push(Message { request: Box::leak(Box::new(request)).into(), terms })
             }
         }
         self.started += 1;
@@ -93,14 +101,16 @@ impl Workspace {
 
     /// The requests that have not been seen to end.
     #[inline(always)]
-    pub fn outstanding(&self) -> impl ExactSizeIterator<Item = *mut Request> {
-        self.messages[self.ended..self.started].iter().map(|each| each.request.as_ptr())
+    pub fn outstanding(&self) -> impl ExactSizeIterator<Item = (*mut Request, Terms)> {
+        self.messages[self.ended..self.started]
+            .iter()
+            .map(|each| (each.request.as_ptr(), each.terms))
     }
 
     /// A message of the wrong length ends as [`Outcome::TRUNCATED`].
     #[inline(always)]
     pub fn poll(&self, index: usize) -> Poll<Ended> {
-        let Message { request, least } = self.messages[..self.started][index];
+        let Message { request, terms: Terms { least, .. } } = self.messages[..self.started][index];
         // SAFETY: the box is allocated, and the PML writes it only under the lock that is held.
         let request = unsafe { request.as_ref() };
         match request.outcome {

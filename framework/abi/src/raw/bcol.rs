@@ -188,6 +188,7 @@ pub struct RawCall {
     /// Zero if the collective has none.
     pub root: u32,
     /// The tag of this call's messages: the same on all ranks, and no other call in flight has it.
+    /// Nor has any the next [`Self::ALGORITHMS`] tags: see [`crate::bcol::Call::choose_algorithm`].
     pub tag: i32,
     /// [`Self::PERSISTENT`].
     pub flags: u32,
@@ -206,6 +207,8 @@ impl RawCall {
     /// may have the same tag: it is a persistent collective, or a step within the host of a
     /// non-blocking one. All other calls start in one order on all ranks.
     pub const PERSISTENT: u32 = 1;
+    /// How many algorithms a call can keep apart, each under a tag of its own.
+    pub const ALGORITHMS: i32 = 3;
 
     /// A call with no root, tag or reduction.
     #[inline(always)]
@@ -237,6 +240,9 @@ pub struct BcolTable {
     /// Ends the instance. Modules that were never detached are not used again.
     #[sabi(last_prefix_field)]
     pub close: unsafe extern "C" fn(bcol: Instance),
+    /// In place of `run`, for a call that has no blocks, root or reduction. It may wait.
+    pub abstain:
+        unsafe extern "C" fn(module: Instance, call: *const RawCall, cause: Outcome) -> Outcome,
 }
 
 super::root_of_framework!(BcolRef, "bcol");

@@ -1,4 +1,4 @@
-use super::{Answer, Instance, Peer, Route, Transport};
+use super::{Answer, Instance, Outcome, Peer, Request, Route, Transport};
 use abi_stable::StableAbi;
 use abi_stable::std_types::{ROption, RSlice, RStr, RString, RVec};
 use std::sync::atomic::AtomicU32;
@@ -90,6 +90,22 @@ pub struct Condition {
     pub holds: unsafe extern "C" fn(state: Instance) -> bool,
 }
 
+/// A message of a collective that has long been pending.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy)]
+pub struct Stalled {
+    /// [`super::RawTeam::members`].
+    pub members: Instance,
+    /// The pending request.
+    pub request: *mut Request,
+    /// The rank at its other end.
+    pub rank: u32,
+    /// Whether it is a send.
+    pub is_send: bool,
+    /// [`Outcome::PENDING`], unless the call has failed and only waits to see its messages out.
+    pub call: Outcome,
+}
+
 /// What the core does for components. [`crate::Host`] describes each entry.
 ///
 /// A `pmi` component is opened before there are peers, and may use only the first four.
@@ -145,4 +161,12 @@ pub struct HostTable {
     pub route: unsafe extern "C" fn(caller: Instance, peer: Peer) -> ROption<Route>,
 
     pub is_away: unsafe extern "C" fn(caller: Instance) -> bool,
+    /// A count that rises a few times a second while the process waits. It lives as long as the
+    /// process, and is read under the core's lock.
+    pub stall_clock: unsafe extern "C" fn(caller: Instance) -> *const u32,
+    /// For a BCOL, each time that the stall clock rises while a message has long been pending. The
+    /// core asks the other rank whether it has left the collective, and if so ends the request: a
+    /// receive as [`Outcome::CANCELLED`].
+    pub stalled: unsafe extern "C" fn(caller: Instance, message: Stalled),
+    // New entries go here.
 }

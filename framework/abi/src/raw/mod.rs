@@ -116,6 +116,8 @@ impl Outcome {
     pub const NO_MEMORY: Self = Self(8);
     /// The communicator was revoked.
     pub const REVOKED: Self = Self(9);
+    /// Another rank has not taken part in the collective, as its own arguments were refused.
+    pub const ABSTAINED: Self = Self(10);
 
     /// `Ok` for [`Self::DONE`] alone.
     #[inline]

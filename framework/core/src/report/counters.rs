@@ -47,9 +47,9 @@ impl Counters {
 /// Each rank's bytes, end to end, at rank 0, which alone gives the number of `senders`.
 fn gather(world: &Team, mut own: Vec<u8>, senders: usize) -> Result<Vec<u8>, Outcome> {
     let run = |collective, send: Buffer, receive| {
-        let call = RawCall::new(collective, Blocks::one(send), receive);
+        let mut call = RawCall::new(collective, Blocks::one(send), receive);
         // SAFETY: the buffers below are of the stated lengths, and outlive the call.
-        unsafe { world.run(&RawCall { tag: world.next_tag(), ..call }) }.into_result()
+        unsafe { world.run(&mut call) }.into_result()
     };
     let word = |at: *mut usize| Buffer::contiguous(at.cast(), size_of::<usize>());
     let (mut len, mut lens) = (own.len(), vec![0; senders]);

@@ -1,25 +1,27 @@
 //! Teams: ranks that make collectives together, through the best BCOL for each.
 
+mod enquiry;
+mod ledger;
 mod levels;
 mod members;
 mod modules;
 
+pub use enquiry::{Enquiries, Stall};
+pub use ledger::{Ledger, Series, Turn};
 pub use members::{Contexts, Members};
 pub use modules::Bcols;
 
 use crate::Runtime;
 use modules::Modules;
-use std::cell::{Cell, OnceCell};
-use tutti_abi::raw::{Collective, Envelope, RawCall};
+use std::cell::OnceCell;
+use std::rc::Rc;
+use tutti_abi::raw::{Blocks, Collective, Envelope, RawCall, Stalled};
 use tutti_abi::{Outcome, Source, Target};
 
 /// The ranks of a communicator, as far as collectives are concerned.
 pub struct Team {
     runtime: &'static Runtime,
     roster: Roster,
-    calls: Cell<i32>,
-    nonblocking_calls: Cell<i32>,
-    persistent_calls: Cell<i32>,
     /// Chosen at the first collective.
     modules: OnceCell<Modules>,
 }
@@ -31,18 +33,15 @@ struct Roster {
     rank: usize,
     contexts: Contexts,
     offset: u32,
+    /// The whole communicator's, even for a team of some of its ranks.
+    ledger: Rc<Ledger>,
 }
 
 impl Roster {
     /// A team of some of the ranks, of which this is number `own`.
-    fn team_of(
-        &self,
-        runtime: &'static Runtime,
-        ranks: impl Iterator<Item = usize> + Clone,
-        own: usize,
-    ) -> Team {
+    fn team_of(&self, ranks: impl Iterator<Item = usize> + Clone, own: usize) -> Team {
         let members = ranks.clone().map(|rank| self.members.peer(rank)).collect();
-        Team::new(runtime, members, own, self.contexts.among(ranks), self.offset)
+        Team::new(self.ledger.clone(), members, own, self.contexts.among(ranks), self.offset)
     }
 
     #[inline(always)]
@@ -55,59 +54,79 @@ impl Roster {
 impl Team {
     /// Rank `r` receives the team's messages in the context `contexts.of(r) + offset`.
     pub fn new(
-        runtime: &'static Runtime,
+        ledger: Rc<Ledger>,
         members: Members,
         rank: usize,
         contexts: Contexts,
         offset: u32,
     ) -> Self {
-        let roster = Roster { members, rank, contexts, offset };
-        let (calls, nonblocking_calls, persistent_calls, modules) = Default::default();
-        Self { runtime, roster, calls, nonblocking_calls, persistent_calls, modules }
+        let runtime = ledger.runtime;
+        let roster = Roster { members, rank, contexts, offset, ledger };
+        Self { runtime, roster, modules: OnceCell::new() }
     }
 
-    /// The tag of the next collective. All ranks must ask in the same order.
-    #[inline(always)]
-    pub fn next_tag(&self) -> i32 {
-        self.take_tag(&self.calls)
-    }
-
-    /// The tag of the next non-blocking collective. The standard has ranks order these alike with
-    /// the blocking ones, but other MPIs do not need that, and programs rely on it.
-    pub fn nonblocking_tag(&self) -> i32 {
-        self.runtime.tags_per_kind + self.take_tag(&self.nonblocking_calls)
-    }
-
-    /// A tag for every start of a persistent collective, apart from all others.
-    pub fn persistent_tag(&self) -> i32 {
-        2 * self.runtime.tags_per_kind + self.take_tag(&self.persistent_calls)
-    }
-
-    #[inline(always)]
-    fn take_tag(&self, counter: &Cell<i32>) -> i32 {
-        let tag = counter.get();
-        // The odd tags are for the level between hosts.
-        counter.set((tag + 2) & (self.runtime.tags_per_kind - 1));
-        tag
-    }
-
-    /// Carries out a collective, and waits for it. [`Outcome::DECLINED`] means that no BCOL would.
+    /// Carries out the next blocking collective, and waits for it. It gives the call its tag.
+    /// [`Outcome::DECLINED`] means that no BCOL would.
     ///
     /// # Safety
     /// The call is as [`RawCall`] describes, and all that it points to is valid until it ends.
-    #[inline]
-    pub unsafe fn run(&self, call: &RawCall) -> Outcome {
-        // SAFETY: the caller's promise.
-        unsafe { if self.is_alone() { alone(call) } else { self.modules().run(call) } }
+    #[inline(always)]
+    pub unsafe fn run(&self, call: &mut RawCall) -> Outcome {
+        self.roster.ledger.run(|tag| {
+            call.tag = tag;
+            // SAFETY: the caller's promise.
+            unsafe { self.run_step(call) }
+        })
     }
 
     /// [`Self::run`] as a future, which must be polled to its end.
     ///
     /// # Safety
     /// As for [`Self::run`].
-    pub async unsafe fn perform(&self, call: RawCall) -> Outcome {
+    pub async unsafe fn perform(&self, call: RawCall, turn: &Turn) -> Outcome {
+        if let Err(failure) = turn.due().await {
+            return failure;
+        }
+        // SAFETY: the caller's promise.
+        turn.conclude(unsafe { self.perform_step(RawCall { tag: turn.tag(), ..call }) }.await)
+    }
+
+    /// In place of [`Self::run`], on a rank whose arguments are wrong. It may wait for the others,
+    /// of which those that need this rank fail.
+    pub fn abstain(&self, collective: Collective) {
+        _ = self.roster.ledger.run(|tag| {
+            let call = RawCall::new(collective, Blocks::NONE, Blocks::NONE);
+            _ = self.note_failure(tag, Outcome::ABSTAINED);
+            self.abstain_from_step(&RawCall { tag, ..call }, Outcome::ABSTAINED);
+            Outcome::ABSTAINED
+        });
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline]
+    unsafe fn run_step(&self, call: &RawCall) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { if self.is_alone() { alone(call) } else { self.modules().run(call) } }
+    }
+
+    /// # Safety
+    /// As for [`Self::perform`].
+    async unsafe fn perform_step(&self, call: RawCall) -> Outcome {
         // SAFETY: the caller's promise.
         unsafe { if self.is_alone() { alone(&call) } else { self.modules().perform(call).await } }
+    }
+
+    fn abstain_from_step(&self, call: &RawCall, cause: Outcome) {
+        if !self.is_alone() {
+            self.modules().abstain(call, cause);
+        }
+    }
+
+    /// For a call that will go on waiting for other ranks, which must hear of its failure first.
+    fn note_failure(&self, tag: i32, outcome: Outcome) -> Outcome {
+        let ledger = &self.roster.ledger;
+        ledger.call_with(tag).map_or(outcome, |call| ledger.fail(call, outcome))
     }
 
     /// For each collective, in words: which BCOLs are asked, in turn.
@@ -126,6 +145,17 @@ impl Team {
     #[inline(always)]
     fn modules(&self) -> &Modules {
         self.modules.get_or_init(|| Modules::choose(self.runtime, self.roster.clone()))
+    }
+}
+
+/// # Safety
+/// As for [`tutti_abi::raw::HostTable::stalled`].
+pub unsafe fn stalled(Stalled { members, request, rank, is_send, call }: Stalled) {
+    // SAFETY: it is the roster of a team that is in a call; the rest is the caller's promise.
+    unsafe {
+        let roster = members.get::<Roster>();
+        let (other_end, lane) = (roster.address(rank as usize), roster.offset);
+        roster.ledger.stalled(Stall { request, is_send, other_end, lane }, call)
     }
 }
 

@@ -142,9 +142,32 @@ impl Modules {
     #[inline]
     pub unsafe fn run(&self, call: &RawCall) -> Outcome {
         // SAFETY: the caller's promise.
-        if let Some(ended) = self.levels.as_ref().and_then(|levels| unsafe { levels.run(call) }) {
-            return ended;
+        unsafe {
+            match &self.levels {
+                Some(levels) => levels.run(call, || self.run_whole(call)),
+                None => self.run_whole(call),
+            }
         }
+    }
+
+    /// Tells the BCOLs that [`Self::run`] would have asked.
+    pub fn abstain(&self, call: &RawCall, cause: Outcome) {
+        if let Some(levels) = &self.levels {
+            return levels.abstain(call, cause);
+        }
+        for module in self.modules.iter().filter(|m| m.offer.blocking.contains(call.collective)) {
+            let Some(abstain) = module.bcol.table.abstain() else { return };
+            // SAFETY: the module is attached, and the call points to nothing.
+            if unsafe { abstain(self.attached(module), call, cause) } != Outcome::DECLINED {
+                return;
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline]
+    unsafe fn run_whole(&self, call: &RawCall) -> Outcome {
         for module in self.modules.iter().filter(|m| m.offer.blocking.contains(call.collective)) {
             // SAFETY: the module is attached, and the rest is the caller's promise.
             match unsafe { module.bcol.table.run()(self.attached(module), call) } {

@@ -9,7 +9,7 @@ mod tasks;
 pub use sleeper::{Sleeper, wake_sleeping_threads};
 pub use tasks::Tasks;
 
-use crate::lock;
+use crate::{Runtime, lock};
 use rivalry::{Offers, Rivalry};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -18,6 +18,8 @@ use tutti_abi::raw::Messenger;
 
 /// Polls between two looks at the clock, which costs as much as several of them.
 const POLLS_PER_LOOK: u32 = 256;
+/// The same for the program's own polls, between which it may work or sleep.
+const TESTS_PER_LOOK: u32 = 16;
 /// Fruitless polls of the program's own that take about as long as a switch of processes. It may be
 /// working between them, so it keeps a crowded core for that long.
 const POLLS_PER_TURN: u32 = 64;
@@ -118,14 +120,16 @@ impl Patience {
     }
 
     /// For a program that polls in a loop of its own, and must not keep the core from the others.
+    /// Returns whether a look at the clock is due.
     #[inline]
-    pub fn after_poll(&self, active: bool) {
+    pub fn after_poll(&self, active: bool) -> bool {
         let polls = if active { 0 } else { self.idle_polls.get() + 1 };
         let most = if self.yields_at_once.get() { POLLS_PER_TURN } else { 16 * POLLS_PER_LOOK };
         self.idle_polls.set(if polls < most { polls } else { 0 });
         if polls >= most {
             self.give_way();
         }
+        polls % TESTS_PER_LOOK == TESTS_PER_LOOK - 1
     }
 
     #[inline(never)]
@@ -138,6 +142,10 @@ impl Patience {
             return;
         }
         let now = Instant::now();
+        // Collectives that have stalled see the clock at the next poll.
+        if self.runtime().is_some_and(|runtime| runtime.enquiries.tick(runtime, now)) {
+            return;
+        }
         let waited = now - *idle.since.get_or_insert(now);
         idle.yielding |= self.yields_at_once.get() || waited >= self.spin_time;
         idle.polls = if idle.yielding { POLLS_PER_LOOK } else { 0 };
@@ -166,8 +174,20 @@ impl Patience {
         if let Some(observer) = self.observer.get().filter(|_| since.elapsed() >= LONG_WAIT) {
             observer(since);
         }
-        self.sleeper.sleep(planned.min(Duration::from_micros(arm().0.into())));
+        let mut allowed = planned;
+        if let Some(runtime) = self.runtime() {
+            if runtime.enquiries.read_mail(runtime) {
+                return;
+            }
+            allowed = allowed.min(runtime.enquiries.longest_sleep());
+        }
+        self.sleeper.sleep(allowed.min(Duration::from_micros(arm().0.into())));
         idle.sleep = Some(LONGEST_SLEEP.min(planned * 4));
+    }
+
+    /// While its PML is open.
+    fn runtime(&self) -> Option<&'static Runtime> {
+        self.pml.get().and_then(|_| Runtime::get())
     }
 
     /// Lets in a thread that wants the lock, and yields the core unless an errand has a use for it.

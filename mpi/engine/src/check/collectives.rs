@@ -1,14 +1,15 @@
 //! Whether ranks agree on a collective. Each compares its own with that of the rank before it.
 
 use super::type_name;
-use crate::comm::{Series, decode, encode};
+use crate::comm::{decode, encode};
 use crate::constants::OPS;
 use crate::diagnosis::Stack;
-use crate::p2p::Exchange;
-use crate::{Comm, Engine, Result};
+use crate::p2p::{Exchange, Occasion};
+use crate::{Comm, Engine};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 use tutti_abi::raw::{Buffer, Collective, RawCall};
+use tutti_core::Series;
 
 const LONGEST: usize = 256;
 
@@ -72,21 +73,21 @@ impl Terms {
 }
 
 /// Takes its turn at once. A difference other than of types ends the job, which could only hang.
-pub fn compare(
-    mpi: &Engine,
-    comm: &Rc<Comm>,
-    call: &RawCall,
-) -> impl Future<Output = Result<()>> + use<> {
-    let (stack, comm, lane) = (Stack::here(), comm.clone(), comm.next_exchange(Series::Plain));
+pub fn compare(mpi: &Engine, comm: &Rc<Comm>, call: &RawCall) -> impl Future<Output = ()> + use<> {
+    let (stack, comm, turn) = (Stack::here(), comm.clone(), comm.take_turn(Series::Check));
     let ours = Terms::of(mpi, call, stack.call().name);
     async move {
         let (mut sent, mut come, size) = (encode(&ours), [0; LONGEST], comm.size() as i32);
         let (before, after) = ((comm.rank + size - 1) % size, (comm.rank + 1) % size);
         let receive = (before, Buffer::contiguous(come.as_mut_ptr(), LONGEST));
         let send = (after, Buffer::contiguous(sent.as_mut_ptr(), sent.len()));
+        _ = turn.due().await;
         // SAFETY: both buffers outlive the exchange.
-        unsafe { Exchange::start(&comm, lane, [receive], [send]) }.finished().await?;
-        if let Some([theirs, ours]) = ours.difference(&decode(&come)?) {
+        let exchange =
+            unsafe { Exchange::start(&comm, Occasion::Collective(&turn), [receive], [send]) };
+        // The collective itself reports a failure to communicate.
+        let Ok(theirs) = exchange.finished().await.and_then(|()| decode(&come)) else { return };
+        if let Some([theirs, ours]) = ours.difference(&theirs) {
             let text = format!(
                 "the ranks disagree on a collective on {}: rank {before} has {theirs}, and rank {} has {ours}",
                 comm.title(),
@@ -97,6 +98,5 @@ pub fn compare(
                 tutti_core::abort(1, "--check has ended the job");
             }
         }
-        Ok(())
     }
 }

@@ -80,6 +80,15 @@ impl Checks {
         notes.iter().rev().flatten().find(is_it).map(|(_, datatype)| datatype.clone())
     }
 
+    /// For a collective that is run as if it had been given `MPI_IN_PLACE`.
+    #[cold]
+    pub fn note_aliasing(&self, mpi: &Engine) {
+        if self.are_on() {
+            let text = "sendbuf and recvbuf are the same memory; use MPI_IN_PLACE, or two buffers";
+            self.report(mpi, "buffers", &Stack::here(), text.into());
+        }
+    }
+
     /// The job goes on, and fails at its end.
     fn report(&self, mpi: &Engine, kind: &'static str, stack: &Stack, text: String) {
         if self.reported.borrow_mut().insert((kind, stack.frames().to_vec())) {

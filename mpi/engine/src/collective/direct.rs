@@ -4,10 +4,10 @@
 //! For both entries: all that the call points to stays valid, and the future is polled to its end.
 
 use super::extras::{Scratch, block};
-use crate::comm::Lane;
-use crate::p2p::Exchange;
+use crate::p2p::{Exchange, Occasion};
 use crate::{Comm, Result};
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+use tutti_core::Turn;
 
 type Transfers = Vec<(i32, Buffer)>;
 
@@ -16,20 +16,24 @@ fn block_for(blocks: &Blocks, index: usize) -> Buffer {
     block(blocks, if blocks.count == 1 { 0 } else { index })
 }
 
-pub(super) async unsafe fn with_neighbors(comm: &Comm, call: &RawCall) -> Result<()> {
+pub(super) async unsafe fn with_neighbors(comm: &Comm, call: &RawCall, turn: &Turn) -> Result<()> {
     let topology = comm.topology()?;
     let (sources, destinations) = (topology.sources(comm.rank), topology.destinations(comm.rank));
-    let receives = (0..sources.len()).map(|turn| topology.receive_order(turn));
+    let receives = (0..sources.len()).map(|place| topology.receive_order(place));
     let receives = receives.map(|index| (sources[index], block(&call.receive, index)));
     let sends = destinations.iter().enumerate();
     let sends = sends.map(|(index, &rank)| (rank, block_for(&call.send, index)));
     // SAFETY: the caller's promise.
-    unsafe { Exchange::start(comm, (Lane::Exchange, call.tag), receives, sends) }.finished().await
+    unsafe { Exchange::start(comm, Occasion::Collective(turn), receives, sends) }.finished().await
 }
 
 /// Costs a message for each pair of ranks that have data for one another.
-pub(super) async unsafe fn with_remote_group(comm: &Comm, call: &RawCall) -> Result<()> {
-    let RawCall { collective, ref send, ref receive, tag, .. } = *call;
+pub(super) async unsafe fn with_remote_group(
+    comm: &Comm,
+    call: &RawCall,
+    turn: &Turn,
+) -> Result<()> {
+    let RawCall { collective, ref send, ref receive, .. } = *call;
     let everyone = |blocks: &Blocks| -> Transfers {
         let ranks = if blocks.count == 0 { 0 } else { comm.peer_count() };
         (0..ranks).map(|rank| (rank as i32, block_for(blocks, rank))).collect()
@@ -51,22 +55,23 @@ pub(super) async unsafe fn with_remote_group(comm: &Comm, call: &RawCall) -> Res
     };
     // SAFETY: the caller's promise.
     unsafe {
-        let exchange = Exchange::start(comm, (Lane::Exchange, tag), receives, sends);
+        let exchange = Exchange::start(comm, Occasion::Collective(turn), receives, sends);
         let reduces = !call.reduction.is_null() && receive.count > 0;
-        let folded = if reduces { fold(comm, call).await } else { Ok(()) };
+        let folded = if reduces { fold(comm, call, turn).await } else { Ok(()) };
         exchange.finished().await.and(folded)
     }
 }
 
 /// Receives the remote ranks' operands one by one, and combines them in rank order.
-async unsafe fn fold(comm: &Comm, call: &RawCall) -> Result<()> {
+async unsafe fn fold(comm: &Comm, call: &RawCall, turn: &Turn) -> Result<()> {
     let total = block(&call.receive, 0);
     let next = Scratch::new(total.len)?;
     for rank in 0..comm.peer_count() as i32 {
         let room = if rank == 0 { total } else { next.buffer };
         // SAFETY: the caller's promise; both operands are packed, and equally long.
         unsafe {
-            Exchange::start(comm, (Lane::Exchange, call.tag), [(rank, room)], [])
+            Exchange::start(comm, Occasion::Collective(turn), [(rank, room)], [])
+                .exactly()
                 .finished()
                 .await?;
             if rank > 0 && total.len > 0 {

@@ -1,6 +1,8 @@
 //! Collectives. Each function checks its arguments and returns a [`Plan`], which the blocking,
 //! non-blocking and persistent forms then carry out in their own ways.
 
+pub mod abstain;
+
 mod direct;
 mod extras;
 mod movement;

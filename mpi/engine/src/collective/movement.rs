@@ -1,7 +1,7 @@
 //! Collectives that only move data.
 
 use super::extras::{Extras, block};
-use super::{Part, Plan, aliased};
+use super::{Part, Plan};
 use crate::{Comm, Engine, Error, Region, Regions, Result, fail};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
@@ -52,13 +52,15 @@ fn misfit(sent: usize, room: usize) -> Error {
     )
 }
 
-/// Checks that a rank's own block is not the same on both sides.
+/// Whether a rank's own block is the same on both sides. The standard forbids that, but old programs
+/// mean `MPI_IN_PLACE` by it, and other MPIs run them.
 #[inline(always)]
-fn require_apart(one: Buffer, other: Buffer) -> Result<()> {
-    if (one.base, one.layout) == (other.base, other.layout) && one.len > 0 {
-        return Err(aliased("sendbuf", "recvbuf"));
+fn is_aliased(mpi: &Engine, one: Buffer, other: Buffer) -> bool {
+    let is_aliased = one.base == other.base && one.layout == other.layout && one.len > 0;
+    if is_aliased {
+        mpi.checks.note_aliasing(mpi);
     }
-    Ok(())
+    is_aliased
 }
 
 #[inline(always)]
@@ -96,7 +98,8 @@ fn own_and_all(
         _ => {
             let own = extras.one(mpi, own)?;
             if part.is_root && !comm.is_inter {
-                require_apart(own, block(&all, comm.rank as usize))?;
+                // A BCOL takes equal blocks as being in place, and copies others onto themselves.
+                is_aliased(mpi, own, block(&all, comm.rank as usize));
             }
             Blocks::one(own)
         }
@@ -238,7 +241,9 @@ fn transposing<'a, S: PerRank>(
     };
     if !comm.is_inter {
         let (data, room) = (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
-        require_apart(data, room)?;
+        if is_aliased(mpi, data, room) {
+            send = extras.copies_of(&send)?;
+        }
         if data.len > room.len {
             extras.fail_at_end(misfit(data.len, room.len));
             // Equal blocks are all too long alike.
@@ -246,10 +251,7 @@ fn transposing<'a, S: PerRank>(
                 data if S::VARYING && index != comm.rank as usize => data,
                 data => Buffer { len: room.len, ..data },
             };
-            send = match S::VARYING {
-                true => extras.list((0..count).map(cut).collect()),
-                false => Blocks { first: cut(0), ..send },
-            };
+            send = extras.list((0..count).map(cut).collect());
         }
     }
     let collective = if S::VARYING { Collective::ALLTOALLV } else { Collective::ALLTOALL };

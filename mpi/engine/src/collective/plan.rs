@@ -2,11 +2,11 @@
 
 use super::direct;
 use super::extras::Extras;
-use crate::comm::Series;
 use crate::request::{self, Recipe, Request, Work};
-use crate::{Comm, Engine, Handle, Result, Status, out_of_line};
+use crate::{Comm, Engine, Error, Handle, Result, Status, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::RawCall;
+use tutti_core::{Series, Turn};
 
 /// Who the blocks of a call belong to.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,47 +40,54 @@ impl<'a> Plan<'a> {
 
     /// The blocking form.
     #[inline(always)]
-    pub fn run(self, mpi: &Engine) -> Result<()> {
+    pub fn run(mut self, mpi: &Engine) -> Result<()> {
         mpi.diagnosis.collective_comm.set(self.comm.handle);
         if self.scope != Scope::Team || !self.extras.is_empty() || mpi.checks.are_on() {
-            return out_of_line(move || self.run_in_full(mpi));
+            return out_of_line(move || self.run_in_full(mpi).map_err(Error::after_taking_part));
         }
-        let (comm, call) = (self.comm, RawCall { tag: self.comm.team.next_tag(), ..self.call });
         // SAFETY: see `new`.
-        comm.conclude(unsafe { comm.team.run(&call) })
+        self.comm
+            .conclude(unsafe { self.comm.team.run(&mut self.call) })
+            .map_err(Error::after_taking_part)
     }
 
     #[inline(never)]
-    fn run_in_full(self, mpi: &Engine) -> Result<()> {
+    fn run_in_full(mut self, mpi: &Engine) -> Result<()> {
+        let comm = self.comm;
         if let Some(comparison) = self.comparison(mpi) {
-            request::block_on(self.comm.runtime, comparison)?;
+            request::block_on(comm.runtime, comparison);
         }
-        let job = self.into_job(Series::Plain);
-        if job.scope != Scope::Team {
-            return request::block_on(job.comm.runtime, job.perform());
+        if self.scope != Scope::Team {
+            let job = self.into_job(comm.take_turn(Series::Blocking));
+            return request::block_on(comm.runtime, job.perform());
         }
-        job.extras.begin();
+        self.extras.begin();
         // SAFETY: see `new`.
-        job.comm.conclude(unsafe { job.comm.team.run(&job.call) }).and_then(|()| job.extras.end())
+        comm.conclude(unsafe { comm.team.run(&mut self.call) }).and_then(|()| self.extras.end())
     }
 
     /// The non-blocking form.
     #[inline(never)]
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        let (comm, job) = (self.comm, self.into_job(Series::NonBlocking));
+        let comm = self.comm;
+        let job = self.into_job(comm.take_turn(Series::NonBlocking));
         request::spawn(mpi, Some(comm), async move { job.perform().await })
+            .map_err(Error::after_taking_part)
     }
 
     /// The persistent form.
     #[inline(never)]
-    pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
+    pub fn init(mut self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
-        Ok(request::persistent(mpi, self.comm, Rc::new(self.into_job(Series::Persistent))))
+        let comm = self.comm;
+        let turn = comm.take_persistent_turn().map_err(Error::after_taking_part)?;
+        self.call.flags = RawCall::PERSISTENT;
+        Ok(request::persistent(mpi, comm, Rc::new(self.into_job(turn))))
     }
 
     /// Under `--check`, with the other ranks' calls.
-    fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = Result<()>> + use<>> {
+    fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = ()> + use<>> {
         let is_checked = mpi.checks.are_on() && self.comm.handle != Handle::NULL;
         (is_checked && self.scope == Scope::Team)
             .then(|| crate::check::compare(mpi, self.comm, &self.call))
@@ -88,26 +95,19 @@ impl<'a> Plan<'a> {
 
     fn compare_meanwhile(&self, mpi: &Engine) {
         if let Some(comparison) = self.comparison(mpi) {
-            // The collective itself reports a failure to communicate.
-            self.comm.runtime.spawn(async { _ = comparison.await });
+            self.comm.runtime.spawn(comparison);
         }
     }
 
-    fn into_job(self, series: Series) -> Job {
-        let Self { comm, scope, mut call, extras } = self;
-        call.flags = if series == Series::Persistent { RawCall::PERSISTENT } else { 0 };
-        call.tag = match (scope, series) {
-            (Scope::Team, Series::NonBlocking) => comm.team.nonblocking_tag(),
-            (Scope::Team, Series::Persistent) => comm.team.persistent_tag(),
-            (Scope::Team, _) => comm.team.next_tag(),
-            _ => comm.next_exchange(series).1,
-        };
-        Job { comm: comm.clone(), scope, call, extras }
+    fn into_job(self, turn: Turn) -> Job {
+        let Self { comm, scope, call, extras } = self;
+        Job { turn, comm: comm.clone(), scope, call, extras }
     }
 }
 
 /// A plan that has its place among the communicator's collectives.
 struct Job {
+    turn: Turn,
     comm: Rc<Comm>,
     scope: Scope,
     call: RawCall,
@@ -116,14 +116,15 @@ struct Job {
 
 impl Job {
     async fn perform(&self) -> Result<()> {
-        let Self { comm, call, .. } = self;
+        let Self { comm, call, turn, .. } = self;
+        comm.conclude(turn.due().await.into())?;
         self.extras.begin();
         // SAFETY: see `Plan::new`; tasks and waits poll their work to its end.
         unsafe {
             match self.scope {
-                Scope::Team => comm.conclude(comm.team.perform(*call).await),
-                Scope::Remote => direct::with_remote_group(comm, call).await,
-                Scope::Neighbors => direct::with_neighbors(comm, call).await,
+                Scope::Team => comm.conclude(comm.team.perform(*call, turn).await),
+                Scope::Remote => direct::with_remote_group(comm, call, turn).await,
+                Scope::Neighbors => direct::with_neighbors(comm, call, turn).await,
             }
         }?;
         self.extras.end()

@@ -77,8 +77,13 @@ fn reducing<'a>(
         let in_place = is_root && operands.is_in_place(comm);
         let input = if in_place { operands.output(count) } else { operands.input(count) };
         let input = extras.one(mpi, input)?;
-        if is_root && !in_place {
-            operands.require_apart(input)?;
+        if is_root && operands.send == operands.receive && input.len > 0 {
+            // Open MPI runs the rest, as if in place.
+            let is_long = collective == Collective::ALLREDUCE && count > 1;
+            if is_long || collective == Collective::REDUCE || comm.is_inter {
+                operands.require_apart(input)?;
+            }
+            mpi.checks.note_aliasing(mpi);
         }
         call.send = Blocks::one(extras.packed_input(input)?);
     }
@@ -152,7 +157,8 @@ fn scattering<'a, C>(
     }
     let (mut extras, rank) = (Extras::default(), comm.rank as usize);
     let total = counts.iter().fold(0, |total: i64, &count| total.saturating_add(count));
-    let input = if operands.is_in_place(comm) {
+    let is_aliased = operands.send == operands.receive && total > 0;
+    let input = if operands.is_in_place(comm) || is_aliased {
         let input = extras.one(mpi, operands.output(total))?;
         extras.copy_of(input)?
     } else {
@@ -160,7 +166,9 @@ fn scattering<'a, C>(
         extras.packed_input(input)?
     };
     let output = extras.one(mpi, operands.output(counts[rank]))?;
-    operands.require_apart(output)?;
+    if is_aliased && output.len > 0 {
+        mpi.checks.note_aliasing(mpi);
+    }
     let each = input.len.checked_div(total as usize).unwrap_or(0);
     let pieces = |whole: Buffer| {
         counts.iter().scan(0, move |offset, &count| {

@@ -1,28 +1,35 @@
 //! Collectives over plain records, for the engine's own use on an intra-communicator.
 //!
-//! Each takes its turn when it is first polled, and must then be polled to its end.
+//! Each takes its turn when it is first polled, and must then be polled to its end. None is
+//! a blocking call of a BCOL, so a rank can abstain from one without knowing which it is.
 
 use super::Comm;
 use super::share::{buffer, each};
 use crate::constants::SUCCESS;
 use crate::{Error, Result};
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+use tutti_core::{Series, Turn};
 
 impl Comm {
     /// # Safety
     /// As for [`tutti_core::Team::run`].
-    async unsafe fn perform(&self, call: RawCall) -> Result<()> {
-        let call = RawCall { tag: self.team.next_tag(), ..call };
+    pub(super) async unsafe fn perform(&self, call: RawCall) -> Result<()> {
+        let turn = self.take_turn(Series::Blocking);
         // SAFETY: the caller's promise.
-        self.conclude(unsafe { self.team.perform(call) }.await)
+        self.conclude(unsafe { self.team.perform(call, &turn) }.await)
     }
 
     /// Each rank's `mine`.
     pub(crate) async fn gather_all<T: Copy>(&self, mine: T) -> Result<Vec<T>> {
+        self.gather_all_in(&self.take_turn(Series::Blocking), mine).await
+    }
+
+    pub(super) async fn gather_all_in<T: Copy>(&self, turn: &Turn, mine: T) -> Result<Vec<T>> {
         let (mut mine, mut all) = ([mine], vec![mine; self.size()]);
         let (send, receive) = (Blocks::one(buffer(&mut mine)), each(&mut all));
+        let call = RawCall::new(Collective::ALLGATHER, send, receive);
         // SAFETY: the records outlive the collective.
-        unsafe { self.perform(RawCall::new(Collective::ALLGATHER, send, receive)) }.await?;
+        self.conclude(unsafe { self.team.perform(call, turn) }.await)?;
         Ok(all)
     }
 

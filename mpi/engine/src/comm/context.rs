@@ -3,8 +3,10 @@
 
 use crate::{Engine, Result, fail};
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
 use tutti_abi::raw::Envelope;
-use tutti_core::Runtime;
+use tutti_core::{Ledger, Runtime};
 
 /// A communicator's kinds of traffic besides the program's own messages, each in a context at this
 /// distance from theirs.
@@ -18,22 +20,6 @@ pub(crate) enum Lane {
     Partitioned,
     /// Creations that only some ranks take part in, under the program's tag.
     Creation,
-}
-
-/// Collectives that take their tags in turn, apart from the others.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Series {
-    /// The blocking ones, and the engine's own.
-    Plain,
-    NonBlocking,
-    /// Their tags stay in use.
-    Persistent,
-    /// Ranks need not order these alike with other collectives.
-    Agreement,
-}
-
-impl Series {
-    pub const COUNT: usize = Self::Agreement as usize + 1;
 }
 
 const CONTEXTS_PER_COMM: u32 = Lane::Creation as u32 + 1;
@@ -61,51 +47,110 @@ impl Lane {
 pub(crate) struct ContextPool {
     first_unused: Cell<u32>,
     free: RefCell<Vec<u32>>,
+    /// Those in which messages may yet come that nobody receives, oldest first. They are used again
+    /// only when there are no others.
+    retired: RefCell<VecDeque<u32>>,
 }
 
 /// The first of a communicator's contexts. Dropping it frees them.
-pub(crate) struct Context(u32);
+pub(crate) struct Context {
+    number: u32,
+    pub ledger: Rc<Ledger>,
+    is_retiring: Cell<bool>,
+}
 
 impl ContextPool {
     pub const fn new() -> Self {
-        Self { first_unused: Cell::new(0), free: RefCell::new(Vec::new()) }
+        let free = Vec::new();
+        let retired = VecDeque::new();
+        Self {
+            first_unused: Cell::new(0),
+            free: RefCell::new(free),
+            retired: RefCell::new(retired),
+        }
     }
 
     /// For a process that joins its job, where all must give the predefined communicators the same.
     pub fn reset(&self) {
         self.first_unused.set(0);
         self.free.take();
+        self.retired.take();
     }
 
-    pub fn take(&self, runtime: &Runtime) -> Result<Context> {
-        if let Some(number) = self.free.borrow_mut().pop() {
-            return Ok(Context(number));
+    pub fn take(&self, runtime: &'static Runtime) -> Result<Context> {
+        let number = self.reuse(runtime).map_or_else(|| self.fresh(runtime), Ok)?;
+        let lanes = number + Lane::Team as u32..number + Lane::Exchange as u32 + 1;
+        let ledger = Ledger::open(runtime, number, lanes);
+        Ok(Context { number, ledger, is_retiring: Cell::new(false) })
+    }
+
+    /// No message that was left for an earlier communicator may meet a receive of the new one.
+    fn reuse(&self, runtime: &Runtime) -> Option<u32> {
+        loop {
+            let number = self.free.borrow_mut().pop()?;
+            if !Lane::contexts_from(number).any(|context| runtime.has_messages(context)) {
+                return Some(number);
+            }
+            self.retire(runtime, number);
         }
+    }
+
+    /// The program's own messages stay, since their sends may yet be cancelled.
+    fn retire(&self, runtime: &Runtime, number: u32) {
+        Lane::contexts_from(number)
+            .skip(1)
+            .for_each(|it| runtime.discard_messages(it, Envelope::ANY));
+        self.retired.borrow_mut().push_back(number);
+    }
+
+    fn fresh(&self, runtime: &Runtime) -> Result<u32> {
         let number = self.first_unused.get();
-        if fault_context(runtime) - number < CONTEXTS_PER_COMM {
-            let alive = number / CONTEXTS_PER_COMM;
-            return Err(fail!(
-                ERR_OTHER,
-                "{alive} communicators are all that the PML allows; free some"
-            ));
+        let limit = (runtime.params().mpi_contexts as u64).min(fault_context(runtime).into());
+        if u64::from(number) + u64::from(CONTEXTS_PER_COMM) <= limit {
+            self.first_unused.set(number + CONTEXTS_PER_COMM);
+            return Ok(number);
         }
-        self.first_unused.set(number + CONTEXTS_PER_COMM);
-        Ok(Context(number))
+        let alive = number / CONTEXTS_PER_COMM;
+        let exhausted =
+            || fail!(ERR_OTHER, "{alive} communicators are all that the PML allows; free some");
+        let number = self.retired.borrow_mut().pop_front().ok_or_else(exhausted)?;
+        Lane::contexts_from(number).for_each(|it| runtime.discard_messages(it, Envelope::ANY));
+        Ok(number)
     }
 }
 
 impl Context {
     #[inline(always)]
     pub fn number(&self) -> u32 {
-        self.0
+        self.number
+    }
+
+    /// What a rank tells the others of a new communicator: the number, and the least that its
+    /// collectives' numbers should begin with.
+    pub fn record(&self) -> [i32; 2] {
+        [self.number as i32, self.ledger.first() as i32 & i32::MAX]
+    }
+
+    /// Given all ranks' wishes for the first number.
+    pub fn begin(self, wishes: impl IntoIterator<Item = i32>) -> Self {
+        self.ledger.begin_at(wishes.into_iter().max().unwrap_or(0) as u64);
+        self
+    }
+
+    /// A peer may still hold this context's number, and take it for the same thing as now.
+    pub fn retire_when_dropped(&self) {
+        self.is_retiring.set(true);
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
         // Where faults are tolerated, messages may come for a communicator that has long gone.
-        if !Runtime::get().is_some_and(Runtime::tolerates_faults) {
-            Engine::with(|mpi| mpi.contexts.free.borrow_mut().push(self.0));
-        }
+        let runtime = Runtime::get().filter(|it| !it.tolerates_faults() && !it.has_finished());
+        let Some(runtime) = runtime else { return };
+        Engine::with(|mpi| match self.is_retiring.get() || self.ledger.has_failed() {
+            true => mpi.contexts.retire(runtime, self.number),
+            false => mpi.contexts.free.borrow_mut().push(self.number),
+        });
     }
 }

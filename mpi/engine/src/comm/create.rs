@@ -54,7 +54,9 @@ impl Comm {
     ) {
         let [local, remote] =
             sides.map(|side| side.into_iter().map(|(peer, at)| (peer, at as u32)).collect());
-        let groups = Groups { context, local, remote: self.is_inter.then_some(remote) };
+        // An agreement has no room for the ranks' wishes.
+        let groups =
+            Groups { context: context.begin([0]), local, remote: self.is_inter.then_some(remote) };
         let mut child = Comm::new(self.runtime, handle, groups);
         child.errhandler = self.errhandler.clone();
         child.session = self.session.clone();
@@ -80,8 +82,10 @@ impl Comm {
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
     fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
         let context = mpi.contexts.take(self.runtime)?;
-        let Records { local, remote } = self.share_now([color, key, context.number() as i32])?;
-        let pick = |side: &Side, records: &[[i32; 3]]| -> Side {
+        let [number, first] = context.record();
+        let Records { local, remote } = self.share_now([color, key, number, first])?;
+        let context = context.begin(local.iter().chain(&remote).map(|record| record[3]));
+        let pick = |side: &Side, records: &[[i32; 4]]| -> Side {
             let mut ranks: Vec<_> =
                 (0..records.len()).filter(|&it| records[it][0] == color).collect();
             ranks.sort_by_key(|&rank| records[rank][1]);
@@ -117,8 +121,8 @@ impl Comm {
     ) -> Result<Groups> {
         let (context, size) = (mpi.contexts.take(self.runtime)?, ranks.len());
         // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
-        let (mut contexts, mut known) = (vec![context.number() as i32; size], 1);
-        const MISSING: i32 = -1;
+        let (mut contexts, mut known) = (vec![context.record(); size], 1);
+        const MISSING: [i32; 2] = [-1; 2];
         let mut passed = Ok(());
         while known < size {
             let (have, rest) = contexts.split_at_mut(known);
@@ -134,7 +138,8 @@ impl Comm {
             return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
         }
         contexts.rotate_right(me);
-        let contexts = contexts.into_iter().map(|context| context as u32).collect();
+        let context = context.begin(contexts.iter().map(|&[_, first]| first));
+        let contexts = contexts.into_iter().map(|[context, _]| context as u32).collect();
         Ok(Groups {
             context,
             local: Side { members: group.members.clone(), contexts },
@@ -144,10 +149,11 @@ impl Comm {
 
     /// The same groups in new contexts.
     async fn same_groups(&self, context: Context) -> Result<Groups> {
-        let Records { local, remote } = self.share([context.number() as i32]).await?;
-        let side = |Side { members, .. }: &Side, records: Vec<[i32; 1]>| Side {
+        let Records { local, remote } = self.share(context.record()).await?;
+        let context = context.begin(local.iter().chain(&remote).map(|&[_, first]| first));
+        let side = |Side { members, .. }: &Side, records: Vec<[i32; 2]>| Side {
             members: members.clone(),
-            contexts: records.into_iter().map(|[context]| context as u32).collect(),
+            contexts: records.into_iter().map(|[context, _]| context as u32).collect(),
         };
         let remote = self.is_inter.then(|| side(&self.peers, remote));
         Ok(Groups { context, local: side(&self.local, local), remote })
@@ -177,7 +183,8 @@ impl Comm {
             let groups = parent.same_groups(context).await;
             let early = |mpi: &Engine| mpi.early_errhandlers.borrow_mut().remove(&handle.number());
             let errhandler = Engine::with(early).unwrap_or_default();
-            let child = Comm::new(parent.runtime, handle, groups?);
+            let groups = groups.inspect_err(|_| Engine::with(|mpi| mpi.comms.unreserve(handle)))?;
+            let child = Comm::new(parent.runtime, handle, groups);
             let (topology, session) = (parent.topology.clone(), parent.session.clone());
             let child = Comm { errhandler, attributes, hints, topology, session, ..child };
             Engine::with(|mpi| child.give_to_program(mpi));

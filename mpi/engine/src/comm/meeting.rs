@@ -1,15 +1,15 @@
 //! How two groups that may never have heard of each other make an inter-communicator. Only their
 //! leaders can talk at first, in a way that the caller provides.
 
-use super::{Comm, Groups, Series, Side};
-use crate::p2p::Exchange;
+use super::{Comm, Groups, Side};
+use crate::p2p::{Exchange, Occasion};
 use crate::request::block_on;
 use crate::{Engine, Error, Handle, Result, fail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tutti_abi::Peer;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
-use tutti_core::Passport;
+use tutti_core::{Passport, Series};
 
 /// Gives the other group's leader some bytes, and returns that one's. Only a leader calls it.
 pub(crate) type Swap<'a> = &'a mut dyn FnMut(Vec<u8>) -> Result<Vec<u8>>;
@@ -38,11 +38,13 @@ impl Comm {
         let (runtime, context) = (self.runtime, mpi.contexts.take(self.runtime));
         let mut meeting = Meeting { comm: self, leader, swap };
         let Passport { identity, memory, seat } = runtime.passport();
-        let number = context.as_ref().map(|it| it.number()).map_err(|why| why.message().to_owned());
-        let records = meeting.round(number.map(|number| (identity, memory, seat, number)))?;
-        let context = context?;
+        let record = context.as_ref().map(|it| it.record()).map_err(|why| why.message().to_owned());
+        let records = meeting.round(record.map(|record| (identity, memory, seat, record)))?;
+        let context = context?.begin(records.iter().flatten().map(|&(.., [_, first])| first));
         let [ours, theirs] = records.map(|side| {
-            let split = |(identity, memory, seat, at)| (Passport { identity, memory, seat }, at);
+            let split = |(identity, memory, seat, [at, _]): (_, _, _, [i32; 2])| {
+                (Passport { identity, memory, seat }, at as u32)
+            };
             side.into_iter().map(split).collect::<Vec<_>>()
         });
         let [local, remote] = [&ours, &theirs].map(|side| {
@@ -93,10 +95,13 @@ impl Comm {
     /// Has the first ranks of an inter-communicator greet each other, so that a transport is there
     /// to notice if the other job dies.
     pub(crate) fn greet(&self) -> Result<()> {
-        let (lane, first) = (self.next_exchange(Series::Plain), (0, Buffer::EMPTY));
-        let first = (self.rank == 0).then_some(first);
+        let (turn, first) =
+            (self.take_turn(Series::Blocking), (self.rank == 0).then_some((0, Buffer::EMPTY)));
         // SAFETY: the messages are empty.
-        block_on(self.runtime, unsafe { Exchange::start(self, lane, first, first) }.finished())
+        block_on(
+            self.runtime,
+            unsafe { Exchange::start(self, Occasion::Collective(&turn), first, first) }.finished(),
+        )
     }
 
     /// The processes that its messages go to.
@@ -108,7 +113,13 @@ impl Comm {
 impl Meeting<'_> {
     /// Gives every rank what each rank has said: first in its own group, then in the other.
     fn round<T: Serialize + DeserializeOwned>(&mut self, mine: Said<T>) -> Result<[Vec<T>; 2]> {
-        let ours = self.comm.gather_lists(encode(&mine))?;
+        let ours = self.comm.gather_lists(encode(&mine)).inspect_err(|error| {
+            // The other group waits for this one's leader.
+            if self.comm.rank == self.leader {
+                let said: Said<T> = Err(format!("in the other group, {}", error.message()));
+                _ = (self.swap)(encode(&[encode(&said)].as_slice()));
+            }
+        })?;
         let theirs = self.comm.follow(self.leader, || decode(&(self.swap)(encode(&ours))?))?;
         let hear = |side: Vec<Vec<u8>>| -> Result<Vec<T>> {
             let heard =

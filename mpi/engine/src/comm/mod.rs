@@ -8,10 +8,11 @@ mod from_group;
 mod hints;
 mod inter;
 mod meeting;
+mod persistent;
 mod query;
 mod share;
 
-pub(crate) use context::{Context, ContextPool, Lane, Series, fault_context};
+pub(crate) use context::{Context, ContextPool, Lane, fault_context};
 pub use create::*;
 pub use disconnect::disconnect;
 pub use from_group::*;
@@ -33,7 +34,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_abi::raw::{Envelope, Messenger};
 use tutti_abi::{Outcome, Peer};
-use tutti_core::{Contexts, Members, Runtime, Team, Ties};
+use tutti_core::{Contexts, Members, Runtime, Series, Team, Ties, Turn};
 
 pub(crate) const WORLD: Handle<Comm> = Handle::new(COMM_WORLD);
 pub(crate) const SELF: Handle<Comm> = Handle::new(COMM_SELF);
@@ -54,8 +55,9 @@ pub struct Comm {
     ties: Ties,
     /// The local group.
     pub(crate) team: Team,
-    context: Context,
-    exchanges: [Cell<i32>; Series::COUNT],
+    pub(crate) context: Context,
+    persistent_tags: persistent::TakenTags,
+    pub(crate) partitioned: crate::partitioned::Unmatched,
     pub(crate) handle: Handle<Comm>,
     pub(crate) errhandler: RefCell<Option<Rc<Errhandler>>>,
     pub(crate) attributes: Attributes,
@@ -114,7 +116,7 @@ pub(crate) struct Predefined {
 impl Predefined {
     pub fn new(mpi: &Engine, runtime: &'static Runtime) -> Result<Self> {
         let make = |handle, members, name: &str| {
-            let context = mpi.contexts.take(runtime)?;
+            let context = mpi.contexts.take(runtime)?.begin([0]);
             let local = Side { members, contexts: Contexts::Same(context.number()) };
             let comm = Comm::new(runtime, handle, Groups { context, local, remote: None });
             Ok::<_, Error>(Rc::new(Comm { name: RefCell::new(name.into()), ..comm }))
@@ -152,9 +154,10 @@ impl Comm {
             is_inter: remote.is_some(),
             peers: remote.unwrap_or_else(|| local.clone()),
             local,
-            team: Team::new(runtime, members, rank, contexts, Lane::Team as u32),
+            team: Team::new(context.ledger.clone(), members, rank, contexts, Lane::Team as u32),
             context,
-            exchanges: Default::default(),
+            persistent_tags: Default::default(),
+            partitioned: Default::default(),
             handle,
             errhandler: RefCell::default(),
             attributes: Attributes::default(),
@@ -223,11 +226,9 @@ impl Comm {
         Envelope { peer, context: self.context(), source: rank, tag }
     }
 
-    /// The lane and the tag of the next collective that the engine carries out itself.
-    pub(crate) fn next_exchange(&self, series: Series) -> (Lane, i32) {
-        let (count, all) = (&self.exchanges[series as usize], Series::COUNT as i32);
-        let turn = count.replace((count.get() + 1) % (self.runtime.bounds().max_tag / all));
-        (Lane::Exchange, all * turn + series as i32)
+    /// The place of the next collective of `series`, which is not the persistent one.
+    pub(crate) fn take_turn(&self, series: Series) -> Turn {
+        self.context.ledger.take(series)
     }
 
     /// The result of a collective of its team.

@@ -1,10 +1,11 @@
 //! The few collectives over integers by which ranks agree on a new communicator.
 
-use super::{Comm, Lane, Series};
+use super::Comm;
 use crate::Result;
-use crate::p2p::Exchange;
+use crate::p2p::{Exchange, Occasion};
 use crate::request::block_on;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+use tutti_core::Series;
 
 pub(super) fn buffer<T>(values: &mut [T]) -> Buffer {
     Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values))
@@ -28,16 +29,22 @@ impl Comm {
     pub(crate) async fn share<const N: usize>(&self, mut mine: [i32; N]) -> Result<Records<N>> {
         let mut remote = vec![mine; if self.is_inter { self.peer_count() } else { 0 }];
         let (copy, mine) = (mine, buffer(&mut mine));
+        let turn = self.take_turn(Series::Blocking);
+        self.conclude(turn.due().await.into())?;
         let across = self.is_inter.then(|| {
             let (ranks, blocks) = (0..remote.len() as i32, each(&mut remote));
             // SAFETY: the records outlive the exchange, and `rank` has one.
             unsafe {
                 let receives = ranks.clone().map(|rank| (rank, blocks.get(rank as usize)));
-                let lane = self.next_exchange(Series::Plain);
-                Exchange::start(self, lane, receives, ranks.map(|rank| (rank, mine)))
+                Exchange::start(
+                    self,
+                    Occasion::Collective(&turn),
+                    receives,
+                    ranks.map(|rank| (rank, mine)),
+                )
             }
         });
-        let local = self.gather_all(copy).await;
+        let local = self.gather_all_in(&turn, copy).await;
         if let Some(exchange) = across {
             exchange.finished().await?;
         }
@@ -46,17 +53,19 @@ impl Comm {
 
     /// [`Self::share`] for an agreement, by way of each group's first rank.
     pub(crate) async fn share_out_of_turn(&self, mut mine: [i32; 1]) -> Result<Records<1>> {
-        let lane = self.next_exchange(Series::Agreement);
+        let turn = self.take_turn(Series::Agreement);
+        self.conclude(turn.due().await.into())?;
+        let occasion = Occasion::Collective(&turn);
         let (mut local, mut remote) = (vec![mine; self.size()], vec![mine; self.peer_count()]);
         let served = 0..if self.rank == 0 { self.peer_count() as i32 } else { 0 };
         let (ours, theirs, slots) = (buffer(&mut local), buffer(&mut remote), each(&mut remote));
         // SAFETY: the records outlive each exchange, and each rank that is served has a slot.
         unsafe {
             let words = served.clone().map(|rank| (rank, slots.get(rank as usize)));
-            Exchange::start(self, lane, words, [(0, buffer(&mut mine))]).finished().await?;
+            Exchange::start(self, occasion, words, [(0, buffer(&mut mine))]).finished().await?;
             for (coming, going) in [(ours, theirs), (theirs, ours)] {
                 let lists = served.clone().map(|rank| (rank, going));
-                Exchange::start(self, lane, [(0, coming)], lists).finished().await?;
+                Exchange::start(self, occasion, [(0, coming)], lists).finished().await?;
                 if !self.is_inter {
                     return Ok(Records { local, remote: Vec::new() });
                 }
@@ -73,23 +82,16 @@ impl Comm {
     /// As for [`tutti_core::Team::run`].
     pub(super) unsafe fn run(&self, call: RawCall) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.conclude(unsafe { self.team.run(&RawCall { tag: self.team.next_tag(), ..call }) })
+        block_on(self.runtime, unsafe { self.perform(call) })
     }
 
     pub(super) fn broadcast<T: Copy>(&self, values: &mut [T], root: i32) -> Result<()> {
-        let call = RawCall::new(Collective::BCAST, Blocks::NONE, Blocks::one(buffer(values)));
-        // SAFETY: the block is `values`.
-        unsafe { self.run(RawCall { root: root as u32, ..call }) }
+        block_on(self.runtime, self.spread(values, root as usize))
     }
 
     /// Sends each rank its list, and returns those that came, by rank.
     pub(crate) fn deal(&self, mut lists: Vec<Vec<i32>>) -> Result<Vec<Vec<i32>>> {
-        let mut lens: Vec<usize> = lists.iter().map(Vec::len).collect();
-        let mut coming = lens.clone();
-        // SAFETY: each side has a length per rank.
-        unsafe {
-            self.run(RawCall::new(Collective::ALLTOALL, each(&mut lens), each(&mut coming)))
-        }?;
+        let coming = block_on(self.runtime, self.trade(lists.iter().map(Vec::len).collect()))?;
         let mut received: Vec<_> = coming.into_iter().map(|len| vec![0; len]).collect();
         let [send, receive] = [&mut lists, &mut received]
             .map(|lists| lists.iter_mut().map(|list| buffer(list)).collect::<Vec<_>>());
@@ -115,7 +117,7 @@ impl Comm {
     ) -> Result<()> {
         let (receive, send) = ((from, buffer(room)), (to, buffer(data)));
         // SAFETY: it has finished before this returns.
-        let exchange = unsafe { Exchange::start(self, (Lane::Creation, tag), [receive], [send]) };
+        let exchange = unsafe { Exchange::start(self, Occasion::Creation(tag), [receive], [send]) };
         block_on(self.runtime, exchange.finished())
     }
 }

@@ -14,7 +14,7 @@ pub struct Vote {
     /// Members whose failure the voter has acknowledged.
     pub acknowledged: Vec<usize>,
     /// The voter has the decisions of so many of the communicator's first agreements.
-    pub settled: u32,
+    pub settled: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Decision {
     /// Whether every voter had acknowledged all of them.
     pub were_acknowledged: bool,
     /// Nobody will ask for the decisions before this one again.
-    pub settled: u32,
+    pub settled: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -28,9 +28,9 @@ struct Ledger {
     members: Rc<[(Peer, u32)]>,
     handle: Option<Handle<Comm>>,
     is_revoked: bool,
-    agreements: BTreeMap<u32, Agreement>,
+    agreements: BTreeMap<u64, Agreement>,
     /// Agreements before this one are over for everybody.
-    settled: u32,
+    settled: u64,
 }
 
 /// A communicator's part in it.
@@ -40,9 +40,9 @@ pub(crate) struct Health {
     pub members: Rc<[(Peer, u32)]>,
     /// How many of its failures, in the order in which they became known.
     pub acknowledged: Cell<usize>,
-    begun: Cell<u32>,
+    begun: Cell<u64>,
     /// Agreements that have begun, and whose decisions have not been taken.
-    open: RefCell<Vec<u32>>,
+    open: RefCell<Vec<u64>>,
 }
 
 impl Faults {

@@ -82,10 +82,13 @@ impl Comm {
         let (context, handle, parent) =
             (mpi.contexts.take(self.runtime)?, mpi.comms.reserve(), self.clone());
         let work = async move {
-            let (sides, _) = parent.poll_members(context.number() as i32).await?;
-            if parent.is_inter && sides[1].is_empty() {
-                return Err(fail!(X_ERR_PROC_FAILED, "the whole remote group has died"));
-            }
+            let polled = parent.poll_members(context.number() as i32).await;
+            let sides =
+                polled.and_then(|(sides, _)| match parent.is_inter && sides[1].is_empty() {
+                    true => Err(fail!(X_ERR_PROC_FAILED, "the whole remote group has died")),
+                    false => Ok(sides),
+                });
+            let sides = sides.inspect_err(|_| Engine::with(|mpi| mpi.comms.unreserve(handle)))?;
             Engine::with(|mpi| parent.publish_survivors(mpi, handle, context, sides));
             Ok(())
         };

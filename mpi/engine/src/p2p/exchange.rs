@@ -4,13 +4,28 @@ use super::Transfer;
 use crate::comm::Lane;
 use crate::constants::PROC_NULL;
 use crate::request::until;
-use crate::{Comm, Result};
+use crate::{Comm, Error, Result};
+use tutti_abi::Outcome;
+use tutti_abi::bcol::StallTimer;
 use tutti_abi::raw::{Buffer, Envelope};
+use tutti_core::{Stall, Turn};
+
+/// What an exchange is part of.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    Collective(&'a Turn),
+    /// The making of a communicator by some ranks only, under the program's tag.
+    Creation(i32),
+}
 
 /// Sends and receives that start together, in order.
 pub(crate) struct Exchange<'a> {
     comm: &'a Comm,
-    transfers: Vec<Transfer>,
+    occasion: Occasion<'a>,
+    /// Each with the rank at its other end. The receives come first.
+    transfers: Vec<(i32, Transfer)>,
+    first_send: usize,
+    is_exact: bool,
 }
 
 impl<'a> Exchange<'a> {
@@ -20,14 +35,18 @@ impl<'a> Exchange<'a> {
     /// The buffers stay valid until [`Self::finished`] has ended, which it must be left to do.
     pub unsafe fn start(
         comm: &'a Comm,
-        (lane, tag): (Lane, i32),
+        occasion: Occasion<'a>,
         receives: impl IntoIterator<Item = (i32, Buffer)>,
         sends: impl IntoIterator<Item = (i32, Buffer)>,
     ) -> Self {
+        let (lane, tag) = match occasion {
+            Occasion::Collective(turn) => (Lane::Exchange, turn.tag()),
+            Occasion::Creation(tag) => (Lane::Creation, tag),
+        };
         let transfer = |address: fn(&Comm, i32, i32) -> Envelope| {
             move |(rank, buffer)| {
                 let envelope = (rank != PROC_NULL).then(|| lane.carry(address(comm, rank, tag)));
-                Transfer::with(envelope, buffer, 0)
+                (rank, Transfer::with(envelope, buffer, 0))
             }
         };
         let mut transfers: Vec<_> =
@@ -36,18 +55,57 @@ impl<'a> Exchange<'a> {
         transfers.extend(sends.into_iter().map(transfer(Comm::envelope_to)));
         // SAFETY: the list no longer grows, so they stay in place; the caller promises the rest.
         unsafe {
-            transfers[..first_send].iter().for_each(|transfer| transfer.receive(comm));
-            transfers[first_send..].iter().for_each(|transfer| transfer.send_quickly(comm));
+            transfers[..first_send].iter().for_each(|(_, transfer)| transfer.receive(comm));
+            transfers[first_send..].iter().for_each(|(_, transfer)| transfer.send_quickly(comm));
         }
-        Self { comm, transfers }
+        Self { comm, occasion, transfers, first_send, is_exact: false }
+    }
+
+    /// Makes it an error for a message to be shorter than its room.
+    pub fn exactly(self) -> Self {
+        Self { is_exact: true, ..self }
     }
 
     pub async fn finished(self) -> Result<()> {
-        let mut result = Ok(());
-        for transfer in &self.transfers {
-            until(|| transfer.is_done()).await;
-            result = result.and(transfer.result(self.comm));
+        let (mut result, timer) = (Ok(()), StallTimer::default());
+        for (index, (_, transfer)) in self.transfers.iter().enumerate() {
+            let is_done = || {
+                if !transfer.is_done() && timer.is_due(self.comm.runtime.stall_clock()) {
+                    self.report_stall();
+                }
+                transfer.is_done()
+            };
+            until(is_done).await;
+            result = result.and(self.conclude(transfer, index < self.first_send));
         }
         result
+    }
+
+    fn conclude(&self, transfer: &Transfer, is_receive: bool) -> Result<()> {
+        let Occasion::Collective(turn) = self.occasion else { return transfer.result(self.comm) };
+        let outcome = match transfer.outcome() {
+            Outcome::DONE if self.is_exact && is_receive && transfer.is_short() => {
+                Outcome::TRUNCATED
+            }
+            outcome => outcome,
+        };
+        let failure = |outcome| Error::from_outcome(outcome, self.comm.runtime, None);
+        turn.conclude(outcome).into_result().map_err(failure)
+    }
+
+    #[cold]
+    fn report_stall(&self) {
+        let Occasion::Collective(turn) = self.occasion else { return };
+        let transfers = self.transfers.iter().enumerate();
+        for (index, (rank, transfer)) in transfers.filter(|(_, it)| !it.1.is_done()) {
+            let stall = Stall {
+                request: transfer.as_ptr(),
+                is_send: index >= self.first_send,
+                other_end: Lane::Exchange.carry(self.comm.envelope_to(*rank, 0)),
+                lane: Lane::Exchange as u32,
+            };
+            // SAFETY: the request is pending, and a task is not inside the PML.
+            unsafe { turn.ledger().stalled(stall, Outcome::PENDING) }
+        }
     }
 }

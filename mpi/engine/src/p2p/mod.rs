@@ -11,7 +11,7 @@ mod transfer;
 
 pub use blocking::*;
 pub use buffered::*;
-pub(crate) use exchange::Exchange;
+pub(crate) use exchange::{Exchange, Occasion};
 pub use nonblocking::*;
 pub use persistent::*;
 pub use probe::*;

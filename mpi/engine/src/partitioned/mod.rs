@@ -4,9 +4,11 @@
 //! Sends take the offers in order, which is all the matching there is. From then on, each run of
 //! partitions that becomes ready goes at once, as a [`Header`] and then its data.
 
+mod offer;
 mod receive;
 mod send;
 
+pub(crate) use offer::Unmatched;
 pub use receive::{arrived, receive_init};
 pub use send::{ready, ready_list, ready_range, send_init};
 

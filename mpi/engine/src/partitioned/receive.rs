@@ -1,8 +1,8 @@
 //! The receiving side.
 
 use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
-use super::{buffer_of, is_somebody, operation};
-use crate::comm::{Context, Lane};
+use super::{buffer_of, is_somebody, offer, operation};
+use crate::comm::Context;
 use crate::constants::PROC_NULL;
 use crate::info::Hints;
 use crate::p2p::Transfer;
@@ -20,6 +20,8 @@ struct Receiver {
     source: i32,
     tag: i32,
     context: Context,
+    /// Whether its offer may not have been taken yet.
+    is_unheard: Cell<bool>,
     /// For each partition, the bytes that have come.
     filled: Vec<Cell<usize>>,
 }
@@ -35,15 +37,7 @@ pub fn receive_init(
     let (message, has_sender) = (into.check(mpi)?, is_somebody(comm, source, "source")?);
     let context = mpi.contexts.take(comm.runtime)?;
     if has_sender {
-        let (comm, number) = (comm.clone(), Cell::new(context.number()));
-        comm.runtime.spawn(async move {
-            let to = Lane::Partitioned.carry(comm.envelope_to(source, tag));
-            let offer = Transfer::new(to, buffer_of(&number), 0);
-            // SAFETY: both are in the task, which stays in place until the offer is done.
-            unsafe { offer.send(&comm) };
-            // If the sender cannot be reached, the receives fail too.
-            until(|| offer.is_done()).await;
-        });
+        offer::make(comm.clone(), source, tag, context.number());
     }
     let receiver = Receiver {
         comm: comm.clone(),
@@ -52,6 +46,7 @@ pub fn receive_init(
         source,
         tag,
         context,
+        is_unheard: Cell::new(has_sender),
     };
     Ok(request::persistent(mpi, comm, Rc::new(receiver)))
 }
@@ -97,6 +92,7 @@ impl Receiver {
                 result = Err(error);
                 break;
             }
+            self.is_unheard.set(false);
             let Header { first, count, of, bytes_each } = header.get();
             let [start, end] = [first, first + count].map(|it| (it * bytes_each).min(room.len()));
             // SAFETY: `flying` is emptied below, and the program keeps its buffer until then.
@@ -115,6 +111,15 @@ impl Receiver {
                 "the partitions that were sent have {sent} bytes, but those here only {room}"
             )),
             false => result.map(|()| sent),
+        }
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        if self.is_unheard.get() {
+            self.context.retire_when_dropped();
+            self.comm.context.retire_when_dropped();
         }
     }
 }

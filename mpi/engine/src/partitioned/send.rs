@@ -1,8 +1,8 @@
 //! The sending side.
 
+use super::offer::{self, Match};
 use super::{DATA_TAG, HEADER_TAG, Header, Message, Partitions};
 use super::{buffer_of, is_somebody, operation};
-use crate::comm::Lane;
 use crate::info::Hints;
 use crate::p2p::Transfer;
 use crate::request::{self, Recipe, Request, State, Work, until};
@@ -17,10 +17,7 @@ struct Sender {
     comm: Rc<Comm>,
     message: Message,
     /// `None` for `MPI_PROC_NULL`.
-    dest: Option<i32>,
-    offer: Transfer,
-    /// The receiver's context, once the offer is done.
-    context: Cell<u32>,
+    dest: Option<(i32, Rc<Match>)>,
     is_ready: Vec<Cell<bool>>,
     /// Partitions that are not ready yet.
     missing: Cell<usize>,
@@ -48,32 +45,21 @@ pub fn send_init(
         comm: comm.clone(),
         is_ready: vec![Cell::new(false); message.count],
         message,
-        dest,
-        offer: Transfer::with_nobody(),
-        context: Cell::new(0),
+        dest: dest.map(|dest| (dest, offer::seek(comm, dest, tag))),
         missing: Cell::new(0),
         waiting: RefCell::default(),
         flying: RefCell::default(),
         result: RefCell::new(Ok(())),
     });
-    let from = dest.map(|dest| Lane::Partitioned.carry(comm.envelope_from(dest, tag)));
-    // SAFETY: the task keeps the sender until the offer is done, even if the request is freed.
-    unsafe {
-        sender.offer.replace(Transfer::with(from, buffer_of(&sender.context), 0));
-        sender.offer.receive(comm);
-    }
-    let kept = sender.clone();
-    comm.runtime.spawn(async move { until(|| kept.offer.is_done()).await });
     Ok(request::persistent(mpi, comm, sender))
 }
 
 impl Sender {
     /// Sends what it can, and returns whether the message is complete.
     fn advance(&self) -> bool {
-        if !self.offer.is_done() {
+        if !self.is_matched() {
             return false;
         }
-        self.note(&self.offer);
         self.waiting.take().into_iter().for_each(|run| self.launch(run));
         let mut flying = self.flying.borrow_mut();
         while let Some(flight) =
@@ -85,6 +71,10 @@ impl Sender {
         flying.is_empty() && self.missing.get() == 0
     }
 
+    fn is_matched(&self) -> bool {
+        self.dest.as_ref().is_none_or(|(_, found)| found.get().is_some())
+    }
+
     fn note(&self, transfer: &Transfer) {
         if !transfer.succeeded() && self.result.borrow().is_ok() {
             *self.result.borrow_mut() = transfer.result(&self.comm);
@@ -92,14 +82,20 @@ impl Sender {
     }
 
     fn launch(&self, run: Range<usize>) {
-        let Some(dest) = self.dest.filter(|_| self.offer.succeeded()) else { return };
+        let Some((dest, Some(found))) = self.dest.as_ref().map(|it| (it.0, it.1.get())) else {
+            return;
+        };
+        let context = match found {
+            Ok(context) => *context,
+            Err(error) => return *self.result.borrow_mut() = Err(error.clone()),
+        };
         let Message { count: of, bytes_each, ref data } = self.message;
         let header = Cell::new(Header { first: run.start, count: run.len(), of, bytes_each });
         let flight = Box::new(Flight { header, transfers: [const { Transfer::with_nobody() }; 2] });
         let bytes = *data.source().slice(run.start * bytes_each, run.len() * bytes_each).raw();
         let parts = [(HEADER_TAG, buffer_of(&flight.header)), (DATA_TAG, bytes)];
         for (transfer, (tag, buffer)) in flight.transfers.iter().zip(parts) {
-            let to = Envelope { context: self.context.get(), ..self.comm.envelope_to(dest, tag) };
+            let to = Envelope { context, ..self.comm.envelope_to(dest, tag) };
             // SAFETY: the flight is boxed, and kept until both its transfers are done.
             unsafe {
                 transfer.replace(Transfer::new(to, buffer, 0));
@@ -122,7 +118,7 @@ impl Sender {
         self.missing.set(self.missing.get() - indices.len());
         let runs = indices.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
         self.waiting.borrow_mut().extend(runs);
-        if !self.offer.is_done() {
+        if !self.is_matched() {
             self.comm.runtime.poll();
         }
         self.advance();

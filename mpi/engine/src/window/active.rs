@@ -8,9 +8,8 @@ use crate::group::Group;
 use crate::{Engine, Result, fail};
 
 pub fn fence(mpi: &Engine, assertions: i32, window: &Window) -> Result<()> {
-    check_assertions(assertions, MODE_NOSTORE | MODE_NOPUT | MODE_NOPRECEDE | MODE_NOSUCCEED)?;
-    window.require_no_access_epoch()?;
-    window.require_no_exposure()?;
+    let allowed = MODE_NOSTORE | MODE_NOPUT | MODE_NOPRECEDE | MODE_NOSUCCEED;
+    window.admit_to_barrier(mpi, check_assertions(assertions, allowed))?;
     window.complete(window.ranks());
     window.barrier(mpi)?;
     window.is_fenced.set(assertions & MODE_NOSUCCEED == 0);

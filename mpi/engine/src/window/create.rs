@@ -155,8 +155,7 @@ fn open(
 
 pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
     let window = mpi.object(*handle, "win")?;
-    window.require_no_access_epoch()?;
-    window.require_no_exposure()?;
+    window.admit_to_barrier(mpi, Ok(()))?;
     // Nothing is undone before all ranks have come, so that the window outlives one's refusal.
     window.barrier(mpi)?;
     // A callback that fails on some ranks must not leave the others waiting.

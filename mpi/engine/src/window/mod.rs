@@ -34,7 +34,9 @@ pub use passive::*;
 pub use place::Remote;
 pub use query::*;
 
+use crate::Subject;
 use crate::attribute::Attributes;
+use crate::collective::abstain;
 use crate::errhandler::Errhandler;
 use crate::handle::{Object, Table, kind};
 use crate::info::Info;
@@ -192,6 +194,15 @@ impl Window {
         if self.quiet_calls.get().is_multiple_of(32) {
             crate::out_of_line(|| self.comm.runtime.poll());
         }
+    }
+
+    /// Checks a call that begins with a barrier. The ranks that wait there fail if this one does.
+    fn admit_to_barrier(&self, mpi: &Engine, arguments: Result<()>) -> Result<()> {
+        let (subject, series) = (Subject::Window(self.handle), abstain::Series::Blocking);
+        arguments
+            .and_then(|()| self.require_no_access_epoch())
+            .and_then(|()| self.require_no_exposure())
+            .map_err(|error| abstain::from_plan(mpi, subject, "barrier", series, error))
     }
 
     fn barrier(&self, mpi: &Engine) -> Result<()> {

@@ -38,8 +38,8 @@ impl Levels {
         let leaders = layout.groups().filter_map(|mut ranks| ranks.next());
         let in_rank_order = layout.groups().flatten().is_sorted();
         Some(Self {
-            local: roster.team_of(runtime, layout.ranks_on(host), local),
-            leaders: (local == 0).then(move || roster.team_of(runtime, leaders, host)),
+            local: roster.team_of(layout.ranks_on(host), local),
+            leaders: (local == 0).then(move || roster.team_of(leaders, host)),
             turns: Default::default(),
             rank: roster.rank,
             in_rank_order,

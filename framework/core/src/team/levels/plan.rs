@@ -2,6 +2,7 @@
 //! would gain nothing, or need too much memory at the leader, go to a BCOL whole.
 
 use super::Levels;
+use crate::team::ledger::Stage;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 
 pub(super) enum Level {
@@ -234,10 +235,16 @@ impl Plan<'_> {
         receive: Blocks,
         root: usize,
     ) {
-        self.steps.push(Step::Call(
-            level,
-            RawCall { collective, send, receive, root: root as u32, ..self.whole },
-        ));
+        let stage = match level {
+            Level::Leaders => Stage::Leaders,
+            Level::Local if self.steps.iter().any(Step::is_among_leaders) => Stage::Outward,
+            Level::Local => Stage::Inward,
+        };
+        let reduces = [Collective::REDUCE, Collective::ALLREDUCE].contains(&collective);
+        let reduction = if reduces { self.whole.reduction } else { std::ptr::null() };
+        let (root, tag) = (root as u32, self.whole.tag + stage as i32);
+        let call = RawCall { collective, send, receive, root, tag, reduction, ..self.whole };
+        self.steps.push(Step::Call(level, call));
     }
 
     fn spread(&mut self, level: Level, data: Buffer, root: usize) {

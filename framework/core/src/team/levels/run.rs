@@ -8,39 +8,73 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
-use tutti_abi::raw::RawCall;
+use tutti_abi::raw::{Blocks, Collective, RawCall};
 use tutti_abi::{Outcome, Source, Target};
 
 impl Levels {
-    /// Carries out the plan for a call, if there is one.
+    /// Carries out the plan for a call, or if there is none, the call `whole`.
     ///
     /// # Safety
     /// As for [`Team::run`].
     #[inline(never)]
-    pub unsafe fn run(&self, call: &RawCall) -> Option<Outcome> {
+    pub unsafe fn run(&self, call: &RawCall, whole: impl FnOnce() -> Outcome) -> Outcome {
         // SAFETY: the caller's promise.
-        unsafe { self.plan(call).map(|plan| plan.run().into()) }
+        if let Some(ended) = unsafe { self.plan(call).map(|plan| plan.run()) } {
+            return ended.into();
+        }
+        let outcome = match whole() {
+            Outcome::DONE => Outcome::DONE,
+            failure => self.local.note_failure(call.tag, failure),
+        };
+        // A neighbour whose arguments are wrong cannot know that there was no plan.
+        self.abstain(call, if outcome == Outcome::DONE { Outcome::TRUNCATED } else { outcome });
+        outcome
     }
+
+    /// Keeps the host's BCOL in step with the ranks that have a plan for the call. The steps that
+    /// are left out are made by messages.
+    pub fn abstain(&self, call: &RawCall, cause: Outcome) {
+        use Collective as C;
+        let steps: &[_] = match call.collective {
+            C::BARRIER => &[C::BARRIER; 2],
+            C::BCAST | C::ALLGATHER | C::ALLGATHERV => &[C::BCAST],
+            C::REDUCE => &[C::REDUCE],
+            C::ALLREDUCE => &[C::REDUCE, C::BCAST],
+            _ => &[],
+        };
+        steps.iter().for_each(|&step| abstain(&self.local, step, call.tag, cause));
+    }
+}
+
+fn abstain(team: &Team, collective: Collective, tag: i32, cause: Outcome) {
+    let call = RawCall::new(collective, Blocks::NONE, Blocks::NONE);
+    team.abstain_from_step(&RawCall { tag, ..call }, cause)
 }
 
 impl<'a> Plan<'a> {
     /// # Safety
     /// As for [`Levels::plan`].
     unsafe fn run(self) -> Result<(), Outcome> {
-        let (mut result, mut turn) = (Ok(()), self.turn());
-        for step in &self.steps {
+        let (local, mut turn, mut steps) = (&self.levels.local, self.turn(), self.steps.iter());
+        let result = steps.try_for_each(|step| {
             if let Some(turn) = turn.take_if(|_| step.is_among_leaders()) {
-                self.levels.local.runtime.wait_until(|| turn.is_due());
+                local.runtime.wait_until(|| turn.is_due());
             }
             // SAFETY: the steps point into the call's memory and the plan's own.
-            let ended = unsafe {
-                self.call_or_copy(step).and_then(|call| {
-                    call.map_or(Ok(()), |(team, call)| team.run(&call).into_result())
-                })
-            };
-            result = result.and(go_on_after(ended)?);
-        }
-        result
+            unsafe {
+                let call = self.call_or_copy(step)?;
+                call.map_or(Ok(()), |(team, call)| team.run_step(&call).into_result())
+            }
+        });
+        result.map_err(|failure| {
+            let failure = local.note_failure(self.whole.tag, failure);
+            for step in steps {
+                if let Step::Call(Level::Local, call) = step {
+                    abstain(local, call.collective, call.tag, failure);
+                }
+            }
+            failure
+        })
     }
 
     /// The steps advance while the program is away, unless they apply an operation of its own.
@@ -63,27 +97,26 @@ impl<'a> Plan<'a> {
     }
 
     async unsafe fn advance(self) -> Result<(), Outcome> {
-        let (mut result, mut turn) = (Ok(()), self.turn());
+        let mut turn = self.turn();
         for step in &self.steps {
             if let Some(turn) = turn.take_if(|_| step.is_among_leaders()) {
                 poll_fn(|_| if turn.is_due() { Poll::Ready(()) } else { Poll::Pending }).await;
             }
             // SAFETY: the steps point into the call's memory and the plan's own.
-            let ended = unsafe {
+            unsafe {
                 match self.call_or_copy(step) {
                     Ok(Some((team, mut call))) => {
                         // Neighbours reach the steps of several calls in flight in different orders.
                         if !step.is_among_leaders() {
                             call.flags |= RawCall::PERSISTENT;
                         }
-                        Box::pin(team.perform(call)).await.into_result()
+                        Box::pin(team.perform_step(call)).await.into_result()
                     }
                     copied => copied.map(drop),
                 }
-            };
-            result = result.and(go_on_after(ended)?);
+            }?;
         }
-        result
+        Ok(())
     }
 
     /// For the plan's one step among leaders. Persistent calls have no order to keep.
@@ -96,11 +129,9 @@ impl<'a> Plan<'a> {
     unsafe fn call_or_copy(&self, step: &Step) -> Result<Option<(&Team, RawCall)>, Outcome> {
         Ok(match *step {
             Step::Call(Level::Local, call) => Some((&self.levels.local, call)),
-            Step::Call(Level::Leaders, call) => self
-                .levels
-                .leaders
-                .as_ref()
-                .map(|team| (team, RawCall { tag: call.tag + 1, ..call })),
+            Step::Call(Level::Leaders, call) => {
+                self.levels.leaders.as_ref().map(|team| (team, call))
+            }
             Step::Copy { from, to } if from.len > to.len => return Err(Outcome::TRUNCATED),
             Step::Copy { from, to } => {
                 // SAFETY: the caller's promise.
@@ -112,15 +143,7 @@ impl<'a> Plan<'a> {
 }
 
 impl Step {
-    fn is_among_leaders(&self) -> bool {
+    pub fn is_among_leaders(&self) -> bool {
         matches!(self, Self::Call(Level::Leaders, _))
-    }
-}
-
-/// Lengths that disagree do not stop a plan, since other ranks wait for its later steps.
-fn go_on_after(ended: Result<(), Outcome>) -> Result<Result<(), Outcome>, Outcome> {
-    match ended {
-        Ok(()) | Err(Outcome::TRUNCATED) => Ok(ended),
-        Err(outcome) => Err(outcome),
     }
 }

@@ -1,0 +1,319 @@
+//! Getting ranks out of a collective that another rank has left, or makes in another way.
+//!
+//! A rank whose message has long been pending asks the rank at its other end, once. That rank
+//! answers only when it will never match the message: its own call has ended, or uses other tags.
+//! Its answer follows all that it has sent in the call, so a receive that is still unmatched then is
+//! cancelled, and a send is thrown away at its receiver. The call fails, and those who wait for it
+//! learn that in the same way. A call that does not wait long pays nothing.
+
+use super::ledger::{self, CallId, Closed, Ledger, Progress};
+use crate::mailbox::{Mailbox, from_anyone};
+use crate::wait::deputy;
+use crate::{Runtime, warn};
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+use tutti_abi::raw::{Envelope, Request};
+use tutti_abi::{Outcome, Peer};
+
+/// Of the stall clock.
+const PERIOD: Duration = Duration::from_millis(200);
+/// One failure is often followed by more, so the clock runs faster for a while.
+const SHORT_PERIOD: Duration = Duration::from_millis(5);
+const HASTE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Enquiries {
+    /// The stall clock.
+    pub clock: Cell<u32>,
+    last_tick: Cell<Option<Instant>>,
+    last_failure: Cell<Option<Instant>>,
+    /// By context. One that is missing has not been made yet.
+    ledgers: RefCell<HashMap<u32, Registered>>,
+    serials: Cell<u64>,
+    asked: RefCell<BTreeMap<Topic, Asked>>,
+    /// Other ranks' questions that have no answer yet.
+    held: RefCell<Vec<(Peer, Question)>>,
+    mailbox: Mailbox,
+}
+
+enum Registered {
+    Open(Weak<Ledger>),
+    Closed(Closed),
+}
+
+/// What a question is about, in the asker's terms.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Topic {
+    /// [`Ledger::serial`].
+    ledger: u64,
+    call: CallId,
+    /// The distance of the messages' context from the communicator's first.
+    lane: u32,
+    tag: i32,
+    peer: u32,
+}
+
+struct Asked {
+    ledger: Weak<Ledger>,
+    /// How the other rank's call has ended, and the stall clock when that was heard.
+    answer: Option<(Outcome, u32)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Question {
+    topic: Topic,
+    /// The communicator's first context at the rank that is asked.
+    context: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Notice {
+    /// From the process of that identity.
+    Ask(u64, Question),
+    Answer(Topic, u32),
+    /// Throw away a message from the process of that identity.
+    Discard {
+        from: u64,
+        context: u32,
+        source: i32,
+        tag: i32,
+    },
+}
+
+/// A message of a collective that has long been pending.
+pub struct Stall {
+    pub request: *mut Request,
+    pub is_send: bool,
+    /// The envelope, but for the tag, of a message to the rank at its other end.
+    pub other_end: Envelope,
+    /// As in [`Topic`].
+    pub lane: u32,
+}
+
+impl Ledger {
+    /// To be called for each pending message when a [`tutti_abi::bcol::StallTimer`] says so.
+    /// `outcome` is how the collective has ended, if it only waits to see its messages out.
+    ///
+    /// # Safety
+    /// The request is pending, and the caller is not inside the PML.
+    pub unsafe fn stalled(self: &Rc<Self>, stall: Stall, outcome: Outcome) {
+        let (Stall { request, is_send, other_end: to, lane }, runtime) = (stall, self.runtime);
+        // SAFETY: the caller's promise.
+        let (tag, enquiries) = (unsafe { (*request).envelope.tag }, &runtime.enquiries);
+        // The core's own collectives cannot go wrong, and no answer could come after the last.
+        let Some(call) = self.call_with(tag).filter(|_| self.context != address(runtime).0) else {
+            return;
+        };
+        if outcome != Outcome::PENDING {
+            _ = self.fail(call, outcome);
+        }
+        let topic = Topic { ledger: self.serial, call, lane, tag, peer: to.peer.0 };
+        let (me, known) = (runtime.identity(runtime.me()), enquiries.answer_to(topic));
+        match known {
+            None => {
+                let asked = Asked { ledger: Rc::downgrade(self), answer: None };
+                enquiries.asked.borrow_mut().insert(topic, asked);
+                let question = Question { topic, context: to.context - lane };
+                enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
+            }
+            Some(None) => {}
+            // In a correct program the message is on its way, so it is given ample time.
+            Some(Some((Outcome::DONE, heard))) if enquiries.clock.get().wrapping_sub(heard) < 2 => {
+            }
+            Some(Some(_)) if is_send => {
+                let Envelope { context, source, .. } = to;
+                enquiries.send(
+                    runtime,
+                    to.peer,
+                    &Notice::Discard { from: me, context, source, tag },
+                );
+                // Another question shows when this has been read, before it is sent again.
+                enquiries.asked.borrow_mut().entry(topic).and_modify(|asked| asked.answer = None);
+                let question = Question { topic, context: context - lane };
+                enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
+            }
+            // SAFETY: the caller's promise. A receive that has matched runs its course.
+            Some(Some(_)) => unsafe { runtime.messenger().cancel(request) },
+        }
+    }
+}
+
+/// The context and the tag of notices, which no collective has.
+fn address(runtime: &Runtime) -> (u32, i32) {
+    (runtime.bounds().max_context + 1, runtime.bounds().max_tag)
+}
+
+impl Enquiries {
+    /// `make` is given a serial number, and what is left of the context's last ledger.
+    pub(super) fn register(
+        &self,
+        context: u32,
+        make: impl FnOnce(u64, Option<&Closed>) -> Ledger,
+    ) -> Rc<Ledger> {
+        let mut ledgers = self.ledgers.borrow_mut();
+        let before = match ledgers.get(&context) {
+            Some(Registered::Closed(closed)) => Some(closed),
+            _ => None,
+        };
+        let ledger = Rc::new(make(self.serials.replace(self.serials.get() + 1), before));
+        ledgers.insert(context, Registered::Open(Rc::downgrade(&ledger)));
+        ledger
+    }
+
+    pub(super) fn unregister(&self, context: u32, closed: Closed) {
+        // A call that this rank never made is a deadlock, which is explained elsewhere.
+        self.held
+            .borrow_mut()
+            .retain(|(_, it)| it.context != context || closed.outcome_of(it.topic.call).is_some());
+        let mut ledgers = self.ledgers.borrow_mut();
+        // The context may have a new ledger already.
+        if let Some(entry) = ledgers.get_mut(&context)
+            && matches!(entry, Registered::Open(ledger) if ledger.strong_count() == 0)
+        {
+            *entry = Registered::Closed(closed);
+        }
+    }
+
+    /// Returns the cause of the failure, which for a cancelled receive is at its sender.
+    pub(super) fn note_failure(&self, ledger: &Ledger, call: CallId, outcome: Outcome) -> Outcome {
+        // Others may ask while the program computes.
+        if self.last_failure.replace(Some(Instant::now())).is_none() {
+            deputy::look_in().unwrap_or_else(|error| warn(&error));
+        }
+        let asked = self.asked.borrow();
+        let answers =
+            asked.range(Topic::all_of(ledger.serial, call)).filter_map(|(_, it)| it.answer);
+        let cause = answers.map(|(outcome, _)| outcome).find(|&outcome| outcome != Outcome::DONE);
+        if outcome == Outcome::CANCELLED { cause.unwrap_or(Outcome::TRUNCATED) } else { outcome }
+    }
+
+    pub fn has_seen_failure(&self) -> bool {
+        self.last_failure.get().is_some()
+    }
+
+    /// How long the process may sleep without holding up the stall clock.
+    pub fn longest_sleep(&self) -> Duration {
+        if self.is_hasty(Instant::now()) { SHORT_PERIOD } else { Duration::MAX }
+    }
+
+    fn is_hasty(&self, now: Instant) -> bool {
+        self.last_failure.get().is_some_and(|then| now.saturating_duration_since(then) < HASTE)
+    }
+
+    /// For a process that is waiting. Returns whether the stall clock has risen.
+    #[inline]
+    pub fn tick(&self, runtime: &Runtime, now: Instant) -> bool {
+        let period = if self.is_hasty(now) { SHORT_PERIOD } else { PERIOD };
+        let is_due = self.last_tick.get().is_none_or(|last| now >= last + period);
+        if is_due {
+            self.last_tick.set(Some(now));
+            self.clock.set(self.clock.get().wrapping_add(1));
+            self.asked.borrow_mut().retain(|topic, asked| {
+                asked.ledger.upgrade().is_some_and(|ledger| ledger.is_active(topic.call))
+            });
+            self.read_mail(runtime);
+        }
+        is_due
+    }
+
+    /// Reads what has come, and answers what can be answered. Returns whether anything had come.
+    #[inline(never)]
+    pub fn read_mail(&self, runtime: &Runtime) -> bool {
+        let mail = self.mailbox.collect(runtime, address(runtime));
+        for notice in mail.iter().filter_map(|(_, bytes)| postcard::from_bytes(bytes).ok()) {
+            match notice {
+                Notice::Ask(from, question) => {
+                    let from = runtime.peer_with_identity(from);
+                    self.held.borrow_mut().extend(from.map(|from| (from, question)));
+                }
+                Notice::Answer(topic, outcome) => self.note_answer(topic, Outcome(outcome)),
+                Notice::Discard { from, context, source, tag } => {
+                    if let Some(peer) = runtime.peer_with_identity(from) {
+                        self.mailbox.discard(runtime, Envelope { peer, context, source, tag });
+                    }
+                }
+            }
+        }
+        self.held.borrow_mut().retain(|&(from, question)| {
+            let Some(outcome) = self.verdict(question) else { return true };
+            // A process of another job that has had all its messages may have exited.
+            if outcome != Outcome::DONE || !runtime.is_visitor(from) {
+                self.send(runtime, from, &Notice::Answer(question.topic, outcome.0));
+            }
+            false
+        });
+        !mail.is_empty()
+    }
+
+    /// For when no rank is in a collective any more.
+    pub fn close(&self, runtime: &Runtime) {
+        self.mailbox.collect(runtime, address(runtime));
+    }
+
+    fn note_answer(&self, topic: Topic, outcome: Outcome) {
+        if let Some(asked) = self.asked.borrow_mut().get_mut(&topic) {
+            asked.answer = Some((outcome, self.clock.get()));
+            if outcome != Outcome::DONE {
+                self.clock.set(self.clock.get().wrapping_add(1));
+            }
+        }
+    }
+
+    /// `None` if the question has not been asked.
+    fn answer_to(&self, topic: Topic) -> Option<Option<(Outcome, u32)>> {
+        self.asked.borrow().get(&topic).map(|asked| asked.answer)
+    }
+
+    /// How the call has ended here, as far as the asker's message is concerned.
+    fn verdict(&self, Question { topic, context }: Question) -> Option<Outcome> {
+        let ledger = match self.ledgers.borrow().get(&context)? {
+            Registered::Open(ledger) => ledger.upgrade()?,
+            Registered::Closed(closed) => return closed.outcome_of(topic.call),
+        };
+        match ledger.progress_of(topic.call) {
+            Progress::NotStarted => None,
+            Progress::Ended(outcome) => Some(outcome),
+            Progress::Active => {
+                let asked = self.asked.borrow();
+                let mut own = asked.range(Topic::all_of(ledger.serial, topic.call));
+                let differs =
+                    |own: &Topic| own.lane == topic.lane && ledger::excludes(own.tag, topic.tag);
+                own.any(|(own, _)| differs(own)).then_some(Outcome::TRUNCATED)
+            }
+        }
+    }
+
+    fn send(&self, runtime: &Runtime, to: Peer, notice: &Notice) {
+        let bytes = postcard::to_allocvec(notice).expect("plain data can be encoded");
+        self.mailbox.send(runtime, to, address(runtime), bytes);
+    }
+}
+
+impl Topic {
+    fn all_of(ledger: u64, call: CallId) -> std::ops::RangeInclusive<Self> {
+        let first = Self { ledger, call, lane: 0, tag: 0, peer: 0 };
+        first..=Self { lane: u32::MAX, tag: i32::MAX, peer: u32::MAX, ..first }
+    }
+}
+
+impl Runtime {
+    /// See [`tutti_abi::raw::HostTable::stall_clock`].
+    pub fn stall_clock(&self) -> u32 {
+        self.enquiries.clock.get()
+    }
+
+    /// Whether any message waits for a receive in `context`.
+    pub fn has_messages(&self, context: u32) -> bool {
+        // SAFETY: the PML is open, and the lock is held.
+        let found = unsafe { self.messenger().probe(from_anyone(context, Envelope::ANY), false) };
+        matches!(found, Ok(Some(_)))
+    }
+
+    /// Throws away the messages that wait in `context` with `tag`, which may be a wildcard.
+    pub fn discard_messages(&self, context: u32, tag: i32) {
+        while self.enquiries.mailbox.discard(self, from_anyone(context, tag)) {}
+    }
+}

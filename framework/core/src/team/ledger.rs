@@ -1,0 +1,368 @@
+//! The order of one communicator's collectives, their tags, and how each has ended here.
+//!
+//! Ranks number the calls of each [`Series`] alike. From the top, a tag has the series, the call's
+//! number modulo a *lap*, a [`Stage`] and an algorithm. No call starts until the one a lap before it
+//! has ended here, and messages from one rank match in order, so a tag that wraps meets no live one.
+//! A communicator's numbers begin after those of the last that had its context, on any rank, so it
+//! does not meet what a wrong call has left there either.
+
+use crate::Runtime;
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::future::poll_fn;
+use std::ops::Range;
+use std::rc::Rc;
+use std::task::Poll;
+use tutti_abi::Outcome;
+use tutti_abi::raw::RawCall;
+
+const SERIES_BITS: u32 = 3;
+const ALGORITHM_BITS: u32 = (RawCall::ALGORITHMS + 1).ilog2();
+const CALL_SHIFT: u32 = ALGORITHM_BITS + 2;
+/// Calls between two rounds of housekeeping.
+const ROUND: u64 = 256;
+/// Failures that are remembered, to answer those who ask.
+const MOST_FAILURES: usize = 1024;
+const NO_CALL: u64 = u64::MAX;
+
+/// Collectives that take their numbers in turn, apart from the others. The standard has ranks order
+/// the first three alike, but other MPIs do not need that, and programs rely on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Series {
+    /// With the steps of the calls that make communicators, windows and files.
+    Blocking,
+    NonBlocking,
+    /// A number is in use for as long as its request lives, so the caller must skip live ones.
+    Persistent,
+    Agreement,
+    /// Comparisons of the ranks' arguments.
+    Check,
+}
+
+const SERIES: [Series; 5] =
+    [Series::Blocking, Series::NonBlocking, Series::Persistent, Series::Agreement, Series::Check];
+
+/// Which ranks exchange a message, and when.
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    /// Those of a host, before their leaders do. Zero is for a call that is not split by level.
+    Inward = 1 << ALGORITHM_BITS,
+    Leaders = 2 << ALGORITHM_BITS,
+    Outward = 3 << ALGORITHM_BITS,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct CallId {
+    series: Series,
+    number: u64,
+}
+
+pub(super) enum Progress {
+    NotStarted,
+    Active,
+    Ended(Outcome),
+}
+
+pub struct Ledger {
+    pub(super) runtime: &'static Runtime,
+    /// Unique in this process, unlike the context.
+    pub(super) serial: u64,
+    /// The first of the communicator's contexts, by which peers name it.
+    pub(super) context: u32,
+    /// The contexts in which the collectives' messages come.
+    lanes: Range<u32>,
+    /// A power of two.
+    lap: u64,
+    /// The number of each series' first call.
+    first: Cell<u64>,
+    issued: [Cell<u64>; SERIES.len()],
+    /// The number of the blocking call in progress, which is spared a place among the `active`.
+    blocking: Cell<u64>,
+    active: RefCell<BTreeSet<CallId>>,
+    /// How many of those are of the blocking series.
+    overlapping: Cell<usize>,
+    /// Oldest first.
+    failures: RefCell<VecDeque<(CallId, Outcome)>>,
+    last_failure: Cell<Outcome>,
+}
+
+/// What is left of a ledger, for the ranks that are still in its calls.
+pub(super) struct Closed {
+    issued: [u64; SERIES.len()],
+    last_failure: Outcome,
+}
+
+impl Closed {
+    fn end(&self) -> u64 {
+        self.issued.into_iter().max().unwrap_or(0)
+    }
+
+    pub fn outcome_of(&self, call: CallId) -> Option<Outcome> {
+        (call.number < self.issued[call.series as usize]).then_some(self.last_failure)
+    }
+}
+
+/// A call's place in its series. Dropping it ends the call.
+pub struct Turn {
+    ledger: Rc<Ledger>,
+    call: CallId,
+}
+
+impl Ledger {
+    /// For the communicator that will have `context`, before any peer is told of that.
+    pub fn open(runtime: &'static Runtime, context: u32, lanes: Range<u32>) -> Rc<Self> {
+        let tags = (i64::from(runtime.bounds().max_tag) + 1).ilog2();
+        let lap_bits = (tags - SERIES_BITS - CALL_SHIFT).min(runtime.params.bcol_base_tags.ilog2());
+        runtime.enquiries.register(context, |serial, before| Self {
+            runtime,
+            serial,
+            context,
+            lanes,
+            lap: 1 << lap_bits,
+            first: Cell::new(before.map_or(0, Closed::end)),
+            issued: SERIES.map(|_| Cell::new(before.map_or(0, Closed::end))),
+            blocking: Cell::new(NO_CALL),
+            active: RefCell::default(),
+            overlapping: Cell::new(0),
+            failures: RefCell::default(),
+            last_failure: Cell::new(Outcome::DONE),
+        })
+    }
+
+    /// How many calls of a series have different tags.
+    pub fn lap(&self) -> u64 {
+        self.lap
+    }
+
+    /// The number of the first call. Until [`Self::begin_at`], the least that suits this rank.
+    pub fn first(&self) -> u64 {
+        self.first.get()
+    }
+
+    /// Before any call, and alike on all ranks.
+    pub fn begin_at(&self, first: u64) {
+        self.issued.iter().chain([&self.first]).for_each(|number| number.set(first));
+    }
+
+    /// The number of the next call of `series`.
+    pub fn issued(&self, series: Series) -> u64 {
+        self.issued[series as usize].get()
+    }
+
+    /// A figure that rises with each call.
+    pub fn calls(&self) -> u64 {
+        self.issued.iter().map(Cell::get).sum()
+    }
+
+    /// The numbers of the calls of `series` that have not ended.
+    pub fn active(&self, series: Series) -> Vec<u64> {
+        self.active.borrow().range(Self::all_of(series)).map(|call| call.number).collect()
+    }
+
+    /// Whether messages of a collective may still come that nothing will receive.
+    pub fn has_failed(&self) -> bool {
+        self.last_failure.get() != Outcome::DONE
+    }
+
+    /// Numbers the next call of `series`. All ranks must ask in the same order.
+    pub fn take(self: &Rc<Self>, series: Series) -> Turn {
+        let call = self.next(series);
+        self.active.borrow_mut().insert(call);
+        self.overlapping.update(|count| count + usize::from(series == Series::Blocking));
+        // Only now: a call that is numbered but not active would be reported as ended.
+        if call.number.is_multiple_of(ROUND) {
+            self.keep_house(call);
+        }
+        Turn { ledger: self.clone(), call }
+    }
+
+    /// Runs the next blocking call, given its tag.
+    #[inline(always)]
+    pub(super) fn run(&self, body: impl FnOnce(i32) -> Outcome) -> Outcome {
+        let call = self.next(Series::Blocking);
+        self.blocking.set(call.number);
+        if call.number.is_multiple_of(ROUND) || self.overlapping.get() > 0 {
+            self.prepare_to_block(call);
+        }
+        let mut outcome = body(self.tag_of(call));
+        if outcome != Outcome::DONE {
+            outcome = self.fail(call, outcome);
+        }
+        self.blocking.set(NO_CALL);
+        outcome
+    }
+
+    #[inline(never)]
+    fn prepare_to_block(&self, call: CallId) {
+        if call.number.is_multiple_of(ROUND) {
+            self.keep_house(call);
+        }
+        self.runtime.wait_until(|| self.is_due(call));
+    }
+
+    #[inline(always)]
+    fn next(&self, series: Series) -> CallId {
+        let issued = &self.issued[series as usize];
+        CallId { series, number: issued.replace(issued.get() + 1) }
+    }
+
+    #[inline(always)]
+    fn tag_of(&self, CallId { series, number }: CallId) -> i32 {
+        ((series as u64 * self.lap + (number & (self.lap - 1))) << CALL_SHIFT) as i32
+    }
+
+    fn all_of(series: Series) -> Range<CallId> {
+        CallId { series, number: 0 }..CallId { series, number: NO_CALL }
+    }
+
+    fn oldest_active(&self, series: Series) -> Option<u64> {
+        let oldest = self.active.borrow().range(Self::all_of(series)).next().map(|it| it.number);
+        let blocking =
+            Some(self.blocking.get()).filter(|&it| series == Series::Blocking && it != NO_CALL);
+        oldest.into_iter().chain(blocking).min()
+    }
+
+    fn is_due(&self, call: CallId) -> bool {
+        call.series == Series::Persistent
+            || self.oldest_active(call.series).is_none_or(|oldest| oldest + self.lap > call.number)
+    }
+
+    pub(super) fn is_active(&self, call: CallId) -> bool {
+        call == CallId { series: Series::Blocking, number: self.blocking.get() }
+            || self.active.borrow().contains(&call)
+    }
+
+    /// The call in progress whose messages have `tag`.
+    pub(super) fn call_with(&self, tag: i32) -> Option<CallId> {
+        let place = tag as u64 >> CALL_SHIFT;
+        let series = *SERIES.get((place / self.lap) as usize)?;
+        let oldest = self.oldest_active(series)?;
+        let first = oldest + place.wrapping_sub(oldest) % self.lap;
+        let laps = (first..self.issued(series)).step_by(self.lap as usize);
+        laps.map(|number| CallId { series, number }).find(|&call| self.is_active(call))
+    }
+
+    pub(super) fn progress_of(&self, call: CallId) -> Progress {
+        match self.failure_of(call) {
+            Some(outcome) => Progress::Ended(outcome),
+            None if call.number >= self.issued(call.series) => Progress::NotStarted,
+            None if self.is_active(call) => Progress::Active,
+            None => Progress::Ended(Outcome::DONE),
+        }
+    }
+
+    fn failure_of(&self, call: CallId) -> Option<Outcome> {
+        self.failures.borrow().iter().rev().find(|(failed, _)| *failed == call).map(|it| it.1)
+    }
+
+    /// Notes that `call` will send nothing more. Returns the cause of its first failure.
+    #[cold]
+    pub(super) fn fail(&self, call: CallId, outcome: Outcome) -> Outcome {
+        if let Some(first) = self.failure_of(call) {
+            return first;
+        }
+        let outcome = self.runtime.enquiries.note_failure(self, call, outcome);
+        self.failures.borrow_mut().push_back((call, outcome));
+        self.last_failure.set(outcome);
+        self.forget_failures(|_| self.failures.borrow().len() > MOST_FAILURES);
+        outcome
+    }
+
+    /// A rank that others wait for may itself never wait, and so never read their enquiries.
+    #[cold]
+    fn keep_house(&self, latest: CallId) {
+        self.runtime.enquiries.read_mail(self.runtime);
+        self.forget_failures(|failed| {
+            failed.series == latest.series && latest.number - failed.number >= self.lap / 2
+        });
+    }
+
+    /// What has come for a call that failed must be gone before its tag is used again.
+    fn forget_failures(&self, is_old: impl Fn(CallId) -> bool) {
+        loop {
+            let old = self.failures.borrow().iter().position(|&(call, _)| is_old(call));
+            let Some((call, _)) = old.and_then(|at| self.failures.borrow_mut().remove(at)) else {
+                return;
+            };
+            for tag in (self.tag_of(call)..).take(1 << CALL_SHIFT) {
+                self.lanes.clone().for_each(|context| self.runtime.discard_messages(context, tag));
+            }
+        }
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        let (issued, last_failure) = (SERIES.map(|it| self.issued(it)), self.last_failure.get());
+        self.runtime.enquiries.unregister(self.context, Closed { issued, last_failure });
+    }
+}
+
+/// Whether a rank that has used the tag `own` in a call will never use `other` in it: the ranks
+/// differ on whether the call is split by level, or on the algorithm of one stage.
+pub(super) fn excludes(own: i32, other: i32) -> bool {
+    let [own, other] = [own, other].map(|tag| tag & ((1 << CALL_SHIFT) - 1));
+    let [own_stage, other_stage] = [own, other].map(|tag| tag >> ALGORITHM_BITS);
+    match own_stage == other_stage {
+        true => own != other && own & RawCall::ALGORITHMS != 0,
+        false => own_stage == 0 || other_stage == 0,
+    }
+}
+
+impl Turn {
+    pub fn tag(&self) -> i32 {
+        self.ledger.tag_of(self.call)
+    }
+
+    pub fn ledger(&self) -> &Rc<Ledger> {
+        &self.ledger
+    }
+
+    /// Ends once the call may start. A persistent one that has failed never starts again, since
+    /// other ranks may still be in that start.
+    pub async fn due(&self) -> Result<(), Outcome> {
+        let is_due = || self.ledger.is_due(self.call);
+        poll_fn(|_| if is_due() { Poll::Ready(()) } else { Poll::Pending }).await;
+        self.ledger.failure_of(self.call).map_or(Ok(()), Err)
+    }
+
+    /// Notes how a step of the call has ended, and returns that or the cause behind it.
+    pub fn conclude(&self, outcome: Outcome) -> Outcome {
+        if outcome == Outcome::DONE { outcome } else { self.ledger.fail(self.call, outcome) }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.ledger.active.borrow_mut().remove(&self.call);
+        let is_overlapping = self.call.series == Series::Blocking;
+        self.ledger.overlapping.update(|count| count - usize::from(is_overlapping));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_tags_that_one_call_cannot_both_use_exclude_each_other() {
+        let [inward, leaders, outward] =
+            [Stage::Inward, Stage::Leaders, Stage::Outward].map(|it| it as i32);
+        let call = 77 << CALL_SHIFT;
+        let table = [
+            (1, 2, true),
+            (1, 0, true),
+            (0, 1, false),
+            (2, 2, false),
+            (inward + 1, inward + 2, true),
+            (inward + 2, outward + 1, false),
+            (leaders + 3, inward + 1, false),
+            (0, leaders + 1, true),
+            (outward, 1, true),
+        ];
+        for (own, other, expected) in table {
+            assert_eq!(excludes(call + own, call + other), expected, "{own} and {other}");
+        }
+    }
+}
