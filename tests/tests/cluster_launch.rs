@@ -1,7 +1,7 @@
 //! Starting and ending jobs on the test cluster, under each launcher.
 
 use std::fs;
-use tutti_tests::{Ugni, cluster, compile, each_mpiexec, other_launchers, tool};
+use tutti_tests::{Tree, cluster, compile, each_mpiexec, other_launchers, tool};
 
 #[test]
 fn one_binary_runs_under_every_launcher() {
@@ -37,9 +37,12 @@ fn the_parts_of_a_heterogeneous_step_agree_on_where_ranks_are() {
 #[test]
 fn a_fabric_that_does_not_join_the_hosts_gives_way_to_tcp_under_every_launcher() {
     let ring = compile("ring.c");
+    let model = Tree::staged().prefix.join("lib/tutti/models/libugni.so");
     for (launcher, job) in other_launchers(2) {
-        let job = Ugni::Usual.settings(job).env("TUTTI_MCA_mpi_fabric_timeout", "1s");
-        assert_eq!(job.arg(&ring).succeeds().count("falls back"), 1, "{launcher}");
+        // prterun does not pass its environment on.
+        let library = format!("TUTTI_MCA_btl_ugni_library={}", model.display());
+        let job = job.args(["env", &library, "TUTTI_MCA_mpi_fabric_timeout=1s"]).arg(&ring);
+        assert_eq!(job.succeeds().count("falls back"), 1, "{launcher}");
     }
 }
 
