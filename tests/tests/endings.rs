@@ -169,6 +169,7 @@ fn an_abort_waits_for_no_stream_and_flushes_those_that_it_can() {
         assert_eq!(finished.count("on stdout"), has_room.into(), "{finished}");
     };
     std::thread::scope(|scope| {
+        scope.spawn(move || end("operation", "abort", 3));
         for holder in ["reader", "holder", "writer", "full", "forks"] {
             // The status of an error is its class, here MPI_ERR_RANK.
             scope.spawn(move || (end(holder, "abort", 3), end(holder, "error", 6)));

@@ -21,6 +21,7 @@ const CAN_PAUSE: &str = "pause";
 pub(crate) struct Ending {
     job_can_pause: bool,
     has_met: Cell<bool>,
+    is_pausing: Cell<bool>,
     is_paused: Cell<bool>,
     is_closed: Cell<bool>,
 }
@@ -38,6 +39,7 @@ impl Ending {
         Self {
             job_can_pause: matches!(process.directory.lookup(Peer(0), CAN_PAUSE), Ok(Some(_))),
             has_met: Cell::new(false),
+            is_pausing: Cell::new(false),
             is_paused: Cell::new(false),
             is_closed: Cell::new(false),
         }
@@ -79,14 +81,21 @@ impl Runtime {
             return;
         }
         let mut outcome = Outcome::PENDING;
+        self.ending.is_pausing.set(true);
         self.poll();
         self.wait_until(|| {
             outcome = self.process.transports.pause();
             outcome != Outcome::PENDING
         });
+        self.ending.is_pausing.set(false);
         if outcome == Outcome::DONE {
             self.set_paused(true);
         }
+    }
+
+    /// Whether it waits for the transports, of which the PML knows nothing.
+    pub fn is_pausing(&self) -> bool {
+        self.ending.is_pausing.get()
     }
 
     pub fn resume(&self) {

@@ -90,7 +90,8 @@ pub fn finalized(mpi: &Engine) -> Result<bool> {
     Ok(mpi.environment.has_started() && mpi.comms.get(WORLD).is_none())
 }
 
-pub fn abort(_: &Engine, _: Handle<Comm>, code: i32) -> Result<()> {
+/// It does not need the lock, which a thread that is stuck in one of the program's callbacks may hold.
+pub fn abort(_: Handle<Comm>, code: i32) -> i32 {
     tutti_core::abort(code, &format!("the program called MPI_Abort with error code {code}"))
 }
 

@@ -10,12 +10,18 @@
 static const char *chosen;
 #define CASE(name) if (strcmp(chosen, #name) == 0)
 
+static void never_return(void *in, void *inout, int *count, MPI_Datatype *type) {
+    for (;;) pause();
+}
+
 static void *hold(void *unused) {
     char line[80];
+    MPI_Op op;
     int any;
     CASE(reader) fgets(line, sizeof line, stdin);
     CASE(holder) flockfile(stdout), pause();
     CASE(writer) for (;;) puts("a line that nobody reads");
+    CASE(operation) MPI_Op_create(never_return, 1, &op), MPI_Reduce_local(line, &any, 1, MPI_INT, op);
     CASE(forks) for (;;) MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &any, IGNORE);
     return unused;
 }

@@ -62,7 +62,7 @@ pub fn describe(
 ) -> (Wait<u64>, usize) {
     // SAFETY: the PML is open, and a wait is not inside it.
     let backlog = unsafe { runtime.messenger().backlog() };
-    let is_opaque = backlog.is_none();
+    let is_opaque = backlog.is_none() || runtime.is_pausing();
     let backlog = backlog.unwrap_or_default();
     let probes = mpi.probes.borrow();
     let probes =
