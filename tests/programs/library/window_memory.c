@@ -30,7 +30,6 @@ static void aligned(long to) {
             CHECK(has_gaps || other == 0 ? is_aligned(theirs, to) && is_aligned(theirs, 16) : 1);
             CHECK(has_gaps || theirs == base + (other - me) * 1001);
         }
-        MPI_Win_set_info(*wins, INFO("alloc_shared_noncontig", has_gaps ? "false" : "true"));
         MPI_Win_get_info(*wins, &used);
         CHECK(has_hint(used, "alloc_shared_noncontig", has_gaps ? "true" : "false"));
         CHECK(has_hint(used, "mpi_minimum_memory_alignment", text) && !MPI_Win_free(wins));

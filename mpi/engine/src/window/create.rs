@@ -2,7 +2,7 @@
 
 use super::command::{Command, Verb};
 use super::memory::{ALIGNMENT, Memory};
-use super::query::{Facts, adopt_hints};
+use super::query::{ALIGNMENT_HINT, Facts, adopt_hints};
 use super::{Epoch, Grip, Target, Window, server};
 use crate::constants::*;
 use crate::info::Hints;
@@ -86,7 +86,7 @@ fn open(
         _ if needs_server => prepare_server(),
         _ => Ok(()),
     };
-    let asked = hints.as_ref().and_then(|hints| hints.parsed("mpi_minimum_memory_alignment"));
+    let asked = hints.as_ref().and_then(|hints| hints.parsed(ALIGNMENT_HINT));
     let asked = asked.filter(|asked: &usize| allocates && asked.is_power_of_two());
     let alignment = asked.unwrap_or(0).max(ALIGNMENT);
     let may_leave_gaps =
@@ -145,7 +145,7 @@ fn open(
     });
     adopt_hints(&window, hints);
     window.hints.put("alloc_shared_noncontig", may_leave_gaps);
-    asked.inspect(|asked| window.hints.put("mpi_minimum_memory_alignment", asked));
+    asked.inspect(|asked| window.hints.put(ALIGNMENT_HINT, asked));
     if needs_server {
         server::start(window.clone());
     }

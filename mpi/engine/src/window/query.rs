@@ -8,16 +8,17 @@ use crate::info::{Hints, Info};
 use crate::{Engine, Handle, OrNull, Result, Text, fail};
 
 /// The hints that a window remembers, and their defaults.
-const HINTS: [(&str, &str); 6] = [
+const HINTS: [(&str, &str); 7] = [
     ("no_locks", "false"),
     ("accumulate_ordering", "rar,raw,war,waw"),
     ("accumulate_ops", "same_op_no_op"),
     ("mpi_accumulate_granularity", "0"),
     ("same_size", "false"),
     ("same_disp_unit", "false"),
+    ("alloc_shared_noncontig", "false"),
 ];
-/// Those that say how its memory was laid out, and so cannot change.
-const FIXED_HINTS: [&str; 2] = ["alloc_shared_noncontig", "mpi_minimum_memory_alignment"];
+/// Reported only if it was given when the memory was allocated.
+pub(super) const ALIGNMENT_HINT: &str = "mpi_minimum_memory_alignment";
 
 /// The predefined attributes, in the types to which the program is given pointers.
 pub(super) struct Facts {
@@ -95,9 +96,8 @@ pub fn get_info(mpi: &Engine, window: &Window) -> Result<Handle<Info>> {
     for (key, default) in HINTS.map(|(key, default)| (key.as_bytes(), default.as_bytes())) {
         info.set(key, window.hints.get(key).as_deref().unwrap_or(default));
     }
-    for key in FIXED_HINTS.map(str::as_bytes) {
-        window.hints.get(key).inspect(|value| info.set(key, value));
-    }
+    let key = ALIGNMENT_HINT.as_bytes();
+    window.hints.get(key).inspect(|value| info.set(key, value));
     info.set(b"mpi_memory_alloc_kinds", b"mpi,system");
     Ok(mpi.infos.insert(info))
 }
