@@ -1,6 +1,6 @@
 //! The parameters of the frameworks, of the search itself and of the launcher.
 
-use crate::RuntimeParams;
+use crate::{LaunchParams, PlacementParams, RuntimeParams};
 use mca_params::{DeclarationError, Group, Registry};
 
 /// Each framework, and what its components are.
@@ -30,22 +30,8 @@ tutti_abi::params! {
 }
 
 tutti_abi::params! {
-    /// What `mpiexec` may be told by parameter, as well as by flag.
-    pub struct LaunchParams {
-        /// What each rank is bound to, as with `--bind-to`. Empty gives each an equal share of the
-        /// cores, if there are enough.
-        hwloc_base_binding_policy: Text = "", level "2", synonym "hwloc_default_binding_policy";
-        /// How ranks are spread over the machine, as with `--map-by`.
-        rmaps_base_mapping_policy: Text = "", level "2", synonym "rmaps_default_mapping_policy";
-        /// The program that starts ranks on other hosts: `srun`, `prterun` or `mpiexec.hydra`, by
-        /// name or by path. Empty means `srun` in a Slurm allocation, and else whichever is installed.
-        plm_launcher: Text = "", level "2";
-        /// The program that logs in to other hosts, with any arguments. Empty means `ssh`.
-        plm_rsh_agent: Text = "", level "2", synonym "plm_ssh_agent", synonym "orte_rsh_agent";
-        /// More arguments for that program.
-        plm_rsh_args: Text = "", level "3", synonym "plm_ssh_args";
-        /// The host file to use when no flag names hosts.
-        orte_default_hostfile: Text = "", level "3", synonym "prte_default_hostfile";
+    /// What a launch does with the settings themselves.
+    pub struct EnvironmentParams {
         /// Variables for the ranks, as with `-x`, separated by semicolons: `A=1;B`.
         mca_base_env_list: Text = "", level "3";
         /// Parameters to print at launch, by source: any of `default`, `file` and `enviro` (which
@@ -57,7 +43,10 @@ tutti_abi::params! {
 pub(crate) fn declare_all(registry: &mut Registry) -> Result<(), DeclarationError> {
     registry.declare(Group::base("mca"), SearchParams::MANIFEST)?;
     registry.declare(Group::base("mpi"), RuntimeParams::MANIFEST)?;
-    registry.declare(Group::base("launch"), LaunchParams::MANIFEST)?;
+    for manifest in [PlacementParams::MANIFEST, LaunchParams::MANIFEST, EnvironmentParams::MANIFEST]
+    {
+        registry.declare(Group::base("launch"), manifest)?;
+    }
     FRAMEWORKS.iter().try_for_each(|(framework, members)| {
         let manifest = format!(
             "param {framework}\ntype Selection\nlevel 1\n\

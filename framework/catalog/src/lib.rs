@@ -8,13 +8,17 @@ mod candidates;
 mod component;
 mod elf;
 mod handover;
+mod launch_params;
 mod need;
+mod placement_params;
 mod runtime_params;
 
-pub use base_params::{FRAMEWORKS, LaunchParams};
+pub use base_params::{EnvironmentParams, FRAMEWORKS};
 pub use candidates::Candidate;
 pub use component::{Component, Reach};
+pub use launch_params::LaunchParams;
 pub use mca_params::{Agreement, Export, Kind, Notice, Param, Setting, Source};
+pub use placement_params::PlacementParams;
 pub use runtime_params::*;
 
 use component::Skipped;

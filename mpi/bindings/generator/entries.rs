@@ -34,7 +34,9 @@ fn entry(function: &Function, interface: Interface) -> String {
     let signature = format!("({declarations}) -> {result}");
     let (inline, mut body) = match function.returns {
         Some(kind) => ("always", pure_body(function, function.implementation, kind)),
-        None if function.is("unlocked") => ("never", pure_body(function, function.implementation, "code")),
+        None if function.is("unlocked") => {
+            ("never", pure_body(function, function.implementation, "code"))
+        }
         None => ("never", checked_body(function, function.implementation)),
     };
     if interface != Interface::Standard {

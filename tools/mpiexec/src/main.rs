@@ -9,11 +9,14 @@ mod hosts;
 mod interface;
 mod job;
 mod options;
+mod orders;
 mod placement;
 mod plan;
 mod remote;
 mod search;
+mod settings;
 mod spawned;
+mod streams;
 mod system;
 
 use options::{Command, Options};

@@ -1,6 +1,7 @@
 //! A job that a rank of another job has spawned. That rank gives the orders, and hears the verdict.
 
-use crate::options::{Options, Program, Reader, Streams};
+use crate::options::{Options, Program};
+use crate::streams::{Reader, Streams};
 use crate::{Error, system};
 use mca_params::Export;
 use rustix::process::{self, Signal};
@@ -33,7 +34,7 @@ pub fn take_order() -> Result<Options, Error> {
         programs: order.programs.into_iter().map(program).collect::<Result<_, String>>()?,
         hosts: order.hosts,
         host_files: order.host_files,
-        streams: Streams { reader: Reader(None), ..Streams::default() },
+        streams: Streams { reader: Reader::Nobody, ..Streams::default() },
         quiet: true,
         memory,
         ..Options::default()

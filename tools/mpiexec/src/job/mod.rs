@@ -19,7 +19,7 @@ pub use news::{News, Sieve};
 pub use output::create;
 pub use verdict::Verdict;
 
-use crate::plan::Plan;
+use crate::orders::Plan;
 use crate::system::{self, Signals};
 use crate::{Error, say};
 use rustix::event::{PollFd, PollFlags, poll};

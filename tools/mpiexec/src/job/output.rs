@@ -2,7 +2,7 @@
 //! supervisor.
 
 use super::lines::{Lines, Page};
-use crate::options::{Streams, Tag};
+use crate::streams::{Streams, Tag};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, OFlags, fcntl_setfl, fstat};
 use rustix::io::Errno;
@@ -113,9 +113,9 @@ impl<'a> Output<'a> {
         let (source, end) =
             terminal.and_then(Result::ok).map_or_else(|| pipe_with(PipeFlags::CLOEXEC), Ok)?;
         fcntl_setfl(&source, OFlags::NONBLOCK)?;
-        let tag = match self.wishes.tag {
+        let tag = match &self.wishes.tag {
             Some(Tag::OpenMpi) => format!("[1,{rank}]<{}>: ", ["stdout", "stderr"][sink]),
-            Some(Tag::Hydra) => format!("[{rank}] "),
+            Some(Tag::Pattern(text)) => text.replace("%r", &rank.to_string()),
             None => String::new(),
         };
         let lines = Lines::new(self.streams.len(), tag);

@@ -3,7 +3,7 @@
 use super::obituaries::Obituaries;
 use super::verdict::Verdict;
 use crate::diagnosis::{Frame, Maps};
-use crate::plan::Plan;
+use crate::orders::Plan;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::collections::HashMap;
 use std::io;
@@ -262,7 +262,7 @@ fn out_of_turn() -> Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Seat;
+    use crate::orders::Seat;
     use rustix::fs::{OFlags, fcntl_setfl};
 
     /// Has the server deal with `request`, and returns the reply if there is one yet.

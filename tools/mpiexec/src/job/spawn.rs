@@ -2,7 +2,7 @@
 
 use super::verdict::Verdict;
 use crate::options::Inherited;
-use crate::plan::Plan;
+use crate::orders::Plan;
 use crate::{search, system};
 use rustix::process::{self, Pid, Resource, Rlimit};
 use rustix::thread::CpuSet;
@@ -59,7 +59,7 @@ impl<'a> Spawner<'a> {
             command.arg0(name);
         }
         command.args(&program.words[1..]).stdout(stdout).stderr(stderr);
-        if self.plan.streams.reader.0 != Some(in_job) {
+        if !self.plan.streams.reader.includes(in_job) {
             command.stdin(Stdio::null());
         }
         if program.folder.is_some() {

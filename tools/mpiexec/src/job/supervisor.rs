@@ -7,7 +7,7 @@ use super::spawn::Spawner;
 use super::verdict::Verdict;
 use super::{INTERRUPTS, PASSED_ON, family};
 use crate::diagnosis::{self, Doctor};
-use crate::plan::Plan;
+use crate::orders::Plan;
 use crate::system::{self, Signals};
 use crate::{Error, spawned};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -6,6 +6,8 @@ mod flags;
 
 pub use flags::help;
 
+use crate::remote::Route;
+use crate::streams::{Reader, Streams, Tag};
 use flags::{Flag, ROWS, Row};
 use mca_params::{Export, Setting, nearest, parse_duration};
 use serde::{Deserialize, Serialize};
@@ -40,6 +42,7 @@ pub struct Options {
     pub no_oversubscribe: bool,
     pub report_bindings: bool,
     pub streams: Streams,
+    pub route: Route,
     pub timeout: Option<Duration>,
     pub quiet: bool,
     /// Names that were given to another MPI's launcher.
@@ -55,6 +58,8 @@ pub struct Program {
     /// The program and its arguments.
     pub words: Vec<OsString>,
     pub folder: Option<PathBuf>,
+    /// Folders that are searched for the program before the `PATH`.
+    pub path: Vec<PathBuf>,
     pub exports: Vec<Export>,
     /// `None` leaves it to the flags for all programs.
     pub inherited: Option<Inherited>,
@@ -77,33 +82,6 @@ impl Inherited {
         names.extend(list.split(',').filter(|name| !name.is_empty()).map(String::from));
         *chosen = Some(Self::Only(names));
     }
-}
-
-/// What becomes of the ranks' standard streams.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Streams {
-    pub reader: Reader,
-    pub tag: Option<Tag>,
-    /// File names for stdout and stderr, in which `%r` is the rank.
-    pub files: [Option<String>; 2],
-    pub merged: bool,
-}
-
-/// The rank that gets standard input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reader(pub Option<usize>);
-
-impl Default for Reader {
-    fn default() -> Self {
-        Self(Some(0))
-    }
-}
-
-/// What goes before each line of output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Tag {
-    OpenMpi,
-    Hydra,
 }
 
 impl Options {
@@ -189,7 +167,7 @@ impl Options {
             Flag::NoOversubscribe => self.no_oversubscribe = true,
             Flag::ReportBindings => self.report_bindings = true,
             Flag::Tag => self.streams.tag = Some(Tag::OpenMpi),
-            Flag::Label => self.streams.tag = Some(Tag::Hydra),
+            Flag::Label => self.streams.tag = Some(Tag::Pattern("[%r] ".into())),
             Flag::OutputFolder => {
                 self.streams.files =
                     ["stdout", "stderr"].map(|name| Some(format!("{first}/1/rank.%r/{name}")));
@@ -197,10 +175,10 @@ impl Options {
             Flag::StdoutPattern => self.streams.files[0] = Some(first.into()),
             Flag::StderrPattern => self.streams.files[1] = Some(first.into()),
             Flag::MergeStderr => self.streams.merged = true,
-            Flag::Stdin if first == "none" => self.streams.reader = Reader(None),
+            Flag::Stdin if first == "none" => self.streams.reader = Reader::Nobody,
             Flag::Stdin => {
                 self.streams.reader =
-                    Reader(Some(first.parse().map_err(|_| "it must be a rank, or none")?));
+                    Reader::Rank(first.parse().map_err(|_| "it must be a rank, or none")?);
             }
             Flag::Timeout => self.timeout = Some(parse_duration(first)?),
             Flag::Quiet => self.quiet = true,

@@ -1,11 +1,13 @@
 //! Which host each rank is on, and which CPUs it may run on there.
 
 mod claims;
+mod host;
 mod layout;
 mod policy;
 mod topology;
 
 pub use claims::Claim;
+pub use host::{Bound, bind_host};
 pub use layout::Layout;
 pub use policy::Policy;
 pub use topology::{Cpus, Level, ThisMachine, Topology, spell};

@@ -31,7 +31,7 @@ pub fn prepare(plan: &Plan) -> Result<Launch, Error> {
     }
     command.env(ORDERS_VARIABLE, serde_json::to_string(&plan.orders)?);
     command.env(MAPPING_VARIABLE, plan.orders.layout.process_mapping());
-    if plan.orders.streams.reader.0.is_none() {
+    if plan.orders.streams.reader.rank().is_none() {
         command.stdin(Stdio::null());
     }
     let name = program.file_name().unwrap_or_default().to_string_lossy();
@@ -43,7 +43,8 @@ pub fn prepare(plan: &Plan) -> Result<Launch, Error> {
     };
     host_file.write_all(lines.as_bytes())?;
     command.args(["-n", &plan.orders.layout.size().to_string()]);
-    command.arg(env::current_exe()?).args([KEEPER_FLAG, rank_variable]);
+    let installed = plan.route.prefix.as_ref().map(|prefix| prefix.join("bin/mpiexec"));
+    command.arg(installed.map_or_else(env::current_exe, Ok)?).args([KEEPER_FLAG, rank_variable]);
     Ok(Launch { command, _host_file: host_file })
 }
 
@@ -69,7 +70,7 @@ fn find(plan: &Plan) -> Result<PathBuf, String> {
 }
 
 fn reader(plan: &Plan) -> String {
-    plan.orders.streams.reader.0.map_or("none".into(), |rank| rank.to_string())
+    plan.orders.streams.reader.rank().map_or("none".into(), |rank| rank.to_string())
 }
 
 fn line_for_each_rank(plan: &Plan) -> String {
@@ -115,7 +116,7 @@ fn prterun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
 }
 
 fn hydra(command: &mut Command, plan: &Plan, host_file: &str) -> Result<String, String> {
-    if let Some(reader @ 1..) = plan.orders.streams.reader.0 {
+    if let Some(reader @ 1..) = plan.orders.streams.reader.rank() {
         return Err(format!("--stdin {reader}: Hydra gives input only to rank 0; use prterun"));
     }
     command.args(["-f", host_file]);
@@ -125,6 +126,7 @@ fn hydra(command: &mut Command, plan: &Plan, host_file: &str) -> Result<String, 
         let style = if Path::new(agent).ends_with("rsh") { "rsh" } else { "ssh" };
         command.args(["-launcher", style, "-launcher-exec", agent]);
     }
+    command.args(plan.route.bootstrap.iter().flat_map(|means| ["-launcher", means]));
     let arguments: Vec<_> = login.chain(params.plm_rsh_args.split_whitespace()).collect();
     if !arguments.is_empty() {
         command.env("HYDRA_LAUNCHER_EXTRA_ARGS", arguments.join(" "));

@@ -9,13 +9,12 @@ mod watch;
 
 use crate::diagnosis::Doctor;
 use crate::job::{self, News, Verdict};
-use crate::placement::{Placement, ThisMachine};
-use crate::plan::{Orders, Part};
+use crate::orders::{Orders, Part};
 use crate::{Error, hosts, system};
 use std::env;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tutti_catalog::LaunchParams;
 
@@ -30,6 +29,16 @@ pub struct Plan {
     pub hosts: Vec<String>,
     pub timeout: Option<Duration>,
     pub params: LaunchParams,
+    pub route: Route,
+}
+
+/// How other hosts are reached, as far as flags say.
+#[derive(Debug, Default)]
+pub struct Route {
+    /// Where Tutti is installed on them.
+    pub prefix: Option<PathBuf>,
+    /// Hydra's word for the means, such as `ssh`, `slurm` or `fork`.
+    pub bootstrap: Option<String>,
 }
 
 /// Returns the job's exit status.
@@ -73,6 +82,5 @@ fn run_part(orders: &str, rank: usize) -> Result<u8, Error> {
         .map_err(|why| format!("this host has another version of Tutti ({why}); use one tree"))?;
     let (local_rank, local_size) = orders.layout.seat(rank).ok_or("the job has no such rank")?;
     let part = Part { rank, size: orders.layout.size(), local_rank, local_size };
-    let placement = Placement::new(orders.policy.clone(), &ThisMachine::new());
-    job::run(&orders.into_plan(&placement, Some(part))?)
+    job::run(&orders.into_plan(Some(part))?)
 }
