@@ -67,8 +67,31 @@ pub fn offered(options: &Options, default_file: &str) -> Result<Vec<Host>, Strin
     Ok(hosts)
 }
 
+/// A batch system that gives a job its hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheduler {
+    Slurm,
+    Pbs,
+    Lsf,
+    GridEngine,
+    Flux,
+}
+
+/// The one in whose allocation this process runs.
+pub fn scheduler() -> Option<Scheduler> {
+    let signs = [
+        (Scheduler::Flux, ["FLUX_URI"; 2]),
+        (Scheduler::Slurm, ["SLURM_JOB_ID", "SLURM_JOB_NODELIST"]),
+        (Scheduler::Pbs, ["PBS_NODEFILE"; 2]),
+        (Scheduler::Lsf, ["LSB_JOBID"; 2]),
+        (Scheduler::GridEngine, ["PE_HOSTFILE"; 2]),
+    ];
+    let is_set = |name: &&str| env::var_os(name).is_some();
+    signs.into_iter().find(|(_, names)| names.iter().all(is_set)).map(|(found, _)| found)
+}
+
 pub fn is_in_allocation() -> bool {
-    env::var_os("SLURM_JOB_ID").is_some() && env::var_os("SLURM_JOB_NODELIST").is_some()
+    scheduler() == Some(Scheduler::Slurm)
 }
 
 fn allocation() -> Result<Vec<Host>, String> {

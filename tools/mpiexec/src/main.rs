@@ -55,6 +55,7 @@ fn run() -> Result<u8, Error> {
             return match Launch::new(*options)? {
                 Launch::Here(plan) => job::run(&plan),
                 Launch::Elsewhere(plan) => remote::run(&plan),
+                Launch::Checked => Ok(0),
             };
         }
     }

@@ -14,6 +14,8 @@ use tutti_catalog::{Catalog, LaunchParams, PlacementParams, RuntimeParams};
 pub enum Launch {
     Here(Box<Plan>),
     Elsewhere(Box<remote::Plan>),
+    /// `--do-not-launch` has found nothing wrong.
+    Checked,
 }
 
 impl Launch {
@@ -57,6 +59,15 @@ impl Launch {
             handover: (variable.into(), settings),
             streams: options.streams,
         };
+        if is_here && options.do_not_launch {
+            crate::placement::bind_host(
+                &orders.policy,
+                &orders.layout,
+                0,
+                orders.reports_bindings,
+            )?;
+            return Ok(Self::Checked);
+        }
         if is_here {
             return Ok(Self::Here(Box::new(Plan {
                 timeout,
@@ -66,6 +77,9 @@ impl Launch {
         }
         if of_ranks.mpi_ft_enable {
             return Err("--with-ft works on one host only; leave it out, or the other hosts".into());
+        }
+        if options.do_not_launch {
+            return Ok(Self::Checked);
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();
         let (params, route) = (LaunchParams::read(&catalog), options.route);

@@ -41,6 +41,7 @@ pub struct Options {
     pub use_threads: bool,
     pub no_oversubscribe: bool,
     pub report_bindings: bool,
+    pub do_not_launch: bool,
     pub streams: Streams,
     pub route: Route,
     pub timeout: Option<Duration>,
@@ -166,6 +167,7 @@ impl Options {
             Flag::UseThreads => self.use_threads = true,
             Flag::NoOversubscribe => self.no_oversubscribe = true,
             Flag::ReportBindings => self.report_bindings = true,
+            Flag::DoNotLaunch => self.do_not_launch = true,
             Flag::Tag => self.streams.tag = Some(Tag::OpenMpi),
             Flag::Label => self.streams.tag = Some(Tag::Pattern("[%r] ".into())),
             Flag::OutputFolder => {
