@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::options::Program;
 use crate::placement::{self, Bound, Claim, Cpus, Layout, Policy};
+use crate::settings::Settings;
 use crate::streams::Streams;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -56,7 +57,7 @@ pub struct Orders {
     pub reports_bindings: bool,
     pub universe: usize,
     pub libraries: OsString,
-    pub handover: (String, String),
+    pub settings: Settings,
     pub streams: Streams,
 }
 
@@ -80,14 +81,17 @@ impl Orders {
         if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
             return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
         }
-        let Self { programs, universe, libraries, handover, streams, .. } = self;
+        let Self { mut programs, universe, libraries, settings, streams, .. } = self;
+        let settings = settings.on_this_host(&tutti_catalog::prefix_of_tool()?)?;
+        settings.add_exports(&mut programs);
+        settings.notices.iter().for_each(|notice| crate::say(notice));
         Ok(Plan {
             programs,
             ranks,
             part,
             universe,
             libraries,
-            handover,
+            handover: settings.handover,
             streams,
             timeout: None,
             memory: None,

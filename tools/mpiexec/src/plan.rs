@@ -4,7 +4,7 @@ use crate::hosts::{self, Host};
 use crate::options::{MOST_RANKS, Options};
 use crate::orders::{Orders, Plan};
 use crate::placement::{Layout, Level, Placement, Policy, ThisMachine};
-use crate::settings::{checked_catalog, job_exports, show_params};
+use crate::settings::{Settings, checked_catalog, job_exports, show_params};
 use crate::{Error, remote, spawned};
 use mca_params::parse_duration;
 use std::env;
@@ -48,7 +48,7 @@ impl Launch {
         }
         let of_ranks = RuntimeParams::read(&catalog);
         crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
-        let (timeout, (variable, settings)) = (timeout(&options)?, catalog.handover());
+        let timeout = timeout(&options)?;
         let orders = Orders {
             programs: options.programs,
             layout,
@@ -56,7 +56,7 @@ impl Launch {
             reports_bindings: options.report_bindings,
             universe: size.max(universe()?.unwrap_or(slots)),
             libraries: prefix.join("lib").into(),
-            handover: (variable.into(), settings),
+            settings: Settings::new(&catalog),
             streams: options.streams,
         };
         if is_here && options.do_not_launch {

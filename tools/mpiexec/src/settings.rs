@@ -1,11 +1,54 @@
 //! The job's parameters and variables, from every layer.
 
-use crate::options::Options;
+use crate::options::{Options, Program};
 use crate::{Error, say, spawned};
 use mca_params::{Export, Layer};
+use serde::{Deserialize, Serialize};
 use std::env;
 use std::path::Path;
 use tutti_catalog::{Catalog, EnvironmentParams, FRAMEWORKS};
+
+/// The job's settings as `mpiexec` knows them, to which each host adds its own.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    handover: (String, String),
+}
+
+/// What the ranks of one host are given.
+#[derive(Clone)]
+pub struct HostSettings {
+    /// The variable that carries the parameters.
+    pub handover: (String, String),
+    /// The variables that this host's files set.
+    pub exports: Vec<Export>,
+    /// Lines for the user that `mpiexec` has not printed. Hosts of one kind give the same lines.
+    pub notices: Vec<String>,
+}
+
+impl Settings {
+    pub fn new(catalog: &Catalog) -> Self {
+        let (variable, text) = catalog.handover();
+        Self { handover: (variable.into(), text) }
+    }
+
+    /// Call it once on each host, in the process that starts the ranks. `prefix` is its tree.
+    pub fn on_this_host(&self, _prefix: &Path) -> Result<HostSettings, String> {
+        Ok(HostSettings {
+            handover: self.handover.clone(),
+            exports: Vec::new(),
+            notices: Vec::new(),
+        })
+    }
+}
+
+impl HostSettings {
+    /// Puts the host's variables among each program's own.
+    pub fn add_exports(&self, programs: &mut [Program]) {
+        for program in programs {
+            program.exports.splice(..0, self.exports.iter().cloned());
+        }
+    }
+}
 
 pub fn checked_catalog(prefix: &Path, options: &Options) -> Result<Catalog, Error> {
     if spawned::is_so() {
