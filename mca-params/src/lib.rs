@@ -10,17 +10,26 @@
 pub mod file;
 
 mod foreign;
+mod interfaces;
 mod layers;
+mod notice;
 mod param;
+mod pattern;
 mod queues;
 mod registry;
+mod section;
 mod selection;
 mod setting;
+mod undeclared;
 mod value;
 
-pub use layers::{Inputs, from_environment};
+pub use foreign::is_open_mpi_component;
+pub use layers::{Folders, Gathered, Inputs, OPEN_MPI_USER_FILE, from_environment};
+pub use notice::{Notice, Severity};
 pub use param::{Agreement, Choice, DeclarationError, Group, Param};
-pub use registry::{Notice, Registry, nearest};
+pub use pattern::matches;
+pub use registry::{Registry, nearest};
+pub use section::{Condition, Fact, Section};
 pub use selection::Selection;
-pub use setting::{Error, Export, Layer, Problem, Setting, Settings, Source};
+pub use setting::{Error, Export, ITEM_END, Layer, Problem, Setting, Settings, Source, excerpt};
 pub use value::{Kind, parse_duration};

@@ -1,8 +1,11 @@
 //! One parameter: its declaration, read from a manifest, and its value.
 
 use crate::value::{self, Kind};
-use crate::{Selection, Source, queues};
+use crate::{ITEM_END, Selection, Source, excerpt, interfaces, queues};
 use std::sync::Arc;
+
+/// A longer value is cut short in messages.
+const LONGEST_SHOWN: usize = 2000;
 
 /// Whose parameters some declarations are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -95,7 +98,17 @@ pub struct Param {
     pub(crate) fallbacks: Vec<String>,
     /// For a selection: other names of components, each with the usual one.
     pub(crate) renames: Vec<(String, String)>,
-    is_queue_list: bool,
+    pub(crate) syntax: Syntax,
+    /// What is put between the items of a TOML array.
+    separator: char,
+}
+
+/// What a text, or each item of a list, must look like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    Any,
+    ReceiveQueues,
+    Interfaces,
 }
 
 impl Param {
@@ -137,7 +150,8 @@ impl Param {
             agreed_by: None,
             fallbacks: Vec::new(),
             renames: Vec::new(),
-            is_queue_list: false,
+            syntax: Syntax::Any,
+            separator: ',',
         };
         for &(key, text) in rules {
             param.add_rule(key, text).map_err(|why| format!("{key} {text}: {why}"))?;
@@ -181,11 +195,24 @@ impl Param {
                 })
             }
             "fallback" => self.fallbacks.extend(value::items(text).map(String::from)),
-            "syntax" => self.is_queue_list = text == "receive_queues",
+            "syntax" if text == "receive_queues" => {
+                (self.syntax, self.separator) = (Syntax::ReceiveQueues, ':');
+            }
+            "syntax" if text == "interfaces" => self.syntax = Syntax::Interfaces,
+            "separator" if self.kind == Kind::Text => {
+                self.separator = text.parse().map_err(|_| "it must be one character")?;
+            }
             // A newer component may have rules that this reader does not know.
             _ => {}
         }
         Ok(())
+    }
+
+    /// A setting's value as it would be written on a command line.
+    pub fn joined(&self, value: &str, home: Option<&str>) -> String {
+        let Some(items) = value.strip_suffix(ITEM_END) else { return value.into() };
+        let items = items.split(ITEM_END).map(|item| value::with_home(item, home));
+        Vec::from_iter(items).join(&self.separator.to_string())
     }
 
     /// The canonical form of what a user wrote. An error says what is allowed.
@@ -194,7 +221,7 @@ impl Param {
         match self.kind {
             Kind::Flag => value::flag(trimmed).map(|on| on.to_string()),
             Kind::Choice => self.choice(trimmed),
-            Kind::Text if self.is_queue_list => queues::check(trimmed).map(|()| trimmed.into()),
+            Kind::Text if self.syntax == Syntax::ReceiveQueues => queues::canonical(trimmed),
             Kind::Text => Ok(value::with_home(text, home)),
             Kind::List if trimmed.starts_with('[') && trimmed.contains(['"', '\'']) => {
                 Err("outside a .toml file a list is words and commas, with no brackets".into())
@@ -202,7 +229,11 @@ impl Param {
             Kind::List => {
                 let items =
                     value::items(text).map(|item| value::with_home(value::unquoted(item), home));
-                Ok(items.collect::<Vec<_>>().join(","))
+                let items = Vec::from_iter(items);
+                if self.syntax == Syntax::Interfaces {
+                    items.iter().try_for_each(|item| interfaces::check(item))?;
+                }
+                Ok(items.join(","))
             }
             Kind::Selection => self.selection(trimmed),
             Kind::Int | Kind::Count | Kind::Bytes | Kind::Duration | Kind::Verbosity => {
@@ -273,7 +304,9 @@ impl Param {
 
     /// The value and where it came from, such as "btl = ^tcp (command line)".
     pub fn describe(&self) -> String {
-        format!("{} = {} ({})", self.name, self.spell(&self.value), self.source)
+        let value = self.spell(&self.value);
+        let value = if value.len() > LONGEST_SHOWN { excerpt(&value) } else { value };
+        format!("{} = {value} ({})", self.name, self.source)
     }
 
     /// Every name that sets it, the usual one first.

@@ -3,19 +3,27 @@
 use crate::setting::excerpt;
 use crate::value::integer;
 
-/// Checks a list such as `P,128,256,192,128:S,65536,256`.
-pub(crate) fn check(text: &str) -> Result<(), String> {
-    text.split(':').try_for_each(|queue| {
-        check_queue(queue).map_err(|why| format!("in the queue {}, {why}", excerpt(queue)))
-    })
+const XRC: [char; 2] = ['X', 'x'];
+
+/// Checks a list such as `P,128,256,192,128:S,65536,256`. An XRC queue has the fields of a shared
+/// one, and becomes one.
+pub(crate) fn canonical(text: &str) -> Result<String, String> {
+    let queues = text.split(':').map(|queue| {
+        check_queue(queue).map_err(|why| format!("in the queue {}, {why}", excerpt(queue)))?;
+        Ok(queue.trim().strip_prefix(XRC).map_or(queue.into(), |rest| format!("S{rest}")))
+    });
+    Ok(queues.collect::<Result<Vec<_>, String>>()?.join(":"))
+}
+
+pub(crate) fn asks_for_xrc(text: &str) -> bool {
+    text.split(':').any(|queue| queue.trim().starts_with(XRC))
 }
 
 fn check_queue(queue: &str) -> Result<(), String> {
     let mut fields = queue.split(',').map(str::trim);
     let (shared, most_fields) = match fields.next() {
         Some("P" | "p") => (false, 5),
-        Some("S" | "s") => (true, 6),
-        Some("X" | "x") => return Err("X asks for XRC, which is not supported; use S".into()),
+        Some("S" | "s" | "X" | "x") => (true, 6),
         _ => return Err("the first field must be P (per peer) or S (shared)".into()),
     };
     let numbers = fields

@@ -1,8 +1,8 @@
 //! All parameters, and the rules by which settings become their values.
 
-use crate::foreign::{self, Treatment};
-use crate::setting::excerpt;
-use crate::{DeclarationError, Error, Group, Layer, Param, Problem, Setting, Source};
+use crate::param::Syntax;
+use crate::{DeclarationError, Error, Group, Kind, Layer, Notice, Param, Problem, Setting, Source};
+use crate::{excerpt, queues, undeclared};
 use std::collections::HashMap;
 
 /// Hides the notice that the override file has beaten a user's value.
@@ -10,27 +10,6 @@ const SUPPRESS_OVERRIDE_NOTICE: &str = "mca_base_suppress_override_warning";
 
 /// Beyond so many unknown names a file is no parameter file, and guessing at each is slow.
 const MOST_UNKNOWN_NAMES: usize = 200;
-
-/// Something that the user should hear, though the job can run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Notice {
-    pub place: Source,
-    pub message: String,
-    /// The name is neither Tutti's nor one of Open MPI's that it knows: a file with it fails a check.
-    pub is_unknown_name: bool,
-}
-
-impl Notice {
-    fn at(place: &Source, message: String) -> Self {
-        Self { place: place.clone(), message, is_unknown_name: false }
-    }
-}
-
-impl std::fmt::Display for Notice {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "{}: {}", self.place, self.message)
-    }
-}
 
 /// Declared parameters and their values.
 #[derive(Clone, Debug, Default)]
@@ -93,7 +72,7 @@ impl Registry {
         let mut rising: Vec<_> = settings.iter().collect();
         rising.sort_by_key(|setting| setting.source.layer());
         let (mut notices, mut overridden, mut problems) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unknown: Vec<&str> = Vec::new();
+        let mut unknown: Vec<&Setting> = Vec::new();
         for setting in rising {
             let mut complain =
                 |message| problems.push(Problem { place: setting.source.clone(), message });
@@ -104,13 +83,16 @@ impl Registry {
             } else if unknown.len() == MOST_UNKNOWN_NAMES {
                 complain(format!("over {MOST_UNKNOWN_NAMES} names are not parameters"));
                 break;
-            } else if !unknown.contains(&setting.name.as_str()) {
-                unknown.push(&setting.name);
-                notices.extend(self.notice_of_unknown(setting));
+            } else if let Some(lower) = unknown.iter_mut().find(|it| it.name == setting.name) {
+                *lower = setting;
+            } else {
+                unknown.push(setting);
             }
         }
         Error::unless_empty(problems)?;
+        self.settle_conflicts(&mut overridden);
         Error::unless_empty(self.broken_rules())?;
+        notices.extend(undeclared::notices(self, &unknown));
         if self.get(SUPPRESS_OVERRIDE_NOTICE).is_none_or(|param| param.value != "true") {
             notices.append(&mut overridden);
         }
@@ -120,14 +102,15 @@ impl Registry {
     fn set(
         &mut self,
         place: usize,
-        Setting { name, value: text, source }: &Setting,
+        Setting { name, value, source }: &Setting,
         notices: &mut Vec<Notice>,
         overridden: &mut Vec<Notice>,
     ) -> Result<(), String> {
         let param = &mut self.params[place];
+        let text = &param.joined(value, self.home.as_deref());
         let value = if param.fallbacks.iter().any(|lacked| lacked.eq_ignore_ascii_case(text)) {
             let message = format!("Tutti has no {name} = {text}, and uses {}", param.default);
-            notices.push(Notice::at(source, message));
+            notices.push(Notice::harmless(source, message));
             param.default.clone()
         } else {
             let refusal = |why| format!("{name} cannot be \"{}\": {why}", excerpt(text));
@@ -135,8 +118,9 @@ impl Registry {
         };
         if param.deprecated.contains(name) {
             let message = format!("{name} is deprecated; write {}", param.name);
-            notices.push(Notice::at(source, message));
+            notices.push(Notice::harmless(source, message));
         }
+        notices.extend(surprise(param, text, source));
         let (old, new) = (param.spell(&param.value), param.spell(&value));
         match (param.source.layer(), source.layer()) {
             _ if old == new => {}
@@ -149,7 +133,7 @@ impl Registry {
             ) => {
                 let message =
                     format!("{name} = {old} has no effect: the site fixes it at {new} in {source}");
-                overridden.push(Notice::at(&param.source, message));
+                overridden.push(Notice::warning(&param.source, message));
             }
             _ => {}
         }
@@ -157,31 +141,33 @@ impl Registry {
         Ok(())
     }
 
-    fn notice_of_unknown(&self, setting: &Setting) -> Option<Notice> {
-        let name = excerpt(&setting.name);
-        let lower = name.to_ascii_lowercase();
-        let guess = || nearest(&lower, self.params.iter().flat_map(Param::names).map(|n| &**n));
-        let ignored = format!("{name} is an Open MPI setting that Tutti does not need: ignored");
-        let message = match foreign::treatment(&name) {
-            Some(Treatment::Accept) => return None,
-            Some(Treatment::Ignore) => {
-                // A slip in a name that is honoured may land in a part that is not.
-                let hint = guess()
-                    .filter(|guess| lower.len() > 8 && strsim::osa_distance(guess, &lower) <= 2)
-                    .map_or_else(String::new, |guess| format!("; did you mean {guess}?"));
-                return Some(Notice::at(&setting.source, ignored + &hint));
+    /// Of two parameters that conflict, the one of the lower layer goes back to its default.
+    fn settle_conflicts(&mut self, overridden: &mut Vec<Notice>) {
+        let pairs = self.params.iter().enumerate().flat_map(|(place, param)| {
+            param
+                .conflicts
+                .iter()
+                .filter_map(|name| self.places.get(name))
+                .map(move |&it| [place, it])
+        });
+        for mut pair in Vec::from_iter(pairs) {
+            pair.sort_by_key(|&place| self.params[place].source.layer());
+            let [lower, higher] = pair.map(|place| &self.params[place]);
+            if !is_set(lower) || !is_set(higher) || lower.source.layer() == higher.source.layer() {
+                continue;
             }
-            None => match guess() {
-                Some(guess) => format!("there is no parameter {name}; did you mean {guess}?"),
-                None => format!("there is no parameter {name}; `tutti info --all` lists them"),
-            },
-        };
-        Some(Notice { is_unknown_name: true, ..Notice::at(&setting.source, message) })
+            if higher.source.layer() == Layer::Override && !lower.source.layer().is_sites() {
+                let message =
+                    format!("{} has no effect: the site fixes {}", lower.name, higher.describe());
+                overridden.push(Notice::warning(&lower.source, message));
+            }
+            let lower = &mut self.params[pair[0]];
+            (lower.value, lower.source) = (lower.default.clone(), Source::Default);
+        }
     }
 
     fn broken_rules(&self) -> Vec<Problem> {
         let number = |param: &Param| param.value.parse::<i64>().ok();
-        let is_set = |param: &Param| param.source != Source::Default && !param.value.is_empty();
         let mut problems = Vec::new();
         for param in &self.params {
             let mut complain = |other: &Param, fault: &str, cure: &str| {
@@ -203,6 +189,39 @@ impl Registry {
             }
         }
         problems
+    }
+}
+
+fn is_set(param: &Param) -> bool {
+    param.source != Source::Default && !param.value.is_empty()
+}
+
+/// A notice if `text`, which is valid, may not mean what its writer thinks.
+fn surprise(param: &Param, text: &str, source: &Source) -> Option<Notice> {
+    let (name, text) = (&param.name, text.trim());
+    let is_in_file = matches!(source, Source::File { .. });
+    let is_brief = param
+        .default
+        .parse()
+        .is_ok_and(|nanoseconds: u64| (1..1_000_000_000).contains(&nanoseconds));
+    match param.kind {
+        Kind::Duration if is_brief && text.parse().is_ok_and(|seconds: u64| seconds > 1) => {
+            let default = param.spell(&param.default);
+            let message =
+                format!("{name} = {text} is in seconds, and its default is {default}; give a unit");
+            Some(Notice::warning(source, message))
+        }
+        Kind::Text if param.syntax == Syntax::ReceiveQueues && queues::asks_for_xrc(text) => {
+            let message = format!("Tutti has no XRC, and makes the X queues of {name} shared ones");
+            Some(Notice::harmless(source, message))
+        }
+        Kind::Text | Kind::List if is_in_file && text.starts_with('$') => {
+            let message = format!(
+                "the $ in the value of {name} is not expanded; write ~/ for the home folder"
+            );
+            Some(Notice::warning(source, message))
+        }
+        _ => None,
     }
 }
 

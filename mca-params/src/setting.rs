@@ -1,5 +1,6 @@
 //! What users write, where they wrote it, and what can be wrong with it.
 
+use crate::Section;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -16,6 +17,13 @@ pub enum Layer {
     /// The program itself, through `MPI_T`.
     Program,
     Override,
+}
+
+impl Layer {
+    /// Whether it is read from the site's folder, of which each host may have its own.
+    pub fn is_sites(self) -> bool {
+        matches!(self, Self::Site | Self::Override)
+    }
 }
 
 /// Where a value came from.
@@ -53,6 +61,10 @@ impl fmt::Display for Source {
     }
 }
 
+/// Ends each item of a TOML array in a [`Setting`]'s value, until the parameter's declaration says
+/// what separates its items. No file or variable can hold it.
+pub const ITEM_END: char = '\0';
+
 /// A name and a value as written, not yet checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
@@ -87,22 +99,33 @@ impl Export {
 }
 
 /// All that some sources ask for. Within a layer, a later entry wins.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub values: Vec<Setting>,
-    pub exports: Vec<Export>,
+    pub exports: Vec<(Export, Source)>,
+    pub sections: Vec<Section>,
 }
 
 impl Settings {
     pub fn append(&mut self, mut later: Self) {
         self.values.append(&mut later.values);
         self.exports.append(&mut later.exports);
+        self.sections.append(&mut later.sections);
     }
 
-    /// The text that wins for `name`: for what must be known before parameters are declared.
-    pub fn winner(&self, name: &str) -> Option<&str> {
+    /// Adds what is in each section that applies, which then beats the rest.
+    pub fn with_sections(mut self, applies: &dyn Fn(&Section) -> bool) -> Self {
+        for Section { settings, .. } in self.sections.iter().filter(|section| applies(section)) {
+            self.values.extend_from_slice(&settings.values);
+            self.exports.extend_from_slice(&settings.exports);
+        }
+        self
+    }
+
+    /// The one that wins for `name`: for what must be known before parameters are declared.
+    pub fn winner(&self, name: &str) -> Option<&Setting> {
         let named = self.values.iter().filter(|setting| setting.name == name);
-        named.max_by_key(|setting| setting.source.layer()).map(|setting| setting.value.as_str())
+        named.max_by_key(|setting| setting.source.layer())
     }
 }
 
@@ -121,7 +144,7 @@ pub struct Error(pub Vec<Problem>);
 impl Error {
     const MOST_SHOWN: usize = 20;
 
-    pub(crate) fn at(place: Source, message: impl Into<String>) -> Self {
+    pub fn at(place: Source, message: impl Into<String>) -> Self {
         Self(vec![Problem { place, message: message.into() }])
     }
 
@@ -142,7 +165,7 @@ impl fmt::Display for Error {
 }
 
 /// As much of `text` as is fit to quote in a message.
-pub(crate) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 160;
     let printable = |letter: char| if letter.is_control() { ' ' } else { letter };
     let mut shown: String = text.chars().take(LONGEST).map(printable).collect();

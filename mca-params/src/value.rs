@@ -1,5 +1,6 @@
 //! The types of parameters, and how each is spelled.
 
+use crate::ITEM_END;
 use std::time::Duration;
 
 /// A parameter's type.
@@ -81,9 +82,9 @@ pub(crate) fn integer(text: &str) -> Result<i64, String> {
     let shift = match suffix {
         _ if digits.is_empty() => return Err(FORMS.into()),
         "" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
+        "k" | "kb" | "kib" | " kb" | " kib" => 10,
+        "m" | "mb" | "mib" | " mb" | " mib" => 20,
+        "g" | "gb" | "gib" | " gb" | " gib" => 30,
         _ if suffix.starts_with(['8', '9']) => {
             return Err("a leading 0 makes a number octal; remove it".into());
         }
@@ -165,8 +166,8 @@ pub(crate) fn spell_duration(nanoseconds: u64) -> String {
 }
 
 /// The items of a comma-separated list, without blanks or empty ones.
-pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+pub(crate) fn items(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split([',', ITEM_END]).map(str::trim).filter(|item| !item.is_empty())
 }
 
 /// `item` without a pair of quotes around it.

@@ -2,7 +2,7 @@
 
 mod site;
 
-use mca_params::{Error, Layer, Notice, Registry, Source, file};
+use mca_params::{Error, Layer, Notice, Registry, Severity, Source, file};
 use std::path::{Path, PathBuf};
 
 fn path(name: &str) -> PathBuf {
@@ -25,7 +25,7 @@ fn sets(name: &str, expected: &[(&str, &str, usize)]) -> Vec<Notice> {
         .collect();
     found.sort_by_key(|&(name, _, line)| (line, name));
     assert_eq!(found, expected);
-    assert!(notices.iter().all(|notice| !notice.is_unknown_name));
+    assert!(notices.iter().all(|notice| notice.severity < Severity::Mistake));
     notices
 }
 
@@ -122,7 +122,8 @@ fn a_tune_file() {
         &[("pml", "ob1", 1), ("btl", "self,sm,tcp", 2), (INTERFACES, "192.168.8.0/24", 2)],
     );
     let exports = file::read(&path("08-job.tune"), Layer::Tune).unwrap().exports;
-    let exports: Vec<_> = exports.iter().map(|one| (&*one.name, one.value.as_deref())).collect();
+    let exports: Vec<_> =
+        exports.iter().map(|(one, _)| (&*one.name, one.value.as_deref())).collect();
     assert_eq!(
         exports,
         [
@@ -149,7 +150,7 @@ fn flat_dotted_and_nested_toml_agree() {
 #[test]
 fn a_mistyped_name_gets_a_suggestion() {
     let (_, notices) = load("13-bad-typo.conf").unwrap();
-    assert!(notices[0].is_unknown_name);
+    assert_eq!(notices[0].severity, Severity::Mistake);
     assert_eq!(
         notices[0].to_string(),
         "13-bad-typo.conf:2: there is no parameter btl_tcp_if_inlcude; did you mean btl_tcp_if_include?"

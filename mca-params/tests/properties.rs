@@ -2,7 +2,7 @@
 
 mod site;
 
-use mca_params::{Layer, Setting, Source, file};
+use mca_params::{ITEM_END, Layer, Setting, Source, file};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -43,6 +43,8 @@ const PIECES: &[&str] = &[
     ".",
     "[",
     "]",
+    "[when host=",
+    "[[when]]",
     "{",
     "}",
     "S,",
@@ -91,7 +93,8 @@ proptest! {
         let expected = (1..).zip(entries).map(|(line, (key, (value, _)))| {
             Setting { name: key, value, source: Source::File { layer: Layer::Site, path: name.into(), line } }
         });
-        prop_assert_eq!(read.values, expected.collect::<Vec<_>>());
+        let unlisted = |it: Setting| Setting { value: it.value.replace(ITEM_END, ""), ..it };
+        prop_assert_eq!(Vec::from_iter(read.values.into_iter().map(unlisted)), expected.collect::<Vec<_>>());
     }
 
     #[test]

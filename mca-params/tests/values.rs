@@ -30,6 +30,8 @@ fn good_spellings() {
         (INT, "0", "0"),
         (INT, "0x1Bk", "27648"),
         (INT, "4KiB", "4096"),
+        (INT, "16 KiB", "16384"),
+        ("btl_openib_receive_queues", "P,128,256:X,4096,512", "P,128,256:S,4096,512"),
         (INT, "-2g", "-2147483648"),
         (FLAG, "On", "true"),
         (FLAG, "7", "true"),
@@ -68,7 +70,7 @@ fn what_open_mpi_misreads_is_refused() {
         ("btl", "self sm", "commas"),
         ("btl", "\"self", "not closed"),
         ("btl_tcp_if_include", "[\"eth0\", \"eth1\"]", "commas"),
-        ("btl_openib_receive_queues", "X,128,256", "XRC"),
+        ("btl_openib_receive_queues", "Q,128,256", "P (per peer)"),
     ] {
         assert!(value(name, text).unwrap_err().contains(cure), "{name} = {text}");
     }
@@ -84,6 +86,28 @@ fn rules_between_parameters() {
 }
 
 #[test]
+fn of_two_parameters_that_conflict_the_higher_layers_counts() {
+    for (layer, winner, notices) in [(Layer::Site, "include", 0), (Layer::Override, "exclude", 1)] {
+        let mut settings = file::parse(b"btl_tcp_if_exclude = b", "x.conf", layer).unwrap().values;
+        settings.push(Setting::on_command_line("btl_tcp_if_include", "a"));
+        let mut registry = site::registry();
+        assert_eq!(registry.apply(&settings).unwrap().len(), notices);
+        let set = registry.params().iter().filter(|param| param.value != param.default);
+        assert_eq!(Vec::from_iter(set.map(|param| &param.name[11..])), [winner]);
+    }
+}
+
+#[test]
+fn a_bare_number_for_a_brief_time_gets_a_notice() {
+    let notices = |text| {
+        let mut registry = site::registry();
+        registry.declare(Group::base("mpi"), "param spin\ntype Duration\ndefault 50us").unwrap();
+        registry.apply(&[Setting::on_command_line("spin", text)]).unwrap().len()
+    };
+    assert_eq!(["100", "100s", "100us", "0"].map(notices), [1, 0, 0, 0]);
+}
+
+#[test]
 fn names_from_open_mpi() {
     assert!(notices("rmaps_base_oversubscribe = 1\nopal_warn_on_missing_libcuda = 0").is_empty());
     for (text, phrase) in [
@@ -91,6 +115,9 @@ fn names_from_open_mpi() {
         ("coll_tuned_use_dynamic_rules = 1", "ignored"),
         ("BTL = self", "did you mean btl?"),
         ("btl_sm_old_limit = 1", "deprecated; write btl_sm_eager_limit"),
+        ("opal_cuda_support = true", "GPU memory"),
+        ("rmaps_base_oversubscribe = 0", "does not obey"),
+        ("btl_sm_folder = $HOME/x", "write ~/"),
         ("btl_vader_single_copy_mechanism = xpmem", "uses cma"),
     ] {
         assert!(matches!(&notices(text)[..], [only] if only.contains(phrase)), "{text}");
@@ -124,6 +151,7 @@ fn a_wrong_manifest_declares_nothing() {
 fn oversized_input_is_refused() {
     let endless = file::read("/dev/zero".as_ref(), Layer::Tune).unwrap_err();
     assert!(endless.to_string().contains("16 MiB"));
+    assert!(refusal("x.toml", &format!("btl = [{}]", "1,".repeat(4 << 20))).contains("2 MiB"));
     for depth in [65, 100_000] {
         for text in [
             format!("{}b = 1", "a.".repeat(depth)),
@@ -141,6 +169,7 @@ fn unclear_files_are_refused() {
     assert!(refusal("x.toml", "pml\u{a0}= 'ob1'").contains("U+00A0"));
     assert!(refusal("x.conf", "[btl.sm]").contains(".toml"));
     assert!(refusal("x.toml", "btl_sm_folder = 'a'\nbtl.sm.folder = 'b'").contains("line 1 too"));
+    assert!(refusal("x.conf", "pml = ob1\n\0\0\0\0").contains("not text"));
     assert!(with_file("x.conf", b"# caf\xe9\npml = ob1").is_ok());
     assert!(
         with_file("x.conf", b"btl_sm_folder = caf\xe9").unwrap_err().to_string().contains("UTF-8")

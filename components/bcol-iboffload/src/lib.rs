@@ -34,6 +34,7 @@ tutti_abi::export! {
     bcol "iboffload": Offload, params Params,
     about "Collectives over verbs that advance while the program computes",
     priority "90",
+    partial "true",
     on_request "it has not been measured to be faster than the others",
     needs_path "/dev/infiniband",
     needs_library "libibverbs.so.1",

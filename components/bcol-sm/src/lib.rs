@@ -27,6 +27,7 @@ tutti_abi::export! {
     bcol "sm": SharedMemory, params Params,
     about "Collectives straight through shared memory",
     priority "50",
+    partial "true",
 }
 
 struct SharedMemory {

@@ -1,11 +1,11 @@
 tutti_abi::params! {
     pub struct Params {
         /// Use only these interfaces, given by name or as networks such as 10.1.0.0/16.
-        if_include: List = "", conflicts "if_exclude", level "1";
+        if_include: List = "", conflicts "if_exclude", level "1", syntax "interfaces";
 
         /// Use all interfaces but these, given by name or as networks. Setting it replaces the
         /// default. A job on one host that names no interface uses loopback alone.
-        if_exclude: List = "127.0.0.1/8,::1/128,sppp", level "1";
+        if_exclude: List = "127.0.0.1/8,::1/128,sppp", level "1", syntax "interfaces";
 
         /// Leave out the addresses of one IP version: 4 or 6.
         disable_family: Choice = "0", choices "0=0,4=4,6=6", level "2";

@@ -27,6 +27,7 @@
 /// | `on_request "why"` | it is left out unless the user names it or sets its priority |
 /// | `parts_from_all "true"` | before this PML is closed, it is told to `part` from [`Peer::ANY`](crate::Peer::ANY), and all ranks wait until all have |
 /// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
+/// | `partial "true"` | a BCOL that leaves some collectives to others, so that `tutti config check` fails a list of only such |
 /// | `uses "btl"` | a PML that sends through BTLs |
 ///
 /// The manifest is text, a `key value` pair to a line, in the ELF section

@@ -73,10 +73,12 @@ impl Lookup for crate::Host {
 /// | `choices "none,cma=3"` | a `Choice`'s names, each with the number that also selects it |
 /// | `level "4"` | who it is for: 1 to 3 users, 4 to 6 tuners (the default), 7 to 9 developers |
 /// | `at_most "other"` | it may not exceed that parameter, unless that one is negative |
-/// | `conflicts "other"` | the user may set only one of the two |
+/// | `conflicts "other"` | only one of the two may be set in a layer, and a higher layer's choice counts |
 /// | `agreed_by "peers"` | all processes that open the component must have one value, which is checked at start-up and when jobs meet; with `"job"`, only the ranks of one job |
 /// | `fallback "a,b"` | values from Open MPI that give the default, with a notice |
 /// | `syntax "receive_queues"` | a `Text` that must be a valid list of verbs queues |
+/// | `syntax "interfaces"` | a `List` of network interfaces, by name or as subnets |
+/// | `separator ":"` | a `Text` that is a list: what stands between the items of a TOML array, if not a comma |
 /// | `synonym "other"` | another name |
 /// | `deprecated "old"` | a name that still works, with a notice |
 ///

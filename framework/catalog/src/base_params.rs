@@ -18,7 +18,7 @@ tutti_abi::params! {
     pub struct SearchParams {
         /// Folders, separated by colons, that are searched for components before `PREFIX/lib/tutti`
         /// and `~/.config/tutti/components`. Of two components with one name, the first is used.
-        mca_base_component_path: Text = "", level "2";
+        mca_base_component_path: Text = "", level "2", separator ":";
         /// Files to read in place of the site's and the user's. The leftmost wins. Set it in the
         /// environment or on the command line.
         mca_base_param_files: List = "", level "3";
@@ -33,7 +33,7 @@ tutti_abi::params! {
     /// What a launch does with the settings themselves.
     pub struct EnvironmentParams {
         /// Variables for the ranks, as with `-x`, separated by semicolons: `A=1;B`.
-        mca_base_env_list: Text = "", level "3";
+        mca_base_env_list: Text = "", level "3", separator ";";
         /// Parameters to print at launch, by source: any of `default`, `file` and `enviro` (which
         /// takes in the command line), or `all`.
         mpi_show_mca_params: List = "", level "3";

@@ -1,7 +1,8 @@
 //! Which components of a framework the user's selection leaves in the running.
 
+use crate::lists::is_lenient;
 use crate::{Catalog, Component, Error, Reach};
-use mca_params::{Param, Selection, nearest};
+use mca_params::{Param, Selection};
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
@@ -16,22 +17,23 @@ pub struct Candidate {
     pub parts_from_all: bool,
     /// Whether it has preconditions, which hosts may differ in meeting.
     pub has_needs: bool,
-    /// It is in an include list, so that its failure to open is an error.
+    /// It is in an include list.
     pub named: bool,
+    /// That list is for this job alone, so that a failure to open is an error.
+    pub required: bool,
     /// Why it is not to be loaded.
     pub ruled_out: Option<String>,
 }
 
 impl Catalog {
-    /// Every component of `framework`, by falling priority and then by name. It is an error if the
-    /// user named one that is not installed or cannot run here.
-    pub fn candidates(&self, framework: &str) -> Result<Vec<Candidate>, Error> {
+    /// Every component of `framework`, by falling priority and then by name, for a job whose ranks
+    /// are as far apart as `span`. It is an error if the user's list cannot be met here.
+    pub fn candidates(&self, framework: &str, span: Reach) -> Result<Vec<Candidate>, Error> {
         self.check_usable(framework)?;
         let (param, selection) = self.selection(framework)?;
-        // Otherwise a PML with transports of its own would ignore the user's choice of BTLs.
-        let (btl_param, btls) = self.selection("btl")?;
+        let btl_param = self.selection("btl")?.0;
         let must_use_btl =
-            framework == "pml" && selection.included().is_empty() && !btls.included().is_empty();
+            framework == "pml" && selection.included().is_empty() && self.has_chosen_btls(span)?;
 
         let mut candidates = Vec::new();
         for component in self.components_of(framework) {
@@ -41,10 +43,13 @@ impl Catalog {
                 Some(format!("excluded by {}", param.describe()))
             } else if must_use_btl && !uses_btl {
                 Some(format!("uses no BTL, so would ignore {}", btl_param.describe()))
-            } else if let Some(reason) = component.reluctance(self).filter(|_| !named) {
+            } else if let Some(reason) =
+                component.reluctance(self).filter(|_| !self.is_named(framework, name))
+            {
                 Some(reason)
             } else {
-                component.unmet_need(self)
+                let listed = |need| format!("listed in {}, but {need}", param.source);
+                component.unmet_need(self).map(|need| if named { listed(need) } else { need })
             };
             candidates.push(Candidate {
                 name: name.clone(),
@@ -55,6 +60,7 @@ impl Catalog {
                 parts_from_all: component.parts_from_all,
                 has_needs: !component.needs.is_empty(),
                 named,
+                required: named && !is_lenient(param),
                 ruled_out,
             });
         }
@@ -62,46 +68,32 @@ impl Catalog {
         Ok(candidates)
     }
 
-    /// Checks that each component that the user named can run here, and probes for no other.
-    pub fn check_usable(&self, framework: &str) -> Result<(), Error> {
-        self.check_installed(framework)?;
-        let (param, selection) = self.selection(framework)?;
-        let mut named =
-            self.components_of(framework).filter(|c| selection.included().contains(&c.name));
-        named.try_for_each(|component| match component.unmet_need(self) {
-            Some(need) => Err(unusable(param, &component.name, format!("it {need}"))),
-            None => Ok(()),
-        })
-    }
-
-    /// Checks that each component that the user named is installed, whatever the hardware.
-    pub fn check_installed(&self, framework: &str) -> Result<(), Error> {
-        let (param, selection) = self.selection(framework)?;
-        let mut installed: Vec<_> =
-            self.components_of(framework).map(|c| c.name.as_str()).collect();
-        let Some(name) =
-            selection.included().iter().find(|name| !installed.contains(&name.as_str()))
-        else {
-            return Ok(());
+    /// Whether `btl` is a choice of transports, which a PML with its own would ignore. A list of
+    /// `self` alone, or one in a file that cannot carry the job, only keeps the other BTLs closed.
+    fn has_chosen_btls(&self, span: Reach) -> Result<bool, Error> {
+        let (param, selection) = self.selection("btl")?;
+        let least = if is_lenient(param) { span.max(Reach::Host) } else { Reach::Host };
+        let carries = |btl: &Component| {
+            btl.reach >= least && (!is_lenient(param) || btl.unmet_need(self).is_none())
         };
-        let identity = Some((framework.to_owned(), name.clone()));
-        if let Some(skipped) = self.skipped.iter().find(|skipped| skipped.identity == identity) {
-            let reason = format!("{}: {}", skipped.path.display(), skipped.reason);
-            return Err(unusable(param, name, reason));
-        }
-        installed.sort_unstable();
-        Err(Error::NoSuchComponent {
-            setting: param.describe(),
-            framework: framework.into(),
-            name: name.clone(),
-            guess: nearest(&name.to_ascii_lowercase(), installed.iter().copied()).map(String::from),
-            installed: if installed.is_empty() { "none".into() } else { installed.join(", ") },
-        })
+        Ok(!selection.included().is_empty() && self.allowed("btl").any(carries))
     }
 
-    /// Whether the user has listed the component among those to use.
+    /// Whether the user has listed the component among those to use. A file with `btl = self`, as
+    /// Mellanox ships it, is as good as naming the PMLs that have transports of their own.
     pub fn is_named(&self, framework: &str, name: &str) -> bool {
-        self.selection(framework).is_ok_and(|(_, it)| it.included().iter().any(|it| it == name))
+        let Ok((_, list)) = self.selection(framework) else { return false };
+        if framework != "pml" || !list.included().is_empty() {
+            return list.included().iter().any(|it| it == name);
+        }
+        let is_only_self = |(param, btls): (&Param, Selection)| {
+            let reaches_itself = |name: &String| {
+                self.components_of("btl").any(|btl| btl.name == *name && btl.reach == Reach::Itself)
+            };
+            is_lenient(param) && matches!(btls.included(), [only] if reaches_itself(only))
+        };
+        self.selection("btl").is_ok_and(is_only_self)
+            && self.allowed("pml").any(|pml| pml.name == name && !pml.uses_btl)
     }
 
     /// The value of the component's `_priority`.
@@ -110,17 +102,13 @@ impl Catalog {
         self.registry.get(&name).and_then(|param| param.value.parse().ok()).unwrap_or(0)
     }
 
-    fn components_of(&self, framework: &str) -> impl Iterator<Item = &Component> {
+    pub(crate) fn components_of(&self, framework: &str) -> impl Iterator<Item = &Component> {
         self.components.iter().filter(move |component| component.framework == framework)
     }
 
-    fn selection(&self, framework: &str) -> Result<(&Param, Selection), Error> {
+    pub(crate) fn selection(&self, framework: &str) -> Result<(&Param, Selection), Error> {
         let param = self.registry.get(framework).ok_or(Error::NoSuchFramework(framework.into()))?;
         // The value is canonical, so it parses.
         Ok((param, Selection::parse(&param.value).unwrap_or_default()))
     }
-}
-
-fn unusable(param: &Param, name: &str, reason: String) -> Error {
-    Error::Unusable { setting: param.describe(), name: name.into(), reason }
 }

@@ -28,6 +28,8 @@ pub struct Component {
     pub reach: Reach,
     pub uses_btl: bool,
     pub parts_from_all: bool,
+    /// A BCOL that leaves some collectives to others.
+    pub(crate) is_partial: bool,
     pub(crate) needs: Vec<Need>,
     manifest: String,
 }
@@ -89,6 +91,7 @@ impl Component {
             },
             uses_btl: all("uses").any(|used| used == "btl"),
             parts_from_all: one("parts_from_all") == "true",
+            is_partial: one("partial") == "true",
             needs: (all("needs_env").map(Need::Variable))
                 .chain(all("needs_path").map(Need::Path))
                 .chain(all("needs_library").map(Need::Library))

@@ -6,11 +6,11 @@ tutti_abi::params! {
         /// name or by path. Empty means `srun` in a Slurm allocation, and else whichever is installed.
         plm_launcher: Text = "", level "2";
         /// The program that logs in to other hosts, with any arguments. Empty means `ssh`.
-        plm_rsh_agent: Text = "", level "2", synonym "plm_ssh_agent", synonym "orte_rsh_agent";
+        plm_rsh_agent: Text = "", level "2", synonym "plm_ssh_agent", synonym "orte_rsh_agent", separator " ";
         /// More arguments for that program.
-        plm_rsh_args: Text = "", level "3", synonym "plm_ssh_args";
+        plm_rsh_args: Text = "", level "3", synonym "plm_ssh_args", separator " ";
         /// The interfaces, by name or as subnets, through which other hosts call `mpiexec`. Empty
         /// allows all.
-        oob_tcp_if_include: List = "", level "3", synonym "prte_if_include";
+        oob_tcp_if_include: List = "", level "3", synonym "prte_if_include", syntax "interfaces";
     }
 }

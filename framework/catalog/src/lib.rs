@@ -7,23 +7,30 @@ mod base_params;
 mod candidates;
 mod component;
 mod elf;
+mod exports;
 mod handover;
 mod launch_params;
+mod lists;
+mod machine;
 mod need;
 mod placement_params;
 mod runtime_params;
+mod search;
+mod trial;
 
 pub use base_params::{EnvironmentParams, FRAMEWORKS};
 pub use candidates::Candidate;
 pub use component::{Component, Reach};
+pub use handover::JobSettings;
 pub use launch_params::LaunchParams;
-pub use mca_params::{Agreement, Export, Kind, Notice, Param, Setting, Source};
+pub use mca_params::{Agreement, Export, Kind, Notice, Param, Setting, Severity, Source};
 pub use placement_params::PlacementParams;
 pub use runtime_params::*;
+pub use trial::{TRIAL_VARIABLE, Trial};
 
 use component::Skipped;
 use handover::Handover;
-use mca_params::{Inputs, Layer, Registry, Settings};
+use mca_params::{Folders, Gathered, Inputs, Layer, Registry, Section, Settings};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 use tutti_abi::params::{Lookup, Value};
@@ -35,17 +42,16 @@ pub enum Error {
     Settings(#[from] mca_params::Error),
     #[error(transparent)]
     Declaration(#[from] mca_params::DeclarationError),
-    #[error(
-        "{setting}: there is no {framework} component \"{name}\"{} Installed: {installed}",
-        guess.as_ref().map_or(".".into(), |guess| format!("; did you mean {guess}?"))
-    )]
+    #[error("{setting}: there is no {framework} component \"{name}\"{hint} Installed: {installed}")]
     NoSuchComponent {
         setting: String,
         framework: String,
         name: String,
-        guess: Option<String>,
+        hint: String,
         installed: String,
     },
+    #[error("{setting} leaves {lack}; allow more")]
+    TooFew { setting: String, lack: String },
     #[error("{setting} asks for {name}, which cannot be used: {reason}")]
     Unusable { setting: String, name: String, reason: String },
     #[error("there is no framework {0}")]
@@ -63,22 +69,32 @@ pub struct Catalog {
     skipped: Vec<Skipped>,
     registry: Registry,
     settings: Settings,
-    notices: Vec<String>,
-    has_unknown_names: bool,
+    exports: Vec<(Export, Source)>,
+    notices: Vec<Notice>,
+    /// What other hosts need to settle the same job.
+    inputs: Inputs,
+    /// A launcher has read the files, and has set the variables in them.
+    is_handed_over: bool,
 }
 
 impl Catalog {
     /// For a rank: its launcher's settings if it was handed any, or else the files; and its own
     /// environment.
     pub fn for_rank(prefix: &Path) -> Result<Self, Error> {
-        let Some(Handover { mut settings, seen }) = Handover::received()? else {
-            return Self::for_tool(prefix, Vec::new(), Vec::new());
+        let Some(mut handover) = Handover::received()? else {
+            let mut catalog = Self::for_tool(prefix, Vec::new(), Vec::new())?;
+            catalog.notices.extend(exports::late_notices(&catalog.exports));
+            catalog.note_placement_by_slurm();
+            return Ok(catalog);
         };
         let own = mca_params::from_environment(env::vars_os());
-        let unseen = handover::unseen(&own, &seen);
-        settings.extend(own);
-        let settings = Settings { values: settings, exports: Vec::new() };
-        Self::new(prefix, settings, |notice| unseen.contains(&notice.place))
+        let (unseen, inputs) = (handover::unseen(&own, &handover.seen), handover.inputs(&own));
+        let settings =
+            Settings { values: [handover.settings, own].concat(), ..Settings::default() };
+        let exports = exports::all_in(&settings)?;
+        let mut catalog = Self::new(prefix, settings, Vec::new())?;
+        catalog.notices.retain(|notice| unseen.contains(&notice.place));
+        Ok(Self { exports, inputs, is_handed_over: true, ..catalog })
     }
 
     /// For a tool: all the layers, with `given` from its flags. The first of `tune_files` wins.
@@ -88,45 +104,67 @@ impl Catalog {
         given: Vec<Setting>,
     ) -> Result<Self, Error> {
         let inputs = Inputs {
-            site_folder: prefix.join("etc/tutti"),
-            user_folder: user_folder(),
-            home: home(),
-            tune_files,
-            environment: mca_params::from_environment(env::vars_os()),
-            command_line: given,
+            tune_files: tune_files.into_iter().map(Into::into).collect(),
+            direct: [mca_params::from_environment(env::vars_os()), given].concat(),
+            copies: Vec::new(),
         };
-        Self::new(prefix, inputs.gather()?, |_| true)
+        Self::gather(prefix, inputs, &search::folders(prefix), &machine::applies)
     }
 
-    /// With `file`, if any, as the only layer above the defaults. The environment may still say
-    /// where components are.
-    pub fn for_file(prefix: &Path, file: Option<&Path>) -> Result<Self, Error> {
-        let read = file.map(|file| mca_params::file::read(file, Layer::User));
-        let mut settings = read.transpose()?.unwrap_or_default();
-        let environment = mca_params::from_environment(env::vars_os()).into_iter();
-        settings.values.extend(environment.filter(|s| s.name == base_params::COMPONENT_PATH));
-        Self::new(prefix, settings, |_| true)
+    /// With every parameter at its default. The environment may still say where components are.
+    pub fn with_defaults(prefix: &Path) -> Result<Self, Error> {
+        Self::gather(prefix, trial::only_component_path(), &Folders::default(), &|_| false)
     }
 
-    fn new(
+    fn gather(
         prefix: &Path,
-        settings: Settings,
-        is_news: impl Fn(&Notice) -> bool,
+        mut inputs: Inputs,
+        folders: &Folders,
+        applies: &dyn Fn(&Section) -> bool,
     ) -> Result<Self, Error> {
-        let mut registry = Registry::new(home());
+        let Gathered { mut settings, notices } = inputs.gather(folders, applies)?;
+        let exports = exports::all_in(&settings)?;
+        settings.values.extend(exports::settings_among(&exports));
+        Ok(Self { exports, inputs, ..Self::new(prefix, settings, notices)? })
+    }
+
+    fn new(prefix: &Path, mut settings: Settings, mut notices: Vec<Notice>) -> Result<Self, Error> {
+        let mut registry = Registry::new(search::home());
         base_params::declare_all(&mut registry)?;
         let (mut components, mut skipped) = (Vec::new(), Vec::new());
-        for library in search_path(prefix, &settings).iter().flat_map(|folder| libraries(folder)) {
+        for library in search::libraries(prefix, &settings, &mut notices) {
             match admit(&library, &components, &mut registry) {
                 Ok(component) => components.push(component),
                 Err(refusal) => skipped.push(refusal),
             }
         }
-        let notices = registry.apply(&settings.values)?;
-        let has_unknown_names = notices.iter().any(|notice| notice.is_unknown_name);
-        let notices =
-            notices.into_iter().filter(is_news).map(|notice| notice.to_string()).collect();
-        Ok(Self { components, skipped, registry, settings, notices, has_unknown_names })
+        settings.values.retain(|setting| {
+            lists::meant_for_open_mpi(setting, &components).map(|it| notices.push(it)).is_none()
+        });
+        notices.extend(registry.apply(&settings.values)?);
+        let (exports, inputs) = Default::default();
+        Ok(Self {
+            components,
+            skipped,
+            registry,
+            settings,
+            exports,
+            notices,
+            inputs,
+            is_handed_over: false,
+        })
+    }
+
+    /// Open MPI's launcher, which also runs as a step of Slurm's, reads these parameters itself.
+    fn note_placement_by_slurm(&mut self) {
+        if env::var_os("SLURM_STEP_ID").is_none() || env::var_os("PRTE_LAUNCHED").is_some() {
+            return;
+        }
+        let params = self.registry.params().iter();
+        for param in params.filter(|param| is_placement(param) && param.value != param.default) {
+            let message = format!("{} is for mpiexec, and has no effect under srun", param.name);
+            self.notices.push(Notice::harmless(&param.source, message));
+        }
     }
 
     /// In the order in which they were found.
@@ -139,14 +177,15 @@ impl Catalog {
         self.skipped.iter().map(|skipped| (skipped.path.as_path(), skipped.reason.as_str()))
     }
 
-    /// Lines for the user that nobody has printed yet.
-    pub fn notices(&self) -> &[String] {
-        &self.notices
+    /// Lines for the user that nobody has printed yet, from the severity `least` up.
+    pub fn notices(&self, least: Severity) -> Vec<String> {
+        self.notices.iter().filter(|it| it.severity >= least).map(Notice::to_string).collect()
     }
 
-    /// Whether some setting names no parameter of Tutti's, nor a known one of Open MPI's.
-    pub fn has_unknown_names(&self) -> bool {
-        self.has_unknown_names
+    /// Those that a launch prints, which are all only under `--explain`.
+    pub fn launch_notices(&self) -> Vec<String> {
+        let explains = Lookup::value(self, "mpi_explain");
+        self.notices(if explains { Severity::Remark } else { Severity::Warning })
     }
 
     /// Every parameter, with its declaration, value and source.
@@ -175,11 +214,6 @@ impl Catalog {
         self.registry = registry;
         Ok(())
     }
-
-    /// The `-x` options in the files. A later one wins.
-    pub fn exports(&self) -> &[Export] {
-        &self.settings.exports
-    }
 }
 
 impl Lookup for Catalog {
@@ -193,6 +227,11 @@ impl Lookup for Catalog {
 /// Whether it is too late for a program to set `param`: it has had its effect, or the site fixes it.
 pub fn is_settled_by_launch(param: &Param) -> bool {
     param.source.layer() == Layer::Override || ["mca", "launch"].contains(&&*param.group.framework)
+}
+
+/// Whether `mpiexec` maps or binds ranks by it.
+fn is_placement(param: &Param) -> bool {
+    param.name.starts_with("rmaps_") || param.name.starts_with("hwloc_")
 }
 
 /// The tree of the running tool, which is in its `bin`.
@@ -214,41 +253,4 @@ fn admit(
     }
     component.declare(registry)?;
     Ok(component)
-}
-
-fn search_path(prefix: &Path, settings: &Settings) -> Vec<PathBuf> {
-    let listed = settings.winner(base_params::COMPONENT_PATH).unwrap_or("").split(':');
-    // An empty entry does not mean the current directory, as it would in PATH.
-    let listed = listed.filter(|entry| !entry.is_empty()).map(|entry| {
-        entry
-            .strip_prefix("~/")
-            .zip(home())
-            .map_or(entry.into(), |(rest, home)| Path::new(&home).join(rest))
-    });
-    let standard =
-        [Some(prefix.join("lib/tutti")), user_folder().map(|own| own.join("components"))];
-    let mut folders = Vec::new();
-    for folder in listed.chain(standard.into_iter().flatten()) {
-        if !folders.contains(&folder) {
-            folders.push(folder);
-        }
-    }
-    folders
-}
-
-fn libraries(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut found: Vec<_> = paths.filter(|path| path.extension() == Some("so".as_ref())).collect();
-    found.sort();
-    found
-}
-
-/// A relative home would make the current directory a source of components, so it counts as none.
-fn home() -> Option<String> {
-    env::var("HOME").ok().filter(|home| home.starts_with('/'))
-}
-
-fn user_folder() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(named.or_else(|| Some(Path::new(&home()?).join(".config")))?.join("tutti"))
 }

@@ -50,10 +50,14 @@ pub(crate) const RDMA_DEVICES: &str = "/sys/class/infiniband";
 /// Whether the name or the driver of one of the `devices` starts with `maker`. udev may have renamed
 /// `mlx5_0` to the like of `ibp59s0`.
 pub(crate) fn has_adapter(devices: &Path, maker: &str) -> bool {
-    let fits =
-        |path: &Path| path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(maker));
-    let mut devices = fs::read_dir(devices).into_iter().flatten().flatten().map(|it| it.path());
-    devices.any(|it| fits(&it) || fs::read_link(it.join("device/driver")).is_ok_and(|it| fits(&it)))
+    adapter_names(devices).any(|name| name.starts_with(maker))
+}
+
+/// The names of the `devices`, and of their drivers.
+pub(crate) fn adapter_names(devices: &Path) -> impl Iterator<Item = String> {
+    let devices = fs::read_dir(devices).into_iter().flatten().flatten().map(|it| it.path());
+    let paths = devices.flat_map(|it| [fs::read_link(it.join("device/driver")).ok(), Some(it)]);
+    paths.filter_map(|path| Some(path?.file_name()?.to_string_lossy().into()))
 }
 
 /// Looks where the dynamic loader would.

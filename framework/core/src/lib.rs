@@ -7,6 +7,7 @@ pub mod lock;
 
 mod directory;
 mod ending;
+mod environment;
 mod failures;
 mod host;
 mod launcher;

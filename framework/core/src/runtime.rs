@@ -64,6 +64,17 @@ pub fn installation() -> PathBuf {
     file.ancestors().nth(if is_deeper { 4 } else { 2 }).unwrap_or(Path::new("/")).into()
 }
 
+/// Other hosts may have good settings, and would wait for this rank unless the launcher is told.
+fn abort_for_settings(fault: &str) -> ! {
+    let is_again = RUNTIME.get(&lock::enter()).get().is_some();
+    let defaults = Catalog::with_defaults(&installation()).ok();
+    let found = defaults.and_then(|it| Launcher::find(Box::leak(Box::new(it)), is_again).ok());
+    if let Some((launcher, _)) = found {
+        report::report_through(Some(Box::leak(Box::new(launcher))));
+    }
+    abort(1, fault)
+}
+
 impl Runtime {
     /// Joins the job with the parameters of this [`installation`]. A failure ends the job.
     pub fn start() -> &'static Self {
@@ -77,7 +88,9 @@ impl Runtime {
         lock::release_in_forked_children();
         tutti_stdio::reserve_standard_descriptors();
         let catalog = catalog.map_or_else(|| Catalog::for_rank(&installation()), Ok);
-        let catalog = catalog.unwrap_or_else(|error| abort(1, &error.to_string()));
+        let catalog = catalog.and_then(|it| it.check_usable("pmi").map(|()| it));
+        let catalog = catalog.unwrap_or_else(|error| abort_for_settings(&error.to_string()));
+        crate::environment::set(&catalog.unset_exports());
         Self::try_start(Box::leak(Box::new(catalog)), note).unwrap_or_else(|error| abort(1, &error))
     }
 
@@ -102,6 +115,7 @@ impl Runtime {
         let mut messaging = Messaging::open(catalog, process, params.mpi_fabric_timeout)?;
         let bcols = Bcols::open(catalog)?;
         bcols.publish(&process.directory);
+        report::notices::publish(catalog, process);
         note(catalog, launcher.job()).inspect(|note| process.directory.publish(NOTE, note));
         let terms = messaging.settle(|pml| {
             Ending::publish(process);
@@ -122,13 +136,11 @@ impl Runtime {
         if runtime.tolerates_faults() {
             runtime.watch_for_deaths(&pml.winners())?;
         }
-        if launcher.job().rank == 0 {
-            catalog.notices().iter().for_each(|line| report::print(&format!("tutti: {line}\n")));
-            if runtime.params.mpi_explain {
-                let (bcol, world) = (&runtime.bcols.selection, runtime.world());
-                let choices = Choices { catalog, process, pmi: &pmi, pml: &pml, bcol, world };
-                report::print(&choices.report());
-            }
+        report::notices::print_new(catalog, process)?;
+        if launcher.job().rank == 0 && runtime.params.mpi_explain {
+            let (bcol, world) = (&runtime.bcols.selection, runtime.world());
+            let choices = Choices { catalog, process, pmi: &pmi, pml: &pml, bcol, world };
+            report::print(&choices.report());
         }
         Ok(runtime)
     }

@@ -1,8 +1,9 @@
 //! Open MPI's syntax: lines of `name = value`, and lines of `--mca` and `-x` options.
+//! To that Tutti adds sections, from a line `[when CONDITIONS]` to the next such line or `[all]`.
 
 use super::Origin;
 use crate::setting::excerpt;
-use crate::{Error, Export, Problem, Setting, Settings, Source};
+use crate::{Condition, Error, Export, Problem, Section, Setting, Settings, Source};
 
 /// Each opening quote with its closing one. Word processors and wikis make the curly ones.
 const QUOTES: [(char, char); 4] = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')];
@@ -12,18 +13,27 @@ const MOST_PROBLEMS: usize = 100;
 pub(super) fn parse(text: &str, origin: Origin<'_>) -> Result<Settings, Error> {
     let mut settings = Settings::default();
     let mut problems = Vec::new();
-    let mut comment_since = None;
+    let (mut comment_since, mut is_in_section) = (None, false);
     for (number, line) in (1..).zip(text.lines()) {
         let line = after_block_comments(line, number, &mut comment_since);
         if line.is_empty() || line.starts_with('#') || line.starts_with("//") {
             continue;
         }
         let source = origin.line(number);
+        let part = match settings.sections.last_mut() {
+            Some(section) if is_in_section => &mut section.settings,
+            _ => &mut settings,
+        };
         let read = if line.starts_with('-') {
-            options(line, &source, &mut settings)
+            options(line, &source, part)
+        } else if line.starts_with('[') {
+            heading(line, source).map(|section| {
+                is_in_section = section.is_some();
+                settings.sections.extend(section);
+            })
         } else {
             assignment(line).map(|(name, value)| {
-                settings.values.push(Setting { name: name.into(), value: value.into(), source });
+                part.values.push(Setting { name: name.into(), value: value.into(), source });
             })
         };
         problems.extend(read.err().map(|message| Problem { place: origin.line(number), message }));
@@ -56,16 +66,38 @@ fn after_block_comments<'a>(
     }
 }
 
+/// The section that `line` begins, or `None` for `[all]`.
+fn heading(line: &str, source: Source) -> Result<Option<Section>, String> {
+    const FORMS: &str = "a section begins with a line such as [when host=n[1-4]], and ends at the \
+        next one or at [all]. For TOML, give the file a name that ends in .toml";
+    let text = words(line)?.into_iter().map(|word| word + "\n").collect::<String>();
+    let inside = text.strip_prefix('[').and_then(|text| text.strip_suffix("]\n"));
+    // Blanks may stand around an `=`, and after a comma.
+    let inside = inside.unwrap_or("").replace("\n=", "=").replace("=\n", "=").replace(",\n", ",");
+    let mut words = inside.trim().lines();
+    match words.next().map(str::to_ascii_lowercase).as_deref() {
+        Some("all") if words.next().is_none() => Ok(None),
+        Some("when") => {
+            let condition = |word: &str| match word.split_once('=') {
+                Some((name, list)) => Condition::parse(name, list),
+                None => Err(format!(
+                    "expected a condition such as host=a,b, not \"{}\"; put a value that has \
+                     blanks in quotes",
+                    excerpt(word)
+                )),
+            };
+            Section::new(words.map(condition).collect::<Result<_, _>>()?, source).map(Some)
+        }
+        _ => Err(format!("cannot read {}: {FORMS}", excerpt(line))),
+    }
+}
+
 fn assignment(line: &str) -> Result<(&str, &str), String> {
     let Some((name, value)) = line.split_once('=') else {
-        return Err(if line.starts_with('[') {
-            format!("{} is a TOML table; give the file a name that ends in .toml", excerpt(line))
-        } else {
-            format!(
-                "expected `name = value`, `--mca name value` or `-x NAME`, not \"{}\"",
-                excerpt(line)
-            )
-        });
+        return Err(format!(
+            "expected `name = value`, `--mca name value` or `-x NAME`, not \"{}\"",
+            excerpt(line)
+        ));
     };
     let name = name.trim();
     if let Some((_, bare)) = name.split_once("OMPI_MCA_").or(name.split_once("TUTTI_MCA_")) {
@@ -149,7 +181,10 @@ fn options(line: &str, source: &Source, settings: &mut Settings) -> Result<(), S
                 })?;
                 settings.values.push(Setting { name, value, source: source.clone() });
             }
-            "-x" | "--x" => settings.exports.push(Export::parse(&argument().unwrap_or_default())?),
+            "-x" | "--x" => {
+                let export = Export::parse(&argument().unwrap_or_default())?;
+                settings.exports.push((export, source.clone()));
+            }
             other => {
                 return Err(format!(
                     "\"{}\" is neither --mca nor -x; put a value that has blanks in quotes",

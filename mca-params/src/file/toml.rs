@@ -1,29 +1,35 @@
-//! TOML: the parts of a key's path, joined by `_`, are a parameter's name.
+//! TOML: the parts of a key's path, joined by `_`, are a parameter's name. Each `[[when]]` is a
+//! section, which holds its conditions beside its settings.
 
 use super::{MAX_DEPTH, Origin};
 use crate::setting::excerpt;
-use crate::{Error, Setting, Settings};
+use crate::{Condition, Error, Fact, ITEM_END, Section, Setting, Settings};
 use std::collections::HashMap;
 use toml::de::{DeTable, DeValue};
 
+/// The parser takes some 70 bytes of memory for each. No job could be handed a tenth of this.
+const MOST_BYTES_OF_SETTINGS: usize = 2 << 20;
+
 pub(super) fn parse(text: &str, origin: Origin<'_>) -> Result<Settings, Error> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    if lines.map(str::len).sum::<usize>() > MOST_BYTES_OF_SETTINGS {
+        return Err(origin.error(0, "it has over 2 MiB of settings; shorten its lists"));
+    }
     let line_ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let mut reader = Reader { origin, line_ends, found: Vec::new() };
     let table = DeTable::parse(text).map_err(|error| {
         let line = reader.line_at(error.span().map_or(0, |span| span.start));
         origin.error(line, explain(error.message(), text.lines().nth(line - 1).unwrap_or("")))
     })?;
-    reader.table(table.get_ref(), "", 1)?;
-    reader.found.sort_by_key(|(line, ..)| *line);
-
-    let mut first_lines = HashMap::new();
-    let mut settings = Settings::default();
-    for (line, name, value) in reader.found {
-        if let Some(first) = first_lines.insert(name.clone(), line) {
-            let message = format!("{} is set on line {first} too; keep one", excerpt(&name));
-            return Err(origin.error(line, message));
-        }
-        settings.values.push(Setting { name, value, source: origin.line(line) });
+    let mut table = table.into_inner();
+    let is_sections = |value: &DeValue<'_>| {
+        value.as_array().is_some_and(|all| all.iter().any(|one| one.get_ref().is_table()))
+    };
+    let has_sections = table.get("when").is_some_and(|value| is_sections(value.get_ref()));
+    let sections = has_sections.then(|| table.remove("when")).flatten();
+    let mut settings = reader.settings(&table)?;
+    for section in sections.iter().filter_map(|all| all.get_ref().as_array()).flatten() {
+        settings.sections.push(reader.section(section.get_ref(), section.span().start)?);
     }
     Ok(settings)
 }
@@ -41,6 +47,37 @@ impl Reader<'_> {
 
     fn line_at(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|&end| end < offset) + 1
+    }
+
+    fn settings(&mut self, table: &DeTable<'_>) -> Result<Settings, Error> {
+        self.table(table, "", 1)?;
+        self.found.sort_by_key(|(line, ..)| *line);
+        let mut first_lines = HashMap::new();
+        let mut settings = Settings::default();
+        for (line, name, value) in self.found.drain(..) {
+            if let Some(first) = first_lines.insert(name.clone(), line) {
+                let message = format!("{} is set on line {first} too; keep one", excerpt(&name));
+                return Err(self.origin.error(line, message));
+            }
+            settings.values.push(Setting { name, value, source: self.origin.line(line) });
+        }
+        Ok(settings)
+    }
+
+    fn section(&mut self, value: &DeValue<'_>, offset: usize) -> Result<Section, Error> {
+        let start = self.origin.line(self.line_at(offset));
+        let table = value.as_table().ok_or(Error::at(start.clone(), "expected [[when]]"))?;
+        // A mistyped condition must not widen the section.
+        let is_condition = |it: &Setting| Fact::meant_by(&it.name.to_ascii_lowercase()).is_some();
+        let (conditions, values): (Vec<_>, _) =
+            self.settings(table)?.values.into_iter().partition(is_condition);
+        let conditions = conditions.into_iter().map(|Setting { name, value, source }| {
+            Condition::parse(&name, &value.replace(ITEM_END, ","))
+                .map_err(|why| Error::at(source, why))
+        });
+        let section = Section::new(conditions.collect::<Result<_, _>>()?, start.clone());
+        let section = section.map_err(|why| Error::at(start, why))?;
+        Ok(Section { settings: Settings { values, ..Settings::default() }, ..section })
     }
 
     fn table(&mut self, table: &DeTable<'_>, prefix: &str, depth: usize) -> Result<(), Error> {
@@ -65,12 +102,12 @@ impl Reader<'_> {
     }
 }
 
-/// The value as it would be written on a command line.
 fn text_of(value: &DeValue<'_>) -> Result<String, &'static str> {
     match value {
         DeValue::Array(items) => {
-            let texts = items.iter().map(|item| scalar_text(item.get_ref()));
-            Ok(texts.collect::<Result<Vec<_>, _>>()?.join(","))
+            let text =
+                |item: &toml::Spanned<_>| Ok(format!("{}{ITEM_END}", scalar_text(item.get_ref())?));
+            items.iter().map(text).collect()
         }
         scalar => scalar_text(scalar),
     }

@@ -56,10 +56,11 @@ impl Launch {
             reports_bindings: options.report_bindings,
             universe: size.max(universe()?.unwrap_or(slots)),
             libraries: prefix.join("lib").into(),
-            settings: Settings::new(&catalog),
+            settings: Settings::new(&catalog, options.quiet),
             streams: options.streams,
         };
         if is_here && options.do_not_launch {
+            orders.settings.on_this_host(&prefix)?;
             crate::placement::bind_host(
                 &orders.policy,
                 &orders.layout,

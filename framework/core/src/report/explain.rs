@@ -5,7 +5,7 @@ use crate::process::Process;
 use crate::select::Selection;
 use std::fmt::Write;
 use tutti_abi::Peer;
-use tutti_catalog::Catalog;
+use tutti_catalog::{Catalog, Source};
 
 pub struct Choices<'a> {
     pub catalog: &'a Catalog,
@@ -34,6 +34,11 @@ impl Choices<'_> {
             None => text += "  btl   none: this pml uses no BTL\n",
         }
         section(&mut text, self.bcol, self.world.explain());
+        let set = self.catalog.params().iter().filter(|param| param.source != Source::Default);
+        for (index, param) in set.filter(|param| param.name != "mpi_explain").enumerate() {
+            let _ =
+                writeln!(text, "  {:<6}{}", if index == 0 { "set" } else { "" }, param.describe());
+        }
         for (path, reason) in self.catalog.skipped() {
             let _ = writeln!(text, "  skipped {}: {reason}", path.display());
         }

@@ -4,6 +4,7 @@ mod counters;
 pub mod explain;
 mod fatal;
 pub mod log;
+pub mod notices;
 
 pub use counters::{Counter, Counters};
 pub use fatal::{abort, exit, report_through};

@@ -10,7 +10,7 @@ use crate::{report, services};
 use std::time::{Duration, Instant};
 use tutti_abi::raw::{Messenger, PmlRef};
 use tutti_abi::{Host, Outcome, Peer, btl};
-use tutti_catalog::Catalog;
+use tutti_catalog::{Catalog, Reach};
 
 /// On the card of rank 0: the component to test, as in "btl openib".
 const SUSPECT: &str = "suspect";
@@ -42,7 +42,8 @@ impl Messaging {
         process: &'static Process,
         patience: Duration,
     ) -> Result<Self, String> {
-        let mut selection = Selection::of(catalog, "pml")?;
+        let span = if process.launcher.job().hosts > 1 { Reach::Network } else { Reach::Host };
+        let mut selection = Selection::spanning(catalog, "pml", span)?;
         for (index, candidate) in selection.running() {
             if failed.contains(&format!("pml {}", candidate.name)) {
                 selection.drop_out(index, FAILED.into());

@@ -14,13 +14,15 @@ use crate::report::{self, log};
 use crate::services;
 use loader::Root;
 use tutti_abi::raw::Instance;
-use tutti_catalog::{Candidate, Catalog};
+use tutti_catalog::{Candidate, Catalog, Reach};
 
 /// A framework's candidates, by falling priority, and what has become of each.
 pub struct Selection {
     catalog: &'static Catalog,
     pub framework: &'static str,
     pub entrants: Vec<Entrant>,
+    /// Names in the user's list that are not installed, each with the words for that.
+    absentees: Vec<(String, String)>,
 }
 
 pub struct Entrant {
@@ -31,9 +33,19 @@ pub struct Entrant {
 
 impl Selection {
     pub fn of(catalog: &'static Catalog, framework: &'static str) -> Result<Self, String> {
-        let candidates = catalog.candidates(framework).map_err(|error| error.to_string())?;
+        Self::spanning(catalog, framework, Reach::Network)
+    }
+
+    /// For a job whose ranks are as far apart as `span`.
+    pub fn spanning(
+        catalog: &'static Catalog,
+        framework: &'static str,
+        span: Reach,
+    ) -> Result<Self, String> {
+        let candidates = catalog.candidates(framework, span).map_err(|error| error.to_string())?;
         let entrants = candidates.into_iter().map(|candidate| Entrant { candidate, lost: None });
-        let mut selection = Self { catalog, framework, entrants: entrants.collect() };
+        let absentees = catalog.absentees(framework);
+        let mut selection = Self { catalog, framework, entrants: entrants.collect(), absentees };
         for index in 0..selection.entrants.len() {
             if let Some(reason) = selection.entrants[index].candidate.ruled_out.clone() {
                 selection.drop_out(index, reason);
@@ -80,7 +92,7 @@ impl Selection {
         Err(self.none_can_run())
     }
 
-    /// `None` if the candidate steps aside, which is an error if it was asked for by name.
+    /// `None` if the candidate steps aside, which is an error if the job requires it.
     pub fn open<R: Root>(&mut self, index: usize) -> Result<Option<(R, Instance)>, String> {
         let Some(table) = self.load::<R>(index)? else { return Ok(None) };
         let Candidate { name, priority, .. } = &self.entrants[index].candidate;
@@ -112,18 +124,24 @@ impl Selection {
 
     /// Each loser's name and reason.
     pub fn losers(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.entrants.iter().filter_map(|each| Some((&*each.candidate.name, each.lost.as_deref()?)))
+        let lost = self
+            .entrants
+            .iter()
+            .filter_map(|each| Some((&*each.candidate.name, each.lost.as_deref()?)));
+        lost.chain(self.absentees.iter().map(|(name, why)| (&**name, &**why)))
     }
 
     fn cannot_run(&mut self, index: usize, reason: String) -> Result<(), String> {
-        let Candidate { name, named, .. } = &self.entrants[index].candidate;
-        if *named {
+        let Candidate { name, named, required, .. } = &self.entrants[index].candidate;
+        if *required {
             return Err(format!(
                 "{} {name} was asked for, but cannot run: {reason}",
                 self.framework
             ));
         }
-        self.drop_out(index, reason);
+        let list = self.catalog.param(self.framework).filter(|_| *named);
+        let lead = list.map(|list| format!("listed in {}, but cannot run: ", list.source));
+        self.drop_out(index, lead.unwrap_or_default() + &reason);
         Ok(())
     }
 

@@ -39,7 +39,32 @@ impl Transports {
             return Ok(());
         }
         self.selection.replace(Some(Selection::of(catalog, "btl")?));
-        self.open_for([true, job.local_ranks > 1, job.ranks > job.local_ranks])
+        let (has_neighbours, has_other_hosts) = (job.local_ranks > 1, job.ranks > job.local_ranks);
+        self.open_for([true, has_neighbours, has_other_hosts])?;
+        match (has_other_hosts, has_neighbours) {
+            (true, _) => self.check_rest_of_list(Reach::Network, "between hosts"),
+            (_, true) => self.check_rest_of_list(Reach::Host, "between the ranks of this host"),
+            _ => Ok(()),
+        }
+    }
+
+    /// A file's list may name BTLs that this host lacks, if the rest reach as far as `span`.
+    fn check_rest_of_list(&self, span: Reach, place: &str) -> Result<(), String> {
+        let Some(selection) = self.selection() else { return Ok(()) };
+        let far = || selection.entrants.iter().filter(|each| each.candidate.reach >= span);
+        let named = far().filter(|each| each.candidate.named);
+        let lacked = named.filter_map(|each| Some((&each.candidate.name, each.lost.as_ref()?)));
+        let lacked = lacked.chain(selection.absentees.iter().map(|(name, why)| (name, why)));
+        let reasons = String::from_iter(lacked.map(|(name, why)| format!("\n  btl {name}: {why}")));
+        match selection.catalog.param("btl") {
+            Some(list) if !reasons.is_empty() && far().all(|each| each.lost.is_some()) => {
+                Err(format!(
+                    "{} leaves no transport {place}. Add one to the list, or use `--mca btl`{reasons}",
+                    list.describe()
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Opens each further BTL that peers at the given distances may need, if the PML uses any.

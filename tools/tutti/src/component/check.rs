@@ -28,10 +28,12 @@ pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Er
     )?;
 
     // A BCOL may leave calls to the others.
-    let (catalog, mut allowed) = (Catalog::for_file(prefix, None)?, name.clone());
+    let (catalog, mut allowed) = (Catalog::with_defaults(prefix)?, name.clone());
     if framework == "bcol" {
-        let others =
-            catalog.candidates("bcol")?.into_iter().filter(|other| other.ruled_out.is_none());
+        let others = catalog
+            .candidates("bcol", tutti_catalog::Reach::Host)?
+            .into_iter()
+            .filter(|other| other.ruled_out.is_none());
         let installed = others.filter(|other| other.name != name && other.path.starts_with(prefix));
         installed.for_each(|other| allowed += &format!(",{}", other.name));
     }

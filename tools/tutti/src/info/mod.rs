@@ -9,7 +9,7 @@ use mca_params::nearest;
 use std::cmp::Reverse;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use tutti_catalog::{Catalog, Component, FRAMEWORKS, Param, Setting, Source};
+use tutti_catalog::{Catalog, Component, FRAMEWORKS, Param, Setting, Severity, Source};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -64,7 +64,7 @@ pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), 
     }
     let settings = request.mca.chunks(2).map(|pair| Setting::on_command_line(&pair[0], &pair[1]));
     let catalog = Catalog::for_tool(prefix, request.tune.clone(), settings.collect())?;
-    catalog.notices().iter().for_each(|notice| say(notice));
+    catalog.notices(Severity::Remark).iter().for_each(|notice| say(notice));
     request.check_names(&catalog)?;
 
     let is_overview = request.names.is_empty() && request.param.is_empty();
