@@ -93,13 +93,16 @@ fn hosts_get_their_own_sections_and_files_under_every_launcher() {
 
 #[test]
 fn the_users_sections_reach_other_hosts_and_spawned_jobs() {
-    let site = Site::with(SITE, "[when host=n2]\n-x B=site");
+    let site = Site::with(SITE, "-x B=site");
+    site.write("n1/mca-params.conf", "-x A=one -x B=one");
     site.write("job.toml", "[[when]]\nhost = 'n2'\nmpi_names_folder = 'two'");
     // Only mpiexec can read this file.
     let script = r#"cp job.toml /run/cluster/tmp
         mpiexec --tune /run/cluster/tmp/job.toml --host n1,n2 "$0" | sort
-        mpiexec --tune /run/cluster/tmp/job.toml --host n1 "$0" n2 | sort"#;
-    assert_eq!(site.on_cluster(script).succeeds().stdout, "n1 - - -\nn2 two - site\n".repeat(2));
+        mpiexec --tune /run/cluster/tmp/job.toml --host n1 "$0" n2 | sort
+        mpiexec --tune /run/cluster/tmp/job.toml --host n1 "$0" n1"#;
+    let (one, two) = ("n1 - one one\n", "n2 two - site\n");
+    assert_eq!(site.on_cluster(script).succeeds().stdout, [one, two, one, two, one, one].concat());
 }
 
 #[test]
@@ -128,6 +131,13 @@ fn what_is_wrong_on_one_host_is_named_under_every_launcher() {
     let finished = site.on_cluster(&format!("{script}\ntrue")).succeeds();
     assert!(finished.count("override.conf:1) conflicts with") >= 4, "{finished}");
     assert_eq!(finished.count("n2 - - -"), 0);
+}
+
+#[test]
+fn ranks_under_mpiexec_read_no_file() {
+    let site = Site::with(SITE, "[when arch=*]\nmpi_names_folder = section");
+    let job = site.mpiexec(1).args(["sh", "-c", r#"echo nonsense >"$1"; exec "$0""#]);
+    job.arg(site.tree.compile("settings.c")).arg(SITE).succeeds().says(&[" section "]);
 }
 
 #[test]

@@ -28,7 +28,8 @@ pub(crate) fn all_in(settings: &Settings) -> Result<Vec<(Export, Source)>, Error
                 format!("{name} is over Linux's limit of 128 KiB"),
             ));
         }
-        value.take_if(|_| source.layer() == Layer::Site && env::var_os(&name).is_some());
+        let is_users = |value: &mut String| env::var_os(&name).is_some_and(|own| own != **value);
+        value.take_if(|value| source.layer() == Layer::Site && is_users(value));
     }
     Ok(exports)
 }
@@ -76,6 +77,14 @@ impl Catalog {
     /// The variables for the ranks, each with its place. A later one wins.
     pub fn exports(&self) -> &[(Export, Source)] {
         &self.exports
+    }
+
+    /// The variables of this process that have the values which this host's site files give them.
+    pub fn variables_from_site(&self) -> impl Iterator<Item = &str> {
+        let sites = self.exports.iter().filter(|(_, source)| source.layer().is_sites());
+        sites.filter_map(|(Export { name, value }, _)| {
+            (env::var_os(name)? == **value.as_ref()?).then_some(&**name)
+        })
     }
 
     /// The names and values that this rank has to add to its own environment.

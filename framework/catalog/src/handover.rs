@@ -2,7 +2,7 @@
 //! the ranks, which read no file.
 
 use crate::{Catalog, Error, machine, search};
-use mca_params::{Inputs, Layer, Notice, Setting, Severity, Source};
+use mca_params::{Export, Inputs, Layer, Notice, Setting, Severity, Source};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::path::Path;
@@ -22,6 +22,9 @@ pub(crate) struct Handover {
     /// The user's files, for jobs that are spawned on other hosts. Left out if they are long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Inputs>,
+    /// Likewise the `-x` options of this host's site files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exports: Vec<(Export, Source)>,
 }
 
 impl Handover {
@@ -105,9 +108,12 @@ impl Catalog {
         });
         let mut inputs = Some(self.inputs.clone()).filter(|inputs| !inputs.copies.is_empty());
         inputs.iter_mut().for_each(|inputs| inputs.direct.retain(|it| !is_inherited(it)));
-        let mut handover = Handover { settings, seen, inputs };
+        let mut exports = self.settings.exports.clone();
+        exports.retain(|(_, source)| source.layer().is_sites());
+        let mut handover = Handover { settings, seen, inputs, exports };
         let mut text = handover.text();
-        if text.len() > MOST_VARIABLE_BYTES / 2 && handover.inputs.take().is_some() {
+        if text.len() > MOST_VARIABLE_BYTES / 2 {
+            (handover.inputs, handover.exports) = Default::default();
             text = handover.text();
         }
         let all = handover.settings.iter().chain(&handover.seen);

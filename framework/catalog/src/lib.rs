@@ -89,8 +89,8 @@ impl Catalog {
         };
         let own = mca_params::from_environment(env::vars_os());
         let (unseen, inputs) = (handover::unseen(&own, &handover.seen), handover.inputs(&own));
-        let settings =
-            Settings { values: [handover.settings, own].concat(), ..Settings::default() };
+        let values = [handover.settings, own].concat();
+        let settings = Settings { values, exports: handover.exports, sections: Vec::new() };
         let exports = exports::all_in(&settings)?;
         let mut catalog = Self::new(prefix, settings, Vec::new())?;
         catalog.notices.retain(|notice| unseen.contains(&notice.place));

@@ -93,7 +93,7 @@ pub fn checked_catalog(prefix: &Path, options: &Options) -> Result<Catalog, Erro
         return Ok(catalog);
     }
     if spawned::is_so() {
-        return Ok(Catalog::for_rank(prefix)?);
+        return catalog_of_spawned_job(prefix);
     }
     // `-x OMPI_MCA_name=value` sets a parameter too, and is checked like any other.
     let exported = options
@@ -110,6 +110,18 @@ pub fn checked_catalog(prefix: &Path, options: &Options) -> Result<Catalog, Erro
         catalog.check_installed(framework)?;
     }
     Ok(catalog)
+}
+
+/// What the site has set for the parent's host must not pass for the user's choice on other hosts.
+fn catalog_of_spawned_job(prefix: &Path) -> Result<Catalog, Error> {
+    let parents = Catalog::for_rank(prefix)?;
+    let names = Vec::from_iter(parents.variables_from_site());
+    if names.is_empty() {
+        return Ok(parents);
+    }
+    // SAFETY: no other thread is started until the launch is planned.
+    names.iter().for_each(|name| unsafe { env::remove_var(name) });
+    Ok(Catalog::for_rank(prefix)?)
 }
 
 pub fn show_params(catalog: &Catalog) {
