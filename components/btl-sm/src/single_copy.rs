@@ -72,7 +72,7 @@ impl Owner {
     }
 }
 
-/// What launchers set in a rank, and so in the wrapper scripts and keepers that stand before it.
+/// What launchers set in a rank, and so in the wrapper scripts and agents that stand before it.
 const RANK_VARIABLES: [&str; 4] = ["TUTTI_RANK=", "PMI_RANK=", "PMIX_RANK=", "SLURM_PROCID="];
 
 /// Where the Yama security module lets only ancestors attach, admits the descendants of the
@@ -104,7 +104,7 @@ fn launcher_among_ancestors(parent: i32, read: impl Fn(i32, &str) -> Option<Vec<
 #[cfg(test)]
 mod tests {
     #[test]
-    fn ranks_admit_the_launcher_above_their_keepers_and_wrapper_scripts() {
+    fn ranks_admit_the_launcher_above_their_agent_and_wrapper_scripts() {
         // A process's parent has the number below its own. `None` cannot be read, as root's cannot.
         let launcher = |environments: &[Option<&str>]| {
             super::launcher_among_ancestors(environments.len() as i32, |process, file| match file {

@@ -1,14 +1,17 @@
 //! The start-up client for Tutti's own `mpiexec`.
 
 use rustix::fs::{MemfdFlags, memfd_create};
+use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::{env, io};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
 use tutti_launch_protocol::{
     Link, MAX_PACKET, RANK_VARIABLE, Reply, Request, SOCKET_VARIABLE, VERSION,
 };
+use tutti_pmi_support::Mapping;
 
 tutti_abi::params! {
     pub struct Params {}
@@ -25,6 +28,8 @@ struct Client {
     /// `None` in a program that a rank started, which is a job of its own.
     launcher: Option<Link>,
     job: Job,
+    /// `None` in a job on one host.
+    mapping: Option<Mapping>,
     memory: Option<OwnedFd>,
 }
 
@@ -40,13 +45,15 @@ impl Pmi for Client {
         })?;
         let one_host = Job { hosts: 1, ..Job::default() };
         match exchange(&link, &Request::Join { version: VERSION, rank })? {
-            (Reply::Welcome { size, program, universe }, memory) => {
-                let job = Job { rank, size, program, universe, ..one_host };
-                Ok(Self { launcher: Some(link), job, memory })
+            (Reply::Welcome { size, program, universe, hosts }, memory) => {
+                let job = Job { rank, size, program, universe, hosts, ..one_host };
+                let mapping = (hosts > 1).then(|| ask_for_mapping(&link)).transpose()?;
+                Ok(Self { launcher: Some(link), job, mapping, memory })
             }
             (Reply::Alone, _) => {
                 let memory = Some(memfd_create("tutti", MemfdFlags::CLOEXEC)?);
-                Ok(Self { launcher: None, job: Job { size: 1, universe: 1, ..one_host }, memory })
+                let job = Job { size: 1, universe: 1, ..one_host };
+                Ok(Self { launcher: None, job, mapping: None, memory })
             }
             (other, _) => Err(unexpected(other)),
         }
@@ -56,12 +63,13 @@ impl Pmi for Client {
         self.job
     }
 
-    fn host_of(&mut self, _: u32) -> u32 {
-        0
+    fn host_of(&mut self, rank: u32) -> u32 {
+        self.mapping.as_ref().map_or(0, |mapping| mapping.host_of(rank))
     }
 
     fn local_ranks(&mut self) -> Vec<u32> {
-        (0..self.job.size).collect()
+        let here = self.host_of(self.job.rank);
+        (0..self.job.size).filter(|&rank| self.host_of(rank) == here).collect()
     }
 
     fn host_memory(&mut self) -> Option<OwnedFd> {
@@ -119,6 +127,16 @@ impl Client {
             (other, _) => Err(unexpected(other)),
         }
     }
+}
+
+fn ask_for_mapping(link: &Link) -> Result<Mapping, Error> {
+    let file = match exchange(link, &Request::Hosts)? {
+        (Reply::Done, Some(file)) => File::from(file),
+        (other, _) => return Err(unexpected(other)),
+    };
+    let mut text = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut text, 0)?;
+    Ok(Mapping::parse(str::from_utf8(&text)?).ok_or("mpiexec did not say where the ranks are")?)
 }
 
 fn exchange(link: &Link, request: &Request) -> Result<(Reply, Option<OwnedFd>), Error> {

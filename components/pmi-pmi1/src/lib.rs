@@ -2,14 +2,14 @@
 
 use tutti_abi::Error;
 use tutti_abi::pmi::Job;
-use tutti_pmi_support::{Channel, Dialect, Fields, Kept, Store, number_in};
+use tutti_pmi_support::{Announcing, Channel, Dialect, Fields, Store, number_in};
 
 tutti_abi::params! {
     pub struct Params {}
 }
 
 tutti_abi::export! {
-    pmi "pmi1": Kept<Store<Pmi1>>, params Params,
+    pmi "pmi1": Announcing<Store<Pmi1>>, params Params,
     about "Start-up under Hydra, by PMI-1",
     priority "60",
     needs_env "PMI_FD",

@@ -3,14 +3,14 @@
 
 use tutti_abi::Error;
 use tutti_abi::pmi::Job;
-use tutti_pmi_support::{Channel, Dialect, Fields, Kept, Store, number_in};
+use tutti_pmi_support::{Announcing, Channel, Dialect, Fields, Store, number_in};
 
 tutti_abi::params! {
     pub struct Params {}
 }
 
 tutti_abi::export! {
-    pmi "pmi2": Kept<Store<Pmi2>>, params Params,
+    pmi "pmi2": Announcing<Store<Pmi2>>, params Params,
     about "Start-up under srun --mpi=pmi2",
     priority "70",
     needs_env "PMI_FD",

@@ -10,7 +10,7 @@ use std::ffi::CString;
 use std::process::Stdio;
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
-use tutti_pmi_support::{Guard, Kept};
+use tutti_pmi_support::{Announcing, Guard};
 
 tutti_abi::params! {
     pub struct Params {
@@ -25,7 +25,7 @@ tutti_abi::params! {
 }
 
 tutti_abi::export! {
-    pmi "pmix": Kept<Client>, params Params,
+    pmi "pmix": Announcing<Client>, params Params,
     about "Start-up under prterun and srun --mpi=pmix",
     // Below those on PMI_FD: a Hydra that srun has started passes srun's PMIx variables on.
     priority "50",

@@ -7,6 +7,8 @@ use std::os::fd::OwnedFd;
 use std::{env, io};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
+use tutti_launch_protocol::marker::Marker;
+use tutti_launch_protocol::{Link, Reply, Request};
 
 tutti_abi::params! {
     pub struct Params {
@@ -28,16 +30,10 @@ struct Single {
 
 impl Pmi for Single {
     fn open(host: Host) -> Result<Self, Error> {
-        match sign_of_more_ranks() {
-            Some((variable, value)) if !Params::read(&host).ignore_launcher => Err(format!(
-                "{variable}={value} says that a launcher started several ranks, but no start-up \
-                 client can talk to it, and each would run alone. Use Tutti's mpiexec, or give srun \
-                 --mpi=pmi2 or --mpi=pmix. To run separate copies, set \
-                 pmi_single_ignore_launcher"
-            )
-            .into()),
-            _ => Ok(Self { values: HashMap::new() }),
+        if !Params::read(&host).ignore_launcher {
+            refuse_more_ranks()?;
         }
+        Ok(Self { values: HashMap::new() })
     }
 
     fn job(&self) -> Job {
@@ -77,6 +73,34 @@ impl Pmi for Single {
     fn close(self) -> Result<(), Error> {
         Ok(())
     }
+}
+
+fn refuse_more_ranks() -> Result<(), String> {
+    const SEPARATE: &str = "To run separate copies, set pmi_single_ignore_launcher";
+    if let Some((variable, value)) = sign_of_more_ranks() {
+        return Err(format!(
+            "{variable}={value} says that a launcher started several ranks, but no start-up client \
+             can talk to it, and each would run alone. Use Tutti's mpiexec, or give srun \
+             --mpi=pmi2 or --mpi=pmix. {SEPARATE}"
+        ));
+    }
+    match Marker::find().filter(|marker| !may_run_alone(marker)) {
+        Some(Marker { rank, .. }) => Err(format!(
+            "mpiexec started this process as rank {rank}, but its environment has been cleaned, \
+             and each rank would run alone. Leave out `env -i` or the container's --cleanenv, or \
+             pass on the TUTTI_ variables. {SEPARATE}"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Whether the job has but one rank, or the marker is that of a rank which has started this program.
+fn may_run_alone(Marker { socket, rank }: &Marker) -> bool {
+    let reply = Link::connect(socket).and_then(|link| {
+        link.send(&Request::MayRunAlone { rank: *rank }, None)?;
+        link.receive()
+    });
+    matches!(reply, Ok((Reply::Alone, _)))
 }
 
 /// A launcher's variable, and its value, that shows this process to be one of several.

@@ -9,6 +9,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
+pub use tutti_credentials::is_this_user;
+
 /// How often a rank that has long been waiting says so. Silence means that it runs.
 pub const BEAT: Duration = Duration::from_millis(450);
 
@@ -167,16 +169,11 @@ fn door_prefix() -> String {
     format!("tutti-status-{}-", rustix::process::geteuid().as_raw())
 }
 
-pub fn is_this_user(stream: &UnixStream) -> bool {
-    let user = rustix::net::sockopt::socket_peercred(stream).map(|peer| peer.uid);
-    user == Ok(rustix::process::geteuid())
-}
-
 /// Whether the process behind a door is stopped, as by Ctrl-Z, and so will not answer.
 pub fn is_peer_stopped(stream: &UnixStream) -> bool {
-    let Ok(peer) = rustix::net::sockopt::socket_peercred(stream) else { return false };
-    let status = std::fs::read_to_string(format!("/proc/{}/status", peer.pid.as_raw_nonzero()));
-    status.is_ok_and(|text| text.contains("\nState:\tT"))
+    let process = tutti_credentials::of_peer(stream).ok().and_then(|peer| peer.process);
+    let status = process.and_then(|id| std::fs::read_to_string(format!("/proc/{id}/status")).ok());
+    status.is_some_and(|text| text.contains("\nState:\tT"))
 }
 
 /// The socket at which the job of the `mpiexec` with that process id gives its status.

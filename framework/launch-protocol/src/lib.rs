@@ -1,11 +1,12 @@
 //! What `mpiexec` and its ranks say to each other.
 //!
-//! The launcher listens on an abstract Unix socket, which leaves no file behind and is found by
+//! On each host the launcher listens on an abstract Unix socket, which leaves no file behind and is found by
 //! name, so that wrapper scripts may close descriptors. Each side checks that the other is the same
 //! user. A rank sends one [`Request`] at a time, a packet each, and waits for its [`Reply`].
 #![forbid(unsafe_code)]
 
 pub mod diagnosis;
+pub mod marker;
 pub mod spawn;
 
 mod errhandler;
@@ -25,15 +26,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 /// Holds the name of the launcher's socket.
 pub const SOCKET_VARIABLE: &str = "TUTTI_LAUNCHER";
-/// Holds it instead where another launcher has started the rank, and `mpiexec` only watches over it.
-/// Such a *keeper* has the one rank 0, and hears of `Join`, `Abort`, `Pause` and `Finalize`.
-pub const KEEPER_VARIABLE: &str = "TUTTI_KEEPER";
-/// Comes with it, and says where each rank is, in the form of PMI's `PMI_process_mapping`.
-pub const MAPPING_VARIABLE: &str = "TUTTI_PROCESS_MAPPING";
 /// Holds the rank that the launcher gave a process.
 pub const RANK_VARIABLE: &str = "TUTTI_RANK";
+/// Is set where the library is to have C's `stdout` write each line as it ends.
+pub const LINE_BUFFERED_VARIABLE: &str = "TUTTI_LINE_BUFFERED";
 /// Rises with any change to the messages. `Join` and `Refused` keep their form and stay first.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// The longest packet.
 pub const MAX_PACKET: usize = 32 << 10;
 const HANDLER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -70,6 +68,13 @@ pub enum Request {
     Finalize,
     /// Whether the rank is between sessions, and so may exit without `Finalize`.
     Pause(bool),
+    /// `Done` comes with a file that says where each rank is, as `PMI_process_mapping` does.
+    Hosts,
+    /// In place of `Join`, from a process that has only a [`marker::Marker`]. Answered by `Alone` or
+    /// `Refused`.
+    MayRunAlone {
+        rank: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +86,7 @@ pub enum Reply {
         size: u32,
         program: u32,
         universe: u32,
+        hosts: u32,
     },
     /// The rank is in the job already, so this is a program that it started: a job of its own.
     Alone,
@@ -157,15 +163,15 @@ impl Link {
     }
 
     pub fn with_same_user(socket: OwnedFd) -> io::Result<Self> {
-        if net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+        if !tutti_credentials::of_peer(&socket)?.is_this_user {
             return Err(io::Error::other("it belongs to another user"));
         }
         Ok(Self(socket))
     }
 
     /// The process at the other end.
-    pub fn process(&self) -> io::Result<rustix::process::Pid> {
-        Ok(net::sockopt::socket_peercred(&self.0)?.pid)
+    pub fn process(&self) -> Option<rustix::process::Pid> {
+        rustix::process::Pid::from_raw(tutti_credentials::of_peer(&self.0).ok()?.process?)
     }
 
     /// Sends a short request and waits a while for any answer. It allocates nothing, so a signal

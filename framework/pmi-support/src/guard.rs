@@ -10,7 +10,7 @@ pub struct Guard(Option<PipeWriter>);
 
 impl Guard {
     /// Has `command` run if this process ends before [`Self::dismiss`], or `farewell` written to
-    /// `stdout` if it ends while paused. Under Tutti's `mpiexec` there is no need.
+    /// `stdout` if it ends while paused.
     pub fn post(command: &[&str], farewell: &str, stdout: Stdio) -> Result<Self, Error> {
         // In the background it is no child of the program, which may wait for all of its own.
         const SCRIPT: &str = r#"exec 3<&0; {
@@ -18,9 +18,6 @@ impl Guard {
             while read -r line <&3; do state=$line; [ "$line" ] || exit; done
             if [ "$state" = active ]; then "$@"; else printf %s "$farewell"; read -r _ <&1; fi
         } &"#;
-        if crate::kept::has_keeper() {
-            return Ok(Self(None));
-        }
         let (watched, held) = io::pipe()?;
         let mut shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "tutti-guard", farewell])

@@ -1,15 +1,15 @@
 //! What the clients of other launchers share: how a job ends, and all of PMI-1 and PMI-2 but their
 //! wording.
 
+mod announcing;
 mod channel;
 mod guard;
-mod kept;
 mod mapping;
 mod store;
 
+pub use announcing::Announcing;
 pub use channel::{Channel, Fields};
 pub use guard::Guard;
-pub use kept::Kept;
 pub use mapping::Mapping;
 pub use store::{Dialect, Store};
 

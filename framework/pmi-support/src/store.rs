@@ -1,6 +1,5 @@
 //! A start-up client on top of a launcher's store of short texts.
 
-use crate::kept::has_keeper;
 use crate::mapping::Mapping;
 use crate::{Channel, Guard};
 use std::any::Any;
@@ -8,7 +7,6 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
-use tutti_launch_protocol::MAPPING_VARIABLE;
 
 /// How one version of PMI words its requests.
 pub trait Dialect: Sized + Send + 'static {
@@ -32,7 +30,7 @@ pub trait Dialect: Sized + Send + 'static {
 const END: char = '.';
 
 /// The [`Store`] that was closed. A session may follow `MPI_Finalize`, and no launcher lets a rank
-/// come back, so the guard or the keeper takes leave instead, once the process has ended.
+/// come back, so the guard takes leave instead, once the process has ended.
 static CLOSED: Mutex<Option<Box<dyn Any + Send>>> = Mutex::new(None);
 
 pub struct Store<D> {
@@ -53,11 +51,7 @@ impl<D: Dialect> Pmi for Store<D> {
         let socket = dialect.channel().share()?;
         let abort = ["printf", "%s", &D::abort_request(1)];
         let guard = Guard::post(&abort, &D::finalize_request(), socket.into())?;
-        let mapping = match std::env::var(MAPPING_VARIABLE) {
-            Ok(mapping) if has_keeper() => Some(mapping),
-            _ => dialect.process_mapping()?,
-        };
-        let mapping = match mapping.as_deref().and_then(Mapping::parse) {
+        let mapping = match dialect.process_mapping()?.as_deref().and_then(Mapping::parse) {
             Some(mapping) => mapping,
             None => compare_host_names(&mut dialect, job)?,
         };

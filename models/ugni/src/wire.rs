@@ -39,7 +39,7 @@ fn socket_of(instance: Instance) -> io::Result<SocketAddr> {
 }
 
 fn same_user(stream: UnixStream) -> io::Result<UnixStream> {
-    let same = rustix::net::sockopt::socket_peercred(&stream)?.uid == rustix::process::geteuid();
+    let same = tutti_credentials::is_this_user(&stream);
     if same { Ok(stream) } else { Err(io::ErrorKind::PermissionDenied.into()) }
 }
 

@@ -12,6 +12,7 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(200);
 
 // glibc's list of streams. An iterator is the stream itself, and the end is null.
 unsafe extern "C" {
+    static stdout: *mut FILE;
     fn _IO_iter_begin() -> *mut FILE;
     fn _IO_iter_next(stream: *mut FILE) -> *mut FILE;
     fn __fpending(stream: *mut FILE) -> usize;
@@ -42,6 +43,23 @@ pub fn flush_within(limit: Duration) {
     }
     drop(running);
     let _ = all_ended.recv_timeout(limit);
+}
+
+/// Has `stdout` write each line as it ends, as it does on a terminal.
+pub fn buffer_stdout_by_line() {
+    // SAFETY: glibc allows this on a stream in use, which keeps its buffer.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+}
+
+/// Writes the line that `stdout` has begun, unless that might block. For a process that has crashed.
+pub fn try_flush_stdout() {
+    // SAFETY: glibc never frees this stream, and it is flushed under its lock.
+    unsafe {
+        if Stream(stdout).has_room() && ftrylockfile(stdout) == 0 {
+            fflush_unlocked(stdout);
+            funlockfile(stdout);
+        }
+    }
 }
 
 fn unflushed() -> Vec<Stream> {

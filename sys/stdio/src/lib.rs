@@ -2,7 +2,7 @@
 
 mod flush;
 
-pub use flush::flush_within;
+pub use flush::{buffer_stdout_by_line, flush_within, try_flush_stdout};
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;

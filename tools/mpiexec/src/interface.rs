@@ -37,6 +37,10 @@ pub fn prepare(programs: &mut [Program], explains: bool) -> Result<(), String> {
     Ok(())
 }
 
+pub fn names_an_mpi(path: &Path) -> bool {
+    path.is_file() && interface_of(path).is_some()
+}
+
 fn find(program: &Program) -> Option<PathBuf> {
     let name = &program.words[0];
     let in_folder = program.folder.clone().unwrap_or_default().join(name);

@@ -1,24 +1,34 @@
 //! `mpiexec`, also installed as `mpirun`: starts a job, serves its ranks, and cleans up after it.
 //!
 //! [`options`] reads the command line, [`plan`] settles and checks everything before any rank
-//! starts, and [`job`] runs the plan on this machine. [`remote`] has another launcher start the
-//! ranks of a job that needs other hosts.
+//! starts, and [`job`] supervises it. An [`agent`] starts and serves the ranks of each host, and
+//! [`remote`] has another launcher start the agents of a job that needs other hosts.
 
+mod agent;
+mod containers;
 mod diagnosis;
+mod family;
+mod front;
 mod hosts;
 mod interface;
 mod job;
+mod messages;
+mod notices;
 mod options;
 mod orders;
+mod output;
 mod placement;
 mod plan;
+mod poller;
 mod remote;
 mod search;
 mod settings;
 mod spawned;
 mod streams;
 mod system;
+mod verdict;
 
+use notices::say;
 use options::{Command, Options};
 use plan::Launch;
 use std::io::{self, Write};
@@ -39,8 +49,8 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<u8, Error> {
-    if std::env::args_os().nth(1).is_some_and(|word| word == remote::KEEPER_FLAG) {
-        return remote::keep_rank();
+    if std::env::args_os().nth(1).is_some_and(|word| word == remote::AGENT_FLAG) {
+        return remote::run_agent();
     }
     let command = match std::env::args_os().nth(1).is_some_and(|word| word == spawned::FLAG) {
         true => Command::Launch(Box::new(spawned::take_order()?)),
@@ -53,17 +63,11 @@ fn run() -> Result<u8, Error> {
         }
         Command::Launch(options) => {
             return match Launch::new(*options)? {
-                Launch::Here(plan) => job::run(&plan),
+                Launch::Here(plan, rules) => job::run(&plan, &rules),
                 Launch::Elsewhere(plan) => remote::run(&plan),
                 Launch::Checked => Ok(0),
             };
         }
     }
     Ok(0)
-}
-
-/// Tells the user something. A closed stderr is no reason to stop.
-fn say(message: &str) {
-    let text: String = message.lines().map(|line| format!("mpiexec: {line}\n")).collect();
-    let _ = io::stderr().write_all(text.as_bytes());
 }

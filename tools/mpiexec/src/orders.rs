@@ -4,27 +4,35 @@ use crate::Error;
 use crate::options::Program;
 use crate::placement::{self, Bound, Claim, Cpus, Layout, Policy};
 use crate::settings::Settings;
-use crate::streams::Streams;
+use crate::streams::{Reader, Streams};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::iter::repeat_n;
-use std::time::Duration;
 
-/// The ranks that this process starts.
+/// The ranks that one host's agent starts.
+#[derive(Default)]
 pub struct Plan {
     /// Each has all its exports, the job's first.
     pub programs: Vec<Program>,
+    /// In rank order.
     pub ranks: Vec<Seat>,
-    /// Set if there is but one, whose keeper this process is.
-    pub part: Option<Part>,
+    /// Tells the job from others.
+    pub job: u32,
+    /// The job's ranks and hosts.
+    pub size: usize,
+    pub hosts: usize,
+    /// Where each rank is, as `PMI_process_mapping` gives it.
+    pub mapping: String,
     /// How many ranks could usefully run.
     pub universe: usize,
+    /// Whether the supervisor is another process.
+    pub is_remote: bool,
     /// The library folder, which goes in front of each rank's `LD_LIBRARY_PATH`.
     pub libraries: OsString,
     /// The variable that carries the parameters.
     pub handover: (String, String),
     pub streams: Streams,
-    pub timeout: Option<Duration>,
+    pub is_line_buffered: bool,
     /// Shared memory that the ranks are to use, instead of their own.
     pub memory: Option<std::os::fd::OwnedFd>,
     /// Shows other jobs, for as long as it lives, which CPUs the ranks are bound to.
@@ -33,18 +41,10 @@ pub struct Plan {
 
 /// What a rank runs, and where.
 pub struct Seat {
+    pub rank: usize,
     pub program: usize,
     /// `None` leaves it unbound.
     pub cpus: Option<Cpus>,
-}
-
-/// One rank's place in a job that spans hosts.
-#[derive(Clone, Copy)]
-pub struct Part {
-    pub rank: usize,
-    pub size: usize,
-    pub local_rank: usize,
-    pub local_size: usize,
 }
 
 /// The job, as far as it can be settled without a look at the hosts.
@@ -56,44 +56,47 @@ pub struct Orders {
     pub policy: Policy,
     pub reports_bindings: bool,
     pub universe: usize,
-    pub libraries: OsString,
     pub settings: Settings,
+    pub job: u32,
+    pub is_line_buffered: bool,
     pub streams: Streams,
 }
 
 impl Orders {
-    /// The plan for one rank on this machine, or else for all of them.
-    pub fn into_plan(self, part: Option<Part>) -> Result<Plan, Error> {
-        let host = part.and_then(|part| self.layout.hosts().nth(part.rank)).unwrap_or(0);
-        let reports = self.reports_bindings && part.is_none_or(|part| part.local_rank == 0);
-        let Bound { cpus: mut bindings, claim } =
-            placement::bind_host(&self.policy, &self.layout, host, reports)?;
-        if let Some(part) = part {
-            bindings = vec![bindings.swap_remove(part.local_rank)];
-        }
-        let first = part.map_or(0, |part| part.rank);
+    /// The plan for this machine, which is `host` of the layout.
+    pub fn into_plan(self, host: usize) -> Result<Plan, Error> {
+        let Bound { cpus, claim } =
+            placement::bind_host(&self.policy, &self.layout, host, self.reports_bindings)?;
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(index, each)| repeat_n(index, each.ranks.unwrap_or(0)));
-        let seats = programs.skip(first).zip(bindings);
-        let ranks: Vec<_> = seats.map(|(program, cpus)| Seat { program, cpus }).collect();
+        let here = self.layout.hosts().zip(programs.enumerate()).filter(|&(at, _)| at == host);
+        let seats = here.zip(cpus).map(|((_, (rank, program)), cpus)| Seat { rank, program, cpus });
+        let ranks: Vec<_> = seats.collect();
         let mut folders =
             ranks.iter().filter_map(|seat| self.programs[seat.program].folder.as_ref());
         if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
             return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
         }
-        let Self { mut programs, universe, libraries, settings, streams, .. } = self;
-        let settings = settings.on_this_host(&tutti_catalog::prefix_of_tool()?)?;
+        let Self {
+            mut programs, layout, universe, settings, streams, job, is_line_buffered, ..
+        } = self;
+        let prefix = tutti_catalog::prefix_of_tool()?;
+        let settings = settings.on_this_host(&prefix)?;
         settings.add_exports(&mut programs);
         settings.notices.iter().for_each(|notice| crate::say(notice));
         Ok(Plan {
             programs,
             ranks,
-            part,
+            job,
+            size: layout.size(),
+            hosts: layout.counts.len(),
+            mapping: layout.process_mapping(),
             universe,
-            libraries,
+            is_remote: false,
+            libraries: prefix.join("lib").into(),
             handover: settings.handover,
             streams,
-            timeout: None,
+            is_line_buffered,
             memory: None,
             _claim: claim,
         })
@@ -101,9 +104,13 @@ impl Orders {
 }
 
 impl Plan {
-    /// Where one of [`Self::ranks`] is in the job.
-    pub fn part(&self, index: usize) -> Part {
-        let size = self.ranks.len();
-        self.part.unwrap_or(Part { rank: index, size, local_rank: index, local_size: size })
+    /// A rank's place in [`Self::ranks`].
+    pub fn seat_of(&self, rank: u32) -> Option<usize> {
+        self.ranks.binary_search_by_key(&(rank as usize), |seat| seat.rank).ok()
+    }
+
+    /// Otherwise the one reader shares the launcher's own standard input.
+    pub fn has_input_forwarded(&self) -> bool {
+        self.is_remote || self.streams.reader == Reader::All
     }
 }

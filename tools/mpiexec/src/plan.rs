@@ -1,6 +1,7 @@
 //! Everything about a launch that can be settled, and found wrong, before a rank starts.
 
 use crate::hosts::{self, Host};
+use crate::job::Rules;
 use crate::options::{MOST_RANKS, Options};
 use crate::orders::{Orders, Plan};
 use crate::placement::{Layout, Level, Placement, Policy, ThisMachine};
@@ -12,7 +13,7 @@ use std::time::Duration;
 use tutti_catalog::{Catalog, LaunchParams, PlacementParams, RuntimeParams};
 
 pub enum Launch {
-    Here(Box<Plan>),
+    Here(Box<Plan>, Rules),
     Elsewhere(Box<remote::Plan>),
     /// `--do-not-launch` has found nothing wrong.
     Checked,
@@ -48,14 +49,16 @@ impl Launch {
         }
         let of_ranks = RuntimeParams::read(&catalog);
         crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
-        let timeout = timeout(&options)?;
+        let rules = Rules::new(&catalog, timeout(&options)?)?;
+        let network = remote::Network::new(&catalog)?;
         let orders = Orders {
             programs: options.programs,
             layout,
             policy,
             reports_bindings: options.report_bindings,
             universe: size.max(universe()?.unwrap_or(slots)),
-            libraries: prefix.join("lib").into(),
+            job: tutti_launch_protocol::random_word() as u32,
+            is_line_buffered: LaunchParams::read(&catalog).iof_base_line_buffered,
             settings: Settings::new(&catalog, options.quiet),
             streams: options.streams,
         };
@@ -70,11 +73,8 @@ impl Launch {
             return Ok(Self::Checked);
         }
         if is_here {
-            return Ok(Self::Here(Box::new(Plan {
-                timeout,
-                memory: options.memory,
-                ..orders.into_plan(None)?
-            })));
+            let plan = Plan { memory: options.memory, ..orders.into_plan(0)? };
+            return Ok(Self::Here(Box::new(plan), rules));
         }
         if of_ranks.mpi_ft_enable {
             return Err("--with-ft works on one host only; leave it out, or the other hosts".into());
@@ -83,8 +83,8 @@ impl Launch {
             return Ok(Self::Checked);
         }
         let hosts = hosts.into_iter().map(|host| host.name).collect();
-        let (params, route) = (LaunchParams::read(&catalog), options.route);
-        Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, timeout, params, route })))
+        let route = options.route;
+        Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, rules, network, route })))
     }
 }
 

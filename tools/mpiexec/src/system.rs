@@ -1,13 +1,14 @@
 //! The system calls that have no safe wrapper: signals, `fork`, and the step before `exec`.
 
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use rustix::thread::{CpuSet, sched_setaffinity};
-use std::ffi::CStr;
+use std::ffi::{CStr, OsString};
 use std::mem::{offset_of, zeroed};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{io, ptr};
+use std::{env, io, ptr};
 
 /// Signals, read from a descriptor. After a `fork` each process reads its own.
 pub struct Signals(OwnedFd);
@@ -29,14 +30,12 @@ impl Signals {
         }
     }
 
-    /// The next signal that has come, and its sender unless that is the kernel or a terminal.
-    pub fn take(&self) -> Option<(Signal, Option<Pid>)> {
+    /// The next signal that has come.
+    pub fn take(&self) -> Option<Signal> {
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.0, &mut info).ok()?;
-        let field =
-            |offset: usize| info[offset..].first_chunk().map(|bytes| i32::from_ne_bytes(*bytes));
-        let signal = Signal::from_named_raw(field(offset_of!(libc::signalfd_siginfo, ssi_signo))?)?;
-        Some((signal, Pid::from_raw(field(offset_of!(libc::signalfd_siginfo, ssi_pid))?)))
+        let number = info[offset_of!(libc::signalfd_siginfo, ssi_signo)..].first_chunk()?;
+        Signal::from_named_raw(i32::from_ne_bytes(*number))
     }
 }
 
@@ -73,12 +72,24 @@ pub fn unblock_signals() {
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, &signal_set([]), ptr::null_mut()) };
 }
 
-/// A copy of a descriptor that this process was started with.
-pub fn inherited(number: i32) -> Option<OwnedFd> {
-    // SAFETY: duplicating fails if the number is not open, and otherwise gives a new descriptor.
-    unsafe {
-        let copy = libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 0);
-        (copy >= 0).then(|| OwnedFd::from_raw_fd(copy))
+/// Allows as many files as may be allowed. Returns the limit as it was.
+pub fn raise_file_limit() -> Rlimit {
+    let limit = process::getrlimit(Resource::Nofile);
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    limit
+}
+
+/// Sets variables of this process, or with `None` removes them. Panics if it has a second thread.
+pub fn change_environment(changes: impl IntoIterator<Item = (OsString, Option<OsString>)>) {
+    assert!(std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1));
+    for (name, value) in changes {
+        // SAFETY: there is no other thread to read the environment.
+        unsafe {
+            match value {
+                Some(value) => env::set_var(name, value),
+                None => env::remove_var(name),
+            }
+        }
     }
 }
 
@@ -90,7 +101,7 @@ pub fn describe_signal(number: i32) -> String {
 
 /// The child's id, or `None` in the child.
 pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: this program has one thread, so the child inherits no lock that is held.
+    // SAFETY: no thread has been started yet, so the child inherits no lock that is held.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         child => Ok(Pid::from_raw(child)),
@@ -98,8 +109,10 @@ pub fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Has the launcher that `command` starts take signals as usual, and end its job if this process dies.
+/// In a session of its own it gets none that is meant for the ranks, which it would kill at once.
 pub fn prepare_launcher(command: &mut Command) {
     let prepare = || {
+        process::setsid()?;
         unblock_signals();
         Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?)
     };
@@ -108,8 +121,13 @@ pub fn prepare_launcher(command: &mut Command) {
 }
 
 /// Has the process that `command` starts run on `cpus`, with the signal mask and the limit on files
-/// that a program expects, and die with this one.
-pub fn prepare_rank(command: &mut Command, cpus: Option<CpuSet>, file_limit: Rlimit) {
+/// that a program expects, have the `inherited` descriptors, and die with this one.
+pub fn prepare_rank(
+    command: &mut Command,
+    cpus: Option<CpuSet>,
+    file_limit: Rlimit,
+    inherited: [OwnedFd; 2],
+) {
     let parent = process::getpid();
     let prepare = move || {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -120,6 +138,7 @@ pub fn prepare_rank(command: &mut Command, cpus: Option<CpuSet>, file_limit: Rli
             // Some sandboxes refuse this, and the rank is then right all the same.
             let _ = sched_setaffinity(None, cpus);
         }
+        inherited.iter().try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::empty()))?;
         let _ = process::setrlimit(Resource::Nofile, file_limit);
         unblock_signals();
         Ok(())

@@ -17,7 +17,7 @@ pub struct Request {
 
 /// `None` if the job has just ended, or the socket is another user's.
 fn ask(job: u32, door: &SocketAddr) -> Result<Option<Status<serde_json::Value>>, Error> {
-    let Some(stream) = UnixStream::connect_addr(door).ok().filter(is_this_user) else {
+    let Some(stream) = UnixStream::connect_addr(door).ok().filter(|it| is_this_user(it)) else {
         return Ok(None);
     };
     if is_peer_stopped(&stream) {

@@ -11,6 +11,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use tutti_credentials::is_this_user;
 
 const KEY: &str = "memory";
 
@@ -38,14 +39,10 @@ pub fn share_memory_file(launcher: &Launcher, local_ranks: &[u32]) -> Result<Own
     Ok(file)
 }
 
-fn is_this_user(stream: &UnixStream) -> io::Result<bool> {
-    Ok(rustix::net::sockopt::socket_peercred(stream)?.uid == rustix::process::geteuid())
-}
-
 fn serve(listener: &UnixListener, file: &OwnedFd, mut guests: usize) -> io::Result<()> {
     while guests > 0 {
         let (stream, _) = listener.accept()?;
-        if is_this_user(&stream)? {
+        if is_this_user(&stream) {
             let (files, mut room) = ([file.as_fd()], [MaybeUninit::uninit(); ROOM]);
             let mut control = SendAncillaryBuffer::new(&mut room);
             control.push(SendAncillaryMessage::ScmRights(&files));
@@ -59,7 +56,7 @@ fn serve(listener: &UnixListener, file: &OwnedFd, mut guests: usize) -> io::Resu
 
 fn fetch(name: &[u8]) -> io::Result<OwnedFd> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
-    if !is_this_user(&stream)? {
+    if !is_this_user(&stream) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let (mut byte, mut room) = ([0], [MaybeUninit::uninit(); ROOM]);

@@ -75,6 +75,7 @@ extern "C" fn last_words(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_vo
         if launcher().is_none_or(|name| Link::connect(name).and_then(tell).is_err()) {
             libc::backtrace_symbols_fd(frames.as_ptr().cast(), frames.len() as c_int, 2);
         }
+        tutti_stdio::try_flush_stdout();
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

@@ -3,13 +3,12 @@
 use std::cell::OnceCell;
 use std::sync::OnceLock;
 use tutti_launch_protocol::diagnosis::Tidings;
-use tutti_launch_protocol::{KEEPER_VARIABLE, Link, Reply, Request, SOCKET_VARIABLE};
+use tutti_launch_protocol::{Link, Reply, Request, SOCKET_VARIABLE};
 
 /// The name of the socket of Tutti's `mpiexec`, if that started this process.
 pub fn launcher() -> Option<&'static str> {
     static NAME: OnceLock<Option<String>> = OnceLock::new();
-    let find = || std::env::var(SOCKET_VARIABLE).or_else(|_| std::env::var(KEEPER_VARIABLE)).ok();
-    NAME.get_or_init(find).as_deref()
+    NAME.get_or_init(|| std::env::var(SOCKET_VARIABLE).ok()).as_deref()
 }
 
 pub(crate) struct Line(OnceCell<Option<Link>>);

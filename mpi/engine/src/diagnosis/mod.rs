@@ -3,6 +3,7 @@
 //! A call that does not wait long does nothing for this: the stack says which call a thread is in,
 //! and the PML what is unmatched.
 
+mod buffering;
 mod crash;
 mod handlers;
 mod line;

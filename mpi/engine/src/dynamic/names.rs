@@ -61,11 +61,6 @@ impl Places {
     }
 }
 
-fn is_this_user(socket: &Socket) -> bool {
-    let user = rustix::net::sockopt::socket_peercred(socket).map(|peer| peer.uid);
-    user == Ok(rustix::process::geteuid())
-}
-
 fn serve(name: &str, entry: Vec<u8>) -> io::Result<(Arc<Socket>, thread::JoinHandle<()>)> {
     tutti_stdio::reserve_standard_descriptors();
     let listener = Arc::new(Socket::new(Domain::UNIX, Type::STREAM, None)?);
@@ -74,7 +69,7 @@ fn serve(name: &str, entry: Vec<u8>) -> io::Result<(Arc<Socket>, thread::JoinHan
     let shared = listener.clone();
     let server = tutti_core::spawn_thread(move || {
         while let Ok((mut caller, _)) = shared.accept() {
-            if is_this_user(&caller) {
+            if tutti_credentials::is_this_user(&caller) {
                 let _ = caller.write_all(&entry);
             }
         }
@@ -85,7 +80,7 @@ fn serve(name: &str, entry: Vec<u8>) -> io::Result<(Arc<Socket>, thread::JoinHan
 fn ask(name: &str) -> io::Result<Vec<u8>> {
     let (mut socket, mut entry) = (Socket::new(Domain::UNIX, Type::STREAM, None)?, Vec::new());
     socket.connect(&SockAddr::unix(name)?)?;
-    if is_this_user(&socket) {
+    if tutti_credentials::is_this_user(&socket) {
         socket.read_to_end(&mut entry)?;
     }
     Ok(entry)

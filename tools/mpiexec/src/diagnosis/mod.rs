@@ -8,12 +8,11 @@ mod symbols;
 pub use crash::backtrace;
 pub use symbols::{Frame, Maps};
 
-use crate::job::Verdict;
+use crate::verdict::Verdict;
 use picture::Picture;
 use rustix::process::Pid;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 use symbols::Symbols;
@@ -25,6 +24,11 @@ const SILENCE: Duration = BEAT.saturating_mul(3);
 const LONG_STALL: Duration = Duration::from_secs(30);
 
 /// Hears what the ranks tell.
+///
+/// Reports may take any time to arrive, so a proof of deadlock goes by their order alone. Once it has
+/// heard of a wait, the doctor sends a numbered *marker* to all agents, and they quote it with what
+/// they hear afterwards. Ranks whose waits were known before one marker went out, and still last some
+/// beats after it came, were all waiting at once.
 pub struct Doctor {
     job: u32,
     program: String,
@@ -38,6 +42,11 @@ pub struct Doctor {
     mistakes: HashSet<(String, String)>,
     next_examination: Option<Instant>,
     has_news: bool,
+    /// The last marker that was sent, and when.
+    marker: (u64, Option<Instant>),
+    /// The last that was sent before a rank was known to have exited.
+    marker_at_exit: u64,
+    wants_marker: bool,
     has_voiced_doubt: bool,
 }
 
@@ -47,6 +56,11 @@ struct Patient {
     /// When it first told of this very state, and when it last did.
     told: Instant,
     heard: Instant,
+    /// The last marker that was sent before this state was known.
+    known_after: u64,
+    /// The markers that came with its last beats, the oldest first. The oldest beat may have been
+    /// prepared before its marker came; between the others, messages have had time to land.
+    beats: [u64; 3],
 }
 
 impl Doctor {
@@ -66,26 +80,33 @@ impl Doctor {
             mistakes: HashSet::new(),
             next_examination: None,
             has_news: false,
+            marker: (0, None),
+            marker_at_exit: 0,
+            wants_marker: false,
             has_voiced_doubt: false,
         }
     }
 
     /// Readable when `tutti status` calls.
-    pub fn door(&self) -> Option<BorrowedFd<'_>> {
-        self.door.as_ref().map(AsFd::as_fd)
+    pub fn door(&self) -> Option<&UnixListener> {
+        self.door.as_ref()
     }
 
-    pub fn hear(&mut self, rank: usize, tidings: Tidings<Frame>) {
+    pub fn hear(&mut self, rank: usize, marker: u64, tidings: Tidings<Frame>) {
         let now = Instant::now();
         match tidings {
             Tidings::Waiting(wait, waited) => {
                 let since = now.checked_sub(Duration::from_millis(waited)).unwrap_or(now);
-                self.waiting.insert(rank as u32, Patient { wait, since, told: now, heard: now });
+                let (known_after, beats) = (self.marker.0, [0; 3]);
+                let patient = Patient { wait, since, told: now, heard: now, known_after, beats };
+                self.waiting.insert(rank as u32, patient);
+                self.wants_marker = true;
             }
             Tidings::StillWaiting => {
                 if let Some(patient) = self.waiting.get_mut(&(rank as u32)) {
-                    // After a gap, either side may have been stopped, so the evidence starts afresh.
+                    // After a gap, either side may have been stopped, so a stall starts afresh.
                     patient.told = if now - patient.heard > SILENCE { now } else { patient.told };
+                    patient.beats = [patient.beats[1], patient.beats[2], marker];
                     (patient.heard, self.has_news) = (now, true);
                 }
             }
@@ -103,6 +124,22 @@ impl Doctor {
     pub fn note_exit(&mut self, rank: usize) {
         self.waiting.remove(&(rank as u32));
         self.exited.insert(rank as u32);
+        self.marker_at_exit = self.marker.0;
+        self.wants_marker |= !self.waiting.is_empty();
+    }
+
+    /// The marker to send to all agents, if one is due. Beats bring the supervisor back here.
+    pub fn next_marker(&mut self) -> Option<u64> {
+        let is_rested = self.marker.1.is_none_or(|sent| sent.elapsed() >= self.rest());
+        (self.wants_marker && is_rested).then(|| {
+            (self.marker, self.wants_marker) = ((self.marker.0 + 1, Some(Instant::now())), false);
+            self.marker.0
+        })
+    }
+
+    /// Markers and examinations take time in proportion to the job, and so does the number of beats.
+    fn rest(&self) -> Duration {
+        BEAT.min(Duration::from_micros(100) * self.size as u32)
     }
 
     /// Answers a visitor, if there is one, and returns the verdict on a deadlock, if there is one.
@@ -115,8 +152,7 @@ impl Doctor {
         {
             return None;
         }
-        // It takes time in proportion to the job, and so does the number of beats.
-        self.next_examination = Some(now + BEAT.min(Duration::from_micros(100) * self.size as u32));
+        self.next_examination = Some(now + self.rest());
         if let Some(knot) = self.knot(now, |patient| patient.wait.doubt.is_none()) {
             return Some(Verdict::deadlocked(&self.picture().deadlock(&knot)));
         }
@@ -133,15 +169,13 @@ impl Doctor {
 
     /// The ranks, among those that are `eligible`, that have been seen to wait only for one another.
     fn knot(&self, now: Instant, eligible: impl Fn(&Patient) -> bool) -> Option<BTreeSet<u32>> {
-        let settled = |it: &Patient| now - it.heard <= SILENCE && it.heard - it.told >= BEAT;
+        let settled = |it: &Patient| now - it.heard <= SILENCE && it.beats[0] > it.known_after;
         let candidates = self.waiting.iter().filter(|(_, it)| settled(it) && eligible(it));
         let waits = candidates.map(|(&rank, it)| (rank, &it.wait)).collect();
         let knot = knot::find(self.size, &self.exited, waits);
-        // All must have been seen to wait well after the last of them began to.
         let members = || knot.iter().map(|rank| &self.waiting[rank]);
-        let (began, seen) =
-            (members().map(|it| it.told).max()?, members().map(|it| it.heard).min()?);
-        (seen >= began + 2 * BEAT).then_some(knot)
+        let known_after = members().map(|it| it.known_after).max()?.max(self.marker_at_exit);
+        members().all(|it| it.beats[0] > known_after).then_some(knot)
     }
 
     /// A line for each kind of rank.
@@ -150,7 +184,7 @@ impl Doctor {
     }
 
     /// For a job that has otherwise ended well.
-    pub fn last_word(self) -> Option<Verdict> {
+    pub fn last_word(&self) -> Option<Verdict> {
         let count = self.mistakes.len();
         (count > 0).then(|| Verdict::new(1, &format!("--check found {count} mistake(s)")))
     }
@@ -176,5 +210,59 @@ impl Doctor {
             &mut &visitor,
             &serde_json::to_vec(&status).unwrap_or_default(),
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use diagnosis::Needs;
+
+    fn waiting_for(peer: u32) -> Tidings<Frame> {
+        let wait = Wait {
+            calls: Vec::new(),
+            pending: Default::default(),
+            held: Default::default(),
+            near_miss: None,
+            needs: Needs::OneOf(vec![(peer, peer)]),
+            doubt: None,
+            in_flight: Vec::new(),
+            is_unbuffered: false,
+        };
+        Tidings::Waiting(wait, 0)
+    }
+
+    /// Has a rank beat `times` times under `marker`, and returns whether that proves a deadlock.
+    fn beat(doctor: &mut Doctor, rank: usize, marker: u64, times: usize) -> bool {
+        (0..times).for_each(|_| doctor.hear(rank, marker, Tidings::StillWaiting));
+        doctor.knot(Instant::now(), |_| true).is_some()
+    }
+
+    fn next_marker(doctor: &mut Doctor) -> u64 {
+        doctor.marker.1 = None;
+        doctor.next_marker().unwrap()
+    }
+
+    #[test]
+    fn beats_that_were_held_up_on_their_way_prove_nothing() {
+        let doctor = &mut Doctor::new(2, Pid::INIT, "".as_ref());
+        doctor.hear(0, 0, waiting_for(1));
+        let first = next_marker(doctor);
+        doctor.hear(1, first, waiting_for(0));
+        let second = next_marker(doctor);
+        // Rank 0's wait may have ended before rank 1's began.
+        assert!(!beat(doctor, 1, second, 99) && !beat(doctor, 0, first, 99));
+        assert!(!beat(doctor, 0, second, 2) && beat(doctor, 0, second, 1));
+    }
+
+    #[test]
+    fn a_rank_that_has_exited_may_have_left_a_message() {
+        let doctor = &mut Doctor::new(2, Pid::INIT, "".as_ref());
+        doctor.hear(0, 0, waiting_for(1));
+        let first = next_marker(doctor);
+        doctor.note_exit(1);
+        assert!(!beat(doctor, 0, first, 99));
+        let second = next_marker(doctor);
+        assert!(beat(doctor, 0, second, 3));
     }
 }

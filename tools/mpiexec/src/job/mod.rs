@@ -1,83 +1,63 @@
-//! Runs a plan on this machine.
-//!
-//! `mpiexec` is two processes, so that either can clean up when the other is killed outright. The
-//! one that the user started only passes signals on. Its child, the supervisor, is the parent of
-//! the ranks and adopts their orphans. All stay in the user's process group, so a terminal's
-//! Ctrl-C and Ctrl-Z reach them, and rank 0 reads standard input itself.
+//! Runs a job. The supervisor hears from an agent on each host, and decides when and why it ends.
 
-mod family;
-mod lines;
-mod news;
-mod obituaries;
-mod output;
-mod server;
-mod spawn;
+mod console;
+mod ending;
+mod exchange;
+mod input;
+mod rules;
 mod supervisor;
-mod verdict;
 
-pub use news::{News, Sieve};
-pub use output::create;
-pub use verdict::Verdict;
+pub use rules::{FORWARDABLE, Rules};
+pub use supervisor::{Agents, Outline, supervise};
 
+use crate::agent::Agent;
+use crate::messages::{Command, Report};
 use crate::orders::Plan;
-use crate::system::{self, Signals};
-use crate::{Error, say};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{self, Pid, Signal, WaitOptions};
-use supervisor::Supervisor;
+use crate::poller::{Poller, Ready};
+use crate::verdict::Verdict;
+use crate::{Error, family, front};
+use rustix::process::Signal;
+use std::time::Duration;
 
 /// Each of these ends the job.
 pub const INTERRUPTS: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
-/// These are for the ranks to make of what they will.
-pub const PASSED_ON: [Signal; 2] = [Signal::USR1, Signal::USR2];
+/// How long a process that should be ending has before `SIGKILL`.
+pub const GRACE: Duration = Duration::from_secs(1);
 
-/// Returns the job's exit status, once none of its processes is left.
-pub fn run(plan: &Plan) -> Result<u8, Error> {
-    let signals = Signals::catch(&[&INTERRUPTS[..], &PASSED_ON, &[Signal::CHILD]].concat())?;
-    if plan.part.is_some() {
-        // The other launcher's daemon stands in front of a keeper.
-        process::set_child_subreaper(Some(process::getpid()))?;
-        process::set_parent_process_death_signal(Some(Signal::CHILD))?;
-        return Supervisor::new(plan, signals, process::getppid().unwrap_or(Pid::INIT))?.run();
-    }
-    let front = process::getpid();
-    // Children that were inherited through `exec` are not the job's to end.
-    let may_sweep = !family::has_children();
-    if may_sweep {
-        process::set_child_subreaper(Some(front))?;
-    }
-    let Some(supervisor) =
-        system::fork().map_err(|why| format!("cannot start a process: {why}"))?
-    else {
-        // Under a name of its own it outlives `pkill -9 mpiexec` long enough to clean up.
-        rustix::thread::set_name(c"tutti-job")?;
-        process::set_child_subreaper(Some(process::getpid()))?;
-        process::set_parent_process_death_signal(Some(Signal::CHILD))?;
-        return Supervisor::new(plan, signals, front)?.run();
-    };
-    let ending = stand_by(supervisor, &signals)?;
-    let Some(signal) = ending.terminating_signal() else {
-        return Ok(ending.exit_status().unwrap_or(1) as u8);
-    };
-    if may_sweep {
+/// Runs a plan on this machine. Returns the job's exit status, once none of its processes is left.
+pub fn run(plan: &Plan, rules: &Rules) -> Result<u8, Error> {
+    front::run(&rules.forwarded, true, |inbox| {
+        let agent = Agent::new(plan).map_err(|why| Verdict::cannot_serve(&why).into_error())?;
+        let outline = Outline {
+            size: plan.size,
+            hosts: 1,
+            program: &plan.programs[0].words[0],
+            streams: &plan.streams,
+            reading_hosts: plan.has_input_forwarded().then_some(0).into_iter().collect(),
+            if_none_joins: &|| crate::containers::explain_absence(&plan.programs, plan.size),
+        };
+        let status = supervise(agent, outline, rules, inbox);
         family::sweep();
-    }
-    say(&format!("the job's supervisor was {}", verdict::killed_by(signal)));
-    Ok(verdict::status_of_signal(signal))
+        status
+    })
 }
 
-/// Passes signals on to the supervisor until it ends.
-fn stand_by(supervisor: Pid, signals: &Signals) -> Result<process::WaitStatus, Error> {
-    loop {
-        retry_on_intr(|| poll(&mut [PollFd::new(signals, PollFlags::IN)], None))?;
-        while let Some((signal, _)) = signals.take() {
-            if signal != Signal::CHILD {
-                let _ = process::kill_process(supervisor, signal);
-            }
-        }
-        if let Some((_, status)) = process::waitpid(Some(supervisor), WaitOptions::NOHANG)? {
-            return Ok(status);
-        }
+impl Agents for Agent<'_> {
+    const SHARE_OUR_GROUP: bool = true;
+
+    fn watch<'s>(&'s self, poller: &mut Poller<'s>) {
+        self.watch(poller);
+    }
+
+    fn turn(&mut self, ready: &Ready) -> Vec<(usize, Report)> {
+        self.turn(ready).into_iter().map(|report| (0, report)).collect()
+    }
+
+    fn send(&mut self, _: usize, command: &Command) {
+        self.obey(command.clone());
+    }
+
+    fn have_ended(&self) -> bool {
+        true
     }
 }

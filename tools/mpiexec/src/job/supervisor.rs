@@ -1,349 +1,341 @@
-//! The loop that watches a job, and decides when and why it ends.
+//! The loop that watches a job.
 
-use super::news::News;
-use super::output::Output;
-use super::server::{Event, Server};
-use super::spawn::Spawner;
-use super::verdict::Verdict;
-use super::{INTERRUPTS, PASSED_ON, family};
-use crate::diagnosis::{self, Doctor};
-use crate::orders::Plan;
-use crate::system::{self, Signals};
-use crate::{Error, spawned};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
-use rustix::process::{self, Pid, Signal, WaitOptions};
-use std::collections::HashMap;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use super::console::Console;
+use super::ending::Ending;
+use super::exchange::Exchange;
+use super::input::Input;
+use super::{GRACE, INTERRUPTS, Rules};
+use crate::diagnosis::Doctor;
+use crate::front::{Delivery, Inbox};
+use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
+use crate::poller::{Poller, Ready};
+use crate::streams::Streams;
+use crate::verdict::Verdict;
+use crate::{Error, notices, spawned};
+use rustix::process::Signal;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io;
 use std::time::{Duration, Instant};
-use tutti_launch_protocol::diagnosis::Tidings;
 
-/// After a failure, ranks that are failing too get this long to say so before `SIGTERM`.
-const LAST_WORDS: Duration = Duration::from_millis(50);
-/// How long a process that should be ending has before `SIGKILL`.
-const GRACE: Duration = Duration::from_secs(1);
-/// How long a lost rank's exit status is waited for. It makes for a better message.
-const STATUS_DELAY: Duration = Duration::from_millis(250);
+/// How long a job that is being ended waits for a reader, or an agent, that does nothing.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The output that may be on its way, from all hosts together and from each.
+const ALL_CREDIT: usize = 64 << 20;
+const HOST_CREDIT: (usize, usize) = (4 << 10, 256 << 10);
 
-pub struct Supervisor<'a> {
-    plan: &'a Plan,
-    /// The process that the user started.
-    front: Pid,
-    signals: Signals,
-    server: Server<'a>,
-    output: Output<'a>,
-    /// A keeper has none: it passes on what its rank tells.
-    doctor: Option<Doctor>,
-    /// The backtraces of ranks that are dying.
-    last_words: HashMap<usize, String>,
-    living: HashMap<Pid, usize>,
-    /// Ranks that ended well.
-    departed: Vec<usize>,
-    /// Ranks that are exiting by themselves, and may have output to flush.
-    aborting: Vec<usize>,
-    /// The first failure.
-    verdict: Option<Verdict>,
-    /// A bad status after `MPI_Finalize`, which stops no other rank.
-    late_verdict: Option<Verdict>,
-    /// Deaths that the job has gone on after.
-    casualties: Vec<Verdict>,
-    alarms: Vec<(Instant, Alarm)>,
-    is_interrupted: bool,
-    is_over: bool,
+/// The job's agents, which are numbered as their hosts are.
+pub trait Agents {
+    /// Whether the ranks are in this process's group.
+    const SHARE_OUR_GROUP: bool;
+
+    fn watch<'s>(&'s self, poller: &mut Poller<'s>);
+    /// Each host's reports end with `Gone` and a `Drained` for each stream, even if it is lost.
+    fn turn(&mut self, ready: &Ready) -> Vec<(usize, Report)>;
+    fn send(&mut self, host: usize, command: &Command);
+    /// Whether whatever started them has ended too.
+    fn have_ended(&self) -> bool;
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Alarm {
-    TimeLimit(Duration),
-    NoStatusFrom(usize),
-    Terminate,
-    Kill,
-    /// What the ranks left in the background has had its time to finish writing.
-    Stragglers,
+/// What the supervisor needs to know of the job.
+pub struct Outline<'a> {
+    pub size: usize,
+    pub hosts: usize,
+    pub program: &'a OsStr,
+    pub streams: &'a Streams,
+    /// Those that are sent standard input.
+    pub reading_hosts: Vec<usize>,
+    /// The verdict if the job ends well though no rank has joined it.
+    pub if_none_joins: &'a dyn Fn() -> Option<Verdict>,
 }
 
-impl<'a> Supervisor<'a> {
-    pub fn new(plan: &'a Plan, signals: Signals, front: Pid) -> Result<Self, Error> {
-        Ok(Self {
-            plan,
-            front,
-            signals,
-            server: Server::new(plan).map_err(|why| format!("cannot open a Unix socket: {why}"))?,
-            output: Output::new(&plan.streams, plan.part(0).size, plan.part.is_some()),
-            doctor: plan
-                .part
-                .is_none()
-                .then(|| Doctor::new(plan.ranks.len(), front, &plan.programs[0].words[0])),
-            last_words: HashMap::new(),
-            living: HashMap::new(),
-            departed: Vec::new(),
-            aborting: Vec::new(),
-            verdict: None,
-            late_verdict: None,
-            casualties: Vec::new(),
-            alarms: Vec::new(),
-            is_interrupted: false,
-            is_over: false,
-        })
-    }
+struct Supervisor<'a, A> {
+    agents: A,
+    outline: Outline<'a>,
+    rules: &'a Rules,
+    inbox: Inbox,
+    console: Console<'a>,
+    input: Input,
+    doctor: Doctor,
+    exchange: Exchange,
+    ending: Ending,
+    /// Of the hosts that are ready.
+    names: BTreeMap<usize, String>,
+    /// How many hosts have no process left, and how many no output of each stream.
+    gone: usize,
+    drained: [usize; 2],
+    exit_statuses: BTreeMap<usize, u8>,
+    time_limit: Option<Instant>,
+    /// When the last rank is killed, once the job is being ended.
+    kill_due: Option<Instant>,
+    has_failed: bool,
+    /// The user has asked for the end, by a signal or a time limit.
+    is_hurried: bool,
+    last_progress: Instant,
+    /// The exit status, once the verdict has been given.
+    status: Option<u8>,
+}
 
-    /// Returns the job's exit status.
-    pub fn run(mut self) -> Result<u8, Error> {
-        if let Some(limit) = self.plan.timeout {
-            self.set_alarm(limit, Alarm::TimeLimit(limit));
-        }
-        self.start_ranks();
-        while !self.is_over && (!self.living.is_empty() || self.awaits_stragglers()) {
-            if let Err(why) = self.turn() {
-                let cure = "ask for fewer ranks, or raise the limits that `ulimit -a` shows";
-                self.fail(Verdict::new(1, &format!("cannot serve the ranks: {why}; {cure}")));
+/// Returns the job's exit status.
+pub fn supervise(
+    agents: impl Agents,
+    outline: Outline<'_>,
+    rules: &Rules,
+    inbox: Inbox,
+) -> Result<u8, Error> {
+    let cannot = |why: io::Error| match why.raw_os_error() {
+        Some(_) => Verdict::cannot_serve(&why).into_error(),
+        None => why.into(),
+    };
+    let supervisor = Supervisor {
+        agents,
+        rules,
+        console: Console::new(outline.streams, outline.size).map_err(cannot)?,
+        input: Input::new([]),
+        doctor: Doctor::new(outline.size, inbox.front, outline.program),
+        inbox,
+        outline,
+        exchange: Exchange::default(),
+        ending: Ending::default(),
+        names: BTreeMap::new(),
+        gone: 0,
+        drained: [0; 2],
+        exit_statuses: BTreeMap::new(),
+        time_limit: rules.timeout.and_then(|limit| Instant::now().checked_add(limit)),
+        kill_due: None,
+        has_failed: false,
+        is_hurried: false,
+        last_progress: Instant::now(),
+        status: None,
+    };
+    let status = supervisor.run().map_err(cannot);
+    notices::release();
+    status
+}
+
+impl<A: Agents> Supervisor<'_, A> {
+    fn run(mut self) -> io::Result<u8> {
+        notices::take();
+        while !self.is_over() {
+            let ready = self.wait()?;
+            self.turn(&ready);
+            if self.inbox.is_orphaned() {
+                return Ok(1);
+            }
+            if self.patience_due().is_some_and(|due| due <= Instant::now()) {
+                self.give_up();
                 break;
             }
         }
-        family::sweep();
-        if self.is_orphaned() {
-            return Ok(1);
+        let (status, loss) = (self.status.unwrap_or(1), self.console.loss());
+        loss.iter().for_each(|loss| self.console.say(&format!("mpiexec: {loss}")));
+        self.flush_stderr()?;
+        Ok(status.max(loss.is_some().into()))
+    }
+
+    fn is_over(&self) -> bool {
+        let is_written = self.drained[STDOUT] == self.outline.hosts && self.console.backlog() == 0;
+        self.status.is_some() && is_written && self.agents.have_ended()
+    }
+
+    fn wait(&self) -> io::Result<Ready> {
+        let mut poller = Poller::default();
+        self.inbox.watch(&mut poller);
+        self.agents.watch(&mut poller);
+        self.console.watch(&mut poller);
+        self.input.watch(&mut poller);
+        self.doctor.door().into_iter().for_each(|door| poller.read(door));
+        poller.until(self.time_limit.into_iter().chain(self.patience_due()));
+        poller.wait()
+    }
+
+    fn turn(&mut self, ready: &Ready) {
+        let reports = self.agents.turn(ready);
+        // Signals come first: after Ctrl-C the ranks' deaths are not the news.
+        self.inbox.take().into_iter().for_each(|delivery| self.take_signal(delivery));
+        let mut has_progressed = !reports.is_empty();
+        reports.into_iter().for_each(|(host, report)| self.hear(host, report));
+        if let Some((piece, hosts)) = self.input.turn(ready) {
+            hosts.into_iter().for_each(|host| self.agents.send(host, &piece));
         }
-        // Only writing is left, which may block: a signal can now simply end this process.
-        while self.signals.take().is_some() {}
-        process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        system::unblock_signals();
-        if let Some(part) = self.plan.part {
-            return self.finish_keeping(part.rank);
+        let has_visitor = self.doctor.door().is_some_and(|door| ready.has(door));
+        self.doctor.attend(has_visitor).into_iter().for_each(|verdict| self.decide(verdict));
+        self.doctor.next_marker().into_iter().for_each(|it| self.broadcast(&Command::Marker(it)));
+        if self.time_limit.take_if(|due| *due <= Instant::now()).is_some() {
+            let verdict = Verdict::timed_out(self.rules.timeout.unwrap_or_default());
+            self.ending.decide(verdict.followed_by(&self.doctor.status()));
+            self.is_hurried = true;
+            self.end_at_once();
+        }
+        notices::take().into_iter().for_each(|text| self.console.say(&text));
+        has_progressed |= self.console.turn(ready);
+        self.last_progress = if has_progressed { Instant::now() } else { self.last_progress };
+        for (host, command) in self.console.commands() {
+            match host {
+                Some(host) => self.agents.send(host, &command),
+                None => self.broadcast(&command),
+            }
+        }
+        // The verdict is the last line, unless that would make it wait for the reader of stdout.
+        let is_last = self.drained[STDOUT] == self.outline.hosts && self.agents.have_ended();
+        if self.drained[STDERR] == self.outline.hosts
+            && (is_last || self.console.is_stdout_behind())
+        {
+            self.give_verdict();
+        }
+    }
+
+    fn hear(&mut self, host: usize, report: Report) {
+        let (hosts, name) = (self.outline.hosts, self.names.get(&host).map_or("", String::as_str));
+        match report {
+            Report::Ready(name) => {
+                self.names.insert(host, name);
+                if self.names.len() == hosts && !self.ending.is_ending() {
+                    let credit = (ALL_CREDIT / hosts).clamp(HOST_CREDIT.0, HOST_CREDIT.1);
+                    self.broadcast(&Command::Start { credit });
+                    self.input = Input::new(self.outline.reading_hosts.iter().copied());
+                }
+            }
+            Report::Notice(text) => self.console.say_for_host(&text),
+            Report::Joined { round, rank, protocol } => {
+                let verdict = self.ending.note_join(round, rank, protocol);
+                verdict.into_iter().for_each(|verdict| self.decide(verdict));
+            }
+            Report::Fencing { round, values } => {
+                if self.exchange.enter_fence(round, values, hosts) {
+                    self.broadcast(&Command::Fenced { round });
+                }
+            }
+            Report::Fetch { round, key } => {
+                let value = self.exchange.get(round, &key);
+                self.agents.send(host, &Command::Value { round, key, value });
+            }
+            Report::Output { rank, stream, time, bytes } => {
+                self.console.feed((host, name), (rank, stream), time, &bytes);
+            }
+            Report::InputTaken => self.input.note_taken(host),
+            Report::InputClosed => self.input.note_closed(host),
+            Report::Told { rank, marker, tidings } => self.doctor.hear(rank, marker, *tidings),
+            Report::Exited { rank, status } => _ = self.exit_statuses.insert(rank, status),
+            Report::Departed { rank, rounds } => {
+                self.doctor.note_exit(rank);
+                let verdict = self.ending.note_departure(rank, name, rounds);
+                verdict.into_iter().for_each(|verdict| self.decide(verdict));
+            }
+            Report::Failed(cause, verdict) => {
+                if cause == Cause::Tolerated {
+                    self.console.say(&format!("{}; the job goes on (--with-ft)", verdict.message));
+                }
+                if self.ending.fail(cause, verdict) {
+                    self.end_at_once();
+                }
+            }
+            Report::Interrupted(number) => {
+                let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
+                self.take_signal(Delivery { signal, is_for_group: false });
+            }
+            Report::Gone => {
+                self.gone += 1;
+                self.input.note_closed(host);
+                self.time_limit.take_if(|_| self.gone == hosts);
+            }
+            Report::Drained { stream } => {
+                self.drained[stream] += 1;
+                if self.drained[stream] == hosts {
+                    self.console.finish(stream);
+                }
+            }
+            Report::Pong => {}
+        }
+    }
+
+    fn take_signal(&mut self, Delivery { signal, is_for_group }: Delivery) {
+        let (number, has_reached_ranks) = (signal.as_raw(), is_for_group && A::SHARE_OUR_GROUP);
+        if !INTERRUPTS.contains(&signal) {
+            // A stop must also reach the processes that the terminal's does not.
+            if !has_reached_ranks || [Signal::TSTP, Signal::CONT].contains(&signal) {
+                self.broadcast(&Command::Signal(number));
+            }
+            return;
+        }
+        let grace = if signal == Signal::TERM { self.rules.checkpoint_time } else { GRACE };
+        let due = Instant::now() + grace;
+        self.is_hurried = true;
+        self.ending.interrupt(number);
+        if self.kill_due.is_none_or(|earlier| due < earlier) {
+            self.kill_due = Some(due);
+            self.broadcast(&Command::Interrupt {
+                signal: (!has_reached_ranks).then_some(number),
+                grace,
+            });
+        }
+    }
+
+    fn decide(&mut self, verdict: Verdict) {
+        self.ending.decide(verdict);
+        self.end_at_once();
+    }
+
+    fn end_at_once(&mut self) {
+        if !std::mem::replace(&mut self.has_failed, true) {
+            self.kill_due = Some(Instant::now() + GRACE);
+            self.broadcast(&Command::Fail);
+        }
+    }
+
+    fn broadcast(&mut self, command: &Command) {
+        (0..self.outline.hosts).for_each(|host| self.agents.send(host, command));
+    }
+
+    /// A failed job's output waits for its reader however long that takes, as any program's does.
+    fn patience_due(&self) -> Option<Instant> {
+        match self.gone == self.outline.hosts {
+            true => self.is_hurried.then_some(self.last_progress + PATIENCE),
+            false => self.kill_due.map(|due| due.max(self.last_progress) + PATIENCE),
+        }
+    }
+
+    fn give_up(&mut self) {
+        [STDOUT, STDERR].into_iter().for_each(|stream| self.console.finish(stream));
+        let silent = self.outline.hosts - self.gone;
+        self.console.say(&match silent {
+            0 => format!(
+                "mpiexec: the rest of the job's output is lost: none was taken for {PATIENCE:?}"
+            ),
+            _ => format!("mpiexec: {silent} host(s) did not confirm that their ranks have ended"),
+        });
+        self.give_verdict();
+        self.status = self.status.map(|status| status.max(1));
+    }
+
+    fn give_verdict(&mut self) {
+        if self.status.is_some() {
+            return;
+        }
+        if self.outline.streams.exit_codes {
+            let statuses: Vec<_> = self.exit_statuses.values().map(u8::to_string).collect();
+            self.console.say(&format!("mpiexec: exit codes by rank: {}", statuses.join(",")));
         }
         // The parents of a spawned job live on, and have seen the deaths for themselves.
-        let all_died = self.casualties.len() == self.plan.ranks.len() && !spawned::is_so();
-        let verdict = self
-            .verdict
-            .or(self.late_verdict)
-            .or(self.doctor.and_then(|it| it.last_word()))
-            .or(self.casualties.pop().filter(|_| all_died));
-        let message = verdict.as_ref().map(|verdict| &*verdict.message);
-        match self.output.finish(message.filter(|message| !spawned::tell(message))) {
-            Some(why) => Err(format!("some of the job's output is lost: {why}").into()),
-            None => Ok(verdict.map_or(0, |verdict| verdict.status)),
+        let verdict = self.ending.verdict((!spawned::is_so()).then_some(self.outline.size));
+        let verdict = verdict.or_else(|| self.doctor.last_word());
+        let verdict =
+            verdict.or_else(|| (!self.ending.has_any_joined()).then(self.outline.if_none_joins)?);
+        self.status = Some(verdict.as_ref().map_or(0, |verdict| verdict.status));
+        if let Some(Verdict { message, .. }) = verdict.filter(|it| !spawned::tell(&it.message)) {
+            self.console.say(&message);
         }
     }
 
-    /// The `mpiexec` that the user started has the last word, and ends the other ranks.
-    fn finish_keeping(self, rank: usize) -> Result<u8, Error> {
-        if let Some(why) = self.output.finish(None) {
-            return Err(format!("some of the rank's output is lost: {why}").into());
-        }
-        match (self.verdict, self.late_verdict) {
-            (Some(verdict), _) => {
-                // Were this process to go first, the other launcher would give its own account.
-                std::thread::sleep(if self.is_interrupted { Duration::ZERO } else { GRACE });
-                return Ok(verdict.status);
-            }
-            (None, Some(verdict)) => News::FailedLate(verdict).send(),
-            (None, None) => {}
-        }
-        let rounds = self.server.rounds_joined(0);
-        if rounds > 0 {
-            crate::remote::take_leave_of_hydra();
-        }
-        News::Gone { rank, rounds, if_awaited: Verdict::never_joined(rank, rounds) }.send();
-        Ok(0)
-    }
-
-    fn start_ranks(&mut self) {
-        let spawner = Spawner::new(self.plan, self.server.socket_name());
-        for rank in 0..self.plan.ranks.len() {
-            let in_job = self.plan.part(rank).rank;
-            let ends = self.output.connect(in_job).map_err(|why| {
-                Verdict::new(1, &format!("cannot set up the output of rank {in_job}: {why}"))
-            });
-            match ends.and_then(|ends| spawner.spawn(rank, ends)) {
-                Ok(pid) => _ = self.living.insert(pid, rank),
-                Err(verdict) => self.fail(verdict),
-            }
-            self.take_signals();
-            if self.verdict.is_some() || self.is_over {
-                break;
-            }
-        }
-        self.reap();
-    }
-
-    fn awaits_stragglers(&mut self) -> bool {
-        let waits = self.verdict.is_none() && self.output.has_writers() && family::has_children();
-        if waits && self.alarms.iter().all(|(_, alarm)| *alarm != Alarm::Stragglers) {
-            self.set_alarm(GRACE, Alarm::Stragglers);
-        }
-        waits
-    }
-
-    /// Waits for something to happen, and deals with it.
-    fn turn(&mut self) -> io::Result<()> {
-        let (sockets, streams, has_visitor) = self.wait()?;
-        self.output.carry(&streams);
-        // Signals come first: after Ctrl-C the ranks' deaths are not the news.
-        self.take_signals();
-        for event in self.server.serve(&sockets)? {
-            self.handle(event);
-        }
-        self.reap();
-        if let Some(verdict) = self.doctor.as_mut().and_then(|doctor| doctor.attend(has_visitor)) {
-            self.fail(verdict);
-        }
-        let now = Instant::now();
-        for (_, alarm) in self.alarms.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
-            self.ring(alarm);
+    fn flush_stderr(&mut self) -> io::Result<()> {
+        let due = Instant::now() + GRACE;
+        while !self.console.is_stderr_written() && Instant::now() < due {
+            let mut poller = Poller::default();
+            self.console.watch(&mut poller);
+            poller.until([due]);
+            let ready = poller.wait()?;
+            self.console.turn(&ready);
         }
         Ok(())
-    }
-
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::RoundBegan if self.plan.part.is_some() => {
-                News::Joined(self.server.rounds_joined(0)).send()
-            }
-            Event::RoundBegan => self.check_departed(),
-            Event::Lost(rank) if self.verdict.is_none() && self.server.survive(rank) => {}
-            Event::Lost(rank) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(rank)),
-            Event::Told(rank, tidings) => match (*tidings, &mut self.doctor) {
-                (Tidings::Crashed(crash), _) => {
-                    self.last_words.insert(rank, diagnosis::backtrace(&crash));
-                }
-                (tidings, Some(doctor)) => doctor.hear(rank, tidings),
-                (tidings, None) => News::Told(self.plan.part(rank).rank, Box::new(tidings)).send(),
-            },
-            Event::Aborted(rank, verdict) => {
-                self.aborting.push(rank);
-                // A rank that gives up because a peer has died is not the cause.
-                if !self.alarms.iter().any(|(_, alarm)| matches!(alarm, Alarm::NoStatusFrom(_))) {
-                    self.fail(verdict);
-                }
-            }
-        }
-    }
-
-    /// Returns which of the server's descriptors are ready, which of the output's, and whether
-    /// someone asks for the status.
-    fn wait(&self) -> io::Result<(Vec<bool>, Vec<bool>, bool)> {
-        let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
-        let mut watched: Vec<_> = self.server.descriptors().map(readable).collect();
-        let sockets = watched.len();
-        watched.extend(self.output.descriptors().map(readable));
-        let sockets_and_streams = watched.len();
-        watched.extend(self.doctor.as_ref().and_then(Doctor::door).map(readable));
-        let with_door = watched.len();
-        watched.push(readable(self.signals.as_fd()));
-        watched.extend(
-            self.output.blocked_on().map(|sink| PollFd::from_borrowed_fd(sink, PollFlags::OUT)),
-        );
-
-        let due = self.alarms.iter().map(|(due, _)| *due).chain(self.output.next_due()).min();
-        let patience = due
-            .and_then(|due| Timespec::try_from(due.saturating_duration_since(Instant::now())).ok());
-        retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
-        let ready =
-            |polled: &[PollFd<'_>]| polled.iter().map(|one| !one.revents().is_empty()).collect();
-        let has_visitor =
-            watched[sockets_and_streams..with_door].iter().any(|it| !it.revents().is_empty());
-        Ok((ready(&watched[..sockets]), ready(&watched[sockets..sockets_and_streams]), has_visitor))
-    }
-
-    fn take_signals(&mut self) {
-        while let Some((signal, sender)) = self.signals.take() {
-            // What was sent to the whole process group has reached the ranks already.
-            let is_relayed = sender == Some(self.front) && self.plan.part.is_none();
-            if INTERRUPTS.contains(&signal) && self.verdict.is_none() {
-                self.verdict = Some(Verdict::interrupted(signal));
-                self.is_interrupted = true;
-                self.set_alarm(GRACE, Alarm::Kill);
-                if sender.is_some() {
-                    self.signal_ranks(signal);
-                }
-            } else if PASSED_ON.contains(&signal) && is_relayed {
-                self.signal_ranks(signal);
-            }
-        }
-        self.is_over |= self.is_orphaned();
-    }
-
-    fn is_orphaned(&self) -> bool {
-        process::getppid() != Some(self.front)
-    }
-
-    fn reap(&mut self) {
-        while let Ok(Some((pid, ending))) = process::wait(WaitOptions::NOHANG) {
-            // The exit of a rank that has aborted is no news.
-            let rank = self.living.remove(&pid).filter(|rank| !self.aborting.contains(rank));
-            let Some(rank) = rank else { continue };
-            // A Ctrl-C that killed the rank may have come since signals were last looked at.
-            self.take_signals();
-            let in_mpi = self.server.is_in_mpi(rank);
-            let verdict = Verdict::of_exit(self.plan.part(rank).rank, ending, in_mpi);
-            match verdict.map(|verdict| self.with_last_words(rank, verdict)) {
-                None => self.depart(rank),
-                Some(verdict) if self.server.has_finalized(rank) && ending.exited() => {
-                    self.late_verdict.get_or_insert(verdict);
-                    self.depart(rank);
-                }
-                Some(verdict) if self.verdict.is_none() && self.server.survive(rank) => {
-                    let _ =
-                        writeln!(io::stderr(), "{}; the job goes on (--with-ft)", verdict.message);
-                    self.casualties.push(verdict);
-                }
-                Some(verdict) => self.fail(verdict),
-            }
-            self.check_departed();
-        }
-    }
-
-    fn depart(&mut self, rank: usize) {
-        self.departed.push(rank);
-        self.doctor.iter_mut().for_each(|doctor| doctor.note_exit(rank));
-    }
-
-    fn with_last_words(&self, rank: usize, verdict: Verdict) -> Verdict {
-        verdict.followed_by(self.last_words.get(&rank).map_or("", String::as_str))
-    }
-
-    /// Ends a job whose ranks would wait for ever in `MPI_Init`.
-    fn check_departed(&mut self) {
-        if let Some(&rank) = self.departed.iter().find(|&&rank| self.server.is_awaited(rank)) {
-            self.fail(Verdict::never_joined(rank, self.server.rounds_joined(rank)));
-        }
-    }
-
-    fn fail(&mut self, verdict: Verdict) {
-        if self.verdict.is_none() {
-            match (self.plan.part, self.aborting.is_empty()) {
-                (None, _) => {}
-                (Some(_), true) => News::Died(verdict.clone()).send(),
-                (Some(_), false) => News::Aborted(verdict.clone()).send(),
-            }
-            self.verdict = Some(verdict);
-            self.set_alarm(LAST_WORDS, Alarm::Terminate);
-            self.set_alarm(GRACE, Alarm::Kill);
-        }
-    }
-
-    fn set_alarm(&mut self, delay: Duration, alarm: Alarm) {
-        self.alarms.push((Instant::now() + delay, alarm));
-    }
-
-    fn ring(&mut self, alarm: Alarm) {
-        match alarm {
-            Alarm::TimeLimit(limit) if !self.living.is_empty() => {
-                let status = self.doctor.as_mut().map(Doctor::status).unwrap_or_default();
-                self.fail(Verdict::timed_out(limit).followed_by(&status))
-            }
-            Alarm::NoStatusFrom(rank) => {
-                self.fail(self.with_last_words(rank, Verdict::vanished(self.plan.part(rank).rank)))
-            }
-            Alarm::Terminate => self.signal_ranks(Signal::TERM),
-            Alarm::TimeLimit(_) | Alarm::Kill | Alarm::Stragglers => self.is_over = true,
-        }
-    }
-
-    fn signal_ranks(&self, signal: Signal) {
-        for (&pid, _) in self.living.iter().filter(|(_, rank)| !self.aborting.contains(rank)) {
-            let _ = process::kill_process(pid, signal);
-        }
     }
 }

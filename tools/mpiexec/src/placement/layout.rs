@@ -45,12 +45,6 @@ impl Layout {
             blocks.map(|block| format!(",({},{},{})", block[0].0, block.len(), block[0].1));
         format!("(vector{})", blocks.collect::<String>())
     }
-
-    /// A rank's number on its host, and how many ranks are there.
-    pub fn seat(&self, rank: usize) -> Option<(usize, usize)> {
-        let host = self.hosts().nth(rank)?;
-        Some((self.hosts().take(rank).filter(|&other| other == host).count(), self.counts[host]))
-    }
 }
 
 #[cfg(test)]
@@ -71,6 +65,5 @@ mod tests {
         }
         let layout = Layout { counts: vec![3, 1, 2], in_turn: true };
         assert_eq!(layout.process_mapping(), "(vector,(0,3,1),(0,1,1),(2,1,1),(0,1,1))");
-        assert_eq!([4, 5, 6].map(|rank| layout.seat(rank)), [Some((1, 2)), Some((2, 3)), None]);
     }
 }

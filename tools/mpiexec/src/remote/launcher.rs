@@ -1,141 +1,280 @@
-//! Finds a launcher, and words the request to it.
+//! Finds the other launcher, has it start an agent on each host, and sees it out.
 
-use super::{KEEPER_FLAG, ORDERS_VARIABLE, Plan};
-use crate::{Error, hosts, search};
-use rustix::fs::{MemfdFlags, memfd_create};
+use super::{AGENT_FLAG, INVITATION_VARIABLE, Invitation, Plan};
+use crate::job::GRACE;
+use crate::poller::{Poller, Ready};
+use crate::{Error, hosts, search, system};
+use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, process};
-use tutti_launch_protocol::MAPPING_VARIABLE;
 
-/// The variable in which Hydra gives a keeper its rank.
-pub const HYDRA_RANK: &str = "PMI_RANK";
+/// The variable in which `srun` gives an agent its number.
+pub const SLURM_RANK: &str = "SLURM_PROCID";
 
-pub struct Launch {
-    pub command: Command,
-    /// The launcher reads it through `/proc`, so no file is left behind.
-    _host_file: File,
+/// How the variables begin that are about the job's ranks, and would place, bind, time or mislead the
+/// agents. The ranks get them all the same.
+const NOT_FOR_AGENTS: [&str; 24] = [
+    "HYDRA_BINDING",
+    "HYDRA_HOST_FILE",
+    "HYDRA_MAPPING",
+    "HYDRA_MEMBIND",
+    "MPIEXEC_PREFIX",
+    "MPIEXEC_TIMEOUT",
+    "OMPI_",
+    "PMI_",
+    "PMIX_NAMESPACE",
+    "PRTE_MCA_hwloc_",
+    "PRTE_MCA_prte_default_",
+    "PRTE_MCA_rmaps_",
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPU_BIND",
+    "SLURM_JOB_NUM_NODES",
+    "SLURM_LABELIO",
+    "SLURM_NNODES",
+    "SLURM_NTASKS_PER_",
+    "SLURM_TRES_BIND",
+    "SLURM_TRES_PER_TASK",
+    "SRUN_CPUS_PER_TASK",
+    "TUTTI_MCA_",
+    "TUTTI_SETTINGS",
+];
+
+/// Runs the agent from the first of two trees if Tutti is there, and else from the second.
+const EITHER_TREE: &str =
+    r#"[ -d "$0/lib/tutti" ] && tree=$0 || tree=$1; shift; exec "$tree/bin/mpiexec" "$@""#;
+
+/// PRRTE can miss the end of processes that are short-lived, and any launcher waits for a lost host.
+/// So once the agents are done, it is ended after this long.
+const LINGERING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Srun,
+    Prterun,
+    Hydra,
 }
 
-pub fn prepare(plan: &Plan) -> Result<Launch, Error> {
-    let program = find(plan)?;
-    let mut host_file = File::from(memfd_create("hosts", MemfdFlags::CLOEXEC)?);
-    let path = format!("/proc/{}/fd/{}", process::id(), host_file.as_raw_fd());
-    let mut command = Command::new(&program);
-    // What an outer launcher has said would mislead the ranks' start-up clients.
-    for name in ["PMI_FD", "PMI_JOBID", "PMI_PORT", "PMIX_NAMESPACE"] {
-        command.env_remove(name);
-    }
-    command.env(ORDERS_VARIABLE, serde_json::to_string(&plan.orders)?);
-    command.env(MAPPING_VARIABLE, plan.orders.layout.process_mapping());
-    if plan.orders.streams.reader.rank().is_none() {
-        command.stdin(Stdio::null());
-    }
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let (lines, rank_variable) = match &*name {
-        "srun" => (srun(&mut command, plan, &path), "SLURM_PROCID"),
-        "prterun" => (prterun(&mut command, plan, &path), "PMIX_RANK"),
-        name if name.contains("hydra") => (hydra(&mut command, plan, &path)?, HYDRA_RANK),
-        _ => return Err(format!("plm_launcher: {name} is not srun, prterun or Hydra").into()),
-    };
-    host_file.write_all(lines.as_bytes())?;
-    command.args(["-n", &plan.orders.layout.size().to_string()]);
-    let installed = plan.route.prefix.as_ref().map(|prefix| prefix.join("bin/mpiexec"));
-    command.arg(installed.map_or_else(env::current_exe, Ok)?).args([KEEPER_FLAG, rank_variable]);
-    Ok(Launch { command, _host_file: host_file })
+pub struct Launcher {
+    program: PathBuf,
+    kind: Kind,
+    /// Hydra's word for how it reaches the hosts.
+    means: Option<String>,
 }
 
-fn find(plan: &Plan) -> Result<PathBuf, String> {
+pub fn find(plan: &Plan) -> Result<Launcher, String> {
     let locate = |name: &str| match search::is_bare(name.as_ref()) {
         true => search::on_path(name.as_ref()),
         false => Some(PathBuf::from(name)).filter(|path| path.is_file()),
     };
-    match &*plan.params.plm_launcher {
-        "" if hosts::is_in_allocation() => locate("srun").ok_or_else(|| {
-            "this is a Slurm allocation, but srun is not on the PATH (Debian's slurm-client)".into()
-        }),
-        "" => locate("prterun").or_else(|| locate("mpiexec.hydra")).ok_or_else(|| {
+    let params = &plan.network.params;
+    let means =
+        plan.route.bootstrap.clone().or(Some(params.plm.clone()).filter(|it| !it.is_empty()));
+    let is_slurm = means.as_ref().map_or(hosts::is_in_allocation(), |means| means == "slurm");
+    let suits_prterun = means.as_deref().is_none_or(|it| ["ssh", "rsh", "slurm"].contains(&it));
+    let program = match &*params.plm_launcher {
+        "" if is_slurm => locate("srun")
+            .ok_or("Slurm is to start the job, but srun is not on the PATH (Debian's slurm-client)")?,
+        "" => locate("prterun").filter(|_| suits_prterun).or_else(|| locate("mpiexec.hydra")).ok_or_else(|| {
+            let or_prterun = " or prterun (prrte, or conda-forge's openmpi)";
             format!(
-                "starting ranks on {} needs mpiexec.hydra (the package mpich) or prterun (prrte, or \
-                 conda-forge's openmpi), and neither is on the PATH. Install one on every host, or \
-                 give its path as plm_launcher",
-                plan.hosts.iter().find(|name| **name != hosts::own_name()).map_or("", |name| name)
+                "starting ranks on {}{} needs mpiexec.hydra (the package mpich){} on the PATH. Install it \
+                 on every host, or give its path as plm_launcher",
+                plan.hosts.iter().find(|name| **name != hosts::own_name()).map_or("", |name| name),
+                means.as_ref().map_or(String::new(), |means| format!(" by -launcher {means}")),
+                if suits_prterun { or_prterun } else { "" },
             )
-        }),
-        named => locate(named).ok_or_else(|| format!("plm_launcher: cannot find {named}")),
+        })?,
+        named => locate(named).ok_or_else(|| format!("plm_launcher: cannot find {named}"))?,
+    };
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let (kind, is_able) = match &*name {
+        "srun" => (Kind::Srun, means.is_none() || is_slurm),
+        "prterun" => (Kind::Prterun, suits_prterun),
+        name if name.contains("hydra") => (Kind::Hydra, true),
+        _ => return Err(format!("plm_launcher: {name} is not srun, prterun or Hydra")),
+    };
+    if !is_able {
+        let means = means.unwrap_or_default();
+        return Err(format!(
+            "-launcher {means}: plm_launcher names {name}, which cannot use it; leave one out"
+        ));
+    }
+    Ok(Launcher { program, kind, means })
+}
+
+impl Launcher {
+    /// Whether it may rightly wait for hours before it starts anything.
+    pub fn may_queue(&self) -> bool {
+        self.kind == Kind::Srun
+    }
+
+    pub(super) fn start(&self, plan: &Plan, invitation: &Invitation) -> Result<Running, Error> {
+        let mut host_file = File::from(memfd_create("hosts", MemfdFlags::CLOEXEC)?);
+        let slots = if self.kind == Kind::Hydra { ":1" } else { "" };
+        plan.hosts.iter().try_for_each(|name| writeln!(host_file, "{name}{slots}"))?;
+        // The launcher reads it through `/proc`, so no file is left behind.
+        let path = format!("/proc/{}/fd/{}", process::id(), host_file.as_raw_fd());
+        let mut command = Command::new(&self.program);
+        for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+            if NOT_FOR_AGENTS.iter().any(|beginning| name.starts_with(beginning)) {
+                command.env_remove(name);
+            }
+        }
+        // Unlike a command line, a variable cannot be read by other users.
+        command.env(
+            INVITATION_VARIABLE,
+            format!("{} {}", super::version(), serde_json::to_string(invitation)?),
+        );
+        let numbered_by = match self.kind {
+            Kind::Srun => srun(&mut command, &path),
+            Kind::Prterun => self.prterun(&mut command, plan, &path),
+            Kind::Hydra => self.hydra(&mut command, plan, &path),
+        };
+        command.args(["-n", &plan.hosts.len().to_string()]);
+        match &plan.route.prefix {
+            Some(prefix) => command
+                .args(["/bin/sh", "-c", EITHER_TREE])
+                .arg(prefix)
+                .arg(tutti_catalog::prefix_of_tool()?),
+            None => command.arg(env::current_exe()?),
+        };
+        let (output, writer) = io::pipe()?;
+        fcntl_setfl(&output, OFlags::NONBLOCK)?;
+        command
+            .args([AGENT_FLAG, numbered_by])
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        system::prepare_launcher(&mut command);
+        let name = self.program.display().to_string();
+        let child = command.spawn().map_err(|why| format!("cannot start {name}: {why}"))?;
+        Ok(Running {
+            name,
+            child: Some(child),
+            output: Some(output),
+            unfinished: Vec::new(),
+            next_signal: None,
+            _host_file: host_file,
+        })
+    }
+
+    // Each of these adds its flags, and returns the variable that gives an agent its number.
+
+    fn prterun(&self, command: &mut Command, plan: &Plan, host_file: &str) -> &'static str {
+        command
+            .args(["--allow-run-as-root", "--map-by", "seq:oversubscribe", "--bind-to", "none"])
+            .args([
+                "--hostfile",
+                host_file,
+                "--stdin",
+                "none",
+                "--wdir",
+                "/",
+                "-x",
+                INVITATION_VARIABLE,
+            ]);
+        let (params, means) = (&plan.network.params, self.means.as_deref());
+        let agent = Some(&*params.plm_rsh_agent)
+            .filter(|it| !it.is_empty())
+            .or(means.filter(|&it| it == "rsh"));
+        let arguments = Some(&*params.plm_rsh_args).filter(|it| !it.is_empty());
+        let component = means.map(|means| if means == "slurm" { "slurm" } else { "ssh" });
+        for (name, value) in
+            [("plm_ssh_agent", agent), ("plm_ssh_args", arguments), ("plm", component)]
+        {
+            command.envs(value.map(|value| (format!("PRTE_MCA_{name}"), value)));
+        }
+        "PMIX_RANK"
+    }
+
+    fn hydra(&self, command: &mut Command, plan: &Plan, host_file: &str) -> &'static str {
+        command.args(["-f", host_file, "-genvlist", INVITATION_VARIABLE]);
+        let params = &plan.network.params;
+        let mut login = params.plm_rsh_agent.split_whitespace();
+        let agent = login.next();
+        let style =
+            agent.map(|agent| if Path::new(agent).ends_with("rsh") { "rsh" } else { "ssh" });
+        command.args(self.means.as_deref().or(style).into_iter().flat_map(|it| ["-launcher", it]));
+        command.args(agent.into_iter().flat_map(|agent| ["-launcher-exec", agent]));
+        let arguments: Vec<_> = login.chain(params.plm_rsh_args.split_whitespace()).collect();
+        if !arguments.is_empty() {
+            command.env("HYDRA_LAUNCHER_EXTRA_ARGS", arguments.join(" "));
+        }
+        command.args(["-wdir", "/"]);
+        "PMI_RANK"
     }
 }
 
-fn reader(plan: &Plan) -> String {
-    plan.orders.streams.reader.rank().map_or("none".into(), |rank| rank.to_string())
-}
-
-fn line_for_each_rank(plan: &Plan) -> String {
-    plan.orders.layout.hosts().map(|host| format!("{}\n", plan.hosts[host])).collect()
-}
-
-// Each of these adds its flags to `command`, and returns what the host file is to hold.
-
-fn srun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
-    // The allocation's own shape would be taken for that of this step.
-    for name in ["SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS_PER_NODE"] {
-        command.env_remove(name);
-    }
-    let reader = reader(plan);
-    // PMI-2 comes with every Slurm, and needs no library.
+fn srun(command: &mut Command, host_file: &str) -> &'static str {
     command
         .env("SLURM_HOSTFILE", host_file)
-        .args(["--mpi=pmi2", "--distribution=arbitrary", "--cpu-bind=none", "--export=ALL"])
-        .args(["--overcommit", "--overlap", "--kill-on-bad-exit", "--quiet", "--input", &reader]);
-    line_for_each_rank(plan)
+        .args([
+            "--mpi=none",
+            "--distribution=arbitrary",
+            "--cpu-bind=none",
+            "--export=ALL",
+            "--chdir=/",
+        ])
+        .args(["--overcommit", "--overlap", "--kill-on-bad-exit", "--quiet", "--input=none"]);
+    SLURM_RANK
 }
 
-fn prterun(command: &mut Command, plan: &Plan, host_file: &str) -> String {
-    let reader = reader(plan);
-    command
-        .args(["--allow-run-as-root", "--map-by", "seq:oversubscribe", "--bind-to", "none"])
-        .args(["--hostfile", host_file, "--stdin", &reader, "-x", ORDERS_VARIABLE]);
-    let params = &plan.params;
-    for (name, value) in [("agent", &params.plm_rsh_agent), ("args", &params.plm_rsh_args)] {
-        if !value.is_empty() {
-            command.env(format!("PRTE_MCA_plm_ssh_{name}"), value);
+/// The launcher's process.
+pub struct Running {
+    pub name: String,
+    child: Option<Child>,
+    output: Option<PipeReader>,
+    unfinished: Vec<u8>,
+    next_signal: Option<(Instant, Signal)>,
+    _host_file: File,
+}
+
+impl Running {
+    pub fn has_ended(&self) -> bool {
+        self.child.is_none()
+    }
+
+    pub fn watch<'a>(&'a self, poller: &mut Poller<'a>) {
+        self.output.iter().for_each(|output| poller.read(output));
+        poller.until(self.next_signal.filter(|_| self.child.is_some()).map(|(due, _)| due));
+    }
+
+    /// Returns the lines that it has printed, and its status if it has just ended.
+    pub fn turn(
+        &mut self,
+        ready: &Ready,
+        are_agents_done: bool,
+    ) -> (Option<String>, Option<ExitStatus>) {
+        let Some(child) = &mut self.child else {
+            self.output = None;
+            return (None, None);
+        };
+        let (now, group) = (Instant::now(), Pid::from_child(child));
+        // What it says while it is being ended explains nothing.
+        let is_heard = !matches!(self.next_signal, Some((_, Signal::KILL)));
+        if let Some((_, signal)) = self.next_signal.take_if(|(due, _)| *due <= now) {
+            let _ = kill_process_group(group, signal);
+            self.next_signal = Some((now + GRACE, Signal::KILL));
+        } else if are_agents_done {
+            self.next_signal.get_or_insert((now + LINGERING, Signal::TERM));
         }
+        let ending = child.try_wait().ok().flatten();
+        self.child.take_if(|_| ending.is_some());
+        if let Some(output) = self.output.as_mut().filter(|it| ending.is_some() || ready.has(it))
+            && output.read_to_end(&mut self.unfinished).is_ok()
+        {
+            self.output = None;
+        }
+        let whole = memchr::memrchr(b'\n', &self.unfinished).map_or(0, |last| last + 1);
+        let len = if ending.is_some() { self.unfinished.len() } else { whole };
+        let lines = String::from_utf8_lossy(self.unfinished.drain(..len).as_slice()).into_owned();
+        (Some(lines).filter(|lines| is_heard && !lines.is_empty()), ending)
     }
-    // It passes on only the variables that it is told to.
-    let is_passed = |name: &String| {
-        name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-            && !["PMI_", "PMIX_", "PRTE_", "HOSTNAME"].iter().any(|own| name.starts_with(own))
-    };
-    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_passed) {
-        command.args(["-x", &name]);
-    }
-    line_for_each_rank(plan)
-}
-
-fn hydra(command: &mut Command, plan: &Plan, host_file: &str) -> Result<String, String> {
-    if let Some(reader @ 1..) = plan.orders.streams.reader.rank() {
-        return Err(format!("--stdin {reader}: Hydra gives input only to rank 0; use prterun"));
-    }
-    command.args(["-f", host_file]);
-    let params = &plan.params;
-    let mut login = params.plm_rsh_agent.split_whitespace();
-    if let Some(agent) = login.next() {
-        let style = if Path::new(agent).ends_with("rsh") { "rsh" } else { "ssh" };
-        command.args(["-launcher", style, "-launcher-exec", agent]);
-    }
-    command.args(plan.route.bootstrap.iter().flat_map(|means| ["-launcher", means]));
-    let arguments: Vec<_> = login.chain(params.plm_rsh_args.split_whitespace()).collect();
-    if !arguments.is_empty() {
-        command.env("HYDRA_LAUNCHER_EXTRA_ARGS", arguments.join(" "));
-    }
-    // Hydra goes round its hosts, giving each as many ranks as its line says.
-    let layout = &plan.orders.layout;
-    if layout.in_turn && !layout.hosts().eq((0..plan.hosts.len()).cycle().take(layout.size())) {
-        command.args(["-rankmap", &layout.process_mapping()]);
-    }
-    let line = |(host, &count)| format!("{host}:{}\n", if layout.in_turn { 1 } else { count });
-    Ok(plan.hosts.iter().zip(&layout.counts).map(line).collect())
 }

@@ -1,34 +1,43 @@
 //! Jobs that need other hosts.
 //!
-//! Another launcher starts a copy of this program, a *keeper*, for each rank. A keeper runs its rank
-//! just as a job on one machine is run, so flags mean the same everywhere. The ranks find each other
-//! through the other launcher's own protocol.
+//! Another launcher starts one copy of this program on each host, as its *agent*, and carries nothing
+//! else. The agent calls the supervisor over TCP, and is told the job on that connection.
 
+mod connection;
+mod dial;
+mod environment;
+mod fleet;
 mod launcher;
-mod watch;
+mod listener;
+mod outpost;
 
-use crate::diagnosis::Doctor;
-use crate::job::{self, News, Verdict};
-use crate::orders::{Orders, Part};
-use crate::{Error, hosts, system};
+pub use outpost::run as run_agent;
+
+use crate::job::{self, Outline, Rules};
+use crate::orders::Orders;
+use crate::{Error, containers, front};
+use fleet::Fleet;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::env;
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
-use tutti_catalog::LaunchParams;
+use tutti_catalog::{Catalog, LaunchParams};
 
-/// The first argument of a keeper.
-pub const KEEPER_FLAG: &str = "--keep-rank";
-/// Holds a keeper's [`Orders`].
-pub const ORDERS_VARIABLE: &str = "TUTTI_ORDERS";
+/// The first argument of an agent. The second names the variable that has its host's number.
+pub const AGENT_FLAG: &str = "--agent";
+/// Holds [`version`], a space, and an [`Invitation`].
+const INVITATION_VARIABLE: &str = "TUTTI_SUPERVISOR";
 
 pub struct Plan {
     pub orders: Orders,
     /// The names of the layout's hosts.
     pub hosts: Vec<String>,
-    pub timeout: Option<Duration>,
-    pub params: LaunchParams,
+    pub rules: Rules,
+    pub network: Network,
     pub route: Route,
 }
 
@@ -41,46 +50,81 @@ pub struct Route {
     pub bootstrap: Option<String>,
 }
 
+/// The same, as far as parameters say.
+pub struct Network {
+    params: LaunchParams,
+    /// `None` leaves the choice to the site's other settings.
+    ports: Option<RangeInclusive<u16>>,
+    connect_timeout: Duration,
+    link_timeout: Duration,
+}
+
+/// All that an agent needs to call the supervisor.
+#[derive(Serialize, Deserialize)]
+struct Invitation {
+    addresses: Vec<SocketAddr>,
+    /// The agent's, and the one that the supervisor answers with.
+    secrets: [Secret; 2],
+    connect_timeout: Duration,
+    link_timeout: Duration,
+}
+
+type Secret = [u8; 16];
+
+/// What an agent is told first. `O` is the orders, or a reference to them.
+#[derive(Serialize, Deserialize)]
+struct Briefing<O> {
+    orders: O,
+    variables: Vec<(OsString, OsString)>,
+    folder: Option<OsString>,
+    prefix: Option<OsString>,
+}
+
+impl Network {
+    pub fn new(catalog: &Catalog) -> Result<Self, String> {
+        let params = LaunchParams::read(catalog);
+        // The limits that a site has set for the ranks' connections hold for these too.
+        let number = |name| catalog.param(name).and_then(|param| param.value.parse::<u64>().ok());
+        let time = |name| number(name).map_or(Duration::from_secs(60), Duration::from_nanos);
+        let of_ranks = number("btl_tcp_port_min_v4").zip(number("btl_tcp_port_range_v4"));
+        let of_ranks =
+            of_ranks.map(|(least, count)| least as u16..=(least + count - 1).min(65535) as u16);
+        let ports = match &*params.oob_tcp_dynamic_ipv4_ports {
+            "" => of_ranks.filter(|ports| *ports != (1024..=65534)),
+            text => Some(listener::parse_ports(text).ok_or_else(|| {
+                format!("oob_tcp_dynamic_ipv4_ports = {text}: give a range, such as 40000-40099")
+            })?),
+        };
+        let (connect_timeout, link_timeout) =
+            (time("btl_tcp_connect_timeout"), time("btl_tcp_link_timeout"));
+        Ok(Self { params, ports, connect_timeout, link_timeout })
+    }
+}
+
+fn version() -> String {
+    format!("{}/{}", env!("CARGO_PKG_VERSION"), crate::messages::VERSION)
+}
+
 /// Returns the job's exit status.
 pub fn run(plan: &Plan) -> Result<u8, Error> {
-    let launch = launcher::prepare(plan)?;
-    // Keepers add to a file that they share.
-    for path in plan.orders.streams.files.iter().flatten().filter(|path| !path.contains("%r")) {
-        job::create(Path::new(path), false)?;
-    }
-    let size = plan.orders.layout.size();
-    let doctor = Doctor::new(size, rustix::process::getpid(), &plan.orders.programs[0].words[0]);
-    watch::run(launch, doctor, size, plan.timeout)
-}
-
-/// Runs the rank that this process was started for. The next argument names the variable in which
-/// the launcher gives its number.
-pub fn keep_rank() -> Result<u8, Error> {
-    let rank = env::args().nth(2).and_then(|name| env::var(name).ok()?.parse::<usize>().ok());
-    let (Some(rank), Ok(orders)) = (rank, env::var(ORDERS_VARIABLE)) else {
-        return Err(format!("{KEEPER_FLAG} is for mpiexec's own use").into());
+    let (orders, launcher) = (&plan.orders, launcher::find(plan)?);
+    let briefing = serde_json::to_vec(&Briefing {
+        orders,
+        variables: env::vars_os().collect(),
+        folder: env::current_dir().ok().map(Into::into),
+        prefix: plan.route.prefix.clone().map(Into::into),
+    })?;
+    let readers =
+        orders.layout.hosts().enumerate().filter(|it| orders.streams.reader.includes(it.0));
+    let outline = Outline {
+        size: orders.layout.size(),
+        hosts: plan.hosts.len(),
+        program: &orders.programs[0].words[0],
+        streams: &orders.streams,
+        reading_hosts: readers.map(|(_, host)| host).collect::<BTreeSet<_>>().into_iter().collect(),
+        if_none_joins: &|| containers::explain_absence(&orders.programs, orders.layout.size()),
     };
-    run_part(&orders, rank).or_else(|why| {
-        let message = format!("rank {rank} on {}: {why}", hosts::own_name());
-        News::Died(Verdict::new(1, &message)).send();
-        Ok(1)
+    front::run(&plan.rules.forwarded, false, |inbox| {
+        job::supervise(Fleet::launch(plan, &launcher, briefing)?, outline, &plan.rules, inbox)
     })
-}
-
-/// Hydra ends a job whose rank has exited without saying `finalize`. The rank leaves that to its
-/// keeper, since it may always begin another session.
-pub fn take_leave_of_hydra() {
-    let is_hydra = env::args().nth(2).is_some_and(|name| name == launcher::HYDRA_RANK);
-    let number = env::var("PMI_FD").ok().and_then(|text| text.parse().ok()).filter(|_| is_hydra);
-    if let Some(mut socket) = number.and_then(system::inherited).map(UnixStream::from) {
-        let _ = socket.write_all(b"cmd=finalize\n").and_then(|()| socket.read(&mut [0; 64]));
-    }
-}
-
-fn run_part(orders: &str, rank: usize) -> Result<u8, Error> {
-    let orders: Orders = serde_json::from_str(orders)
-        .map_err(|why| format!("this host has another version of Tutti ({why}); use one tree"))?;
-    let (local_rank, local_size) = orders.layout.seat(rank).ok_or("the job has no such rank")?;
-    let part = Part { rank, size: orders.layout.size(), local_rank, local_size };
-    job::run(&orders.into_plan(Some(part))?)
 }

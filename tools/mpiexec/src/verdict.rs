@@ -1,7 +1,7 @@
 //! Why a job failed, in one message.
 
 use crate::{hosts, system};
-use rustix::process::{Resource, Signal, WaitStatus, getrlimit};
+use rustix::process::{Resource, WaitStatus, getrlimit};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -43,13 +43,15 @@ impl Verdict {
     }
 
     /// The rank has joined the job `rounds` times, and others once more.
-    pub fn never_joined(rank: usize, rounds: usize) -> Self {
+    pub fn never_joined(rank: usize, host: &str, rounds: usize) -> Self {
         let call = if rounds == 0 { "MPI_Init" } else { "MPI_Init or MPI_Session_init again" };
-        Self::blaming(
-            rank,
-            1,
-            &format!("exited without calling {call}, where other ranks wait for it"),
-        )
+        let what = format!("exited without calling {call}, where other ranks wait for it");
+        Self::new(1, &format!("rank {rank} on {host} {what}"))
+    }
+
+    pub fn cannot_serve(why: &std::io::Error) -> Self {
+        let cure = "ask for fewer ranks, or raise the limits that `ulimit -a` shows";
+        Self::new(1, &format!("cannot serve the ranks on {}: {why}; {cure}", hosts::own_name()))
     }
 
     /// The MPI program is gone, but the wrapper that started it lives on.
@@ -57,16 +59,20 @@ impl Verdict {
         Self::blaming(rank, 1, "crashed or exited without calling MPI_Finalize")
     }
 
-    pub fn interrupted(signal: Signal) -> Self {
-        let number = signal.as_raw();
+    pub fn interrupted(signal: i32) -> Self {
         Self::new(
-            status_of_signal(number),
-            &format!("the job was ended by {}", signal_words(number)),
+            status_of_signal(signal),
+            &format!("the job was ended by {}", signal_words(signal)),
         )
     }
 
     pub fn deadlocked(report: &str) -> Self {
         Self::new(DEADLOCKED, report)
+    }
+
+    /// For `main`, which adds the program's name itself.
+    pub fn into_error(self) -> crate::Error {
+        self.message.trim_start_matches("mpiexec: ").into()
     }
 
     /// With lines that say more.
@@ -87,6 +93,10 @@ impl Verdict {
 }
 
 /// As shells report it.
+pub fn status_of(ending: WaitStatus) -> u8 {
+    ending.terminating_signal().map_or(ending.exit_status().unwrap_or(1) as u8, status_of_signal)
+}
+
 pub fn status_of_signal(number: i32) -> u8 {
     (128 + number) as u8
 }

@@ -2,6 +2,7 @@
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use std::fs;
+use std::path::Path;
 
 pub fn has_children() -> bool {
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
@@ -11,7 +12,7 @@ pub fn has_children() -> bool {
 /// Kills every descendant, a generation at a time, and waits for each.
 pub fn sweep() {
     while has_children() {
-        let mut doomed = children();
+        let mut doomed = children_of(process::getpid());
         doomed.retain(|&child| process::kill_process(child, Signal::KILL).is_ok());
         if doomed.is_empty() {
             // What is left cannot be seen, or has become another user's.
@@ -23,19 +24,30 @@ pub fn sweep() {
     }
 }
 
-fn children() -> Vec<Pid> {
-    let pid = |text: &str| Pid::from_raw(text.parse().ok()?);
-    if let Ok(list) = fs::read_to_string("/proc/thread-self/children") {
-        return list.split_whitespace().filter_map(pid).collect();
+/// Parents come before their children.
+pub fn descendants() -> Vec<Pid> {
+    let (mut found, mut visited) = (children_of(process::getpid()), 0);
+    while let Some(&next) = found.get(visited) {
+        found.extend(children_of(next));
+        visited += 1;
     }
-    // Not every kernel keeps that list.
-    let me = process::getpid();
+    found
+}
+
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let pid = |text: &str| Pid::from_raw(text.parse().ok()?);
+    let entries = |folder: &str| fs::read_dir(folder).into_iter().flatten().flatten();
+    if Path::new("/proc/thread-self/children").exists() {
+        let threads = entries(&format!("/proc/{}/task", parent.as_raw_nonzero()));
+        let lists = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+        return lists.collect::<String>().split_whitespace().filter_map(pid).collect();
+    }
+    // Not every kernel keeps those lists.
     let child = |entry: fs::DirEntry| {
         let id = pid(entry.file_name().to_str()?)?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        let parent = stat.rsplit_once(')')?.1.split_whitespace().nth(1)?;
-        (pid(parent)? == me).then_some(id)
+        (pid(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?)? == parent).then_some(id)
     };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+    entries("/proc").filter_map(child).collect()
 }
