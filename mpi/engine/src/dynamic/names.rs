@@ -8,7 +8,7 @@
 
 use super::name_server::{self, Request};
 use crate::info::Hints;
-use crate::{Engine, Result, Text, fail};
+use crate::{Engine, Error, Result, Text, fail};
 use socket2::{Domain, SockAddr, Socket, Type};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -107,34 +107,46 @@ fn load(path: &PathBuf) -> io::Result<Vec<u8>> {
 }
 
 pub fn publish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Result<()> {
-    let Places { sockets: [near, far], files } = Places::of(mpi.runtime()?, service);
-    let (entry, name) = ([service, b"\0", port].concat(), &service.escape_ascii().to_string());
-    let mut published = Published::default();
+    let runtime = mpi.runtime()?;
+    // The server comes first: a lookup on this host must never see a name that it then refuses.
+    let request = Request::Publish { service: service.to_vec(), port: port.to_vec() };
+    match name_server::ask(runtime, request) {
+        Ok(None) => {}
+        Ok(Some(_)) => return Err(taken(service)),
+        Err(why) => {
+            let name = service.escape_ascii();
+            tutti_core::warn(&format!("the job's other hosts may not find \"{name}\": {why}"))
+        }
+    }
+    let published = publish_here(runtime, service, port).inspect_err(|_| {
+        let _ = name_server::ask(runtime, Request::Unpublish { service: service.to_vec() });
+    })?;
+    mpi.dynamic.names.borrow_mut().insert(service.to_vec(), published);
+    Ok(())
+}
+
+fn publish_here(runtime: &Runtime, service: &[u8], port: &[u8]) -> Result<Published> {
+    let Places { sockets: [near, far], files } = Places::of(runtime, service);
+    let (entry, mut published) = ([service, b"\0", port].concat(), Published::default());
     published.port = port.to_vec();
-    let taken = || fail!(ERR_SERVICE, "\"{name}\" is published already");
+    published.servers.push(serve(&near, entry.clone()).map_err(|why| match why.kind() {
+        io::ErrorKind::AddrInUse => taken(service),
+        _ => fail!(ERR_SERVICE, "cannot publish \"{}\": {why}", service.escape_ascii()),
+    })?);
     if let Some(paths) = files {
         let place = paths[1].display().to_string();
         let file = store(&paths, &entry).map_err(|why| match why.kind() {
-            io::ErrorKind::AlreadyExists => taken(),
+            io::ErrorKind::AlreadyExists => taken(service),
             _ => fail!(ERR_SERVICE, "cannot write {place}: {why}; check mpi_names_folder"),
         })?;
         published.files = Some((file, paths));
     }
-    published.servers.push(serve(&near, entry.clone()).map_err(|why| match why.kind() {
-        io::ErrorKind::AddrInUse => taken(),
-        _ => fail!(ERR_SERVICE, "cannot publish \"{name}\": {why}"),
-    })?);
-    let request = Request::Publish { service: service.to_vec(), port: port.to_vec() };
-    match name_server::ask(mpi.runtime()?, request) {
-        Ok(None) => {}
-        Ok(Some(_)) => return Err(taken()),
-        Err(why) => {
-            tutti_core::warn(&format!("the job's other hosts may not find \"{name}\": {why}"))
-        }
-    }
-    published.servers.extend(serve(&far, entry.clone()));
-    mpi.dynamic.names.borrow_mut().insert(service.to_vec(), published);
-    Ok(())
+    published.servers.extend(serve(&far, entry));
+    Ok(published)
+}
+
+fn taken(service: &[u8]) -> Error {
+    fail!(ERR_SERVICE, "\"{}\" is published already", service.escape_ascii())
 }
 
 pub fn unpublish_name(mpi: &Engine, service: &[u8], _: Hints, port: &[u8]) -> Result<()> {

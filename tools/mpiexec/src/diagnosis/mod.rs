@@ -47,6 +47,8 @@ pub struct Doctor {
     /// The last that was sent before a rank was known to have exited.
     marker_at_exit: u64,
     wants_marker: bool,
+    /// When a deadlock was first proven.
+    proven: Option<Instant>,
     has_voiced_doubt: bool,
 }
 
@@ -83,6 +85,7 @@ impl Doctor {
             marker: (0, None),
             marker_at_exit: 0,
             wants_marker: false,
+            proven: None,
             has_voiced_doubt: false,
         }
     }
@@ -154,7 +157,10 @@ impl Doctor {
         }
         self.next_examination = Some(now + self.rest());
         if let Some(knot) = self.knot(now, |patient| patient.wait.doubt.is_none()) {
-            return Some(Verdict::deadlocked(&self.picture().deadlock(&knot)));
+            // Ranks that began to wait just after these belong in the same report.
+            let proven = *self.proven.get_or_insert(now);
+            let is_whole = knot.len() == self.waiting.len() || now - proven >= 2 * BEAT;
+            return is_whole.then(|| Verdict::deadlocked(&self.picture().deadlock(&knot)));
         }
         let is_suspect = |patient: &Patient| match patient.wait.doubt {
             Some(Doubt::ActiveThread | Doubt::Opaque) => now - patient.told >= LONG_STALL,
