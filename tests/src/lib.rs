@@ -9,9 +9,11 @@ pub mod verbs;
 mod fabric;
 mod launchers;
 mod run;
+mod scripts;
 mod tree;
 
 pub use fabric::{Fabric, Ugni, cluster, with_ucx};
 pub use launchers::{each_mpiexec, other_launchers};
 pub use run::{Finished, Run, eventually};
+pub use scripts::{command_line, folder_with};
 pub use tree::{Tree, compile, mpiexec, ranks_of, repository, tool};

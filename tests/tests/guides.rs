@@ -50,6 +50,11 @@ fn running() {
 }
 
 #[test]
+fn placement() {
+    follow("placement.md").says(&["host b runs hostname as rank(s) 1,3", "is bound to CPUs 48-63"]);
+}
+
+#[test]
 fn tuning() {
     let finished = follow("tuning.md").says(&["btl_sm_eager_limit = 16384", "has no effect"]);
     assert_eq!(finished.count("there is no parameter"), 0, "{finished}");

@@ -157,7 +157,7 @@ fn ranks_are_bound_to_separate_cores_unless_there_are_too_few() {
 fn existing_job_scripts_run() {
     let flags = "--allow-run-as-root --oversubscribe -H localhost:3 --map-by slot:OVERSUBSCRIBE \
         --mca btl ^openib,uct --mca btl_base_warn_component_unused 0 --mca osc ^ucx \
-        --prtemca oob_tcp_if_include eth0 --prefix /opt/openmpi echo ran";
+        --prtemca routed direct --prefix /opt/openmpi echo ran";
     let finished = tool("mpirun").args(flags.split_whitespace()).succeeds();
     assert_eq!(finished.stdout, "ran\n".repeat(3));
     assert_eq!((finished.stderr.lines().count(), finished.count("ignored")), (2, 2));

@@ -14,9 +14,6 @@ pub const PARENT_VARIABLE: &str = "TUTTI_PARENT";
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub programs: Vec<Program>,
-    /// As for `--host`.
-    pub hosts: Vec<String>,
-    pub host_files: Vec<PathBuf>,
     /// Whether the job goes on if the rank that spawned it dies.
     pub outlives_parent: bool,
 }
@@ -28,6 +25,9 @@ pub struct Program {
     pub folder: Option<PathBuf>,
     /// Each is `NAME=VALUE`.
     pub variables: Vec<String>,
+    /// As for `--host` and `--hostfile`. With neither, it runs on its parent's host.
+    pub hosts: Option<String>,
+    pub host_file: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

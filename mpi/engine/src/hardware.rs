@@ -3,41 +3,23 @@
 use crate::constants::*;
 use crate::info::{Hints, Info};
 use crate::{Comm, Engine, Handle, Result, fail, session};
-use rustix::thread::{CpuSet, sched_getaffinity};
-use std::fs;
+use tutti_core::Runtime;
+use tutti_topology::{Level, StandIn, Topology};
 
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 
 /// From the largest to the smallest, under the names that hwloc has made usual.
 const RESOURCES: [&str; 6] = ["Machine", "Package", "NUMANode", "L3Cache", "Core", "PU"];
-
-/// For each resource, a number for the one on this host that `cpu` belongs to, if Linux tells.
-fn instances_of(cpu: usize) -> [Option<i32>; RESOURCES.len()] {
-    let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
-    let first_sharing = |list: &str| {
-        let cpus = fs::read_to_string(format!("{folder}/{list}")).ok()?;
-        cpus.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-    };
-    let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-    let node = entries.find_map(|it| it.file_name().to_str()?.strip_prefix("node")?.parse().ok());
-    [
-        Some(0),
-        first_sharing("topology/core_siblings_list"),
-        node,
-        first_sharing("cache/index3/shared_cpu_list"),
-        first_sharing("topology/thread_siblings_list"),
-        Some(cpu as i32),
-    ]
-}
+const LEVELS: [Level; RESOURCES.len()] =
+    [Level::Machine, Level::Package, Level::Numa, Level::L3Cache, Level::Core, Level::Thread];
 
 /// For each resource, the one that this thread is bound within, or else `MPI_UNDEFINED`.
-fn bound_within() -> [i32; RESOURCES.len()] {
-    let allowed = sched_getaffinity(None).unwrap_or_default();
-    let each = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).map(instances_of);
-    let common = each.reduce(|a, b| std::array::from_fn(|at| a[at].filter(|_| a[at] == b[at])));
-    let mut instances = common.unwrap_or_default().map(|it| it.unwrap_or(UNDEFINED));
-    instances[0] = 0;
-    instances
+fn bound_within(runtime: Option<&Runtime>) -> Result<[i32; RESOURCES.len()]> {
+    let value = |name| runtime.and_then(|it| it.catalog().value(name)).unwrap_or_default();
+    let stand_in =
+        StandIn::inherited(&value("hwloc_base_topo_file"), &value("hwloc_base_topo_synthetic"));
+    let machine = Topology::of_rank(stand_in.as_ref()).map_err(|why| fail!(ERR_OTHER, "{why}"))?;
+    Ok(LEVELS.map(|level| machine.enclosing(level).map_or(UNDEFINED, |cpu| cpu as i32)))
 }
 
 fn name_of(resource: &str) -> String {
@@ -46,7 +28,7 @@ fn name_of(resource: &str) -> String {
 
 pub fn resource_info(mpi: &Engine) -> Result<Handle<Info>> {
     let info = Info::default();
-    for (resource, instance) in RESOURCES.into_iter().zip(bound_within()) {
+    for (resource, instance) in RESOURCES.into_iter().zip(bound_within(mpi.runtime().ok())?) {
         info.put(&name_of(resource), instance != UNDEFINED);
     }
     Ok(mpi.infos.insert(info))
@@ -58,10 +40,12 @@ type Place = Option<[i32; 2]>;
 fn place_for(comm: &Comm, split_type: i32, hints: &Hints) -> Result<Place> {
     let (runtime, hint) = (comm.runtime, |key| hints.as_ref()?.parsed::<String>(key));
     let host = comm.host_color();
+    let resource = hint(RESOURCE_KEY).filter(|_| split_type != COMM_TYPE_SHARED);
+    let instances = resource.as_ref().map(|_| bound_within(Some(runtime))).transpose()?;
     let by_resource = |name: String| {
         let bare = name.rsplit("://").next()?;
         let index = RESOURCES.iter().position(|known| known.eq_ignore_ascii_case(bare));
-        let instance = if name == "mpi_shared_memory" { 0 } else { bound_within()[index?] };
+        let instance = if name == "mpi_shared_memory" { 0 } else { instances?[index?] };
         (instance != UNDEFINED).then_some([host, instance])
     };
     let by_set = |name: String| {
@@ -70,9 +54,9 @@ fn place_for(comm: &Comm, split_type: i32, hints: &Hints) -> Result<Place> {
     };
     match split_type {
         COMM_TYPE_SHARED => Ok(Some([host, 0])),
-        COMM_TYPE_HW_GUIDED => Ok(hint(RESOURCE_KEY).and_then(by_resource)),
+        COMM_TYPE_HW_GUIDED => Ok(resource.and_then(by_resource)),
         COMM_TYPE_RESOURCE_GUIDED => {
-            Ok(hint(RESOURCE_KEY).and_then(by_resource).or_else(|| by_set(hint("mpi_pset_name")?)))
+            Ok(resource.and_then(by_resource).or_else(|| by_set(hint("mpi_pset_name")?)))
         }
         COMM_TYPE_HW_UNGUIDED | UNDEFINED => Ok(None),
         _ => Err(fail!(ERR_ARG, "split_type is {split_type}, which is no MPI_COMM_TYPE_")),
@@ -106,7 +90,7 @@ pub fn split_type(
     let mut mine: Record = [UNDEFINED; _];
     mine[..4].copy_from_slice(&[first, second, asks.into(), comm.host_color()]);
     if asks {
-        mine[4..].copy_from_slice(&bound_within());
+        mine[4..].copy_from_slice(&bound_within(Some(comm.runtime))?);
     }
     let all = comm.share_now(mine)?;
     let records = [all.local, all.remote].concat();

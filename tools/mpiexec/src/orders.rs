@@ -33,6 +33,8 @@ pub struct Plan {
     pub handover: (String, String),
     pub streams: Streams,
     pub is_line_buffered: bool,
+    /// Whether the machine is made up, so that ranks are told their CPUs and not bound.
+    pub is_made_up: bool,
     /// Shared memory that the ranks are to use, instead of their own.
     pub memory: Option<std::os::fd::OwnedFd>,
     /// Shows other jobs, for as long as it lives, which CPUs the ranks are bound to.
@@ -65,7 +67,7 @@ pub struct Orders {
 impl Orders {
     /// The plan for this machine, which is `host` of the layout.
     pub fn into_plan(self, host: usize) -> Result<Plan, Error> {
-        let Bound { cpus, claim } =
+        let Bound { cpus, is_made_up, claim } =
             placement::bind_host(&self.policy, &self.layout, host, self.reports_bindings)?;
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(index, each)| repeat_n(index, each.ranks.unwrap_or(0)));
@@ -97,6 +99,7 @@ impl Orders {
             handover: settings.handover,
             streams,
             is_line_buffered,
+            is_made_up,
             memory: None,
             _claim: claim,
         })

@@ -1,6 +1,6 @@
 //! A job that a rank of another job has spawned. That rank gives the orders, and hears the verdict.
 
-use crate::options::{Options, Program};
+use crate::options::{Form, Naming, Options, Program};
 use crate::streams::{Reader, Streams};
 use crate::{Error, system};
 use mca_params::Export;
@@ -26,19 +26,25 @@ pub fn take_order() -> Result<Options, Error> {
             return Err("the rank that spawned this job has ended".into());
         }
     }
-    let program = |spawn::Program { ranks, words, folder, variables }| {
+    let streams = Streams { reader: Reader::Nobody, ..Streams::default() };
+    let mut options = Options { streams, quiet: true, memory, ..Options::default() };
+    for spawn::Program { ranks, words, folder, variables, hosts, host_file } in order.programs {
         let exports = variables.iter().map(|each| Export::parse(each)).collect::<Result<_, _>>()?;
-        Ok(Program { ranks: Some(ranks), words, folder, exports, ..Program::default() })
-    };
-    Ok(Options {
-        programs: order.programs.into_iter().map(program).collect::<Result<_, String>>()?,
-        hosts: order.hosts,
-        host_files: order.host_files,
-        streams: Streams { reader: Reader::Nobody, ..Streams::default() },
-        quiet: true,
-        memory,
-        ..Options::default()
-    })
+        let hosts = hosts.or_else(|| host_file.is_none().then(|| "localhost".into()));
+        let namings = [(host_file, Form::File), (hosts, Form::List)].into_iter();
+        let naming =
+            |(text, form): (Option<_>, _)| Some(Naming { text: text?, form, is_added: false });
+        options.own_hosts.push(namings.filter_map(naming).collect());
+        options.programs.push(Program {
+            ranks: Some(ranks),
+            words,
+            folder,
+            exports,
+            ..Program::default()
+        });
+    }
+    options.take_inherited_limits()?;
+    Ok(options)
 }
 
 pub fn is_so() -> bool {

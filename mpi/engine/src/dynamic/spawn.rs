@@ -105,21 +105,7 @@ fn total_ranks(commands: &[Command]) -> Result<i32> {
 
 fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring, Arc<Port>)> {
     let runtime = mpi.runtime()?;
-    let first_of =
-        |command: &Command, keys: [&str; 2]| keys.iter().find_map(|it| hint(&command.hints, it));
-    let host_files: Vec<_> =
-        commands.iter().filter_map(|it| first_of(it, ["hostfile", "add-hostfile"])).collect();
-    let named: Vec<_> = commands.iter().map(|it| first_of(it, ["host", "add-host"])).collect();
-    let is_here = host_files.is_empty() && named.iter().all(Option::is_none);
-    let place = |(command, host): (&Command, Option<String>)| match host {
-        Some(list) if list.contains([',', ':']) => Some(list),
-        None if !host_files.is_empty() => None,
-        host => {
-            Some(format!("{}:{}", host.as_deref().unwrap_or("localhost"), command.ranks.max(1)))
-        }
-    };
-    let hosts = commands.iter().zip(named).filter_map(place).collect();
-
+    let is_here = commands.iter().all(|command| command.hosts() == (None, None));
     let cannot_open = |why| fail!(ERR_SPAWN, "cannot open a port: {why}");
     let scope = match is_here {
         true => Scope::Host,
@@ -137,8 +123,6 @@ fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring
             .iter()
             .map(|command| command.program(&variables))
             .collect::<Result<_>>()?,
-        hosts,
-        host_files: host_files.into_iter().map(PathBuf::from).collect(),
         outlives_parent: runtime.tolerates_faults(),
     };
     let job = Offspring::start(&order, memory, port.clone());
@@ -146,6 +130,12 @@ fn launch(mpi: &Engine, commands: &[Command], ranks: usize) -> Result<(Offspring
 }
 
 impl Command {
+    /// The list of hosts and the host file that its hints give.
+    fn hosts(&self) -> (Option<String>, Option<String>) {
+        let first_of = |keys: [&str; 2]| keys.iter().find_map(|key| hint(&self.hints, key));
+        (first_of(["host", "add-host"]), first_of(["hostfile", "add-hostfile"]))
+    }
+
     fn program(&self, variables: &[String]) -> Result<Program> {
         let (name, folder) = (OsString::from_vec(self.name.clone()), hint(&self.hints, "wdir"));
         let search = hint(&self.hints, "path").unwrap_or_default();
@@ -163,7 +153,10 @@ impl Command {
         let handler =
             handler.map_err(|why| fail!(ERR_INFO_VALUE, "mpi_initial_errhandler: {why}"))?;
         let handler = format!("{}={}", InitialErrhandler::VARIABLE, handler.name());
+        let (hosts, host_file) = self.hosts();
         Ok(Program {
+            hosts,
+            host_file,
             ranks: self.ranks as usize,
             words: std::iter::once(name).chain(arguments).collect(),
             folder: folder.map(PathBuf::from),

@@ -14,6 +14,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tutti_launch_protocol::marker::Marker;
+use tutti_topology::{CPUS_VARIABLE, cpus};
 
 pub struct Spawner<'a> {
     plan: &'a Plan,
@@ -57,7 +58,11 @@ impl<'a> Spawner<'a> {
         command.env("PMI_FD", ends.pmi1.as_raw_fd().to_string());
         let marker = Marker { socket: socket_name.into(), rank: rank as u32 };
         let inherited = [ends.pmi1, marker.to_file().map_err(failed)?];
-        let cpus = cpus.as_ref().map(|cpus| {
+        match cpus.as_ref().filter(|_| self.plan.is_made_up) {
+            Some(cpus) => command.env(CPUS_VARIABLE, cpus::spell(cpus)),
+            None => command.env_remove(CPUS_VARIABLE),
+        };
+        let cpus = cpus.as_ref().filter(|_| !self.plan.is_made_up).map(|cpus| {
             let mut set = CpuSet::new();
             cpus.iter().for_each(|&cpu| set.set(cpu));
             set

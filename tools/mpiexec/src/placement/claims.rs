@@ -3,9 +3,9 @@
 //! A claim is a read lock on the byte of `/dev/null` that has the CPU's number. Any user can take
 //! one and see the others', no file is made, and it ends with its process.
 
-use super::Cpus;
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use tutti_topology::Cpus;
 
 pub struct Claim(File);
 

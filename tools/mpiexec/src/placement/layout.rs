@@ -1,25 +1,38 @@
 //! Which host each rank is on.
 
-use super::Policy;
+use super::rank_file::Pin;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
-    /// Ranks on each host, up to the last that has any.
+    /// Ranks on each host, none 0. Hosts are numbered in the order of their first ranks.
     pub counts: Vec<usize>,
-    /// Whether ranks are dealt to the hosts in turn, rather than host after host.
-    pub in_turn: bool,
+    blocks: Vec<Block>,
+    /// For each rank, its cores if a file gives them. Empty if none does.
+    pub(super) pins: Vec<Option<Pin>>,
+    /// For the hosts that have a binding of their own: that, and the line that gives it.
+    pub(super) bindings: BTreeMap<usize, (String, String)>,
+}
+
+/// Consecutive hosts that each get so many consecutive ranks.
+#[derive(Debug, Serialize, Deserialize)]
+struct Block {
+    first: usize,
+    hosts: usize,
+    each: usize,
 }
 
 impl Layout {
-    /// Fills the `slots`, which are not 0, and spreads any ranks beyond them evenly.
-    pub fn new(size: usize, slots: &[usize], policy: &Policy) -> Self {
-        let in_turn = policy.by_host;
-        let room = Self { counts: slots.into(), in_turn };
-        let mut counts = vec![0; slots.len()];
-        room.hosts().chain((0..slots.len()).cycle()).take(size).for_each(|host| counts[host] += 1);
-        counts.retain(|&count| count > 0);
-        Self { counts, in_turn }
+    /// From the host of each rank.
+    pub(super) fn new(hosts: &[usize]) -> Self {
+        let mut counts = vec![0; hosts.iter().max().map_or(0, |last| last + 1)];
+        hosts.iter().for_each(|&host| counts[host] += 1);
+        let runs: Vec<_> = hosts.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect();
+        let blocks = runs.chunk_by(|a, b| (a.0 + 1, a.1) == *b);
+        let blocks =
+            blocks.map(|runs| Block { first: runs[0].0, hosts: runs.len(), each: runs[0].1 });
+        Self { counts, blocks: blocks.collect(), ..Self::default() }
     }
 
     pub fn size(&self) -> usize {
@@ -27,23 +40,44 @@ impl Layout {
     }
 
     /// The host of each rank.
-    pub fn hosts(&self) -> Box<dyn Iterator<Item = usize> + '_> {
-        let hosts = 0..self.counts.len();
-        if !self.in_turn {
-            return Box::new(hosts.flat_map(|host| std::iter::repeat_n(host, self.counts[host])));
-        }
-        let laps = 0..self.counts.iter().copied().max().unwrap_or(0);
-        Box::new(laps.flat_map(move |lap| hosts.clone().filter(move |&at| lap < self.counts[at])))
+    pub fn hosts(&self) -> impl Iterator<Item = usize> + '_ {
+        self.blocks.iter().flat_map(|&Block { first, hosts, each }| {
+            (first..first + hosts).flat_map(move |host| std::iter::repeat_n(host, each))
+        })
+    }
+
+    pub fn ranks_on(&self, host: usize) -> impl Iterator<Item = usize> + '_ {
+        self.hosts().enumerate().filter(move |&(_, at)| at == host).map(|(rank, _)| rank)
     }
 
     /// As PMI writes it: blocks of a first host, a number of hosts, and the ranks on each.
     pub fn process_mapping(&self) -> String {
-        let hosts: Vec<_> = self.hosts().collect();
-        let runs: Vec<_> = hosts.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect();
-        let blocks = runs.chunk_by(|a, b| (a.0 + 1, a.1) == *b);
-        let blocks =
-            blocks.map(|block| format!(",({},{},{})", block[0].0, block.len(), block[0].1));
-        format!("(vector{})", blocks.collect::<String>())
+        let block = |Block { first, hosts, each }: &Block| format!(",({first},{hosts},{each})");
+        format!("(vector{})", self.blocks.iter().map(block).collect::<String>())
+    }
+}
+
+/// Reads a mapping as PMI writes it, or a list of hosts' numbers, into the host of each rank.
+pub fn parse_mapping(text: &str) -> Result<Vec<usize>, String> {
+    let words = text.split(['(', ')', ',', ' ']).filter(|word| !["", "vector"].contains(word));
+    let numbers = words.map(|word| word.parse::<u32>().map(|it| it as usize));
+    let numbers = numbers.collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    let hosts: Vec<_> = match numbers.as_chunks() {
+        _ if !text.contains("vector") => numbers,
+        (blocks, []) => {
+            let of_block = |&[first, hosts, each]: &[usize; 3]| {
+                (first..first + hosts).flat_map(move |host| std::iter::repeat_n(host, each))
+            };
+            blocks.iter().flat_map(of_block).take(crate::options::MOST_RANKS).collect()
+        }
+        _ => Vec::new(),
+    };
+    match hosts.is_empty() {
+        true => {
+            Err("write (vector,(FIRST-HOST,HOSTS,RANKS-EACH),...) or a list of hosts' numbers"
+                .into())
+        }
+        false => Ok(hosts),
     }
 }
 
@@ -52,18 +86,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slots_fill_first_and_the_rest_is_spread() {
-        for (size, by_host, hosts) in [
-            (2, false, &[0, 0][..]),
-            (4, false, &[0, 0, 0, 1]),
-            (7, false, &[0, 0, 0, 0, 1, 2, 2]),
-            (2, true, &[0, 1]),
-            (6, true, &[0, 1, 2, 0, 2, 0]),
-        ] {
-            let layout = Layout::new(size, &[3, 1, 2], &Policy { by_host, ..Policy::default() });
-            assert_eq!(layout.hosts().collect::<Vec<_>>(), hosts);
-        }
-        let layout = Layout { counts: vec![3, 1, 2], in_turn: true };
-        assert_eq!(layout.process_mapping(), "(vector,(0,3,1),(0,1,1),(2,1,1),(0,1,1))");
+    fn a_layout_keeps_any_order_and_words_it_for_pmi() {
+        let hosts = [0, 1, 2, 0, 0, 1, 1, 2, 0];
+        let layout = Layout::new(&hosts);
+        assert!(layout.hosts().eq(hosts) && layout.ranks_on(2).eq([2, 7]));
+        assert_eq!(layout.counts, [4, 3, 2]);
+        assert_eq!(layout.process_mapping(), "(vector,(0,3,1),(0,2,2),(2,1,1),(0,1,1))");
+        assert_eq!(parse_mapping(&layout.process_mapping()).unwrap(), hosts);
     }
 }

@@ -19,7 +19,8 @@ pub const SLURM_RANK: &str = "SLURM_PROCID";
 
 /// How the variables begin that are about the job's ranks, and would place, bind, time or mislead the
 /// agents. The ranks get them all the same.
-const NOT_FOR_AGENTS: [&str; 24] = [
+const NOT_FOR_AGENTS: [&str; 25] = [
+    "HWLOC_SYNTHETIC",
     "HYDRA_BINDING",
     "HYDRA_HOST_FILE",
     "HYDRA_MAPPING",
@@ -116,11 +117,12 @@ impl Launcher {
     }
 
     pub(super) fn start(&self, plan: &Plan, invitation: &Invitation) -> Result<Running, Error> {
-        let mut host_file = File::from(memfd_create("hosts", MemfdFlags::CLOEXEC)?);
+        // A host may be `USER@HOST`, which only a login can use.
         let slots = if self.kind == Kind::Hydra { ":1" } else { "" };
-        plan.hosts.iter().try_for_each(|name| writeln!(host_file, "{name}{slots}"))?;
-        // The launcher reads it through `/proc`, so no file is left behind.
-        let path = format!("/proc/{}/fd/{}", process::id(), host_file.as_raw_fd());
+        let (logins, logins_path) =
+            host_file(plan.hosts.iter().map(|name| format!("{name}{slots}")))?;
+        let bare = plan.hosts.iter().map(|name| name.rsplit('@').next().unwrap_or(name).into());
+        let (names, names_path) = host_file(bare)?;
         let mut command = Command::new(&self.program);
         for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
             if NOT_FOR_AGENTS.iter().any(|beginning| name.starts_with(beginning)) {
@@ -133,9 +135,9 @@ impl Launcher {
             format!("{} {}", super::version(), serde_json::to_string(invitation)?),
         );
         let numbered_by = match self.kind {
-            Kind::Srun => srun(&mut command, &path),
-            Kind::Prterun => self.prterun(&mut command, plan, &path),
-            Kind::Hydra => self.hydra(&mut command, plan, &path),
+            Kind::Srun => srun(&mut command, &names_path),
+            Kind::Prterun => self.prterun(&mut command, plan, &logins_path, &names_path),
+            Kind::Hydra => self.hydra(&mut command, plan, &logins_path),
         };
         command.args(["-n", &plan.hosts.len().to_string()]);
         match &plan.route.prefix {
@@ -161,25 +163,30 @@ impl Launcher {
             output: Some(output),
             unfinished: Vec::new(),
             next_signal: None,
-            _host_file: host_file,
+            _host_files: [logins, names],
         })
     }
 
     // Each of these adds its flags, and returns the variable that gives an agent its number.
 
-    fn prterun(&self, command: &mut Command, plan: &Plan, host_file: &str) -> &'static str {
-        command
-            .args(["--allow-run-as-root", "--map-by", "seq:oversubscribe", "--bind-to", "none"])
-            .args([
-                "--hostfile",
-                host_file,
-                "--stdin",
-                "none",
-                "--wdir",
-                "/",
-                "-x",
-                INVITATION_VARIABLE,
-            ]);
+    fn prterun(
+        &self,
+        command: &mut Command,
+        plan: &Plan,
+        host_file: &str,
+        order: &str,
+    ) -> &'static str {
+        let mapping = format!("seq:oversubscribe:file={order}");
+        command.args(["--allow-run-as-root", "--map-by", &mapping, "--bind-to", "none"]).args([
+            "--hostfile",
+            host_file,
+            "--stdin",
+            "none",
+            "--wdir",
+            "/",
+            "-x",
+            INVITATION_VARIABLE,
+        ]);
         let (params, means) = (&plan.network.params, self.means.as_deref());
         let agent = Some(&*params.plm_rsh_agent)
             .filter(|it| !it.is_empty())
@@ -212,6 +219,14 @@ impl Launcher {
     }
 }
 
+/// Comes with the path in `/proc` by which the launcher reads it, so that no file is left behind.
+fn host_file(mut lines: impl Iterator<Item = String>) -> io::Result<(File, String)> {
+    let mut file = File::from(memfd_create("hosts", MemfdFlags::CLOEXEC)?);
+    lines.try_for_each(|line| writeln!(file, "{line}"))?;
+    let path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd());
+    Ok((file, path))
+}
+
 fn srun(command: &mut Command, host_file: &str) -> &'static str {
     command
         .env("SLURM_HOSTFILE", host_file)
@@ -233,7 +248,7 @@ pub struct Running {
     output: Option<PipeReader>,
     unfinished: Vec<u8>,
     next_signal: Option<(Instant, Signal)>,
-    _host_file: File,
+    _host_files: [File; 2],
 }
 
 impl Running {

@@ -81,8 +81,10 @@ struct Briefing<O> {
 }
 
 impl Network {
-    pub fn new(catalog: &Catalog) -> Result<Self, String> {
-        let params = LaunchParams::read(catalog);
+    /// `login_port` is the host file's.
+    pub fn new(catalog: &Catalog, login_port: Option<u16>) -> Result<Self, String> {
+        let mut params = LaunchParams::read(catalog);
+        params.plm_rsh_args.extend(login_port.map(|port| format!(" -p {port}")));
         // The limits that a site has set for the ranks' connections hold for these too.
         let number = |name| catalog.param(name).and_then(|param| param.value.parse::<u64>().ok());
         let time = |name| number(name).map_or(Duration::from_secs(60), Duration::from_nanos);
