@@ -37,12 +37,10 @@ fn collectives_by_level_match_the_reference_however_ranks_are_placed() {
 
 #[test]
 fn lengths_that_disagree_are_an_error_at_any_level_and_leave_no_rank_waiting() {
-    let program = compile("collectives/unequal_lengths.c");
-    for hosts in ["n1:2,n2:2", "n1:3,n2:1", "n1:1,n2:3"] {
-        for counts in [["10", "3"], ["3", "10"]] {
-            let job = cluster(&format!("2 mpiexec --host {hosts}")).arg(&program).args(counts);
-            job.limit_seconds(30).succeeds();
-        }
+    let program = compile("collectives/one_wrong_rank.c");
+    for (seed, hosts) in [("1", "n1:2,n2:2"), ("2", "n1:3,n2:1"), ("3", "n1:1,n2:3")] {
+        let job = cluster(&format!("2 mpiexec --host {hosts}")).arg(&program);
+        job.args([seed, "60", "12"]).succeeds();
     }
 }
 
