@@ -93,6 +93,8 @@ fn ob1_delivers_the_start_of_a_truncated_message_in_a_host_and_over_tcp() {
 #[test]
 fn a_send_that_nothing_has_matched_can_be_cancelled() {
     for fabric in [Fabric::Host, Fabric::Tcp] {
-        fabric.mpiexec(2).arg(compile("cancel_sends.c")).succeeds();
+        // Of the first three messages, the second has the last number before the wrap.
+        let job = fabric.mpiexec(2).mca("pml_ob1_first_packet_number", (1 << 24) - 2);
+        job.arg(compile("cancel_sends.c")).succeeds();
     }
 }

@@ -2,10 +2,19 @@ use super::*;
 
 const GEOMETRY: Geometry = Geometry { slots: 8, ring_bytes: 4096 };
 const EACH: u64 = 70_000; // Enough for the stamp to wrap.
+/// Just below the wrap of both counts.
+const START: Position = Position { slot: u32::MAX - 100, byte: 0_u32.wrapping_sub(999 * LINE) };
 
 fn payload(seat: u16, number: u64) -> Vec<u8> {
     let len = [0, 1, 40, 41, 64, 1000, 1024][(number * 31 % 7) as usize];
     (0..len).map(|index| (index + number + u64::from(seat)) as u8).collect()
+}
+
+/// Makes an unused queue look as if all before `start` had been written and read.
+fn skip_to(queue: Queue, start: Position) {
+    for word in [&queue.control().released, &queue.control().claimed] {
+        word.0.store(start.to_word(), Relaxed);
+    }
 }
 
 fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source<'_>) -> bool) {
@@ -13,10 +22,12 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
     let address = memory.as_mut_ptr().expose_provenance();
     // SAFETY: the memory is aligned and zeroed, and outlives the threads.
     let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
+    skip_to(queue(), START);
     std::thread::scope(|scope| {
         for seat in 0..writers {
             scope.spawn(move || {
                 let mut writer = Writer::new(queue(), seat, Duration::ZERO);
+                (writer.next, writer.released) = (START, START);
                 for number in 0..EACH {
                     let bytes = payload(seat, number);
                     while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {
@@ -26,6 +37,7 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
             });
         }
         let (mut reader, mut expected) = (Reader::new(queue()), vec![0; writers.into()]);
+        (reader.next, reader.released, reader.slot) = (START, START, queue().slot(START.slot));
         for _ in 0..EACH * u64::from(writers) {
             while !reader.has_entry() {
                 std::thread::yield_now();

@@ -59,6 +59,19 @@ pub(crate) struct Context {
     is_retiring: Cell<bool>,
 }
 
+/// What a rank tells the others of a new communicator: its context, and the two halves of the least
+/// number that the collectives should begin with.
+pub(crate) type Record = [i32; 3];
+
+fn record_of(context: u32, first_call: u64) -> Record {
+    [context as i32, (first_call >> 32) as i32, first_call as i32]
+}
+
+fn first_call_of(records: impl IntoIterator<Item = Record>) -> u64 {
+    let wish = |[_, high, low]: Record| u64::from(high as u32) << 32 | u64::from(low as u32);
+    records.into_iter().map(wish).max().unwrap_or(0)
+}
+
 impl ContextPool {
     pub const fn new() -> Self {
         let free = Vec::new();
@@ -125,15 +138,13 @@ impl Context {
         self.number
     }
 
-    /// What a rank tells the others of a new communicator: the number, and the least that its
-    /// collectives' numbers should begin with.
-    pub fn record(&self) -> [i32; 2] {
-        [self.number as i32, self.ledger.first() as i32 & i32::MAX]
+    pub fn record(&self) -> Record {
+        record_of(self.number, self.ledger.first())
     }
 
-    /// Given all ranks' wishes for the first number.
-    pub fn begin(self, wishes: impl IntoIterator<Item = i32>) -> Self {
-        self.ledger.begin_at(wishes.into_iter().max().unwrap_or(0) as u64);
+    /// Given all ranks' records, or none to number the collectives from zero.
+    pub fn begin(self, records: impl IntoIterator<Item = Record>) -> Self {
+        self.ledger.begin_at(first_call_of(records));
         self
     }
 
@@ -152,5 +163,13 @@ impl Drop for Context {
             true => mpi.contexts.retire(runtime, self.number),
             false => mpi.contexts.free.borrow_mut().push(self.number),
         });
+    }
+}
+
+#[test]
+fn collectives_begin_after_every_ranks_last_on_both_sides_of_a_words_wrap() {
+    for wrap in [1 << 31, 1 << 32] {
+        let records = [wrap - 1, wrap + 1, 7].map(|first_call| record_of(5, first_call));
+        assert_eq!(first_call_of(records), wrap + 1);
     }
 }

@@ -1,5 +1,6 @@
 //! Making communicators out of others, and freeing them.
 
+use super::context::Record;
 use super::hints::CommHints;
 use super::share::Records;
 use super::{Comm, Context, Groups, Side};
@@ -56,7 +57,7 @@ impl Comm {
             sides.map(|side| side.into_iter().map(|(peer, at)| (peer, at as u32)).collect());
         // An agreement has no room for the ranks' wishes.
         let groups =
-            Groups { context: context.begin([0]), local, remote: self.is_inter.then_some(remote) };
+            Groups { context: context.begin([]), local, remote: self.is_inter.then_some(remote) };
         let mut child = Comm::new(self.runtime, handle, groups);
         child.errhandler = self.errhandler.clone();
         child.session = self.session.clone();
@@ -82,10 +83,10 @@ impl Comm {
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
     fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
         let context = mpi.contexts.take(self.runtime)?;
-        let [number, first] = context.record();
-        let Records { local, remote } = self.share_now([color, key, number, first])?;
-        let context = context.begin(local.iter().chain(&remote).map(|record| record[3]));
-        let pick = |side: &Side, records: &[[i32; 4]]| -> Side {
+        let [number, high, low] = context.record();
+        let Records { local, remote } = self.share_now([color, key, number, high, low])?;
+        let context = context.begin(local.iter().chain(&remote).map(|&[_, _, rest @ ..]| rest));
+        let pick = |side: &Side, records: &[[i32; 5]]| -> Side {
             let mut ranks: Vec<_> =
                 (0..records.len()).filter(|&it| records[it][0] == color).collect();
             ranks.sort_by_key(|&rank| records[rank][1]);
@@ -122,7 +123,7 @@ impl Comm {
         let (context, size) = (mpi.contexts.take(self.runtime)?, ranks.len());
         // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
         let (mut contexts, mut known) = (vec![context.record(); size], 1);
-        const MISSING: [i32; 2] = [-1; 2];
+        const MISSING: Record = [-1; 3];
         let mut passed = Ok(());
         while known < size {
             let (have, rest) = contexts.split_at_mut(known);
@@ -138,8 +139,8 @@ impl Comm {
             return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
         }
         contexts.rotate_right(me);
-        let context = context.begin(contexts.iter().map(|&[_, first]| first));
-        let contexts = contexts.into_iter().map(|[context, _]| context as u32).collect();
+        let context = context.begin(contexts.iter().copied());
+        let contexts = contexts.into_iter().map(|[context, ..]| context as u32).collect();
         Ok(Groups {
             context,
             local: Side { members: group.members.clone(), contexts },
@@ -150,10 +151,10 @@ impl Comm {
     /// The same groups in new contexts.
     async fn same_groups(&self, context: Context) -> Result<Groups> {
         let Records { local, remote } = self.share(context.record()).await?;
-        let context = context.begin(local.iter().chain(&remote).map(|&[_, first]| first));
-        let side = |Side { members, .. }: &Side, records: Vec<[i32; 2]>| Side {
+        let context = context.begin(local.iter().chain(&remote).copied());
+        let side = |Side { members, .. }: &Side, records: Vec<Record>| Side {
             members: members.clone(),
-            contexts: records.into_iter().map(|[context, _]| context as u32).collect(),
+            contexts: records.into_iter().map(|[context, ..]| context as u32).collect(),
         };
         let remote = self.is_inter.then(|| side(&self.peers, remote));
         Ok(Groups { context, local: side(&self.local, local), remote })

@@ -42,12 +42,12 @@ fn swap(
 pub fn intercomm_merge(mpi: &Engine, comm: &Comm, high: bool) -> New {
     comm.require_inter()?;
     let context = mpi.contexts.take(comm.runtime)?;
-    let [number, first] = context.record();
-    let Records { local, remote } = comm.share_now([high.into(), number, first])?;
-    let context = context.begin(local.iter().chain(&remote).map(|record| record[2]));
+    let [number, upper, lower] = context.record();
+    let Records { local, remote } = comm.share_now([high.into(), number, upper, lower])?;
+    let context = context.begin(local.iter().chain(&remote).map(|&[_, rest @ ..]| rest));
     let mut sides = [(&comm.local.members, local), (&comm.peers.members, remote)];
     sides.sort_by_key(|(members, records)| (records[0][0], comm.runtime.identity(members.peer(0))));
     let ranks = sides.iter().flat_map(|(members, records)| members.iter().zip(records));
-    let local = ranks.map(|(peer, &[_, context, _])| (peer, context as u32)).collect();
+    let local = ranks.map(|(peer, &[_, context, ..])| (peer, context as u32)).collect();
     Ok(comm.publish(mpi, Groups { context, local, remote: None }, |_| {}))
 }

@@ -1,6 +1,7 @@
 //! How two groups that may never have heard of each other make an inter-communicator. Only their
 //! leaders can talk at first, in a way that the caller provides.
 
+use super::context::Record;
 use super::{Comm, Groups, Side};
 use crate::p2p::{Exchange, Occasion};
 use crate::request::block_on;
@@ -40,9 +41,9 @@ impl Comm {
         let Passport { identity, memory, seat } = runtime.passport();
         let record = context.as_ref().map(|it| it.record()).map_err(|why| why.message().to_owned());
         let records = meeting.round(record.map(|record| (identity, memory, seat, record)))?;
-        let context = context?.begin(records.iter().flatten().map(|&(.., [_, first])| first));
+        let context = context?.begin(records.iter().flatten().map(|&(.., record)| record));
         let [ours, theirs] = records.map(|side| {
-            let split = |(identity, memory, seat, [at, _]): (_, _, _, [i32; 2])| {
+            let split = |(identity, memory, seat, [at, ..]): (_, _, _, Record)| {
                 (Passport { identity, memory, seat }, at as u32)
             };
             side.into_iter().map(split).collect::<Vec<_>>()

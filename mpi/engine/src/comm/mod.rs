@@ -116,7 +116,7 @@ pub(crate) struct Predefined {
 impl Predefined {
     pub fn new(mpi: &Engine, runtime: &'static Runtime) -> Result<Self> {
         let make = |handle, members, name: &str| {
-            let context = mpi.contexts.take(runtime)?.begin([0]);
+            let context = mpi.contexts.take(runtime)?.begin([]);
             let local = Side { members, contexts: Contexts::Same(context.number()) };
             let comm = Comm::new(runtime, handle, Groups { context, local, remote: None });
             Ok::<_, Error>(Rc::new(Comm { name: RefCell::new(name.into()), ..comm }))
