@@ -5,10 +5,13 @@
 
 use crate::{Engine, Error, Result};
 use std::cell::{RefCell, UnsafeCell};
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
 const SLOT_BITS: u32 = 26;
+/// A freed handle is given out again only after so many more, so that a late use of it is caught.
+const QUARANTINE: usize = 1024;
 
 /// Each kind's mark in a handle.
 pub enum Mark {
@@ -123,7 +126,8 @@ impl<T> PartialEq for Handle<T> {
 pub struct Table<T> {
     /// No borrow of this outlives a method, and no method drops an object while it has one.
     slots: UnsafeCell<Vec<Option<Rc<T>>>>,
-    free: RefCell<Vec<Handle<T>>>,
+    /// Oldest first.
+    free: RefCell<VecDeque<Handle<T>>>,
     /// What [`Self::leak`] leaves, where a leak checker finds it.
     kept: RefCell<Vec<Rc<T>>>,
 }
@@ -132,7 +136,7 @@ impl<T: Kind> Table<T> {
     pub(crate) const fn new() -> Self {
         Self {
             slots: UnsafeCell::new(Vec::new()),
-            free: RefCell::new(Vec::new()),
+            free: RefCell::new(VecDeque::new()),
             kept: RefCell::new(Vec::new()),
         }
     }
@@ -160,7 +164,8 @@ impl<T: Kind> Table<T> {
 
     /// A handle that names nothing until [`Self::replace`] gives it an object.
     pub(crate) fn reserve(&self) -> Handle<T> {
-        self.free.borrow_mut().pop().unwrap_or_else(|| {
+        let mut free = self.free.borrow_mut();
+        (free.len() > QUARANTINE).then(|| free.pop_front()).flatten().unwrap_or_else(|| {
             // SAFETY: see `slots`.
             let len = unsafe { &*self.slots.get() }.len();
             let handle = Handle::of_slot(len.max(T::RESERVED as usize));
@@ -171,7 +176,7 @@ impl<T: Kind> Table<T> {
 
     /// Gives back a handle from [`Self::reserve`] that will not get its object.
     pub(crate) fn unreserve(&self, handle: Handle<T>) {
-        self.free.borrow_mut().push(handle);
+        self.free.borrow_mut().push_back(handle);
     }
 
     /// `handle` is predefined, or came from [`Self::reserve`].
@@ -189,7 +194,7 @@ impl<T: Kind> Table<T> {
         let handle = std::mem::replace(handle, Handle::NULL);
         if handle.slot() >= T::RESERVED as usize && self.get(handle).is_some() {
             self.replace(handle, None);
-            self.free.borrow_mut().push(handle);
+            self.free.borrow_mut().push_back(handle);
         }
     }
 

@@ -44,7 +44,15 @@ static void handles(void) {
     stale_comm = comm, stale_type = type;
     MPI_Comm_free(&comm);
     MPI_Type_free(&type);
+    // New objects do not take the freed ones' numbers at once.
+    for (int i = 0; i < 1000; i++) {
+        MPI_Type_dup(MPI_INT, &type);
+        FAILS(TYPE, MPI_Type_commit(&stale_type));
+        MPI_Type_free(&type);
+    }
+    MPI_Comm_dup(WORLD, &comm);
     FAILS(COMM, MPI_Comm_free(&stale_comm));
+    MPI_Comm_free(&comm);
     FAILS(TYPE, MPI_Type_commit(&stale_type));
     FAILS(COMM, MPI_Comm_free((MPI_Comm[]){WORLD}));
     FAILS(TYPE, MPI_Type_free((MPI_Datatype[]){MPI_INT}));

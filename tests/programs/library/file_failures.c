@@ -59,11 +59,8 @@ static void one_conversion_fails(void) {
 
 static void one_open_fails(void) {
     MPI_File other;
-    CHECK(!MPI_File_open(WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &other));
-    MPI_File freed = other;
-    MPI_File_close(&other);
     FAILS(NO_SUCH_FILE, MPI_File_open(WORLD, rank == 2 ? "no/such/file" : path, MPI_MODE_RDONLY, MPI_INFO_NULL, &other));
-    CHECK(!MPI_File_open(WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &other) && other == freed);
+    CHECK(!MPI_File_open(WORLD, path, MPI_MODE_RDONLY, MPI_INFO_NULL, &other));
     MPI_File_close(&other);
 }
 
