@@ -115,6 +115,14 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
 }
 
 #[test]
+fn a_block_that_only_one_end_takes_for_empty_leaves_none_waiting() {
+    let program = compile("collectives/one_empty_end.c");
+    for (ranks, settings) in [(4, "bcol_basic_alltoall_window=1"), (19, "")] {
+        job(ranks, settings).arg(&program).succeeds();
+    }
+}
+
+#[test]
 fn tags_and_contexts_that_are_used_again_meet_nothing_older() {
     let program = compile("collectives/tags_wrap.c");
     for ranks in [2, 5] {

@@ -40,7 +40,12 @@ impl Basic {
                 call.copy(call.send_block(rank), call.receive_block(rank));
             }
             self.used.alltoall_windows.add(1);
-            call.wait_all().await?;
+            // A block that only one end takes for empty is never matched. That is found out when the
+            // other end leaves the call, for which it may need this rank's later windows.
+            match skips_empty && first + window < size {
+                true => call.pace().await?,
+                false => call.wait_all().await?,
+            }
         }
         Ok(())
     }

@@ -9,6 +9,8 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::{Context, Poll, Waker};
 
+const STALLS_THAT_END_PACING: u64 = 4;
+
 /// A collective on this rank. Memory with the lifetime `'a` lasts until all its messages are done.
 ///
 /// A message of the wrong length is an [`Outcome::TRUNCATED`] for whatever waits for it. End the
@@ -25,6 +27,8 @@ pub struct Call<'a> {
     /// [`Outcome::PENDING`], unless it has failed and is being drained.
     failure: Cell<Outcome>,
     stall: StallTimer,
+    /// How often a stall has been reported.
+    stalls: Cell<u64>,
     /// Whether awaiting a message waits there and then.
     waits_in_place: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
@@ -59,6 +63,7 @@ impl<'a> Call<'a> {
             mismatched: Cell::new(false),
             failure: Cell::new(Outcome::PENDING),
             stall: StallTimer::default(),
+            stalls: Cell::new(0),
             waits_in_place: Cell::new(false),
             invariant: PhantomData,
         }
@@ -196,10 +201,23 @@ impl<'a> Call<'a> {
 
     /// Waits for every message started so far, or until one fails.
     pub fn wait_all(&self) -> impl Future<Output = Ended> {
-        self.polling(move || {
-            let mut workspace = self.workspace.borrow_mut();
-            workspace.as_mut().map_or(Poll::Ready(Ok(())), |workspace| workspace.poll_all())
+        self.polling(move || self.poll_all())
+    }
+
+    /// As [`Self::wait_all`], for a wait that only limits the messages in flight. Once the call has
+    /// stalled for about a second it waits no more, since what it waits for may be held up by the
+    /// messages that it has yet to start.
+    pub fn pace(&self) -> impl Future<Output = Ended> {
+        self.polling(move || match self.poll_all() {
+            Poll::Pending if self.stalls.get() >= STALLS_THAT_END_PACING => Poll::Ready(Ok(())),
+            state => state,
         })
+    }
+
+    #[inline(always)]
+    fn poll_all(&self) -> Poll<Ended> {
+        let mut workspace = self.workspace.borrow_mut();
+        workspace.as_mut().map_or(Poll::Ready(Ok(())), |workspace| workspace.poll_all())
     }
 
     /// Progresses the job until `condition` holds. Whoever makes it hold through shared memory
@@ -246,6 +264,7 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn report_stall(&self) {
+        self.stalls.update(|count| count + 1);
         let (members, call) = (self.team.raw.members, self.failure.get());
         self.with_workspace(|workspace| {
             for (request, Terms { rank, is_send, .. }) in workspace.outstanding() {
