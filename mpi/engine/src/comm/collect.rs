@@ -2,11 +2,15 @@
 //!
 //! Each takes its turn when it is first polled, and must then be polled to its end. None is
 //! a blocking call of a BCOL, so a rank can abstain from one without knowing which it is.
+//!
+//! Records have no padding. Valgrind would take the shared memory that such bytes pass through for
+//! undefined, and so report the messages that other ranks later write there.
 
 use super::Comm;
 use super::share::{buffer, each};
 use crate::constants::SUCCESS;
 use crate::{Error, Result};
+use bytemuck::NoUninit;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 use tutti_core::{Series, Turn};
 
@@ -20,11 +24,11 @@ impl Comm {
     }
 
     /// Each rank's `mine`.
-    pub(crate) async fn gather_all<T: Copy>(&self, mine: T) -> Result<Vec<T>> {
+    pub(crate) async fn gather_all<T: NoUninit>(&self, mine: T) -> Result<Vec<T>> {
         self.gather_all_in(&self.take_turn(Series::Blocking), mine).await
     }
 
-    pub(super) async fn gather_all_in<T: Copy>(&self, turn: &Turn, mine: T) -> Result<Vec<T>> {
+    pub(super) async fn gather_all_in<T: NoUninit>(&self, turn: &Turn, mine: T) -> Result<Vec<T>> {
         let (mut mine, mut all) = ([mine], vec![mine; self.size()]);
         let (send, receive) = (Blocks::one(buffer(&mut mine)), each(&mut all));
         let call = RawCall::new(Collective::ALLGATHER, send, receive);
@@ -34,14 +38,14 @@ impl Comm {
     }
 
     /// Overwrites `values` with those of `root`.
-    pub(crate) async fn spread<T: Copy>(&self, values: &mut [T], root: usize) -> Result<()> {
+    pub(crate) async fn spread<T: NoUninit>(&self, values: &mut [T], root: usize) -> Result<()> {
         let call = RawCall::new(Collective::BCAST, Blocks::NONE, Blocks::one(buffer(values)));
         // SAFETY: the block is `values`.
         unsafe { self.perform(RawCall { root: root as u32, ..call }) }.await
     }
 
     /// Sends each rank its record, and returns those that came.
-    pub(crate) async fn trade<T: Copy>(&self, mut records: Vec<T>) -> Result<Vec<T>> {
+    pub(crate) async fn trade<T: NoUninit>(&self, mut records: Vec<T>) -> Result<Vec<T>> {
         let mut coming = records.clone();
         let call = RawCall::new(Collective::ALLTOALL, each(&mut records), each(&mut coming));
         // SAFETY: the records outlive the collective.

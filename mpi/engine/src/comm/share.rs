@@ -4,6 +4,7 @@ use super::Comm;
 use crate::Result;
 use crate::p2p::{Exchange, Occasion};
 use crate::request::block_on;
+use bytemuck::NoUninit;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 use tutti_core::Series;
 
@@ -85,7 +86,7 @@ impl Comm {
         block_on(self.runtime, unsafe { self.perform(call) })
     }
 
-    pub(super) fn broadcast<T: Copy>(&self, values: &mut [T], root: i32) -> Result<()> {
+    pub(super) fn broadcast<T: NoUninit>(&self, values: &mut [T], root: i32) -> Result<()> {
         block_on(self.runtime, self.spread(values, root as usize))
     }
 
@@ -109,7 +110,7 @@ impl Comm {
     }
 
     /// Sends to one rank and receives from another, without the rest taking part.
-    pub(super) fn pass<T: Copy>(
+    pub(super) fn pass<T: NoUninit>(
         &self,
         tag: i32,
         (to, data): (i32, &mut [T]),

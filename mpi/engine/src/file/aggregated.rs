@@ -13,6 +13,7 @@ use super::storage::Storage;
 use super::view::{Run, Runs, View};
 use super::{Direction, File};
 use crate::{Comm, Result, fail};
+use bytemuck::NoUninit;
 use std::ops::Range;
 use tutti_abi::raw::Buffer;
 
@@ -27,7 +28,8 @@ const BYTES_PER_RUN: usize = 2 * size_of::<Run>();
 const FEW_RUNS: usize = 256;
 
 /// What the ranks learn of one another's parts.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, NoUninit)]
 struct Part {
     start: i64,
     end: i64,
@@ -35,11 +37,13 @@ struct Part {
     runs: u64,
     /// Whether it can go through aggregators.
     is_regular: bool,
+    padding: [u8; 7],
     file_size: i64,
 }
 
 /// What a rank tells each other at the start of a round.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, NoUninit)]
 struct Notice {
     runs: usize,
     len: usize,
@@ -83,7 +87,8 @@ impl Rounds {
         let has_room = file.comm.runtime.has_room_for(4 * cb_buffer_size);
         let (is_regular, file_size) =
             (ascends && file_size.is_ok() && has_room, file_size.unwrap_or(0));
-        let own = Part { start, end, len, runs: view.run_count(len), is_regular, file_size };
+        let runs = view.run_count(len);
+        let own = Part { start, end, len, runs, is_regular, padding: [0; 7], file_size };
         let mut parts = file.comm.gather_all(own).await?;
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
         let are_regular = parts.iter().all(|part| part.is_regular);

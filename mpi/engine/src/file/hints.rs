@@ -8,9 +8,11 @@ use std::collections::BTreeMap;
 const LARGEST_BUFFER: usize = 1 << 30;
 
 /// All ranks use rank 0's.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::NoUninit)]
 pub(super) struct Tuning {
     pub collective_buffering: bool,
+    padding: [u8; 7],
     /// The most that an aggregator reads or writes in one round.
     pub cb_buffer_size: usize,
     /// What the aggregators' shares of the file are aligned to.
@@ -27,6 +29,7 @@ impl Tuning {
         let block_size = striping.map_or(block_size, |striping| striping.unit as usize);
         Self {
             collective_buffering: true,
+            padding: [0; 7],
             cb_buffer_size: 16 << 20,
             cb_block_size: block_size.clamp(1, LARGEST_BUFFER),
             cb_nodes: seats(comm).filter(|&seat| seat == 0).count(),
@@ -51,6 +54,7 @@ impl Tuning {
                 self.ind_rd_buffer_size,
                 LARGEST_BUFFER,
             ),
+            ..self
         }
     }
 

@@ -43,6 +43,14 @@ async fn open_on_all(comm: &Comm, path: &Path, mode: i32, hints: &Hints) -> Resu
     comm.agree(first.map_or_else(|| Storage::open_next(path, mode, permissions), Ok)).await
 }
 
+/// What all ranks take from rank 0 when they open a file.
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::NoUninit)]
+struct Opening {
+    position: i64,
+    tuning: Tuning,
+}
+
 pub fn open(
     mpi: &Engine,
     comm: &Comm,
@@ -52,14 +60,15 @@ pub fn open(
 ) -> Result<Handle<File>> {
     comm.require_intra()?;
     let comm = comm.private_duplicate(mpi)?;
-    let (storage, striping, (position, tuning)) = block_on(comm.runtime, async {
+    let (storage, striping, Opening { position, tuning }) = block_on(comm.runtime, async {
         let storage = open_on_all(&comm, storage::path_of(name), mode, &hints).await?;
         let striping = storage.striping();
         let facts = storage.block_size().and_then(|block_size| {
             // For the exchanges, and for the shared pointer's window.
             can_duplicate(mpi, &comm, 2)?;
             let position = if mode & MODE_APPEND != 0 { storage.size()? } else { 0 };
-            Ok((position, Tuning::new(&comm, block_size, striping).with(&comm, &hints)))
+            let tuning = Tuning::new(&comm, block_size, striping).with(&comm, &hints);
+            Ok(Opening { position, tuning })
         });
         let mut facts = [comm.agree(facts).await?];
         comm.spread(&mut facts, 0).await.map(|()| (storage, striping, facts[0]))

@@ -8,6 +8,7 @@ use crate::constants::*;
 use crate::info::Hints;
 use crate::request::block_on;
 use crate::{Comm, Engine, Handle, Result, fail};
+use bytemuck::{Pod, Zeroable};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
@@ -37,23 +38,31 @@ pub fn allocate_shared(mpi: &Engine, size: i64, unit: i64, hints: Hints, comm: &
 }
 
 /// What a rank asks for.
-#[derive(Clone, Copy)]
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 struct Shape {
     flavor: i32,
+    may_leave_gaps: u32,
     size: i64,
     unit: i64,
     alignment: usize,
-    may_leave_gaps: bool,
+}
+
+#[repr(C, packed)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Vote<R> {
+    has_failed: u8,
+    record: R,
 }
 
 /// Gives all ranks each one's `record`. If `mine` is an error on any, all fail, and none is left
 /// waiting.
-pub(super) fn agree<T, R: Copy>(comm: &Comm, mine: Result<T>, record: R) -> Result<(T, Vec<R>)> {
+pub(super) fn agree<T, R: Pod>(comm: &Comm, mine: Result<T>, record: R) -> Result<(T, Vec<R>)> {
     block_on(comm.runtime, async {
-        let all = comm.gather_all((mine.is_err(), record)).await?;
-        let has_failed = all.iter().any(|&(has_failed, _)| has_failed);
+        let all = comm.gather_all(Vote { has_failed: mine.is_err().into(), record }).await?;
+        let has_failed = all.iter().any(|vote| vote.has_failed != 0);
         let mine = if has_failed { comm.agree(mine).await } else { mine }?;
-        Ok((mine, all.into_iter().map(|(_, record)| record).collect()))
+        Ok((mine, all.into_iter().map(|vote| vote.record).collect()))
     })
 }
 
@@ -89,8 +98,8 @@ fn open(
     let asked = hints.as_ref().and_then(|hints| hints.parsed(ALIGNMENT_HINT));
     let asked = asked.filter(|asked: &usize| allocates && asked.is_power_of_two());
     let alignment = asked.unwrap_or(0).max(ALIGNMENT);
-    let may_leave_gaps =
-        hints.as_ref().and_then(|it| it.parsed("alloc_shared_noncontig")) == Some(true);
+    let noncontiguous = hints.as_ref().and_then(|it| it.parsed("alloc_shared_noncontig"));
+    let may_leave_gaps = u32::from(noncontiguous == Some(true));
     let ((), shapes) =
         agree(&comm, checked, Shape { flavor, size, unit, alignment, may_leave_gaps })?;
     if let Some(other) = shapes.iter().position(|shape| shape.flavor != flavor) {
@@ -99,7 +108,7 @@ fn open(
             "rank {other} is making another kind of window; all must call the same function"
         ));
     }
-    let may_leave_gaps = shapes.iter().all(|shape| shape.may_leave_gaps);
+    let may_leave_gaps = shapes.iter().all(|shape| shape.may_leave_gaps != 0);
     let target = |&Shape { size, unit, .. }: &Shape| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
         let (shared, grip, link) = (None, Grip::None.into(), Default::default());
