@@ -128,6 +128,8 @@ fn tags_and_contexts_that_are_used_again_meet_nothing_older() {
     for ranks in [2, 5] {
         job(ranks, "bcol_base_tags=8 mpi_contexts=100").arg(&program).succeeds();
     }
+    // The comparisons of the ranks' arguments have a series of tags of their own.
+    job(3, "bcol_base_tags=8").arg("--check").arg(&program).arg("checked").succeeds();
 }
 
 #[test]

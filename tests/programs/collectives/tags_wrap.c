@@ -1,6 +1,7 @@
 // Run with few tags and contexts. Collectives that are alive, and messages that were left, never
-// meet the later ones that get their numbers.
+// meet the later ones that get their numbers. With an argument, it leaves out what `--check` reports.
 #include "../library/library.h"
+#include <mpi-ext.h>
 
 enum { KEPT = 3, MANY = 100 };
 
@@ -52,6 +53,17 @@ static void outstanding(MPI_Comm comm) {
     }
 }
 
+static void agreements(MPI_Comm comm) {
+    int flags[MANY];
+    MPI_Request requests[MANY];
+    for (int i = 0; i < MANY; i++) {
+        flags[i] = rank == i % size ? i : ~0;
+        MPIX_Comm_iagree(comm, &flags[i], &requests[i]);
+    }
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < MANY; i++) CHECK(flags[i] == i);
+}
+
 // Rank 0 sends to rank 1. `makers` has a bit for each that makes the request, and `value` is sent
 // unless it is zero.
 static void partitioned(MPI_Comm comm, int makers, int value) {
@@ -85,11 +97,13 @@ static void leftovers(void) {
     }
 }
 
-int main(void) {
-    MPI_Init(NULL, NULL);
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
     rank = rank_in(WORLD), size = size_of(WORLD);
-    persistent(WORLD);
     outstanding(WORLD);
+    agreements(WORLD);
+    if (argc > 1) return MPI_Finalize();
+    persistent(WORLD);
     leftovers();
     return_errors(WORLD);
     too_many_persistent(WORLD);
