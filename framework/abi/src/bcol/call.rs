@@ -183,10 +183,10 @@ impl<'a> Call<'a> {
         self.post(from, room, room.len())
     }
 
-    /// As [`Self::receive`], but the message may be shorter.
+    /// As [`Self::receive`], but the message may be shorter, unless the call is [`RawCall::EXACT`].
     #[inline]
     pub fn receive_up_to(&self, from: usize, room: Target<'a>) -> Ticket {
-        self.post(from, room, 0)
+        self.post(from, room, if self.raw.flags & RawCall::EXACT == 0 { 0 } else { room.len() })
     }
 
     /// Waits for one message.

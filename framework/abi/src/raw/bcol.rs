@@ -190,7 +190,7 @@ pub struct RawCall {
     /// The tag of this call's messages: the same on all ranks, and no other call in flight has it.
     /// Nor has any the next [`Self::ALGORITHMS`] tags: see [`crate::bcol::Call::choose_algorithm`].
     pub tag: i32,
-    /// [`Self::PERSISTENT`].
+    /// [`Self::PERSISTENT`] and [`Self::EXACT`].
     pub flags: u32,
     /// What this rank gives.
     pub send: Blocks,
@@ -207,6 +207,9 @@ impl RawCall {
     /// may have the same tag: it is a persistent collective, or a step within the host of a
     /// non-blocking one. All other calls start in one order on all ranks.
     pub const PERSISTENT: u32 = 1;
+    /// A block that is shorter than its room is an [`Outcome::TRUNCATED`], even in a `v` form. The
+    /// call is a step of another, which would pass the whole room on.
+    pub const EXACT: u32 = 2;
     /// How many algorithms a call can keep apart, each under a tag of its own.
     pub const ALGORITHMS: i32 = 3;
 

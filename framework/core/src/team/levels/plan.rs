@@ -176,6 +176,7 @@ impl Plan<'_> {
             .is_some_and(|block| (block.base, block.layout) == (own.base, own.layout));
         let own = if in_place { self.scratch(each) } else { own };
         self.call(Level::Local, Collective::SCATTER, self.per_neighbour(ours), Blocks::one(own), 0);
+        self.let_last_step_take_short_blocks();
     }
 
     fn allgather(&mut self, own: Buffer, blocks: &[Buffer]) {
@@ -185,6 +186,9 @@ impl Plan<'_> {
         let ours = self.lists[self.lists.len() - 1][levels.host()];
         let places = self.cut(ours, levels.neighbours().map(len_of));
         self.call(Level::Local, Collective::GATHERV, Blocks::one(own), self.at_leader(places), 0);
+        if self.whole.collective == Collective::ALLGATHERV || own.len < len_of(levels.rank) {
+            self.let_last_step_take_short_blocks();
+        }
         self.call(Level::Leaders, Collective::ALLGATHERV, Blocks::one(ours), per_host, 0);
         self.spread(Level::Local, all, 0);
         self.unpack(all, blocks);
@@ -243,8 +247,16 @@ impl Plan<'_> {
         let reduces = [Collective::REDUCE, Collective::ALLREDUCE].contains(&collective);
         let reduction = if reduces { self.whole.reduction } else { std::ptr::null() };
         let (root, tag) = (root as u32, self.whole.tag + stage as i32);
-        let call = RawCall { collective, send, receive, root, tag, reduction, ..self.whole };
+        let flags = self.whole.flags | RawCall::EXACT;
+        let call = RawCall { collective, send, receive, root, tag, flags, reduction, ..self.whole };
         self.steps.push(Step::Call(level, call));
+    }
+
+    /// For a step whose blocks each have their own place, as they would if the call were not split.
+    fn let_last_step_take_short_blocks(&mut self) {
+        if let Some(Step::Call(_, call)) = self.steps.last_mut() {
+            call.flags &= !RawCall::EXACT;
+        }
     }
 
     fn spread(&mut self, level: Level, data: Buffer, root: usize) {
