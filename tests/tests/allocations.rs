@@ -139,6 +139,9 @@ fn every_batch_systems_allocation_gives_the_hosts_and_their_slots() {
         "1 on n1 is bound to CPUs 0",
         "n2 is bound to CPUs 1",
     ]);
+    let unbound = planned("--bind-to none a", &folder).env("LSB_MCPU_HOSTS", "n1 2 n2 1");
+    let unbound = unbound.env("LSB_AFFINITY_HOSTFILE", "affinity").succeeds();
+    assert_eq!(unbound.says(&["gives way to --bind-to none"]).count("is not bound"), 3);
     planned("PBS_NODEFILE=pbs --display allocation --host n1,n1-ib a", &folder)
         .succeeds()
         .says(&["n1-ib is not in the allocation", "host n1.site has 1 slot"]);
@@ -157,6 +160,7 @@ fn hosts_that_cannot_be_given_are_refused() {
         ("-f full -n 4 a", "full:1: 4 ranks were asked for, but max_slots"),
         ("-f three -N 1 -n 4 a", "have room for 3"),
         ("-f three --map-by seq -n 4 a", "three places 3 rank(s)"),
+        ("--host n1,n2 -rankmap 0,0 --nooversubscribe a", "n1 has only 1 slot(s)"),
         ("--nolocal a", "leaves no host"),
         ("--host , a", "names no host"),
         ("OMPI_MCA_rmaps_base_oversubscribe=0 -f three -n 7 a", "have room for 6"),
@@ -224,6 +228,13 @@ fn a_batch_job_runs_where_hosts_have_longer_names_than_slurm_knows() {
         (status.code(), &*lines),
         (Some(0), &["[0] n1.cluster.test", "[1] n2.cluster.test"][..])
     );
+}
+
+#[test]
+fn an_allocation_of_this_host_under_another_name_needs_no_other_launcher() {
+    let folder = folder_with("nodes", "10.77.0.254\n10.77.0.254\n");
+    let job = cluster("1 env PBS_NODEFILE=nodes mpiexec --mca plm_launcher absent hostname");
+    assert_eq!(job.in_folder(&folder).limit_seconds(60).succeeds().stdout, "head\nhead\n");
 }
 
 #[test]

@@ -160,6 +160,11 @@ fn settings_that_contradict_each_other_are_refused_unless_one_has_the_higher_lay
     ] {
         on(GRACE, flags).fails().says(&["contradicts"]);
     }
+    // Both of Open MPI's defaults, as a file that lists every parameter has them.
+    let defaults = "OMPI_MCA_rmaps_base_oversubscribe=0 OMPI_MCA_rmaps_base_no_oversubscribe=0";
+    on(GRACE, &format!("{defaults} -n 144")).succeeds();
+    on(GRACE, &format!("{defaults} -n 145")).fails().says(&["room for 144"]);
+    on(GRACE, &format!("{defaults} -n 145 --oversubscribe")).succeeds();
     let beaten = || on(GRACE, "I_MPI_PIN_PROCESSOR_LIST=5,6 -n 2 --map-by socket");
     assert_eq!(reported(beaten()), "0-71 72-143");
     beaten().succeeds().says(&["I_MPI_PIN_PROCESSOR_LIST) gives way to --map-by socket"]);

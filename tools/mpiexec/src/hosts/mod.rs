@@ -9,12 +9,19 @@ pub use allocation::{Scheduler, is_in_allocation, scheduler};
 pub use pool::{Base, Host, Offer, Pool, Share, merged};
 pub use syntax::{Entry, Name, lines, read_file, words};
 
-use std::net::IpAddr;
+use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::OnceLock;
 
 pub fn own_name() -> String {
     static NAME: OnceLock<String> = OnceLock::new();
     NAME.get_or_init(|| rustix::system::uname().nodename().to_string_lossy().into_owned()).clone()
+}
+
+/// Whether the resolver gives `name` an address of this machine.
+pub fn has_own_address(name: &str) -> bool {
+    let own = if_addrs::get_if_addrs().unwrap_or_default();
+    let mut addresses = (name, 0).to_socket_addrs().into_iter().flatten();
+    addresses.any(|address| own.iter().any(|interface| interface.ip() == address.ip()))
 }
 
 /// Whether `name` means this machine wherever it is read.

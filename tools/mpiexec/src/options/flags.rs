@@ -242,7 +242,9 @@ pub fn help() -> String {
          Every flag may have one dash or two. The manual's mpiexec-options.md has those of other MPIs.\n",
     );
     for row in ROWS.iter().filter(|row| !row.help.is_empty()) {
-        let is_shown = |&(at, name): &(usize, &&str)| at == 0 || at == 1 && name.len() < 13;
+        let is_shown = |&(at, name): &(usize, &&str)| {
+            at == 0 || at == 1 && name.len().min(row.names[0].len()) <= 2
+        };
         let names = row.names.iter().enumerate().filter(is_shown).map(|(_, name)| dashed(name));
         let usage = format!("{} {}", names.collect::<Vec<_>>().join(", "), row.arguments.join(" "));
         text += &format!("  {usage:<34}{}\n", row.help);

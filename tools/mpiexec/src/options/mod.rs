@@ -5,6 +5,7 @@
 mod app_file;
 mod directives;
 mod flags;
+mod pinning;
 mod variables;
 
 pub use flags::{Form, help, setting};

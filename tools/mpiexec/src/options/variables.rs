@@ -4,6 +4,7 @@
 
 use super::directives::switch;
 use super::flags::{BIND_TO, LOGIN_PROGRAM, MAP_BY, PER_TURN};
+use super::pinning::{cpu_mapping, domain, processors};
 use super::{Form, Inherited, Naming, Options, count};
 use crate::hosts::{self, Scheduler};
 use mca_params::{Export, Group, Registry, Setting, Source, parse_duration};
@@ -285,51 +286,4 @@ impl Options {
             variables.take(&["I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"], |it| cpus::parse(it).ok());
         self.excluded_cpus = excluded.map(|(_, cpus)| cpus).unwrap_or_default();
     }
-}
-
-// Each of these gives the words of `--bind-to` that mean the same as a value, if any do.
-
-fn domain(value: &str, threads: Option<&str>) -> Option<String> {
-    let value = value.to_ascii_lowercase();
-    if let Some(masks) = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        let masks =
-            masks.split(',').map(|mask| cpus::parse_mask(mask.trim()).filter(|it| !it.is_empty()));
-        return Some(given(&masks.collect::<Option<Vec<_>>>()?));
-    }
-    let of_size =
-        |size: &str| Some(format!("hwthread:{}:spread:overload-allowed", count(size).ok()?));
-    let binding = match (value.strip_suffix(":compact").unwrap_or(&value), threads) {
-        ("auto", _) => "",
-        ("node", _) | ("omp", None) => "none",
-        // Of nested teams, the outermost counts.
-        ("omp", Some(threads)) => return of_size(threads.split(',').next()?.trim()),
-        ("core", _) => "core",
-        ("socket" | "sock", _) => "socket",
-        ("numa", _) => "numa",
-        ("cache1", _) => "l1cache",
-        ("cache2", _) => "l2cache",
-        ("cache3" | "cache", _) => "l3cache",
-        (size, _) => return of_size(size),
-    };
-    Some(binding.into())
-}
-
-fn processors(value: &str) -> Option<String> {
-    match value {
-        "allcores" => Some("core".into()),
-        "all" => Some("hwthread".into()),
-        "allsocks" => Some("socket".into()),
-        list => {
-            Some(given(&cpus::parse(list).ok()?.into_iter().map(|it| vec![it]).collect::<Vec<_>>()))
-        }
-    }
-}
-
-fn cpu_mapping(value: &str) -> Option<String> {
-    Some(given(&value.split(':').map(|list| cpus::parse(list).ok()).collect::<Option<Vec<_>>>()?))
-}
-
-fn given(sets: &[cpus::Cpus]) -> String {
-    let sets: Vec<_> = sets.iter().map(|set| cpus::spell(set).replace(',', "+")).collect();
-    format!("user:{}:overload-allowed", sets.join(","))
 }

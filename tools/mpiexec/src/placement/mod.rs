@@ -5,6 +5,7 @@
 
 mod binding;
 mod claims;
+mod conflicts;
 mod dealing;
 mod display;
 mod host;

@@ -1,16 +1,16 @@
 //! Gives each program its number of ranks, and each rank its host.
 
-use super::binding::Placement;
-use super::dealing::{Manner, Turn, deal};
-use super::layout::parse_mapping;
-use super::policy::FileKind;
-use super::rank_file::{self, Pin};
-use super::request::Amount;
-use super::{Layout, Machine, Policy, Request};
-use crate::hosts::{self, Base, Entry, Name, Offer, Pool, Share, merged};
+mod given;
+
+use crate::hosts::{self, Base, Pool, Share, merged};
 use crate::options::{Form, MOST_RANKS, Naming, Options};
+use crate::placement::binding::Placement;
+use crate::placement::dealing::{Manner, Turn, deal};
+use crate::placement::policy::FileKind;
+use crate::placement::rank_file::Pin;
+use crate::placement::request::Amount;
+use crate::placement::{Layout, Machine, Policy, Request};
 use std::collections::{HashMap, HashSet};
-use std::net::ToSocketAddrs;
 
 pub struct Map {
     pub layout: Layout,
@@ -68,6 +68,9 @@ pub fn map(
         (Some(kind), None) => mapper.by_file(options, &base, kind)?,
         (None, Some(text)) => mapper.by_rank_map(options, &base, &text)?,
         (None, None) => mapper.by_slots(options, &base)?,
+    }
+    if !options.do_not_launch {
+        mapper.recognise_only_host();
     }
     mapper.finish()
 }
@@ -270,116 +273,18 @@ impl Mapper<'_> {
         self.offered.extend(merged(shares).into_iter().filter(|it| !known.contains(&it.host)));
     }
 
-    /// All the hosts that flags name for any program, in their order, or else `base`.
-    fn all_named(&mut self, options: &Options, base: &Base) -> Result<Base, String> {
-        let in_order = |naming: &Naming| match naming.form {
-            Form::List => Naming { form: Form::OrderedList, ..naming.clone() },
-            _ => naming.clone(),
-        };
-        let namings: Vec<_> = options.hosts.iter().map(in_order).collect();
-        let mut shares = self.pool.of_lists(&namings, base)?.unwrap_or_default();
-        for own in options.own_hosts.iter().filter(|own| !own.is_empty()) {
-            shares.extend(self.chosen(&own.iter().map(in_order).collect::<Vec<_>>(), base)?);
+    /// An allocation may know this host by the name of one of its interfaces. A job that has no
+    /// other host then needs no other launcher.
+    fn recognise_only_host(&mut self) {
+        let only = self.ranks.first().filter(|&first| self.ranks.iter().all(|host| host == first));
+        let is_allocated =
+            |&&host: &&usize| self.pool.allocation.shares.iter().any(|it| it.host == host);
+        if let Some(host) = only.filter(is_allocated).map(|&host| &mut self.pool.hosts[host]) {
+            host.is_here = host.is_here || hosts::has_own_address(&host.name);
         }
-        Ok(if shares.is_empty() { base.clone() } else { Base::listed(shares) })
     }
 
-    fn by_rank_map(
-        &mut self,
-        options: &mut Options,
-        base: &Base,
-        text: &str,
-    ) -> Result<(), String> {
-        let numbers = parse_mapping(text).map_err(|why| format!("-rankmap {text}: {why}"))?;
-        let mut shares = merged(&self.all_named(options, base)?.shares);
-        if shares.is_empty() {
-            shares.push(self.pool.this_machine());
-        }
-        let ranks = count_ranks(options, 0..options.programs.len(), numbers.len());
-        for &number in numbers.iter().cycle().take(ranks) {
-            let last = shares.len() - 1;
-            let share =
-                shares.get(number).ok_or(format!("-rankmap {text}: the last host is {last}"))?;
-            self.push_given(share.host, "-rankmap")?;
-        }
-        self.offer(&shares);
-        Ok(())
-    }
-
-    fn by_file(
-        &mut self,
-        options: &mut Options,
-        base: &Base,
-        kind: FileKind,
-    ) -> Result<(), String> {
-        let host_file =
-            options.hosts.iter().rfind(|it| it.form == Form::File).map(|it| it.text.clone());
-        let named = self.all_named(options, base)?;
-        // Each is a host, the place that names it, and the rank's cores.
-        let mut lines = Vec::new();
-        let Some(path) = self.request.spread.file.clone().or(host_file) else {
-            lines.extend(named.shares.iter().map(|it| (it.host, "--map-by seq".into(), None)));
-            return self.take_lines(options, lines, "the list of hosts");
-        };
-        let entries = match kind {
-            FileKind::Ranks => rank_file::read(&path, self.request.is_physical)?,
-            FileKind::Sequence => {
-                hosts::read_file(&path)?.into_iter().map(with_cores).collect::<Result<_, _>>()?
-            }
-        };
-        let named = if kind == FileKind::Ranks { named.closed() } else { named };
-        let (offer, mut checked) = (Offer::new(&named), HashSet::new());
-        for (entry, pin) in entries {
-            let place = entry.place.clone();
-            for host in self.pool.admit(&entry, &offer)? {
-                if kind == FileKind::Ranks && named.shares.is_empty() && checked.insert(host) {
-                    check_name(&entry, self.pool.hosts[host].is_here)?;
-                }
-                lines.push((host, place.clone(), pin.clone()));
-            }
-        }
-        self.offer(&named.shares);
-        self.take_lines(options, lines, &path)
-    }
-
-    fn take_lines(
-        &mut self,
-        options: &mut Options,
-        mut lines: Vec<(usize, String, Option<Pin>)>,
-        origin: &str,
-    ) -> Result<(), String> {
-        let ranks = count_ranks(options, 0..options.programs.len(), lines.len().max(1));
-        if ranks > lines.len() {
-            let count = lines.len();
-            return Err(format!(
-                "{origin} places {count} rank(s), but {ranks} were asked for; add lines"
-            ));
-        }
-        lines.truncate(ranks);
-        let has_pins = lines.iter().any(|(.., pin)| pin.is_some());
-        for (host, place, pin) in lines {
-            self.push_given(host, &place)?;
-            self.pins.extend(has_pins.then_some(pin));
-        }
-        Ok(())
-    }
-
-    /// Adds a rank whose host the user has given at `place`.
-    fn push_given(&mut self, host: usize, place: &str) -> Result<(), String> {
-        let given = &self.pool.hosts[host];
-        if self.request.spread.no_local && given.is_here {
-            return Err(format!("{place}: {} is this host, which --nolocal rules out", given.name));
-        }
-        if let Some((most, limit)) =
-            given.max_slots.as_ref().filter(|(most, _)| given.ranks >= *most)
-        {
-            return Err(format!("{place}: {} is full, by max_slots={most} at {limit}", given.name));
-        }
-        self.push(host);
-        Ok(())
-    }
-
-    fn finish(self) -> Result<Map, String> {
+    fn finish(mut self) -> Result<Map, String> {
         let (mut numbers, mut used) = (HashMap::new(), Vec::new());
         let mut number = |&host: &usize| {
             *numbers.entry(host).or_insert_with(|| {
@@ -389,13 +294,21 @@ impl Mapper<'_> {
         };
         let mut layout = Layout::new(&self.ranks.iter().map(&mut number).collect::<Vec<_>>());
         layout.pins = self.pins;
+        let mut beaten = None;
         for (number, host) in used.iter().enumerate() {
             if let Some((binding, place)) = &host.binding {
                 let checked = Policy::default().set_bind_to(binding);
                 checked.map_err(|why| format!("{place}: binding={binding}: {why}"))?;
-                layout.bindings.insert(number, (binding.clone(), place.clone()));
+                match &self.request.overrules_hosts {
+                    Some(setting) => {
+                        _ = beaten
+                            .get_or_insert(format!("{place}: this binding gives way to {setting}"))
+                    }
+                    None => _ = layout.bindings.insert(number, (binding.clone(), place.clone())),
+                }
             }
         }
+        self.pool.notices.extend(beaten);
         let others = || used.iter().filter(|host| !host.is_here);
         let port = others().find_map(|host| host.port.as_ref());
         if let Some((port, place)) = port
@@ -421,29 +334,5 @@ impl Mapper<'_> {
             offered: self.offered.iter().map(slots).collect(),
             notices: self.pool.notices,
         })
-    }
-}
-
-/// In a file for `seq`, a word after the host gives the rank's cores.
-fn with_cores(entry: Entry) -> Result<(Entry, Option<Pin>), String> {
-    if entry.is_excluded {
-        return Err(format!(
-            "{}: with seq, each line is a rank's host; remove this one",
-            entry.place
-        ));
-    }
-    let pin =
-        entry.bare.as_ref().map(|cores| Pin::parse(cores, &entry.place, false)).transpose()?;
-    Ok((entry, pin))
-}
-
-/// With no list of hosts to check a rank file against, the resolver is asked.
-fn check_name(entry: &Entry, is_here: bool) -> Result<(), String> {
-    match &entry.name {
-        Name::Host(name) if !is_here && (&**name, 0).to_socket_addrs().is_err() => Err(format!(
-            "{}: there is no host {name}. If only ssh knows that name, list the hosts with --host too",
-            entry.place
-        )),
-        _ => Ok(()),
     }
 }
