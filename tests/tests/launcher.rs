@@ -173,7 +173,7 @@ fn a_bad_command_line_starts_nothing() {
         ("--map-by slot:PE=100000", "do not fit"),
         ("--timeout soon", "30s"),
         ("--output-filename /dev/null/logs", "name another place"),
-        ("--wdir /nonexistent", "no such folder"),
+        ("--wdir /dev/null/absent", "no such folder"),
         ("-H elsewhere.invalid:2 --mca plm_launcher absent", "cannot find absent"),
         ("--tune /nonexistent", "/nonexistent: cannot read"),
         ("-n 2 --stdin 2", "the last rank is 1"),
