@@ -24,3 +24,23 @@ pub fn each_mpiexec(flags: &str) -> [Run; 3] {
     ]
     .map(|words| cluster(&format!("{words} {flags}")).limit_seconds(60))
 }
+
+/// A bash `script` in an empty folder of a cluster of three hosts, whose `mpiexec` uses `launcher`.
+/// It stops at the first command that fails. `await FILE...` waits until those exist.
+pub fn script_under(launcher: &str, script: &str) -> Run {
+    const START: &str = r#"set -eo pipefail; mkdir /run/job; cd /run/job
+        await() { for file; do until [ -e "$file" ]; do sleep 0.05; done; done; }"#;
+    let words = if launcher == "srun" { "--slurm 3 salloc --quiet -N 3 -n 6" } else { "3" };
+    let job = cluster(words).env("OMPI_MCA_plm_launcher", launcher).limit_seconds(90);
+    job.args(["bash", "-c", &format!("{START}\n{script}"), "bash"])
+}
+
+/// Calls `test` with the name of each launcher that `mpiexec` can use, all at once.
+pub fn under_each_launcher(test: impl Fn(&str) + Sync) {
+    std::thread::scope(|scope| {
+        for launcher in ["srun", "prterun", "mpiexec.hydra"] {
+            let test = &test;
+            scope.spawn(move || test(launcher));
+        }
+    });
+}

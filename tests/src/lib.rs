@@ -13,7 +13,7 @@ mod scripts;
 mod tree;
 
 pub use fabric::{Fabric, Ugni, cluster, with_ucx};
-pub use launchers::{each_mpiexec, other_launchers};
+pub use launchers::{each_mpiexec, other_launchers, script_under, under_each_launcher};
 pub use run::{Finished, Run, eventually};
 pub use scripts::{command_line, folder_with};
 pub use tree::{Tree, compile, mpiexec, ranks_of, repository, tool};

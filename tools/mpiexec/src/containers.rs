@@ -19,7 +19,8 @@ pub fn explain_absence(programs: &[Program], size: usize) -> Option<Verdict> {
     programs.iter().filter(|_| size > 1).find_map(|program| {
         let (cleaner, rest) = find_cleaner(&program.words)?;
         let folder = program.folder.as_deref().unwrap_or(Path::new("."));
-        let name = rest.iter().find(|word| interface::names_an_mpi(&folder.join(word)))?.display();
+        let name =
+            rest.iter().find(|word| interface::names_another_mpi(&folder.join(word)))?.display();
         let cause = format!(
             "no rank has joined the job, so each copy of {name} has run alone: `{cleaner}` keeps \
              from it the variables that lead to mpiexec. Pass on PMI_FD, PMI_RANK and PMI_SIZE"

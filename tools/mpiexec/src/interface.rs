@@ -37,8 +37,8 @@ pub fn prepare(programs: &mut [Program], explains: bool) -> Result<(), String> {
     Ok(())
 }
 
-pub fn names_an_mpi(path: &Path) -> bool {
-    path.is_file() && interface_of(path).is_some()
+pub fn names_another_mpi(path: &Path) -> bool {
+    path.is_file() && interface_of(path).is_some_and(|it| it != Ok(Interface::Standard))
 }
 
 fn find(program: &Program) -> Option<PathBuf> {

@@ -17,6 +17,11 @@ const LOCAL_SIZE_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCA
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
+/// A container's own Open MPI needs a PMIx server, and without one runs each rank as a job of one, with
+/// status 0. Given a security mode that does not exist, it stops instead, and prints this.
+const PMIX_STOPPER: (&str, &str) =
+    ("PMIX_SECURITY_MODE", "Tutti's_mpiexec_cannot_start_this_MPI--use_its_own_launcher_or_srun");
+
 /// What an outer launcher has said would mislead a rank's start-up client.
 const OF_OUTER_JOBS: [&str; 8] = [
     tutti_launch_protocol::spawn::PARENT_VARIABLE,
@@ -44,6 +49,9 @@ pub fn set(command: &mut Command, plan: &Plan, seat: usize, socket_name: &str) {
         // Python does not write through C's `stdout`.
         let python = inherited("PYTHONUNBUFFERED").unwrap_or("1".into());
         command.env(LINE_BUFFERED_VARIABLE, "1").env("PYTHONUNBUFFERED", python);
+    }
+    if plan.size > 1 {
+        command.env(PMIX_STOPPER.0, PMIX_STOPPER.1);
     }
     let mut library_path = inherited(LIBRARY_PATH).unwrap_or_default();
     for export in &program.exports {

@@ -19,7 +19,7 @@ pub const SLURM_RANK: &str = "SLURM_PROCID";
 
 /// How the variables begin that are about the job's ranks, and would place, bind, time or mislead the
 /// agents. The ranks get them all the same.
-const NOT_FOR_AGENTS: [&str; 25] = [
+const NOT_FOR_AGENTS: &[&str] = &[
     "HWLOC_SYNTHETIC",
     "HYDRA_BINDING",
     "HYDRA_HOST_FILE",
@@ -30,6 +30,7 @@ const NOT_FOR_AGENTS: [&str; 25] = [
     "OMPI_",
     "PMI_",
     "PMIX_NAMESPACE",
+    "PMIX_SECURITY_MODE",
     "PRTE_MCA_hwloc_",
     "PRTE_MCA_prte_default_",
     "PRTE_MCA_rmaps_",
