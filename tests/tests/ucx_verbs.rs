@@ -29,9 +29,10 @@ fn ucx_smoke_a_window_where_a_freed_one_was_has_its_own_pages() {
 fn ucx_holds_a_flood_back() {
     let job = Fabric::UcxVerbs.mpiexec(2).mca("pml_ucx_unexpected_limit", "8m").arg("--stats");
     let job = job.arg(compile("trouble/flood.c")).args(["20000", "12"]).succeeds();
-    // Each message would take a buffer of 8 KiB.
+    // Each message would take a buffer of 8 KiB, which makes 156 MiB. A rank starts with about 80, and
+    // UCX adds buffers 38 MiB at a time.
     let peak: usize = job.stdout.split(' ').next().unwrap().parse().unwrap();
-    assert!(peak < 120 && job.counter("pml_ucx_held_sends") > 0, "{job}");
+    assert!(peak < 170 && job.counter("pml_ucx_held_sends") > 0, "{job}");
 }
 
 #[test]
