@@ -35,6 +35,7 @@ test-check: stage
 
 loom:
 	cargo test -p tutti-btl-sm --features loom model
+	LOOM_MAX_PREEMPTIONS=4 cargo test -p tutti-bcol-sm model
 
 miri:
 	@cargo miri --version || { echo "Miri is not installed; it comes with a nightly Rust"; exit 1; }

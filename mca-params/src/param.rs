@@ -184,6 +184,7 @@ impl Param {
                 }
             }
             "synonym" => self.synonyms.extend(self.group.all_names(text)),
+            "full_synonym" => self.synonyms.push(text.into()),
             "deprecated" => self.deprecated.extend(self.group.all_names(text)),
             "at_most" => self.at_most.push(self.group.full_name(text)),
             "conflicts" => self.conflicts.push(self.group.full_name(text)),

@@ -75,8 +75,21 @@ fn network_messages_depend_on_hosts_and_not_on_ranks() {
 fn the_hierarchy_can_be_turned_off_or_limited() {
     assert_eq!(messages("allreduce", 2, 4, ""), 2);
     assert_eq!(messages("allreduce", 2, 4, "--mca bcol_base_hierarchy false"), 8);
+    assert_eq!(messages("allreduce", 2, 4, "--mca bcol ^hier"), 8);
+    assert_eq!(messages("allreduce", 2, 4, "--mca bcol basic"), 2);
     assert_eq!(messages("alltoall", 2, 4, ""), 2);
     assert!(messages("alltoall", 2, 4, "--mca bcol_base_hierarchy_limit 8") >= 8);
+}
+
+#[test]
+fn a_persistent_collective_by_level_is_planned_once() {
+    let schedules = |starts| {
+        let job =
+            cluster("2 mpiexec --stats --host n1:2,n2:2").arg(compile("collectives/restarted.c"));
+        job.arg(starts).succeeds().counter("bcol_hier_schedules")
+    };
+    let few = schedules("2");
+    assert!(few >= 4 * 3 && schedules("30") == few);
 }
 
 /// Long messages from `n1` to `n2`, after the shell has run `setup` on the login node.

@@ -179,7 +179,7 @@ fn ranks_on_other_hosts_that_pick_other_components_stop_the_job() {
     let program = compile("launch.c");
     let job = cluster("2 mpiexec --host n1,n2").arg(&program);
     let job = job.args([":", "env", "OMPI_MCA_bcol=basic"]).arg(&program);
-    job.fails().says(&["picked bcol basic", "rank 0 on n1 picked"]);
+    job.fails().says(&["picked bcol hier, basic", "rank 0 on n1 picked"]);
 }
 
 #[test]

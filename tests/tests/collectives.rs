@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use tutti_tests::{Fabric, Finished, Run, compile, mpiexec};
+use tutti_tests::{Fabric, Finished, Run, compile, mpiexec, ranks_of};
 
 static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/reference.c"));
 static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
@@ -205,7 +205,10 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
     each_setting_raises_its_counter(
         "bcol_sm_",
         "",
-        &[("barrier 0", "warm_up_calls=1", "sm_boards")],
+        &[
+            ("barrier 0", "warm_up_calls=1", "sm_boards"),
+            ("allreduce 8", "warm_up_limit=8", "sm_boards"),
+        ],
     );
     let rows = [
         ("allreduce 30000", "crowded=no chunk=1k", "sm_reduce_slices"),
@@ -242,6 +245,49 @@ fn a_root_that_runs_ahead_overwrites_nothing_that_is_still_to_be_read() {
 fn a_collective_that_nobody_offers_names_those_that_were_left_out() {
     let job = mpiexec(2).mca("bcol", "sm").arg(&*REPEAT).args(["bcast", "8", "1"]);
     job.fails().says(&["no bcol that is allowed", "bcol basic: excluded"]);
+}
+
+#[test]
+fn a_bcol_for_special_teams_is_opened_at_the_first_and_only_a_negated_list_leaves_it_out() {
+    let logged = |source: &str, settings: &str| {
+        job(ranks_of(source), settings).mca("bcol_base_verbose", 10).arg(compile(source))
+    };
+    let plain = Fabric::Host.mpiexec(2).mca("bcol_base_verbose", 10).arg(&*REPEAT);
+    let plain = plain.args(["barrier", "0", "1"]).succeeds().says(&["opened basic"]);
+    for name in ["hier", "inter", "neighbor", "group"] {
+        assert_eq!(plain.count(&format!("opened {name}")), 0, "{plain}");
+    }
+    for (name, program) in
+        [("inter", "intercommunicators"), ("neighbor", "topologies"), ("group", "sessions")]
+    {
+        let source = format!("library/{program}.c");
+        let run = logged(&source, "bcol=basic").succeeds().says(&[&format!("opened {name}")]);
+        assert!(name == "group" || run.counter(&format!("bcol_{name}_calls")) > 0, "{run}");
+    }
+    let without = job(2, "bcol=^neighbor").arg(compile("collectives/ring_neighbors.c"));
+    without.fails().says(&["no bcol that is allowed", "bcol neighbor: excluded"]);
+}
+
+#[test]
+fn neighbours_that_are_one_rank_or_this_rank_get_their_blocks_in_order() {
+    for ranks in 1..=3 {
+        job(ranks, "").arg(compile("collectives/ring_neighbors.c")).succeeds();
+    }
+}
+
+#[test]
+fn a_reduction_has_the_same_bits_before_and_after_the_warm_up_whatever_basic_would_choose() {
+    let low = "bcol_basic_allreduce_doubling_limit=8 bcol_basic_allreduce_ring_slice=8 \
+        bcol_basic_reduce_scatter_doubling_limit=8";
+    for (call, unbracketed) in
+        [("allreduce", "allreduce_ring"), ("reduce_scatter", "reduce_scatter_pairwise")]
+    {
+        let count = |settings: &str| {
+            let job = with(Fabric::Host.mpiexec(5).arg("--stats"), settings).arg(&*REPEAT);
+            job.args([call, "400", "3"]).succeeds().counter(&format!("bcol_basic_{unbracketed}"))
+        };
+        assert_eq!([count(low), count(&format!("{low} bcol=basic"))], [0, 5 * 3], "{call}");
+    }
 }
 
 fn prefixed(prefix: &str, words: &str) -> String {

@@ -91,7 +91,7 @@ fn the_highest_priority_wins_and_explain_says_so_once() {
 fn ranks_that_choose_differently_stop_the_job() {
     let odd_one = "[ $OMPI_COMM_WORLD_RANK = 1 ] && export TUTTI_MCA_bcol=basic; exec \"$@\"";
     let job = traffic(mpiexec(2).args(["sh", "-c", odd_one, "sh"])).fails();
-    job.says(&["rank 1", "picked bcol basic", "rank 0", "picked sm, basic"]);
+    job.says(&["rank 1", "picked bcol hier, basic", "rank 0", "picked hier, sm, basic"]);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! All-gather, of blocks of any lengths. `n` is their total.
 
-use crate::{Basic, place, powers, receive_block};
+use crate::{Basic, powers, rank_and_size, receive_block};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended};
 
 impl Basic {
     pub async fn allgather(&self, call: &Call<'_>) -> Ended {
-        let (rank, size) = place(call);
+        let (rank, size) = rank_and_size(call);
         let total = bytes(call, 0, size);
         if total > self.params.allgather_doubling_limit || size == 2 {
             self.used.allgather_ring.add(1);
@@ -32,7 +32,7 @@ impl Basic {
 
 /// Passes each rank's block round a ring, from step `first` on: `(p − 1) α + nβ`.
 pub async fn ring<'a>(call: &Call<'a>, first: usize, block: impl Fn(usize) -> Target<'a>) -> Ended {
-    let (rank, size) = place(call);
+    let (rank, size) = rank_and_size(call);
     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
     for step in first..size - 1 {
         let arrival = call.receive(previous, block((previous + size - step) % size));
@@ -44,7 +44,7 @@ pub async fn ring<'a>(call: &Call<'a>, first: usize, block: impl Fn(usize) -> Ta
 
 /// Recursive doubling, for a power of two of ranks: `α log p + nβ`.
 async fn doubling(call: &Call<'_>, total: usize) -> Ended {
-    let (rank, size) = place(call);
+    let (rank, size) = rank_and_size(call);
     let direct = call.receive_span(0, size);
     let all = direct.map_or_else(|| call.scratch(total), Ok)?;
     let (mut start, mut len) = (bytes(call, 0, rank), bytes(call, rank, 1));
@@ -59,14 +59,14 @@ async fn doubling(call: &Call<'_>, total: usize) -> Ended {
         (start, len) = (start.min(at), len + more);
     }
     if direct.is_none() {
-        deal(call, 0, all);
+        unpack(call, 0, all);
     }
     Ok(())
 }
 
 /// Bruck's algorithm, for any number of ranks: `α ⌈log p⌉ + nβ`, and a copy.
 async fn bruck(call: &Call<'_>, total: usize) -> Ended {
-    let (rank, size) = place(call);
+    let (rank, size) = rank_and_size(call);
     let (all, mut len) = (call.scratch(total)?, bytes(call, rank, 1));
     call.copy(call.send_block(0), all.slice(0, len));
     for held in powers(2, size) {
@@ -77,7 +77,7 @@ async fn bruck(call: &Call<'_>, total: usize) -> Ended {
         call.wait(arrival).await?;
         len += more;
     }
-    deal(call, rank, all);
+    unpack(call, rank, all);
     Ok(())
 }
 
@@ -87,7 +87,7 @@ fn bytes(call: &Call<'_>, first: usize, count: usize) -> usize {
 }
 
 /// Copies out `all` the blocks, which start with that of rank `first`.
-fn deal(call: &Call<'_>, first: usize, all: Target<'_>) {
+fn unpack(call: &Call<'_>, first: usize, all: Target<'_>) {
     let mut at = 0;
     for block in (first..call.team().size()).chain(0..first).map(|rank| call.receive_block(rank)) {
         block.copy_from(all.source().slice(at, block.len()));

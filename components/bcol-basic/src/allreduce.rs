@@ -1,8 +1,8 @@
 //! Reduction to all ranks.
 
-use crate::hypercube::Corner;
+use crate::hypercube::Hypercube;
 use crate::pieces::Pieces;
-use crate::{Basic, allgather, place};
+use crate::{Basic, allgather, rank_and_size};
 use tutti_abi::bcol::{Call, Ended};
 use tutti_abi::{Source, Target};
 
@@ -23,6 +23,7 @@ impl Basic {
             call.choose_algorithm(1);
             Exchange::Whole
         } else if size.is_power_of_two()
+            || call.is_bracketed()
             || !call.reducer().facts().commutative
             || out.len() / size < self.params.allreduce_ring_slice
         {
@@ -44,28 +45,28 @@ pub async fn on_hypercube<'a>(
     operand: Source<'a>,
     out: Target<'a>,
 ) -> Ended {
-    let mut corner = Corner::new(call, operand, out)?;
-    if let Some(mate) = corner.enter().await? {
-        return call.wait(call.receive(mate, out)).await;
+    let mut cube = Hypercube::new(call, operand, out)?;
+    if let Some(partner) = cube.enter().await? {
+        return call.wait(call.receive(partner, out)).await;
     }
     match exchange {
         Exchange::Whole => {
-            for edge in corner.edges() {
-                corner.absorb(corner.across(edge), Some(corner.partial)).await?;
+            for edge in cube.edges() {
+                cube.absorb(cube.neighbor(edge), Some(cube.partial)).await?;
             }
         }
         Exchange::Halves => {
-            corner.halve().await?;
-            for edge in corner.edges().rev() {
+            cube.halve().await?;
+            for edge in cube.edges().rev() {
                 let arrival =
-                    call.receive(corner.across(edge), corner.share(corner.leaf ^ edge, edge));
-                call.send(corner.across(edge), corner.share(corner.leaf, edge));
+                    call.receive(cube.neighbor(edge), cube.slice_of(cube.leaf ^ edge, edge));
+                call.send(cube.neighbor(edge), cube.slice_of(cube.leaf, edge));
                 call.wait(arrival).await?;
             }
         }
     }
-    if let Some(mate) = corner.mate {
-        call.send(mate, out);
+    if let Some(partner) = cube.partner {
+        call.send(partner, out);
     }
     Ok(())
 }
@@ -73,7 +74,7 @@ pub async fn on_hypercube<'a>(
 /// Each piece is reduced on one trip round a ring, and shared on another: `2(p − 1) α + 2nβ`.
 /// A piece starts after its owner, so the operation must commute.
 async fn ring<'a>(call: &Call<'a>, operand: Source<'a>, out: Target<'a>) -> Ended {
-    let ((rank, size), reducer) = (place(call), call.reducer());
+    let ((rank, size), reducer) = (rank_and_size(call), call.reducer());
     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
     let pieces = Pieces::new(out.len(), reducer.facts().element_bytes, size);
     let spare = call.scratch(pieces.longest())?;

@@ -1,6 +1,6 @@
 //! All-to-all. `n` is the length of one block.
 
-use crate::{Basic, place, powers, receive_block};
+use crate::{Basic, powers, rank_and_size, receive_block};
 use tutti_abi::bcol::{Call, Collective, Ended};
 
 impl Basic {
@@ -20,7 +20,7 @@ impl Basic {
     /// Every block goes straight to its rank, `w` at a time: `(p − 1)(α/w + nβ)`. Empty blocks are
     /// not sent, so a sparse exchange costs only what it moves.
     async fn pairwise(&self, call: &Call<'_>) -> Ended {
-        let ((rank, size), window) = (place(call), self.params.alltoall_window);
+        let ((rank, size), window) = (rank_and_size(call), self.params.alltoall_window);
         // Only a rank whose length is wrong has empty blocks among full ones.
         let skips_empty = call.collective() == Collective::ALLTOALLV;
         for first in (1..size).step_by(window) {
@@ -54,7 +54,7 @@ impl Basic {
 /// Bruck's algorithm: a block that has `d` ranks to go makes one hop for each bit of `d`.
 /// `⌈log p⌉ (α + p/2 nβ)`.
 async fn bruck(call: &Call<'_>) -> Ended {
-    let ((rank, size), len) = (place(call), call.receive_block(0).len());
+    let ((rank, size), len) = (rank_and_size(call), call.receive_block(0).len());
     let (held, half) = (call.scratch(size * len)?, size / 2 * len);
     let (outgoing, incoming) = (call.scratch(half)?, call.scratch(half)?);
     for distance in 0..size {

@@ -1,13 +1,13 @@
 //! Barrier.
 
-use crate::{Basic, place, powers};
+use crate::{Basic, powers, rank_and_size};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended};
 
 impl Basic {
     /// Dissemination with radix `k`: `⌈log_k p⌉` rounds of `k − 1` empty messages.
     pub async fn barrier(&self, call: &Call<'_>) -> Ended {
-        let ((rank, size), radix) = (place(call), self.params.barrier_radix);
+        let ((rank, size), radix) = (rank_and_size(call), self.params.barrier_radix);
         for step in powers(radix, size) {
             for distance in (step..size).step_by(step).take(radix - 1) {
                 call.send((rank + distance) % size, &[][..]);

@@ -1,7 +1,7 @@
 //! Broadcast. Ranks are numbered from the root here.
 
 use crate::pieces::Pieces;
-use crate::{Basic, place, powers};
+use crate::{Basic, powers, rank_and_size};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended, Ticket};
 
@@ -100,6 +100,6 @@ async fn chain<'a>(call: &Call<'a>, data: Target<'a>, segment: usize) -> Ended {
 
 /// This rank's number, how many there are, and the way back from a number to a rank.
 fn from_root(call: &Call<'_>) -> (usize, usize, impl Fn(usize) -> usize + Copy + use<>) {
-    let ((rank, size), root) = (place(call), call.root());
+    let ((rank, size), root) = (rank_and_size(call), call.root());
     ((rank + size - root) % size, size, move |number| (number + root) % size)
 }

@@ -1,13 +1,13 @@
 //! Gather and scatter, which are one another's mirror image.
 
-use crate::{Basic, place, receive_block};
+use crate::{Basic, rank_and_size, receive_block};
 use std::ops::Range;
 use tutti_abi::bcol::{Call, Collective, Ended};
 
 impl Basic {
     /// A message from each rank, `(p − 1)(α + nβ)`, or a tree.
     pub async fn gather(&self, call: &Call<'_>) -> Ended {
-        let ((rank, size), root, mine) = (place(call), call.root(), call.send_block(0));
+        let ((rank, size), root, mine) = (rank_and_size(call), call.root(), call.send_block(0));
         let len = if rank == root { call.receive_block(0).len() } else { mine.len() };
         if call.collective() == Collective::GATHER && self.suits_tree(size, len) {
             self.used.gather_tree.add(1);
@@ -29,7 +29,7 @@ impl Basic {
 
     /// A message to each rank, `(p − 1)(α + nβ)`, or a tree.
     pub async fn scatter(&self, call: &Call<'_>) -> Ended {
-        let ((rank, size), root, mine) = (place(call), call.root(), call.receive_block(0));
+        let ((rank, size), root, mine) = (rank_and_size(call), call.root(), call.receive_block(0));
         let len = if rank == root { call.send_block(0).len() } else { mine.len() };
         if call.collective() == Collective::SCATTER && self.suits_tree(size, len) {
             self.used.scatter_tree.add(1);
@@ -115,7 +115,7 @@ struct Node {
 
 impl Node {
     fn new(call: &Call<'_>) -> Self {
-        let ((rank, size), root) = (place(call), call.root());
+        let ((rank, size), root) = (rank_and_size(call), call.root());
         let leader = |level: u32| match rank >> level == root >> level {
             true => root,
             false => rank >> level << level,

@@ -1,4 +1,4 @@
-//! The steps that reductions share. One rank of each leaf of the [`Brackets`] takes a corner of a
+//! The steps that reductions share. One rank of each leaf of the [`Brackets`] is a node of a
 //! hypercube, which costs the others a message of `n` bytes each way.
 
 use crate::pieces::Pieces;
@@ -7,44 +7,44 @@ use std::ops::Range;
 use tutti_abi::bcol::{Brackets, Call, Ended};
 use tutti_abi::{Outcome, Source, Target};
 
-/// A rank's part in a reduction.
-pub struct Corner<'c, 'a> {
+/// A rank's view of a reduction by recursive doubling or halving.
+pub struct Hypercube<'c, 'a> {
     call: &'c Call<'a>,
     brackets: Brackets,
     pub leaf: usize,
     /// The other rank of this leaf, if there is one.
-    pub mate: Option<usize>,
+    pub partner: Option<usize>,
     /// What has been combined so far: at first the program's operand, and later `out`.
     pub partial: Source<'a>,
     out: Target<'a>,
     spare: Target<'a>,
 }
 
-impl<'c, 'a> Corner<'c, 'a> {
+impl<'c, 'a> Hypercube<'c, 'a> {
     pub fn new(call: &'c Call<'a>, operand: Source<'a>, out: Target<'a>) -> Result<Self, Outcome> {
         let (rank, brackets) = (call.team().rank(), Brackets::new(call.team().size()));
         let (leaf, spare) = (brackets.leaf(rank), call.scratch(out.len())?);
-        let mate = brackets.ranks(leaf).find(|&other| other != rank);
-        Ok(Self { call, brackets, leaf, mate, partial: operand, out, spare })
+        let partner = brackets.ranks(leaf).find(|&other| other != rank);
+        Ok(Self { call, brackets, leaf, partner, partial: operand, out, spare })
     }
 
     /// Combines the operands of a leaf. If this rank is not the one to go on, returns that one.
     pub async fn enter(&mut self) -> Result<Option<usize>, Outcome> {
-        let Some(mate) = self.mate else { return Ok(None) };
-        if self.rank_at(self.leaf) == mate {
-            self.call.wait(self.call.send(mate, self.partial)).await?;
-            return Ok(Some(mate));
+        let Some(partner) = self.partner else { return Ok(None) };
+        if self.rank_at(self.leaf) == partner {
+            self.call.wait(self.call.send(partner, self.partial)).await?;
+            return Ok(Some(partner));
         }
-        self.absorb(mate, None).await.map(|()| None)
+        self.absorb(partner, None).await.map(|()| None)
     }
 
-    /// The distances to this corner's neighbours, nearest first.
+    /// The distances to this node's neighbours, nearest first.
     pub fn edges(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
         (0..self.brackets.leaves().ilog2()).map(|bit| 1 << bit)
     }
 
     /// The rank at the other end of an edge.
-    pub fn across(&self, edge: usize) -> usize {
+    pub fn neighbor(&self, edge: usize) -> usize {
         self.rank_at(self.leaf ^ edge)
     }
 
@@ -58,19 +58,19 @@ impl<'c, 'a> Corner<'c, 'a> {
         self.exchange(from, reply, Pieces::new(self.out.len(), 1, 1), 0..1).await
     }
 
-    /// Recursive halving, which leaves each corner its [share](Self::share) of the result in `out`.
+    /// Recursive halving, which leaves each node its [slice](Self::slice_of) of the result in `out`.
     pub async fn halve(&mut self) -> Ended {
         let pieces = self.pieces();
         for edge in self.edges() {
             let given = pieces.source(self.partial, self.held(self.leaf ^ edge, 2 * edge));
             let kept = self.held(self.leaf, 2 * edge);
-            self.exchange(self.across(edge), Some(given), pieces, kept).await?;
+            self.exchange(self.neighbor(edge), Some(given), pieces, kept).await?;
         }
         Ok(())
     }
 
     /// The part of `out` that `leaf` is left with once halving has crossed `edge`.
-    pub fn share(&self, leaf: usize, edge: usize) -> Target<'a> {
+    pub fn slice_of(&self, leaf: usize, edge: usize) -> Target<'a> {
         self.pieces().target(self.out, self.held(leaf, 2 * edge))
     }
 

@@ -71,19 +71,19 @@ impl Bcol for Basic {
 }
 
 /// This rank, and the number of ranks.
-fn place(call: &Call<'_>) -> (usize, usize) {
+fn rank_and_size(call: &Call<'_>) -> (usize, usize) {
     (call.team().rank(), call.team().size())
 }
 
-/// Starts to receive the block of rank `from`. Programs that give more room than they send run under
+/// Starts to receive the block of rank `from`. Programs that give longer blocks than they send run under
 /// other MPIs, so a short block is forgiven, unless blocks are equal and this rank's `own` fills one.
 fn receive_block(call: &Call<'_>, from: usize, own: Source<'_>) {
     use Collective as C;
-    let room = call.receive_block(from);
+    let block = call.receive_block(from);
     let are_equal = [C::GATHER, C::ALLGATHER, C::ALLTOALL].contains(&call.collective());
-    match are_equal && own.len() == room.len() {
-        true => call.receive(from, room),
-        false => call.receive_up_to(from, room),
+    match are_equal && own.len() == block.len() {
+        true => call.receive(from, block),
+        false => call.receive_up_to(from, block),
     };
 }
 

@@ -1,4 +1,4 @@
-//! A vector dealt evenly into pieces.
+//! A vector cut evenly into pieces.
 
 use std::ops::Range;
 use tutti_abi::{Source, Target};

@@ -1,7 +1,7 @@
 //! Reduction to a root.
 
 use crate::Basic;
-use crate::hypercube::Corner;
+use crate::hypercube::Hypercube;
 use tutti_abi::bcol::{Call, Ended};
 
 impl Basic {
@@ -11,37 +11,37 @@ impl Basic {
         let whole = operand.len() <= self.params.reduce_tree_limit || call.team().size() == 2;
         if whole { self.used.reduce_tree } else { self.used.reduce_halving }.add(1);
         call.choose_algorithm(if whole { 1 } else { 2 });
-        let mut corner = Corner::new(call, operand, out)?;
-        match corner.enter().await? {
+        let mut cube = Hypercube::new(call, operand, out)?;
+        match cube.enter().await? {
             Some(_) => Ok(()),
-            None if whole => tree(call, corner).await,
-            None => halving(call, corner).await,
+            None if whole => tree(call, cube).await,
+            None => halving(call, cube).await,
         }
     }
 }
 
 /// A binomial tree: `log p (α + nβ)`.
-async fn tree<'a>(call: &Call<'a>, mut corner: Corner<'_, 'a>) -> Ended {
-    for edge in corner.edges() {
-        if corner.leads_to_root(edge) {
-            call.send(corner.across(edge), corner.partial);
+async fn tree<'a>(call: &Call<'a>, mut cube: Hypercube<'_, 'a>) -> Ended {
+    for edge in cube.edges() {
+        if cube.leads_to_root(edge) {
+            call.send(cube.neighbor(edge), cube.partial);
             break;
         }
-        corner.absorb(corner.across(edge), None).await?;
+        cube.absorb(cube.neighbor(edge), None).await?;
     }
     Ok(())
 }
 
 /// Recursive halving, and then a binomial gather (Rabenseifner): `2α log p + 2nβ`.
-async fn halving<'a>(call: &Call<'a>, mut corner: Corner<'_, 'a>) -> Ended {
-    corner.halve().await?;
-    for edge in corner.edges().rev() {
-        if corner.leads_to_root(edge) {
+async fn halving<'a>(call: &Call<'a>, mut cube: Hypercube<'_, 'a>) -> Ended {
+    cube.halve().await?;
+    for edge in cube.edges().rev() {
+        if cube.leads_to_root(edge) {
             call.wait_all().await?;
-            call.send(corner.across(edge), corner.share(corner.leaf, edge));
+            call.send(cube.neighbor(edge), cube.slice_of(cube.leaf, edge));
             break;
         }
-        call.receive(corner.across(edge), corner.share(corner.leaf ^ edge, edge));
+        call.receive(cube.neighbor(edge), cube.slice_of(cube.leaf ^ edge, edge));
     }
     Ok(())
 }

@@ -1,14 +1,15 @@
 //! Reduction of which each rank gets a block. `n` is the length of them all.
 
 use crate::allreduce::{Exchange, on_hypercube};
-use crate::{Basic, place};
+use crate::{Basic, rank_and_size};
 use tutti_abi::bcol::{Call, Ended};
 
 impl Basic {
     pub async fn reduce_scatter(&self, call: &Call<'_>) -> Ended {
-        let (rank, size) = place(call);
-        let all = call.send_span(0, size).expect("the blocks of a reduction lie side by side");
-        if all.len() > self.params.reduce_scatter_doubling_limit || size == 2 {
+        let (rank, size) = rank_and_size(call);
+        let all = call.send_span(0, size).expect("the blocks of a reduction are contiguous");
+        let is_long = all.len() > self.params.reduce_scatter_doubling_limit;
+        if is_long && !call.is_bracketed() || size == 2 {
             self.used.reduce_scatter_pairwise.add(1);
             call.choose_algorithm(1);
             return pairwise(call).await;
@@ -26,7 +27,7 @@ impl Basic {
 /// Every block goes straight to its rank: `(p − 1) α + nβ`. Operands come in falling order, wrapping
 /// round, so those of lower and of higher ranks are combined apart and joined at the end.
 async fn pairwise(call: &Call<'_>) -> Ended {
-    let ((rank, size), reducer, out) = (place(call), call.reducer(), call.receive_block(0));
+    let ((rank, size), reducer, out) = (rank_and_size(call), call.reducer(), call.receive_block(0));
     let (spare, higher) = (call.scratch(out.len())?, call.scratch(out.len())?);
     let mut lower = call.send_block(rank);
     for distance in 1..size {

@@ -1,6 +1,6 @@
 //! Prefix reductions, with or without a rank's own operand.
 
-use crate::{Basic, place, powers};
+use crate::{Basic, powers, rank_and_size};
 use tutti_abi::bcol::{Call, Collective, Ended};
 
 impl Basic {
@@ -8,7 +8,7 @@ impl Basic {
     /// `⌈log p⌉ (α + nβ)`.
     pub async fn scan(&self, call: &Call<'_>) -> Ended {
         self.used.scan_doubling.add(1);
-        let ((rank, size), reducer) = (place(call), call.reducer());
+        let ((rank, size), reducer) = (rank_and_size(call), call.reducer());
         let (mut run, inclusive) = (call.send_block(0), call.collective() == Collective::SCAN);
         let theirs = call.scratch(run.len())?;
         let longer = if inclusive { call.receive_block(0) } else { call.scratch(run.len())? };

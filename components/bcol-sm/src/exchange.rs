@@ -1,84 +1,88 @@
 //! Collectives in which every rank reads from every other, at one step for each chunk.
 
-use crate::board::{Board, LINE, SHORT};
+use crate::layout::{LINE, SHORT};
+use crate::segment::ControlSegment;
 use crate::{SharedMemory, exceeds};
 use tutti_abi::Source;
 use tutti_abi::bcol::{Call, Ended};
 
 impl SharedMemory {
     #[inline(never)]
-    pub fn allgather(&self, board: &Board, call: &Call<'_>) -> Ended {
+    pub fn allgather(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         let (mine, total) = (call.send_block(0), call.receive_block(0).len());
         if exceeds(total, self.params.allgather_limit) {
-            return board.decline(call, total);
+            return segment.decline(call, total);
         }
         self.used.allgather.add(1);
         if mine.len() != total {
-            return board.disagree(call);
+            return segment.disagree(call);
         }
-        if board.size == 2 && total > SHORT {
-            return in_trays(board, call, total, |_| mine);
+        if segment.size == 2 && total > SHORT {
+            return in_pair_buffers(segment, call, total, |_| mine);
         }
-        for (at, len) in pieces(total, board.tuning.chunk) {
-            board.post_copy(call, total, mine.slice(at, len));
-            call.receive_block(board.rank).slice(at, len).copy_from(mine.slice(at, len));
-            board.meet(call, total)?;
-            for from in board.others() {
-                call.receive_block(from).slice(at, len).copy_from(board.read(from, len));
+        for (at, len) in pieces(total, segment.tuning.chunk) {
+            segment.post_copy(call, total, mine.slice(at, len));
+            call.receive_block(segment.rank).slice(at, len).copy_from(mine.slice(at, len));
+            segment.wait_for_all(call, total)?;
+            for from in segment.others() {
+                call.receive_block(from).slice(at, len).copy_from(segment.read(from, len));
             }
-            board.finish();
+            segment.finish();
         }
         Ok(())
     }
 
-    /// Short blocks share a post, in the order of [`Board::others`].
+    /// Short blocks share a post, in the order of [`Steps::others`](crate::protocol::Steps::others).
     #[inline(never)]
-    pub fn alltoall(&self, board: &Board, call: &Call<'_>) -> Ended {
-        let (mine, total) = (call.send_block(board.rank), call.receive_block(0).len());
+    pub fn alltoall(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        let (mine, total) = (call.send_block(segment.rank), call.receive_block(0).len());
         if exceeds(total, self.params.alltoall_limit) {
-            return board.decline(call, total);
+            return segment.decline(call, total);
         }
         self.used.alltoall.add(1);
         if mine.len() != total {
-            return board.disagree(call);
+            return segment.disagree(call);
         }
-        let others = board.size - 1;
+        let others = segment.size - 1;
         if total >= LINE && total * others > SHORT {
-            return in_trays(board, call, total, |to| call.send_block(to));
+            return in_pair_buffers(segment, call, total, |to| call.send_block(to));
         }
-        board.post(call, total, total * others, |room| {
-            for (index, to) in board.others().enumerate() {
-                room.slice(index * total, total).copy_from(call.send_block(to));
+        segment.post(call, total, total * others, |post| {
+            for (index, to) in segment.others().enumerate() {
+                post.slice(index * total, total).copy_from(call.send_block(to));
             }
         });
-        call.receive_block(board.rank).copy_from(mine);
-        board.meet(call, total)?;
-        for (index, from) in board.others().enumerate() {
-            let piece = board.read(from, total * others).slice((others - 1 - index) * total, total);
+        call.receive_block(segment.rank).copy_from(mine);
+        segment.wait_for_all(call, total)?;
+        for (index, from) in segment.others().enumerate() {
+            let piece =
+                segment.read(from, total * others).slice((others - 1 - index) * total, total);
             call.receive_block(from).copy_from(piece);
         }
-        board.finish();
+        segment.finish();
         Ok(())
     }
 }
 
 /// Each rank gets the block of `total` bytes that each has for it.
 #[inline(never)]
-fn in_trays<'a>(
-    board: &Board,
+fn in_pair_buffers<'a>(
+    segment: &ControlSegment,
     call: &Call<'a>,
     total: usize,
     block_for: impl Fn(usize) -> Source<'a>,
 ) -> Ended {
-    for (at, len) in pieces(total, board.tray) {
-        for to in board.others() {
-            board.tray(to, len).copy_from(block_for(to).slice(at, len));
+    for (at, len) in pieces(total, segment.pair_buffer_bytes) {
+        for to in segment.others() {
+            segment.pair_buffer(to, len).copy_from(block_for(to).slice(at, len));
         }
-        let own = block_for(board.rank).slice(at, len);
-        call.receive_block(board.rank).slice(at, len).copy_from(own);
-        board.swap_trays(call, total)?;
-        for from in board.others() {
-            call.receive_block(from).slice(at, len).copy_from(board.tray(from, len).source());
+        let own = block_for(segment.rank).slice(at, len);
+        call.receive_block(segment.rank).slice(at, len).copy_from(own);
+        segment.swap_pair_buffers(call, total)?;
+        for from in segment.others() {
+            call.receive_block(from)
+                .slice(at, len)
+                .copy_from(segment.pair_buffer(from, len).source());
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use tutti_abi::{Outcome, Source, Target};
 
 pub struct Fold<'a> {
     reducer: Reducer<'a>,
-    /// Room for a partial result at each level.
+    /// Memory for a partial result at each level.
     spare: Target<'a>,
 }
 

@@ -1,24 +1,26 @@
 //! Blocking collectives of one host, straight through shared memory.
 //!
-//! A team shares a [`Board`], on which each rank posts notes and data for the others to read. What
+//! A team shares a [`ControlSegment`], on which each rank posts flags and data for the others to read. What
 //! costs time is moving cache lines between cores, or on a crowded host waiting for a rank's turn
 //! to run, so each algorithm is counted in *steps*: posts that must wait for one another.
 
 #![forbid(unsafe_code)]
 
 mod bcast;
-mod board;
 mod counters;
 mod exchange;
 mod fold;
+mod layout;
 mod params;
+mod protocol;
 mod reduce;
+mod segment;
 mod setup;
 mod uneven;
 
-use board::Board;
 use counters::Counters;
 use params::Params;
+use segment::ControlSegment;
 use std::cell::{Cell, OnceCell};
 use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
 use tutti_abi::{Error, Host, Outcome};
@@ -39,12 +41,12 @@ struct SharedMemory {
 #[derive(Default)]
 struct Module {
     /// Holds `None` if the ranks could not share memory.
-    board: OnceCell<Option<Board>>,
+    segment: OnceCell<Option<ControlSegment>>,
     early_calls: Cell<usize>,
 }
 
 impl Module {
-    /// Returns how many calls have found no board before. All count, so that ranks agree on it.
+    /// Returns how many calls have found no segment before. All count, so that ranks agree on it.
     fn count_early_call(&self) -> usize {
         self.early_calls.replace(self.early_calls.get() + 1)
     }
@@ -85,32 +87,36 @@ impl Bcol for SharedMemory {
 
     #[inline]
     fn run<'a>(&'a self, module: &'a Module, call: &Call<'a>) -> Ended {
-        let board = match module.board.get() {
-            Some(Some(board)) => board,
-            _ => self.first_board(module, call)?,
+        let segment = match module.segment.get() {
+            Some(Some(segment)) => segment,
+            _ => match self.first_segment(module, call) {
+                Ok(segment) => segment,
+                Err(outcome) => return outcome.into_result(),
+            },
         };
         match call.collective() {
-            Collective::BARRIER => self.barrier(board, call),
-            Collective::BCAST => self.bcast(board, call),
-            Collective::REDUCE | Collective::ALLREDUCE => self.reduce(board, call),
-            Collective::ALLGATHER => self.allgather(board, call),
-            Collective::ALLGATHERV => self.allgatherv(board, call),
-            Collective::ALLTOALL => self.alltoall(board, call),
-            Collective::REDUCE_SCATTER => self.reduce_scatter(board, call),
+            Collective::BARRIER => self.barrier(segment, call),
+            Collective::BCAST => self.bcast(segment, call),
+            Collective::REDUCE | Collective::ALLREDUCE => self.reduce(segment, call),
+            Collective::ALLGATHER => self.allgather(segment, call),
+            Collective::ALLGATHERV => self.allgatherv(segment, call),
+            Collective::ALLTOALL => self.alltoall(segment, call),
+            Collective::REDUCE_SCATTER => self.reduce_scatter(segment, call),
             _ => Err(Outcome::DECLINED),
         }
     }
 
     fn abstain<'a>(&'a self, module: &'a Module, call: &Call<'a>, cause: Outcome) -> Ended {
-        let Some(Some(board)) = module.board.get() else {
+        let Some(Some(segment)) = module.segment.get() else {
             module.count_early_call();
             return Err(Outcome::DECLINED);
         };
-        board.abstain(call, cause);
+        segment.abstain(call, cause);
         // The root of a broadcast runs ahead, so a rank that takes no part must still count its steps.
-        match (call.collective() == Collective::BCAST).then(|| board.find_poster(call)).flatten() {
-            Some(root) => _ = self.follow_root(board, call, root, None),
-            None => board.finish(),
+        match (call.collective() == Collective::BCAST).then(|| segment.find_poster(call)).flatten()
+        {
+            Some(root) => _ = self.follow_root(segment, call, root, None),
+            None => segment.finish(),
         }
         Ok(())
     }

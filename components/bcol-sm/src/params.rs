@@ -1,8 +1,10 @@
 tutti_abi::params! {
     pub struct Params {
         /// Calls on a new communicator that are left to the next BCOL, so that a short-lived one
-        /// never pays for shared memory. A long reduction ends this period at once.
+        /// never pays for shared memory.
         warm_up_calls: Count = "16", agreed_by "peers";
+        /// A reduction of at least this many bytes ends the warm-up at once.
+        warm_up_limit: Bytes = "64k", agreed_by "peers";
         /// Whether the `crowded_` parameters apply. With `auto`, they do where there are more ranks
         /// than cores.
         crowded: Choice = "auto", choices "auto,yes,no";

@@ -1,13 +1,15 @@
 //! Reductions to one rank or to all, and the barrier, which is a reduction of nothing.
 
 use crate::SharedMemory;
-use crate::board::{Board, DISAGREED, SHORT, failure};
 use crate::exchange::{clipped, pieces};
 use crate::fold::Fold;
+use crate::layout::SHORT;
+use crate::protocol::DISAGREED;
+use crate::segment::{ControlSegment, failure};
 use tutti_abi::bcol::{Brackets, Call, Collective, Ended};
 use tutti_abi::{Outcome, Source, Target};
 
-/// Operands that a node of the tree combines. A power of two, so as to keep to the brackets.
+/// Operands that a node of the tree combines. A power of two, so as to keep the reduction order.
 const RADIX: usize = 8;
 
 /// One rank's arguments.
@@ -20,45 +22,50 @@ struct Operands<'a> {
 
 impl SharedMemory {
     #[inline]
-    pub fn barrier(&self, board: &Board, call: &Call<'_>) -> Ended {
-        if !board.tuning.flat {
+    pub fn barrier(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        if !segment.tuning.flat {
             self.used.barrier_tree.add(1);
             let nothing = Target::from(&mut [][..]);
-            return tree(board, call, Operands { mine: nothing.source(), out: Some(nothing) });
+            return tree(segment, call, Operands { mine: nothing.source(), out: Some(nothing) });
         }
-        board.post(call, 0, 0, |_| {});
+        segment.post(call, 0, 0, |_| {});
         self.used.barrier_flat.add(1);
-        board.meet(call, 0)?;
-        board.finish();
+        segment.wait_for_all(call, 0)?;
+        segment.finish();
         Ok(())
     }
 
     #[inline]
-    pub fn reduce(&self, board: &Board, call: &Call<'_>) -> Ended {
-        let wanted = call.collective() == Collective::ALLREDUCE || call.root() == board.rank;
+    pub fn reduce(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        let wanted = call.collective() == Collective::ALLREDUCE || call.root() == segment.rank;
         let operands =
             Operands { mine: call.send_block(0), out: wanted.then(|| call.receive_block(0)) };
-        let (total, tuning) = (operands.mine.len(), &board.tuning);
-        let needless = total * (board.size - 2);
+        let (total, tuning) = (operands.mine.len(), &segment.tuning);
+        let needless = total * (segment.size - 2);
         if tuning.flat && needless <= tuning.whole_limit && total <= tuning.chunk {
             self.used.reduce_whole.add(1);
-            return whole(board, call, &Fold::new(call, board.size, total)?, operands, total);
+            return whole(segment, call, &Fold::new(call, segment.size, total)?, operands, total);
         }
-        self.reduce_in_steps(board, call, operands)
+        self.reduce_in_steps(segment, call, operands)
     }
 
     #[inline(never)]
-    fn reduce_in_steps<'a>(&self, board: &Board, call: &Call<'a>, all: Operands<'a>) -> Ended {
-        let (total, tuning) = (all.mine.len(), &board.tuning);
+    fn reduce_in_steps<'a>(
+        &self,
+        segment: &ControlSegment,
+        call: &Call<'a>,
+        all: Operands<'a>,
+    ) -> Ended {
+        let (total, tuning) = (all.mine.len(), &segment.tuning);
         if !tuning.flat && total <= tuning.whole_limit.min(tuning.chunk) {
             self.used.reduce_tree.add(1);
-            return tree(board, call, all);
+            return tree(segment, call, all);
         }
         let element = call.reducer().facts().element_bytes;
         // Slices keep to whole cache lines where elements allow.
         let unit = if 64usize.is_multiple_of(element) { 64 } else { element };
         if unit > tuning.chunk {
-            return board.decline(call, total);
+            return segment.decline(call, total);
         }
         let chunk = tuning.chunk / unit * unit;
         let chunks = |chunk| {
@@ -68,27 +75,27 @@ impl SharedMemory {
             })
         };
         // Two ranks pass each other as many bytes whole as they would in slices.
-        if board.size == 2 {
+        if segment.size == 2 {
             let fold = Fold::new(call, 2, chunk)?;
             if call.collective() == Collective::ALLREDUCE && total > tuning.pair_limit {
                 for operands in chunks(2 * chunk) {
                     self.used.reduce_halves.add(1);
-                    halves(board, call, &fold, operands, total, unit)?;
+                    halves(segment, call, &fold, operands, total, unit)?;
                 }
             } else {
                 for operands in chunks(chunk) {
                     self.used.reduce_whole.add(1);
-                    whole(board, call, &fold, operands, total)?;
+                    whole(segment, call, &fold, operands, total)?;
                 }
             }
             return Ok(());
         }
-        let width = |len: usize| len.div_ceil(board.size).next_multiple_of(unit);
+        let width = |len: usize| len.div_ceil(segment.size).next_multiple_of(unit);
         let widest = width(chunk.min(total));
-        let (fold, spare) = (Fold::new(call, board.size, widest)?, call.scratch(widest)?);
+        let (fold, spare) = (Fold::new(call, segment.size, widest)?, call.scratch(widest)?);
         for operands in chunks(chunk) {
             self.used.reduce_slices.add(1);
-            slices(board, call, &fold, operands, total, width(operands.mine.len()), spare)?;
+            slices(segment, call, &fold, operands, total, width(operands.mine.len()), spare)?;
         }
         Ok(())
     }
@@ -97,56 +104,56 @@ impl SharedMemory {
 /// Each rank that wants the result combines all the operands itself: one step.
 #[inline(always)]
 fn whole<'a>(
-    board: &Board,
+    segment: &ControlSegment,
     call: &Call<'a>,
     fold: &Fold<'a>,
     Operands { mine, out }: Operands<'a>,
     total: usize,
 ) -> Ended {
-    if board.size == 2
+    if segment.size == 2
         && mine.len() > SHORT
         && let Some(out) = out.filter(|_| call.collective() == Collective::ALLREDUCE)
     {
-        return whole_in_trays(board, call, fold, mine, out, total);
+        return whole_in_pair_buffers(segment, call, fold, mine, out, total);
     }
     let unread = out.is_some() && call.collective() == Collective::REDUCE;
-    board.post_copy(call, total, if unread { mine.slice(0, 0) } else { mine });
+    segment.post_copy(call, total, if unread { mine.slice(0, 0) } else { mine });
     match out {
         Some(out) => {
-            board.meet(call, total)?;
+            segment.wait_for_all(call, total)?;
             let operand =
-                |rank| if rank == board.rank { mine } else { board.read(rank, mine.len()) };
-            fold.all(board.size, operand, out);
+                |rank| if rank == segment.rank { mine } else { segment.read(rank, mine.len()) };
+            fold.all(segment.size, operand, out);
         }
-        None if mine.len() == total => board.ring(call.root()),
+        None if mine.len() == total => segment.wake(call.root()),
         // With more chunks to come, running ahead of a root that disagrees would lose step.
-        None => board.meet(call, total)?,
+        None => segment.wait_for_all(call, total)?,
     }
-    board.finish();
+    segment.finish();
     Ok(())
 }
 
 /// [`whole`], for two ranks that both want the result.
 #[inline(never)]
-fn whole_in_trays<'a>(
-    board: &Board,
+fn whole_in_pair_buffers<'a>(
+    segment: &ControlSegment,
     call: &Call<'a>,
     fold: &Fold<'a>,
     mine: Source<'a>,
     out: Target<'a>,
     total: usize,
 ) -> Ended {
-    let other = 1 - board.rank;
-    board.tray(other, mine.len()).copy_from(mine);
-    board.swap_trays(call, total)?;
-    let theirs = board.tray(other, mine.len()).source();
+    let other = 1 - segment.rank;
+    segment.pair_buffer(other, mine.len()).copy_from(mine);
+    segment.swap_pair_buffers(call, total)?;
+    let theirs = segment.pair_buffer(other, mine.len()).source();
     fold.all(2, |rank| if rank == other { theirs } else { mine }, out);
     Ok(())
 }
 
 /// Each rank combines a slice of `width` bytes, and then posts the result: two steps.
 fn slices<'a>(
-    board: &Board,
+    segment: &ControlSegment,
     call: &Call<'a>,
     fold: &Fold<'a>,
     Operands { mine, out }: Operands<'a>,
@@ -156,83 +163,88 @@ fn slices<'a>(
 ) -> Ended {
     let len = mine.len();
     let slice = |rank: usize| clipped(len, rank * width, width);
-    let (at, share) = slice(board.rank);
-    board.post(call, total, len, |room| {
+    let (at, share) = slice(segment.rank);
+    segment.post(call, total, len, |post| {
         for (start, len) in [(0, at), (at + share, len - at - share)] {
-            board.copy_in(room.slice(start, len), mine.slice(start, len));
+            segment.copy_in(post.slice(start, len), mine.slice(start, len));
         }
     });
-    board.meet(call, total)?;
+    segment.wait_for_all(call, total)?;
     let result = out.map_or(spare.slice(0, share), |out| out.slice(at, share));
-    let operand = |rank| if rank == board.rank { mine } else { board.read(rank, len) };
-    fold.all(board.size, |rank| operand(rank).slice(at, share), result);
-    board.finish();
+    let operand = |rank| if rank == segment.rank { mine } else { segment.read(rank, len) };
+    fold.all(segment.size, |rank| operand(rank).slice(at, share), result);
+    segment.finish();
 
-    board.post_copy(call, total, result.source());
+    segment.post_copy(call, total, result.source());
     if let Some(out) = out {
-        board.meet(call, total)?;
-        for (rank, (at, share)) in board.others().map(|rank| (rank, slice(rank))) {
-            out.slice(at, share).copy_from(board.read(rank, share));
+        segment.wait_for_all(call, total)?;
+        for (rank, (at, share)) in segment.others().map(|rank| (rank, slice(rank))) {
+            out.slice(at, share).copy_from(segment.read(rank, share));
         }
     } else {
-        board.ring(call.root());
+        segment.wake(call.root());
     }
-    board.finish();
+    segment.finish();
     Ok(())
 }
 
-/// Each of two ranks combines a half, and returns the result in the tray that brought the other's
+/// Each of two ranks combines a half, and returns the result in the pair buffer that brought the other's
 /// operand: two steps, with half the combining.
 fn halves<'a>(
-    board: &Board,
+    segment: &ControlSegment,
     call: &Call<'a>,
     fold: &Fold<'a>,
     Operands { mine, out }: Operands<'a>,
     total: usize,
     unit: usize,
 ) -> Ended {
-    let (out, other) = (out.ok_or(Outcome::DECLINED)?, 1 - board.rank);
+    let (out, other) = (out.ok_or(Outcome::DECLINED)?, 1 - segment.rank);
     let cut = mine.len().div_ceil(2).next_multiple_of(unit).min(mine.len());
     let halves = [(0, cut), (cut, mine.len() - cut)];
-    let ((at, share), (other_at, other_share)) = (halves[board.rank], halves[other]);
-    board.tray(other, other_share).copy_from(mine.slice(other_at, other_share));
-    board.swap_trays(call, total)?;
-    let tray = board.tray(other, share);
-    let operand = |rank| if rank == other { tray.source() } else { mine.slice(at, share) };
+    let ((at, share), (other_at, other_share)) = (halves[segment.rank], halves[other]);
+    segment.pair_buffer(other, other_share).copy_from(mine.slice(other_at, other_share));
+    segment.swap_pair_buffers(call, total)?;
+    let pair_buffer = segment.pair_buffer(other, share);
+    let operand = |rank| if rank == other { pair_buffer.source() } else { mine.slice(at, share) };
     fold.all(2, operand, out.slice(at, share));
-    tray.copy_from(out.slice(at, share).source());
-    board.swap_trays(call, total)?;
-    out.slice(other_at, other_share).copy_from(board.tray(other, other_share).source());
+    pair_buffer.copy_from(out.slice(at, share).source());
+    segment.swap_pair_buffers(call, total)?;
+    out.slice(other_at, other_share).copy_from(segment.pair_buffer(other, other_share).source());
     Ok(())
 }
 
 /// Ranks combine up a tree, and all read what rank 0 posts: a step for each level, and one more.
 #[inline(never)]
-fn tree<'a>(board: &Board, call: &Call<'a>, Operands { mine, out }: Operands<'a>) -> Ended {
-    let (len, brackets) = (mine.len(), Brackets::new(board.size));
-    let workings = match len {
+fn tree<'a>(
+    segment: &ControlSegment,
+    call: &Call<'a>,
+    Operands { mine, out }: Operands<'a>,
+) -> Ended {
+    let (len, brackets) = (mine.len(), Brackets::new(segment.size));
+    let scratch = match len {
         0 => None,
         _ => Some((Fold::new(call, RADIX, len)?, call.scratch(len)?)),
     };
-    let (mut partial, mut label) = (mine, len);
+    let (mut partial, mut signature) = (mine, len);
     // Takes in the `count - 1` children that follow this rank.
     let mut absorb = |count: usize, child: &dyn Fn(usize) -> usize| {
         for index in 1..count {
-            let theirs = board.wait_for(call, child(index));
+            let theirs = segment.wait_for(call, child(index));
             if theirs != len {
-                label = label.max(theirs).max(DISAGREED);
+                signature = signature.max(theirs).max(DISAGREED);
             }
         }
-        if let Some((fold, sum)) = workings.as_ref().filter(|_| count > 1 && label == len) {
-            let operand = |index| if index == 0 { partial } else { board.read(child(index), len) };
+        if let Some((fold, sum)) = scratch.as_ref().filter(|_| count > 1 && signature == len) {
+            let operand =
+                |index| if index == 0 { partial } else { segment.read(child(index), len) };
             fold.all(count, operand, *sum);
             partial = sum.source();
         }
     };
-    let leaf = brackets.leaf(board.rank);
+    let leaf = brackets.leaf(segment.rank);
     let (ranks, mut stride) = (brackets.ranks(leaf), 1);
     let mut parent = ranks.start;
-    if board.rank == ranks.start {
+    if segment.rank == ranks.start {
         absorb(ranks.len(), &|index| ranks.start + index);
         while stride < brackets.leaves() && leaf.is_multiple_of(stride * RADIX) {
             let count = RADIX.min(brackets.leaves() / stride);
@@ -241,19 +253,19 @@ fn tree<'a>(board: &Board, call: &Call<'a>, Operands { mine, out }: Operands<'a>
         }
         parent = brackets.ranks(leaf - leaf % (stride * RADIX)).start;
     }
-    board.post_copy(call, label, partial);
-    if board.rank == 0 {
-        board.ring_all()
+    segment.post_copy(call, signature, partial);
+    if segment.rank == 0 {
+        segment.wake_all()
     } else {
-        board.ring(parent)
+        segment.wake(parent)
     }
     if let Some(out) = out {
-        label = board.wait_for(call, 0);
-        board.all_have_posted();
-        if label == len {
-            out.copy_from(board.read(0, len));
+        signature = segment.wait_for(call, 0);
+        segment.all_have_posted();
+        if signature == len {
+            out.copy_from(segment.read(0, len));
         }
     }
-    board.finish();
-    if label == len { Ok(()) } else { Err(failure(label)) }
+    segment.finish();
+    if signature == len { Ok(()) } else { Err(failure(signature)) }
 }

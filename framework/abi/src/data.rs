@@ -1,7 +1,7 @@
 //! Safe views of message data, which may be scattered and may alias one another.
 
 use crate::copy::{copy_bytes, stream_bytes};
-use crate::raw::Buffer;
+use crate::raw::{Buffer, MemoryKind, Run, Strides};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -39,7 +39,7 @@ impl<'a> Source<'a> {
         self.0.len == 0
     }
 
-    /// The first byte's address, if the bytes lie side by side.
+    /// The first byte's address, if the bytes are contiguous and the CPU can reach them.
     #[inline(always)]
     pub fn address(&self) -> Option<*mut u8> {
         self.0.layout.is_null().then_some(self.0.base)
@@ -52,12 +52,52 @@ impl<'a> Source<'a> {
     #[inline(always)]
     pub fn slice(&self, offset: usize, len: usize) -> Source<'a> {
         assert!(offset <= self.len() && len <= self.len() - offset, "slice beyond the buffer");
-        let mut part = Buffer { len, ..self.0 };
-        match self.address() {
-            Some(base) => part.base = base.wrapping_add(offset),
-            None => part.offset += offset,
+        Self(self.0.part(offset, len), PhantomData)
+    }
+
+    /// What kind of memory the bytes are in. Every copy works for every kind.
+    #[inline(always)]
+    pub fn memory_kind(&self) -> MemoryKind {
+        self.0.memory_kind()
+    }
+
+    /// Where the bytes are, in packing order. `None` if their layout can only pack them.
+    pub fn runs(&self) -> Option<impl Iterator<Item = Run> + use<'a>> {
+        const BATCH: usize = 32;
+        // SAFETY: a layout is valid throughout `'a`, and so is its geometry.
+        let list = match unsafe { self.0.layout.as_ref() } {
+            // SAFETY: as above.
+            Some(layout) => Some(unsafe { layout.geometry().as_ref() }?.runs),
+            None => None,
+        };
+        let mut rest = *self;
+        let next_batch = move || {
+            let (Buffer { base, len, layout, offset, .. }, mut runs) =
+                (rest.0, [Run::EMPTY; BATCH]);
+            runs[0] = Run { address: base, len };
+            let count = match list {
+                _ if len == 0 => return None,
+                // SAFETY: the layout is valid throughout `'a`, and there is room for a batch.
+                Some(list) => unsafe { list(layout, base, offset, len, runs.as_mut_ptr(), BATCH) },
+                None => 1,
+            };
+            let listed: usize = runs[..count].iter().map(|run| run.len).sum();
+            rest = rest.slice(listed, len - listed);
+            Some(runs.into_iter().take(count))
+        };
+        Some(std::iter::from_fn(next_batch).flatten())
+    }
+
+    /// The pattern of the elements, if they have a regular one. These bytes are `len()` of their
+    /// packed bytes, from [`Buffer::offset`] on.
+    pub fn strides(&self) -> Option<Strides> {
+        let Buffer { base, len, layout, .. } = self.0;
+        let mut strides = Strides::contiguous(Run { address: base, len });
+        // SAFETY: a layout is valid throughout `'a`, and so is its geometry.
+        unsafe {
+            let Some(entries) = layout.as_ref() else { return Some(strides) };
+            (entries.geometry().as_ref()?.strides)(layout, base, &mut strides).then_some(strides)
         }
-        Self(part, PhantomData)
     }
 
     /// Packs all the bytes at `to`.
@@ -310,6 +350,22 @@ mod tests {
                 assert!(room.iter().all(|&byte| byte == 0));
             }
         }
+    }
+
+    #[test]
+    fn a_slice_keeps_its_kind_of_memory_and_its_device() {
+        let mut bytes = [0; 8];
+        let buffer = Target::from(&mut bytes[..]).raw().in_memory(MemoryKind::ROCM_MANAGED, 3);
+        // SAFETY: it is `bytes`.
+        let slice = unsafe { Target::from_raw(buffer) }.slice(1, 6).source().slice(2, 2);
+        assert_eq!((slice.memory_kind(), slice.raw().device()), (MemoryKind::ROCM_MANAGED, 3));
+        assert!(slice.runs().unwrap().eq([Run { address: buffer.base.wrapping_add(3), len: 2 }]));
+    }
+
+    #[test]
+    #[should_panic(expected = "needs a layout")]
+    fn device_memory_never_looks_like_memory_that_the_cpu_can_reach() {
+        Buffer::EMPTY.in_memory(MemoryKind::CUDA_DEVICE, 0);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The core's services, behind safe calls.
 
-use crate::raw::{Condition, HostHandle, Instance, Route, Stalled, Surroundings};
+use crate::raw::{Condition, HostHandle, Instance, Locality, Route, Stalled, Surroundings};
 use crate::{CounterKind, Error, Peer, Place, Segment};
 use std::cell::Cell;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -159,6 +159,16 @@ impl Host {
     pub(crate) unsafe fn stalled(&self, message: Stalled) {
         // SAFETY: the caller's promise.
         self.0.table.stalled().inspect(|entry| unsafe { entry(self.0.caller, message) });
+    }
+
+    /// Which socket, memory node and cache `peer` is bound to. All processes of its job and host
+    /// get the same answer. The first question about a peer reads the machine's topology.
+    pub fn locality(&self, peer: Peer) -> Locality {
+        match self.0.table.locality() {
+            // SAFETY: as in `service!`.
+            Some(entry) => unsafe { entry(self.0.caller, peer) },
+            None => Locality::on_host(self.place(peer).host),
+        }
     }
 
     /// Progresses the job until `condition` holds. Only a BCOL's blocking call may wait.

@@ -61,7 +61,7 @@ pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;
 pub use processor::is_intel;
-pub use raw::{CounterKind, Outcome, Peer, Place, Sleep};
+pub use raw::{CounterKind, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;
 

@@ -80,6 +80,7 @@ impl Lookup for crate::Host {
 /// | `syntax "interfaces"` | a `List` of network interfaces, by name or as subnets |
 /// | `separator ":"` | a `Text` that is a list: what stands between the items of a TOML array, if not a comma |
 /// | `synonym "other"` | another name |
+/// | `full_synonym "bcol_base_x"` | another name, which gets no prefix |
 /// | `deprecated "old"` | a name that still works, with a notice |
 ///
 /// ```

@@ -1,10 +1,11 @@
 //! Which components of a framework the user's selection leaves in the running.
 
 use crate::lists::is_lenient;
-use crate::{Catalog, Component, Error, Reach};
+use crate::{Catalog, Component, Error, Reach, Served};
 use mca_params::{Param, Selection};
 use std::cmp::Reverse;
 use std::path::PathBuf;
+use tutti_abi::MemoryKind;
 
 /// A component, and how it stands before it is loaded.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Candidate {
     pub reach: Reach,
     pub uses_btl: bool,
     pub parts_from_all: bool,
+    pub serves: Vec<Served>,
+    pub accepts_memory: Vec<MemoryKind>,
     /// Whether it has preconditions, which hosts may differ in meeting.
     pub has_needs: bool,
     /// It is in an include list.
@@ -39,7 +42,7 @@ impl Catalog {
         for component in self.components_of(framework) {
             let Component { name, path, reach, uses_btl, .. } = component;
             let named = selection.included().contains(name);
-            let ruled_out = if !selection.allows(name) {
+            let ruled_out = if !selection.allows(name) && !self.is_implied(component, &selection) {
                 Some(format!("excluded by {}", param.describe()))
             } else if must_use_btl && !uses_btl {
                 Some(format!("uses no BTL, so would ignore {}", btl_param.describe()))
@@ -58,6 +61,8 @@ impl Catalog {
                 reach: *reach,
                 uses_btl: *uses_btl,
                 parts_from_all: component.parts_from_all,
+                serves: component.serves.clone(),
+                accepts_memory: component.accepts_memory.clone(),
                 has_needs: !component.needs.is_empty(),
                 named,
                 required: named && !is_lenient(param),
@@ -66,6 +71,19 @@ impl Catalog {
         }
         candidates.sort_by_key(|candidate| (Reverse(candidate.priority), candidate.name.clone()));
         Ok(candidates)
+    }
+
+    /// A list of BCOLs to use says nothing of special teams, unless it has a specialist for them.
+    /// Otherwise `basic` alone would mean no hierarchy and no inter-communicators.
+    fn is_implied(&self, component: &Component, selection: &Selection) -> bool {
+        let replaces_it = |other: &Component| {
+            other.is_specialist()
+                && selection.included().contains(&other.name)
+                && other.serves.iter().any(|teams| component.serves.contains(teams))
+        };
+        component.is_specialist()
+            && !selection.included().is_empty()
+            && !self.components_of(&component.framework).any(replaces_it)
     }
 
     /// Whether `btl` is a choice of transports, which a PML with its own would ignore. A list of

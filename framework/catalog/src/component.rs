@@ -4,7 +4,7 @@ use crate::need::{self, Need};
 use crate::{FRAMEWORKS, elf};
 use mca_params::{Group, Registry, Source};
 use std::path::{Path, PathBuf};
-use tutti_abi::INTERFACE_VERSION;
+use tutti_abi::{INTERFACE_VERSION, MemoryKind};
 
 /// The farthest peers that a BTL reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,6 +12,31 @@ pub enum Reach {
     Itself,
     Host,
     Network,
+}
+
+/// The teams that a BCOL is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Served {
+    Intra,
+    /// Those of [`Self::Intra`] that span hosts.
+    SeveralHosts,
+    Inter,
+    Neighbors,
+    Group,
+}
+
+impl Served {
+    /// `None` for a kind that only a later Tutti has.
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "intra" => Self::Intra,
+            "several_hosts" => Self::SeveralHosts,
+            "inter" => Self::Inter,
+            "neighbors" => Self::Neighbors,
+            "group" => Self::Group,
+            _ => return None,
+        })
+    }
 }
 
 /// An installed component.
@@ -28,6 +53,9 @@ pub struct Component {
     pub reach: Reach,
     pub uses_btl: bool,
     pub parts_from_all: bool,
+    pub serves: Vec<Served>,
+    /// The kinds of memory, besides ordinary memory, that it moves or reduces where they lie.
+    pub accepts_memory: Vec<MemoryKind>,
     /// A BCOL that leaves some collectives to others.
     pub(crate) is_partial: bool,
     pub(crate) needs: Vec<Need>,
@@ -91,6 +119,15 @@ impl Component {
             },
             uses_btl: all("uses").any(|used| used == "btl"),
             parts_from_all: one("parts_from_all") == "true",
+            serves: match all("serves").len() {
+                0 => vec![Served::Intra],
+                _ => all("serves").filter_map(|name| Served::named(&name)).collect(),
+            },
+            accepts_memory: (0..)
+                .zip(MemoryKind::NAMES)
+                .filter(|(_, name)| all("accepts_memory").any(|accepted| accepted == **name))
+                .map(|(number, _)| MemoryKind(number))
+                .collect(),
             is_partial: one("partial") == "true",
             needs: (all("needs_env").map(Need::Variable))
                 .chain(all("needs_path").map(Need::Path))
@@ -112,6 +149,11 @@ impl Component {
             return Err(component.skipped(format!("this Tutti has no framework {framework}")));
         }
         Ok(component)
+    }
+
+    /// Whether it is a BCOL for special teams alone, such as those that span hosts.
+    pub(crate) fn is_specialist(&self) -> bool {
+        !self.serves.contains(&Served::Intra)
     }
 
     pub(crate) fn skipped(&self, reason: String) -> Skipped {

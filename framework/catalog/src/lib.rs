@@ -20,7 +20,7 @@ mod trial;
 
 pub use base_params::{EnvironmentParams, FRAMEWORKS};
 pub use candidates::Candidate;
-pub use component::{Component, Reach};
+pub use component::{Component, Reach, Served};
 pub use handover::JobSettings;
 pub use launch_params::LaunchParams;
 pub use mca_params::{Agreement, Export, Kind, Notice, Param, Setting, Severity, Source};

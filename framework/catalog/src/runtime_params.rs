@@ -38,12 +38,6 @@ tutti_abi::params! {
         /// Most contexts that a rank uses, of which each communicator takes five. The PML may allow
         /// fewer. A low value tests their reuse.
         mpi_contexts: Count = "4g", min "32", level "9";
-        /// Compose collectives over several hosts of steps within each host and steps among one
-        /// rank per host, so that only that rank uses the network.
-        bcol_base_hierarchy: Flag = "true", agreed_by "peers";
-        /// Most bytes that the one rank of a host holds for the others in a gather, scatter,
-        /// all-gather or all-to-all. Beyond it every rank uses the network itself, and saves copies.
-        bcol_base_hierarchy_limit: Bytes = "256k", agreed_by "peers";
         /// Most collectives of one form on a communicator that have different tags, rounded down to
         /// a power of two. The PML may allow fewer. A low value tests the wrap of the tags.
         bcol_base_tags: Count = "16m", min "2", level "9", agreed_by "peers";

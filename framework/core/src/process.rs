@@ -5,6 +5,7 @@ use crate::directory::Directory;
 use crate::failures::Failures;
 use crate::host::{self, Board, HostMemory};
 use crate::launcher::Launcher;
+use crate::locality::Localities;
 use crate::lock::{self, Locked};
 use crate::report::Counters;
 use crate::select::Transports;
@@ -24,6 +25,7 @@ pub struct Process {
     pub counters: Counters,
     pub transports: Transports,
     pub failures: Failures,
+    pub localities: Localities,
 }
 
 impl Process {
@@ -40,7 +42,9 @@ impl Process {
             counters: Counters::default(),
             transports: Transports::default(),
             failures: Failures::new(tolerant),
+            localities: Localities::default(),
         };
+        Localities::publish(&process.directory);
         let process = &*Box::leak(Box::new(process));
         PROCESS.get(&lock::enter()).set(Some(process));
         Ok(process)

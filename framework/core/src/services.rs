@@ -4,6 +4,7 @@ use crate::host::Need;
 use crate::process::Process;
 use crate::report::{abort, log};
 use crate::runtime::Runtime;
+use crate::team;
 use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::std_types::{ROption, RSlice, RStr, RString, RVec};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -199,6 +200,56 @@ services! {
 
     fn stalled(_caller, message: Stalled) {
         // SAFETY: the interface's contract.
-        unsafe { crate::team::stalled(message) }
+        unsafe { team::services::stalled(message) }
+    }
+
+    fn locality(caller, peer: Peer) -> Locality {
+        let Process { localities, directory, .. } = caller.process();
+        localities.of(peer, directory, caller.catalog).unwrap_or_else(|error| caller.fail(&error))
+    }
+
+    fn create_subteam(_caller, members: Instance, ranks: RSlice<'_, u32>) -> Instance {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::create_subteam(members, &ranks) }
+    }
+
+    fn free_subteam(_caller, subteam: Instance) {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::free_subteam(subteam) }
+    }
+
+    fn explain_subteam(_caller, subteam: Instance) -> RString {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::explain_subteam(subteam).into() }
+    }
+
+    fn run_step(_caller, subteam: Instance, step: *const RawCall, phase: u32) -> Outcome {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::run_step(subteam, &*step, phase) }
+    }
+
+    fn start_step(_caller, subteam: Instance, step: *const RawCall, phase: u32) -> Instance {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::start_step(subteam, &*step, phase) }
+    }
+
+    fn advance_step(_caller, operation: Instance) -> Outcome {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::advance_step(operation) }
+    }
+
+    fn abstain_from_step(_caller, subteam: Instance, step: *const RawCall, phase: u32, cause: Outcome) {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::abstain_from_step(subteam, &*step, phase, cause) }
+    }
+
+    fn fail_call(_caller, members: Instance, tag: i32, outcome: Outcome) -> Outcome {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::fail_call(members, tag, outcome) }
+    }
+
+    fn delegate(_caller, members: Instance, call: *const RawCall) -> Outcome {
+        // SAFETY: the interface's contract.
+        unsafe { team::services::delegate(members, &*call) }
     }
 }

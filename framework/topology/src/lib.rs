@@ -84,6 +84,12 @@ impl Topology {
         &self.allowed
     }
 
+    /// Takes the view of a process that is bound to `cpus`.
+    pub fn set_allowed(&mut self, mut cpus: Cpus) {
+        cpus.sort_unstable();
+        self.allowed = cpus;
+    }
+
     /// Allows only some of the CPUs.
     pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
         self.allowed.retain(|&cpu| is_kept(cpu));

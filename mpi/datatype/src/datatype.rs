@@ -115,7 +115,7 @@ impl Datatype {
         self.plan();
     }
 
-    /// Whether `count` elements lie side by side in the order in which they are packed.
+    /// Whether `count` elements are contiguous in the order in which they are packed.
     #[inline]
     pub fn is_contiguous(&self, count: usize) -> bool {
         self.plan().is_contiguous(count)

@@ -82,7 +82,7 @@ impl Datatype {
     }
 
     /// The displacement of packed byte `offset` in an endless row of elements, and how many bytes
-    /// are known to lie side by side from there. The type must have data.
+    /// are known to are contiguous from there. The type must have data.
     pub fn run_at(&self, offset: u64) -> (i64, u64) {
         let mut part = &self.plan().element;
         if self.is_contiguous(2) {

@@ -19,6 +19,7 @@ mod cursor;
 mod datatype;
 mod error;
 mod external;
+mod geometry;
 mod in_file;
 mod plan;
 mod reduce;

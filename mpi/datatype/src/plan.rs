@@ -1,7 +1,7 @@
 //! A type compiled for packing: loops and lists over runs of bytes, with basic types forgotten.
 
 use crate::datatype::{Block, Map};
-use crate::{Datatype, copy};
+use crate::{Datatype, copy, geometry};
 use std::rc::Rc;
 use tutti_abi::raw::Layout;
 
@@ -14,7 +14,7 @@ pub(crate) struct Plan {
     pub extent: isize,
 }
 
-/// `size` packed bytes, which start at `at` and lie side by side unless there is a pattern.
+/// `size` packed bytes, which start at `at` and are contiguous unless there is a pattern.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Part {
     pub at: isize,
@@ -46,6 +46,7 @@ impl Plan {
             Map::Listed(blocks) => Part::joined(blocks.iter().map(part)),
         };
         let layout = Layout { pack: copy::pack, unpack: copy::unpack, reserved: [0; 4] };
+        let layout = layout.with_geometry(&geometry::ENTRIES);
         Self { layout, element, extent: datatype.extent() as isize }
     }
 

@@ -1,7 +1,7 @@
 //! Reductions against plain arithmetic, at every alignment and with every aliasing allowed.
 
 use std::rc::Rc;
-use tutti_abi::raw::Reduction;
+use tutti_abi::raw::{ElementType, Operation, Reduction};
 use tutti_datatype::{Basic, Datatype, Error, Op, UserReduction};
 
 /// `left op right`, having checked that it is the same whichever operand is overwritten.
@@ -177,4 +177,32 @@ fn a_user_function_sees_aligned_operands_in_its_own_layout() {
             |f: fn(i32) -> i32| (0..10_000).map(f).flat_map(i32::to_ne_bytes).collect::<Vec<_>>();
         assert_eq!(combined(user.raw(), &packed(|n| n), &packed(|n| 7 - n)), packed(|n| 4 * n - 7));
     }
+}
+
+#[test]
+fn a_built_in_reduction_names_its_operation_and_type_and_a_users_does_not() {
+    let described = |reduction: &Reduction| (reduction.operation(), reduction.element_type());
+    for (op, basic, expected) in [
+        (Op::Sum, Basic::Int, (Operation::SUM, ElementType::INT32)),
+        (Op::Sum, Basic::Unsigned, (Operation::SUM, ElementType::UINT32)),
+        (Op::Max, Basic::Float, (Operation::MAX, ElementType::FLOAT32)),
+        (Op::Min, Basic::Aint, (Operation::MIN, ElementType::INT64)),
+        (Op::Prod, Basic::CDoubleComplex, (Operation::PROD, ElementType::FLOAT64_COMPLEX)),
+        (Op::Lxor, Basic::CBool, (Operation::LXOR, ElementType::UINT8)),
+        (Op::Bor, Basic::Byte, (Operation::BOR, ElementType::UINT8)),
+        (Op::Minloc, Basic::DoubleInt, (Operation::MINLOC, ElementType::FLOAT64_INT32)),
+        (Op::Maxloc, Basic::TwoReal, (Operation::MAXLOC, ElementType::FLOAT32_FLOAT32)),
+    ] {
+        assert_eq!(described(op.on(basic).unwrap()), expected, "{op:?} on {basic:?}");
+    }
+    for op in Op::ALL.into_iter().filter(|op| ![Op::Replace, Op::NoOp].contains(op)) {
+        for (operation, element) in
+            Basic::ALL.iter().filter_map(|&it| op.on(it).ok()).map(described)
+        {
+            assert!(operation != Operation::OTHER && element != ElementType::OTHER, "{op:?}");
+        }
+    }
+    let users = UserReduction::new(Datatype::predefined(Basic::Int), true, |_, _, _| {});
+    // SAFETY: `users` is alive.
+    assert_eq!(described(unsafe { &*users.raw() }), (Operation::OTHER, ElementType::OTHER));
 }

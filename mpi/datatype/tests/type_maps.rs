@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::rc::Rc;
 use tutti_abi::Target;
+use tutti_abi::raw::{Run, Stride, Strides};
 use tutti_datatype::{Basic, Datatype, Dimension, Distribution, Order};
 
 /// A type, and its map.
@@ -240,6 +241,36 @@ proptest! {
     }
 
     #[test]
+    fn runs_and_strides_lead_to_the_bytes_of_the_map(
+        model in any_type(),
+        count in prop_oneof![0..4i64, Just(70)],
+        cuts in any::<[usize; 2]>(),
+    ) {
+        prop_assume!(model.0.size() as i64 * count < 100_000);
+        let bytes = model.bytes(count);
+        let (mut memory, origin) = memory_for(&bytes);
+        let zero = memory.as_ptr().addr() as i64 + origin;
+        let data = view(&model, &mut memory, origin, count);
+        let places = |run: Run| (run.address.addr() as i64 - zero..).take(run.len);
+
+        let start = cuts[0] % (bytes.len() + 1);
+        let stretch = start..start + cuts[1] % (bytes.len() - start + 1);
+        let runs: Vec<_> = data.slice(start, stretch.len()).runs().unwrap().collect();
+        prop_assert_eq!(Vec::from_iter(runs.iter().copied().flat_map(places)), &bytes[stretch.clone()]);
+        prop_assert_eq!(runs.len(), bytes[stretch].chunk_by(|a, b| a + 1 == *b).count());
+
+        if let Some(Strides { first, extent, depth, loops }) = data.strides() {
+            let repeat = |inner: Vec<i64>, Stride { count, step }| {
+                let moved = |index: usize| inner.iter().map(move |at| at + index as i64 * step as i64);
+                (0..count).flat_map(moved).collect::<Vec<_>>()
+            };
+            let element = loops.into_iter().take(depth).fold(places(first).collect(), repeat);
+            let elements = Stride { count: bytes.len() / element.len().max(1), step: extent };
+            prop_assert_eq!(repeat(element, elements), bytes);
+        }
+    }
+
+    #[test]
     fn elements_and_bytes_convert_at_every_boundary(model in any_type()) {
         let (mut bytes, entries) = (0, model.block(0, 2));
         for (before, (basic, _)) in entries.iter().filter(|e| is_data(e)).enumerate().take(300) {
@@ -267,4 +298,16 @@ proptest! {
         model.0.unpack_external(&external, data);
         prop_assert_eq!(memory, before);
     }
+}
+
+#[test]
+fn a_vector_of_vectors_is_two_loops() {
+    let row = Datatype::vector(5, 2, 3, &Datatype::predefined(Basic::Int)).unwrap();
+    let face = Datatype::hvector(4, 1, 1000, &row).unwrap();
+    // SAFETY: the bytes are never read.
+    let strides =
+        unsafe { Target::from_raw(face.buffer(std::ptr::null_mut(), 1)) }.strides().unwrap();
+    assert_eq!(strides.first.len, 8);
+    let loops = [Stride { count: 5, step: 12 }, Stride { count: 4, step: 1000 }];
+    assert_eq!(strides.loops[..strides.depth], loops);
 }

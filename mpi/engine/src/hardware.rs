@@ -92,7 +92,7 @@ pub fn split_type(
     if asks {
         mine[4..].copy_from_slice(&bound_within(Some(comm.runtime))?);
     }
-    let all = comm.share_now(mine)?;
+    let all = comm.allgather_both_now(mine)?;
     let records = [all.local, all.remote].concat();
     let mut places: Vec<_> =
         records.iter().map(|it| (it[0] != UNDEFINED).then_some([it[0], it[1]])).collect();

@@ -16,7 +16,7 @@ const STALLS_THAT_END_PACING: u64 = 4;
 /// A message of the wrong length is an [`Outcome::TRUNCATED`] for whatever waits for it. End the
 /// call with any such error, and pass no data on: the ranks that wait for this one will find out.
 pub struct Call<'a> {
-    raw: &'a RawCall,
+    pub(super) raw: &'a RawCall,
     team: &'a Team,
     blocking: bool,
     spares: &'a Spares,
@@ -30,7 +30,7 @@ pub struct Call<'a> {
     /// How often a stall has been reported.
     stalls: Cell<u64>,
     /// Whether awaiting a message waits there and then.
-    waits_in_place: Cell<bool>,
+    pub(super) waits_in_place: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
 }
 
@@ -92,6 +92,16 @@ impl<'a> Call<'a> {
         self.raw.flags & RawCall::PERSISTENT != 0
     }
 
+    /// See [`RawCall::BRACKETED`].
+    pub fn is_bracketed(&self) -> bool {
+        self.raw.flags & RawCall::BRACKETED != 0
+    }
+
+    /// Whether it came through [`super::Bcol::run`] or [`super::Bcol::abstain`], and so may wait.
+    pub fn is_blocking(&self) -> bool {
+        self.blocking
+    }
+
     /// Says which of the BCOL's algorithms for this collective, from 1 to [`RawCall::ALGORITHMS`],
     /// the call's messages belong to. Ranks that disagree on a length may choose differently, and
     /// then fail instead of taking one another's messages. Choose once, and do not decline after.
@@ -117,7 +127,7 @@ impl<'a> Call<'a> {
         unsafe { Target::from_raw(self.raw.receive.get(index)) }
     }
 
-    /// `count` send blocks from `first` on as one, if they lie side by side in this rank's memory.
+    /// `count` send blocks from `first` on as one, if they are contiguous in this rank's memory.
     pub fn send_span(&self, first: usize, count: usize) -> Option<Source<'a>> {
         // SAFETY: the span covers exactly those blocks.
         span(&self.raw.send, first, count).map(|all| unsafe { Source::from_raw(all) })
@@ -136,7 +146,8 @@ impl<'a> Call<'a> {
         Reducer(self.raw.reduction, PhantomData)
     }
 
-    /// `len` bytes, of no particular value and aligned to 64, that last as long as the call.
+    /// `len` bytes, aligned to 64, that last as long as the call. They hold zeros, or what an earlier
+    /// call of this BCOL left there.
     pub fn scratch(&self, len: usize) -> Result<Target<'a>, Outcome> {
         let buffer = self.with_workspace(|workspace| workspace.scratch(len))?;
         // SAFETY: the memory is left alone until the call is dropped.
@@ -177,16 +188,16 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Starts to receive a message from rank `from` that fills `room`.
+    /// Starts to receive a message from rank `from` that fills `buffer`.
     #[inline]
-    pub fn receive(&self, from: usize, room: Target<'a>) -> Ticket {
-        self.post(from, room, room.len())
+    pub fn receive(&self, from: usize, buffer: Target<'a>) -> Ticket {
+        self.post(from, buffer, buffer.len())
     }
 
     /// As [`Self::receive`], but the message may be shorter, unless the call is [`RawCall::EXACT`].
     #[inline]
-    pub fn receive_up_to(&self, from: usize, room: Target<'a>) -> Ticket {
-        self.post(from, room, if self.raw.flags & RawCall::EXACT == 0 { 0 } else { room.len() })
+    pub fn receive_up_to(&self, from: usize, buffer: Target<'a>) -> Ticket {
+        self.post(from, buffer, if self.raw.flags & RawCall::EXACT == 0 { 0 } else { buffer.len() })
     }
 
     /// Waits for one message.
@@ -218,6 +229,11 @@ impl<'a> Call<'a> {
     fn poll_all(&self) -> Poll<Ended> {
         let mut workspace = self.workspace.borrow_mut();
         workspace.as_mut().map_or(Poll::Ready(Ok(())), |workspace| workspace.poll_all())
+    }
+
+    /// Waits until `condition` holds, which another call of this process will bring about.
+    pub fn until(&self, mut condition: impl FnMut() -> bool) -> impl Future<Output = Ended> {
+        self.polling(move || if condition() { Poll::Ready(Ok(())) } else { Poll::Pending })
     }
 
     /// Progresses the job until `condition` holds. Whoever makes it hold through shared memory
@@ -290,8 +306,15 @@ impl<'a> Call<'a> {
         result.expect("the wait ends only with a result")
     }
 
+    /// Whether messages or steps are in flight.
     #[inline(always)]
-    pub(super) fn has_messages(&self) -> bool {
+    pub(super) fn is_busy(&self) -> bool {
+        let is_busy = |each: &Workspace| each.outstanding().len() > 0 || !each.steps.is_empty();
+        self.workspace.borrow().as_deref().is_some_and(is_busy)
+    }
+
+    #[inline(always)]
+    fn has_messages(&self) -> bool {
         self.workspace.borrow().as_ref().is_some_and(|each| each.outstanding().len() > 0)
     }
 
@@ -301,8 +324,12 @@ impl<'a> Call<'a> {
         if self.mismatched.get() && ended.is_ok() { Outcome::TRUNCATED } else { ended.into() }
     }
 
-    /// Sees every message out. After a failure, receives that may never match are withdrawn.
+    /// Sees every step and message out. After a failure, receives that may never match are withdrawn.
     pub(super) async fn drain(&self, mut ended: Ended) -> Ended {
+        let next_step = || self.workspace.borrow().as_ref()?.steps.first().map(|step| step.0);
+        while let Some(operation) = next_step() {
+            ended = ended.and(poll_fn(|_| self.advance_step(operation)).await);
+        }
         while ended.is_ok() && self.has_messages() {
             match self.wait_all().await {
                 // Nothing is passed on any more, so the other blocks can still come.
@@ -326,12 +353,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn post(&self, from: usize, room: Target<'a>, least: usize) -> Ticket {
+    fn post(&self, from: usize, buffer: Target<'a>, least: usize) -> Ticket {
         let (peer, context) = (self.team.address(from).peer, self.team.raw.context);
         let envelope = Envelope { peer, context, source: from as i32, tag: self.tag.get() };
         let terms = Terms { rank: from as u32, is_send: false, least };
-        let (ticket, request) = self.hold(envelope, room.source(), terms);
-        // SAFETY: a call runs under the core's lock, and is drained while `room` is valid.
+        let (ticket, request) = self.hold(envelope, buffer.source(), terms);
+        // SAFETY: a call runs under the core's lock, and is drained while `buffer` is valid.
         unsafe { self.team.raw.messenger.receive(request) };
         ticket
     }
@@ -344,7 +371,7 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn with_workspace<T>(&self, body: impl FnOnce(&mut Workspace) -> T) -> T {
+    pub(super) fn with_workspace<T>(&self, body: impl FnOnce(&mut Workspace) -> T) -> T {
         body(self.workspace.borrow_mut().get_or_insert_with(|| self.spares.take()))
     }
 }
@@ -364,12 +391,29 @@ fn span(blocks: &Blocks, first: usize, count: usize) -> Option<Buffer> {
     let block = |index| unsafe { blocks.get(index) };
     for next in (first..first + count).map(block).filter(|b| b.len > 0) {
         if all.len == 0 {
-            all.base = next.base;
+            (all.base, all.memory) = (next.base, next.memory);
         }
-        if !next.layout.is_null() || next.base != all.base.wrapping_add(all.len) {
+        let follows = next.base == all.base.wrapping_add(all.len) && next.memory == all.memory;
+        if !next.layout.is_null() || !follows {
             return None;
         }
         all.len += next.len;
     }
     Some(all)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MemoryKind;
+
+    #[test]
+    fn a_span_keeps_its_kind_of_memory_and_never_joins_two() {
+        let plain = Buffer::contiguous(std::ptr::without_provenance_mut(64), 12);
+        let pinned = plain.in_memory(MemoryKind::CUDA_HOST, 1);
+        let list = [pinned.part(0, 4), pinned.part(4, 4), plain.part(8, 4)];
+        let joined =
+            |count| span(&Blocks::listed(&list), 0, count).map(|all| (all.len, all.memory));
+        assert_eq!([joined(2), joined(3)], [Some((8, pinned.memory)), None]);
+    }
 }

@@ -3,18 +3,24 @@
 mod call;
 mod reducer;
 mod stall;
+mod subteam;
 mod table;
 mod team;
 mod workspace;
 
-pub use crate::raw::{BcolRef as Root, Collective, Collectives, Offer, Shape};
+pub use crate::raw::{
+    BcolRef as Root, Collective, Collectives, ElementType, Neighbor, Offer, Operation, Shape,
+    TeamKind,
+};
 pub use call::{Call, Ticket};
 pub use reducer::{Brackets, Reducer};
 pub use stall::StallTimer;
+pub use subteam::{Step, Subteam};
 pub use table::table;
 pub use team::Team;
 
 use crate::{Error, Host, Outcome};
+use std::pin::Pin;
 
 /// How a collective ended. `Err(Outcome::DECLINED)` passes it on to the next BCOL by priority, and
 /// is allowed only if all ranks decline, having left the buffers as they were.
@@ -71,4 +77,32 @@ pub trait Bcol: Sized + 'static {
     ) -> Ended {
         Ok(())
     }
+
+    /// The non-blocking collectives that the core may poll on its progress thread while the program
+    /// computes. It never does so with an operation of the program's own.
+    fn background(&self, _shape: Shape) -> Collectives {
+        Collectives::NONE
+    }
+
+    /// Lines for `mpiexec --explain` on how it would serve `team`. It must not communicate.
+    fn explain(&self, _team: &Team) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Prepares a persistent collective once, for all its starts. It must not communicate, or read
+    /// the blocks. Scratch memory of `call` lasts as long as the result. With `None`, each start
+    /// comes to [`Self::perform`].
+    fn init<'a>(
+        &'a self,
+        _module: &'a Self::Module,
+        _call: &Call<'a>,
+    ) -> Option<Box<dyn Persistent + 'a>> {
+        None
+    }
+}
+
+/// What [`Bcol::init`] has prepared. It is dropped when the program frees its request.
+pub trait Persistent {
+    /// As [`Bcol::perform`], for one start. `call` has the arguments that `init` saw.
+    fn start<'c, 'a>(&'a self, call: &'c Call<'a>) -> Pin<Box<dyn Future<Output = Ended> + 'c>>;
 }

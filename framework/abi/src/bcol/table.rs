@@ -1,9 +1,10 @@
 //! The raw table of a [`Bcol`].
 
 use super::workspace::Spares;
-use super::{Bcol, Call, Team};
+use super::{Bcol, Call, Persistent, Team};
 use crate::raw::*;
 use crate::{Host, boundary};
+use abi_stable::std_types::{ROption, RString};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
@@ -20,6 +21,11 @@ pub fn table<B: Bcol>() -> BcolTable {
         detach: detach::<B>,
         close: close::<B>,
         abstain: abstain::<B>,
+        background: background::<B>,
+        explain: explain::<B>,
+        init: init::<B>,
+        start_persistent,
+        free_persistent,
     }
 }
 
@@ -35,7 +41,17 @@ struct Attached<B: Bcol> {
     opened: Rc<Opened<B>>,
 }
 
-type Operation = Pin<Box<dyn Future<Output = Outcome>>>;
+/// Each field borrows from those after it, and so is dropped before them.
+struct Prepared {
+    persistent: Box<dyn Persistent>,
+    /// The call that `init` saw, which owns the scratch memory.
+    _init: Call<'static>,
+    raw: Rc<RawCall>,
+    team: &'static Team,
+    spares: &'static Spares,
+}
+
+type InFlight = Pin<Box<dyn Future<Output = Outcome>>>;
 
 boundary::entries! {
     fn open<B: Bcol>(host: HostHandle) -> Answer<Instance> {
@@ -50,7 +66,7 @@ boundary::entries! {
 
     fn attach<B: Bcol>(bcol: Instance, team: *const RawTeam) -> Instance {
         let opened = bcol.get::<Rc<Opened<B>>>().clone();
-        let team = Team { raw: *team, host: opened.host, stall_clock: opened.host.stall_clock() };
+        let team = Team::new(*team, opened.host);
         Instance::new(Attached { module: opened.bcol.attach(&team), team, opened })
     }
 
@@ -58,7 +74,7 @@ boundary::entries! {
         let Attached { module, team, opened } = module.get::<Attached<B>>();
         let call = Call::new(&*call, team, &opened.spares, true);
         let ended = opened.bcol.run(module, &call);
-        call.conclude(if call.has_messages() { call.block_on(call.drain(ended)) } else { ended })
+        call.conclude(if call.is_busy() { call.block_on(call.drain(ended)) } else { ended })
     }
 
     fn abstain<B: Bcol>(module: Instance, call: *const RawCall, cause: Outcome) -> Outcome {
@@ -70,19 +86,50 @@ boundary::entries! {
 
     fn start<B: Bcol>(module: Instance, call: *const RawCall) -> Instance {
         let (Attached { module, team, opened }, raw) = (module.get::<Attached<B>>(), *call);
-        Instance::new::<Operation>(Box::pin(async move {
+        Instance::new::<InFlight>(Box::pin(async move {
             let call = Call::new(&raw, team, &opened.spares, false);
             let ended = opened.bcol.perform(module, &call).await;
             call.conclude(call.drain(ended).await)
         }))
     }
 
+    fn background<B: Bcol>(bcol: Instance, shape: Shape) -> Collectives {
+        bcol.get::<Rc<Opened<B>>>().bcol.background(shape)
+    }
+
+    fn explain<B: Bcol>(bcol: Instance, team: *const RawTeam) -> RString {
+        let opened = bcol.get::<Rc<Opened<B>>>();
+        opened.bcol.explain(&Team::new(*team, opened.host)).join("\n").into()
+    }
+
+    fn init<B: Bcol>(module: Instance, call: *const RawCall) -> ROption<Instance> {
+        let (Attached { module, team, opened }, raw) = (module.get::<Attached<B>>(), Rc::new(*call));
+        let call = Call::new(&*Rc::as_ptr(&raw), team, &opened.spares, false);
+        let persistent = opened.bcol.init(module, &call);
+        assert!(!call.is_busy(), "`init` must not communicate");
+        let prepare = |persistent| Prepared { persistent, _init: call, raw, team, spares: &opened.spares };
+        persistent.map(prepare).map(Instance::new).into()
+    }
+
+    fn start_persistent(prepared: Instance) -> Instance {
+        let Prepared { persistent, raw, team, spares, .. } = prepared.get();
+        Instance::new::<InFlight>(Box::pin(async move {
+            let call = Call::new(raw, team, spares, false);
+            let ended = persistent.start(&call).await;
+            call.conclude(call.drain(ended).await)
+        }))
+    }
+
+    fn free_persistent(prepared: Instance) {
+        drop(prepared.into_inner::<Prepared>())
+    }
+
     fn advance(operation: Instance) -> Outcome {
-        let future = operation.get_mut::<Operation>().as_mut();
+        let future = operation.get_mut::<InFlight>().as_mut();
         let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
             return Outcome::PENDING;
         };
-        drop(operation.into_inner::<Operation>());
+        drop(operation.into_inner::<InFlight>());
         outcome
     }
 

@@ -2,14 +2,15 @@
 
 use super::Ended;
 use crate::Outcome;
-use crate::raw::{Buffer, Request};
+use crate::raw::{Buffer, Instance, Request};
+use std::alloc::{Layout, alloc_zeroed};
 use std::cell::RefCell;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::task::Poll;
 
 const SPARE_WORKSPACES: usize = 8;
 const SPARE_SCRATCH_BYTES: usize = 32 << 20;
+const SCRATCH_ALIGNMENT: usize = 64;
 
 /// Workspaces between calls, so that a call in steady state allocates nothing.
 #[derive(Default)]
@@ -23,8 +24,12 @@ pub(super) struct Workspace {
     started: usize,
     /// Messages before this one have been seen to end.
     ended: usize,
-    scratch: Vec<Vec<Line>>,
+    scratch: Vec<Scratch>,
     scratch_in_use: usize,
+    /// Bytes allocated for all of `scratch`.
+    scratch_bytes: usize,
+    /// Steps in flight on sub-teams, each with the lists of blocks that it points to.
+    pub steps: Vec<(Instance, Vec<Buffer>)>,
 }
 
 struct Message {
@@ -42,8 +47,26 @@ pub(super) struct Terms {
     pub least: usize,
 }
 
-#[repr(align(64))]
-struct Line(#[allow(dead_code)] MaybeUninit<[u8; 64]>);
+/// Initialised memory, of which `len` bytes from `start` on are aligned.
+struct Scratch {
+    memory: Vec<u8>,
+    start: *mut u8,
+    len: usize,
+}
+
+impl Scratch {
+    /// Aligned by hand, since only unaligned zeros come from the allocator without being written.
+    fn new(len: usize) -> Option<Self> {
+        let size = len.checked_add(SCRATCH_ALIGNMENT)?;
+        // SAFETY: the layout is that of `size` bytes, which is not zero, and all are initialised.
+        let mut memory = unsafe {
+            let base = NonNull::new(alloc_zeroed(Layout::array::<u8>(size).ok()?))?;
+            Vec::from_raw_parts(base.as_ptr(), size, size)
+        };
+        let start = memory.as_mut_ptr().map_addr(|at| at.next_multiple_of(SCRATCH_ALIGNMENT));
+        Some(Self { memory, start, len })
+    }
+}
 
 impl Spares {
     #[inline]
@@ -54,9 +77,8 @@ impl Spares {
     /// Every message of `workspace` has ended.
     pub fn keep(&self, mut workspace: Box<Workspace>) {
         (workspace.started, workspace.ended, workspace.scratch_in_use) = (0, 0, 0);
-        let lines: usize = workspace.scratch.iter().map(Vec::capacity).sum();
-        if lines * size_of::<Line>() > SPARE_SCRATCH_BYTES {
-            workspace.scratch.clear();
+        if workspace.scratch_bytes > SPARE_SCRATCH_BYTES {
+            (workspace.scratch, workspace.scratch_bytes) = (Vec::new(), 0);
         }
         let mut spares = self.0.borrow_mut();
         if spares.len() < SPARE_WORKSPACES {
@@ -67,18 +89,25 @@ impl Spares {
 
 impl Workspace {
     /// Memory that is left alone until the workspace is kept or dropped.
+    #[inline]
     pub fn scratch(&mut self, len: usize) -> Result<Buffer, Outcome> {
-        if self.scratch_in_use == self.scratch.len() {
-            self.scratch.push(Vec::new());
-        }
-        let lines = &mut self.scratch[self.scratch_in_use];
-        if lines.capacity() * size_of::<Line>() < len {
-            *lines = Vec::new();
-            let wanted = len.div_ceil(size_of::<Line>());
-            lines.try_reserve_exact(wanted).map_err(|_| Outcome::NO_MEMORY)?;
-        }
+        let start = match self.scratch.get(self.scratch_in_use) {
+            Some(spare) if spare.len >= len => spare.start,
+            _ => self.grow_scratch(len).ok_or(Outcome::NO_MEMORY)?,
+        };
         self.scratch_in_use += 1;
-        Ok(Buffer::contiguous(lines.as_mut_ptr().cast(), len))
+        Ok(Buffer::contiguous(start, len))
+    }
+
+    #[cold]
+    fn grow_scratch(&mut self, len: usize) -> Option<*mut u8> {
+        let index = self.scratch_in_use;
+        if index < self.scratch.len() {
+            self.scratch_bytes -= self.scratch.remove(index).memory.len();
+        }
+        self.scratch.insert(index, Scratch::new(len)?);
+        self.scratch_bytes += self.scratch[index].memory.len();
+        Some(self.scratch[index].start)
     }
 
     /// Gives `request` a number and a fixed address.
@@ -136,5 +165,27 @@ impl Drop for Message {
     fn drop(&mut self) {
         // SAFETY: it was leaked from a box, and the last call to use it has drained.
         drop(unsafe { Box::from_raw(self.request.as_ptr()) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Source;
+
+    #[test]
+    fn new_scratch_memory_is_zeroed_and_aligned_and_too_much_is_an_error() {
+        let spares = Spares::default();
+        for len in [0, 1, 700, 701, 5000] {
+            // Leaves the allocator a block of that size that is not zero.
+            drop(std::hint::black_box(vec![0xa5_u8; len + SCRATCH_ALIGNMENT]));
+            let mut workspace = spares.take();
+            let buffer = workspace.scratch(len).unwrap();
+            assert_eq!(buffer.base.addr() % SCRATCH_ALIGNMENT, 0);
+            // SAFETY: the workspace is still in use.
+            assert_eq!(unsafe { Source::from_raw(buffer) }.to_vec(), vec![0; len]);
+            assert_eq!(workspace.scratch(usize::MAX - 9).err(), Some(Outcome::NO_MEMORY));
+            spares.keep(workspace);
+        }
     }
 }

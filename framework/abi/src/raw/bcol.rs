@@ -1,5 +1,6 @@
 use super::{Answer, Buffer, Envelope, HostHandle, Instance, Messenger, Outcome, Reduction};
 use abi_stable::StableAbi;
+use abi_stable::std_types::{ROption, RString};
 
 /// Which collective. Each says which blocks of a [`RawCall`] it uses: *one* is block 0, and *each*
 /// is a block per rank. The blocks of a collective without `V` have one length on all ranks.
@@ -32,7 +33,7 @@ impl Collective {
     pub const REDUCE: Self = Self(10);
     /// Send one, receive one. All ranks get the same bits.
     pub const ALLREDUCE: Self = Self(11);
-    /// Send each, of any lengths and lying side by side; receive one. The two never overlap.
+    /// Send each, of any lengths and contiguous with one another; receive one. The two never overlap.
     pub const REDUCE_SCATTER: Self = Self(12);
     /// Send one, receive one.
     pub const SCAN: Self = Self(13);
@@ -90,8 +91,83 @@ pub struct Shape {
     pub size: u32,
     /// Hosts that they are on.
     pub hosts: u32,
-    /// Zero.
+    /// [`Self::kind`], [`Self::phases`], [`Self::first_group_size`], and then zeros.
     pub reserved: [u32; 6],
+}
+
+impl Shape {
+    /// Each argument is as its field or accessor describes.
+    pub const fn new(size: u32, hosts: u32, kind: TeamKind, phases: u32, first_group: u32) -> Self {
+        Self { size, hosts, reserved: [kind.0, phases, first_group, 0, 0, 0] }
+    }
+
+    /// What the team's collectives mean.
+    pub const fn kind(&self) -> TeamKind {
+        TeamKind(self.reserved[0])
+    }
+
+    /// How many phases a call can be split into: see [`crate::bcol::Step`]. Zero for a team that
+    /// cannot have sub-teams, such as a sub-team.
+    pub const fn phases(&self) -> u32 {
+        self.reserved[1]
+    }
+
+    /// Ranks in the first group of a [`TeamKind::INTER`] team.
+    pub const fn first_group_size(&self) -> u32 {
+        self.reserved[2]
+    }
+}
+
+/// What a team's collectives mean. A BCOL meets only the kinds that its manifest `serves`.
+#[repr(transparent)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TeamKind(pub u32);
+
+impl TeamKind {
+    /// All ranks take part alike, as [`Collective`] describes.
+    pub const INTRA: Self = Self(0);
+    /// Two groups, the second numbered after the first, and data goes only from one to the other.
+    ///
+    /// *Each* is a block per rank of the other group, and a reduction's result comes from the other
+    /// group's operands. A root has no block of its own. The rest of its group has no blocks, and
+    /// gets [`RawCall::NO_ROOT`]. There is no scan and no reduce-scatter. A message may be shorter
+    /// than its block, except in a reduction.
+    pub const INTER: Self = Self(1);
+    /// Blocks go along the edges of each rank's [`Neighborhood`]. They may have any lengths, and a
+    /// message may be shorter than its block. [`Collective::ALLGATHER`] sends one block to all
+    /// destinations, and [`Collective::ALLTOALL`] a block to each. There is no other collective.
+    pub const NEIGHBORS: Self = Self(2);
+    /// Only some ranks take part, to make a communicator. The sources of the [`Neighborhood`] list
+    /// them, in one order on all. They make one [`Collective::ALLGATHER`], whose messages may use
+    /// no tag but the call's own.
+    ///
+    /// Nothing tells a rank that another has failed, so one whose message fails goes on to the end,
+    /// and passes on what its receive blocks held before.
+    pub const GROUP: Self = Self(3);
+}
+
+/// One edge of a [`Neighborhood`].
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Neighbor {
+    /// The rank at the other end, which may be this one.
+    pub rank: u32,
+    /// The block of a call that goes along this edge.
+    pub block: u32,
+}
+
+/// A rank's edges. Several between the same two ranks match in the order in which they are listed.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug)]
+pub struct Neighborhood {
+    /// The edges along which this rank receives.
+    pub sources: *const Neighbor,
+    /// How many those are.
+    pub indegree: usize,
+    /// The edges along which it sends.
+    pub destinations: *const Neighbor,
+    /// How many those are.
+    pub outdegree: usize,
 }
 
 /// What a BCOL would do for a team.
@@ -120,8 +196,20 @@ pub struct RawTeam {
     pub members: Instance,
     /// The envelope of a message from this process to `rank`, with a tag of zero.
     pub address: unsafe extern "C" fn(members: Instance, rank: u32) -> Envelope,
-    /// Zero.
+    /// [`Self::neighborhood`], and then zeros.
     pub reserved: [usize; 4],
+}
+
+impl RawTeam {
+    /// Null unless the team's kind has one. It lasts as long as `members`.
+    pub fn neighborhood(&self) -> *const Neighborhood {
+        std::ptr::with_exposed_provenance(self.reserved[0])
+    }
+
+    /// Sets [`Self::neighborhood`].
+    pub fn set_neighborhood(&mut self, neighborhood: *const Neighborhood) {
+        self.reserved[0] = neighborhood.expose_provenance();
+    }
 }
 
 /// One side's buffers in a collective.
@@ -190,7 +278,7 @@ pub struct RawCall {
     /// The tag of this call's messages: the same on all ranks, and no other call in flight has it.
     /// Nor has any the next [`Self::ALGORITHMS`] tags: see [`crate::bcol::Call::choose_algorithm`].
     pub tag: i32,
-    /// [`Self::PERSISTENT`] and [`Self::EXACT`].
+    /// [`Self::PERSISTENT`], [`Self::EXACT`] and [`Self::BRACKETED`].
     pub flags: u32,
     /// What this rank gives.
     pub send: Blocks,
@@ -204,12 +292,16 @@ pub struct RawCall {
 
 impl RawCall {
     /// Ranks may start this call in different orders among the team's others, and a later call
-    /// may have the same tag: it is a persistent collective, or a step within the host of a
-    /// non-blocking one. All other calls start in one order on all ranks.
+    /// may have the same tag: it is a persistent collective, an agreement, or an unordered step
+    /// of a non-blocking one. All other calls start in one order on all ranks.
     pub const PERSISTENT: u32 = 1;
-    /// A block that is shorter than its room is an [`Outcome::TRUNCATED`], even in a `v` form. The
-    /// call is a step of another, which would pass the whole room on.
+    /// A message that is shorter than its block is an [`Outcome::TRUNCATED`], even in a `v` form.
+    /// The call is a step of another, which would pass the whole block on.
     pub const EXACT: u32 = 2;
+    /// The reduction must be applied in the order of [`crate::bcol::Brackets`], however long it is.
+    pub const BRACKETED: u32 = 4;
+    /// The root, on a rank that does not know it: see [`TeamKind::INTER`].
+    pub const NO_ROOT: u32 = u32::MAX;
     /// How many algorithms a call can keep apart, each under a tag of its own.
     pub const ALGORITHMS: i32 = 3;
 
@@ -246,6 +338,17 @@ pub struct BcolTable {
     /// In place of `run`, for a call that has no blocks, root or reduction. It may wait.
     pub abstain:
         unsafe extern "C" fn(module: Instance, call: *const RawCall, cause: Outcome) -> Outcome,
+    /// The operations that the core may advance on its progress thread.
+    pub background: unsafe extern "C" fn(bcol: Instance, shape: Shape) -> Collectives,
+    /// Lines for `--explain`. `team.members` outlives the call.
+    pub explain: unsafe extern "C" fn(bcol: Instance, team: *const RawTeam) -> RString,
+    /// Prepares a persistent collective, without communicating. What `call` points to, but not
+    /// `call` itself, outlives the result. With no result, each start goes through `start`.
+    pub init: unsafe extern "C" fn(module: Instance, call: *const RawCall) -> ROption<Instance>,
+    /// As `start`, for a result of `init` that has no operation in flight.
+    pub start_persistent: unsafe extern "C" fn(persistent: Instance) -> Instance,
+    /// Ends a result of `init` that has no operation in flight, before its module is detached.
+    pub free_persistent: unsafe extern "C" fn(persistent: Instance),
 }
 
 super::root_of_framework!(BcolRef, "bcol");

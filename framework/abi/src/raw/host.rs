@@ -1,4 +1,4 @@
-use super::{Answer, Instance, Outcome, Peer, Request, Route, Transport};
+use super::{Answer, Instance, Outcome, Peer, RawCall, Request, Route, Transport};
 use abi_stable::StableAbi;
 use abi_stable::std_types::{ROption, RSlice, RStr, RString, RVec};
 use std::sync::atomic::AtomicU32;
@@ -12,6 +12,36 @@ pub struct Place {
     /// For a process on this host, a small number by which all processes here know it. Otherwise
     /// `u32::MAX`.
     pub seat: u32,
+}
+
+/// The parts of a machine that a process was bound to when it joined its job.
+///
+/// Processes of one host that have the same number for a part share that part. The number is
+/// [`Self::UNKNOWN`] for a process that may run on several, and for one of another host or job.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Locality {
+    /// As in [`Place`].
+    pub host: u32,
+    /// The socket.
+    pub socket: u32,
+    /// The kernel's number for the memory node.
+    pub memory_node: u32,
+    /// The last level of cache.
+    pub cache: u32,
+    /// Zero.
+    pub reserved: [u32; 4],
+}
+
+impl Locality {
+    /// Names no part.
+    pub const UNKNOWN: u32 = u32::MAX;
+
+    /// For a process of which only the host is known.
+    pub const fn on_host(host: u32) -> Self {
+        let unknown = Self::UNKNOWN;
+        Self { host, socket: unknown, memory_node: unknown, cache: unknown, reserved: [0; 4] }
+    }
 }
 
 /// What is known of the job at start-up: hints for sizing, never bounds.
@@ -168,5 +198,52 @@ pub struct HostTable {
     /// core asks the other rank whether it has left the collective, and if so ends the request: a
     /// receive as [`Outcome::CANCELLED`].
     pub stalled: unsafe extern "C" fn(caller: Instance, message: Stalled),
+
+    pub locality: unsafe extern "C" fn(caller: Instance, peer: Peer) -> Locality,
+    /// For a BCOL, whose team has [`super::Shape::phases`]: a team of some of its ranks, this one
+    /// among them, that the other BCOLs serve. `members` is [`super::RawTeam::members`].
+    pub create_subteam: unsafe extern "C" fn(
+        caller: Instance,
+        members: Instance,
+        ranks: RSlice<'_, u32>,
+    ) -> Instance,
+    /// Ends a sub-team that has no step in flight.
+    pub free_subteam: unsafe extern "C" fn(caller: Instance, subteam: Instance),
+    /// Lines that say which BCOLs serve a sub-team.
+    pub explain_subteam: unsafe extern "C" fn(caller: Instance, subteam: Instance) -> RString,
+    /// As [`super::BcolTable::run`], on a sub-team. `step` has the tag of the call that it is part of.
+    pub run_step: unsafe extern "C" fn(
+        caller: Instance,
+        subteam: Instance,
+        step: *const RawCall,
+        phase: u32,
+    ) -> Outcome,
+    /// As [`super::BcolTable::start`], with the arguments of `run_step`.
+    pub start_step: unsafe extern "C" fn(
+        caller: Instance,
+        subteam: Instance,
+        step: *const RawCall,
+        phase: u32,
+    ) -> Instance,
+    /// As [`super::BcolTable::advance`].
+    pub advance_step: unsafe extern "C" fn(caller: Instance, operation: Instance) -> Outcome,
+    /// As [`super::BcolTable::abstain`], with the arguments of `run_step`.
+    pub abstain_from_step: unsafe extern "C" fn(
+        caller: Instance,
+        subteam: Instance,
+        step: *const RawCall,
+        phase: u32,
+        cause: Outcome,
+    ),
+    /// Notes that the call with `tag` will send nothing more. Returns the cause of its failure.
+    pub fail_call: unsafe extern "C" fn(
+        caller: Instance,
+        members: Instance,
+        tag: i32,
+        outcome: Outcome,
+    ) -> Outcome,
+    /// Has the team's BCOLs of lower priority carry out a blocking call, and waits for it.
+    pub delegate:
+        unsafe extern "C" fn(caller: Instance, members: Instance, call: *const RawCall) -> Outcome,
     // New entries go here.
 }

@@ -105,6 +105,21 @@ impl Selection {
         }
     }
 
+    /// For a candidate that is opened only when it is first needed, and cannot step aside by then.
+    pub fn open_late<R: Root>(&self, candidate: &Candidate) -> Result<(R, Instance), String> {
+        let (framework, Candidate { name, path, priority, .. }) = (self.framework, candidate);
+        let opened = loader::load::<R>(path).and_then(|table| {
+            Ok((table, table.open_with(services::handle_for(self.catalog, framework, name))?))
+        });
+        let opened = opened.map_err(|reason| {
+            format!(
+                "{framework} {name} cannot run: {reason}. `--mca {framework} ^{name}` leaves it out"
+            )
+        })?;
+        self.log(format_args!("opened {name}, priority {priority}"));
+        Ok(opened)
+    }
+
     fn load<R: Root>(&mut self, index: usize) -> Result<Option<R>, String> {
         match loader::load(&self.entrants[index].candidate.path) {
             Ok(table) => Ok(Some(table)),

@@ -51,7 +51,7 @@ struct Topic {
     ledger: u64,
     call: CallId,
     /// The distance of the messages' context from the communicator's first.
-    lane: u32,
+    offset: u32,
     tag: i32,
     peer: u32,
 }
@@ -90,7 +90,7 @@ pub struct Stall {
     /// The envelope, but for the tag, of a message to the rank at its other end.
     pub other_end: Envelope,
     /// As in [`Topic`].
-    pub lane: u32,
+    pub offset: u32,
 }
 
 impl Ledger {
@@ -100,7 +100,7 @@ impl Ledger {
     /// # Safety
     /// The request is pending, and the caller is not inside the PML.
     pub unsafe fn stalled(self: &Rc<Self>, stall: Stall, outcome: Outcome) {
-        let (Stall { request, is_send, other_end: to, lane }, runtime) = (stall, self.runtime);
+        let (Stall { request, is_send, other_end: to, offset }, runtime) = (stall, self.runtime);
         // SAFETY: the caller's promise.
         let (tag, enquiries) = (unsafe { (*request).envelope.tag }, &runtime.enquiries);
         // The core's own collectives cannot go wrong, and no answer could come after the last.
@@ -110,13 +110,13 @@ impl Ledger {
         if outcome != Outcome::PENDING {
             _ = self.fail(call, outcome);
         }
-        let topic = Topic { ledger: self.serial, call, lane, tag, peer: to.peer.0 };
+        let topic = Topic { ledger: self.serial, call, offset, tag, peer: to.peer.0 };
         let (me, known) = (runtime.identity(runtime.me()), enquiries.answer_to(topic));
         match known {
             None => {
                 let asked = Asked { ledger: Rc::downgrade(self), answer: None };
                 enquiries.asked.borrow_mut().insert(topic, asked);
-                let question = Question { topic, context: to.context - lane };
+                let question = Question { topic, context: to.context - offset };
                 enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
             }
             Some(None) => {}
@@ -132,7 +132,7 @@ impl Ledger {
                 );
                 // Another question shows when this has been read, before it is sent again.
                 enquiries.asked.borrow_mut().entry(topic).and_modify(|asked| asked.answer = None);
-                let question = Question { topic, context: context - lane };
+                let question = Question { topic, context: context - offset };
                 enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
             }
             // SAFETY: the caller's promise. A receive that has matched runs its course.
@@ -279,8 +279,9 @@ impl Enquiries {
             Progress::Active => {
                 let asked = self.asked.borrow();
                 let mut own = asked.range(Topic::all_of(ledger.serial, topic.call));
-                let differs =
-                    |own: &Topic| own.lane == topic.lane && ledger::excludes(own.tag, topic.tag);
+                let differs = |own: &Topic| {
+                    own.offset == topic.offset && ledger::excludes(own.tag, topic.tag)
+                };
                 own.any(|(own, _)| differs(own)).then_some(Outcome::TRUNCATED)
             }
         }
@@ -294,8 +295,8 @@ impl Enquiries {
 
 impl Topic {
     fn all_of(ledger: u64, call: CallId) -> std::ops::RangeInclusive<Self> {
-        let first = Self { ledger, call, lane: 0, tag: 0, peer: 0 };
-        first..=Self { lane: u32::MAX, tag: i32::MAX, peer: u32::MAX, ..first }
+        let first = Self { ledger, call, offset: 0, tag: 0, peer: 0 };
+        first..=Self { offset: u32::MAX, tag: i32::MAX, peer: u32::MAX, ..first }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The order of one communicator's collectives, their tags, and how each has ended here.
 //!
 //! Ranks number the calls of each [`Series`] alike. From the top, a tag has the series, the call's
-//! number modulo a *lap*, a [`Stage`] and an algorithm. No call starts until the one a lap before it
+//! number modulo a *lap*, a phase and an algorithm. No call starts until the one a lap before it
 //! has ended here, and messages from one rank match in order, so a tag that wraps meets no live one.
 //! A communicator's numbers begin after those of the last that had its context, on any rank, so it
 //! does not meet what a wrong call has left there either.
@@ -19,7 +19,9 @@ use tutti_abi::raw::RawCall;
 
 const SERIES_BITS: u32 = 3;
 const ALGORITHM_BITS: u32 = (RawCall::ALGORITHMS + 1).ilog2();
-const CALL_SHIFT: u32 = ALGORITHM_BITS + 2;
+/// Into how many phases a BCOL can split a call. A call that is not split is in phase zero.
+pub(super) const PHASES: u32 = 3;
+const CALL_SHIFT: u32 = ALGORITHM_BITS + (PHASES + 1).ilog2();
 /// Calls between two rounds of housekeeping.
 const ROUND: u64 = 256;
 /// Failures that are remembered, to answer those who ask.
@@ -43,13 +45,10 @@ pub enum Series {
 const SERIES: [Series; 5] =
     [Series::Blocking, Series::NonBlocking, Series::Persistent, Series::Agreement, Series::Check];
 
-/// Which ranks exchange a message, and when.
-#[derive(Clone, Copy)]
-pub(super) enum Stage {
-    /// Those of a host, before their leaders do. Zero is for a call that is not split by level.
-    Inward = 1 << ALGORITHM_BITS,
-    Leaders = 2 << ALGORITHM_BITS,
-    Outward = 3 << ALGORITHM_BITS,
+/// The tag of one phase of the call that has `tag`.
+pub(super) fn tag_of_phase(tag: i32, phase: u32) -> i32 {
+    assert!((1..=PHASES).contains(&phase), "no phase {phase}");
+    tag + (phase << ALGORITHM_BITS) as i32
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -71,7 +70,7 @@ pub struct Ledger {
     /// The first of the communicator's contexts, by which peers name it.
     pub(super) context: u32,
     /// The contexts in which the collectives' messages come.
-    lanes: Range<u32>,
+    traffic: Range<u32>,
     /// A power of two.
     lap: u64,
     /// The number of each series' first call.
@@ -111,14 +110,14 @@ pub struct Turn {
 
 impl Ledger {
     /// For the communicator that will have `context`, before any peer is told of that.
-    pub fn open(runtime: &'static Runtime, context: u32, lanes: Range<u32>) -> Rc<Self> {
+    pub fn open(runtime: &'static Runtime, context: u32, traffic: Range<u32>) -> Rc<Self> {
         let tags = (i64::from(runtime.bounds().max_tag) + 1).ilog2();
         let lap_bits = (tags - SERIES_BITS - CALL_SHIFT).min(runtime.params.bcol_base_tags.ilog2());
         runtime.enquiries.register(context, |serial, before| Self {
             runtime,
             serial,
             context,
-            lanes,
+            traffic,
             lap: 1 << lap_bits,
             first: Cell::new(before.map_or(0, Closed::end)),
             issued: SERIES.map(|_| Cell::new(before.map_or(0, Closed::end))),
@@ -269,6 +268,11 @@ impl Ledger {
         outcome
     }
 
+    /// [`Self::fail`], for a call that goes on waiting for ranks that must hear of its failure first.
+    pub(super) fn fail_with_tag(&self, tag: i32, outcome: Outcome) -> Outcome {
+        self.call_with(tag).map_or(outcome, |call| self.fail(call, outcome))
+    }
+
     /// A rank that others wait for may itself never wait, and so never read their enquiries.
     #[cold]
     fn keep_house(&self, latest: CallId) {
@@ -286,7 +290,9 @@ impl Ledger {
                 return;
             };
             for tag in (self.tag_of(call)..).take(1 << CALL_SHIFT) {
-                self.lanes.clone().for_each(|context| self.runtime.discard_messages(context, tag));
+                self.traffic
+                    .clone()
+                    .for_each(|context| self.runtime.discard_messages(context, tag));
             }
         }
     }
@@ -300,13 +306,13 @@ impl Drop for Ledger {
 }
 
 /// Whether a rank that has used the tag `own` in a call will never use `other` in it: the ranks
-/// differ on whether the call is split by level, or on the algorithm of one stage.
+/// differ on whether the call is split into phases, or on the algorithm of one phase.
 pub(super) fn excludes(own: i32, other: i32) -> bool {
     let [own, other] = [own, other].map(|tag| tag & ((1 << CALL_SHIFT) - 1));
-    let [own_stage, other_stage] = [own, other].map(|tag| tag >> ALGORITHM_BITS);
-    match own_stage == other_stage {
+    let [own_phase, other_phase] = [own, other].map(|tag| tag >> ALGORITHM_BITS);
+    match own_phase == other_phase {
         true => own != other && own & RawCall::ALGORITHMS != 0,
-        false => own_stage == 0 || other_stage == 0,
+        false => own_phase == 0 || other_phase == 0,
     }
 }
 
@@ -347,8 +353,7 @@ mod tests {
 
     #[test]
     fn only_tags_that_one_call_cannot_both_use_exclude_each_other() {
-        let [inward, leaders, outward] =
-            [Stage::Inward, Stage::Leaders, Stage::Outward].map(|it| it as i32);
+        let [inward, leaders, outward] = [1, 2, 3].map(|phase| tag_of_phase(0, phase));
         let call = 77 << CALL_SHIFT;
         let table = [
             (1, 2, true),

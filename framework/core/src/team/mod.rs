@@ -1,54 +1,38 @@
 //! Teams: ranks that make collectives together, through the best BCOL for each.
 
+mod bcols;
 mod enquiry;
+mod explain;
 mod ledger;
-mod levels;
 mod members;
 mod modules;
+mod roster;
+pub mod services;
 
+pub use bcols::Bcols;
 pub use enquiry::{Enquiries, Stall};
 pub use ledger::{Ledger, Series, Turn};
 pub use members::{Contexts, Members};
-pub use modules::Bcols;
+pub use roster::{Edges, Kind};
 
-use crate::Runtime;
-use modules::Modules;
+use modules::{Modules, Prepared};
+use roster::{Asks, Roster};
 use std::cell::OnceCell;
 use std::rc::Rc;
-use tutti_abi::raw::{Blocks, Collective, Envelope, RawCall, Stalled};
+use tutti_abi::raw::{Blocks, Collective, RawCall};
 use tutti_abi::{Outcome, Source, Target};
 
-/// The ranks of a communicator, as far as collectives are concerned.
+/// Ranks that make collectives together.
 pub struct Team {
-    runtime: &'static Runtime,
     roster: Roster,
     /// Chosen at the first collective.
     modules: OnceCell<Modules>,
 }
 
-/// How to address each rank of a team.
-#[derive(Clone)]
-struct Roster {
-    members: Members,
-    rank: usize,
-    contexts: Contexts,
-    offset: u32,
-    /// The whole communicator's, even for a team of some of its ranks.
-    ledger: Rc<Ledger>,
-}
-
-impl Roster {
-    /// A team of some of the ranks, of which this is number `own`.
-    fn team_of(&self, ranks: impl Iterator<Item = usize> + Clone, own: usize) -> Team {
-        let members = ranks.clone().map(|rank| self.members.peer(rank)).collect();
-        Team::new(self.ledger.clone(), members, own, self.contexts.among(ranks), self.offset)
-    }
-
-    #[inline(always)]
-    fn address(&self, rank: usize) -> Envelope {
-        let (peer, context) = (self.members.peer(rank), self.contexts.of(rank) + self.offset);
-        Envelope { peer, context, source: self.rank as i32, tag: 0 }
-    }
+/// A collective that is started many times, each time with the same tag.
+pub struct PersistentCall {
+    call: RawCall,
+    prepared: Option<Prepared>,
 }
 
 impl Team {
@@ -60,9 +44,19 @@ impl Team {
         contexts: Contexts,
         offset: u32,
     ) -> Self {
-        let runtime = ledger.runtime;
-        let roster = Roster { members, rank, contexts, offset, ledger };
-        Self { runtime, roster, modules: OnceCell::new() }
+        let (kind, asks) = (Kind::Intra, Asks::All);
+        let roster = Roster { members, rank, contexts, offset, ledger, kind, asks };
+        Self { roster, modules: OnceCell::new() }
+    }
+
+    /// The same ranks, with another meaning for their collectives.
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { roster: Roster { kind, ..self.roster }, modules: OnceCell::new() }
+    }
+
+    /// The same ranks, for a test of one BCOL: what that one declines, no other is asked.
+    pub fn served_only_by(self, bcol: &'static str) -> Self {
+        Self { roster: Roster { asks: Asks::Only(bcol), ..self.roster }, modules: OnceCell::new() }
     }
 
     /// Carries out the next blocking collective, and waits for it. It gives the call its tag.
@@ -75,7 +69,7 @@ impl Team {
         self.roster.ledger.run(|tag| {
             call.tag = tag;
             // SAFETY: the caller's promise.
-            unsafe { self.run_step(call) }
+            unsafe { self.run_with_tag(call) }
         })
     }
 
@@ -88,16 +82,49 @@ impl Team {
             return failure;
         }
         // SAFETY: the caller's promise.
-        turn.conclude(unsafe { self.perform_step(RawCall { tag: turn.tag(), ..call }) }.await)
+        turn.conclude(unsafe { self.perform_with_tag(RawCall { tag: turn.tag(), ..call }) }.await)
+    }
+
+    /// [`Self::perform`] for a call that has a tag already, which nothing else in flight has.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`].
+    pub async unsafe fn perform_with_tag(&self, call: RawCall) -> Outcome {
+        // SAFETY: the caller's promise.
+        unsafe { self.dispatch(call, None) }.await
+    }
+
+    /// Lets a BCOL prepare the call once for all its starts. It does not communicate.
+    ///
+    /// # Safety
+    /// The call is as [`RawCall`] describes, and all that it points to outlives the result.
+    pub unsafe fn init(&self, call: RawCall, turn: &Turn) -> PersistentCall {
+        let call = RawCall { tag: turn.tag(), flags: call.flags | RawCall::PERSISTENT, ..call };
+        // SAFETY: the caller's promise.
+        let prepared = (!self.is_alone()).then(|| unsafe { self.modules().init(&call) }).flatten();
+        PersistentCall { call, prepared }
+    }
+
+    /// One start of a persistent call.
+    ///
+    /// # Safety
+    /// It was made by this team with `turn`, and is not in flight. The future is polled to its end.
+    pub async unsafe fn start(&self, persistent: &PersistentCall, turn: &Turn) -> Outcome {
+        if let Err(failure) = turn.due().await {
+            return failure;
+        }
+        // SAFETY: the caller's promise.
+        turn.conclude(unsafe { self.dispatch(persistent.call, persistent.prepared.as_ref()) }.await)
     }
 
     /// In place of [`Self::run`], on a rank whose arguments are wrong. It may wait for the others,
     /// of which those that need this rank fail.
     pub fn abstain(&self, collective: Collective) {
-        _ = self.roster.ledger.run(|tag| {
+        let ledger = &self.roster.ledger;
+        _ = ledger.run(|tag| {
             let call = RawCall::new(collective, Blocks::NONE, Blocks::NONE);
-            _ = self.note_failure(tag, Outcome::ABSTAINED);
-            self.abstain_from_step(&RawCall { tag, ..call }, Outcome::ABSTAINED);
+            _ = ledger.fail_with_tag(tag, Outcome::ABSTAINED);
+            self.abstain_with_tag(&RawCall { tag, ..call }, Outcome::ABSTAINED);
             Outcome::ABSTAINED
         });
     }
@@ -105,36 +132,59 @@ impl Team {
     /// # Safety
     /// As for [`Self::run`].
     #[inline]
-    unsafe fn run_step(&self, call: &RawCall) -> Outcome {
+    unsafe fn run_with_tag(&self, call: &RawCall) -> Outcome {
         // SAFETY: the caller's promise.
-        unsafe { if self.is_alone() { alone(call) } else { self.modules().run(call) } }
+        unsafe { if self.is_alone() { self.copy_locally(call) } else { self.modules().run(call) } }
     }
 
     /// # Safety
-    /// As for [`Self::perform`].
-    async unsafe fn perform_step(&self, call: RawCall) -> Outcome {
+    /// As for [`Modules::perform`].
+    async unsafe fn dispatch(&self, call: RawCall, prepared: Option<&Prepared>) -> Outcome {
         // SAFETY: the caller's promise.
-        unsafe { if self.is_alone() { alone(&call) } else { self.modules().perform(call).await } }
+        unsafe {
+            match self.is_alone() {
+                true => self.copy_locally(&call),
+                false => self.modules().perform(call, prepared).await,
+            }
+        }
     }
 
-    fn abstain_from_step(&self, call: &RawCall, cause: Outcome) {
+    fn abstain_with_tag(&self, call: &RawCall, cause: Outcome) {
         if !self.is_alone() {
             self.modules().abstain(call, cause);
         }
     }
 
-    /// For a call that will go on waiting for other ranks, which must hear of its failure first.
-    fn note_failure(&self, tag: i32, outcome: Outcome) -> Outcome {
-        let ledger = &self.roster.ledger;
-        ledger.call_with(tag).map_or(outcome, |call| ledger.fail(call, outcome))
-    }
-
-    /// For each collective, in words: which BCOLs are asked, in turn.
-    pub(crate) fn explain(&self) -> Vec<String> {
-        if self.is_alone() {
-            return vec!["none is needed for one rank".into()];
+    /// Any collective of one rank is at most a copy along each edge to itself.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(never)]
+    unsafe fn copy_locally(&self, call: &RawCall) -> Outcome {
+        let mut outcome = Outcome::DONE;
+        let mut copy = |from: u32, to: u32| {
+            let from = if call.collective == Collective::ALLGATHER { 0 } else { from as usize };
+            // SAFETY: the caller's promise.
+            let (data, to) = unsafe {
+                (
+                    Source::from_raw(call.send.get(from)),
+                    Target::from_raw(call.receive.get(to as usize)),
+                )
+            };
+            to.copy_from(data.slice(0, data.len().min(to.len())));
+            if data.len() > to.len() {
+                outcome = Outcome::TRUNCATED;
+            }
+        };
+        match (&self.roster.kind, call.collective) {
+            (Kind::Neighbors(edges), _) => {
+                let pairs = edges.destinations.iter().zip(&edges.sources);
+                pairs.for_each(|(from, to)| copy(from.block, to.block));
+            }
+            (_, Collective::BARRIER | Collective::BCAST | Collective::EXSCAN) => {}
+            _ => copy(0, 0),
         }
-        self.modules().explain()
+        outcome
     }
 
     #[inline(always)]
@@ -144,32 +194,6 @@ impl Team {
 
     #[inline(always)]
     fn modules(&self) -> &Modules {
-        self.modules.get_or_init(|| Modules::choose(self.runtime, self.roster.clone()))
+        self.modules.get_or_init(|| Modules::choose(&self.roster))
     }
-}
-
-/// # Safety
-/// As for [`tutti_abi::raw::HostTable::stalled`].
-pub unsafe fn stalled(Stalled { members, request, rank, is_send, call }: Stalled) {
-    // SAFETY: it is the roster of a team that is in a call; the rest is the caller's promise.
-    unsafe {
-        let roster = members.get::<Roster>();
-        let (other_end, lane) = (roster.address(rank as usize), roster.offset);
-        roster.ledger.stalled(Stall { request, is_send, other_end, lane }, call)
-    }
-}
-
-/// Any collective of one rank is at most a copy.
-///
-/// # Safety
-/// As for [`Team::run`].
-unsafe fn alone(call: &RawCall) -> Outcome {
-    if [Collective::BARRIER, Collective::BCAST, Collective::EXSCAN].contains(&call.collective) {
-        return Outcome::DONE;
-    }
-    // SAFETY: the caller's promise; each side of the other collectives has one block.
-    let (data, room) =
-        unsafe { (Source::from_raw(call.send.get(0)), Target::from_raw(call.receive.get(0))) };
-    room.copy_from(data.slice(0, data.len().min(room.len())));
-    if data.len() > room.len() { Outcome::TRUNCATED } else { Outcome::DONE }
 }

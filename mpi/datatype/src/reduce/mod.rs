@@ -1,5 +1,6 @@
 //! Reductions over packed elements.
 
+mod description;
 mod kernel;
 mod number;
 #[cfg(target_arch = "x86_64")]
@@ -65,7 +66,7 @@ impl Op {
     /// The operation on packed elements of `basic`. It costs one look into a table.
     #[inline(always)]
     pub fn on(self, basic: Basic) -> Result<&'static Reduction, Error> {
-        table::TABLE[basic as usize][self as usize].ok_or_else(|| self.refusal(basic))
+        table::TABLE[basic as usize][self as usize].as_ref().ok_or_else(|| self.refusal(basic))
     }
 
     /// The operation on the packed form of a type whose data is all of one predefined type.

@@ -1,6 +1,7 @@
 //! Which kernel serves each operation on each predefined type.
 
 use super::Op;
+use super::description::describe;
 use super::kernel::{NO_OP, REPLACE, kernel};
 use super::number::*;
 #[cfg(target_arch = "x86_64")]
@@ -12,13 +13,16 @@ use tutti_abi::raw::Reduction;
 
 type Entry = Option<&'static Reduction>;
 
-pub static TABLE: [[Entry; Op::ALL.len()]; Basic::ALL.len()] = {
-    let mut table = [[None; Op::ALL.len()]; Basic::ALL.len()];
+/// Types share kernels, but each cell says which operation and type it stands for.
+pub static TABLE: [[Option<Reduction>; Op::ALL.len()]; Basic::ALL.len()] = {
+    let mut table = [const { [const { None }; Op::ALL.len()] }; Basic::ALL.len()];
     let mut cell = 0;
     while cell < Op::ALL.len() * Basic::ALL.len() {
-        let (basic, op) = (cell / Op::ALL.len(), cell % Op::ALL.len());
-        if is_defined(Op::ALL[op], Basic::ALL[basic]) {
-            table[basic][op] = entry(Op::ALL[op], Basic::ALL[basic]);
+        let (basic, op) = (Basic::ALL[cell / Op::ALL.len()], Op::ALL[cell % Op::ALL.len()]);
+        if is_defined(op, basic)
+            && let Some(kernel) = entry(op, basic)
+        {
+            table[basic as usize][op as usize] = Some(describe(kernel, op, basic));
         }
         cell += 1;
     }

@@ -1,6 +1,7 @@
 //! A rank whose arguments to a collective call are refused still uses up its turn. The ranks that
 //! wait for it then fail too, and all go on in step.
 
+use super::plan::Scope;
 use crate::errhandler::would_end_job;
 use crate::{Comm, Engine, Error, Subject};
 use std::rc::Rc;
@@ -22,12 +23,20 @@ pub fn from_plan(
     if error.has_taken_part() || would_end_job(mpi, subject, &error) {
         return error;
     }
-    let number = Collective::NAMES.iter().position(|&it| it == name).filter(|_| !comm.is_inter);
-    if number.is_some() && mpi.checks.are_on() {
+    let (scope, name) = match name.strip_prefix("neighbor_") {
+        Some(name) => (Scope::Neighbors, name.trim_end_matches('v')),
+        // Between two groups, a reduce-scatter is carried out as an all-reduce.
+        None if comm.is_inter && name == "reduce_scatter" => (Scope::Inter, "allreduce"),
+        None => (Scope::of(&comm), name),
+    };
+    let number = Collective::NAMES.iter().position(|&it| it == name);
+    if number.is_some() && scope == Scope::Intra && mpi.checks.are_on() {
         skip(&comm, Series::Check);
     }
-    match number {
-        Some(number) if series == Series::Blocking => comm.team.abstain(Collective(number as u32)),
+    match number.zip(scope.team(&comm).ok()) {
+        Some((number, team)) if series == Series::Blocking => {
+            team.abstain(Collective(number as u32))
+        }
         _ => skip(&comm, series),
     }
     error

@@ -32,7 +32,7 @@ struct Copying {
 }
 
 /// Memory that suits every type, and is not initialized.
-pub(super) struct Scratch {
+struct Scratch {
     _memory: Vec<u128>,
     pub buffer: Buffer,
 }
@@ -54,11 +54,6 @@ pub(super) fn block(blocks: &Blocks, index: usize) -> Buffer {
     assert!(index < blocks.count);
     // SAFETY: the list of any blocks in this module is kept by the extras that made it.
     unsafe { blocks.get(index) }
-}
-
-/// `len` bytes of a contiguous buffer, from `offset`.
-pub(super) fn part(buffer: Buffer, offset: usize, len: usize) -> Buffer {
-    Buffer::contiguous(buffer.base.wrapping_add(offset), len)
 }
 
 impl Extras {
@@ -148,7 +143,7 @@ impl Extras {
         let all = self.scratch(originals.clone().map(|original| original.len).sum())?;
         let (before, mut offset) = (&mut self.kept().before, 0);
         let copies = originals.map(|from| {
-            let to = part(all, offset, from.len);
+            let to = all.part(offset, from.len);
             offset += from.len;
             before.push(Copying { from, to });
             to
@@ -165,25 +160,25 @@ impl Extras {
     /// An operand in packed form.
     #[inline(always)]
     pub fn packed_input(&mut self, input: Buffer) -> Result<Buffer> {
-        let base = match input.layout.is_null() {
-            true => input.base,
-            false => out_of_line(move || self.copy_of(input).map(|packed| packed.base))?,
+        let (base, memory) = match input.layout.is_null() {
+            true => (input.base, input.memory),
+            false => (out_of_line(move || self.copy_of(input).map(|packed| packed.base))?, 0),
         };
-        Ok(Buffer::contiguous(base, input.len))
+        Ok(Buffer { memory, ..Buffer::contiguous(base, input.len) })
     }
 
     /// Room for a result in packed form.
     #[inline(always)]
     pub fn packed_output(&mut self, output: Buffer) -> Result<Buffer> {
-        let base = match output.layout.is_null() {
-            true => output.base,
+        let (base, memory) = match output.layout.is_null() {
+            true => (output.base, output.memory),
             false => out_of_line(move || {
                 let packed = self.scratch(output.len)?;
                 self.deliver(packed, output);
-                Result::Ok(packed.base)
+                Result::Ok((packed.base, packed.memory))
             })?,
         };
-        Ok(Buffer::contiguous(base, output.len))
+        Ok(Buffer { memory, ..Buffer::contiguous(base, output.len) })
     }
 
     pub fn begin(&self) {

@@ -3,7 +3,6 @@
 
 pub mod abstain;
 
-mod direct;
 mod extras;
 mod movement;
 mod neighbor;
@@ -18,16 +17,16 @@ pub use reduction::*;
 use crate::constants::{PROC_NULL, ROOT};
 use crate::{Comm, Error, Result, fail};
 
-/// This rank's part in a collective that has a root.
+/// This rank's role in a collective that has a root.
 #[derive(Clone, Copy)]
-struct Part {
+struct Role {
     is_root: bool,
     /// Whether it has a block of its own, which an inter-communicator's root group has not.
     is_member: bool,
     root: u32,
 }
 
-impl Part {
+impl Role {
     /// In a collective that gives every rank what a root would get.
     const EVERYONE: Self = Self { is_root: true, is_member: true, root: 0 };
 
@@ -38,7 +37,8 @@ impl Part {
             ROOT | PROC_NULL if comm.is_inter => (root == ROOT, false),
             _ => return Err(bad_root(comm, root)),
         };
-        Ok(Self { is_root, is_member, root: root as u32 })
+        let root = if comm.is_inter { comm.root_in_both_groups(root) } else { root as u32 };
+        Ok(Self { is_root, is_member, root })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Collectives that only move data.
 
 use super::extras::{Extras, block};
-use super::{Part, Plan};
+use super::{Plan, Role};
 use crate::{Comm, Engine, Error, Region, Regions, Result, fail};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
@@ -42,12 +42,12 @@ impl PerRank for Regions {
     }
 }
 
-/// The error of a rank that sends itself more than it has room for, which no message would show.
+/// The error of a rank that sends itself more than it can receive, which no message would show.
 #[cold]
-fn misfit(sent: usize, room: usize) -> Error {
+fn misfit(sent: usize, capacity: usize) -> Error {
     fail!(
         ERR_TRUNCATE,
-        "this rank's own block has {sent} bytes by the send count and type, but only {room} by the \
+        "this rank's own block has {sent} bytes by the send count and type, but only {capacity} by the \
          receive count and type"
     )
 }
@@ -71,8 +71,8 @@ pub fn barrier<'a>(_: &Engine, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
 
 #[inline(always)]
 pub fn bcast<'a>(mpi: &Engine, data: Region, root: i32, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
-    let (Part { is_root, is_member, root }, mut extras) =
-        (Part::new(comm, root)?, Extras::default());
+    let (Role { is_root, is_member, root }, mut extras) =
+        (Role::new(comm, root)?, Extras::default());
     let blocks =
         if is_root || is_member { Blocks::one(extras.one(mpi, data)?) } else { Blocks::NONE };
     let call = RawCall { root, ..RawCall::new(Collective::BCAST, Blocks::NONE, blocks) };
@@ -84,20 +84,20 @@ pub fn bcast<'a>(mpi: &Engine, data: Region, root: i32, comm: &'a Rc<Comm>) -> R
 fn own_and_all(
     mpi: &Engine,
     comm: &Comm,
-    part: Part,
+    role: Role,
     extras: &mut Extras,
     own: Region,
     all: impl PerRank,
 ) -> Result<(Blocks, Blocks)> {
-    let all = if part.is_root { all.blocks(mpi, extras, comm.peer_count())? } else { Blocks::NONE };
-    let own = match part {
-        Part { is_member: false, .. } => Blocks::NONE,
-        Part { is_root: true, .. } if own.is_in_place() && !comm.is_inter => {
+    let all = if role.is_root { all.blocks(mpi, extras, comm.peer_count())? } else { Blocks::NONE };
+    let own = match role {
+        Role { is_member: false, .. } => Blocks::NONE,
+        Role { is_root: true, .. } if own.is_in_place() && !comm.is_inter => {
             Blocks::one(block(&all, comm.rank as usize))
         }
         _ => {
             let own = extras.one(mpi, own)?;
-            if part.is_root && !comm.is_inter {
+            if role.is_root && !comm.is_inter {
                 // A BCOL takes equal blocks as being in place, and copies others onto themselves.
                 is_aliased(mpi, own, block(&all, comm.rank as usize));
             }
@@ -112,18 +112,18 @@ fn gathering<'a>(
     mpi: &Engine,
     collective: Collective,
     (from, into): (Region, impl PerRank),
-    part: Part,
+    role: Role,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let mut extras = Extras::default();
-    let (mut own, all) = own_and_all(mpi, comm, part, &mut extras, from, into)?;
-    if part.is_root && !comm.is_inter {
-        let room = block(&all, comm.rank as usize).len;
-        if own.first.len > room {
-            extras.fail_at_end(misfit(std::mem::replace(&mut own.first.len, room), room));
+    let (mut own, all) = own_and_all(mpi, comm, role, &mut extras, from, into)?;
+    if role.is_root && !comm.is_inter {
+        let capacity = block(&all, comm.rank as usize).len;
+        if own.first.len > capacity {
+            extras.fail_at_end(misfit(std::mem::replace(&mut own.first.len, capacity), capacity));
         }
     }
-    Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, own, all) }, extras))
+    Ok(Plan::new(comm, RawCall { root: role.root, ..RawCall::new(collective, own, all) }, extras))
 }
 
 #[inline(always)]
@@ -131,19 +131,19 @@ fn scattering<'a>(
     mpi: &Engine,
     collective: Collective,
     (from, into): (impl PerRank, Region),
-    part: Part,
+    role: Role,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let mut extras = Extras::default();
-    let (mut own, all) = own_and_all(mpi, comm, part, &mut extras, into, from)?;
-    if part.is_root && !comm.is_inter {
+    let (mut own, all) = own_and_all(mpi, comm, role, &mut extras, into, from)?;
+    if role.is_root && !comm.is_inter {
         let data = block(&all, comm.rank as usize);
         if data.len > own.first.len {
             extras.fail_at_end(misfit(data.len, own.first.len));
             own = Blocks::one(data);
         }
     }
-    Ok(Plan::new(comm, RawCall { root: part.root, ..RawCall::new(collective, all, own) }, extras))
+    Ok(Plan::new(comm, RawCall { root: role.root, ..RawCall::new(collective, all, own) }, extras))
 }
 
 #[inline(always)]
@@ -154,7 +154,7 @@ pub fn gather<'a>(
     root: i32,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    gathering(mpi, Collective::GATHER, (from, into), Part::new(comm, root)?, comm)
+    gathering(mpi, Collective::GATHER, (from, into), Role::new(comm, root)?, comm)
 }
 
 pub fn gatherv<'a>(
@@ -164,7 +164,7 @@ pub fn gatherv<'a>(
     root: i32,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    gathering(mpi, Collective::GATHERV, (from, into), Part::new(comm, root)?, comm)
+    gathering(mpi, Collective::GATHERV, (from, into), Role::new(comm, root)?, comm)
 }
 
 #[inline(always)]
@@ -175,7 +175,7 @@ pub fn scatter<'a>(
     root: i32,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    scattering(mpi, Collective::SCATTER, (from, into), Part::new(comm, root)?, comm)
+    scattering(mpi, Collective::SCATTER, (from, into), Role::new(comm, root)?, comm)
 }
 
 pub fn scatterv<'a>(
@@ -185,7 +185,7 @@ pub fn scatterv<'a>(
     root: i32,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    scattering(mpi, Collective::SCATTERV, (from, into), Part::new(comm, root)?, comm)
+    scattering(mpi, Collective::SCATTERV, (from, into), Role::new(comm, root)?, comm)
 }
 
 #[inline(always)]
@@ -195,7 +195,7 @@ pub fn allgather<'a>(
     into: Region,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    gathering(mpi, Collective::ALLGATHER, (from, into), Part::EVERYONE, comm)
+    gathering(mpi, Collective::ALLGATHER, (from, into), Role::EVERYONE, comm)
 }
 
 pub fn allgatherv<'a>(
@@ -204,7 +204,7 @@ pub fn allgatherv<'a>(
     into: Regions,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    gathering(mpi, Collective::ALLGATHERV, (from, into), Part::EVERYONE, comm)
+    gathering(mpi, Collective::ALLGATHERV, (from, into), Role::EVERYONE, comm)
 }
 
 #[inline(always)]
@@ -240,16 +240,17 @@ fn transposing<'a, S: PerRank>(
         false => from.blocks(mpi, &mut extras, count)?,
     };
     if !comm.is_inter {
-        let (data, room) = (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
-        if is_aliased(mpi, data, room) {
+        let (data, capacity) =
+            (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
+        if is_aliased(mpi, data, capacity) {
             send = extras.copies_of(&send)?;
         }
-        if data.len > room.len {
-            extras.fail_at_end(misfit(data.len, room.len));
+        if data.len > capacity.len {
+            extras.fail_at_end(misfit(data.len, capacity.len));
             // Equal blocks are all too long alike.
             let cut = |index| match block(&send, index) {
                 data if S::VARYING && index != comm.rank as usize => data,
-                data => Buffer { len: room.len, ..data },
+                data => Buffer { len: capacity.len, ..data },
             };
             send = extras.list((0..count).map(cut).collect());
         }

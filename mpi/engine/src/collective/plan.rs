@@ -1,22 +1,36 @@
 //! A checked collective, and the three ways to carry it out.
 
-use super::direct;
 use super::extras::Extras;
 use crate::request::{self, Recipe, Request, Work};
 use crate::{Comm, Engine, Error, Handle, Result, Status, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::RawCall;
-use tutti_core::{Series, Turn};
+use tutti_core::{PersistentCall, Series, Team, Turn};
 
 /// Who the blocks of a call belong to.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scope {
-    /// The ranks of an intra-communicator. BCOLs serve these.
-    Team,
+    /// The ranks of an intra-communicator.
+    Intra,
     /// The remote group of an inter-communicator.
-    Remote,
+    Inter,
     /// The neighbours in a topology.
     Neighbors,
+}
+
+impl Scope {
+    #[inline(always)]
+    pub fn of(comm: &Comm) -> Self {
+        if comm.is_inter { Self::Inter } else { Self::Intra }
+    }
+
+    pub fn team(self, comm: &Comm) -> Result<&Team> {
+        Ok(match self {
+            Self::Intra => &comm.team,
+            Self::Inter => comm.inter_team(),
+            Self::Neighbors => comm.neighbor_team(comm.topology()?),
+        })
+    }
 }
 
 #[must_use]
@@ -31,7 +45,7 @@ impl<'a> Plan<'a> {
     /// All that `call` points to is static, a checked region, or kept by `extras`.
     #[inline(always)]
     pub(super) fn new(comm: &'a Rc<Comm>, call: RawCall, extras: Extras) -> Self {
-        Self { comm, scope: if comm.is_inter { Scope::Remote } else { Scope::Team }, call, extras }
+        Self { comm, scope: Scope::of(comm), call, extras }
     }
 
     pub(super) fn among_neighbors(self) -> Self {
@@ -42,7 +56,7 @@ impl<'a> Plan<'a> {
     #[inline(always)]
     pub fn run(mut self, mpi: &Engine) -> Result<()> {
         mpi.diagnosis.collective_comm.set(self.comm.handle);
-        if self.scope != Scope::Team || !self.extras.is_empty() || mpi.checks.are_on() {
+        if self.scope != Scope::Intra || !self.extras.is_empty() || mpi.checks.are_on() {
             return out_of_line(move || self.run_in_full(mpi).map_err(Error::after_taking_part));
         }
         // SAFETY: see `new`.
@@ -57,13 +71,10 @@ impl<'a> Plan<'a> {
         if let Some(comparison) = self.comparison(mpi) {
             request::block_on(comm.runtime, comparison);
         }
-        if self.scope != Scope::Team {
-            let job = self.into_job(comm.take_turn(Series::Blocking));
-            return request::block_on(comm.runtime, job.perform());
-        }
+        let team = self.scope.team(comm)?;
         self.extras.begin();
         // SAFETY: see `new`.
-        comm.conclude(unsafe { comm.team.run(&mut self.call) }).and_then(|()| self.extras.end())
+        comm.conclude(unsafe { team.run(&mut self.call) }).and_then(|()| self.extras.end())
     }
 
     /// The non-blocking form.
@@ -78,18 +89,19 @@ impl<'a> Plan<'a> {
 
     /// The persistent form.
     #[inline(never)]
-    pub fn init(mut self, mpi: &Engine) -> Result<Handle<Request>> {
+    pub fn init(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
         let comm = self.comm;
         let turn = comm.take_persistent_turn().map_err(Error::after_taking_part)?;
-        self.call.flags = RawCall::PERSISTENT;
-        Ok(request::persistent(mpi, comm, Rc::new(self.into_job(turn))))
+        // SAFETY: see `new`; the job keeps the extras.
+        let persistent = Some(Box::new(unsafe { self.scope.team(comm)?.init(self.call, &turn) }));
+        Ok(request::persistent(mpi, comm, Rc::new(Job { persistent, ..self.into_job(turn) })))
     }
 
     /// Under `--check`, with the other ranks' calls.
     fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = ()> + use<>> {
         let is_checked = mpi.checks.are_on() && self.comm.handle != Handle::NULL;
-        (is_checked && self.scope == Scope::Team)
+        (is_checked && self.scope == Scope::Intra)
             .then(|| crate::check::compare(mpi, self.comm, &self.call))
     }
 
@@ -101,12 +113,14 @@ impl<'a> Plan<'a> {
 
     fn into_job(self, turn: Turn) -> Job {
         let Self { comm, scope, call, extras } = self;
-        Job { turn, comm: comm.clone(), scope, call, extras }
+        Job { persistent: None, turn, comm: comm.clone(), scope, call, extras }
     }
 }
 
 /// A plan that has its place among the communicator's collectives.
 struct Job {
+    /// First, so that it is dropped before what it points to.
+    persistent: Option<Box<PersistentCall>>,
     turn: Turn,
     comm: Rc<Comm>,
     scope: Scope,
@@ -119,14 +133,14 @@ impl Job {
         let Self { comm, call, turn, .. } = self;
         comm.conclude(turn.due().await.into())?;
         self.extras.begin();
-        // SAFETY: see `Plan::new`; tasks and waits poll their work to its end.
-        unsafe {
-            match self.scope {
-                Scope::Team => comm.conclude(comm.team.perform(*call, turn).await),
-                Scope::Remote => direct::with_remote_group(comm, call, turn).await,
-                Scope::Neighbors => direct::with_neighbors(comm, call, turn).await,
+        let team = self.scope.team(comm)?;
+        // SAFETY: see `Plan::new`; tasks poll their work to its end, and an active request cannot start.
+        comm.conclude(unsafe {
+            match &self.persistent {
+                Some(persistent) => team.start(persistent, turn).await,
+                None => team.perform(*call, turn).await,
             }
-        }?;
+        })?;
         self.extras.end()
     }
 }

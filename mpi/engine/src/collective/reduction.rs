@@ -1,7 +1,7 @@
 //! Collectives that combine data. They work on packed elements.
 
-use super::extras::{Extras, part};
-use super::{Part, Plan, aliased};
+use super::extras::Extras;
+use super::{Plan, Role, aliased};
 use crate::constants::IN_PLACE;
 use crate::datatype::{Names, Type};
 use crate::op::Op;
@@ -68,7 +68,7 @@ fn reducing<'a>(
     mpi: &Engine,
     collective: Collective,
     operands: Operands<i64>,
-    Part { is_root, is_member, root }: Part,
+    Role { is_root, is_member, root }: Role,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     let (mut extras, count) = (Extras::default(), operands.count);
@@ -107,7 +107,7 @@ pub fn reduce<'a>(
     root: i32,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    reducing(mpi, Collective::REDUCE, operands, Part::new(comm, root)?, comm)
+    reducing(mpi, Collective::REDUCE, operands, Role::new(comm, root)?, comm)
 }
 
 #[inline(always)]
@@ -116,17 +116,17 @@ pub fn allreduce<'a>(
     operands: Operands<i64>,
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
-    reducing(mpi, Collective::ALLREDUCE, operands, Part::EVERYONE, comm)
+    reducing(mpi, Collective::ALLREDUCE, operands, Role::EVERYONE, comm)
 }
 
 pub fn scan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
     comm.require_intra()?;
-    reducing(mpi, Collective::SCAN, operands, Part::EVERYONE, comm)
+    reducing(mpi, Collective::SCAN, operands, Role::EVERYONE, comm)
 }
 
 pub fn exscan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
     comm.require_intra()?;
-    reducing(mpi, Collective::EXSCAN, operands, Part::EVERYONE, comm)
+    reducing(mpi, Collective::EXSCAN, operands, Role::EVERYONE, comm)
 }
 
 pub fn reduce_scatter<'a>(
@@ -172,7 +172,7 @@ fn scattering<'a, C>(
     let each = input.len.checked_div(total as usize).unwrap_or(0);
     let pieces = |whole: Buffer| {
         counts.iter().scan(0, move |offset, &count| {
-            let piece = part(whole, *offset, count as usize * each);
+            let piece = whole.part(*offset, count as usize * each);
             *offset += piece.len;
             Some(piece)
         })

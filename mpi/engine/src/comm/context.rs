@@ -12,9 +12,9 @@ use tutti_core::{Ledger, Runtime};
 /// distance from theirs.
 #[derive(Clone, Copy)]
 pub(crate) enum Lane {
-    /// BCOLs.
+    /// The collectives of the local group.
     Team = 1,
-    /// Collectives that the engine carries out itself.
+    /// Collectives between two groups or among neighbours, and the engine's own messages.
     Exchange,
     /// The offers by which partitioned receives find their sends, under the program's tag.
     Partitioned,

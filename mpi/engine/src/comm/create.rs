@@ -1,8 +1,8 @@
 //! Making communicators out of others, and freeing them.
 
+use super::collect::{Records, buffer, each};
 use super::context::Record;
 use super::hints::CommHints;
-use super::share::Records;
 use super::{Comm, Context, Groups, Side};
 use crate::attribute::Attributes;
 use crate::constants::*;
@@ -14,6 +14,7 @@ use crate::topology::Topology;
 use crate::{Engine, Handle, Result, fail};
 use std::rc::Rc;
 use tutti_abi::Peer;
+use tutti_abi::raw::{Blocks, Collective, RawCall};
 
 pub(super) type New = Result<Handle<Comm>>;
 
@@ -84,7 +85,7 @@ impl Comm {
     fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
         let context = mpi.contexts.take(self.runtime)?;
         let [number, high, low] = context.record();
-        let Records { local, remote } = self.share_now([color, key, number, high, low])?;
+        let Records { local, remote } = self.allgather_both_now([color, key, number, high, low])?;
         let context = context.begin(local.iter().chain(&remote).map(|&[_, _, rest @ ..]| rest));
         let pick = |side: &Side, records: &[[i32; 5]]| -> Side {
             let mut ranks: Vec<_> =
@@ -111,34 +112,29 @@ impl Comm {
         self.split_and(mpi, color, key, |child| child.hints.adopt(hints))
     }
 
-    /// New contexts for `group`, whose members have `ranks` here and are alone in calling. This
-    /// process is its rank `me`.
+    /// New contexts for `group`, whose members have `ranks` here and are alone in calling.
     pub(super) fn gather_group(
         &self,
         mpi: &Engine,
         group: &Group,
-        (ranks, me): (&[i32], usize),
+        ranks: &[i32],
         tag: i32,
     ) -> Result<Groups> {
-        let (context, size) = (mpi.contexts.take(self.runtime)?, ranks.len());
-        // Bruck's allgather: each step doubles the run of known contexts, which starts at our own.
-        let (mut contexts, mut known) = (vec![context.record(); size], 1);
         const MISSING: Record = [-1; 3];
-        let mut passed = Ok(());
-        while known < size {
-            let (have, rest) = contexts.split_at_mut(known);
-            let len = known.min(rest.len());
-            let (to, from) = (ranks[(me + size - known) % size], ranks[(me + known) % size]);
-            // After a failure the rest go on, and pass on that a context is missing.
-            rest[..len].fill(MISSING);
-            passed = passed.and(self.pass(tag, (to, &mut have[..len]), (from, &mut rest[..len])));
-            known += len;
-        }
-        passed?;
+        let context = mpi.contexts.take(self.runtime)?;
+        let (mut mine, mut contexts) = (context.record(), vec![MISSING; ranks.len()]);
+        let call = RawCall::new(
+            Collective::ALLGATHER,
+            Blocks::one(buffer(&mut mine)),
+            each(&mut contexts),
+        );
+        let team = self.group_team(ranks);
+        // SAFETY: the records outlive the collective.
+        let gathered = unsafe { team.perform_with_tag(RawCall { tag, ..call }) };
+        self.conclude(request::block_on(self.runtime, gathered))?;
         if contexts.contains(&MISSING) {
             return Err(fail!(X_ERR_PROC_FAILED, "a member of group has failed"));
         }
-        contexts.rotate_right(me);
         let context = context.begin(contexts.iter().copied());
         let contexts = contexts.into_iter().map(|[context, ..]| context as u32).collect();
         Ok(Groups {
@@ -150,7 +146,7 @@ impl Comm {
 
     /// The same groups in new contexts.
     async fn same_groups(&self, context: Context) -> Result<Groups> {
-        let Records { local, remote } = self.share(context.record()).await?;
+        let Records { local, remote } = self.allgather_both(context.record()).await?;
         let context = context.begin(local.iter().chain(&remote).copied());
         let side = |Side { members, .. }: &Side, records: Vec<Record>| Side {
             members: members.clone(),
@@ -251,8 +247,10 @@ pub fn create(mpi: &Engine, comm: &Comm, group: &Group) -> New {
 pub fn create_group(mpi: &Engine, comm: &Comm, group: &Group, tag: i32) -> New {
     comm.require_intra()?;
     let ranks = ranks_in(comm, group)?;
-    let Some(me) = group.members.rank_of(comm.runtime.me()) else { return Ok(Handle::NULL) };
-    Ok(comm.publish(mpi, comm.gather_group(mpi, group, (&ranks, me), tag)?, |_| {}))
+    if group.members.rank_of(comm.runtime.me()).is_none() {
+        return Ok(Handle::NULL);
+    }
+    Ok(comm.publish(mpi, comm.gather_group(mpi, group, &ranks, tag)?, |_| {}))
 }
 
 pub fn free(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {

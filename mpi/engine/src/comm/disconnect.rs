@@ -1,7 +1,7 @@
 //! `MPI_Comm_disconnect`: freeing a communicator, and the ways to processes that only it had.
 
 use super::Comm;
-use super::share::Records;
+use super::collect::Records;
 use crate::{Engine, Handle, Result};
 
 pub fn disconnect(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
@@ -12,12 +12,12 @@ pub fn disconnect(mpi: &Engine, handle: &mut Handle<Comm>) -> Result<()> {
     mpi.requests.sweep();
     let on_comm = |error: crate::Error| error.on(Some(comm.clone()));
     // Once all are here the rest cannot be held up, and other threads may have to wait for it.
-    comm.share_now([0]).map_err(on_comm)?;
+    comm.allgather_both_now([0]).map_err(on_comm)?;
     if comm.ties.visitors().is_empty() {
         return Ok(());
     }
     let offers = runtime.offer_to_part(&comm.ties);
-    let shared = comm.share_now([offers.into()]);
+    let shared = comm.allgather_both_now([offers.into()]);
     let mut willing = Vec::new();
     if let (true, Ok(Records { local, remote })) = (offers, &shared) {
         let all = comm.local.members.iter().zip(local).chain(comm.peers.members.iter().zip(remote));

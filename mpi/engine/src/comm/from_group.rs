@@ -51,8 +51,8 @@ impl Comm {
     fn gather_in_job(&self, mpi: &Engine, group: &Group, tag: i32) -> Result<Groups> {
         let ranks = super::ranks_in(self, group).map_err(|_| foreign("group"))?;
         let me = group.members.rank_of(self.runtime.me());
-        let me = me.ok_or_else(|| fail!(ERR_GROUP, "this process is not in the group"))?;
-        self.gather_group(mpi, group, (&ranks, me), tag)
+        me.ok_or_else(|| fail!(ERR_GROUP, "this process is not in the group"))?;
+        self.gather_group(mpi, group, &ranks, tag)
     }
 }
 

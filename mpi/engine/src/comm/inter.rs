@@ -1,7 +1,7 @@
 //! Making inter-communicators, and merging them.
 
+use super::collect::Records;
 use super::create::New;
-use super::share::Records;
 use super::{Comm, Groups};
 use crate::{Engine, Handle, Result, fail};
 
@@ -43,7 +43,7 @@ pub fn intercomm_merge(mpi: &Engine, comm: &Comm, high: bool) -> New {
     comm.require_inter()?;
     let context = mpi.contexts.take(comm.runtime)?;
     let [number, upper, lower] = context.record();
-    let Records { local, remote } = comm.share_now([high.into(), number, upper, lower])?;
+    let Records { local, remote } = comm.allgather_both_now([high.into(), number, upper, lower])?;
     let context = context.begin(local.iter().chain(&remote).map(|&[_, rest @ ..]| rest));
     let mut sides = [(&comm.local.members, local), (&comm.peers.members, remote)];
     sides.sort_by_key(|(members, records)| (records[0][0], comm.runtime.identity(members.peer(0))));

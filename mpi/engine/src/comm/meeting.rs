@@ -75,22 +75,44 @@ impl Comm {
             false => Vec::new(),
         };
         let mut len = [bytes.len()];
-        self.broadcast(&mut len, leader)?;
+        self.bcast_now(&mut len, leader)?;
         bytes.resize(len[0], 0);
-        self.broadcast(&mut bytes, leader)?;
+        self.bcast_now(&mut bytes, leader)?;
         let result: std::result::Result<T, (i32, String)> = decode(&bytes)?;
         result.map_err(|(code, message)| Error::new(code, || message))
     }
 
     /// Each rank's bytes.
     fn gather_lists(&self, mut mine: Vec<u8>) -> Result<Vec<Vec<u8>>> {
-        let lens = self.share_now([mine.len() as i32])?.local;
+        let lens = self.allgather_both_now([mine.len() as i32])?.local;
         let mut lists: Vec<_> = lens.iter().map(|&[len]| vec![0; len as usize]).collect();
-        let blocks: Vec<_> = lists.iter_mut().map(|list| super::share::buffer(list)).collect();
+        let blocks: Vec<_> = lists.iter_mut().map(|list| super::collect::buffer(list)).collect();
         let (send, receive) =
-            (Blocks::one(super::share::buffer(&mut mine)), Blocks::listed(&blocks));
+            (Blocks::one(super::collect::buffer(&mut mine)), Blocks::listed(&blocks));
         // SAFETY: each rank's block is as long as it said.
         unsafe { self.run(RawCall::new(Collective::ALLGATHERV, send, receive)) }.map(|()| lists)
+    }
+
+    /// Sends rank `other` some bytes, and returns those that it sends. No other rank takes part.
+    pub(super) fn swap_bytes(&self, other: i32, tag: i32, mut ours: Vec<u8>) -> Result<Vec<u8>> {
+        let mut len = [0];
+        self.sendrecv(other, tag, &mut [ours.len()], &mut len)?;
+        let mut theirs = vec![0; len[0]];
+        self.sendrecv(other, tag, &mut ours, &mut theirs).map(|()| theirs)
+    }
+
+    fn sendrecv<T: bytemuck::NoUninit>(
+        &self,
+        other: i32,
+        tag: i32,
+        ours: &mut [T],
+        theirs: &mut [T],
+    ) -> Result<()> {
+        let [receive, send] =
+            [theirs, ours].map(|values| [(other, super::collect::buffer(values))]);
+        // SAFETY: it has finished before this returns.
+        let exchange = unsafe { Exchange::start(self, Occasion::Creation(tag), receive, send) };
+        block_on(self.runtime, exchange.finished())
     }
 
     /// Has the first ranks of an inter-communicator greet each other, so that a transport is there

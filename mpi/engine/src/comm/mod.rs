@@ -10,7 +10,7 @@ mod inter;
 mod meeting;
 mod persistent;
 mod query;
-mod share;
+mod teams;
 
 pub(crate) use context::{Context, ContextPool, Lane, fault_context};
 pub use create::*;
@@ -30,7 +30,7 @@ use crate::p2p::SendBuffer;
 use crate::session::Session;
 use crate::topology::Topology;
 use crate::{Engine, Error, Handle, Result, fail};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use tutti_abi::raw::{Envelope, Messenger};
 use tutti_abi::{Outcome, Peer};
@@ -55,6 +55,8 @@ pub struct Comm {
     ties: Ties,
     /// The local group.
     pub(crate) team: Team,
+    /// Both groups of an inter-communicator, or the neighbours of a topology. Made at first use.
+    second_team: OnceCell<Box<Team>>,
     pub(crate) context: Context,
     persistent_tags: persistent::TakenTags,
     pub(crate) partitioned: crate::partitioned::Unmatched,
@@ -155,6 +157,7 @@ impl Comm {
             peers: remote.unwrap_or_else(|| local.clone()),
             local,
             team: Team::new(context.ledger.clone(), members, rank, contexts, Lane::Team as u32),
+            second_team: OnceCell::new(),
             context,
             persistent_tags: Default::default(),
             partitioned: Default::default(),

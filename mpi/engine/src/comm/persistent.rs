@@ -45,7 +45,7 @@ impl Comm {
         for place in places.filter(|&place| place < block) {
             mine[(place / WORD_BITS) as usize] |= 1 << (place % WORD_BITS);
         }
-        let all = self.share_now(mine)?;
+        let all = self.allgather_both_now(mine)?;
         let either =
             |word: usize| all.local.iter().chain(&all.remote).fold(0, |bits, it| bits | it[word]);
         self.persistent_tags.0.replace((0..WORDS).map(either).collect());

@@ -83,7 +83,7 @@ impl Dynamic {
 /// nothing that another cannot join. Returns the root's `count`.
 fn agree_on_root(comm: &Comm, root: i32, count: i32) -> Result<usize> {
     comm.require_intra()?;
-    let all = comm.share_now([root, count])?.local;
+    let all = comm.allgather_both_now([root, count])?.local;
     if let Some((rank, &[root, _])) = all.iter().enumerate().find(|it| !comm.has_peer(it.1[0])) {
         let last = comm.size() - 1;
         return Err(fail!(ERR_ROOT, "root is {root} at rank {rank}; it must be from 0 to {last}"));

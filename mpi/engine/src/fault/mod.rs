@@ -49,7 +49,7 @@ impl Comm {
     /// result says whether all had acknowledged every failure.
     async fn poll_members(&self, word: i32) -> Result<([Vec<(Peer, i32)>; 2], Result<()>)> {
         let Some(health) = &self.health else {
-            let records = self.share_out_of_turn([word]).await?;
+            let records = self.allgather_for_agreement([word]).await?;
             let local = self.members().iter().zip(records.local.concat());
             let remote = self.remote_peers().zip(records.remote.concat());
             return Ok(([local.collect(), remote.collect()], Ok(())));

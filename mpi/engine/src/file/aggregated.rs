@@ -75,7 +75,7 @@ impl Rounds {
         let tuning = file.hints.get();
         let Tuning { collective_buffering, cb_buffer_size, cb_block_size, cb_nodes, .. } = tuning;
         if !collective_buffering || file.atomicity.is_on() || file.comm.size() == 1 {
-            file.comm.gather_all(0_u8).await?;
+            file.comm.allgather(0_u8).await?;
             return Ok(None);
         }
         let (len, ascends) = (stream.end - stream.start, view.ascends(&stream));
@@ -89,7 +89,7 @@ impl Rounds {
             (ascends && file_size.is_ok() && has_room, file_size.unwrap_or(0));
         let runs = view.run_count(len);
         let own = Part { start, end, len, runs, is_regular, padding: [0; 7], file_size };
-        let mut parts = file.comm.gather_all(own).await?;
+        let mut parts = file.comm.allgather(own).await?;
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
         let are_regular = parts.iter().all(|part| part.is_regular);
         parts.retain(|part| part.len > 0);
@@ -149,7 +149,7 @@ impl Rounds {
                 len: piece.len,
                 next,
             };
-            let notices = comm.trade(lists.iter().zip(&pieces).map(notice).collect()).await?;
+            let notices = comm.alltoall(lists.iter().zip(&pieces).map(notice).collect()).await?;
             start = notices.iter().map(|notice| notice.next).min().unwrap_or(i64::MAX);
 
             let mut wanted: Vec<_> =
@@ -157,13 +157,13 @@ impl Rounds {
             let mut copies: Vec<_> = notices.iter().map(|notice| vec![0; notice.len]).collect();
             // SAFETY: the notices gave each buffer the length of its counterpart.
             unsafe {
-                comm.trade_buffers(&buffers(&mut lists), &buffers(&mut wanted)).await?;
+                comm.alltoallv(&buffers(&mut lists), &buffers(&mut wanted)).await?;
                 if self.direction == Direction::Write {
-                    comm.trade_buffers(&pieces, &buffers(&mut copies)).await?;
+                    comm.alltoallv(&pieces, &buffers(&mut copies)).await?;
                     result = result.and_then(|()| store(storage, &wanted, &copies, &mut window));
                 } else {
                     result = result.and_then(|()| load(storage, &wanted, &mut copies, &mut window));
-                    comm.trade_buffers(&buffers(&mut copies), &pieces).await?;
+                    comm.alltoallv(&buffers(&mut copies), &pieces).await?;
                 }
             }
         }

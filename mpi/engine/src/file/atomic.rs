@@ -61,7 +61,7 @@ pub fn set(mpi: &Engine, file: &Rc<File>, is_on: bool) -> Result<()> {
     let (atomicity, comm) = (&file.atomicity, &file.comm);
     if is_on && !atomicity.is_on() && atomicity.mutex.get().is_none() {
         let has_locks = file.storage.has_locks_for_all(file.is_on_one_host());
-        if file.together(comm.gather_all(has_locks))?.contains(&false) {
+        if file.together(comm.allgather(has_locks))?.contains(&false) {
             file.agree(can_duplicate(mpi, comm, 1))?;
             atomicity.mutex.set(Some(window::allocate(mpi, 0, 1, None, comm)?.1));
         }

@@ -71,7 +71,7 @@ pub fn open(
             Ok(Opening { position, tuning })
         });
         let mut facts = [comm.agree(facts).await?];
-        comm.spread(&mut facts, 0).await.map(|()| (storage, striping, facts[0]))
+        comm.bcast(&mut facts, 0).await.map(|()| (storage, striping, facts[0]))
     })?;
     let exchange = comm.private_duplicate(mpi)?;
     let shared = Shared::new(mpi, &comm, position)?;
@@ -101,7 +101,7 @@ pub fn close(mpi: &Engine, handle: &mut Handle<File>) -> Result<()> {
     let file = mpi.object(*handle, "fh")?;
     let is_kept = file.mode & MODE_DELETE_ON_CLOSE == 0;
     let flush = || if is_kept { file.storage.sync() } else { Ok(()) };
-    let mut result = match file.together(file.comm.gather_all(0_u8)) {
+    let mut result = match file.together(file.comm.allgather(0_u8)) {
         Ok(_) => file.agree(flush()),
         Err(error) if matches!(error.code(), X_ERR_PROC_FAILED | X_ERR_REVOKED) => Err(error),
         Err(error) => return Err(error),
@@ -164,7 +164,7 @@ pub fn mode(_: &Engine, file: &File) -> Result<i32> {
 
 pub fn set_info(_: &Engine, file: &Rc<File>, hints: Hints) -> Result<()> {
     let tuning = file.hints.get().with(&file.comm, &hints);
-    file.together(file.comm.gather_all(tuning)).map(|all| file.hints.set(all[0]))
+    file.together(file.comm.allgather(tuning)).map(|all| file.hints.set(all[0]))
 }
 
 pub fn get_info(mpi: &Engine, file: &File) -> Result<Handle<Info>> {

@@ -172,7 +172,7 @@ fn resize_copy(copy: &mut Vec<u8>, len: usize) -> Result<()> {
 }
 
 async fn require_same(comm: &Comm, value: i64, name: &'static str) -> Result<()> {
-    let all = comm.gather_all(value).await?;
+    let all = comm.allgather(value).await?;
     match all.iter().position(|&other| other != all[0]) {
         None => Ok(()),
         Some(rank) => Err(fail!(

@@ -74,10 +74,10 @@ impl File {
     /// Collective. Moves the shared pointer past all ranks' `amount`s, and returns where this
     /// rank's part starts.
     pub(super) fn take_in_rank_order(self: &Rc<Self>, mpi: &Engine, amount: i64) -> Result<i64> {
-        let amounts = self.together(self.comm.gather_all(amount))?;
+        let amounts = self.together(self.comm.allgather(amount))?;
         let total =
             if self.is_first_rank() { self.shared.add(mpi, amounts.iter().sum()) } else { Ok(0) };
-        let starts = self.together(self.comm.gather_all(total.clone().unwrap_or(-1)))?;
+        let starts = self.together(self.comm.allgather(total.clone().unwrap_or(-1)))?;
         let start = if starts[0] < 0 { self.agree(total).map(|_| starts[0])? } else { starts[0] };
         Ok(start.wrapping_add(amounts[..self.comm.rank as usize].iter().sum()))
     }

@@ -261,7 +261,7 @@ pub fn set(
     let mut name = [0; MAX_DATAREP_STRING as usize];
     name[..representation.len()].copy_from_slice(representation);
     let mut first = name;
-    file.together(file.comm.spread(&mut first, 0))?;
+    file.together(file.comm.bcast(&mut first, 0))?;
     let differs = || fail!(ERR_NOT_SAME, "datarep is not that of rank 0; all must give the same");
     file.agree((name == first).then_some(()).ok_or_else(differs))?;
     file.view.replace(Rc::new(view));

@@ -25,7 +25,6 @@ pub(crate) struct Exchange<'a> {
     /// Each with the rank at its other end. The receives come first.
     transfers: Vec<(i32, Transfer)>,
     first_send: usize,
-    is_exact: bool,
 }
 
 impl<'a> Exchange<'a> {
@@ -58,17 +57,12 @@ impl<'a> Exchange<'a> {
             transfers[..first_send].iter().for_each(|(_, transfer)| transfer.receive(comm));
             transfers[first_send..].iter().for_each(|(_, transfer)| transfer.send_quickly(comm));
         }
-        Self { comm, occasion, transfers, first_send, is_exact: false }
-    }
-
-    /// Makes it an error for a message to be shorter than its room.
-    pub fn exactly(self) -> Self {
-        Self { is_exact: true, ..self }
+        Self { comm, occasion, transfers, first_send }
     }
 
     pub async fn finished(self) -> Result<()> {
         let (mut result, timer) = (Ok(()), StallTimer::default());
-        for (index, (_, transfer)) in self.transfers.iter().enumerate() {
+        for (_, transfer) in &self.transfers {
             let is_done = || {
                 if !transfer.is_done() && timer.is_due(self.comm.runtime.stall_clock()) {
                     self.report_stall();
@@ -76,21 +70,15 @@ impl<'a> Exchange<'a> {
                 transfer.is_done()
             };
             until(is_done).await;
-            result = result.and(self.conclude(transfer, index < self.first_send));
+            result = result.and(self.conclude(transfer));
         }
         result
     }
 
-    fn conclude(&self, transfer: &Transfer, is_receive: bool) -> Result<()> {
+    fn conclude(&self, transfer: &Transfer) -> Result<()> {
         let Occasion::Collective(turn) = self.occasion else { return transfer.result(self.comm) };
-        let outcome = match transfer.outcome() {
-            Outcome::DONE if self.is_exact && is_receive && transfer.is_short() => {
-                Outcome::TRUNCATED
-            }
-            outcome => outcome,
-        };
         let failure = |outcome| Error::from_outcome(outcome, self.comm.runtime, None);
-        turn.conclude(outcome).into_result().map_err(failure)
+        turn.conclude(transfer.outcome()).into_result().map_err(failure)
     }
 
     #[cold]
@@ -102,7 +90,7 @@ impl<'a> Exchange<'a> {
                 request: transfer.as_ptr(),
                 is_send: index >= self.first_send,
                 other_end: Lane::Exchange.carry(self.comm.envelope_to(*rank, 0)),
-                lane: Lane::Exchange as u32,
+                offset: Lane::Exchange as u32,
             };
             // SAFETY: the request is pending, and a task is not inside the PML.
             unsafe { turn.ledger().stalled(stall, Outcome::PENDING) }

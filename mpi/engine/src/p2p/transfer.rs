@@ -145,11 +145,6 @@ impl Transfer {
         self.read(|it| it.outcome)
     }
 
-    /// Whether it is a receive whose message has left some of its room empty.
-    pub fn is_short(&self) -> bool {
-        self.read(|it| it.message_len < it.buffer.len)
-    }
-
     #[inline(always)]
     pub fn succeeded(&self) -> bool {
         self.read(|it| it.outcome == Outcome::DONE)

@@ -96,7 +96,7 @@ pub fn dist_graph_create(
         lists[checked_rank(to, comm.size(), destinations.name)?].extend([0, from, weight]);
     }
     let mut adjacency = Adjacency { weighted: weights.is_some(), ..Adjacency::default() };
-    for &[leaves, other, weight] in comm.deal(lists)?.concat().as_chunks().0 {
+    for &[leaves, other, weight] in comm.alltoallv_now(lists)?.concat().as_chunks().0 {
         let edges = if leaves == 1 { &mut adjacency.outgoing } else { &mut adjacency.incoming };
         edges.ranks.push(other);
         edges.weights.push(weight);

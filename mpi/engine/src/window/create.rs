@@ -59,7 +59,7 @@ struct Vote<R> {
 /// waiting.
 pub(super) fn agree<T, R: Pod>(comm: &Comm, mine: Result<T>, record: R) -> Result<(T, Vec<R>)> {
     block_on(comm.runtime, async {
-        let all = comm.gather_all(Vote { has_failed: mine.is_err().into(), record }).await?;
+        let all = comm.allgather(Vote { has_failed: mine.is_err().into(), record }).await?;
         let has_failed = all.iter().any(|vote| vote.has_failed != 0);
         let mine = if has_failed { comm.agree(mine).await } else { mine }?;
         Ok((mine, all.into_iter().map(|vote| vote.record).collect()))

@@ -4,36 +4,37 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 
+/// The calls that have not yet started their step among leaders.
 #[derive(Default)]
-pub struct Turns {
+pub struct CallOrder {
     issued: Cell<u64>,
     /// Oldest first.
     waiting: RefCell<VecDeque<u64>>,
 }
 
-/// A place in the line, which is given up when this is dropped.
-pub struct Turn<'a> {
-    turns: &'a Turns,
+/// A call's position in the order, which it gives up when this is dropped.
+pub struct Position<'a> {
+    order: &'a CallOrder,
     number: u64,
 }
 
-impl Turns {
-    pub fn join(&self) -> Turn<'_> {
+impl CallOrder {
+    pub fn join(&self) -> Position<'_> {
         let number = self.issued.replace(self.issued.get() + 1);
         self.waiting.borrow_mut().push_back(number);
-        Turn { turns: self, number }
+        Position { order: self, number }
     }
 }
 
-impl Turn<'_> {
-    pub fn is_due(&self) -> bool {
-        self.turns.waiting.borrow().front() == Some(&self.number)
+impl Position<'_> {
+    pub fn is_first(&self) -> bool {
+        self.order.waiting.borrow().front() == Some(&self.number)
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Position<'_> {
     fn drop(&mut self) {
-        let mut waiting = self.turns.waiting.borrow_mut();
+        let mut waiting = self.order.waiting.borrow_mut();
         waiting.binary_search(&self.number).map(|index| waiting.remove(index)).ok();
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 /// Hosts are numbered in the order of their lowest ranks, and the ranks of each in their order.
-pub struct Layout {
+pub struct Placement {
     pub size: usize,
     pattern: Pattern,
 }
@@ -11,19 +11,15 @@ pub struct Layout {
 enum Pattern {
     /// So many ranks in a row on each host.
     Blocks(usize),
-    /// Dealt in turn to so many hosts.
-    Rounds(usize),
+    /// Round-robin over so many hosts.
+    RoundRobin(usize),
     Listed {
         hosts: Vec<Vec<usize>>,
-        places: Vec<(usize, usize)>,
+        locations: Vec<(usize, usize)>,
     },
 }
 
-impl Layout {
-    pub fn on_one_host(size: usize) -> Self {
-        Self { size, pattern: Pattern::Blocks(size) }
-    }
-
+impl Placement {
     /// `host_of` gives equal numbers for the ranks of one host.
     pub fn of(size: usize, host_of: impl Fn(usize) -> u32) -> Self {
         let each = (1..size).find(|&rank| host_of(rank) != host_of(0)).unwrap_or(size);
@@ -35,17 +31,17 @@ impl Layout {
         let pattern = if (1..size).all(in_blocks) {
             Pattern::Blocks(each)
         } else if (hosts..size).all(|rank| host_of(rank) == host_of(rank - hosts)) {
-            Pattern::Rounds(hosts)
+            Pattern::RoundRobin(hosts)
         } else {
             let (mut numbers, mut hosts) = (HashMap::new(), Vec::<Vec<usize>>::new());
-            let mut place = |rank| {
+            let mut locate = |rank| {
                 let host = *numbers.entry(host_of(rank)).or_insert(hosts.len());
                 hosts.resize(numbers.len(), Vec::new());
                 hosts[host].push(rank);
                 (host, hosts[host].len() - 1)
             };
-            let places = (0..size).map(&mut place).collect();
-            Pattern::Listed { hosts, places }
+            let locations = (0..size).map(&mut locate).collect();
+            Pattern::Listed { hosts, locations }
         };
         Self { size, pattern }
     }
@@ -53,29 +49,29 @@ impl Layout {
     pub fn hosts(&self) -> usize {
         match &self.pattern {
             Pattern::Blocks(each) => self.size.div_ceil(*each),
-            Pattern::Rounds(hosts) => *hosts,
+            Pattern::RoundRobin(hosts) => *hosts,
             Pattern::Listed { hosts, .. } => hosts.len(),
         }
     }
 
-    /// The host of `rank`, and its rank there.
-    pub fn place(&self, rank: usize) -> (usize, usize) {
+    /// The host of `rank`, and its local rank there.
+    pub fn locate(&self, rank: usize) -> (usize, usize) {
         match &self.pattern {
             Pattern::Blocks(each) => (rank / each, rank % each),
-            Pattern::Rounds(hosts) => (rank % hosts, rank / hosts),
-            Pattern::Listed { places, .. } => places[rank],
+            Pattern::RoundRobin(hosts) => (rank % hosts, rank / hosts),
+            Pattern::Listed { locations, .. } => locations[rank],
         }
     }
 
     pub fn ranks_on(&self, host: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
         let count = match &self.pattern {
             Pattern::Blocks(each) => (self.size - host * each).min(*each),
-            Pattern::Rounds(hosts) => (self.size - host).div_ceil(*hosts),
+            Pattern::RoundRobin(hosts) => (self.size - host).div_ceil(*hosts),
             Pattern::Listed { hosts, .. } => hosts[host].len(),
         };
         (0..count).map(move |local| match &self.pattern {
             Pattern::Blocks(each) => host * each + local,
-            Pattern::Rounds(hosts) => local * hosts + host,
+            Pattern::RoundRobin(hosts) => local * hosts + host,
             Pattern::Listed { hosts, .. } => hosts[host][local],
         })
     }
@@ -94,14 +90,17 @@ mod tests {
     fn every_placement_of_a_few_ranks_is_told_rightly() {
         for (size, code) in (1..=7).flat_map(|size| (0..3u32.pow(size)).map(move |it| (size, it))) {
             let host_of = |rank: usize| code / 3u32.pow(rank as u32) % 3;
-            let layout = Layout::of(size as usize, host_of);
-            let groups: Vec<Vec<_>> = layout.groups().map(Iterator::collect).collect();
+            let placement = Placement::of(size as usize, host_of);
+            let groups: Vec<Vec<_>> = placement.groups().map(Iterator::collect).collect();
             assert!(groups.is_sorted() && groups.concat().len() == size as usize);
             for (host, ranks) in groups.iter().enumerate() {
                 let expected = (0..size as usize).filter(|&it| host_of(it) == host_of(ranks[0]));
                 assert!(expected.eq(ranks.iter().copied()));
                 assert!(
-                    ranks.iter().enumerate().all(|(local, &it)| layout.place(it) == (host, local))
+                    ranks
+                        .iter()
+                        .enumerate()
+                        .all(|(local, &it)| placement.locate(it) == (host, local))
                 );
             }
         }
@@ -110,10 +109,13 @@ mod tests {
     #[test]
     fn a_million_ranks_in_blocks_or_in_turn_need_no_list() {
         let size = 1_000_000;
-        assert!(matches!(Layout::of(size, |rank| rank as u32 / 128).pattern, Pattern::Blocks(128)));
         assert!(matches!(
-            Layout::of(size, |rank| rank as u32 % 8192).pattern,
-            Pattern::Rounds(8192)
+            Placement::of(size, |rank| rank as u32 / 128).pattern,
+            Pattern::Blocks(128)
+        ));
+        assert!(matches!(
+            Placement::of(size, |rank| rank as u32 % 8192).pattern,
+            Pattern::RoundRobin(8192)
         ));
     }
 }

@@ -1,0 +1,123 @@
+//! Collectives over several hosts, composed of collectives within each host and among one *leader*
+//! per host, so that only leaders use the network. The other BCOLs carry out those steps.
+//!
+//! A call becomes a [`Schedule`], which serves its blocking, non-blocking and persistent forms alike.
+
+#![forbid(unsafe_code)]
+
+mod algorithms;
+mod hierarchy;
+mod order;
+mod params;
+mod placement;
+mod schedule;
+
+use hierarchy::Hierarchy;
+use params::Params;
+use schedule::Schedule;
+use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Persistent, Shape, Team};
+use tutti_abi::{Error, Host, Outcome};
+
+tutti_abi::export! {
+    bcol "hier": Hier, params Params,
+    about "Collectives over several hosts, in steps within and between hosts",
+    // Above all that move data, which then serve each step.
+    priority "1000",
+    partial "true",
+    serves "several_hosts",
+}
+
+tutti_abi::counters! {
+    struct Counters {
+        schedules: "Collectives that were split into steps; a persistent one is split once",
+    }
+}
+
+struct Hier {
+    host: Host,
+    params: Params,
+    used: Counters,
+}
+
+impl Hier {
+    /// `Err(Outcome::DECLINED)`, on all ranks alike, for a call that is not to be split.
+    fn schedule<'a>(
+        &self,
+        hierarchy: &'a Hierarchy,
+        call: &Call<'a>,
+    ) -> Result<Schedule<'a>, Outcome> {
+        algorithms::schedule(hierarchy, call, self.params.limit)
+            .inspect(|_| self.used.schedules.add(1))
+    }
+}
+
+impl Bcol for Hier {
+    type Module = Hierarchy;
+
+    fn open(host: Host) -> Result<Self, Error> {
+        Ok(Self { host, params: Params::read(&host), used: Counters::register(&host) })
+    }
+
+    fn offer(&self, shape: Shape) -> Offer {
+        use Collective as C;
+        let all = Collectives::of(&[
+            C::BARRIER,
+            C::BCAST,
+            C::REDUCE,
+            C::ALLREDUCE,
+            C::GATHER,
+            C::SCATTER,
+            C::ALLGATHER,
+            C::ALLGATHERV,
+            C::ALLTOALL,
+        ]);
+        let has_two_levels = (2..shape.size).contains(&shape.hosts);
+        let suits = self.params.enable && has_two_levels && shape.phases() >= schedule::PHASES;
+        let offered = if suits { all } else { Collectives::NONE };
+        Offer { blocking: offered, nonblocking: offered }
+    }
+
+    fn background(&self, shape: Shape) -> Collectives {
+        self.offer(shape).nonblocking
+    }
+
+    fn attach(&self, team: &Team) -> Hierarchy {
+        Hierarchy::of(team, self.host)
+    }
+
+    async fn perform<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>) -> Ended {
+        let ended = match self.schedule(hierarchy, call) {
+            Ok(schedule) => return schedule.execute(call).await,
+            Err(Outcome::DECLINED) if call.is_blocking() => call.delegate(0),
+            Err(outcome) => Err(outcome),
+        };
+        // A rank of this host whose arguments are wrong cannot know that the call was not split.
+        if call.is_blocking() {
+            let ended = ended.map_err(|failure| call.fail(failure));
+            schedule::abstain(hierarchy, call, ended.err().unwrap_or(Outcome::TRUNCATED));
+            return ended;
+        }
+        ended
+    }
+
+    fn run<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>) -> Ended {
+        call.block_in_place_on(self.perform(hierarchy, call))
+    }
+
+    fn init<'a>(
+        &'a self,
+        hierarchy: &'a Hierarchy,
+        call: &Call<'a>,
+    ) -> Option<Box<dyn Persistent + 'a>> {
+        Some(Box::new(self.schedule(hierarchy, call).ok()?))
+    }
+
+    fn abstain<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>, cause: Outcome) -> Ended {
+        schedule::abstain(hierarchy, call, cause);
+        Ok(())
+    }
+
+    fn explain(&self, team: &Team) -> Vec<String> {
+        self.attach(team).explain()
+    }
+}

@@ -1,0 +1,154 @@
+//! One call on one rank, as a list of actions, and the loop that carries them out.
+
+use crate::hierarchy::Hierarchy;
+use std::pin::Pin;
+use tutti_abi::bcol::{Call, Collective, Ended, Persistent, Step};
+use tutti_abi::{Outcome, Source, Target};
+
+/// The phase of a step within the host, before the leaders' step.
+const UP: u32 = 1;
+const AMONG_LEADERS: u32 = 2;
+/// The phase of a step within the host, after the leaders' step.
+const DOWN: u32 = 3;
+pub const PHASES: u32 = DOWN;
+
+enum Action<'a> {
+    Step(Step<'a>),
+    Copy {
+        from: Source<'a>,
+        to: Target<'a>,
+    },
+    /// This rank's own lengths disagree.
+    Truncate,
+}
+
+/// The root and the blocks of a step.
+pub type Arguments<'a> = (usize, Vec<Source<'a>>, Vec<Target<'a>>);
+
+pub struct Schedule<'a> {
+    hierarchy: &'a Hierarchy,
+    actions: Vec<Action<'a>>,
+    /// Of the next step within the host.
+    local_phase: u32,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(hierarchy: &'a Hierarchy) -> Self {
+        Self { hierarchy, actions: Vec::new(), local_phase: UP }
+    }
+
+    pub fn within_host(&mut self, collective: Collective, (root, send, receive): Arguments<'a>) {
+        // The ranks of a host reach the steps of several calls in flight in different orders.
+        let (phase, is_unordered) = (self.local_phase, true);
+        self.actions.push(Action::Step(Step {
+            collective,
+            phase,
+            root,
+            send,
+            receive,
+            is_unordered,
+            is_exact: true,
+        }));
+    }
+
+    /// Every rank says so, once in a schedule, but only a leader has `arguments`.
+    pub fn among_leaders(
+        &mut self,
+        collective: Collective,
+        arguments: impl FnOnce() -> Arguments<'a>,
+    ) {
+        self.local_phase = DOWN;
+        if self.hierarchy.leaders.is_some() {
+            let ((root, send, receive), phase, is_unordered) = (arguments(), AMONG_LEADERS, false);
+            self.actions.push(Action::Step(Step {
+                collective,
+                phase,
+                root,
+                send,
+                receive,
+                is_unordered,
+                is_exact: true,
+            }));
+        }
+    }
+
+    /// For a step whose blocks each have their own place, as they would if the call were not split.
+    pub fn let_last_step_take_short_blocks(&mut self) {
+        if let Some(Action::Step(step)) = self.actions.last_mut() {
+            step.is_exact = false;
+        }
+    }
+
+    pub fn copy(&mut self, from: Source<'a>, to: Target<'a>) {
+        match from.len() <= to.len() {
+            true => self.actions.push(Action::Copy { from, to }),
+            false => self.truncate(),
+        }
+    }
+
+    /// Fails the call at this point.
+    pub fn truncate(&mut self) {
+        self.actions.push(Action::Truncate);
+    }
+
+    pub async fn execute(&self, call: &Call<'a>) -> Ended {
+        let Hierarchy { local, leaders, order, .. } = self.hierarchy;
+        // Persistent calls have no order to keep.
+        let mut position = (leaders.is_some() && !call.is_persistent()).then(|| order.join());
+        let mut ended = Ok(());
+        for action in &self.actions {
+            let result = match (action, ended) {
+                (Action::Step(step), Err(cause)) if step.phase != AMONG_LEADERS => {
+                    call.abstain_from_step(local, step.collective, step.phase, cause);
+                    continue;
+                }
+                (_, Err(_)) => continue,
+                (Action::Step(step), _) => {
+                    match leaders.as_ref().filter(|_| step.phase == AMONG_LEADERS) {
+                        Some(leaders) => {
+                            if let Some(position) = position.take() {
+                                call.until(|| position.is_first()).await?;
+                            }
+                            call.step(leaders, step).await
+                        }
+                        None => call.step(local, step).await,
+                    }
+                }
+                (Action::Copy { from, to }, _) => {
+                    to.copy_from(*from);
+                    continue;
+                }
+                (Action::Truncate, _) => Err(Outcome::TRUNCATED),
+            };
+            ended = result.map_err(|failure| call.fail(failure));
+        }
+        ended
+    }
+}
+
+impl Persistent for Schedule<'_> {
+    fn start<'c, 'a>(&'a self, call: &'c Call<'a>) -> Pin<Box<dyn Future<Output = Ended> + 'c>> {
+        let schedule: &'a Schedule<'a> = self;
+        Box::pin(schedule.execute(call))
+    }
+}
+
+/// Keeps the host's BCOL in step with the ranks that have a schedule for `call`. The steps that
+/// only the root's host has are left out, as a rank that abstains does not know the root.
+pub fn abstain(hierarchy: &Hierarchy, call: &Call<'_>, cause: Outcome) {
+    use Collective as C;
+    let steps: &[_] = match call.collective() {
+        C::BARRIER => &[(C::BARRIER, UP), (C::BARRIER, DOWN)],
+        C::BCAST => &[(C::BCAST, DOWN)],
+        C::REDUCE => &[(C::REDUCE, UP)],
+        C::ALLREDUCE => &[(C::REDUCE, UP), (C::BCAST, DOWN)],
+        C::GATHER => &[(C::GATHER, UP)],
+        C::SCATTER => &[(C::SCATTER, DOWN)],
+        C::ALLGATHER | C::ALLGATHERV => &[(C::GATHERV, UP), (C::BCAST, DOWN)],
+        C::ALLTOALL => &[(C::GATHER, UP), (C::SCATTER, DOWN)],
+        _ => &[],
+    };
+    for &(collective, phase) in steps {
+        call.abstain_from_step(&hierarchy.local, collective, phase, cause);
+    }
+}

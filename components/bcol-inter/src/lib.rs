@@ -1,0 +1,119 @@
+//! Collectives between the two groups of an inter-communicator.
+//!
+//! Each block goes straight to the rank that it is for, so a call costs a message for each pair of
+//! ranks that have data for one another.
+
+#![forbid(unsafe_code)]
+
+use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
+use tutti_abi::raw::RawCall;
+use tutti_abi::{Error, Host, Outcome, Source, Target};
+
+tutti_abi::export! {
+    bcol "inter": Inter, params Params,
+    about "Collectives between the two groups of an inter-communicator",
+    priority "5",
+    partial "true",
+    serves "inter",
+}
+
+tutti_abi::params! {
+    struct Params {}
+}
+
+tutti_abi::counters! {
+    struct Counters {
+        calls: "Collectives on inter-communicators",
+    }
+}
+
+struct Inter {
+    used: Counters,
+}
+
+impl Bcol for Inter {
+    type Module = ();
+
+    fn open(host: Host) -> Result<Self, Error> {
+        Ok(Self { used: Counters::register(&host) })
+    }
+
+    fn offer(&self, _: Shape) -> Offer {
+        let undefined =
+            Collectives::of(&[Collective::REDUCE_SCATTER, Collective::SCAN, Collective::EXSCAN]);
+        let all = Collectives(Collectives::ALL.0 & !undefined.0);
+        Offer { blocking: all, nonblocking: all }
+    }
+
+    fn attach(&self, _: &Team) {}
+
+    async fn perform<'a>(&'a self, _: &'a (), call: &Call<'a>) -> Ended {
+        self.used.calls.add(1);
+        use Collective as C;
+        let (root, is_root) = (call.root(), call.root() == call.team().rank());
+        // The kit sees the messages out, so one that is too long spoils no other.
+        match call.collective() {
+            _ if root == RawCall::NO_ROOT as usize => {}
+            C::BARRIER => {
+                receive_from_all(call, |_| Target::from(&mut [][..]));
+                send_to_all(call, |_| Source::from(&[][..]));
+            }
+            C::BCAST if is_root => send_to_all(call, |_| call.receive_block(0).source()),
+            C::SCATTER | C::SCATTERV if is_root => {
+                send_to_all(call, |index| call.send_block(index))
+            }
+            C::BCAST | C::SCATTER | C::SCATTERV => {
+                _ = call.receive_up_to(root, call.receive_block(0))
+            }
+            C::GATHER | C::GATHERV if is_root => {
+                receive_from_all(call, |index| call.receive_block(index))
+            }
+            C::REDUCE if is_root => return fold(call).await,
+            C::GATHER | C::GATHERV | C::REDUCE => _ = call.send(root, call.send_block(0)),
+            C::ALLREDUCE => {
+                send_to_all(call, |_| call.send_block(0));
+                return fold(call).await;
+            }
+            C::ALLGATHER | C::ALLGATHERV => {
+                receive_from_all(call, |index| call.receive_block(index));
+                send_to_all(call, |_| call.send_block(0));
+            }
+            C::ALLTOALL | C::ALLTOALLV => {
+                receive_from_all(call, |index| call.receive_block(index));
+                send_to_all(call, |index| call.send_block(index));
+            }
+            _ => return Err(Outcome::DECLINED),
+        }
+        Ok(())
+    }
+
+    fn run<'a>(&'a self, module: &'a (), call: &Call<'a>) -> Ended {
+        call.block_in_place_on(self.perform(module, call))
+    }
+}
+
+fn send_to_all<'a>(call: &Call<'a>, block: impl Fn(usize) -> Source<'a>) {
+    for (index, rank) in call.team().remote_group().enumerate() {
+        call.send(rank, block(index));
+    }
+}
+
+fn receive_from_all<'a>(call: &Call<'a>, block: impl Fn(usize) -> Target<'a>) {
+    for (index, rank) in call.team().remote_group().enumerate() {
+        call.receive_up_to(rank, block(index));
+    }
+}
+
+/// Receives the other group's operands one by one, and combines them in rank order.
+async fn fold(call: &Call<'_>) -> Ended {
+    let (total, remote) = (call.receive_block(0), call.team().remote_group());
+    let next = call.scratch(if remote.len() > 1 { total.len() } else { 0 })?;
+    call.wait(call.receive(remote.start, total)).await?;
+    for rank in remote.skip(1) {
+        call.wait(call.receive(rank, next)).await?;
+        if !total.is_empty() {
+            call.reducer().combine(total.source(), next.source(), total);
+        }
+    }
+    Ok(())
+}

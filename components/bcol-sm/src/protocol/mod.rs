@@ -1,0 +1,205 @@
+//! How the ranks of a team keep in step through shared words.
+//!
+//! All ranks count the same steps. In a step a rank may *post* once, read what others have posted,
+//! and then *finishes*. A post raises the next of the rank's ring of flags. A flag is a step's
+//! number, a *signature*, and the number of the buffer that has the data, unless the data is short
+//! enough to follow the flag.
+//!
+//! # Invariants
+//!
+//! 1. Only its owner writes a flag, a buffer or a `finished` word, so plain stores suffice.
+//! 2. A post's data and signature are written before its step is stored, with release ordering, and
+//!    are read only after that step has been loaded, with acquire ordering.
+//! 3. A rank reads a post only until it finishes that post's step, which it stores with release
+//!    ordering. Its later posts show that too.
+//! 4. Every rank has finished step `all_finished`, and this rank has acquired that.
+//! 5. A flag or a buffer is written again only when the step of its last post is at most
+//!    `all_finished`. So no write meets a read, and no reader misses a post.
+//!
+//! A rank raises `all_finished` for nothing when it has seen all others post, and otherwise only on
+//! running out of flags or buffers. So no collective ends with a barrier, and a root can run ahead.
+//! `model` tries these rules under loom. Wake-ups are not part of them: a sleeper looks again by itself.
+
+#[cfg(test)]
+mod model;
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
+
+/// The most buffers that a rank may have.
+pub const BUFFERS: usize = 4;
+const BUFFER_BITS: u32 = BUFFERS.ilog2();
+
+/// Signatures that no length equals: of a rank that takes no part, and of one that has seen lengths differ.
+pub const ABSTAINED: usize = usize::MAX >> BUFFER_BITS;
+pub const DISAGREED: usize = ABSTAINED - 1;
+
+/// An atomic word: the real thing, or loom's.
+pub trait Word {
+    fn load(&self, order: Ordering) -> u64;
+    fn store(&self, value: u64, order: Ordering);
+    fn fetch_max(&self, value: u64, order: Ordering);
+}
+
+/// Where the words are. All begin as zero.
+pub trait Words {
+    type Word: Word;
+    /// In each rank's ring. At least two.
+    const FLAGS: u64;
+    /// Of each rank.
+    const BUFFERS: usize;
+
+    /// The step of the flag that `rank` uses in `step`.
+    fn flag(&self, rank: usize, step: u64) -> &Self::Word;
+    /// That flag's signature, shifted over the number of its buffer.
+    fn signature(&self, rank: usize, step: u64) -> &Self::Word;
+    /// The last step that `rank` has finished.
+    fn finished(&self, rank: usize) -> &Self::Word;
+    /// The latest step that some rank has had to wait for the others to finish.
+    fn awaited(&self) -> &Self::Word;
+    /// Told that this rank has just read the others' `finished` words.
+    fn saw_finished(&self) {}
+}
+
+/// A way to wait.
+pub trait Waiter {
+    fn wait_until(&self, condition: impl FnMut() -> bool);
+}
+
+/// One rank's side of the protocol.
+pub struct Steps<W> {
+    pub words: W,
+    pub rank: usize,
+    pub size: usize,
+    /// The step in progress, counting from 1.
+    step: Cell<u64>,
+    all_finished: Cell<u64>,
+    /// The step in which each of this rank's buffers was last posted.
+    posted: [Cell<u64>; BUFFERS],
+}
+
+impl<W: Words> Steps<W> {
+    pub fn new(words: W, rank: usize, size: usize) -> Self {
+        Self {
+            words,
+            rank,
+            size,
+            step: Cell::new(1),
+            all_finished: Cell::new(0),
+            posted: Default::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn step(&self) -> u64 {
+        self.step.get()
+    }
+
+    /// Raises this step's flag once `fill` has written the data. It is given the number of a buffer,
+    /// which is this post's if it `needs_buffer`.
+    #[inline(always)]
+    pub fn raise_flag(
+        &self,
+        waiter: &impl Waiter,
+        signature: usize,
+        needs_buffer: bool,
+        fill: impl FnOnce(usize),
+    ) {
+        let step = self.step();
+        if step - self.all_finished.get() > W::FLAGS {
+            // Waiting for half the ring keeps the readers' lines from being fetched at every step.
+            self.wait_until_finished(waiter, step - W::FLAGS / 2);
+        }
+        let buffer = if needs_buffer { self.claim_buffer(waiter) } else { 0 };
+        let (signature_word, flag) =
+            (self.words.signature(self.rank, step), self.words.flag(self.rank, step));
+        fill(buffer);
+        signature_word.store((signature << BUFFER_BITS | buffer) as u64, Relaxed);
+        flag.store(step, Release);
+    }
+
+    /// Waits for `rank` to post in this step, and returns its signature.
+    #[inline(always)]
+    pub fn wait_for(&self, waiter: &impl Waiter, rank: usize) -> usize {
+        let step = self.step();
+        let flag = self.words.flag(rank, step);
+        waiter.wait_until(|| flag.load(Acquire) == step);
+        self.signature_of(rank)
+    }
+
+    /// Waits to see which rank, if any, posts data in this step.
+    pub fn find_poster(&self, waiter: &impl Waiter) -> Option<usize> {
+        let step = self.step();
+        self.words.awaited().fetch_max(step, AcqRel);
+        let has_posted = |rank| self.words.flag(rank, step).load(Acquire) == step;
+        let has_finished = |rank| self.words.finished(rank).load(Acquire) >= step;
+        let has_data = |&rank: &usize| has_posted(rank) && self.signature_of(rank) < DISAGREED;
+        waiter.wait_until(|| {
+            self.others().any(|rank| has_data(&rank))
+                || self.others().all(|rank| has_posted(rank) || has_finished(rank))
+        });
+        self.others().find(has_data)
+    }
+
+    /// Of a post that this rank has seen in this step.
+    #[inline(always)]
+    pub fn signature_of(&self, rank: usize) -> usize {
+        self.words.signature(rank, self.step()).load(Relaxed) as usize >> BUFFER_BITS
+    }
+
+    /// Of a post that this rank has seen in this step.
+    #[inline(always)]
+    pub fn buffer_of(&self, rank: usize) -> usize {
+        self.words.signature(rank, self.step()).load(Relaxed) as usize % BUFFERS
+    }
+
+    /// Notes that every rank has posted in this step, and so has finished the one before.
+    #[inline(always)]
+    pub fn all_have_posted(&self) {
+        self.all_finished.set(self.step() - 1);
+    }
+
+    /// This rank will read no post of this step again. Returns whether a rank may be waiting for that.
+    #[inline(always)]
+    pub fn end_step(&self) -> bool {
+        let step = self.step.replace(self.step() + 1);
+        self.words.finished(self.rank).store(step, Release);
+        self.words.awaited().load(Relaxed) >= step
+    }
+
+    /// The other ranks, starting with the next, so that they do not all read one rank at once.
+    #[inline(always)]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<W> {
+        let (rank, size) = (self.rank, self.size);
+        (rank + 1..rank + size).map(move |other| if other < size { other } else { other - size })
+    }
+
+    /// The first buffer that is free, so that as few as possible take up the cache.
+    fn claim_buffer(&self, waiter: &impl Waiter) -> usize {
+        let posted = &self.posted[..W::BUFFERS];
+        loop {
+            if let Some(buffer) =
+                posted.iter().position(|step| step.get() <= self.all_finished.get())
+            {
+                posted[buffer].set(self.step());
+                return buffer;
+            }
+            self.wait_until_finished(waiter, posted.iter().map(Cell::get).fold(u64::MAX, u64::min));
+        }
+    }
+
+    /// Waits until every rank has finished `step`.
+    #[inline(never)]
+    fn wait_until_finished(&self, waiter: &impl Waiter, step: u64) {
+        let mut slowest = self.step() - 1;
+        for finished in self.others().map(|rank| self.words.finished(rank)) {
+            if finished.load(Acquire) < step {
+                self.words.awaited().fetch_max(step, AcqRel);
+                waiter.wait_until(|| finished.load(Acquire) >= step);
+            }
+            slowest = slowest.min(finished.load(Acquire));
+        }
+        self.words.saw_finished();
+        self.all_finished.set(slowest);
+    }
+}

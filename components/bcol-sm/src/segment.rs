@@ -1,0 +1,242 @@
+//! A team's control segment: the data that goes with the steps of the [protocol](crate::protocol).
+//!
+//! Every call that is offered the segment takes at least one step, even if it fails or is declined,
+//! and fails in its first step if it fails at all. So ranks stay in step whatever their arguments.
+//!
+//! Data for just one reader goes in a *pair buffer*. Each pair of ranks has two, and swaps them in a
+//! step in which all post. Between swaps only its holder touches one, so a rank writes the cache
+//! lines that it last read. They are never streamed, since they are wanted in the other's cache.
+//!
+//! Where one rank alone posts, long data goes in the *broadcast ring*, which is so long that its
+//! lines have left the readers' nearest caches by the time they are written again. All ranks move
+//! through it alike, and a part of it is free once the flag that it went with is.
+
+use crate::layout::{self, DATA, DEPARTED, LINE, PAGE, SHORT, SharedWords, buffer_at, flag_at};
+use crate::params::Tuning;
+use crate::protocol::{ABSTAINED, BUFFERS, DISAGREED, Steps, Waiter, Words};
+use std::cell::Cell;
+use tutti_abi::bcol::{Call, Ended, Team};
+use tutti_abi::{Counter, CounterKind, Distance, Doorbell, Host, Outcome, Segment, Source, Target};
+
+/// How a call ends that has seen `signature` in place of its own.
+#[cold]
+pub fn failure(signature: usize) -> Outcome {
+    if signature == ABSTAINED { Outcome::ABSTAINED } else { Outcome::TRUNCATED }
+}
+
+impl Waiter for Call<'_> {
+    #[inline(always)]
+    fn wait_until(&self, condition: impl FnMut() -> bool) {
+        self.wait_until(condition)
+    }
+}
+
+pub struct ControlSegment {
+    steps: Steps<SharedWords>,
+    pub tuning: Tuning,
+    /// Whether this rank holds the pair buffers that lie with the others, and they hold its own.
+    swapped: Cell<bool>,
+    /// Where the next data in the broadcast ring begins.
+    bcast_cursor: Cell<usize>,
+    pub pair_buffer_bytes: usize,
+    doorbells: Vec<Doorbell>,
+    streamed: Counter,
+}
+
+impl std::ops::Deref for ControlSegment {
+    type Target = Steps<SharedWords>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.steps
+    }
+}
+
+impl ControlSegment {
+    pub fn new(host: Host, team: &Team, mut memory: Segment, tuning: Tuning) -> Self {
+        let (rank, size) = (team.rank(), team.size());
+        memory.discard_with_last(size, DEPARTED);
+        let (next, distance) = ((rank + 1) % size, Distance::new(tuning.streaming_latency));
+        Self {
+            steps: Steps::new(SharedWords { memory, next, distance }, rank, size),
+            tuning,
+            swapped: Cell::new(false),
+            bcast_cursor: Cell::new(0),
+            pair_buffer_bytes: tuning.chunk / (size - 1).max(1) / LINE * LINE,
+            streamed: host.counter(
+                "streamed_bytes",
+                CounterKind::TOTAL,
+                "Bytes written past the caches",
+            ),
+            doorbells: (0..size).map(|rank| host.doorbell(team.peer(rank))).collect(),
+        }
+    }
+
+    /// Posts `len` bytes, at most a chunk, that `fill` writes. The signature is the length of the
+    /// whole collective, by which readers see whether they agree. Wake whoever may be waiting for it.
+    #[inline(always)]
+    pub fn post(
+        &self,
+        call: &Call<'_>,
+        signature: usize,
+        len: usize,
+        fill: impl FnOnce(Target<'_>),
+    ) {
+        let step = self.step();
+        self.raise_flag(
+            call,
+            signature,
+            len > SHORT,
+            #[inline(always)]
+            |buffer| fill(self.data(self.rank, step, buffer, len)),
+        );
+        // Readers still hold the next flag from its last lap.
+        tutti_abi::prepare_to_write(
+            self.words.memory.base().wrapping_add(flag_at(self.rank, step + 1)),
+        );
+    }
+
+    /// Posts a copy of `data`.
+    #[inline(always)]
+    pub fn post_copy(&self, call: &Call<'_>, signature: usize, data: Source<'_>) {
+        self.post(call, signature, data.len(), |to| self.copy_in(to, data));
+    }
+
+    /// [`Self::post_copy`], for the only rank that posts in this step.
+    #[inline(always)]
+    pub fn post_bcast(&self, call: &Call<'_>, signature: usize, data: Source<'_>) {
+        match self.next_in_bcast_ring(data.len()) {
+            Some(to) => self.post(call, signature, 0, |_| self.copy_in(to, data)),
+            None => self.post_copy(call, signature, data),
+        }
+    }
+
+    /// The `len` bytes of a [`Self::post_bcast`] that this rank has seen. Every other rank asks, once.
+    #[inline(always)]
+    pub fn read_bcast(&self, rank: usize, len: usize) -> Source<'_> {
+        self.next_in_bcast_ring(len).map_or_else(|| self.read(rank, len), |data| data.source())
+    }
+
+    #[inline(always)]
+    fn next_in_bcast_ring(&self, len: usize) -> Option<Target<'_>> {
+        let capacity = layout::bcast_ring_bytes(self.tuning);
+        (PAGE..=capacity).contains(&len).then(|| {
+            let fits = self.bcast_cursor.get() + len <= capacity;
+            let at = if fits { self.bcast_cursor.get() } else { 0 };
+            self.bcast_cursor.set(at + len.next_multiple_of(LINE));
+            self.words.memory.bytes(layout::bcast_ring_at(self.size, self.tuning) + at, len)
+        })
+    }
+
+    /// Fills part of a post, in the way that suits its readers.
+    #[inline(always)]
+    pub fn copy_in(&self, to: Target<'_>, data: Source<'_>) {
+        let words = &self.words;
+        if data.len() <= SHORT {
+            to.copy_from(data);
+        } else if words.distance.favours_streaming(data.len(), words.finished(words.next)) {
+            to.stream_from(data);
+            self.streamed.add(data.len());
+        } else {
+            to.overwrite_with(data);
+        }
+    }
+
+    /// After posting, waits for every other rank's post. If any has another signature, all ranks
+    /// that wait here see so, and the step is finished.
+    #[inline(always)]
+    pub fn wait_for_all(&self, call: &Call<'_>, signature: usize) -> Ended {
+        let mut agreed = true;
+        for rank in self.others() {
+            agreed &= self.wait_for(call, rank) == signature;
+        }
+        // The last rank to post gets here without sleeping, so nobody is woken in vain before.
+        self.wake_all();
+        self.all_have_posted();
+        if agreed {
+            return Ok(());
+        }
+        let highest = self.others().map(|rank| self.signature_of(rank)).max();
+        self.finish();
+        Err(failure(highest.unwrap_or(0)))
+    }
+
+    /// A whole step, in which ranks make sure that all leave the call to the next BCOL.
+    #[cold]
+    pub fn decline(&self, call: &Call<'_>, signature: usize) -> Ended {
+        self.post(call, signature, 0, |_| {});
+        self.wait_for_all(call, signature)?;
+        self.finish();
+        Err(Outcome::DECLINED)
+    }
+
+    /// Posts that this rank takes no part.
+    pub fn abstain(&self, call: &Call<'_>, cause: Outcome) {
+        self.post(call, if cause == Outcome::TRUNCATED { DISAGREED } else { ABSTAINED }, 0, |_| {});
+        self.wake_all();
+    }
+
+    /// The first `len` bytes of the buffer that this rank has with `other`. It holds what `other`
+    /// last put in it, and is this rank's to read and write until [`Self::swap_pair_buffers`].
+    #[inline(always)]
+    pub fn pair_buffer(&self, other: usize, len: usize) -> Target<'_> {
+        assert!(len <= self.pair_buffer_bytes);
+        let (home, guest) =
+            if self.swapped.get() { (other, self.rank) } else { (self.rank, other) };
+        let index = guest - usize::from(guest > home);
+        let first = buffer_at(self.size, home, BUFFERS, self.tuning);
+        self.words.memory.bytes(first + index * self.pair_buffer_bytes, len)
+    }
+
+    /// A whole step: posts, and waits as [`Self::wait_for_all`] does. Only if that succeeds, which it
+    /// does for all ranks or none, have the pair buffers changed hands.
+    #[inline(always)]
+    pub fn swap_pair_buffers(&self, call: &Call<'_>, signature: usize) -> Ended {
+        self.post(call, signature, 0, |_| {});
+        self.wait_for_all(call, signature)?;
+        self.swapped.set(!self.swapped.get());
+        self.finish();
+        Ok(())
+    }
+
+    /// Fails a step on all ranks, for one whose own lengths do not match.
+    #[cold]
+    pub fn disagree(&self, call: &Call<'_>) -> Ended {
+        self.post(call, DISAGREED, 0, |_| {});
+        // No post has this signature, so the step fails even if all ranks disagree.
+        self.wait_for_all(call, DISAGREED - 1)
+    }
+
+    /// The `len` bytes that `rank` has been seen to post.
+    #[inline(always)]
+    pub fn read(&self, rank: usize, len: usize) -> Source<'_> {
+        self.data(rank, self.step(), self.buffer_of(rank), len).source()
+    }
+
+    /// Ends the step: this rank will read none of its posts again.
+    #[inline(always)]
+    pub fn finish(&self) {
+        if self.end_step() {
+            self.wake_all();
+        }
+    }
+
+    #[inline(always)]
+    pub fn wake(&self, rank: usize) {
+        self.doorbells[rank].ring();
+    }
+
+    #[inline(always)]
+    pub fn wake_all(&self) {
+        self.doorbells.iter().for_each(Doorbell::ring);
+    }
+
+    #[inline(always)]
+    fn data(&self, rank: usize, step: u64, buffer: usize, len: usize) -> Target<'_> {
+        let at = match len {
+            ..=SHORT => flag_at(rank, step) + DATA,
+            _ => buffer_at(self.size, rank, buffer, self.tuning),
+        };
+        self.words.memory.bytes(at, len)
+    }
+}

@@ -1,0 +1,64 @@
+//! Which socket, memory node and cache the processes of this host are bound to.
+//!
+//! At start-up a process only publishes its CPUs. The machine is read when a component first asks.
+
+use crate::directory::Directory;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use tutti_abi::{Locality, Peer};
+use tutti_catalog::Catalog;
+use tutti_topology::{CPUS_VARIABLE, Level, StandIn, Topology, cpus};
+
+const KEY: &str = "cpus";
+
+#[derive(Default)]
+pub struct Localities {
+    machine: RefCell<Option<Topology>>,
+    known: RefCell<HashMap<Peer, Locality>>,
+}
+
+impl Localities {
+    /// The CPUs that this process is bound to, and those that it has on a made-up machine.
+    pub fn publish(directory: &Directory) {
+        let made_up = std::env::var(CPUS_VARIABLE).unwrap_or_default();
+        directory.publish(KEY, format!("{} {made_up}", cpus::spell(&cpus::allowed())).as_bytes());
+    }
+
+    pub fn of(
+        &self,
+        peer: Peer,
+        directory: &Directory,
+        catalog: &Catalog,
+    ) -> Result<Locality, String> {
+        let unknown = Locality::on_host(directory.place(peer).host);
+        if directory.local_ranks().binary_search(&peer.0).is_err() {
+            return Ok(unknown);
+        }
+        if let Some(&known) = self.known.borrow().get(&peer) {
+            return Ok(known);
+        }
+        let mut machine = self.machine.take().map_or_else(|| read_machine(catalog), Ok)?;
+        let entry = directory.lookup(peer, KEY)?.unwrap_or_default();
+        let lists = String::from_utf8_lossy(&entry);
+        let list = lists.split(' ').nth(usize::from(!machine.is_real())).unwrap_or_default();
+        // A rank that is not bound on a made-up machine has no list.
+        machine.set_allowed(cpus::parse(list).unwrap_or_default());
+        let number = |part: Option<usize>| part.map_or(Locality::UNKNOWN, |part| part as u32);
+        let locality = Locality {
+            socket: number(machine.enclosing(Level::Package)),
+            memory_node: number(machine.memory_node()),
+            cache: number(machine.enclosing(Level::L3Cache)),
+            ..unknown
+        };
+        self.machine.replace(Some(machine));
+        self.known.borrow_mut().insert(peer, locality);
+        Ok(locality)
+    }
+}
+
+fn read_machine(catalog: &Catalog) -> Result<Topology, String> {
+    let value = |name| catalog.value(name).unwrap_or_default();
+    let stand_in =
+        StandIn::inherited(&value("hwloc_base_topo_file"), &value("hwloc_base_topo_synthetic"));
+    Topology::of_host(stand_in.as_ref())
+}
