@@ -27,7 +27,7 @@ fn offload_conformance() {
     for ranks in 2..=5 {
         let job = Tree::staged().mpiexec(ranks).arg("--stats").limit_seconds(300);
         let job = job.arg(Tree::staged().prefix.join("bin/tutti"));
-        let job = configured(job.args(["component", "check-rank", "bcol"]), "");
+        let job = configured(job.args(["component", "check-rank", "bcol", "iboffload"]), "");
         OFFLOAD
             .reached(&job.succeeds().says(&["that it closes"]), "collectives overlapped pipelined");
     }

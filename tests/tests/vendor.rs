@@ -1,9 +1,9 @@
 //! Components from outside the tree: making, checking, and loading them across versions.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use tutti_tests::vendor::{NewComponent, check, search_path};
-use tutti_tests::{Finished, Run, Tree, compile, mpiexec, repository, tool};
+use tutti_tests::{Finished, Run, Tree, cluster, compile, mpiexec, repository, tool};
 
 fn with(libraries: &[&Path]) -> Run {
     mpiexec(3).mca("mca_base_component_path", search_path(libraries)).args(["--explain", "--stats"])
@@ -34,10 +34,115 @@ fn planted(kind: &str, export: &str) -> NewComponent {
 
 #[test]
 fn every_component_in_the_tree_passes_the_check() {
-    for name in ["btl_self", "btl_sm", "btl_tcp", "pml_ob1", "bcol_basic", "bcol_sm"] {
-        let library = Tree::staged().prefix.join(format!("lib/tutti/mca_{name}.so"));
-        check(&library).succeeds().says(&["has passed"]);
+    for (name, never_exercised) in [
+        ("btl_self", "remote memory: "),
+        ("btl_sm", "messages: between hosts"),
+        ("btl_tcp", "atomics"),
+        ("pml_ob1", "optional entries: "),
+        ("bcol_basic", "it:\n  teams: of several hosts"),
+        (
+            "bcol_sm",
+            "  blocking collectives: gather, gatherv, scatter, scatterv, alltoallv, scan, exscan\n",
+        ),
+        ("bcol_inter", "it:\n  teams: of several hosts"),
+        ("bcol_neighbor", "it:\n  teams: of several hosts"),
+        ("bcol_group", "it:\n  teams: of several hosts"),
+    ] {
+        check(&installed(name)).succeeds().says(&["has passed", never_exercised]);
     }
+}
+
+fn installed(name: &str) -> PathBuf {
+    Tree::staged().prefix.join(format!("lib/tutti/mca_{name}.so"))
+}
+
+#[test]
+fn a_bcol_that_takes_no_call_has_not_passed_and_the_hierarchy_passes_on_several_hosts() {
+    check(&installed("bcol_hier")).fails().says(&["has not been checked"]);
+    let job =
+        cluster("2 mpiexec --stats --host n1:3,n2:2").arg(Tree::staged().prefix.join("bin/tutti"));
+    let job = job.args(["component", "check-rank", "bcol", "hier"]).succeeds();
+    assert!(job.counter("bcol_hier_schedules") > 1000, "{job}");
+}
+
+#[test]
+fn a_bcol_that_adds_floats_itself_passes_and_one_that_subtracts_them_fails() {
+    let takes_only_sums = "use tutti_abi::bcol::{ElementType, Operation};
+        let what = || (call.reducer().operation(), call.reducer().element_type());
+        if call.collective() != Collective::ALLREDUCE || what() != (Operation::SUM, ElementType::FLOAT32) {
+            return Err(Outcome::DECLINED);
+        }
+        self.calls.add(1);";
+    let computes = "let floats = |block: Target<'_>| -> Vec<f32> {
+            block.to_vec().chunks(4).map(|it| f32::from_ne_bytes(it.try_into().unwrap())).collect()
+        };
+        let sign = if std::env::var_os(\"SUBTRACTS\").is_some() { -1.0 } else { 1.0 };
+        let sums = floats(result).into_iter().zip(floats(theirs)).map(|(a, b)| a + sign * b);
+        result.write(&sums.flat_map(f32::to_ne_bytes).collect::<Vec<_>>());";
+    let component = NewComponent::new("bcol", "fsum")
+        .edit("src/lib.rs", "self.calls.add(1);", takes_only_sums)
+        .edit(
+            "src/lib.rs",
+            "call.reducer().combine(result.source(), theirs.source(), result);",
+            computes,
+        );
+    let library = component.build();
+    let passed =
+        check(&library).succeeds().says(&["MPI_MAX,", "MPI_DOUBLE,", "one that does not commute"]);
+    assert_eq!(passed.count("MPI_SUM") + passed.count("MPI_FLOAT,"), 0, "{passed}");
+    check(&library)
+        .env("SUBTRACTS", "1")
+        .fails()
+        .says(&["gets allreduce right", "BuiltIn(Sum, Float)"]);
+}
+
+#[test]
+fn a_bcol_learns_its_peers_sockets_memory_nodes_and_caches() {
+    let reports = "fn attach(&self, team: &Team) {
+        for rank in 0..team.size() {
+            let tutti_abi::Locality { socket, memory_node, cache, .. } = self.host.locality(team.peer(rank));
+            println!(\"rank {rank}: {} {} {}\", socket as i32, memory_node as i32, cache as i32);
+        }
+    }";
+    let component = NewComponent::new("bcol", "where")
+        .edit("src/lib.rs", "fn attach(&self, _: &Team) {}", reports)
+        .edit("src/lib.rs", "calls: Counter,", "calls: Counter, host: Host,")
+        .edit("src/lib.rs", "calls })", "calls, host })");
+    let (library, program) = (component.build(), compile("collectives/repeat.c"));
+    let answers = |level| {
+        let job = with(&[&library])
+            .mca("hwloc_base_topo_synthetic", "package:2 numa:1 l3:2 core:64 pu:1");
+        let job = job
+            .args(["--map-by", level, "--bind-to", level])
+            .arg(&program)
+            .args(["barrier", "0", "1"]);
+        let job = job.succeeds();
+        let mut lines =
+            Vec::from_iter(job.sorted_lines().into_iter().filter(|it| it.starts_with("rank ")));
+        lines.dedup();
+        lines.join("; ")
+    };
+    assert_eq!(answers("l3cache"), "rank 0: 0 0 0; rank 1: 0 0 64; rank 2: 128 1 128");
+    assert_eq!(answers("socket"), "rank 0: 0 0 -1; rank 1: 128 1 -1; rank 2: 0 0 -1");
+}
+
+#[test]
+fn a_vendors_hierarchy_replaces_the_built_in_one_when_it_is_listed() {
+    let facts = "priority \"100\", serves \"several_hosts\", accepts_memory \"cuda:device\",";
+    let component =
+        NewComponent::new("bcol", "wide").edit("src/lib.rs", "priority \"100\",", facts);
+    let library = component.build();
+    let job = |list: &str| {
+        let job =
+            cluster(&format!("2 mpiexec --explain --stats --host n1:2,n2:2 --mca bcol {list}"));
+        let job = job.args(["--mca", "mca_base_component_path", &search_path(&[&library])]);
+        job.arg(compile("collectives/repeat.c")).args(["allreduce", "8", "5"]).succeeds()
+    };
+    let replaced =
+        job("wide,sm,basic").says(&["not hier: excluded", "wide, or if it declines basic"]);
+    assert!(replaced.counter("bcol_wide_calls") >= 4 * 5, "{replaced}");
+    let manifest = tutti_catalog::Component::in_library(&library).unwrap();
+    assert_eq!(manifest.accepts_memory, [tutti_abi::MemoryKind::CUDA_DEVICE]);
 }
 
 #[test]

@@ -24,6 +24,7 @@ struct Ends {
 
 pub fn check(transports: &mut Transports, words: &[Word], trial: &Trial) {
     trial.step("does the atomic operations that it offers");
+    trial.cover("remote memory", "atomics", !words.is_empty());
     let mut ends = Ends::default();
     for word in words {
         let mut apply = |steps: &[_]| apply(transports, &mut ends, word, steps, trial);

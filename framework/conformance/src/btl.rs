@@ -93,12 +93,15 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
             }
         }
     }
+    trial.cover("messages", "within a host", true);
+    trial.cover("messages", "between hosts", runtime.job().hosts > 1);
     let words = checker.conversations.iter().filter_map(|(&peer, each)| {
         let region =
             each.theirs.flatten().filter(|_| each.limits.abilities.has(Abilities::ATOMIC))?[1];
         Some(atomics::Word { peer, transport: each.transport, region, offset: WORD_OFFSET })
     });
     atomics::check(&mut transports, &words.collect::<Vec<_>>(), trial);
+    trial.cover("endings", "parting from a peer, a lost peer, pausing", false);
     let size = runtime.job().size;
     if (0..size).map(Peer).all(|peer| peer == me || checker.conversations.contains_key(&peer)) {
         let shared = or_fail(runtime.attach_segment(checker.counts_key, COUNTS_BYTES, 1));
@@ -198,6 +201,8 @@ impl Conversation {
                         if is_put { btl.put(peer, &transfer) } else { btl.get(peer, &transfer) }
                     }
                 });
+            let is_made = [Outcome::PENDING, Outcome::DONE].contains(&outcome);
+            trial.cover("remote memory", if is_put { "put" } else { "get" }, is_made);
             match outcome {
                 Outcome::NO_ROOM => return,
                 Outcome::DECLINED => {}

@@ -6,9 +6,12 @@
 mod atomics;
 mod bcol;
 mod btl;
+mod coverage;
 mod pml;
 mod sample;
 mod trial;
+
+pub use coverage::Coverage;
 
 use trial::Trial;
 use tutti_core::{Runtime, lock};
@@ -29,13 +32,15 @@ impl Suite {
         })
     }
 
-    /// Plays this rank's part. It returns only if the component has passed here.
-    pub fn run_in_rank(&self) {
+    /// Plays this rank's part. It returns only if `component` has passed here, with lines for
+    /// [`Coverage::of`].
+    pub fn run_in_rank(&self, component: &'static str) -> String {
         let _held = lock::enter();
         let runtime = Runtime::start();
-        let trial = Trial::begin(runtime.job().rank == 0);
+        let trial = Trial::begin(component, runtime.job().rank == 0);
         (self.body)(runtime, &trial);
         trial.step("closes");
         runtime.finish();
+        trial.coverage().lines()
     }
 }

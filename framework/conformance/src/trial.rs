@@ -1,5 +1,6 @@
 //! Which contract is being tried, and the verdict when it is broken or nothing moves.
 
+use crate::Coverage;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub struct Trial {
     state: Arc<Mutex<State>>,
+    coverage: Arc<Mutex<Coverage>>,
+    component: &'static str,
     announces: bool,
 }
 
@@ -20,10 +23,15 @@ struct State {
 
 impl Trial {
     /// Starts a thread that fails the trial when it stalls.
-    pub fn begin(announces: bool) -> Self {
+    pub fn begin(component: &'static str, announces: bool) -> Self {
         let state =
             State { contract: String::new(), awaited: String::new(), last_sign: Instant::now() };
-        let trial = Self { state: Arc::new(Mutex::new(state)), announces };
+        let trial = Self {
+            state: Arc::new(Mutex::new(state)),
+            coverage: Arc::default(),
+            component,
+            announces,
+        };
         let watcher = trial.clone();
         std::thread::spawn(move || {
             loop {
@@ -32,6 +40,20 @@ impl Trial {
             }
         });
         trial
+    }
+
+    /// The name of the component on trial.
+    pub fn component(&self) -> &'static str {
+        self.component
+    }
+
+    /// Names a feature that the component may have, and says whether it has just been exercised.
+    pub fn cover(&self, topic: &str, feature: &str, is_exercised: bool) {
+        self.coverage().note(topic, feature, is_exercised);
+    }
+
+    pub fn coverage(&self) -> MutexGuard<'_, Coverage> {
+        self.coverage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `contract` completes the sentence "The component …".

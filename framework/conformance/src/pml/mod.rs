@@ -33,6 +33,9 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
     checker.probes();
     checker.cancellation();
     checker.one_sided();
+    trial.cover("messages", "within a host", true);
+    trial.cover("messages", "between hosts", runtime.job().hosts > 1);
+    trial.cover("optional entries", "recall, part, abandon, revoke, backlog", false);
     checker.step("completes each request only once");
     checker.idle();
     let untouched = checker.retired.iter().all(|each| each.request().outcome == Outcome::PENDING);

@@ -6,9 +6,12 @@ use tutti_abi::Outcome;
 use tutti_abi::raw::{Access, AccessKind};
 
 const LEN: usize = 300_000;
+/// By [`AccessKind`].
+const ACCESSES: [&str; 8] = ["put", "get", "add", "and", "or", "xor", "swap", "compare and swap"];
 
 impl Checker<'_> {
     pub(super) fn one_sided(&mut self) {
+        ACCESSES.iter().for_each(|name| self.trial.cover("one-sided accesses", name, false));
         let pml = self.runtime.messenger();
         // SAFETY: the PML is open, and the lock is held.
         let offer = unsafe { pml.one_sided() };
@@ -117,6 +120,7 @@ impl Checker<'_> {
                 Outcome::NO_ROOM => _ = self.runtime.poll(),
                 _ => {
                     self.finish(pending, Outcome::DONE);
+                    self.trial.cover("one-sided accesses", ACCESSES[access.kind.0 as usize], true);
                     return true;
                 }
             }

@@ -1,19 +1,28 @@
 //! `tutti component check`: jobs in which the component wins, and whose ranks run its suite.
 
 use crate::Error;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use tutti_catalog::{Catalog, Component};
-use tutti_conformance::Suite;
+use tutti_conformance::{Coverage, Suite};
 
 /// For a component that never returns from a call. The suites notice other stalls sooner.
 const TIME_LIMIT_SECONDS: &str = "300";
 
-pub fn suite(framework: &str) -> Result<Suite, Error> {
+fn suite(framework: &str) -> Result<Suite, Error> {
     let none =
         || format!("there is no suite for {framework} components; try it under its launcher");
     Ok(Suite::of(framework).ok_or_else(none)?)
+}
+
+pub fn run_rank(framework: &str, name: String, coverage: Option<&Path>) -> Result<(), Error> {
+    let lines = suite(framework)?.run_in_rank(name.leak());
+    if let Some(path) = coverage {
+        File::options().create(true).append(true).open(path)?.write_all(lines.as_bytes())?;
+    }
+    Ok(())
 }
 
 pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
@@ -27,7 +36,9 @@ pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Er
         folder.path().join(format!("mca_{framework}_{name}.so")),
     )?;
 
-    // A BCOL may leave calls to the others.
+    let coverage = folder.path().join("coverage");
+
+    // The other BCOLs serve the core, and the steps of one that composes.
     let (catalog, mut allowed) = (Catalog::with_defaults(prefix)?, name.clone());
     if framework == "bcol" {
         let others = catalog
@@ -47,12 +58,26 @@ pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Er
             .args(["--mca", "mca_base_component_path"])
             .arg(folder.path())
             .arg(std::env::current_exe()?)
-            .args(["component", "check-rank", &framework])
+            .args(["component", "check-rank", &framework, &name])
+            .arg(&coverage)
             .stdin(Stdio::null())
             .status()?;
         if !status.success() {
             return Err(format!("{framework} {name} has failed the check").into());
         }
     }
+    let coverage = Coverage::of(&fs::read_to_string(coverage)?);
+    if coverage.is_nothing_exercised() {
+        return Err(format!(
+            "{framework} {name} has not been checked, as it took none of the calls. Set its \
+             parameters with TUTTI_MCA_* variables so that it serves ranks of one host"
+        )
+        .into());
+    }
+    writeln!(
+        out,
+        "never exercised, as the component declined it or the check has no trial of it:"
+    )?;
+    coverage.gaps().iter().try_for_each(|gap| writeln!(out, "  {gap}"))?;
     Ok(writeln!(out, "{framework} {name} has passed the check")?)
 }

@@ -20,15 +20,20 @@ pub enum Command {
     Check { library: PathBuf },
     /// One rank of a check
     #[command(hide = true)]
-    CheckRank { framework: String },
+    CheckRank {
+        framework: String,
+        name: String,
+        /// A file to which the rank adds what it has exercised
+        coverage: Option<PathBuf>,
+    },
 }
 
 pub fn run(command: Command, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
     match command {
         Command::New { kind, name } => new::write_crate(&kind, &name, prefix, out),
         Command::Check { library } => check::run(&library, prefix, out),
-        Command::CheckRank { framework } => {
-            check::suite(&framework).map(|suite| suite.run_in_rank())
+        Command::CheckRank { framework, name, coverage } => {
+            check::run_rank(&framework, name, coverage.as_deref())
         }
     }
 }
