@@ -6,6 +6,26 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use tempfile::TempDir;
 
+/// The commit of the first release, whose components must go on building and loading.
+const FIRST_RELEASE: &str = "edde223";
+
+/// The interface crate and the templates of that release, from the repository's history.
+static RELEASED: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = repository().join("target/released");
+    fs::create_dir_all(&folder).unwrap();
+    let archive = Run::new("git").args(["archive", "--output"]).arg(folder.join("sources.tar"));
+    let archive = archive.args([FIRST_RELEASE, "framework/abi", "tools/tutti/templates"]);
+    archive.in_folder(repository()).succeeds();
+    Run::new("tar").args(["xf", "sources.tar"]).in_folder(&folder).succeeds();
+    // Or cargo would take the crate for a stray member of the workspace around it.
+    fs::write(
+        folder.join("Cargo.toml"),
+        "[workspace]\nresolver = \"3\"\nmembers = [\"framework/abi\"]\n",
+    )
+    .unwrap();
+    folder
+});
+
 /// A crate from `tutti component new`.
 pub struct NewComponent {
     kind: String,
@@ -38,6 +58,22 @@ impl NewComponent {
         let installed = Tree::staged().prefix.join("share/tutti/tutti-abi");
         Run::new("cp").arg("-R").arg(&installed).arg(self.folder().join("abi")).succeeds();
         self.edit("Cargo.toml", installed.to_str().unwrap(), "abi")
+    }
+
+    /// Gives the crate the source that the first release's `tutti component new` wrote.
+    pub fn with_released_source(self) -> Self {
+        let template = RELEASED.join(format!("tools/tutti/templates/{}.rs", self.kind));
+        let source = fs::read_to_string(template).unwrap();
+        let source = source.replace("\"example\"", &format!("\"{}\"", self.name));
+        fs::write(self.folder().join("src/lib.rs"), source).unwrap();
+        self
+    }
+
+    /// Has the crate use the interface of the first release.
+    pub fn with_released_interface(self) -> Self {
+        let installed = Tree::staged().prefix.join("share/tutti/tutti-abi");
+        let released = RELEASED.join("framework/abi");
+        self.edit("Cargo.toml", installed.to_str().unwrap(), released.to_str().unwrap())
     }
 
     /// A cargo command in the crate. Dependencies are built once for all such crates.
