@@ -117,8 +117,11 @@ impl Checks {
         // SAFETY: the PML is open, and the lock is held.
         let backlog = unsafe { world.runtime.messenger().backlog() }.unwrap_or_default();
         let left = backlog.entries.iter().filter(|it| it.kind == EntryKind::UNEXPECTED);
+        // Faster ranks may already send in the core's own context, which is beyond the bound.
+        let last = world.runtime.bounds().max_context;
+        let is_the_programs = |context| context <= last && Lane::is_the_programs(context);
         let left: Vec<_> =
-            left.map(|it| it.envelope).filter(|it| Lane::is_the_programs(it.context)).collect();
+            left.map(|it| it.envelope).filter(|it| is_the_programs(it.context)).collect();
         if let Some(first) = left.first() {
             let (count, from, tag) = (left.len(), world.runtime.describe(first.peer), first.tag);
             let text =
