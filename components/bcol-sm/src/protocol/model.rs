@@ -139,7 +139,7 @@ fn a_root_that_runs_ahead_waits_for_its_buffer_to_be_read() {
 
 #[test]
 fn ranks_that_have_all_posted_need_no_other_sign_that_a_step_is_over() {
-    check(2, |rank| [true, false, true].into_iter().for_each(|is_long| rank.allgather(is_long)));
+    check(2, |rank| [true, true, false].into_iter().for_each(|is_long| rank.allgather(is_long)));
 }
 
 #[test]
