@@ -116,8 +116,11 @@ fn whole<'a>(
     {
         return whole_in_pair_buffers(segment, call, fold, mine, out, total);
     }
-    let unread = out.is_some() && call.collective() == Collective::REDUCE;
-    segment.post_copy(call, total, if unread { mine.slice(0, 0) } else { mine });
+    // No other rank reads the operand of a root.
+    match out.is_some() && call.collective() == Collective::REDUCE {
+        true => segment.post(call, total, 0, |_| {}),
+        false => segment.post_copy(call, total, mine),
+    }
     match out {
         Some(out) => {
             segment.wait_for_all(call, total)?;
