@@ -3,7 +3,7 @@
 
 use crate::counters::Tally;
 use crate::engine::{Engine, Failure};
-use crate::mesh::{Card, Mesh};
+use crate::mesh::{Mesh, QpAddress};
 use crate::params::Params;
 use crate::reply::{Bell, Ending, Reply};
 use crate::request::Request;
@@ -26,10 +26,10 @@ pub enum Order {
     Prepare {
         rank: usize,
         size: usize,
-        answer: Answer<Vec<Card>>,
+        answer: Answer<Vec<QpAddress>>,
     },
     Connect {
-        cards: Vec<Card>,
+        addresses: Vec<QpAddress>,
         answer: Answer<()>,
     },
     TestPaths(Answer<()>),
@@ -153,14 +153,14 @@ impl Worker {
                 let port = port.get_or_insert_with(|| crate::port::find(params)).clone();
                 let mesh = port.and_then(|port| Mesh::new(&port, params, rank, size));
                 let _ = answer.send(mesh.map(|mesh| {
-                    let cards = mesh.cards();
+                    let addresses = mesh.addresses();
                     team.state = State::Prepared(mesh);
-                    cards
+                    addresses
                 }));
             }
-            Order::Connect { cards, answer } => {
+            Order::Connect { addresses, answer } => {
                 let State::Prepared(mesh) = &team.state else { unreachable!("it was prepared") };
-                let _ = answer.send(mesh.connect(params, &cards));
+                let _ = answer.send(mesh.connect(params, &addresses));
             }
             Order::TestPaths(answer) => {
                 let State::Prepared(mesh) = &mut team.state else {

@@ -23,7 +23,7 @@ const IS_SEND: u64 = 1 << 32;
 /// What one rank tells another, to be connected to it.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Card {
+pub struct QpAddress {
     gid: [u8; 16],
     queue_pair: u32,
     slot_len: u32,
@@ -90,8 +90,8 @@ impl Mesh {
     }
 
     /// One for each rank.
-    pub fn cards(&self) -> Vec<Card> {
-        let card = |link: &Option<Link>| Card {
+    pub fn addresses(&self) -> Vec<QpAddress> {
+        let address = |link: &Option<Link>| QpAddress {
             gid: self.port.address.gid.octets(),
             queue_pair: link.as_ref().map_or(0, |link| link.pair.number()),
             slot_len: self.slot_len as u32,
@@ -99,30 +99,33 @@ impl Mesh {
             lid: self.port.address.lid,
             needs_grh: self.port.address.needs_grh.into(),
         };
-        self.links.iter().map(card).collect()
+        self.links.iter().map(address).collect()
     }
 
-    /// `cards` has one from each rank.
-    pub fn connect(&self, params: &Params, cards: &[Card]) -> Result<()> {
-        for (link, card) in self.links.iter().zip(cards) {
+    /// `addresses` has one from each rank.
+    pub fn connect(&self, params: &Params, addresses: &[QpAddress]) -> Result<()> {
+        for (link, remote) in self.links.iter().zip(addresses) {
             let Some(link) = link else { continue };
-            if card.slot_len as usize != self.slot_len {
+            if remote.slot_len as usize != self.slot_len {
                 return Err(Failure::Device("ranks differ in bcol_iboffload_max_frag_size".into()));
             }
-            if (card.lid == 0) != (self.port.address.lid == 0) {
+            if (remote.lid == 0) != (self.port.address.lid == 0) {
                 let why =
                     "some ranks chose InfiniBand and some RoCE: set bcol_iboffload_if_include";
                 return Err(Failure::Device(why.into()));
             }
-            let address =
-                Address { gid: card.gid.into(), lid: card.lid, needs_grh: card.needs_grh != 0 };
+            let address = Address {
+                gid: remote.gid.into(),
+                lid: remote.lid,
+                needs_grh: remote.needs_grh != 0,
+            };
             let service = Service {
                 level: params.ib_service_level as u8,
                 traffic_class: params.traffic_class as u8,
             };
             let path = self.port.path_to(address, service)?;
             let how = Reliability {
-                mtu: card.mtu.min(self.port.attributes.active_mtu),
+                mtu: remote.mtu.min(self.port.attributes.active_mtu),
                 timeout: params.ib_timeout as u8,
                 retries: params.ib_retry_count as u8,
                 rnr_timer: params.ib_min_rnr_timer as u8,
@@ -130,7 +133,7 @@ impl Mesh {
                 reads_out: 1,
                 reads_in: 1,
             };
-            link.pair.connect(&path, card.queue_pair, how)?;
+            link.pair.connect(&path, remote.queue_pair, how)?;
         }
         Ok(())
     }
@@ -222,9 +225,9 @@ impl Mesh {
     }
 
     fn post_receive(&mut self, from: usize, slot: usize) -> Result<()> {
-        let room = self.span(slot, self.slot_len);
+        let buffer = self.span(slot, self.slot_len);
         // SAFETY: the slot is read only after its completion.
-        Ok(unsafe { self.link(from).pair.post_receive(from as u64, room) }?)
+        Ok(unsafe { self.link(from).pair.post_receive(from as u64, buffer) }?)
     }
 
     fn link(&mut self, rank: usize) -> &mut Link {

@@ -16,7 +16,7 @@ pub struct Request {
     piece_len: usize,
     given: Vec<Buffer>,
     results: Vec<Buffer>,
-    /// Room for two pieces. Pieces run one after the other, so all can use it.
+    /// Memory for two pieces. Pieces run one after the other, so all can use it.
     spare: Buffer,
     reducer: Option<Reducer<'static>>,
 }

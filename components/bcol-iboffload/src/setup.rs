@@ -3,7 +3,7 @@
 use crate::Offload;
 use crate::engine::Failure;
 use crate::executor::Order;
-use crate::mesh::Card;
+use crate::mesh::QpAddress;
 use bytemuck::{Pod, Zeroable};
 use tutti_abi::bcol::Call;
 use tutti_abi::tracing::{info, warn};
@@ -19,8 +19,8 @@ impl Offload {
         if first_against(call, own.is_some()).await?.is_some() {
             return Ok(false);
         }
-        let cards: Vec<Card> = swap(call, &own.expect("this rank agreed")).await?;
-        let connected = executor.ask(team, |answer| Order::Connect { cards, answer });
+        let addresses: Vec<QpAddress> = swap(call, &own.expect("this rank agreed")).await?;
+        let connected = executor.ask(team, |answer| Order::Connect { addresses, answer });
         if !self.all_have_paths(call, connected).await? {
             return Ok(false);
         }

@@ -1,7 +1,7 @@
 //! The suite for transports. It takes the PML's place, and holds one conversation with each peer
 //! that the BTL reaches, in both directions at once.
 
-use crate::sample::{self, Room};
+use crate::sample::{self, TestBuffer};
 use crate::{Trial, atomics};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -28,14 +28,14 @@ struct Conversation {
     transport: usize,
     limits: Limits,
     /// Messages to send: kind, number, payload.
-    outbox: VecDeque<(u64, u64, Room)>,
+    outbox: VecDeque<(u64, u64, TestBuffer)>,
     arrived: Vec<bool>,
     arrivals: u64,
-    landing: Option<Room>,
+    landing: Option<TestBuffer>,
     /// What the peer gives, to be got from it and in its puts.
     expected: Vec<u8>,
-    taken_by_put: Room,
-    taken_by_get: Room,
+    taken_by_put: TestBuffer,
+    taken_by_get: TestBuffer,
     /// The registrations of what this rank gives, and of those two.
     own: Option<[Region; 3]>,
     /// The first two of the peer's, once it has sent them.
@@ -134,20 +134,22 @@ impl Conversation {
             (
                 NUMBERED,
                 number,
-                Room::holding(&sample::bytes(seed(me, peer, number), len), number % 7 == 3),
+                TestBuffer::holding(&sample::bytes(seed(me, peer, number), len), number % 7 == 3),
             )
         };
-        let given = Room::holding(&sample::bytes(seed(me, peer, 0), REGION_BYTES), false);
-        let [taken_by_put, taken_by_get] = [(); 2].map(|()| Room::new(REGION_BYTES, false));
-        // SAFETY: a room lasts for ever.
-        let mut register =
-            |room: Room| unsafe { transports.get(transport).register(peer, *room.target()) };
+        let given = TestBuffer::holding(&sample::bytes(seed(me, peer, 0), REGION_BYTES), false);
+        let [taken_by_put, taken_by_get] = [(); 2].map(|()| TestBuffer::new(REGION_BYTES, false));
+        // SAFETY: a test buffer lasts for ever.
+        let mut register = |memory: TestBuffer| unsafe {
+            transports.get(transport).register(peer, *memory.target())
+        };
         let own = (|| Some([register(given)?, register(taken_by_put)?, register(taken_by_get)?]))();
         let words = own
             .iter()
             .flat_map(|own| &own[..2])
             .flat_map(|r| [r.address, r.len].into_iter().chain(r.key));
-        let regions = Room::holding(&words.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), false);
+        let regions =
+            TestBuffer::holding(&words.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), false);
         Some(Self {
             transport,
             limits,
@@ -196,7 +198,7 @@ impl Conversation {
                         (offset as u64, offset as u64, len as u64);
                     let transfer =
                         Transfer { local, remote, local_offset, remote_offset, len, token };
-                    // SAFETY: both ends keep their rooms registered until all transfers have ended.
+                    // SAFETY: both ends keep their buffers registered until all transfers have ended.
                     unsafe {
                         if is_put { btl.put(peer, &transfer) } else { btl.get(peer, &transfer) }
                     }
@@ -213,23 +215,23 @@ impl Conversation {
             self.unstarted.pop_front();
         }
         if let Some(count) = self.puts_made.take_if(|_| self.pending.is_empty()) {
-            self.outbox.push_back((PUTS_MADE, count, Room::new(0, false)));
+            self.outbox.push_back((PUTS_MADE, count, TestBuffer::new(0, false)));
         }
     }
 
     fn transferred(&mut self, token: u64, trial: &Trial) {
         if piece(token).1 {
             self.puts_made = self.puts_made.map(|count| count + 1);
-            self.outbox.push_back((PUT_DONE, token, Room::new(0, false)));
+            self.outbox.push_back((PUT_DONE, token, TestBuffer::new(0, false)));
         } else {
             self.require_in_place(self.taken_by_get, token, trial);
         }
     }
 
-    fn require_in_place(&self, room: Room, token: u64, trial: &Trial) {
+    fn require_in_place(&self, memory: TestBuffer, token: u64, trial: &Trial) {
         let (offset, len) = piece(token).0;
         let right =
-            room.target().slice(offset, len).to_vec() == self.expected[offset..offset + len];
+            memory.target().slice(offset, len).to_vec() == self.expected[offset..offset + len];
         trial.require(right, || {
             format!("a put or get of {len} bytes had ended, and its data was not in place")
         });
@@ -270,8 +272,8 @@ impl Receiver for Checker<'_> {
         let about = |problem: &str| format!("message {number} from rank {} {problem}", from.0);
         trial
             .require(header.1 == !(payload.len() as u64), || about("has a wrong header or length"));
-        if let Some(room) = each.landing.take() {
-            trial.require(room.buffer.base.cast_const() == payload.as_ptr(), || {
+        if let Some(memory) = each.landing.take() {
+            trial.require(memory.buffer.base.cast_const() == payload.as_ptr(), || {
                 about("is not at its landing")
             });
         }
@@ -332,7 +334,7 @@ impl Receiver for Checker<'_> {
 
     fn landing(&mut self, from: Peer, header: Header, len: usize) -> Option<Landing> {
         let each = self.conversations.get_mut(&from).filter(|_| header.0.is_multiple_of(2))?;
-        // SAFETY: a room lasts for ever.
-        Some(unsafe { Landing::new(each.landing.insert(Room::new(len, false)).buffer.base) })
+        // SAFETY: a test buffer lasts for ever.
+        Some(unsafe { Landing::new(each.landing.insert(TestBuffer::new(len, false)).buffer.base) })
     }
 }

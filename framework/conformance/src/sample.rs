@@ -21,11 +21,11 @@ const UNTOUCHED: u8 = 0xee;
 /// Memory for one message, contiguous or with a gap after each byte, and with a guard at its end.
 /// It is never freed, so that a component which touches it too late is caught and not obeyed.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct TestBuffer {
     pub buffer: Buffer,
 }
 
-impl Room {
+impl TestBuffer {
     pub fn new(len: usize, scattered: bool) -> Self {
         let base = vec![UNTOUCHED; (1 + usize::from(scattered)) * len + 1].leak().as_mut_ptr();
         let layout = if scattered { &raw const EVERY_OTHER_BYTE } else { std::ptr::null() };
@@ -33,9 +33,9 @@ impl Room {
     }
 
     pub fn holding(bytes: &[u8], scattered: bool) -> Self {
-        let room = Self::new(bytes.len(), scattered);
-        room.target().write(bytes);
-        room
+        let memory = Self::new(bytes.len(), scattered);
+        memory.target().write(bytes);
+        memory
     }
 
     pub fn target(&self) -> Target<'static> {
@@ -79,7 +79,7 @@ unsafe extern "C" fn pack(
     to: *mut u8,
     len: usize,
 ) {
-    // SAFETY: the caller keeps within a `Room` and its own buffer.
+    // SAFETY: the caller keeps within a `TestBuffer` and its own buffer.
     (0..len).for_each(|index| unsafe { *to.add(index) = *base.add(2 * (offset + index)) })
 }
 
@@ -90,6 +90,6 @@ unsafe extern "C" fn unpack(
     from: *const u8,
     len: usize,
 ) {
-    // SAFETY: the caller keeps within a `Room` and its own buffer.
+    // SAFETY: the caller keeps within a `TestBuffer` and its own buffer.
     (0..len).for_each(|index| unsafe { *base.add(2 * (offset + index)) = *from.add(index) })
 }

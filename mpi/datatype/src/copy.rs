@@ -1,10 +1,10 @@
-//! Packs and unpacks by a [`Plan`].
+//! Packs and unpacks by a [`PackPlan`].
 //!
 //! Every function here is unsafe for one reason: the elements at `memory` and the bytes at
 //! `packed` must be valid for the stretch that is copied. `PACK` says which way bytes go.
 //! Addresses in the program's memory wrap, since `MPI_BOTTOM` is null.
 
-use crate::plan::{Part, Pattern, Plan};
+use crate::plan::{PackNode, PackPlan, Pattern};
 use std::mem::MaybeUninit;
 use tutti_abi::copy_bytes;
 use tutti_abi::raw::Layout;
@@ -23,7 +23,7 @@ pub(crate) unsafe extern "C" fn pack(
     len: usize,
 ) {
     // SAFETY: this entry is only ever found at the start of a plan.
-    let plan = unsafe { &*layout.cast::<Plan>() };
+    let plan = unsafe { &*layout.cast::<PackPlan>() };
     // SAFETY: the caller's promise. Packing only reads `base`.
     unsafe { repeat::<true>(&plan.element, plan.extent, base.cast_mut(), offset, to, len) }
 }
@@ -36,14 +36,14 @@ pub(crate) unsafe extern "C" fn unpack(
     len: usize,
 ) {
     // SAFETY: this entry is only ever found at the start of a plan.
-    let plan = unsafe { &*layout.cast::<Plan>() };
+    let plan = unsafe { &*layout.cast::<PackPlan>() };
     // SAFETY: the caller's promise. Unpacking only reads `from`.
     unsafe { repeat::<false>(&plan.element, plan.extent, base, offset, from.cast_mut(), len) }
 }
 
 /// Copies packed bytes `offset..offset + len` of an endless row of `body`s.
 unsafe fn repeat<const PACK: bool>(
-    body: &Part,
+    body: &PackNode,
     stride: isize,
     mut memory: *mut u8,
     mut offset: usize,
@@ -78,7 +78,7 @@ unsafe fn repeat<const PACK: bool>(
 /// Copies packed bytes `offset..offset + len` of one part.
 #[inline(always)]
 unsafe fn within<const PACK: bool>(
-    part: &Part,
+    part: &PackNode,
     memory: *mut u8,
     offset: usize,
     packed: *mut u8,
@@ -98,7 +98,7 @@ unsafe fn within<const PACK: bool>(
 }
 
 unsafe fn list<const PACK: bool>(
-    parts: &[(usize, Part)],
+    parts: &[(usize, PackNode)],
     memory: *mut u8,
     offset: usize,
     packed: *mut u8,
@@ -120,7 +120,7 @@ unsafe fn list<const PACK: bool>(
 /// Copies `count` whole bodies.
 #[inline(always)]
 unsafe fn whole<const PACK: bool>(
-    body: &Part,
+    body: &PackNode,
     stride: isize,
     count: usize,
     memory: *mut u8,

@@ -54,22 +54,22 @@ impl Cursor {
         Some(self.run.0)
     }
 
-    /// Passes as many basic elements as fit in `room` bytes at these widths, and shows them as
+    /// Passes as many basic elements as fit in `bytes` at these widths, and shows them as
     /// types with how many of each.
     pub fn advance(
         &mut self,
-        mut room: usize,
+        mut bytes: usize,
         widths: Widths<'_>,
         mut show: impl FnMut(Basic, usize),
     ) {
         while let Some(basic) = self.peek() {
             let width = widths(basic) as usize;
-            let count = self.run.1.min(room / width);
+            let count = self.run.1.min(bytes / width);
             if count == 0 {
                 return;
             }
             self.run.1 -= count;
-            room -= count * width;
+            bytes -= count * width;
             show(basic, count);
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::bounds::{Bounds, Summary};
 use crate::contents::Recipe;
-use crate::plan::Plan;
+use crate::plan::PackPlan;
 use crate::{Basic, Error};
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ pub struct Datatype {
     pub(crate) map: Map,
     pub(crate) recipe: Recipe,
     pub(crate) uniform: Option<Basic>,
-    plan: OnceCell<Plan>,
+    plan: OnceCell<PackPlan>,
 }
 
 /// A type map, in the few forms that all constructors come down to.
@@ -137,7 +137,7 @@ impl Datatype {
 
     /// Shows the displacement and length of each stretch of `count` elements, in packing order.
     pub fn for_each_run(&self, count: usize, mut show: impl FnMut(isize, usize)) {
-        let Plan { element, extent, .. } = self.plan();
+        let PackPlan { element, extent, .. } = self.plan();
         if self.is_contiguous(count) {
             return show(element.at, count * self.size());
         }
@@ -180,8 +180,8 @@ impl Datatype {
     }
 
     #[inline]
-    pub(crate) fn plan(&self) -> &Plan {
-        self.plan.get_or_init(|| Plan::compile(self))
+    pub(crate) fn plan(&self) -> &PackPlan {
+        self.plan.get_or_init(|| PackPlan::compile(self))
     }
 }
 

@@ -17,7 +17,7 @@ impl Datatype {
     /// Converts `data`, which is whole elements of this type, into the start of `external`.
     ///
     /// # Panics
-    /// If there is too little room.
+    /// If `external` is too short.
     pub fn pack_external(&self, data: Source<'_>, mut external: &mut [u8]) {
         let mut native = Vec::new();
         for (offset, count) in self.pieces(data.len()) {
@@ -26,7 +26,10 @@ impl Datatype {
             let mut rest = native.as_slice();
             self.each_number(count, &mut |number| {
                 let from = rest.split_off(..number.native).expect("whole elements");
-                number.encode(from, external.split_off_mut(..number.external).expect("room"));
+                number.encode(
+                    from,
+                    external.split_off_mut(..number.external).expect("`external` is long enough"),
+                );
             });
         }
     }
@@ -34,17 +37,17 @@ impl Datatype {
     /// The reverse of [`Self::pack_external`].
     ///
     /// # Panics
-    /// If `external` is too short to fill `room`.
-    pub fn unpack_external(&self, mut external: &[u8], room: Target<'_>) {
+    /// If `external` is too short to fill `buffer`.
+    pub fn unpack_external(&self, mut external: &[u8], buffer: Target<'_>) {
         let mut native = Vec::new();
-        for (offset, count) in self.pieces(room.len()) {
+        for (offset, count) in self.pieces(buffer.len()) {
             native.resize(count * self.size(), 0);
             let mut rest = native.as_mut_slice();
             self.each_number(count, &mut |number| {
                 let from = external.split_off(..number.external).expect("enough data");
                 number.decode(from, rest.split_off_mut(..number.native).expect("whole elements"));
             });
-            room.slice(offset, native.len()).write(&native);
+            buffer.slice(offset, native.len()).write(&native);
         }
     }
 

@@ -1,6 +1,6 @@
-//! Tells components where the bytes of a [`Plan`] lie, so that they can move them without packing.
+//! Tells components where the bytes of a [`PackPlan`] lie, so that they can move them without packing.
 
-use crate::plan::{Part, Pattern, Plan};
+use crate::plan::{PackNode, PackPlan, Pattern};
 use tutti_abi::raw::{Geometry, Layout, Run, Stride, Strides};
 
 pub(crate) static ENTRIES: Geometry = Geometry { runs, strides, reserved: [0; 4] };
@@ -14,7 +14,7 @@ unsafe extern "C" fn runs(
     most: usize,
 ) -> usize {
     // SAFETY: this entry is only ever found in a plan.
-    let (plan, mut count) = (unsafe { &*layout.cast::<Plan>() }, 0);
+    let (plan, mut count) = (unsafe { &*layout.cast::<PackPlan>() }, 0);
     let mut list = |run: Run| {
         // SAFETY: `out` has room for `most` runs, of which `count` have been written.
         unsafe {
@@ -40,7 +40,7 @@ type List<'a> = &'a mut dyn FnMut(Run) -> Option<()>;
 
 /// Lists packed bytes `offset..offset + len` of an endless row of `body`s.
 fn in_row(
-    body: &Part,
+    body: &PackNode,
     stride: isize,
     origin: *mut u8,
     mut offset: usize,
@@ -63,7 +63,7 @@ fn in_row(
     Some(())
 }
 
-fn in_part(part: &Part, origin: *mut u8, offset: usize, len: usize, list: List) -> Option<()> {
+fn in_part(part: &PackNode, origin: *mut u8, offset: usize, len: usize, list: List) -> Option<()> {
     let (start, end) = (origin.wrapping_offset(part.at), offset + len);
     match part.pattern.as_deref() {
         None => list(Run { address: start.wrapping_add(offset), len }),
@@ -81,7 +81,7 @@ fn in_part(part: &Part, origin: *mut u8, offset: usize, len: usize, list: List) 
 
 unsafe extern "C" fn strides(layout: *const Layout, base: *mut u8, out: *mut Strides) -> bool {
     // SAFETY: this entry is only ever found in a plan.
-    let plan = unsafe { &*layout.cast::<Plan>() };
+    let plan = unsafe { &*layout.cast::<PackPlan>() };
     let (mut part, mut strides) = (&plan.element, Strides::contiguous(Run::EMPTY));
     let mut address = base.wrapping_offset(part.at);
     while let Some(pattern) = part.pattern.as_deref() {

@@ -4,7 +4,7 @@ use crate::construct::Made;
 use crate::contents::Recipe;
 use crate::datatype::{Block, Map};
 use crate::error::product;
-use crate::plan::{Part, Pattern};
+use crate::plan::{PackNode, Pattern};
 use crate::{Basic, Combiner, Datatype};
 use std::rc::Rc;
 
@@ -31,7 +31,7 @@ struct Reach {
 }
 
 impl Reach {
-    fn of(part: &Part) -> Self {
+    fn of(part: &PackNode) -> Self {
         let reach = match part.pattern.as_deref() {
             None => Self { first: 0, last: 0, end: part.size as i64, course: Course::Ascending },
             Some(Pattern::Loop { stride, body }) => {
@@ -71,7 +71,7 @@ impl Datatype {
 
     /// At most how many runs of bytes one element has.
     pub fn run_count(&self) -> usize {
-        fn within(part: &Part) -> usize {
+        fn within(part: &PackNode) -> usize {
             match part.pattern.as_deref() {
                 None => 1,
                 Some(Pattern::Loop { body, .. }) => part.size / body.size * within(body),

@@ -5,18 +5,18 @@ use crate::{Datatype, copy, geometry};
 use std::rc::Rc;
 use tutti_abi::raw::Layout;
 
-/// The entries come first, so that they can find the rest.
+/// The layout comes first, so that its entries can find the rest of the plan.
 #[repr(C)]
 #[derive(Debug)]
-pub(crate) struct Plan {
+pub(crate) struct PackPlan {
     layout: Layout,
-    pub element: Part,
+    pub element: PackNode,
     pub extent: isize,
 }
 
 /// `size` packed bytes, which start at `at` and are contiguous unless there is a pattern.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Part {
+pub(crate) struct PackNode {
     pub at: isize,
     pub size: usize,
     pub pattern: Option<Rc<Pattern>>,
@@ -25,15 +25,15 @@ pub(crate) struct Part {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Pattern {
     /// As many of `body` as the size calls for.
-    Loop { stride: isize, body: Part },
-    /// Parts, none of them empty, each with the packed bytes that come before it.
-    List(Vec<(usize, Part)>),
+    Loop { stride: isize, body: PackNode },
+    /// Nodes, none of them empty, each with the packed bytes that come before it.
+    List(Vec<(usize, PackNode)>),
 }
 
 // Lets `Rc` compare addresses before it compares patterns.
-impl Eq for Part {}
+impl Eq for PackNode {}
 
-impl Plan {
+impl PackPlan {
     #[cold]
     pub fn compile(datatype: &Datatype) -> Self {
         let part = |block: &Block| {
@@ -41,9 +41,9 @@ impl Plan {
             element.repeated(block.len, block.of.extent() as isize).moved(block.at as isize)
         };
         let element = match &datatype.map {
-            Map::Leaf(basic) => Part { size: basic.size(), ..Part::default() },
+            Map::Leaf(basic) => PackNode { size: basic.size(), ..PackNode::default() },
             Map::Strided { count, stride, block } => part(block).repeated(*count, *stride as isize),
-            Map::Listed(blocks) => Part::joined(blocks.iter().map(part)),
+            Map::Listed(blocks) => PackNode::joined(blocks.iter().map(part)),
         };
         let layout = Layout { pack: copy::pack, unpack: copy::unpack, reserved: [0; 4] };
         let layout = layout.with_geometry(&geometry::ENTRIES);
@@ -52,7 +52,7 @@ impl Plan {
 
     #[inline(always)]
     pub fn is_contiguous(&self, count: usize) -> bool {
-        let Part { size, pattern, .. } = &self.element;
+        let PackNode { size, pattern, .. } = &self.element;
         count == 0
             || pattern.is_none() && (count == 1 || *size == 0 || self.extent == *size as isize)
     }
@@ -63,7 +63,7 @@ impl Plan {
     }
 }
 
-impl Part {
+impl PackNode {
     pub fn walk(&self, origin: isize, show: &mut impl FnMut(isize, usize)) {
         let at = origin.wrapping_add(self.at);
         match self.pattern.as_deref() {

@@ -50,14 +50,14 @@ impl Bcol for Star {
         }
         self.calls.add(1);
         if call.collective() != Collective::BCAST {
-            collect(call, data).await?;
+            reduce(call, data).await?;
         }
-        spread(call, data).await
+        bcast(call, data).await
     }
 }
 
 /// Rank 0 hears from each other rank in turn and, in an all-reduce, combines what they give.
-async fn collect<'a>(call: &Call<'a>, result: Target<'a>) -> Ended {
+async fn reduce<'a>(call: &Call<'a>, result: Target<'a>) -> Ended {
     let reduces = call.collective() == Collective::ALLREDUCE;
     let own = if reduces { call.send_block(0) } else { result.source() };
     if call.team().rank() != 0 {
@@ -75,7 +75,7 @@ async fn collect<'a>(call: &Call<'a>, result: Target<'a>) -> Ended {
 }
 
 /// From the root, which is rank 0 in a collective that has none, to all the others.
-async fn spread<'a>(call: &Call<'a>, data: Target<'a>) -> Ended {
+async fn bcast<'a>(call: &Call<'a>, data: Target<'a>) -> Ended {
     if call.team().rank() != call.root() {
         call.receive(call.root(), data);
     } else {

@@ -1,7 +1,7 @@
 //! One call of the suite: each rank's arguments, and what it is defined to get.
 
 use super::operands::Arithmetic;
-use crate::sample::Room;
+use crate::sample::TestBuffer;
 use tutti_abi::raw::{Blocks, Buffer, Collective as C, Neighbor, RawCall};
 use tutti_core::{Edges, Kind};
 
@@ -86,7 +86,7 @@ pub struct Arguments {
 }
 
 struct Expectation {
-    block: Room,
+    block: TestBuffer,
     before: Vec<u8>,
     /// `None` if any bytes will do.
     after: Option<Vec<u8>>,
@@ -118,18 +118,18 @@ impl Case {
         // Ranks differ in contiguity, on which no decision may depend.
         let own_len = self.given(rank, 0).len();
         let block = |bytes: &Option<Vec<u8>>| {
-            Room::new(bytes.as_ref().map_or(own_len, Vec::len), !reduces && rank % 3 == 1)
+            TestBuffer::new(bytes.as_ref().map_or(own_len, Vec::len), !reduces && rank % 3 == 1)
         };
         let blocks: Vec<_> = wanted.iter().map(block).collect();
         let mut send: Vec<Buffer> = if reduces {
-            let (whole, mut offset) = (Room::holding(&sent.concat(), false).target(), 0);
+            let (whole, mut offset) = (TestBuffer::holding(&sent.concat(), false).target(), 0);
             let next = |bytes: &Vec<u8>| {
                 offset += bytes.len();
                 *whole.slice(offset - bytes.len(), bytes.len()).raw()
             };
             sent.iter().map(next).collect()
         } else {
-            sent.iter().map(|bytes| Room::holding(bytes, rank % 3 == 2).buffer).collect()
+            sent.iter().map(|bytes| TestBuffer::holding(bytes, rank % 3 == 2).buffer).collect()
         };
         if collective == C::BCAST && rank == self.root {
             blocks[0].target().write(&self.given(rank, 0));
@@ -148,7 +148,7 @@ impl Case {
             false => 0,
         };
         let reduction = if reduces { self.arithmetic.reduction() } else { std::ptr::null() };
-        let expect = |(block, after): (Room, _)| Expectation {
+        let expect = |(block, after): (TestBuffer, _)| Expectation {
             block,
             before: block.target().to_vec(),
             after,

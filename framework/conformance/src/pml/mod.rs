@@ -4,7 +4,7 @@
 mod one_sided;
 
 use crate::Trial;
-use crate::sample::{self, Room};
+use crate::sample::{self, TestBuffer};
 use std::time::{Duration, Instant};
 use tutti_abi::raw::{Envelope, Request};
 use tutti_abi::{Outcome, Peer};
@@ -14,7 +14,7 @@ const LENGTHS: [usize; 12] = [0, 1, 8, 41, 129, 1000, 4097, 16385, 65536, 65537,
 
 /// A request and its memory, neither of which is ever freed.
 #[derive(Clone, Copy)]
-struct Pending(*mut Request, Room);
+struct Pending(*mut Request, TestBuffer);
 
 struct Checker<'a> {
     runtime: &'static Runtime,
@@ -87,15 +87,17 @@ impl Checker<'_> {
     }
 
     fn truncation(&mut self) {
-        self.step("reports a message that is longer than its room, and writes only what fits");
-        for (len, room) in [(10, 9), (10, 0), (100_000, 50_001), (1 << 20, 0), (1 << 20, 700_001)] {
+        self.step("reports a message that is longer than its buffer, and writes only what fits");
+        for (len, capacity) in
+            [(10, 9), (10, 0), (100_000, 50_001), (1 << 20, 0), (1 << 20, 700_001)]
+        {
             let (send, receive) =
-                (self.send(0, len, false, 0), self.receive(self.incoming(0), room, false));
+                (self.send(0, len, false, 0), self.receive(self.incoming(0), capacity, false));
             self.finish(receive, Outcome::TRUNCATED);
-            let fits = &self.contents(self.previous(), 0, len)[..room];
+            let fits = &self.contents(self.previous(), 0, len)[..capacity];
             let right = receive.request().message_len == len && receive.1.holds_part_of(fits);
             self.trial.require(right, || {
-                format!("{len} bytes into {room} left wrong bytes or a wrong length")
+                format!("{len} bytes into {capacity} left wrong bytes or a wrong length")
             });
             self.finish(send, Outcome::DONE);
         }
@@ -126,7 +128,7 @@ impl Checker<'_> {
         self.trial
             .require(lens == [200_000, 200_000, 5], || format!("probes saw lengths {lens:?}"));
         for found in [second, first] {
-            let receive = self.prepare(found.envelope, Room::new(found.len, false), 0);
+            let receive = self.prepare(found.envelope, TestBuffer::new(found.len, false), 0);
             // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
             unsafe { self.runtime.messenger().receive_claimed(found.message, receive.0) };
             self.expect(receive, 7, found.len);
@@ -195,12 +197,12 @@ impl Checker<'_> {
         sample::bytes(u64::from(sender.0) << 56 | (tag as u64) << 32 | len as u64, len)
     }
 
-    fn prepare(&self, envelope: Envelope, room: Room, flags: u32) -> Pending {
-        Pending(Box::leak(Box::new(Request::new(envelope, room.buffer, flags))), room)
+    fn prepare(&self, envelope: Envelope, memory: TestBuffer, flags: u32) -> Pending {
+        Pending(Box::leak(Box::new(Request::new(envelope, memory.buffer, flags))), memory)
     }
 
     fn send(&self, tag: i32, len: usize, scattered: bool, flags: u32) -> Pending {
-        let data = Room::holding(&self.contents(self.runtime.me(), tag, len), scattered);
+        let data = TestBuffer::holding(&self.contents(self.runtime.me(), tag, len), scattered);
         let (send, messenger) =
             (self.prepare(self.outgoing(tag), data, flags), self.runtime.messenger());
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
@@ -216,20 +218,20 @@ impl Checker<'_> {
     }
 
     fn receive(&self, wanted: Envelope, len: usize, scattered: bool) -> Pending {
-        let receive = self.prepare(wanted, Room::new(len, scattered), 0);
+        let receive = self.prepare(wanted, TestBuffer::new(len, scattered), 0);
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
         unsafe { self.runtime.messenger().receive(receive.0) };
         receive
     }
 
     /// Starts a send to the previous rank, and a receive from the next, in the step's spare context.
-    fn exchange_backwards(&self, bytes: &[u8], room: usize) -> (Pending, Pending) {
+    fn exchange_backwards(&self, bytes: &[u8], capacity: usize) -> (Pending, Pending) {
         let context = self.context + 1;
         let back = Envelope { peer: self.previous(), context, ..self.outgoing(0) };
-        let send = self.prepare(back, Room::holding(bytes, false), 0);
+        let send = self.prepare(back, TestBuffer::holding(bytes, false), 0);
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
         unsafe { self.runtime.messenger().send(send.0) };
-        (send, self.receive(Envelope { context, ..self.wildcard() }, room, false))
+        (send, self.receive(Envelope { context, ..self.wildcard() }, capacity, false))
     }
 
     fn cancel(&self, pending: Pending) {

@@ -1,7 +1,7 @@
 //! The optional one-sided entries. Each rank works on the next one's memory.
 
 use super::Checker;
-use crate::sample::Room;
+use crate::sample::TestBuffer;
 use tutti_abi::Outcome;
 use tutti_abi::raw::{Access, AccessKind};
 
@@ -18,14 +18,15 @@ impl Checker<'_> {
         if !offer.transfers {
             return;
         }
-        let (window, next) = (Room::new(LEN, false), self.outgoing(0).peer);
+        let (window, next) = (TestBuffer::new(LEN, false), self.outgoing(0).peer);
         // SAFETY: as above, and the memory lasts for ever.
         let registered = unsafe { pml.register(self.previous(), window.buffer.base, LEN) };
         let base = window.buffer.base.addr() as u64;
-        let card = registered.as_ref().map(|it| [&base.to_ne_bytes(), &it.key[..]].concat());
-        let card = self.pass_back(&card.unwrap_or_default());
+        let remote = registered.as_ref().map(|it| [&base.to_ne_bytes(), &it.key[..]].concat());
+        let remote = self.pass_back(&remote.unwrap_or_default());
         // Ranks of one host are all alike, so none can register or all can.
-        let (Ok(registered), Some((address, key))) = (registered, card.split_first_chunk()) else {
+        let (Ok(registered), Some((address, key))) = (registered, remote.split_first_chunk())
+        else {
             return;
         };
         self.step("puts, gets and flushes");
@@ -45,14 +46,14 @@ impl Checker<'_> {
         let mut written = 0;
         for len in [1, 4097, LEN] {
             let bytes = self.contents(self.runtime.me(), 0, len);
-            if !self.access(put, Room::holding(&bytes, false)) {
+            if !self.access(put, TestBuffer::holding(&bytes, false)) {
                 continue;
             }
             written = len;
             self.flush();
-            let room = Room::new(len, false);
-            let is_wrong =
-                self.access(Access { kind: AccessKind::GET, ..put }, room) && !room.holds(&bytes);
+            let memory = TestBuffer::new(len, false);
+            let is_wrong = self.access(Access { kind: AccessKind::GET, ..put }, memory)
+                && !memory.holds(&bytes);
             self.trial.require(!is_wrong, || format!("a get of {len} bytes is wrong"));
         }
         self.pass_on();
@@ -72,7 +73,7 @@ impl Checker<'_> {
             _ => value.to_ne_bytes().to_vec(),
         };
         let put = Access { address: put.address.next_multiple_of(8), ..put };
-        if !self.access(put, Room::holding(&bytes(5), false)) {
+        if !self.access(put, TestBuffer::holding(&bytes(5), false)) {
             return;
         }
         self.flush();
@@ -87,15 +88,15 @@ impl Checker<'_> {
             (AccessKind::COMPARE_AND_SWAP, u64::MAX, true),
             (AccessKind::GET, 0, false),
         ] {
-            let (expected, room) = (value ^ u64::from(!guesses), Room::new(width, false));
-            if !self.access(Access { kind, operand, expected, ..put }, room) {
+            let (expected, memory) = (value ^ u64::from(!guesses), TestBuffer::new(width, false));
+            if !self.access(Access { kind, operand, expected, ..put }, memory) {
                 continue;
             }
             if kind == AccessKind::ADD {
                 self.step(&format!("fetches and changes values of {width} bytes"));
             }
-            self.trial.require(room.holds(&bytes(value)), || {
-                format!("{kind:?} on {width} bytes fetched {:?}", room.target().to_vec())
+            self.trial.require(memory.holds(&bytes(value)), || {
+                format!("{kind:?} on {width} bytes fetched {:?}", memory.target().to_vec())
             });
             value = match kind {
                 AccessKind::ADD => value + operand,
@@ -110,9 +111,9 @@ impl Checker<'_> {
     }
 
     /// Returns whether it was made, and not declined.
-    fn access(&mut self, access: Access, room: Room) -> bool {
+    fn access(&mut self, access: Access, memory: TestBuffer) -> bool {
         loop {
-            let pending = self.prepare(self.outgoing(0), room, 0);
+            let pending = self.prepare(self.outgoing(0), memory, 0);
             // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
             unsafe { self.runtime.messenger().access(access, pending.0) };
             match pending.request().outcome {
@@ -128,7 +129,7 @@ impl Checker<'_> {
     }
 
     fn flush(&mut self) {
-        let pending = self.prepare(self.outgoing(0), Room::new(0, false), 0);
+        let pending = self.prepare(self.outgoing(0), TestBuffer::new(0, false), 0);
         // SAFETY: the PML is open, the lock is held, and the request lasts for ever.
         unsafe { self.runtime.messenger().flush(pending.0) };
         self.finish(pending, Outcome::DONE);

@@ -90,11 +90,11 @@ impl UserReduction {
             // SAFETY: each half of the scratch spans `most` elements, and the operands have `count`
             // more from `at`. Both are read before `out` is written.
             unsafe {
-                let room = |base| Target::from_raw(datatype.buffer(base, count));
-                room(first).unpack_from(left.add(at));
-                room(second).unpack_from(right.add(at));
+                let laid_out = |base| Target::from_raw(datatype.buffer(base, count));
+                laid_out(first).unpack_from(left.add(at));
+                laid_out(second).unpack_from(right.add(at));
                 (self.function)(first, second, count);
-                room(second).pack_to(out.add(at));
+                laid_out(second).pack_to(out.add(at));
             }
         }
         self.scratch.set(scratch);

@@ -167,7 +167,7 @@ impl Extras {
         Ok(Buffer { memory, ..Buffer::contiguous(base, input.len) })
     }
 
-    /// Room for a result in packed form.
+    /// A buffer for a result in packed form.
     #[inline(always)]
     pub fn packed_output(&mut self, output: Buffer) -> Result<Buffer> {
         let (base, memory) = match output.layout.is_null() {
