@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use tutti_tests::{Fabric, Finished, Run, compile, mpiexec, ranks_of};
+use tutti_tests::{Fabric, Finished, Run, cluster, compile, mpiexec, ranks_of};
 
 static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/reference.c"));
 static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
@@ -120,6 +120,14 @@ fn a_block_that_only_one_end_takes_for_empty_leaves_none_waiting() {
     for (ranks, settings) in [(4, "bcol_basic_alltoall_window=1"), (19, "")] {
         job(ranks, settings).arg(&program).succeeds();
     }
+}
+
+/// Between hosts, a long send that has not been matched can still be cancelled.
+#[test]
+fn a_rank_that_fails_between_two_groups_still_sends_to_those_that_need_only_it() {
+    let job = cluster("2 mpiexec --host n1:2,n2:2").arg(compile("library/one_bad_argument.c"));
+    let folder = tempfile::tempdir().unwrap();
+    job.in_folder(folder.path()).succeeds();
 }
 
 #[test]

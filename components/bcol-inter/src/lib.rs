@@ -51,7 +51,7 @@ impl Bcol for Inter {
         self.used.calls.add(1);
         use Collective as C;
         let (root, is_root) = (call.root(), call.root() == call.team().rank());
-        // The kit sees the messages out, so one that is too long spoils no other.
+        let mut ended = Ok(());
         match call.collective() {
             _ if root == RawCall::NO_ROOT as usize => {}
             C::BARRIER => {
@@ -68,11 +68,11 @@ impl Bcol for Inter {
             C::GATHER | C::GATHERV if is_root => {
                 receive_from_all(call, |index| call.receive_block(index))
             }
-            C::REDUCE if is_root => return fold(call).await,
+            C::REDUCE if is_root => ended = fold(call).await,
             C::GATHER | C::GATHERV | C::REDUCE => _ = call.send(root, call.send_block(0)),
             C::ALLREDUCE => {
                 send_to_all(call, |_| call.send_block(0));
-                return fold(call).await;
+                ended = fold(call).await;
             }
             C::ALLGATHER | C::ALLGATHERV => {
                 receive_from_all(call, |index| call.receive_block(index));
@@ -84,7 +84,12 @@ impl Bcol for Inter {
             }
             _ => return Err(Outcome::DECLINED),
         }
-        Ok(())
+        ended = ended.map_err(|failure| call.fail(failure));
+        // The kit would cancel what is left after a failure, and so fail ranks that need only this one.
+        while let Err(failure) = call.wait_all().await {
+            ended = Err(call.fail(failure));
+        }
+        ended
     }
 
     fn run<'a>(&'a self, module: &'a (), call: &Call<'a>) -> Ended {

@@ -51,8 +51,12 @@ impl Bcol for Neighbors {
             let block = if is_allgather { 0 } else { destination.block as usize };
             call.send(destination.rank as usize, call.send_block(block));
         }
-        // The kit sees the messages out, so one that is too long spoils no other.
-        Ok(())
+        // The kit would cancel what is left after a failure, and so fail neighbours that are right.
+        let mut ended = Ok(());
+        while let Err(failure) = call.wait_all().await {
+            ended = Err(call.fail(failure));
+        }
+        ended
     }
 
     fn run<'a>(&'a self, module: &'a (), call: &Call<'a>) -> Ended {
