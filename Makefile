@@ -31,6 +31,7 @@ run: stage
 test: INTERFACES = all
 test: lint stage
 	cargo test --workspace --no-fail-fast
+	cargo test -p tutti-sync -p tutti-btl-sm --features tutti-sync/loom,tutti-btl-sm/loom --lib model
 	$(MAKE) -o stage test-rdma ONLY=smoke
 
 # The MPI suites again, over TCP and across hosts, less the tests that count on one host's memory.

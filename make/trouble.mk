@@ -34,9 +34,10 @@ test-check: stage
 	cargo test -p tutti-tests --test ecosystem -- --test-threads 1 --skip hpc_challenge --skip opencoarrays
 
 loom:
+	cargo test -p tutti-sync --features loom
 	cargo test -p tutti-btl-sm --features loom model
 	LOOM_MAX_PREEMPTIONS=4 cargo test -p tutti-bcol-sm model
 
 miri:
 	@cargo miri --version || { echo "Miri is not installed; it comes with a nightly Rust"; exit 1; }
-	cargo miri test -p tutti-abi -p tutti-datatype --lib
+	cargo miri test -p tutti-abi -p tutti-copy -p tutti-datatype --lib

@@ -62,6 +62,7 @@ fn carry_out(is_put: bool, transfer: &Transfer) -> Outcome {
 impl Btl for Chaos {
     fn open(host: Host) -> Result<Self, Error> {
         let seed = std::env::var("CHAOS_SEED").map_or(Ok(1), |seed| seed.parse::<u64>())?;
+        host.keep_polling(std::env::var_os("CHAOS_IS_BUSY").is_some());
         let state = seed << 32 | u64::from(host.surroundings().me.0);
         Ok(Self { wire: Datagrams::open(host)?, delayed: Vec::new(), state })
     }
@@ -100,7 +101,7 @@ impl Btl for Chaos {
         if self.delayed.is_empty() { self.wire.arm() } else { Sleep::NOT_NOW }
     }
 
-    fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
         region.key[0] = std::process::id().into();
         if self.below(4) == 0 || region.len > 1 << 30 { Outcome::DECLINED } else { Outcome::DONE }
     }

@@ -98,3 +98,10 @@ fn a_send_that_nothing_has_matched_can_be_cancelled() {
         job.arg(compile("cancel_sends.c")).succeeds();
     }
 }
+
+#[test]
+fn each_of_many_requests_that_look_alike_is_cancelled_by_itself() {
+    for fabric in [Fabric::Host, Fabric::Tcp] {
+        fabric.mpiexec(2).arg(compile("library/many_alike.c")).succeeds();
+    }
+}

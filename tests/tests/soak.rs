@@ -6,7 +6,7 @@ use tutti_tests::{Fabric, compile};
 
 fn soak(fabric: Fabric) {
     let seconds = env::var("TUTTI_TEST_SOAK_SECONDS").map_or(2, |it| it.parse().unwrap());
-    let job = fabric.mpiexec(3).mca("pml_ucx_num_workers", 3);
+    let job = fabric.mpiexec(3).mca("pml_ucx_num_workers", 2).mca("mpi_channels", 3);
     let job = job.arg(compile("trouble/soak.c")).args([&seconds.to_string(), "1"]);
     print!(
         "{fabric:?}: {}",
@@ -27,4 +27,9 @@ fn over_a_transport_that_does_all_the_mischief_it_may() {
     // Below `self`, since the program expects a message to itself to take no time.
     let job = Fabric::Chaos.mpiexec(2).mca("btl_chaos_priority", "60000");
     job.arg(compile("cancel_sends.c")).succeeds();
+}
+
+#[test]
+fn a_transport_that_says_it_is_busy_is_polled_while_the_program_is_away() {
+    Fabric::Chaos.mpiexec(2).env("CHAOS_IS_BUSY", "1").arg(compile("threads/away.c")).succeeds();
 }

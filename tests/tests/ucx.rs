@@ -34,17 +34,6 @@ fn successive_communicators_take_the_workers_in_turn() {
 }
 
 #[test]
-fn threads_poll_their_workers_without_the_lock_if_there_are_several() {
-    let errands = |transports, workers| {
-        let job = Fabric::Ucx(transports).mpiexec(2).mca("pml_ucx_num_workers", workers);
-        let job = job.arg("--stats").arg(compile("trouble/soak.c")).args(["1", "1"]);
-        job.succeeds().counter("pml_ucx_errands")
-    };
-    assert!(TRANSPORTS.into_iter().all(|transports| errands(transports, 4) > 0));
-    assert_eq!(errands(TRANSPORTS[0], 1), 0);
-}
-
-#[test]
 fn a_missing_library_matters_only_if_ucx_is_named() {
     let program = compile("ring.c");
     let absent = ("pml_ucx_library", "/nonexistent/libucp.so.0");

@@ -255,8 +255,14 @@ fn a_changed_struct_is_refused_at_load_in_a_few_words() {
 #[test]
 fn the_interface_crate_packages_on_its_own() {
     let component = NewComponent::new("bcol", "packer").with_own_interface();
-    let package =
-        component.cargo(env!("CARGO")).args(["package", "--allow-dirty", "-p", "tutti-abi"]);
+    let package = component.cargo(env!("CARGO")).args([
+        "package",
+        "--allow-dirty",
+        "-p",
+        "tutti-copy",
+        "-p",
+        "tutti-abi",
+    ]);
     package.succeeds().says(&["Verifying tutti-abi"]);
 }
 

@@ -29,6 +29,7 @@ tutti_abi::export! {
     bcol "basic": Basic, params Params,
     about "Every collective, by messages",
     priority "10",
+    channels "true",
 }
 
 struct Basic {

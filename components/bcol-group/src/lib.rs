@@ -11,6 +11,7 @@ tutti_abi::export! {
     bcol "group": Group, params Params,
     about "The all-gather by which a group of ranks makes a communicator",
     priority "5",
+    channels "true",
     partial "true",
     serves "group",
 }

@@ -23,6 +23,7 @@ tutti_abi::export! {
     about "Collectives over several hosts, in steps within and between hosts",
     // Above all that move data, which then serve each step.
     priority "1000",
+    channels "true",
     partial "true",
     serves "several_hosts",
 }

@@ -8,7 +8,7 @@ use tutti_abi::bcol::Brackets;
 
 /// A piece of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum Slice {
     Nothing,
     Given(usize),
     Result(usize),
@@ -55,14 +55,14 @@ impl<M> Step<M> {
     }
 }
 
-pub type Chain = Vec<Step<Place>>;
+pub type Chain = Vec<Step<Slice>>;
 
 /// Dissemination: log n rounds.
 pub fn barrier(rank: usize, size: usize) -> Chain {
     let round = |distance| {
         [
-            Step::Send { to: (rank + distance) % size, data: Place::Nothing },
-            Step::Wait { from: (rank + size - distance) % size, into: Place::Nothing },
+            Step::Send { to: (rank + distance) % size, data: Slice::Nothing },
+            Step::Wait { from: (rank + size - distance) % size, into: Slice::Nothing },
         ]
     };
     powers_below(size).flat_map(round).collect()
@@ -71,7 +71,7 @@ pub fn barrier(rank: usize, size: usize) -> Chain {
 /// A binomial tree: log n rounds.
 pub fn bcast(rank: usize, size: usize, root: usize) -> Chain {
     let own = (rank + size - root) % size;
-    let data = if own == 0 { Place::Given(0) } else { Place::Result(0) };
+    let data = if own == 0 { Slice::Given(0) } else { Slice::Result(0) };
     let round = |distance| match own / distance {
         0 if own + distance < size => Some(Step::Send { to: (rank + distance) % size, data }),
         1 => Some(Step::Wait { from: (rank + size - distance) % size, into: data }),
@@ -81,19 +81,19 @@ pub fn bcast(rank: usize, size: usize, root: usize) -> Chain {
 }
 
 /// Pairwise, for all-gather and all-to-all: n - 1 rounds. `given` is the block for a rank.
-pub fn exchange(rank: usize, size: usize, given: fn(usize) -> Place) -> Chain {
-    let mut chain = vec![Step::Copy { data: given(rank), into: Place::Result(rank) }];
+pub fn exchange(rank: usize, size: usize, given: fn(usize) -> Slice) -> Chain {
+    let mut chain = vec![Step::Copy { data: given(rank), into: Slice::Result(rank) }];
     for distance in 1..size {
         let (to, from) = ((rank + distance) % size, (rank + size - distance) % size);
         chain.push(Step::Send { to, data: given(to) });
-        chain.push(Step::Wait { from, into: Place::Result(from) });
+        chain.push(Step::Wait { from, into: Slice::Result(from) });
     }
     chain
 }
 
 /// Recursive doubling among the leaves of the [`Brackets`]: log n rounds, and two more for a pair.
 pub fn allreduce(rank: usize, size: usize) -> Chain {
-    let (brackets, mut sum) = (Brackets::new(size), Sum::new(rank, Place::Result(0)));
+    let (brackets, mut sum) = (Brackets::new(size), Sum::new(rank, Slice::Result(0)));
     let leaf = brackets.leaf(rank);
     let Range { start: first, end } = brackets.ranks(leaf);
     if rank != first {
@@ -114,7 +114,7 @@ pub fn allreduce(rank: usize, size: usize) -> Chain {
 /// The tree of the [`Brackets`]: log n rounds. The root holds the sum of any run that it is in.
 pub fn reduce(rank: usize, size: usize, root: usize) -> Chain {
     let brackets = Brackets::new(size);
-    let mut sum = Sum::new(rank, if rank == root { Place::Result(0) } else { Place::Partial });
+    let mut sum = Sum::new(rank, if rank == root { Slice::Result(0) } else { Slice::Partial });
     let (leaf, holder) = (
         brackets.leaf(rank),
         |run: Range<usize>| {
@@ -142,13 +142,13 @@ pub fn reduce(rank: usize, size: usize, root: usize) -> Chain {
 struct Sum {
     chain: Chain,
     rank: usize,
-    held: Place,
-    into: Place,
+    held: Slice,
+    into: Slice,
 }
 
 impl Sum {
-    fn new(rank: usize, into: Place) -> Self {
-        Self { chain: Vec::new(), rank, held: Place::Given(0), into }
+    fn new(rank: usize, into: Slice) -> Self {
+        Self { chain: Vec::new(), rank, held: Slice::Given(0), into }
     }
 
     fn send(&mut self, to: usize) {
@@ -157,11 +157,11 @@ impl Sum {
 
     fn add(&mut self, from: usize) {
         let (left, right) = if from < self.rank {
-            (Place::Operand, self.held)
+            (Slice::Operand, self.held)
         } else {
-            (self.held, Place::Operand)
+            (self.held, Slice::Operand)
         };
-        self.chain.push(Step::Wait { from, into: Place::Operand });
+        self.chain.push(Step::Wait { from, into: Slice::Operand });
         self.chain.push(Step::Reduce { left, right, into: self.into });
         self.held = self.into;
     }
@@ -177,9 +177,9 @@ mod tests {
     use std::collections::HashMap;
 
     /// Runs all ranks' chains on words that show where they came from and how they were bracketed.
-    fn play(size: usize, chain_of: impl Fn(usize) -> Chain) -> Vec<HashMap<Place, String>> {
+    fn play(size: usize, chain_of: impl Fn(usize) -> Chain) -> Vec<HashMap<Slice, String>> {
         let mut chains: Vec<_> = (0..size).map(chain_of).collect();
-        let given = |rank| (0..size).map(move |to| (Place::Given(to), format!("{rank}>{to}")));
+        let given = |rank| (0..size).map(move |to| (Slice::Given(to), format!("{rank}>{to}")));
         let mut memory: Vec<HashMap<_, _>> = (0..size).map(|rank| given(rank).collect()).collect();
         let mut mail = HashMap::<_, Option<String>>::new();
         while let Some(rank) = (0..size).find(|&rank| match chains[rank].first() {
@@ -224,17 +224,17 @@ mod tests {
 
     #[test]
     fn every_algorithm_is_right_for_every_size_and_root() {
-        let result = Place::Result(0);
+        let result = Slice::Result(0);
         for size in 2..=20 {
             play(size, |rank| barrier(rank, size));
             let sum = bracketed(size);
             assert!(play(size, |rank| allreduce(rank, size)).iter().all(|own| own[&result] == sum));
-            let swapped = play(size, |rank| exchange(rank, size, Place::Given));
+            let swapped = play(size, |rank| exchange(rank, size, Slice::Given));
             for root in 0..size {
                 assert_eq!(play(size, |rank| reduce(rank, size, root))[root][&result], sum);
                 let spread = play(size, |rank| bcast(rank, size, root));
                 for rank in 0..size {
-                    assert_eq!(swapped[rank][&Place::Result(root)], format!("{root}>{rank}"));
+                    assert_eq!(swapped[rank][&Slice::Result(root)], format!("{root}>{rank}"));
                     assert!(rank == root || spread[rank][&result] == format!("{root}>0"));
                 }
             }

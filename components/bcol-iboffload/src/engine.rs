@@ -54,7 +54,7 @@ pub enum Failure {
     #[error(
         "a transfer on {port} ended with {status}. Check the link, or choose another with bcol_iboffload_if_include"
     )]
-    Link { rank: usize, port: String, status: String },
+    Connection { rank: usize, port: String, status: String },
     #[error(
         "a collective has blocks of {own} bytes here, and of {theirs} on rank {rank} of its team. All ranks must give the same length"
     )]

@@ -136,7 +136,7 @@ impl Bcol for Offload {
                 Ok(())
             }
             Ending::Declined => connected.and(Err(Outcome::DECLINED)),
-            Ending::Failed(failure @ Failure::Link { rank, .. }) => {
+            Ending::Failed(failure @ Failure::Connection { rank, .. }) => {
                 self.host.peer_failed(call.team().peer(rank), &failure.to_string());
                 Err(Outcome::PEER_FAILED)
             }

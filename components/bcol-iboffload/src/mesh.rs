@@ -34,7 +34,7 @@ pub struct QpAddress {
 
 pub struct Mesh {
     /// By rank, with none for this one. First, so that they are gone before their memory.
-    links: Vec<Option<Link>>,
+    links: Vec<Option<Connection>>,
     pub completions: Rc<CompletionQueue>,
     region: MemoryRegion,
     memory: Pages,
@@ -44,7 +44,7 @@ pub struct Mesh {
 }
 
 /// Slots are used in turn: `depth` for sends, and then as many for receives.
-struct Link {
+struct Connection {
     pair: QueuePair,
     first_slot: usize,
     sent: usize,
@@ -83,7 +83,14 @@ impl Mesh {
             let pair = QueuePair::reliable(&mesh.port, &mesh.completions, None, shape)?;
             let first_slot = 2 * depth * (peer - usize::from(peer > rank));
             let (sending, arrived) = Default::default();
-            mesh.links.push(Some(Link { pair, first_slot, sent: 0, taken: 0, sending, arrived }));
+            mesh.links.push(Some(Connection {
+                pair,
+                first_slot,
+                sent: 0,
+                taken: 0,
+                sending,
+                arrived,
+            }));
             (0..depth).try_for_each(|turn| mesh.post_receive(peer, first_slot + depth + turn))?;
         }
         Ok(mesh)
@@ -91,7 +98,7 @@ impl Mesh {
 
     /// One for each rank.
     pub fn addresses(&self) -> Vec<QpAddress> {
-        let address = |link: &Option<Link>| QpAddress {
+        let address = |link: &Option<Connection>| QpAddress {
             gid: self.port.address.gid.octets(),
             queue_pair: link.as_ref().map_or(0, |link| link.pair.number()),
             slot_len: self.slot_len as u32,
@@ -207,7 +214,7 @@ impl Mesh {
                 status.extend(
                     self.port.device.next_trouble().map(|it| format!(", and {}", it.words)),
                 );
-                return Err(Failure::Link { rank, port: self.port.to_string(), status });
+                return Err(Failure::Connection { rank, port: self.port.to_string(), status });
             }
             let link = self.link(rank);
             if completion.id() & IS_SEND == 0 {
@@ -230,7 +237,7 @@ impl Mesh {
         Ok(unsafe { self.link(from).pair.post_receive(from as u64, buffer) }?)
     }
 
-    fn link(&mut self, rank: usize) -> &mut Link {
+    fn link(&mut self, rank: usize) -> &mut Connection {
         self.links[rank].as_mut().expect("no chain sends to its own rank")
     }
 

@@ -1,6 +1,6 @@
 //! One collective, in the form in which it goes to the executor's thread.
 
-use crate::chain::{self, Chain, Place};
+use crate::chain::{self, Chain, Slice};
 use crate::engine::{Extent, Task};
 use std::ops::Range;
 use tutti_abi::bcol::{Call, Collective, Reducer};
@@ -42,8 +42,8 @@ impl Request {
             Collective::BCAST => (chain::bcast(rank, size, root), at_root, 1 - at_root),
             Collective::REDUCE => (chain::reduce(rank, size, root), 1, at_root),
             Collective::ALLREDUCE => (chain::allreduce(rank, size), 1, 1),
-            Collective::ALLGATHER => (chain::exchange(rank, size, |_| Place::Given(0)), 1, size),
-            Collective::ALLTOALL => (chain::exchange(rank, size, Place::Given), size, size),
+            Collective::ALLGATHER => (chain::exchange(rank, size, |_| Slice::Given(0)), 1, size),
+            Collective::ALLTOALL => (chain::exchange(rank, size, Slice::Given), size, size),
             _ => return Err(Outcome::DECLINED),
         };
         let reducer = matches!(collective, Collective::REDUCE | Collective::ALLREDUCE)
@@ -102,11 +102,11 @@ impl Request {
         let len = self.piece_len.min(self.extent.len as usize - start);
         let find = move |place| {
             let (buffer, start) = match place {
-                Place::Nothing => (Buffer::EMPTY, 0),
-                Place::Given(index) => (self.given[index], start),
-                Place::Result(index) => (self.results[index], start),
-                Place::Partial => (self.spare, 0),
-                Place::Operand => (self.spare, self.piece_len),
+                Slice::Nothing => (Buffer::EMPTY, 0),
+                Slice::Given(index) => (self.given[index], start),
+                Slice::Result(index) => (self.results[index], start),
+                Slice::Partial => (self.spare, 0),
+                Slice::Operand => (self.spare, self.piece_len),
             };
             // SAFETY: the promise made to `compile`. No chain writes what is given.
             unsafe { Target::from_raw(buffer) }.slice(start, len)

@@ -13,6 +13,7 @@ tutti_abi::export! {
     bcol "inter": Inter, params Params,
     about "Collectives between the two groups of an inter-communicator",
     priority "5",
+    channels "true",
     partial "true",
     serves "inter",
 }

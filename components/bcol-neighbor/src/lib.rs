@@ -9,6 +9,7 @@ tutti_abi::export! {
     bcol "neighbor": Neighbors, params Params,
     about "Collectives among the neighbours of a topology",
     priority "5",
+    channels "true",
     partial "true",
     serves "neighbors",
 }

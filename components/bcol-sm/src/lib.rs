@@ -29,6 +29,7 @@ tutti_abi::export! {
     bcol "sm": SharedMemory, params Params,
     about "Collectives straight through shared memory",
     priority "50",
+    channels "true",
     partial "true",
 }
 

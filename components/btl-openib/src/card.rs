@@ -22,7 +22,7 @@ pub struct Card {
 pub struct PortCard {
     pub gid: [u8; 16],
     /// The queue pair that takes datagrams.
-    pub door: u32,
+    pub connector: u32,
     pub megabits: u32,
     pub longest_message: u32,
     pub lid: u16,

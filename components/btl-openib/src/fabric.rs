@@ -3,11 +3,11 @@
 use crate::card::Card;
 use crate::counters::Counters;
 use crate::memory::{Buffer, Devices, Pool};
+use crate::open_port::{self, Id, OpenPort};
 use crate::params::Params;
 use crate::queues::{self, Queue};
-use crate::station::{self, Id, Station};
 use crate::transfer::Job;
-use crate::{lanes, ledger, ports, wire};
+use crate::{credit_table, lanes, ports, wire};
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -19,11 +19,11 @@ use tutti_verbs::{Access, Completion, Span, Trouble};
 
 pub struct Fabric {
     /// By port. They are dropped before the buffers that are posted to them.
-    pub stations: Vec<Station>,
+    pub open_ports: Vec<OpenPort>,
     pub receives: Receives,
     /// By queue.
     pub send_pools: Vec<Pool>,
-    /// For ledgers, and for the results of atomics.
+    /// For credit tables, and for the results of atomics.
     pub cells: Pool,
     pub jobs: Slab<Job>,
     /// Of transfers that have failed, for the next poll to report.
@@ -52,10 +52,11 @@ impl Fabric {
         }
         let ports = ports::find(&params)?;
         let devices: Devices = ports.iter().map(|port| port.device.clone()).collect();
-        let station = |(index, port)| Station::new(port, index, &devices, &params, &queues);
-        let stations = ports.into_iter().enumerate().map(station).collect::<Result<Vec<_>, _>>()?;
+        let open_port = |(index, port)| OpenPort::new(port, index, &devices, &params, &queues);
+        let open_ports =
+            ports.into_iter().enumerate().map(open_port).collect::<Result<Vec<_>, _>>()?;
 
-        let (secret, port_count) = (RandomState::new().hash_one(0), stations.len() as u32);
+        let (secret, port_count) = (RandomState::new().hash_one(0), open_ports.len() as u32);
         let job = host.surroundings();
         // On one host it is opened only to carry the messages of that host's own ranks.
         let elsewhere =
@@ -67,7 +68,7 @@ impl Fabric {
         let room = lanes::Room { queue_pairs, receives: params.spare_receives() };
         let is_frugal = u32::from(!lanes::all_fit(&queues, &demand, &room));
         let mut card = Card { secret, port_count, is_frugal, ..Card::zeroed() };
-        card.ports.iter_mut().zip(&stations).for_each(|(port, station)| *port = station.card);
+        card.ports.iter_mut().zip(&open_ports).for_each(|(port, open_port)| *port = open_port.card);
         for (word, queue) in card.queues.iter_mut().zip(&queues) {
             *word = 2 * queue.size as u32 + u32::from(queue.shared.is_some());
         }
@@ -81,13 +82,13 @@ impl Fabric {
         };
         let receive_pool = |queue: &Queue| pool(queue, unlimited(queue.window.most.min(32)));
         let mut fabric = Self {
-            stations,
+            open_ports,
             receives: Receives {
                 posted: Slab::new(),
                 pools: queues.iter().map(receive_pool).collect(),
             },
             send_pools: queues.iter().map(|queue| pool(queue, sends)).collect(),
-            cells: Pool::new(&devices, ledger::BYTES, Access::Remote, unlimited(32)),
+            cells: Pool::new(&devices, credit_table::BYTES, Access::Remote, unlimited(32)),
             jobs: Slab::new(),
             lost_tokens: Vec::new(),
             polled: Vec::new(),
@@ -107,9 +108,9 @@ impl Fabric {
         for (port, queue) in (0..port_count as usize)
             .flat_map(|port| (0..wire::MOST_QUEUES).map(move |queue| (port, queue)))
         {
-            if let Some(Some(shared)) = fabric.stations[port].shared.get(queue) {
+            if let Some(Some(shared)) = fabric.open_ports[port].shared.get(queue) {
                 let size = shared.window.size();
-                fabric.stations[port].admit(size)?;
+                fabric.open_ports[port].admit(size)?;
                 fabric.refill_shared(port, queue)?;
             }
         }
@@ -144,14 +145,14 @@ impl Fabric {
 
     /// Replaces a receive that a shared queue has used, and adds more if a burst nearly emptied it.
     pub fn used_shared(&mut self, port: usize, queue: usize) {
-        let Station { shared, receive_room, .. } = &mut self.stations[port];
+        let OpenPort { shared, receive_room, .. } = &mut self.open_ports[port];
         let (Some(shared), Some(sharing)) = (&mut shared[queue], self.queues[queue].shared) else {
             return;
         };
         shared.window.note_used();
         shared.burst += 1;
         if shared.burst + sharing.limit >= shared.window.posted()
-            && station::widen(&mut shared.window, receive_room, self.params.spare_receives())
+            && open_port::widen(&mut shared.window, receive_room, self.params.spare_receives())
         {
             self.counters.shared_growths.add(1);
         }
@@ -163,12 +164,12 @@ impl Fabric {
     /// Takes the completions of a queue pair that is going out of those that wait, so that its
     /// receives are used again, and none is taken for that of a later pair with its number.
     pub fn purge_completions(&mut self, port: usize, pair: u32, queue: usize) {
-        let (station, mut batch) =
-            (&mut self.stations[port], [Completion::default(); station::BATCH]);
-        while let Ok(count @ 1..) = station.completions.poll(&mut batch) {
-            station.taken.extend_from_slice(&batch[..count]);
+        let (open_port, mut batch) =
+            (&mut self.open_ports[port], [Completion::default(); open_port::BATCH]);
+        while let Ok(count @ 1..) = open_port.completions.poll(&mut batch) {
+            open_port.taken.extend_from_slice(&batch[..count]);
         }
-        let stale: Vec<_> = station.taken.extract_if(.., |it| it.queue_pair() == pair).collect();
+        let stale: Vec<_> = open_port.taken.extract_if(.., |it| it.queue_pair() == pair).collect();
         for completion in stale {
             if let Id::Receive(slot) = completion.id().into() {
                 self.receives.pools[queue].free.give_back(self.receives.posted.remove(slot).0);
@@ -180,11 +181,11 @@ impl Fabric {
     /// Tells the user what the devices have to report.
     #[cold]
     pub fn read_events(&mut self) {
-        for station in &mut self.stations {
-            while let Some(Trouble { words, is_fatal }) = station.port.device.next_trouble() {
+        for open_port in &mut self.open_ports {
+            while let Some(Trouble { words, is_fatal }) = open_port.port.device.next_trouble() {
                 if is_fatal {
                     self.host.fatal(&words);
-                } else if !std::mem::replace(&mut station.has_reported_trouble, true) {
+                } else if !std::mem::replace(&mut open_port.has_reported_trouble, true) {
                     warn!("{words}. Its rails will fail unless it recovers within their retries");
                 }
             }
@@ -192,7 +193,7 @@ impl Fabric {
     }
 
     fn refill_shared(&mut self, port: usize, queue: usize) -> tutti_verbs::Result<()> {
-        let Some(shared) = &mut self.stations[port].shared[queue] else { return Ok(()) };
+        let Some(shared) = &mut self.open_ports[port].shared[queue] else { return Ok(()) };
         // SAFETY: `refill` keeps the buffer until its completion.
         let post = |id, room| unsafe { shared.queue.post_receive(id, room) };
         self.receives.refill(&mut shared.window, (port, SHARED), queue, post)

@@ -6,13 +6,14 @@
 //! and is kept until the device confirms it, in case another rail has to take over.
 
 mod card;
+mod connector;
 mod counters;
-mod door;
+mod credit_table;
 mod fabric;
 mod lanes;
-mod ledger;
 mod link;
 mod memory;
+mod open_port;
 mod packet;
 mod params;
 mod ports;
@@ -20,12 +21,11 @@ mod progress;
 mod queues;
 mod rail;
 mod ring;
-mod station;
 mod transfer;
 mod wire;
 
 use fabric::Fabric;
-use link::{Link, Upcalls};
+use link::{Endpoint, Upcalls};
 use memory::{NotPinned, Pinned};
 use params::Params;
 use std::os::fd::AsFd;
@@ -52,7 +52,7 @@ struct OpenIb {
     busy: WaitList,
     registry: Registry<Pinned>,
     fabric: Fabric,
-    scratch: [Completion; station::BATCH],
+    scratch: [Completion; open_port::BATCH],
     is_closing: bool,
 }
 
@@ -64,9 +64,9 @@ impl Btl for OpenIb {
                 warn!("{error}");
             }
         })?;
-        for station in &fabric.stations {
-            host.watch(station.completions.as_fd());
-            host.watch(station.port.device.events());
+        for open_port in &fabric.open_ports {
+            host.watch(open_port.completions.as_fd());
+            host.watch(open_port.port.device.events());
         }
         host.publish(bytemuck::bytes_of(&fabric.card));
         // Peers must be answered even while the program computes, or they would give up.
@@ -97,7 +97,7 @@ impl Btl for OpenIb {
         self.prepare_to_sleep()
     }
 
-    fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
         if region.len == 0 {
             return Outcome::DECLINED;
         }
@@ -180,22 +180,22 @@ impl OpenIb {
 }
 
 #[derive(Default)]
-struct Links(PeerMap<Link>);
+struct Links(PeerMap<Endpoint>);
 
 impl Links {
     #[inline]
-    fn of(&mut self, peer: Peer) -> &mut Link {
+    fn of(&mut self, peer: Peer) -> &mut Endpoint {
         self.0.get_mut(peer).expect("`reach` or a hello comes first")
     }
 
     #[inline]
-    fn existing(&mut self, peer: Peer) -> Option<&mut Link> {
+    fn existing(&mut self, peer: Peer) -> Option<&mut Endpoint> {
         self.0.get_mut(peer)
     }
 
-    fn meet(&mut self, fabric: &Fabric, peer: Peer) -> Result<&mut Link, Error> {
+    fn meet(&mut self, fabric: &Fabric, peer: Peer) -> Result<&mut Endpoint, Error> {
         if self.0.get(peer).is_none() {
-            let link = Link::new(fabric, peer)?;
+            let link = Endpoint::new(fabric, peer)?;
             self.0.get_or_insert_with(peer, || link);
         }
         Ok(self.of(peer))

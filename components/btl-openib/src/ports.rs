@@ -44,7 +44,7 @@ pub fn mtu(port: &Port, params: &Params) -> u32 {
 
 pub fn check_limits(port: &Port, params: &Params, queues: &[Queue]) -> Result<(), Error> {
     let (limits, attributes) = (&port.device.limits, &port.attributes);
-    let cq_room = limits.max_cqe.saturating_sub(crate::door::COMPLETIONS as u32);
+    let cq_room = limits.max_cqe.saturating_sub(crate::connector::COMPLETIONS as u32);
     let mut demands = vec![
         ("cq_size", params.cq_size, cq_room),
         ("send_queue_size", params.send_queue_size, limits.max_qp_wr),

@@ -2,7 +2,7 @@
 
 use crate::OpenIb;
 use crate::link::Upcalls;
-use crate::station::{BATCH, Id, LaneId};
+use crate::open_port::{BATCH, Id, LaneId};
 use crate::wire::Hello;
 use tutti_abi::{Outcome, Peer, Sleep};
 use tutti_verbs::Completion;
@@ -26,16 +26,16 @@ impl OpenIb {
             }
             index += 1;
         }
-        for port in 0..self.fabric.stations.len() {
+        for port in 0..self.fabric.open_ports.len() {
             self.take_completions(port);
-            let count = self.fabric.stations[port].taken.len();
+            let count = self.fabric.open_ports[port].taken.len();
             for index in 0..count {
-                self.completed(port, self.fabric.stations[port].taken[index], upcalls);
+                self.completed(port, self.fabric.open_ports[port].taken[index], upcalls);
             }
-            let station = &mut self.fabric.stations[port];
-            station.taken.clear();
+            let open_port = &mut self.fabric.open_ports[port];
+            open_port.taken.clear();
             if count < BATCH {
-                station.shared.iter_mut().flatten().for_each(|shared| shared.burst = 0);
+                open_port.shared.iter_mut().flatten().for_each(|shared| shared.burst = 0);
             }
             active |= count > 0;
         }
@@ -67,45 +67,46 @@ impl OpenIb {
 
     pub fn prepare_to_sleep(&mut self) -> Sleep {
         self.fabric.read_events();
-        for port in 0..self.fabric.stations.len() {
-            let armed = self.fabric.stations[port].completions.arm();
+        for port in 0..self.fabric.open_ports.len() {
+            let armed = self.fabric.open_ports[port].completions.arm();
             armed.unwrap_or_else(|error| self.fabric.host.fatal(&error.to_string()));
             self.take_completions(port);
-            if !self.fabric.stations[port].taken.is_empty() {
+            if !self.fabric.open_ports[port].taken.is_empty() {
                 return Sleep::NOT_NOW;
             }
         }
-        // A write into a ring or a ledger raises no event.
+        // A write into a ring or a credit table raises no event.
         let is_quiet = self.busy.is_empty() && self.fabric.polled.is_empty();
         if is_quiet { Sleep::UNTIL_WOKEN } else { Sleep::BRIEFLY }
     }
 
     #[inline]
     fn take_completions(&mut self, port: usize) {
-        let station = &mut self.fabric.stations[port];
-        if station.taken.is_empty() {
-            let count = station.completions.poll(&mut self.scratch);
+        let open_port = &mut self.fabric.open_ports[port];
+        if open_port.taken.is_empty() {
+            let count = open_port.completions.poll(&mut self.scratch);
             let count = count.unwrap_or_else(|error| self.fabric.host.fatal(&error.to_string()));
-            station.taken.extend_from_slice(&self.scratch[..count]);
+            open_port.taken.extend_from_slice(&self.scratch[..count]);
         }
     }
 
     fn completed(&mut self, port: usize, completion: Completion, upcalls: &mut Upcalls) {
         let (fabric, id) = (&mut self.fabric, Id::from(completion.id()));
-        let station = &mut fabric.stations[port];
-        if let Id::Door(slot) = id {
-            if let Some(hello) = station.door.completed(slot, &completion) {
+        let open_port = &mut fabric.open_ports[port];
+        if let Id::Connector(slot) = id {
+            if let Some(hello) = open_port.connector.completed(slot, &completion) {
                 self.greeted(&hello);
             }
             return;
         }
-        let Some(&LaneId { peer, rail, lane, queue }) = station.lanes.get(&completion.queue_pair())
+        let Some(&LaneId { peer, rail, lane, queue }) =
+            open_port.lanes.get(&completion.queue_pair())
         else {
             return;
         };
         let link = self.links.of(peer);
         if !completion.succeeded() {
-            let status = completion.status(&station.port.device);
+            let status = completion.status(&open_port.port.device);
             link.fail_rail(fabric, rail, &status);
         }
         if let Id::Receive(slot) = id {

@@ -1,10 +1,10 @@
 //! A rail: the connection between a port here and a port of the peer's, with a lane for each queue.
 
 use crate::card::PortCard;
+use crate::credit_table::CreditTable;
 use crate::fabric::Fabric;
-use crate::ledger::Ledger;
+use crate::open_port::LaneId;
 use crate::packet::Packet;
-use crate::station::LaneId;
 use crate::transfer::{AtomicJob, Piece};
 use crate::wire::Hello;
 use bytemuck::Zeroable;
@@ -36,9 +36,9 @@ pub struct Rail {
     pub remote: PortCard,
     /// One for each of the link's queues. They outlast a failure, for the sake of what they had received.
     pub lanes: Vec<Lane>,
-    pub ledger: Option<Ledger>,
-    /// Whether a [`Work::Ledger`] waits to be posted.
-    pub ledger_is_queued: bool,
+    pub credit_table: Option<CreditTable>,
+    /// Whether a [`Work::CreditTable`] waits to be posted.
+    pub credit_table_is_queued: bool,
     path: Option<Path>,
 }
 
@@ -64,7 +64,7 @@ pub enum Work {
     },
     Piece(Piece),
     Atomic(Box<AtomicJob>),
-    Ledger,
+    CreditTable,
     /// Its completion confirms the unsignalled requests before it.
     Nudge,
 }
@@ -78,8 +78,8 @@ impl Rail {
             remote_port,
             remote,
             lanes,
-            ledger: None,
-            ledger_is_queued: false,
+            credit_table: None,
+            credit_table_is_queued: false,
             path: None,
         }
     }
@@ -96,31 +96,32 @@ impl Rail {
         rail: usize,
         used: Range<usize>,
     ) -> Result<(), Error> {
-        let Fabric { stations, receives, params, queues, cells, .. } = fabric;
-        let station = &mut stations[self.port];
+        let Fabric { open_ports, receives, params, queues, cells, .. } = fabric;
+        let open_port = &mut open_ports[self.port];
         let service = Service {
             level: params.ib_service_level as u8,
             traffic_class: params.traffic_class as u8,
         };
-        self.path = Some(station.port.path_to(self.remote.address(), service)?);
-        self.ledger = Some(Ledger::new(cells.take()?));
+        self.path = Some(open_port.port.path_to(self.remote.address(), service)?);
+        self.credit_table = Some(CreditTable::new(cells.take()?));
         for (lane, queue) in used.enumerate() {
             let plan = &queues[queue];
             let depth =
                 plan.shared.map_or(usize::MAX, |it| it.sends_per_peer).min(params.send_queue_size);
-            let shared = station.shared[queue].as_ref().map(|shared| &shared.queue);
+            let shared = open_port.shared[queue].as_ref().map(|shared| &shared.queue);
             let window = shared.is_none().then(|| Window::new(plan.window));
             let most = if shared.is_some() { 0 } else { plan.window.most };
-            let shape = Shape { sends: depth, receives: most, inline_bytes: station.inline_bytes };
-            let pair = QueuePair::reliable(&station.port, &station.completions, shared, shape);
+            let shape =
+                Shape { sends: depth, receives: most, inline_bytes: open_port.inline_bytes };
+            let pair = QueuePair::reliable(&open_port.port, &open_port.completions, shared, shape);
             let pair = pair.map_err(|error| match error {
                 tutti_verbs::Error::Call { .. } if error.is_lack_of_memory() => format!(
                     "{error}. It has {} for all ranks of this host: run fewer there, or use `--mca pml ucx`",
-                    station.port.device.limits.max_qp
+                    open_port.port.device.limits.max_qp
                 ),
                 _ => error.to_string(),
             })?;
-            station.lanes.insert(pair.number(), LaneId { peer, rail, lane, queue });
+            open_port.lanes.insert(pair.number(), LaneId { peer, rail, lane, queue });
             let (in_flight, overflow) =
                 (VecDeque::with_capacity(depth), VecDeque::with_capacity(1));
             self.lanes.push(Lane {
@@ -132,7 +133,7 @@ impl Rail {
                 window,
             });
             if let Lane { pair, window: Some(window), .. } = &mut self.lanes[lane] {
-                station.admit(window.size())?;
+                open_port.admit(window.size())?;
                 // SAFETY: `refill` keeps the buffer until its completion.
                 let post = |id, room| unsafe { pair.post_receive(id, room) };
                 receives.refill(window, (self.port, pair.number()), queue, post)?;
@@ -144,12 +145,15 @@ impl Rail {
 
     /// From calling to connected.
     pub fn connect(&mut self, fabric: &Fabric, hello: &Hello) -> Result<(), Error> {
-        let (Some(path), Some(ledger)) = (&self.path, &mut self.ledger) else { unreachable!() };
+        let (Some(path), Some(credit_table)) = (&self.path, &mut self.credit_table) else {
+            unreachable!()
+        };
         let params = &fabric.params;
-        ledger.theirs = Remote { address: hello.ledger_address, key: hello.ledger_key };
+        credit_table.theirs =
+            Remote { address: hello.credit_table_address, key: hello.credit_table_key };
         for (index, lane) in self.lanes.iter_mut().enumerate() {
             let how = Reliability {
-                mtu: fabric.stations[self.port].card.mtu.min(self.remote.mtu).into(),
+                mtu: fabric.open_ports[self.port].card.mtu.min(self.remote.mtu).into(),
                 timeout: params.ib_timeout as u8,
                 retries: params.ib_retry_count as u8,
                 rnr_timer: params.ib_min_rnr_timer as u8,
@@ -174,13 +178,15 @@ impl Rail {
         rail: usize,
         [secret, generation]: [u64; 2],
     ) -> Result<(), Error> {
-        let (Some(path), Some(ledger)) = (&self.path, &self.ledger) else { unreachable!() };
+        let (Some(path), Some(credit_table)) = (&self.path, &self.credit_table) else {
+            unreachable!()
+        };
         let mut hello = Hello {
             secret,
             generation,
             sender: fabric.host.identity(fabric.host.surroundings().me),
-            ledger_address: ledger.cell.address(),
-            ledger_key: ledger.cell.remote_keys()[self.port],
+            credit_table_address: credit_table.cell.address(),
+            credit_table_key: credit_table.cell.remote_keys()[self.port],
             rail: rail as u16,
             state: self.state as u16,
             ..Hello::zeroed()
@@ -190,12 +196,12 @@ impl Rail {
             // Only the first hello to arrive is read for this, and no receive is used before that.
             hello.credits[index] = lane.window.as_ref().map_or(0, Window::posted) as u32;
         }
-        Ok(fabric.stations[self.port].door.send(path, self.remote.door, hello)?)
+        Ok(fabric.open_ports[self.port].connector.send(path, self.remote.connector, hello)?)
     }
 
-    /// What the peer has written in the ledger, or zero.
+    /// What the peer has written in the credit table, or zero.
     #[inline]
     pub fn reported(&self, entry: usize) -> u64 {
-        self.ledger.as_ref().map_or(0, |ledger| ledger.read(entry))
+        self.credit_table.as_ref().map_or(0, |credit_table| credit_table.read(entry))
     }
 }

@@ -6,6 +6,7 @@
 
 use crate::memory::{Buffer, Devices};
 use crate::wire::{self, CHECKSUM, HEAD, PREFIX, Prefix, RingOffer};
+use std::cell::RefCell;
 use tutti_abi::btl::Header;
 use tutti_support::{Credit, FIRST_TOTAL};
 use tutti_verbs::{Access, Remote, Result};
@@ -72,6 +73,8 @@ pub struct RingReader {
     place: u64,
     told: u64,
     forecast: Forecast,
+    /// Room for a copy of the front packet, whose sum is checked.
+    copy: RefCell<Vec<u64>>,
 }
 
 impl RingReader {
@@ -79,7 +82,15 @@ impl RingReader {
         let slot_bytes = (HEAD + wire::padded(longest) + CHECKSUM).next_multiple_of(64);
         let slots = Buffer::batch(devices, slots, slot_bytes, Access::Remote)?;
         let (place, next) = (FIRST_TOTAL, (FIRST_TOTAL % slots.len() as u64) as usize);
-        Ok(Self { slots, slot_bytes, next, place, told: place, forecast: Forecast::default() })
+        Ok(Self {
+            slots,
+            slot_bytes,
+            next,
+            place,
+            told: place,
+            forecast: Forecast::default(),
+            copy: RefCell::default(),
+        })
     }
 
     pub fn offer(&self) -> RingOffer {
@@ -102,15 +113,18 @@ impl RingReader {
     #[inline]
     pub fn front(&self) -> Option<(Prefix, Header, &[u8])> {
         let slot = &self.slots[self.next];
-        let prefix: Prefix = bytemuck::cast([slot.peek(0), slot.peek(8)]);
+        let words = [slot.peek(0), slot.peek(8)];
+        let prefix: Prefix = bytemuck::cast(words);
         let start = if prefix.has(Prefix::CACHED) { PREFIX } else { HEAD };
         let end = start + wire::padded(prefix.first_len());
-        if !self.is_stirring()
-            || end + CHECKSUM > self.slot_bytes
-            || slot.peek(end) != checksum(slot.bytes(0..end), self.place)
-            // The sum vouches for the prefix as it is now, which may not be as it was read.
-            || slot.bytes(0..PREFIX) != bytemuck::bytes_of(&prefix)
-        {
+        if !self.is_stirring() || end + CHECKSUM > self.slot_bytes {
+            return None;
+        }
+        // The adapter may still be writing, so no slice may cover the slot until the sum fits.
+        let mut copy = self.copy.borrow_mut();
+        copy.clear();
+        copy.extend(words.into_iter().chain((PREFIX..end).step_by(8).map(|at| slot.peek(at))));
+        if slot.peek(end) != checksum(bytemuck::cast_slice(&copy), self.place) {
             return None;
         }
         let header = if start == HEAD {

@@ -105,8 +105,8 @@ pub struct Hello {
     pub sender: u64,
     /// How often the two have parted before: it tells a datagram of an earlier link.
     pub generation: u64,
-    pub ledger_address: u64,
-    pub ledger_key: u32,
+    pub credit_table_address: u64,
+    pub credit_table_key: u32,
     pub rail: u16,
     /// The sender's [`crate::rail::State`].
     pub state: u16,

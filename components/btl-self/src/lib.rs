@@ -4,17 +4,20 @@ mod params;
 
 use params::Params;
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
-use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep, Source, copy_bytes};
 
 tutti_abi::export! {
     btl "self": Loopback, params Params,
     about "Messages from a rank to itself",
     priority "65536",
+    channels "true",
     reach "self",
 }
 
 const MAX_PAYLOAD: usize = 16 << 10;
-/// Beyond this many queued bytes the sender is told to poll, which empties the queue.
+/// A payload up to this long is queued with no call, if the queue need not grow.
+const SHORT: usize = 32;
+/// Beyond this many queued bytes the queue grows no more, and the sender is told to poll, which empties it.
 const QUEUE_BYTES: usize = 64 << 10;
 
 struct Loopback {
@@ -45,13 +48,22 @@ impl Btl for Loopback {
         Ok(Limits { eager_limit: self.params.eager_limit, direct_min: 0, ..limits })
     }
 
+    #[inline(always)]
     fn send(&mut self, _: Peer, header: Header, payload: Payload<'_>) -> Outcome {
-        if self.payloads.len() + size_of_val(self.messages.as_slice()) > QUEUE_BYTES {
-            return Outcome::NO_ROOM;
+        let (len, start) = (payload.len(), self.payloads.len());
+        let has_room = self.payloads.capacity() - start >= SHORT
+            && self.messages.len() != self.messages.capacity();
+        let Some(bytes) = payload.as_slice() else { return self.queue(header, *payload) };
+        if len > SHORT || !has_room {
+            return self.queue_slice(header, bytes);
         }
-        payload.append_to(&mut self.payloads);
-        self.messages.push((header, self.payloads.len()));
-        self.bytes_sent.add(payload.len());
+        self.messages.push((header, start + len));
+        // SAFETY: there is room for the bytes.
+        unsafe {
+            copy_bytes(bytes.as_ptr(), self.payloads.as_mut_ptr().add(start), len);
+            self.payloads.set_len(start + len);
+        }
+        self.bytes_sent.add(len);
         Outcome::DONE
     }
 
@@ -68,7 +80,7 @@ impl Btl for Loopback {
         Outcome::DONE
     }
 
-    fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
         Outcome::DONE
     }
 
@@ -83,6 +95,23 @@ impl Btl for Loopback {
 }
 
 impl Loopback {
+    /// [`Self::queue`] with its arguments in registers, which spares the short path a stack frame.
+    #[inline(never)]
+    fn queue_slice(&mut self, header: Header, bytes: &[u8]) -> Outcome {
+        self.queue(header, bytes.into())
+    }
+
+    fn queue(&mut self, header: Header, payload: Source<'_>) -> Outcome {
+        if self.payloads.len() + size_of_val(self.messages.as_slice()) > QUEUE_BYTES {
+            return Outcome::NO_ROOM;
+        }
+        self.payloads.reserve(SHORT);
+        payload.append_to(&mut self.payloads);
+        self.messages.push((header, self.payloads.len()));
+        self.bytes_sent.add(payload.len());
+        Outcome::DONE
+    }
+
     #[inline(never)]
     fn deliver_all(&mut self, sink: &mut Sink<'_>) -> bool {
         let mut start = 0;

@@ -9,7 +9,7 @@ use tutti_abi::{Error, Host, Segment, Source};
 /// The count of ranks that have let go of a set, on lines of its own.
 const PREAMBLE: usize = 128;
 
-/// The shape of the set that comes with each lane.
+/// The shape of the set that comes with each fast box.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub count: u32,
@@ -37,7 +37,8 @@ impl Shape {
 }
 
 impl Blocks {
-    /// Makes a set, and returns the key by which the peer joins it. All work without one.
+    /// Makes a set, and returns the key by which the peer joins it. Without a set, payloads go
+    /// through the ring.
     pub fn create(&mut self, host: Host, shape: Shape) -> Option<u64> {
         let segment = (shape.count > 0).then(|| host.create_segment(shape.len()).ok())??;
         let (set, key) = (self.sets.len(), segment.key());

@@ -8,7 +8,7 @@ mod queue;
 mod single_copy;
 
 use blocks::Blocks;
-use mailbox::{Inbox, Outbox, Plan};
+use mailbox::{Inbox, MailboxShape, Outbox};
 use params::Params;
 use queue::Geometry;
 use single_copy::{Direction, Owner};
@@ -20,16 +20,17 @@ tutti_abi::export! {
     btl "sm": SharedMemory, params Params,
     about "Shared memory between the ranks of one host",
     priority "65536",
+    channels "true",
     alias "vader",
     reach "host",
 }
 
 struct SharedMemory {
     inbox: Inbox,
-    neighbours: PeerMap<Neighbour>,
-    /// Apart from the neighbours, as a peer may send before it is reached.
+    endpoints: PeerMap<Endpoint>,
+    /// Apart from the endpoints, as a peer may send before it is reached.
     blocks: PeerMap<Blocks>,
-    /// In a job that tolerates faults: the seats of those that have died.
+    /// In a job that tolerates faults: the local ranks of those that have died.
     dead: Option<Vec<u16>>,
     /// Whether a send has found no room since the last `arm`.
     stalled: bool,
@@ -40,11 +41,11 @@ struct SharedMemory {
     host: Host,
 }
 
-struct Neighbour {
+struct Endpoint {
     outbox: Outbox,
     limits: Limits,
     owner: Owner,
-    /// Whether the kernel lets this process at the neighbour's memory, once that has been tried.
+    /// Whether the kernel lets this process at the endpoint's memory, once that has been tried.
     attachable: Option<bool>,
 }
 
@@ -71,14 +72,14 @@ impl Btl for SharedMemory {
         };
         let bytes = params.max_send_size.min(geometry.max_payload()).next_multiple_of(64) as u32;
         let blocks = blocks::Shape { count: params.fbox_blocks as u32, bytes };
-        let plan = Plan { geometry, lanes: params.fbox_max, blocks };
+        let plan = MailboxShape { geometry, fast_boxes: params.fbox_max, blocks };
         let inbox = Inbox::create(host, plan)?;
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
         let counters = Counters::register(&host);
-        let (neighbours, dead) = (PeerMap::default(), host.surroundings().tolerant.then(Vec::new));
+        let (endpoints, dead) = (PeerMap::default(), host.surroundings().tolerant.then(Vec::new));
         Ok(Self {
             inbox,
-            neighbours,
+            endpoints,
             blocks: PeerMap::default(),
             dead,
             stalled: false,
@@ -93,25 +94,25 @@ impl Btl for SharedMemory {
         if !self.host.is_local(peer) {
             return Err("the peer is on another host".into());
         }
-        if self.neighbours.get(peer).is_none() {
+        if self.endpoints.get(peer).is_none() {
             let address = self.host.lookup(peer).ok_or("the peer has not opened it")?;
             let address =
                 Address::from_bytes(&address).ok_or("the peer has another version of it")?;
             let met = self.meet(peer, address);
-            self.neighbours.get_or_insert_with(peer, || met);
+            self.endpoints.get_or_insert_with(peer, || met);
         }
-        Ok(neighbour(&mut self.neighbours, peer).limits)
+        Ok(endpoint(&mut self.endpoints, peer).limits)
     }
 
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         if let Some(bytes) = payload.as_slice()
-            && let Some(neighbour) = self.neighbours.get_mut(to)
-            && neighbour.outbox.send_short(header, bytes)
+            && let Some(endpoint) = self.endpoints.get_mut(to)
+            && endpoint.outbox.send_short(header, bytes)
         {
             self.counters.bytes_sent.add(bytes.len());
-            self.likely_answer = Some(neighbour.outbox.writer.next_slot());
-            neighbour.outbox.doorbell.ring();
+            self.likely_answer = Some(endpoint.outbox.writer.next_slot());
+            endpoint.outbox.doorbell.ring();
             return Outcome::DONE;
         }
         self.send_any(to, header, payload)
@@ -139,13 +140,13 @@ impl Btl for SharedMemory {
         if let Some(dead) = self.dead.as_mut().filter(|_| failed) {
             dead.extend(u16::try_from(self.host.place(peer).seat));
         }
-        self.neighbours.remove(peer);
+        self.endpoints.remove(peer);
         self.blocks.remove(peer);
-        self.inbox.close_lanes_of(peer);
+        self.inbox.close_fast_boxes_of(peer);
         true
     }
 
-    fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, _: Peer, _: &mut Region) -> Outcome {
         Outcome::DONE
     }
 
@@ -163,7 +164,7 @@ impl Btl for SharedMemory {
 impl SharedMemory {
     #[inline(never)]
     fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
-        let Neighbour { outbox, limits, .. } = neighbour(&mut self.neighbours, to);
+        let Endpoint { outbox, limits, .. } = endpoint(&mut self.endpoints, to);
         assert!(payload.len() <= limits.max_payload);
         let blocks = self.blocks.get_or_insert_with(to, Blocks::default);
         if !outbox.send(header, *payload, blocks, self.dead.as_deref()) {
@@ -173,7 +174,7 @@ impl SharedMemory {
         }
         self.counters.streamed_bytes.add(std::mem::take(&mut outbox.writer.streamed));
         self.counters.block_bytes.add(std::mem::take(&mut blocks.filled));
-        if !outbox.has_lane() {
+        if !outbox.has_fast_box() {
             self.counters.shared_sends.add(1);
         }
         self.counters.bytes_sent.add(payload.len());
@@ -191,7 +192,7 @@ impl SharedMemory {
         true
     }
 
-    fn meet(&self, peer: Peer, Address { key, plan, owner }: Address) -> Neighbour {
+    fn meet(&self, peer: Peer, Address { key, plan, owner }: Address) -> Endpoint {
         // The peer would never learn that this end had stepped aside, so a failure is final.
         let outbox = Outbox::attach(self.host, peer, key, plan, &self.params)
             .unwrap_or_else(|error| self.host.fatal(&error.to_string()));
@@ -205,13 +206,13 @@ impl SharedMemory {
             least_piece: self.params.min_send_size,
             ..Limits::new(abilities, self.params.max_send_size.min(plan.geometry.max_payload()))
         };
-        Neighbour { outbox, limits, owner, attachable: None }
+        Endpoint { outbox, limits, owner, attachable: None }
     }
 
     /// # Safety
     /// As for [`Btl::put`].
     unsafe fn copy(&mut self, peer: Peer, direction: Direction, transfer: &Transfer) -> Outcome {
-        let Neighbour { owner, attachable, .. } = neighbour(&mut self.neighbours, peer);
+        let Endpoint { owner, attachable, .. } = endpoint(&mut self.endpoints, peer);
         let refused =
             |error: &_| info!("no single copy with {}: {error}", self.host.describe(peer));
         if !*attachable.get_or_insert_with(|| owner.verify().inspect_err(refused).is_ok()) {
@@ -227,21 +228,21 @@ impl SharedMemory {
 }
 
 #[inline(always)]
-fn neighbour(neighbours: &mut PeerMap<Neighbour>, peer: Peer) -> &mut Neighbour {
-    neighbours.get_mut(peer).expect("`reach` comes first")
+fn endpoint(endpoints: &mut PeerMap<Endpoint>, peer: Peer) -> &mut Endpoint {
+    endpoints.get_mut(peer).expect("`reach` comes first")
 }
 
 /// What a rank publishes.
 struct Address {
     key: u64,
-    plan: Plan,
+    plan: MailboxShape,
     owner: Owner,
 }
 
 impl Address {
     fn to_bytes(&self) -> Vec<u8> {
-        let Self { key, plan: Plan { geometry, lanes, blocks }, owner } = *self;
-        let queues = [key, geometry.slots.into(), geometry.ring_bytes.into(), lanes as u64];
+        let Self { key, plan: MailboxShape { geometry, fast_boxes, blocks }, owner } = *self;
+        let queues = [key, geometry.slots.into(), geometry.ring_bytes.into(), fast_boxes as u64];
         let words = queues.into_iter().chain([blocks.count, blocks.bytes].map(u64::from));
         let words = words.chain([owner.pid, owner.proof_address, owner.proof]);
         words.flat_map(u64::to_ne_bytes).collect()
@@ -249,11 +250,11 @@ impl Address {
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-        let [key, slots, ring_bytes, lanes, count, bytes, pid, proof_address, proof] =
+        let [key, slots, ring_bytes, fast_boxes, count, bytes, pid, proof_address, proof] =
             words.try_into().ok()?;
         let geometry = Geometry { slots: slots as u32, ring_bytes: ring_bytes as u32 };
         let blocks = blocks::Shape { count: count as u32, bytes: bytes as u32 };
-        let plan = Plan { geometry, lanes: lanes as usize, blocks };
+        let plan = MailboxShape { geometry, fast_boxes: fast_boxes as usize, blocks };
         Some(Self { key, plan, owner: Owner { pid, proof_address, proof } })
     }
 }

@@ -2,11 +2,11 @@
 //! connection, and long ones are spread over any further interfaces that they have in common.
 
 mod card;
+mod connection;
 mod connector;
 mod frame;
 mod incoming;
 mod interfaces;
-mod line;
 mod network;
 mod outgoing;
 mod pace;
@@ -25,6 +25,7 @@ tutti_abi::export! {
     btl "tcp": Tcp, params Params,
     about "TCP over IPv4 and IPv6",
     priority "100",
+    channels "true",
     reach "network",
 }
 
@@ -85,7 +86,7 @@ impl Btl for Tcp {
         self.network.arm()
     }
 
-    fn register(&mut self, peer: Peer, region: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, peer: Peer, region: &mut Region) -> Outcome {
         self.network.puts.register(peer, region);
         Outcome::DONE
     }

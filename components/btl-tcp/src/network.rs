@@ -1,10 +1,10 @@
 //! All of a rank's connections, and which leads to whom.
 
 use crate::card::{Card, Role};
+use crate::connection::{Connection, Heard, Sent};
 use crate::connector::{Connector, News};
 use crate::frame::{Frame, LONGEST_PUT};
 use crate::interfaces::{Interfaces, Path};
-use crate::line::{Heard, Line, Sent};
 use crate::pace::{Ask, Pace};
 use crate::params::Params;
 use crate::puts::{self, Puts};
@@ -23,11 +23,11 @@ use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
 const DEADLINE_SLEEP: Sleep = Sleep(20_000);
 
 pub struct Network {
-    lines: Slab<Line>,
-    remotes: FxHashMap<Peer, Remote>,
-    /// Lines that have something to write.
+    connections: Slab<Connection>,
+    endpoints: FxHashMap<Peer, Endpoint>,
+    /// Connections that have something to write.
     unwritten: Vec<usize>,
-    /// A line that every survey reads. Being watched would make each of its packets dearer.
+    /// A connection that every survey reads. Being watched would make each of its packets dearer.
     unwatched: Option<usize>,
     pub puts: Puts,
     connector: Connector,
@@ -46,11 +46,11 @@ pub struct Network {
 }
 
 #[derive(Default)]
-struct Remote {
+struct Endpoint {
     /// Unknown until the peer is reached, though it may have connected before.
     known: Option<(Rc<Card>, Vec<Path>)>,
     main: Option<usize>,
-    /// Lines that this rank has added for its long messages, with their speeds.
+    /// Connections that this rank has added for its long messages, with their speeds.
     rails: Option<Vec<(usize, u32)>>,
     /// It has said goodbye, so whatever is still sent to it is of no use.
     finished: bool,
@@ -60,8 +60,8 @@ struct Remote {
     parted: bool,
 }
 
-impl Remote {
-    /// The outcome of what is sent to it when no line is left.
+impl Endpoint {
+    /// The outcome of what is sent to it when no connection is left.
     fn outcome(&self) -> Outcome {
         if self.failed { Outcome::PEER_FAILED } else { Outcome::DONE }
     }
@@ -90,11 +90,11 @@ impl Network {
             rail_bytes: total("rail_bytes", "Bytes sent over further interfaces and links"),
             connections: total("connections", "Connections made or accepted"),
         };
-        let (lines, remotes, unwritten, puts, ready) = Default::default();
+        let (connections, endpoints, unwritten, puts, ready) = Default::default();
         let (pace, closing) = (Pace::new(host.surroundings().crowded), false);
         Ok(Self {
-            lines,
-            remotes,
+            connections,
+            endpoints,
             unwritten,
             unwatched: None,
             puts,
@@ -116,40 +116,44 @@ impl Network {
         self.welcome(peer).known = Some((Rc::new(card), paths));
     }
 
-    fn welcome(&mut self, peer: Peer) -> &mut Remote {
-        let remote = self.remotes.entry(peer).or_default();
-        remote.finished &= !std::mem::take(&mut remote.parted);
-        remote
+    fn welcome(&mut self, peer: Peer) -> &mut Endpoint {
+        let endpoint = self.endpoints.entry(peer).or_default();
+        endpoint.finished &= !std::mem::take(&mut endpoint.parted);
+        endpoint
     }
 
-    /// Ends the peer's lines: as [`Self::close`] does, or at once if it has failed.
+    /// Ends the peer's connections: as [`Self::close`] does, or at once if it has failed.
     pub fn part(&mut self, peer: Peer, failed: bool) -> bool {
-        let Some(remote) = self.remotes.get_mut(&peer) else { return true };
-        (remote.finished, remote.failed) = (true, remote.failed || failed);
-        let lines = self.lines_to(peer);
-        for &key in &lines {
+        let Some(endpoint) = self.endpoints.get_mut(&peer) else { return true };
+        (endpoint.finished, endpoint.failed) = (true, endpoint.failed || failed);
+        let connections = self.connections_to(peer);
+        for &key in &connections {
             if failed { self.hang_up(key) } else { self.say_goodbye(key) }
         }
         self.pace.ask_everyone_next();
-        let is_done = failed || lines.is_empty();
+        let is_done = failed || connections.is_empty();
         if is_done {
             self.connector.forget(peer);
-            self.remotes.insert(
+            self.endpoints.insert(
                 peer,
-                Remote { finished: true, failed, parted: !failed, ..Remote::default() },
+                Endpoint { finished: true, failed, parted: !failed, ..Endpoint::default() },
             );
         }
         is_done
     }
 
-    fn lines_to(&self, peer: Peer) -> Vec<usize> {
-        self.lines.iter().filter(|(_, line)| line.peer == peer).map(|(key, _)| key).collect()
+    fn connections_to(&self, peer: Peer) -> Vec<usize> {
+        self.connections
+            .iter()
+            .filter(|(_, connection)| connection.peer == peer)
+            .map(|(key, _)| key)
+            .collect()
     }
 
     pub fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
-        let Some(key) = self.main_line(to) else { return self.remotes[&to].outcome() };
+        let Some(key) = self.main_connection(to) else { return self.endpoints[&to].outcome() };
         let poll = self.pace.polls;
-        let sent = self.lines[key].send(header, payload, poll, &self.params, &mut self.puts);
+        let sent = self.connections[key].send(header, payload, poll, &self.params, &mut self.puts);
         self.pace.expect_traffic();
         self.list_if_unwritten(key);
         match sent {
@@ -160,13 +164,13 @@ impl Network {
                 self.watch_for_room(key, true);
                 return Outcome::NO_ROOM;
             }
-            Ok(Sent::Gathered) if self.lines[key].stream.is_some() => {
+            Ok(Sent::Gathered) if self.connections[key].stream.is_some() => {
                 self.counters.coalesced.add(1)
             }
             Ok(_) => {}
             Err(error) => {
                 self.write_failed(key, &error);
-                return self.remotes[&to].outcome();
+                return self.endpoints[&to].outcome();
             }
         }
         self.counters.messages_sent.add(1);
@@ -177,14 +181,14 @@ impl Network {
     /// # Safety
     /// As for [`tutti_abi::btl::Btl::put`].
     pub unsafe fn put(&mut self, to: Peer, transfer: &Transfer) -> Outcome {
-        let Some(main) = self.main_line(to).filter(|_| transfer.len > 0) else {
-            return self.remotes[&to].outcome();
+        let Some(main) = self.main_connection(to).filter(|_| transfer.len > 0) else {
+            return self.endpoints[&to].outcome();
         };
         let (keys, speeds): (Vec<_>, Vec<_>) = self.carriers(to, main).into_iter().unzip();
         let parts = puts::stripe(transfer.len as usize, &speeds, LONGEST_PUT);
         let put = self.puts.begin(to, transfer.token, parts.len());
         for (index, range) in parts {
-            // Later messages follow the main line's share in order, but could overtake a rail's.
+            // Later messages follow the main connection's share in order, but could overtake a rail's.
             let (key, on_rail) = (keys[index], keys[index] != main);
             let (region, offset) =
                 (transfer.remote.key[0] as u32, transfer.remote_offset + range.start as u64);
@@ -195,8 +199,8 @@ impl Network {
                 receipt: on_rail.then_some(put as u32),
             };
             let start = (transfer.local.address + transfer.local_offset) as usize + range.start;
-            self.lines[key].said_pause = false;
-            let outgoing = &mut self.lines[key].outgoing;
+            self.connections[key].said_pause = false;
+            let outgoing = &mut self.connections[key].outgoing;
             outgoing.push(frame, [].as_slice().into());
             // SAFETY: the local region is valid until the put ends, which is after it is written.
             unsafe { outgoing.lend(start as *const u8, range.len(), (!on_rail).then_some(put)) };
@@ -214,7 +218,7 @@ impl Network {
         let mut active = !self.unwritten.is_empty() && self.flush();
         match self.pace.next() {
             Ask::Nothing => {}
-            Ask::Line(key) => active |= self.read(key, sink.as_deref_mut()),
+            Ask::Connection(key) => active |= self.read(key, sink.as_deref_mut()),
             Ask::Everyone => active |= self.survey(sink.as_deref_mut()),
         }
         while let Some(((token, outcome), sink)) = self.puts.ended.pop().zip(sink.as_deref_mut()) {
@@ -244,60 +248,62 @@ impl Network {
 
     /// Tells each peer that this process may now vanish, and returns whether their hosts have that.
     pub fn pause(&mut self) -> bool {
-        for key in self.lines.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-            if !std::mem::replace(&mut self.lines[key].said_pause, true) {
-                self.lines[key].outgoing.push(Frame::Pause, [].as_slice().into());
+        for key in self.connections.iter().map(|(key, _)| key).collect::<Vec<_>>() {
+            if !std::mem::replace(&mut self.connections[key].said_pause, true) {
+                self.connections[key].outgoing.push(Frame::Pause, [].as_slice().into());
                 self.list(key);
             }
         }
         self.flush();
         self.pace.ask_everyone_next();
-        self.awaits_delivery = self.lines.iter().any(|(_, line)| !line.is_delivered());
+        self.awaits_delivery =
+            self.connections.iter().any(|(_, connection)| !connection.is_delivered());
         !std::mem::take(&mut self.has_refused) && !self.awaits_delivery
     }
 
-    /// Each line ends with a goodbye, and is kept until the peer has read that far and hung up. After
+    /// Each connection ends with a goodbye, and is kept until the peer has read that far and hung up. After
     /// a pause the peers may be computing, and it is enough that their hosts have everything.
     pub fn close(&mut self) -> bool {
         self.closing = true;
-        for key in self.lines.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-            let line = &self.lines[key];
-            match line.said_pause && !line.said_goodbye && line.is_delivered() {
+        for key in self.connections.iter().map(|(key, _)| key).collect::<Vec<_>>() {
+            let connection = &self.connections[key];
+            match connection.said_pause && !connection.said_goodbye && connection.is_delivered() {
                 true => self.hang_up(key),
                 false => self.say_goodbye(key),
             }
         }
         self.pace.ask_everyone_next();
         self.poll(None);
-        self.lines.is_empty()
+        self.connections.is_empty()
     }
 
     fn say_goodbye(&mut self, key: usize) {
-        if !std::mem::replace(&mut self.lines[key].said_goodbye, true) {
-            self.lines[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
+        if !std::mem::replace(&mut self.connections[key].said_goodbye, true) {
+            self.connections[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
             self.list_if_unwritten(key);
         }
     }
 
     /// `None` if the peer has finished.
     #[inline]
-    fn main_line(&mut self, peer: Peer) -> Option<usize> {
-        let remote = self.remotes.get_mut(&peer).expect("`reach` comes first");
-        if remote.main.is_none() && !remote.finished {
-            let (card, paths) = remote.known.as_ref().expect("`reach` comes first");
-            remote.main = Some(self.lines.insert(Line::new(peer)));
+    fn main_connection(&mut self, peer: Peer) -> Option<usize> {
+        let endpoint = self.endpoints.get_mut(&peer).expect("`reach` comes first");
+        if endpoint.main.is_none() && !endpoint.finished {
+            let (card, paths) = endpoint.known.as_ref().expect("`reach` comes first");
+            endpoint.main = Some(self.connections.insert(Connection::new(peer)));
             self.connector.seek(peer, card.clone(), paths);
         }
-        remote.main
+        endpoint.main
     }
 
-    /// The lines that share a put, with their speeds. The first put dials the rails, for later ones.
+    /// The connections that share a put, with their speeds. The first put dials the rails, for later ones.
     fn carriers(&mut self, peer: Peer, main: usize) -> Vec<(usize, u32)> {
-        let Some(Remote { known: Some((card, paths)), rails, .. }) = self.remotes.get_mut(&peer)
+        let Some(Endpoint { known: Some((card, paths)), rails, .. }) =
+            self.endpoints.get_mut(&peer)
         else {
             unreachable!("`reach` comes first")
         };
-        let ends = self.lines[main].stream.as_ref().and_then(|each| each.peer_addr().ok());
+        let ends = self.connections[main].stream.as_ref().and_then(|each| each.peer_addr().ok());
         let used =
             paths.iter().find(|path| ends.is_some_and(|end| end.ip() == path.door.address.ip()));
         let used = *used.unwrap_or(&paths[0]);
@@ -323,11 +329,11 @@ impl Network {
     }
 
     /// For a caller that flushes next: asking for a poll starts a thread ticking, which takes time
-    /// from the ranks. Returns whether the line is new to the list.
+    /// from the ranks. Returns whether the connection is new to the list.
     #[inline]
     fn list(&mut self, key: usize) -> bool {
-        let line = &mut self.lines[key];
-        let is_new = line.needs_flush() && !std::mem::replace(&mut line.listed, true);
+        let connection = &mut self.connections[key];
+        let is_new = connection.needs_flush() && !std::mem::replace(&mut connection.listed, true);
         self.unwritten.extend(is_new.then_some(key));
         is_new
     }
@@ -335,20 +341,20 @@ impl Network {
     #[inline(never)]
     fn flush(&mut self) -> bool {
         let mut active = false;
-        // Losing a line removes it, and the other lines of its peer.
+        // Losing a connection removes it, and the other connections of its peer.
         let mut listed = std::mem::take(&mut self.unwritten);
         listed.retain(|&key| {
-            match self.lines.get_mut(key).map(|line| line.flush(&mut self.puts)) {
+            match self.connections.get_mut(key).map(|connection| connection.flush(&mut self.puts)) {
                 Some(Ok(wrote)) => active |= wrote,
                 Some(Err(error)) => self.write_failed(key, &error),
                 None => {}
             }
-            self.lines.get_mut(key).is_some_and(|line| {
-                line.listed = line.needs_flush();
-                line.listed
+            self.connections.get_mut(key).is_some_and(|connection| {
+                connection.listed = connection.needs_flush();
+                connection.listed
             })
         });
-        listed.retain(|&key| self.lines.contains(key));
+        listed.retain(|&key| self.connections.contains(key));
         self.unwritten = listed;
         if active {
             self.pace.expect_traffic();
@@ -364,13 +370,13 @@ impl Network {
     fn survey(&mut self, mut sink: Option<&mut Sink<'_>>) -> bool {
         self.review_unwatched();
         self.readiness.collect(&mut self.ready);
-        self.ready.extend(self.unwatched.map(Token::Line));
+        self.ready.extend(self.unwatched.map(Token::Connection));
         if self.pace.count_survey() {
             self.check_health();
         }
         let mut active = false;
         while let Some(token) = self.ready.pop() {
-            if let Token::Line(key) = token {
+            if let Token::Connection(key) = token {
                 active |= self.read(key, sink.as_deref_mut()) | self.watch_for_room(key, false);
             } else {
                 self.connector.handle(token);
@@ -386,7 +392,8 @@ impl Network {
                     self.adopt(peer, stream, role, dialled)
                 }
                 News::Unreachable { peer, reason } => {
-                    if let Some(key) = self.remotes.get(&peer).and_then(|remote| remote.main) {
+                    if let Some(key) = self.endpoints.get(&peer).and_then(|endpoint| endpoint.main)
+                    {
                         self.lose(key, &io::Error::other(reason));
                     }
                 }
@@ -402,12 +409,14 @@ impl Network {
         if before == wanted {
             return;
         }
-        if let Some(stream) = wanted.and_then(|key| self.lines.get(key)?.stream.as_ref()) {
+        if let Some(stream) = wanted.and_then(|key| self.connections.get(key)?.stream.as_ref()) {
             self.readiness.unwatch(stream);
         }
         if let Some(key) = before
-            && let Some(Line { stream: Some(stream), watched_for_room, .. }) = self.lines.get(key)
-            && let Err(error) = self.readiness.watch(stream, Token::Line(key), *watched_for_room)
+            && let Some(Connection { stream: Some(stream), watched_for_room, .. }) =
+                self.connections.get(key)
+            && let Err(error) =
+                self.readiness.watch(stream, Token::Connection(key), *watched_for_room)
         {
             self.lose(key, &error);
         }
@@ -420,12 +429,16 @@ impl Network {
         self.last_health_check = Instant::now();
         self.connector.drop_silent_dials();
         let limit = self.params.link_timeout;
-        let is_silent = |line: &Line| {
-            line.stream.as_ref().is_some_and(|it| sockets::has_gone_silent(it, limit))
+        let is_silent = |connection: &Connection| {
+            connection.stream.as_ref().is_some_and(|it| sockets::has_gone_silent(it, limit))
         };
-        let silent = self.lines.iter().filter(|(_, line)| is_silent(line)).map(|(key, _)| key);
+        let silent = self
+            .connections
+            .iter()
+            .filter(|(_, connection)| is_silent(connection))
+            .map(|(key, _)| key);
         for key in silent.collect::<Vec<_>>() {
-            if self.lines.contains(key) {
+            if self.connections.contains(key) {
                 self.lose(key, &io::ErrorKind::TimedOut.into());
             }
         }
@@ -435,16 +448,16 @@ impl Network {
         if role == Role::Main {
             self.welcome(peer);
         }
-        let remote = self.remotes.entry(peer).or_default();
-        if remote.failed {
+        let endpoint = self.endpoints.entry(peer).or_default();
+        if endpoint.failed {
             return self.readiness.discard(stream);
         }
-        let waiting = remote.main.filter(|_| role == Role::Main);
-        let key = waiting.unwrap_or_else(|| self.lines.insert(Line::new(peer)));
+        let waiting = endpoint.main.filter(|_| role == Role::Main);
+        let key = waiting.unwrap_or_else(|| self.connections.insert(Connection::new(peer)));
         match (role, dialled) {
-            (Role::Main, _) => remote.main = Some(key),
+            (Role::Main, _) => endpoint.main = Some(key),
             (Role::Rail, Some(path)) => {
-                remote.rails.get_or_insert_default().push((key, path.speed))
+                endpoint.rails.get_or_insert_default().push((key, path.speed))
             }
             (Role::Rail, None) => {}
         }
@@ -459,18 +472,18 @@ impl Network {
             socket.recv_buffer_size().unwrap_or(0),
         );
         self.counters.connections.add(1);
-        let watched = self.readiness.watch(&stream, Token::Line(key), false);
-        self.lines[key].stream = Some(stream);
+        let watched = self.readiness.watch(&stream, Token::Connection(key), false);
+        self.connections[key].stream = Some(stream);
         watched.unwrap_or_else(|error| self.lose(key, &error));
         self.flush();
     }
 
     #[inline(never)]
     fn read(&mut self, key: usize, sink: Option<&mut Sink<'_>>) -> bool {
-        let Some(line) = self.lines.get_mut(key) else { return false };
-        match line.receive(sink, &mut self.puts) {
+        let Some(connection) = self.connections.get_mut(key) else { return false };
+        match connection.receive(sink, &mut self.puts) {
             Ok(false) => return false,
-            Ok(true) if line.heard == Heard::Goodbye => self.hang_up(key),
+            Ok(true) if connection.heard == Heard::Goodbye => self.hang_up(key),
             Ok(true) => {
                 self.pace.heard_from(key);
                 self.list_if_unwritten(key);
@@ -482,13 +495,14 @@ impl Network {
 
     /// Returns whether that was a change.
     fn watch_for_room(&mut self, key: usize, wanted: bool) -> bool {
-        let Some(Line { stream: Some(stream), watched_for_room, .. }) = self.lines.get_mut(key)
+        let Some(Connection { stream: Some(stream), watched_for_room, .. }) =
+            self.connections.get_mut(key)
         else {
             return false;
         };
         std::mem::replace(watched_for_room, wanted) != wanted
             && self.unwatched != Some(key)
-            && self.readiness.watch(stream, Token::Line(key), wanted).is_ok()
+            && self.readiness.watch(stream, Token::Connection(key), wanted).is_ok()
     }
 
     /// A peer that has hung up may have sent more than has been read, a pause among it. Reading on to
@@ -497,16 +511,16 @@ impl Network {
         if !matches!(error.kind(), ConnectionReset | BrokenPipe) {
             return self.lose(key, error);
         }
-        self.lines[key].discard_outgoing();
+        self.connections[key].discard_outgoing();
         self.pace.ask_everyone_next();
     }
 
     /// Once this rank is closing, the peer has had all that it needs, and may have gone.
     fn lose(&mut self, key: usize, error: &io::Error) {
-        let Line { peer, heard, .. } = self.lines[key];
+        let Connection { peer, heard, .. } = self.connections[key];
         let has_exited = heard == Heard::Pause
             && matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe);
-        if !self.closing && !self.remotes[&peer].finished && !has_exited {
+        if !self.closing && !self.endpoints[&peer].finished && !has_exited {
             let reason = match error.kind() {
                 io::ErrorKind::TimedOut => format!(
                     "its host has not answered for {:?} (btl_tcp_link_timeout). Check the network",
@@ -519,7 +533,7 @@ impl Network {
                 _ => error.to_string(),
             };
             self.host.peer_failed(peer, &reason);
-            // A put may have parts on any of its lines, so all of them go.
+            // A put may have parts on any of its connections, so all of them go.
             self.part(peer, true);
             return;
         }
@@ -527,18 +541,18 @@ impl Network {
     }
 
     fn hang_up(&mut self, key: usize) {
-        let line = self.lines.remove(key);
+        let connection = self.connections.remove(key);
         self.unwritten.retain(|&listed| listed != key);
-        let remote = self.remotes.entry(line.peer).or_default();
-        remote.finished = true;
-        remote.main.take_if(|main| *main == key);
-        remote.rails.iter_mut().for_each(|rails| rails.retain(|&(rail, _)| rail != key));
-        let outcome = remote.outcome();
-        if let Some(stream) = line.stream {
+        let endpoint = self.endpoints.entry(connection.peer).or_default();
+        endpoint.finished = true;
+        endpoint.main.take_if(|main| *main == key);
+        endpoint.rails.iter_mut().for_each(|rails| rails.retain(|&(rail, _)| rail != key));
+        let outcome = endpoint.outcome();
+        if let Some(stream) = connection.stream {
             self.readiness.discard(stream);
         }
-        if self.puts.any_to(line.peer) && self.lines_to(line.peer).is_empty() {
-            self.puts.end_all(line.peer, outcome);
+        if self.puts.any_to(connection.peer) && self.connections_to(connection.peer).is_empty() {
+            self.puts.end_all(connection.peer, outcome);
         }
     }
 }

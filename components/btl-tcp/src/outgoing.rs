@@ -32,7 +32,7 @@ impl Chunk {
 #[derive(Default)]
 pub struct Outgoing {
     chunks: VecDeque<Chunk>,
-    /// Of the first chunk.
+    /// How many bytes of the first chunk have gone.
     written: usize,
     /// Copied bytes that are not yet written.
     backlog: usize,

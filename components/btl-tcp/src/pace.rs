@@ -16,7 +16,7 @@ const LONG_STREAK: u32 = 32;
 
 pub enum Ask {
     Nothing,
-    Line(usize),
+    Connection(usize),
     Everyone,
 }
 
@@ -52,8 +52,8 @@ impl Pace {
         if self.patience > 0 {
             self.patience -= 1;
             return match self.favourite {
-                Some((line, 2..)) if !self.polls.is_multiple_of(POLLS_PER_SURVEY) => {
-                    Ask::Line(line)
+                Some((connection, 2..)) if !self.polls.is_multiple_of(POLLS_PER_SURVEY) => {
+                    Ask::Connection(connection)
                 }
                 _ => Ask::Everyone,
             };
@@ -85,16 +85,16 @@ impl Pace {
     }
 
     #[inline]
-    pub fn heard_from(&mut self, line: usize) {
-        let streak = self.favourite.filter(|&(last, _)| last == line).map_or(0, |(_, it)| it);
-        self.favourite = Some((line, streak.saturating_add(1)));
+    pub fn heard_from(&mut self, connection: usize) {
+        let streak = self.favourite.filter(|&(last, _)| last == connection).map_or(0, |(_, it)| it);
+        self.favourite = Some((connection, streak.saturating_add(1)));
         self.expect_traffic();
     }
 
     /// The connection that has long had all the traffic, and is still read directly.
     pub fn long_favourite(&self) -> Option<usize> {
-        let (line, streak) = self.favourite.filter(|_| self.patience > 0 && !self.crowded)?;
-        (streak >= LONG_STREAK).then_some(line)
+        let (connection, streak) = self.favourite.filter(|_| self.patience > 0 && !self.crowded)?;
+        (streak >= LONG_STREAK).then_some(connection)
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 /// Which socket an event is about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token {
-    Line(usize),
+    Connection(usize),
     Listener(usize),
     Caller(usize),
     Dial(usize),
@@ -22,7 +22,7 @@ pub enum Token {
 impl Token {
     fn to_word(self) -> u64 {
         match self {
-            Self::Line(key) => (key as u64) << 2,
+            Self::Connection(key) => (key as u64) << 2,
             Self::Listener(key) => (key as u64) << 2 | 1,
             Self::Caller(key) => (key as u64) << 2 | 2,
             Self::Dial(key) => (key as u64) << 2 | 3,
@@ -30,7 +30,7 @@ impl Token {
     }
 
     fn from_word(word: u64) -> Self {
-        [Self::Line, Self::Listener, Self::Caller, Self::Dial][(word & 3) as usize](
+        [Self::Connection, Self::Listener, Self::Caller, Self::Dial][(word & 3) as usize](
             (word >> 2) as usize,
         )
     }

@@ -169,7 +169,7 @@ impl Btl for Ugni {
         Sleep::BRIEFLY
     }
 
-    fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
+    unsafe fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
         self.memory.open(region)
     }
 

@@ -1,7 +1,7 @@
 //! What is unfinished, for explaining a hang.
 
 use crate::State;
-use crate::link::Urgent;
+use crate::endpoint::Urgent;
 use crate::wire;
 use tutti_abi::pml::{Backlog, Entry, EntryKind, Envelope};
 use tutti_abi::{Outcome, Peer};
@@ -44,21 +44,21 @@ impl State {
         in_flight.extend(self.senders_to_be_relieved());
 
         let (mut to_ask, ranks) = (Vec::new(), self.host.surroundings().ranks);
-        for (peer, link) in self.links.iter_mut() {
-            for work in &link.urgent {
+        for (peer, endpoint) in self.endpoints.iter_mut() {
+            for work in &endpoint.urgent {
                 if let Urgent::Eager(request, _) = work {
                     add(EntryKind::SEND, request.envelope(), request.data().len());
                 }
             }
-            let Some(route) = &link.route else { continue };
-            let sent = route.packets_sent - link.delivery.own_packets;
-            let is_idle = link.urgent.is_empty() && link.bulk.is_empty();
+            let Some(route) = &endpoint.route else { continue };
+            let sent = route.packets_sent - endpoint.delivery.own_packets;
+            let is_idle = endpoint.urgent.is_empty() && endpoint.bulk.is_empty();
             backlog.sent += sent;
-            if !is_idle || link.delivery.confirmed != sent {
+            if !is_idle || endpoint.delivery.confirmed != sent {
                 in_flight.push(peer);
                 // A process of another job may have finished, and would never answer.
-                if is_idle && link.delivery.asked.is_none() && peer.0 < ranks {
-                    link.delivery.asked = Some(sent);
+                if is_idle && endpoint.delivery.asked.is_none() && peer.0 < ranks {
+                    endpoint.delivery.asked = Some(sent);
                     to_ask.push(peer);
                 }
             }

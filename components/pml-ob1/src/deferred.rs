@@ -2,8 +2,8 @@
 //! [`crate::intake`]. One that a receive matches first goes as a long message does.
 
 use crate::State;
+use crate::endpoint::Urgent;
 use crate::incoming::{Body, SHORT};
-use crate::link::Urgent;
 use crate::rendezvous::LongSend;
 use crate::wire::{self, Words};
 use tutti_abi::pml::{Envelope, ReceiveRequest, SendRequest};
@@ -27,15 +27,15 @@ pub enum Taker {
 }
 
 impl State {
-    /// The offer that goes in place of an eager message.
+    /// The RTS that goes in place of an eager message.
     pub fn defer(&mut self, request: SendRequest) -> Urgent {
         let (envelope, len) = (request.envelope(), request.data().len());
         self.counters.deferred.add(1);
-        let subject = self.sends.insert(LongSend { request, unaccounted: len, registration: None });
+        let subject = self.add_send(LongSend { request, unaccounted: len, registration: None });
         if len <= wire::CARRIED {
-            return Urgent::FullOffer(subject);
+            return Urgent::FullRts(subject);
         }
-        let header = wire::with_envelope(wire::DEFERRED_OFFER, envelope);
+        let header = wire::with_envelope(wire::DEFERRED_RTS, envelope);
         Urgent::Control(header, Words { len, subject, region: None })
     }
 
@@ -46,7 +46,7 @@ impl State {
         };
         let (envelope, len) = (message.envelope, message.len);
         message.is_deferred = false;
-        if self.links.of(envelope.peer).has_failed {
+        if self.endpoints.of(envelope.peer).has_failed {
             return;
         }
         let (header, words) = match message.body {
@@ -54,7 +54,7 @@ impl State {
                 let mut bytes = [0; SHORT];
                 bytes[..carried.len()].copy_from_slice(&carried);
                 message.body = Body::Short(bytes);
-                (wire::with_subject(wire::RELEASE, send, len), Words::default())
+                (wire::with_subject(wire::FIN, send, len), Words::default())
             }
             Body::Offered(Words { subject: send, .. }) => {
                 // With no memory for it, the payload waits for its receive.
@@ -64,11 +64,11 @@ impl State {
                 message.body = Body::Fetching { fetch, capacity };
                 self.intake.held += capacity;
                 let words = Words { len, subject: FETCH | fetch, region: None };
-                (wire::with_subject(wire::CLEAR, send, 0), words)
+                (wire::with_subject(wire::CTS, send, 0), words)
             }
-            _ => unreachable!("only an offer is deferred"),
+            _ => unreachable!("only an RTS is deferred"),
         };
-        self.links.queue_urgent(envelope.peer, Urgent::Control(header, words));
+        self.endpoints.queue_urgent(envelope.peer, Urgent::Control(header, words));
     }
 
     /// Takes the next piece of a payload.

@@ -2,8 +2,8 @@
 
 use crate::State;
 use crate::deferred::Taker;
+use crate::endpoint::{Inflow, Urgent};
 use crate::incoming::{Body, Message};
-use crate::link::{Inflow, Urgent};
 use crate::rendezvous::{Ended, LongReceive};
 use crate::wire::Words;
 use slab::Slab;
@@ -20,14 +20,14 @@ impl State {
         const FAILED: Outcome = Outcome::PEER_FAILED;
         self.irregular += 1;
         self.intake.paused.retain(|&paused| paused != peer);
-        for work in self.links.give_up(peer) {
+        for work in self.endpoints.give_up(peer) {
             if let Urgent::Eager(request, _) = work {
                 request.complete(FAILED);
             }
         }
-        let link = self.links.of(peer);
-        link.has_failed = true;
-        if let Inflow::Matched { request, .. } = std::mem::take(&mut link.inflow) {
+        let endpoint = self.endpoints.of(peer);
+        endpoint.has_failed = true;
+        if let Inflow::Matched { request, .. } = std::mem::take(&mut endpoint.inflow) {
             request.complete(FAILED);
         }
         self.end_posted(|wanted| wanted.peer == peer, FAILED);
@@ -50,7 +50,7 @@ impl State {
         self.end_posted(|wanted| wanted.context == context, outcome);
         for number in self.unexpected.remove_all(context) {
             let Message { envelope, len, body, .. } = self.let_go(number);
-            let inflow = &mut self.links.of(envelope.peer).inflow;
+            let inflow = &mut self.endpoints.of(envelope.peer).inflow;
             match body {
                 Body::Offered(Words { subject, .. }) | Body::Carried(subject, _) => {
                     self.refuse(envelope.peer, subject, outcome)

@@ -2,7 +2,7 @@
 
 use crate::State;
 use crate::deferred::{FETCH, Taker};
-use crate::link::{Inflow, Urgent};
+use crate::endpoint::{Inflow, Urgent};
 use crate::wire::{self, Words};
 use tutti_abi::btl::{Header, Landing, Receiver};
 use tutti_abi::pml::{Envelope, ReceiveRequest};
@@ -19,7 +19,7 @@ pub struct Message {
     pub body: Body,
 }
 
-/// As much as fits in the room of an offer.
+/// As much as fits in the room of an RTS.
 pub const SHORT: usize = 64;
 
 pub enum Body {
@@ -50,7 +50,7 @@ impl Body {
 impl Receiver for State {
     #[inline(always)]
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
-        if wire::kind(header) == wire::WHOLE && self.irregular == 0 {
+        if wire::kind(header) == wire::MATCH && self.irregular == 0 {
             self.whole_message(from, header, payload)
         } else {
             self.other_packet(from, header, payload)
@@ -64,19 +64,20 @@ impl Receiver for State {
         let (peer, part) = self.transfers.remove(token as usize);
         if outcome != Outcome::DONE {
             self.host.peer_failed(peer, "a transfer to or from its memory failed");
-        } else if !self.links.of(peer).has_failed {
-            self.links.queue_urgent(peer, Urgent::Moved(part));
+        } else if !self.endpoints.of(peer).has_failed {
+            self.endpoints.queue_urgent(peer, Urgent::Moved(part));
         }
     }
 
     fn landing(&mut self, from: Peer, header: Header, len: usize) -> Option<Landing> {
         let (request, offset) = match wire::kind(header) {
-            _ if self.links.of(from).has_failed => return None,
-            wire::WHOLE | wire::MORE => {
-                if wire::kind(header) == wire::WHOLE {
+            _ if self.endpoints.of(from).has_failed => return None,
+            wire::MATCH | wire::FRAG => {
+                if wire::kind(header) == wire::MATCH {
                     self.match_ahead(wire::envelope(from, header), len);
                 }
-                let Inflow::Matched { request, arrived, .. } = &self.links.of(from).inflow else {
+                let Inflow::Matched { request, arrived, .. } = &self.endpoints.of(from).inflow
+                else {
                     return None;
                 };
                 (request, *arrived)
@@ -124,7 +125,7 @@ impl State {
 
     #[inline(never)]
     fn other_packet(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
-        if self.links.of(from).has_failed {
+        if self.endpoints.of(from).has_failed {
             return true;
         }
         if let Some(header) = wire::reordered(header) {
@@ -133,38 +134,38 @@ impl State {
         }
         let (envelope, (subject, figure)) = (wire::envelope(from, header), wire::subject(header));
         match wire::kind(header) {
-            wire::WHOLE if matches!(self.links.of(from).inflow, Inflow::None) => {
+            wire::MATCH if matches!(self.endpoints.of(from).inflow, Inflow::None) => {
                 return self.whole_message(from, header, payload);
             }
-            wire::WHOLE => {
+            wire::MATCH => {
                 self.irregular -= 1;
                 return self.piece(from, payload);
             }
-            wire::BEGIN => self.begin(from, header, Words::decode(payload).len),
-            wire::MORE => return self.piece(from, payload),
-            kind @ (wire::OFFER | wire::DEFERRED_OFFER) => {
+            wire::FIRST_FRAG => self.begin(from, header, Words::decode(payload).len),
+            wire::FRAG => return self.piece(from, payload),
+            kind @ (wire::RTS | wire::DEFERRED_RTS) => {
                 let offer = Words::decode(payload);
-                self.offer(envelope, offer.len, Body::Offered(offer), kind != wire::OFFER)
+                self.offer(envelope, offer.len, Body::Offered(offer), kind != wire::RTS)
             }
-            kind @ (wire::FULL_OFFER | wire::DEFERRED_FULL_OFFER) => {
+            kind @ (wire::FULL_RTS | wire::DEFERRED_FULL_RTS) => {
                 let (send, message) = payload.split_first_chunk().expect("it begins with a word");
                 let (send, mut bytes) = (u64::from_le_bytes(*send) as usize, [0; wire::CARRIED]);
                 bytes[..message.len()].copy_from_slice(message);
-                let is_deferred = kind != wire::FULL_OFFER;
+                let is_deferred = kind != wire::FULL_RTS;
                 self.offer(envelope, message.len(), Body::Carried(send, bytes), is_deferred)
             }
-            wire::CLEAR => self.cleared(from, subject, figure, Words::decode(payload)),
+            wire::CTS => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA if subject & FETCH != 0 => self.fetched(subject & !FETCH, payload),
             wire::DATA => return self.data(subject, figure, payload),
             wire::PUT_DONE => self.received(subject, figure),
-            wire::RELEASE => self.sent(subject, figure),
+            wire::FIN => self.sent(subject, figure),
             wire::WITHDRAW => self.withdrawn(envelope, Words::decode(payload).subject),
             wire::REFUSE => self.refused(subject, Outcome(figure as u32)),
             wire::RECALL => self.give_back(envelope, Words::decode(payload)),
             wire::PAUSE => self.paused_by(from),
             wire::RESUME => self.resumed_by(from),
             wire::PING => self.answer(wire::PONG, from, 0, Outcome::DONE),
-            wire::PONG => self.links.of(from).delivery.confirm(),
+            wire::PONG => self.endpoints.of(from).delivery.confirm(),
             wire::RECALLED => self.recalls.remove(subject).complete(Outcome(figure as u32)),
             kind => self.host.fatal(&format!(
                 "{} sent a packet of kind {kind}, which this version does not know. Use one \
@@ -173,27 +174,27 @@ impl State {
             )),
         }
         // Replies wait until the poll is over.
-        self.links.busy.is_empty() || wire::kind(header) == wire::BEGIN
+        self.endpoints.busy.is_empty() || wire::kind(header) == wire::FIRST_FRAG
     }
 
     fn put_in_order(&mut self, from: Peer, header: Header, payload: &[u8]) {
-        let (link, number) = (self.links.of(from), wire::number(header));
-        if number != link.due {
-            link.early.insert(number, (header, payload.to_vec()));
+        let (endpoint, number) = (self.endpoints.of(from), wire::number(header));
+        if number != endpoint.due {
+            endpoint.early.insert(number, (header, payload.to_vec()));
             return self.counters.reordered.add(1);
         }
         self.other_packet(from, header, payload);
         loop {
-            let link = self.links.of(from);
-            link.due = (link.due + 1) & wire::NUMBER_MASK;
-            let Some((header, payload)) = link.early.remove(&link.due) else { return };
+            let endpoint = self.endpoints.of(from);
+            endpoint.due = (endpoint.due + 1) & wire::NUMBER_MASK;
+            let Some((header, payload)) = endpoint.early.remove(&endpoint.due) else { return };
             self.other_packet(from, header, &payload);
         }
     }
 
     /// Matches a whole message whose payload is yet to come.
     fn match_ahead(&mut self, envelope: Envelope, len: usize) {
-        if matches!(self.links.of(envelope.peer).inflow, Inflow::None)
+        if matches!(self.endpoints.of(envelope.peer).inflow, Inflow::None)
             && let Some(request) = self.take_posted(envelope)
         {
             self.flow_into(request, envelope, 0, len);
@@ -207,7 +208,7 @@ impl State {
             Some(request) => self.flow_into(request, envelope, 0, len),
             None => {
                 let held = self.hold(from, header, len, &[]);
-                self.links.of(from).inflow = held.map_or(Inflow::Dropped(len), Inflow::Held)
+                self.endpoints.of(from).inflow = held.map_or(Inflow::Dropped(len), Inflow::Held)
             }
         }
     }
@@ -220,11 +221,11 @@ impl State {
         len: usize,
     ) {
         request.set_message(envelope, len);
-        self.links.of(envelope.peer).inflow = Inflow::Matched { request, arrived, len };
+        self.endpoints.of(envelope.peer).inflow = Inflow::Matched { request, arrived, len };
     }
 
     fn piece(&mut self, from: Peer, payload: &[u8]) -> bool {
-        let inflow = &mut self.links.of(from).inflow;
+        let inflow = &mut self.endpoints.of(from).inflow;
         let complete = match inflow {
             Inflow::Matched { request, arrived, len } => {
                 write_what_fits(request.room(), *arrived, payload);
@@ -254,7 +255,7 @@ impl State {
     }
 
     fn offer(&mut self, envelope: Envelope, len: usize, body: Body, is_deferred: bool) {
-        // No packet has this number, so a recall never finds an offer.
+        // No packet has this number, so a recall never finds an RTS.
         let message = Message { envelope, len, number: u32::MAX, is_deferred, body };
         match self.take_posted(envelope) {
             Some(request) => self.hand_over(message, request),
@@ -320,7 +321,7 @@ impl State {
                 request.finish_with(envelope, &bytes);
                 self.spares.give_back(bytes);
             }
-            _ if self.links.of(envelope.peer).has_failed => {
+            _ if self.endpoints.of(envelope.peer).has_failed => {
                 request.set_message(envelope, 0);
                 request.complete(Outcome::PEER_FAILED);
             }

@@ -132,7 +132,7 @@ impl State {
         if intake.held < intake.limit / 2 {
             (intake.allowed, intake.is_starved) = (intake.limit, false);
         }
-        if intake.needs_review && self.links.of(message.envelope.peer).excess > SPARED {
+        if intake.needs_review && self.endpoints.of(message.envelope.peer).excess > SPARED {
             (intake.stuck_since, intake.is_starved) = (None, false);
         }
         message
@@ -152,7 +152,7 @@ impl State {
 
     #[cold]
     fn overflow(&mut self, sender: Peer, cost: usize) {
-        let excess = &mut self.links.of(sender).excess;
+        let excess = &mut self.endpoints.of(sender).excess;
         let was_paused = *excess > SPARED;
         *excess += cost;
         if *excess > SPARED && !was_paused {
@@ -173,7 +173,7 @@ impl State {
             let Some(message) = self.intake.deferred.pop_front() else {
                 self.intake.needs_review = false;
                 for sender in std::mem::take(&mut self.intake.paused) {
-                    self.links.of(sender).excess = 0;
+                    self.endpoints.of(sender).excess = 0;
                     self.answer(wire::RESUME, sender, 0, Outcome::DONE);
                 }
                 return;
@@ -235,7 +235,7 @@ impl State {
         let mut peers = envelopes.map(|it| it.peer).chain(probed).peekable();
         let is_paused = |peer| match peer {
             Peer::ANY => self.intake.paused.len() + 1 >= self.host.surroundings().ranks as usize,
-            _ => self.links.existing(peer).is_some_and(|link| link.excess > SPARED),
+            _ => self.endpoints.existing(peer).is_some_and(|endpoint| endpoint.excess > SPARED),
         };
         match peers.peek().is_some().then(|| peers.all(is_paused)) {
             None => Awaits::Nothing,
@@ -254,11 +254,11 @@ impl State {
     }
 
     pub fn paused_by(&mut self, receiver: Peer) {
-        let link = self.links.of(receiver);
-        (link.is_paused, link.fast_below) = (true, 0);
+        let endpoint = self.endpoints.of(receiver);
+        (endpoint.is_paused, endpoint.fast_below) = (true, 0);
     }
 
     pub fn resumed_by(&mut self, receiver: Peer) {
-        self.links.made_busy(receiver).is_paused = false;
+        self.endpoints.made_busy(receiver).is_paused = false;
     }
 }

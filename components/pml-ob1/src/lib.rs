@@ -4,10 +4,10 @@
 mod backlog;
 mod counters;
 mod deferred;
+mod endpoint;
 mod failure;
 mod incoming;
 mod intake;
-mod link;
 mod matching;
 mod one_sided;
 mod outgoing;
@@ -19,13 +19,13 @@ mod wire;
 
 use counters::Counters;
 use deferred::Fetch;
+use endpoint::Endpoints;
 use incoming::Message;
 use intake::Intake;
-use link::{Links, Urgent};
 use matching::{Posted, Unexpected};
 use one_sided::Accesses;
 use params::Params;
-use rendezvous::{Ended, LongReceive, LongSend, Part, Registration, Way};
+use rendezvous::{Ended, LongReceive, LongSend, Moved, Registration, Way};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use spares::Spares;
@@ -39,6 +39,7 @@ tutti_abi::export! {
     pml "ob1": Ob1, params Params,
     about "Matching and message protocols over BTLs",
     priority "20",
+    channels "true",
     uses "btl",
 }
 
@@ -60,8 +61,8 @@ struct State {
     messages: Slab<Message>,
     spares: Spares,
     intake: Intake,
-    links: Links,
-    /// Reasons to look at a link before its whole message is matched: messages that were matched
+    endpoints: Endpoints,
+    /// Reasons to look at an endpoint before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
     irregular: usize,
     /// Contexts in which nothing matches any more, and what ends in them with.
@@ -72,7 +73,7 @@ struct State {
     receives: Slab<LongReceive>,
     fetches: Slab<Fetch>,
     /// Pending puts and gets, by token.
-    transfers: Slab<(Peer, Part)>,
+    transfers: Slab<(Peer, Moved)>,
     ended: Vec<(Ended, Registration, Outcome)>,
     accesses: Accesses,
     counters: Counters,
@@ -93,7 +94,7 @@ impl Pml for Ob1 {
             messages: Slab::new(),
             spares,
             intake: Intake::new(&host, &params),
-            links: Links::new(params.first_packet_number as u32),
+            endpoints: Endpoints::new(params.first_packet_number as u32),
             irregular: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),
@@ -121,13 +122,16 @@ impl Pml for Ob1 {
 
     #[inline(always)]
     fn send_now(&mut self, to: Envelope, data: &[u8]) -> bool {
-        let link = self.state.links.existing_mut(to.peer).filter(|it| data.len() < it.fast_below);
-        let Some(route) = link.and_then(|link| link.route.as_mut()) else { return false };
+        let endpoint =
+            self.state.endpoints.existing_mut(to.peer).filter(|it| data.len() < it.fast_below);
+        let Some(route) = endpoint.and_then(|endpoint| endpoint.route.as_mut()) else {
+            return false;
+        };
         route.unpolled -= intake::cost(data.len()) as isize;
         if route.unpolled < 0 {
             return false;
         }
-        let header = wire::numbered(wire::with_envelope(wire::WHOLE, to), route.packets_sent);
+        let header = wire::numbered(wire::with_envelope(wire::MATCH, to), route.packets_sent);
         if self.transports.get(route.transport).send(to.peer, header, data.into()) != Outcome::DONE
         {
             return false;
@@ -144,7 +148,7 @@ impl Pml for Ob1 {
 
     fn send(&mut self, request: SendRequest) {
         let peer = request.envelope().peer;
-        let route = match self.state.links.route(&mut self.transports, peer) {
+        let route = match self.state.endpoints.route(&mut self.transports, peer) {
             Ok(route) => route,
             Err(failure) => return request.complete(failure),
         };
@@ -157,7 +161,7 @@ impl Pml for Ob1 {
             self.transports.poll(&mut self.state);
         }
         if is_eager {
-            self.state.links.queue_urgent(peer, Urgent::Eager(request, None));
+            self.state.endpoints.queue_eager(peer, request);
         } else {
             self.offer(request);
         }
@@ -197,7 +201,9 @@ impl Pml for Ob1 {
 
     fn cancel(&mut self, id: RequestId) {
         let State { posted, counters, .. } = &mut self.state;
-        if let Some(request) = posted.withdraw(id.envelope.into(), |each| each.id() == id) {
+        if let Some(request) =
+            posted.withdraw(id.envelope.into(), id.number(), |each| each.id().number())
+        {
             counters.posted.shrank_to(posted.len());
             request.complete(Outcome::CANCELLED);
         } else if id.envelope.peer != Peer::ANY {
@@ -212,15 +218,15 @@ impl Pml for Ob1 {
     }
 
     fn part(&mut self, peer: Peer) -> bool {
-        let State { links, sends, receives, fetches, .. } = &self.state;
-        let is_idle = !links.busy.contains(&peer)
+        let State { endpoints, sends, receives, fetches, .. } = &self.state;
+        let is_idle = !endpoints.busy.contains(&peer)
             && fetches.iter().all(|(_, it)| it.envelope.peer != peer)
             && sends.iter().all(|(_, it)| it.request.envelope().peer != peer)
             && receives.iter().all(|(_, it)| it.request.envelope().peer != peer);
         let has_parted = is_idle && self.transports.part(peer, false);
         if has_parted {
             self.state.intake.paused.retain(|&paused| paused != peer);
-            self.state.links.give_up(peer);
+            self.state.endpoints.give_up(peer);
         }
         has_parted
     }
@@ -258,7 +264,12 @@ impl Pml for Ob1 {
         OneSided { transfers: true, atomics: true, ..OneSided::default() }
     }
 
-    fn register(&mut self, peer: Peer, base: *mut u8, len: usize) -> Result<Registered, Error> {
+    unsafe fn register(
+        &mut self,
+        peer: Peer,
+        base: *mut u8,
+        len: usize,
+    ) -> Result<Registered, Error> {
         // SAFETY: by the interface's contract, the memory is valid until it is deregistered.
         self.open_memory(peer, unsafe { Source::from_raw(Buffer::contiguous(base, len)) })
     }
@@ -318,7 +329,10 @@ impl Ob1 {
 
     #[inline(always)]
     fn is_known_to_be_reachable(&self, peer: Peer) -> bool {
-        self.state.links.existing(peer).map_or(peer == Peer::ANY, |link| link.route.is_some())
+        self.state
+            .endpoints
+            .existing(peer)
+            .map_or(peer == Peer::ANY, |endpoint| endpoint.route.is_some())
     }
 
     /// Waiting for a message that cannot come would be a hang.
@@ -326,7 +340,7 @@ impl Ob1 {
         match self.state.revoked.get(&wanted.context) {
             Some(&outcome) => Err(outcome),
             None if self.is_known_to_be_reachable(wanted.peer) => Ok(()),
-            None => self.state.links.route(&mut self.transports, wanted.peer).map(drop),
+            None => self.state.endpoints.route(&mut self.transports, wanted.peer).map(drop),
         }
     }
 }

@@ -170,7 +170,7 @@ impl Ob1 {
 
     /// A BTL that cannot also get needs the peer to take what is put.
     fn direct_route(&mut self, peer: Peer) -> Result<(usize, Limits), Error> {
-        let route = self.state.links.route(&mut self.transports, peer).ok();
+        let route = self.state.endpoints.route(&mut self.transports, peer).ok();
         let route = route.filter(|it| it.limits.abilities.has(Abilities::PUT | Abilities::GET));
         let route = route.ok_or("the BTL to that process has no RDMA")?;
         Ok((route.transport, route.limits))

@@ -1,8 +1,8 @@
 //! Working through each peer's queues, as far as its transport has room.
 
 use crate::Ob1;
-use crate::link::{Bulk, Route, Urgent};
-use crate::rendezvous::{LongSend, Part, Registration, Way};
+use crate::endpoint::{Bulk, Route, Urgent};
+use crate::rendezvous::{LongSend, Moved, Registration, Way};
 use crate::wire::{self, Words};
 use std::ops::Range;
 use tutti_abi::btl::{Limits, Region, Transfer};
@@ -26,7 +26,7 @@ impl Ob1 {
     /// Returns whether anything was done.
     #[inline(always)]
     pub fn flush(&mut self) -> bool {
-        !(self.state.links.busy.is_empty()
+        !(self.state.endpoints.busy.is_empty()
             && self.state.ended.is_empty()
             && !self.state.intake.needs_review)
             && self.flush_all()
@@ -38,8 +38,8 @@ impl Ob1 {
         if self.state.intake.needs_review {
             self.state.review_intake(false);
         }
-        while let Some(&peer) = self.state.links.busy.get(index) {
-            if self.state.links.route(&mut self.transports, peer).is_err() {
+        while let Some(&peer) = self.state.endpoints.busy.get(index) {
+            if self.state.endpoints.route(&mut self.transports, peer).is_err() {
                 let peer = self.state.host.describe(peer);
                 self.state.host.fatal(&format!("{peer} has sent a message, but no BTL leads back"));
             }
@@ -48,7 +48,7 @@ impl Ob1 {
                 self.flush_urgent(peer);
                 active = true;
             }
-            index += usize::from(!self.state.links.retire_if_idle(index));
+            index += usize::from(!self.state.endpoints.retire_if_idle(index));
         }
         for (ended, Registration { transport, region }, outcome) in self.state.ended.drain(..) {
             // SAFETY: every byte of the message is accounted for, so no transfer uses the region.
@@ -60,29 +60,31 @@ impl Ob1 {
 
     fn flush_urgent(&mut self, peer: Peer) -> bool {
         let mut active = false;
-        while let Some(work) = self.state.links.of(peer).urgent.pop_front() {
+        while let Some(work) = self.state.endpoints.of(peer).urgent.pop_front() {
             let work = match work {
-                Urgent::Eager(request, None) if self.state.links.of(peer).is_paused => {
+                Urgent::Eager(request, None) if self.state.endpoints.of(peer).is_paused => {
                     self.state.defer(request)
                 }
                 work => work,
             };
             let (left, advanced) = match self.urgent_step(peer, work) {
                 Step::Finished => {
+                    let endpoint = self.state.endpoints.of(peer);
+                    endpoint.urgent_done = endpoint.urgent_done.wrapping_add(1);
                     active = true;
                     continue;
                 }
                 Step::Advanced(left) => (left, true),
                 Step::Blocked(left) => (left, false),
             };
-            self.state.links.of(peer).urgent.push_front(left);
+            self.state.endpoints.of(peer).urgent.push_front(left);
             return active | advanced;
         }
         active
     }
 
     fn flush_bulk(&mut self, peer: Peer) -> bool {
-        let Some(work) = self.state.links.of(peer).bulk.pop_front() else { return false };
+        let Some(work) = self.state.endpoints.of(peer).bulk.pop_front() else { return false };
         let step = match work {
             Bulk::Pull { receive, range } => self.pull(peer, receive, range),
             Bulk::Push { send, receive, range, region } => {
@@ -91,7 +93,7 @@ impl Ob1 {
         };
         let active = !matches!(step, Step::Blocked(_));
         if let Step::Advanced(left) | Step::Blocked(left) = step {
-            self.state.links.of(peer).bulk.push_front(left);
+            self.state.endpoints.of(peer).bulk.push_front(left);
         }
         active
     }
@@ -99,7 +101,8 @@ impl Ob1 {
     fn urgent_step(&mut self, peer: Peer, work: Urgent) -> Step<Urgent> {
         let (header, words) = match work {
             Urgent::Eager(request, sent) => return self.send_eager(peer, request, sent),
-            Urgent::FullOffer(send) => return self.send_full_offer(peer, send),
+            Urgent::Cancelled => return Step::Finished,
+            Urgent::FullRts(send) => return self.send_full_rts(peer, send),
             Urgent::Accept(receive) => {
                 self.plan_receive(peer, receive);
                 return Step::Finished;
@@ -107,15 +110,16 @@ impl Ob1 {
             Urgent::Control(header, words) => (header, words),
             Urgent::Moved(part) => (self.state.news_of(&part), Words::default()),
         };
-        if !routed(&mut self.state.links, peer).emit_words(&mut self.transports, header, words) {
+        if !routed(&mut self.state.endpoints, peer).emit_words(&mut self.transports, header, words)
+        {
             return Step::Blocked(work);
         }
         match work {
             Urgent::Control(..) if matches!(wire::kind(header), wire::PING | wire::PONG) => {
-                self.state.links.of(peer).delivery.own_packets += 1
+                self.state.endpoints.of(peer).delivery.own_packets += 1
             }
-            Urgent::Moved(Part::Put { send, len, .. }) => self.state.sent(send, len),
-            Urgent::Moved(Part::Get { receive, len }) => self.state.received(receive, len),
+            Urgent::Moved(Moved::Put { send, len, .. }) => self.state.sent(send, len),
+            Urgent::Moved(Moved::Get { receive, len }) => self.state.received(receive, len),
             _ => {}
         }
         Step::Finished
@@ -127,30 +131,30 @@ impl Ob1 {
         mut request: SendRequest,
         before: Option<usize>,
     ) -> Step<Urgent> {
-        let (route, transports) = (routed(&mut self.state.links, peer), &mut self.transports);
+        let (route, transports) = (routed(&mut self.state.endpoints, peer), &mut self.transports);
         if before.is_none() {
             request.set_receipt(route.packets_sent + 1);
         }
         let (data, piece) = (request.data(), piece_of(&request, &route.limits));
         let mut sent = before;
         if data.len() <= piece {
-            let header = wire::with_envelope(wire::WHOLE, request.envelope());
+            let header = wire::with_envelope(wire::MATCH, request.envelope());
             sent = route.emit(transports, header, data).then_some(data.len());
         } else if sent.is_none() {
-            let header = wire::with_envelope(wire::BEGIN, request.envelope());
+            let header = wire::with_envelope(wire::FIRST_FRAG, request.envelope());
             let words = Words { len: data.len(), ..Words::default() };
             sent = route.emit_words(transports, header, words).then_some(0);
             self.state.counters.pieced_messages.add(sent.is_some().into());
         }
         while let Some(offset) = sent.filter(|&offset| offset < data.len()) {
             let next = data.slice(offset, piece.min(data.len() - offset));
-            if !route.emit(transports, wire::with_subject(wire::MORE, 0, 0), next) {
+            if !route.emit(transports, wire::with_subject(wire::FRAG, 0, 0), next) {
                 break;
             }
             sent = Some(offset + next.len());
         }
         if sent == Some(data.len()) {
-            match std::mem::take(&mut self.state.links.of(peer).regrets_current) {
+            match std::mem::take(&mut self.state.endpoints.of(peer).regrets_current) {
                 true => self.state.recall(request),
                 false => request.complete(Outcome::DONE),
             }
@@ -160,52 +164,51 @@ impl Ob1 {
         if sent == before { Step::Blocked(left) } else { Step::Advanced(left) }
     }
 
-    fn send_full_offer(&mut self, peer: Peer, send: usize) -> Step<Urgent> {
+    fn send_full_rts(&mut self, peer: Peer, send: usize) -> Step<Urgent> {
         let (request, mut room) = (&self.state.sends[send].request, [0; 8 + wire::CARRIED]);
         let payload = &mut room[..8 + request.data().len()];
         let (word, message) = payload.split_at_mut(8);
         word.copy_from_slice(&(send as u64).to_le_bytes());
         Target::from(message).copy_from(request.data());
-        let kind =
-            if request.is_synchronous() { wire::FULL_OFFER } else { wire::DEFERRED_FULL_OFFER };
+        let kind = if request.is_synchronous() { wire::FULL_RTS } else { wire::DEFERRED_FULL_RTS };
         let header = wire::with_envelope(kind, request.envelope());
-        match routed(&mut self.state.links, peer).emit(
+        match routed(&mut self.state.endpoints, peer).emit(
             &mut self.transports,
             header,
             (&*payload).into(),
         ) {
             true => Step::Finished,
-            false => Step::Blocked(Urgent::FullOffer(send)),
+            false => Step::Blocked(Urgent::FullRts(send)),
         }
     }
 
-    /// Queues the offer of a long or synchronous message to a peer that has a route.
+    /// Queues the RTS of a long or synchronous message to a peer that has a route.
     pub fn offer(&mut self, request: SendRequest) {
         let (envelope, len) = (request.envelope(), request.data().len());
         self.state.counters.rendezvous.add(1);
         if len <= wire::CARRIED && request.is_synchronous() {
             let send = LongSend { request, unaccounted: len, registration: None };
-            let work = Urgent::FullOffer(self.state.sends.insert(send));
-            return self.state.links.queue_urgent(envelope.peer, work);
+            let work = Urgent::FullRts(self.state.add_send(send));
+            return self.state.endpoints.queue_urgent(envelope.peer, work);
         }
         // Many sends at once overflow the caches as one huge one does.
         let is_huge = len.saturating_mul(self.state.sends.len() + 1) >= self.split_min;
         let way = self.way_to(envelope.peer, is_huge);
         let registration = self.register(envelope.peer, way, request.data());
-        let subject = self.state.sends.insert(LongSend { request, unaccounted: len, registration });
+        let subject = self.state.add_send(LongSend { request, unaccounted: len, registration });
         let words = Words { len, subject, region: registration.map(|each| each.region) };
-        let header = wire::with_envelope(wire::OFFER, envelope);
-        self.state.links.queue_urgent(envelope.peer, Urgent::Control(header, words));
+        let header = wire::with_envelope(wire::RTS, envelope);
+        self.state.endpoints.queue_urgent(envelope.peer, Urgent::Control(header, words));
     }
 
     fn way_to(&mut self, peer: Peer, is_huge: bool) -> Way {
-        let abilities = routed(&mut self.state.links, peer).limits.abilities;
+        let abilities = routed(&mut self.state.endpoints, peer).limits.abilities;
         self.way.settle(abilities, self.crowded, is_huge)
     }
 
     /// `data` must be that of a request which is completed only after deregistration.
     fn register(&mut self, peer: Peer, way: Way, data: Source<'_>) -> Option<Registration> {
-        let Route { transport, limits, .. } = *routed(&mut self.state.links, peer);
+        let Route { transport, limits, .. } = *routed(&mut self.state.endpoints, peer);
         if way == Way::Send || data.is_empty() || data.len() < limits.direct_min {
             return None;
         }
@@ -221,8 +224,8 @@ impl Ob1 {
             return self.state.release_all(peer, receive);
         }
         if wanted < offer.len {
-            let unwanted = wire::with_subject(wire::RELEASE, offer.subject, offer.len - wanted);
-            self.state.links.queue_urgent(peer, Urgent::Control(unwanted, Words::default()));
+            let unwanted = wire::with_subject(wire::FIN, offer.subject, offer.len - wanted);
+            self.state.endpoints.queue_urgent(peer, Urgent::Control(unwanted, Words::default()));
         }
         // SAFETY: the request stays in `receives` while this view of its room is used.
         let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
@@ -242,7 +245,7 @@ impl Ob1 {
             self.state.clear(peer, receive, got_here..wanted, registration.map(|each| each.region));
         }
         if got_here > 0 {
-            self.state.links.queue_bulk(peer, Bulk::Pull { receive, range: 0..got_here });
+            self.state.endpoints.queue_bulk(peer, Bulk::Pull { receive, range: 0..got_here });
         }
     }
 
@@ -252,7 +255,7 @@ impl Ob1 {
             long.registration.zip(long.offer.region).expect("both are registered");
         match self.transfer(
             peer,
-            Part::Get { receive, len: range.len() },
+            Moved::Get { receive, len: range.len() },
             local,
             remote,
             range.start,
@@ -273,7 +276,7 @@ impl Ob1 {
         region: Option<Region>,
     ) -> Step<Bulk> {
         if let Some((local, remote)) = self.state.sends[send].registration.zip(region) {
-            let part = Part::Put { send, receive, len: range.len() };
+            let part = Moved::Put { send, receive, len: range.len() };
             match self.transfer(peer, part, local, remote, range.start) {
                 Outcome::NO_ROOM => {
                     return Step::Blocked(Bulk::Push { send, receive, range, region });
@@ -285,7 +288,7 @@ impl Ob1 {
                 }
             }
         }
-        let (route, start) = (routed(&mut self.state.links, peer), range.start);
+        let (route, start) = (routed(&mut self.state.endpoints, peer), range.start);
         let request = &self.state.sends[send].request;
         let (data, most) = (request.data(), piece_of(request, &route.limits));
         for _ in 0..PIECES_PER_TURN {
@@ -311,12 +314,12 @@ impl Ob1 {
     fn transfer(
         &mut self,
         peer: Peer,
-        part: Part,
+        part: Moved,
         local: Registration,
         remote: Region,
         offset: usize,
     ) -> Outcome {
-        let (Part::Put { len, .. } | Part::Get { len, .. }) = part;
+        let (Moved::Put { len, .. } | Moved::Get { len, .. }) = part;
         let transfer = Transfer {
             local: local.region,
             remote,
@@ -329,12 +332,12 @@ impl Ob1 {
         // SAFETY: each end keeps its region until all bytes are accounted for, these among them.
         let outcome = unsafe {
             match part {
-                Part::Put { .. } => transport.put(peer, &transfer),
-                Part::Get { .. } => transport.get(peer, &transfer),
+                Moved::Put { .. } => transport.put(peer, &transfer),
+                Moved::Get { .. } => transport.get(peer, &transfer),
             }
         };
         match outcome {
-            Outcome::DONE => self.state.links.queue_urgent(peer, Urgent::Moved(part)),
+            Outcome::DONE => self.state.endpoints.queue_urgent(peer, Urgent::Moved(part)),
             Outcome::PENDING => drop(self.state.transfers.insert((peer, part))),
             Outcome::NO_ROOM | Outcome::DECLINED => {}
             // It waits in its queue to be abandoned.
@@ -353,6 +356,6 @@ fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
     share.clamp(limits.least_piece, limits.max_payload)
 }
 
-fn routed(links: &mut crate::link::Links, peer: Peer) -> &mut Route {
-    links.of(peer).route.as_mut().expect("the route is found before the queues are worked")
+fn routed(endpoints: &mut crate::endpoint::Endpoints, peer: Peer) -> &mut Route {
+    endpoints.of(peer).route.as_mut().expect("the route is found before the queues are worked")
 }

@@ -3,7 +3,7 @@
 //! Each end counts the bytes that are not yet accounted for, and is done at zero.
 
 use crate::State;
-use crate::link::{Bulk, Urgent};
+use crate::endpoint::{Bulk, Urgent};
 use crate::wire::{self, Words};
 use std::ops::Range;
 use tutti_abi::btl::{Abilities, Header, Region};
@@ -32,7 +32,7 @@ pub struct Registration {
 /// Bytes that one end moves by itself. They are accounted for there only once the other end has
 /// been told, since the program may make no further call after its request is complete.
 #[derive(Clone, Copy)]
-pub enum Part {
+pub enum Moved {
     Put { send: usize, receive: usize, len: usize },
     Get { receive: usize, len: usize },
 }
@@ -83,13 +83,13 @@ impl Way {
 }
 
 impl State {
-    /// A receive has matched an offer.
+    /// A receive has matched an RTS.
     pub fn accept(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
         let receive = self.admit(request, envelope, offer);
-        self.links.queue_urgent(envelope.peer, Urgent::Accept(receive));
+        self.endpoints.queue_urgent(envelope.peer, Urgent::Accept(receive));
     }
 
-    /// A receive has matched an offer that brought its data.
+    /// A receive has matched an RTS that brought its data.
     pub fn acknowledge(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
         let receive = self.admit(request, envelope, offer);
         self.release_all(envelope.peer, receive);
@@ -105,7 +105,7 @@ impl State {
     pub fn release_all(&mut self, peer: Peer, receive: usize) {
         let len = self.receives[receive].offer.len;
         self.receives[receive].missing = len;
-        self.links.queue_urgent(peer, Urgent::Moved(Part::Get { receive, len }));
+        self.endpoints.queue_urgent(peer, Urgent::Moved(Moved::Get { receive, len }));
     }
 
     /// Asks the sender for part of a message, by put if `region` is given.
@@ -117,22 +117,22 @@ impl State {
         region: Option<Region>,
     ) {
         let header =
-            wire::with_subject(wire::CLEAR, self.receives[receive].offer.subject, part.start);
+            wire::with_subject(wire::CTS, self.receives[receive].offer.subject, part.start);
         let words = Words { len: part.len(), subject: receive, region };
-        self.links.queue_urgent(peer, Urgent::Control(header, words));
+        self.endpoints.queue_urgent(peer, Urgent::Control(header, words));
     }
 
     pub fn cleared(&mut self, peer: Peer, send: usize, offset: usize, words: Words) {
         let (receive, range, region) = (words.subject, offset..offset + words.len, words.region);
-        self.links.queue_bulk(peer, Bulk::Push { send, receive, range, region });
+        self.endpoints.queue_bulk(peer, Bulk::Push { send, receive, range, region });
     }
 
     /// The packet that tells the other end of a part that has been moved.
-    pub fn news_of(&self, part: &Part) -> Header {
+    pub fn news_of(&self, part: &Moved) -> Header {
         match *part {
-            Part::Put { receive, len, .. } => wire::with_subject(wire::PUT_DONE, receive, len),
-            Part::Get { receive, len } => {
-                wire::with_subject(wire::RELEASE, self.receives[receive].offer.subject, len)
+            Moved::Put { receive, len, .. } => wire::with_subject(wire::PUT_DONE, receive, len),
+            Moved::Get { receive, len } => {
+                wire::with_subject(wire::FIN, self.receives[receive].offer.subject, len)
             }
         }
     }

@@ -2,11 +2,11 @@
 //!
 //! | message | packets |
 //! |---|---|
-//! | short | [`WHOLE`] |
-//! | up to the eager limit | [`BEGIN`], then [`MORE`]s |
-//! | synchronous, and no longer than [`CARRIED`] | [`FULL_OFFER`], answered by a [`RELEASE`] |
-//! | longer, or synchronous | [`OFFER`]; the receiver then accounts for every byte, either with a [`CLEAR`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`RELEASE`] once it has got the bytes itself or has no room for them |
-//! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_OFFER`] or [`DEFERRED_FULL_OFFER`], which the receiver may answer before a receive has matched |
+//! | short | [`MATCH`] |
+//! | up to the eager limit | [`FIRST_FRAG`], then [`FRAG`]s |
+//! | synchronous, and no longer than [`CARRIED`] | [`FULL_RTS`], answered by a [`FIN`] |
+//! | longer, or synchronous | [`RTS`]; the receiver then accounts for every byte, either with a [`CTS`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`FIN`] once it has got the bytes itself or has no room for them |
+//! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_RTS`] or [`DEFERRED_FULL_RTS`], which the receiver may answer before a receive has matched |
 //!
 //! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
 
@@ -15,24 +15,24 @@ use tutti_abi::btl::{Header, Region};
 use tutti_abi::pml::Envelope;
 
 /// An envelope; the payload is the message.
-pub const WHOLE: u8 = 0;
+pub const MATCH: u8 = 0;
 /// An envelope; the payload is the words `[length]`.
-pub const BEGIN: u8 = 1;
-/// The payload is the next piece of the sender's last [`BEGIN`].
-pub const MORE: u8 = 2;
+pub const FIRST_FRAG: u8 = 1;
+/// The payload is the next piece of the sender's last [`FIRST_FRAG`].
+pub const FRAG: u8 = 2;
 /// An envelope; the payload is the words `[length, send]`, and a region if the data is registered.
-pub const OFFER: u8 = 3;
+pub const RTS: u8 = 3;
 /// A send and an offset; the payload is the words `[length, receive]`, and a region to put into.
-pub const CLEAR: u8 = 4;
+pub const CTS: u8 = 4;
 /// A receive and an offset; the payload belongs there.
 pub const DATA: u8 = 5;
 /// A receive, and how many bytes were put.
 pub const PUT_DONE: u8 = 6;
 /// A send, and how many of its bytes the receiver is done with.
-pub const RELEASE: u8 = 7;
-/// An envelope; the payload is the words `[0, send]`, of an offer that its sender regrets.
+pub const FIN: u8 = 7;
+/// An envelope; the payload is the words `[0, send]`, of an RTS that its sender regrets.
 pub const WITHDRAW: u8 = 8;
-/// A send whose offer will never be matched, and the outcome that it is to have.
+/// A send whose RTS will never be matched, and the outcome that it is to have.
 pub const REFUSE: u8 = 9;
 /// An envelope; the payload is the words `[packet number, recall]`, of an eager message.
 pub const RECALL: u8 = 10;
@@ -45,12 +45,12 @@ pub const RESUME: u8 = 13;
 pub const PING: u8 = 14;
 pub const PONG: u8 = 15;
 /// An envelope; the payload is the word `[send]`, and then the message.
-pub const FULL_OFFER: u8 = 16;
-/// As [`OFFER`] and [`FULL_OFFER`], of a send that need not wait for a match.
-pub const DEFERRED_OFFER: u8 = 17;
-pub const DEFERRED_FULL_OFFER: u8 = 18;
+pub const FULL_RTS: u8 = 16;
+/// As [`RTS`] and [`FULL_RTS`], of a send that need not wait for a match.
+pub const DEFERRED_RTS: u8 = 17;
+pub const DEFERRED_FULL_RTS: u8 = 18;
 
-/// The longest message that goes in a [`FULL_OFFER`], which is then as long as any other offer.
+/// The longest message that goes in a [`FULL_RTS`], which is then as long as any other RTS.
 pub const CARRIED: usize = 56;
 
 /// Added to the kind on a transport that may reorder.
@@ -87,7 +87,7 @@ pub fn kind(header: Header) -> u8 {
     header.0 as u8
 }
 
-/// The 24 bits after the kind count a link's packets.
+/// The 24 bits after the kind count an endpoint's packets.
 #[inline(always)]
 pub fn numbered(header: Header, count: usize) -> Header {
     Header(header.0 | u64::from((count as u32) << 8), header.1)

@@ -14,8 +14,6 @@ pub struct Context {
     pub scattered: u64,
     /// The datatype of [`held`].
     pub held: u64,
-    /// Whether threads may be in different workers at once.
-    pub is_shared: bool,
     /// By address and length. One serves every peer that the memory is opened to.
     mappings: BTreeMap<(usize, usize), Mapping>,
 }
@@ -27,7 +25,7 @@ struct Mapping {
 }
 
 impl Context {
-    pub fn open(library: &str, workers: usize, job: Surroundings) -> Result<Self, String> {
+    pub fn open(library: &str, job: Surroundings) -> Result<Self, String> {
         let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
         // SAFETY: the user vouches for the library.
         let ucp = unsafe { Ucp::open(library) }.map_err(|why| format!("{why}. {cure}"))?;
@@ -37,17 +35,14 @@ impl Context {
         }
         tutti_abi::tracing::info!("{library} is UCX {major}.{minor}");
         let one_sided = UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
-        let is_shared = workers > 1 && ucp.has_locks();
         let params = ContextParams {
             field_mask: UCP_PARAM_FIELD_FEATURES
                 | UCP_PARAM_FIELD_TAG_SENDER_MASK
-                | UCP_PARAM_FIELD_MT_WORKERS_SHARED
                 | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS
                 | UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
             // By these UCX decides when to stop making a queue pair for each peer.
             estimated_num_eps: job.ranks as usize,
             estimated_num_ppn: job.local_ranks as usize,
-            mt_workers_shared: is_shared.into(),
             features: UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP | one_sided,
             tag_sender_mask: tag::SENDER,
             ..Default::default()
@@ -63,7 +58,7 @@ impl Context {
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
         let ucp = Box::leak(Box::new(ucp));
-        Ok(Self { handle, ucp, scattered, held, is_shared, mappings: BTreeMap::new() })
+        Ok(Self { handle, ucp, scattered, held, mappings: BTreeMap::new() })
     }
 
     /// Whether UCX has a transport for an RDMA adapter. It tells that only in print.

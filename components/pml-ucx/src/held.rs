@@ -4,7 +4,7 @@
 //! It also ends once credit has come and UCX has done with the data. Only a datatype's callbacks
 //! tell of the latter, so a held send has a datatype of its own.
 
-use crate::inbox::{self, Event};
+use crate::inbox::{Event, Inbox};
 use crate::operation::Session;
 use crate::{scattered, tag};
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -24,6 +24,7 @@ pub type Key = (u32, u64);
 struct Parcel {
     buffer: Buffer,
     key: Key,
+    inbox: &'static Inbox,
 }
 
 struct Send {
@@ -62,7 +63,8 @@ impl HeldSends {
     ) {
         self.started += 1;
         let (to, key) = (request.envelope(), (request.envelope().peer.0, self.started));
-        let mut parcel = Box::new(Parcel { buffer: *request.data().raw(), key });
+        let mut parcel =
+            Box::new(Parcel { buffer: *request.data().raw(), key, inbox: session.inbox });
         let address = &raw mut *parcel;
         let fields =
             UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_DATATYPE;
@@ -100,8 +102,7 @@ impl HeldSends {
 
     pub fn note_ended(&mut self, key: Key, status: Status) {
         let Some(Operation { session, handle, .. }) = self.operations.remove(&key) else { return };
-        session.loan.recall();
-        // SAFETY: UCX has called back, which happens once, and its worker is not lent.
+        // SAFETY: UCX has called back, which happens once.
         unsafe { (session.ucp.ucp_request_free)(handle) };
         let outcome = session.outcome(Peer(key.0), status);
         self.sends.remove(&key).into_iter().for_each(|send| send.request.complete(outcome));
@@ -119,10 +120,12 @@ impl HeldSends {
 
 unsafe extern "C" fn on_packed(parcel: Handle) {
     // SAFETY: it is kept until the send's ending has been taken from the inbox.
-    inbox::leave(Event::Packed(unsafe { (*parcel.cast::<Parcel>()).key }))
+    let Parcel { key, inbox, .. } = *unsafe { &*parcel.cast() };
+    inbox.leave(Event::Packed(key))
 }
 
 unsafe extern "C" fn on_ended(_: Handle, status: Status, parcel: Handle) {
     // SAFETY: as in `on_packed`.
-    inbox::leave(Event::Ended(unsafe { (*parcel.cast::<Parcel>()).key }, status))
+    let Parcel { key, inbox, .. } = *unsafe { &*parcel.cast() };
+    inbox.leave(Event::Ended(key, status))
 }

@@ -1,10 +1,10 @@
-//! What UCX's callbacks leave for the next poll. They may run on a thread that has no lock.
+//! What UCX's callbacks leave for the next poll. They may run on a thread of UCX's own.
 
 use crate::held::Key;
 use crate::notice::Notice;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-use ucx_sys::Status;
+use ucx_sys::{Handle, Status};
 
 pub enum Event {
     Notice(Notice),
@@ -16,22 +16,39 @@ pub enum Event {
     Broken(usize, Status),
 }
 
-static EVENTS: Mutex<Vec<Event>> = Mutex::new(Vec::new());
-static HAS_ANY: AtomicBool = AtomicBool::new(false);
-
-pub fn leave(event: Event) {
-    let mut events = EVENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    events.push(event);
-    HAS_ANY.store(true, Relaxed);
+#[derive(Default)]
+pub struct Inbox {
+    events: Mutex<Vec<Event>>,
+    has_any: AtomicBool,
 }
 
-#[inline(always)]
-pub fn has_any() -> bool {
-    HAS_ANY.load(Relaxed)
-}
+impl Inbox {
+    /// For UCX to pass to a callback.
+    pub fn as_argument(&'static self) -> Handle {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
 
-pub fn take() -> Vec<Event> {
-    let mut events = EVENTS.lock().unwrap_or_else(PoisonError::into_inner);
-    HAS_ANY.store(false, Relaxed);
-    std::mem::take(&mut events)
+    /// # Safety
+    /// `argument` is from [`Self::as_argument`].
+    pub unsafe fn from_argument(argument: Handle) -> &'static Self {
+        // SAFETY: the caller's promise.
+        unsafe { &*argument.cast() }
+    }
+
+    pub fn leave(&self, event: Event) {
+        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        events.push(event);
+        self.has_any.store(true, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn has_any(&self) -> bool {
+        self.has_any.load(Relaxed)
+    }
+
+    pub fn take(&self) -> Vec<Event> {
+        let mut events = self.events.lock().unwrap_or_else(PoisonError::into_inner);
+        self.has_any.store(false, Relaxed);
+        std::mem::take(&mut events)
+    }
 }

@@ -4,7 +4,6 @@ mod context;
 mod flow;
 mod held;
 mod inbox;
-mod loan;
 mod notice;
 mod one_sided;
 mod operation;
@@ -15,9 +14,9 @@ mod throttle;
 mod worker;
 
 use context::{Context, handle_from};
+use inbox::Inbox;
 use one_sided::Remote;
 use params::Params;
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 use throttle::Throttle;
 use tutti_abi::pml::*;
@@ -32,6 +31,7 @@ tutti_abi::export! {
     priority "51",
     volunteers_with_adapter "mlx",
     parts_from_all "true",
+    channels "true",
     needs_library_in "library",
 }
 
@@ -42,11 +42,6 @@ const CONTEXT_STRIDE: u32 = 5;
 /// it, and from here on UCX would rather leave it with its sender.
 const LONGEST_HELD_NONBLOCKING: usize = 64 << 10;
 
-thread_local! {
-    /// The worker that this thread last used, and so the one that it is likely to wait for.
-    static LAST_USED: Cell<Option<usize>> = const { Cell::new(None) };
-}
-
 struct Ucx {
     /// Before the context, so that they are dropped first.
     workers: Vec<Worker>,
@@ -56,7 +51,7 @@ struct Ucx {
     me: Peer,
     has_warned_of_cancel: bool,
     accesses: Counter,
-    errands: Counter,
+    inbox: &'static Inbox,
     close_timeout: Duration,
     closing_since: Option<Instant>,
 }
@@ -65,7 +60,7 @@ impl Pml for Ucx {
     fn open(host: Host) -> Result<Self, Error> {
         let (params, job) = (Params::read(&host), host.surroundings());
         let Params { num_workers, close_timeout, .. } = params;
-        let context = Context::open(&params.library, num_workers, job)?;
+        let context = Context::open(&params.library, job)?;
         if !job.is_named() && !context.has_rdma() {
             let why = with_advice("UCX has no transport for this host's adapters".into());
             if job.me == Peer(0) && job.ranks > job.local_ranks {
@@ -73,17 +68,15 @@ impl Pml for Ucx {
             }
             return Err(why.into());
         }
-        let mut card = Vec::new();
+        let (mut card, inbox) = (Vec::new(), &*Box::leak(Box::default()));
         let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
         // SAFETY: here and in `Self`, the workers are dropped before the context.
-        let new = |at| unsafe { Worker::new(host, &context, (at, num_workers), made) };
+        let new = |at| unsafe { Worker::new(host, (&context, inbox), (at, num_workers), made) };
         let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
         workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
         host.publish(&card);
         let accesses =
             host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
-        let errands =
-            host.counter("errands", CounterKind::TOTAL, "Times that a worker was polled unlocked");
         let (throttle, me) = (Throttle::new(&host, &params), job.me);
         Ok(Self {
             workers,
@@ -93,7 +86,7 @@ impl Pml for Ucx {
             me,
             has_warned_of_cancel: false,
             accesses,
-            errands,
+            inbox,
             close_timeout,
             closing_since: None,
         })
@@ -138,7 +131,7 @@ impl Pml for Ucx {
             Ok(endpoint) if is_held => {
                 self.throttle.held_count.add(1);
                 let how = (self.context.held, haste);
-                // SAFETY: the endpoint is live, and its worker is not lent.
+                // SAFETY: the endpoint is live.
                 unsafe { self.throttle.held.start((session, endpoint), how, request) }
             }
             // SAFETY: the endpoint is live, and the data lasts until completion.
@@ -194,21 +187,13 @@ impl Pml for Ucx {
     }
 
     fn abandon(&mut self, peer: Peer) {
-        self.workers.iter_mut().for_each(|worker| worker.recalled().session.abandon(peer))
+        self.workers.iter().for_each(|worker| worker.session.abandon(peer))
     }
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
         let active = self.workers.iter().fold(false, |any, worker| worker.session.progress() | any);
         (self.needs_attention() && self.attend()) | active
-    }
-
-    fn errand(&mut self) -> Option<Errand> {
-        let session = self.workers[LAST_USED.get()?].session;
-        session.loan.lend().then(|| {
-            self.errands.add(1);
-            Errand::of(session)
-        })
     }
 
     fn arm(&mut self) -> Sleep {
@@ -244,7 +229,7 @@ impl Pml for Ucx {
         OneSided { transfers: true, atomics: true, atomic_with_cpu: false, ..Default::default() }
     }
 
-    fn register(&mut self, _: Peer, base: *mut u8, len: usize) -> Result<Registered, Error> {
+    unsafe fn register(&mut self, _: Peer, base: *mut u8, len: usize) -> Result<Registered, Error> {
         Ok(self.context.register(base, len)?)
     }
 
@@ -257,7 +242,7 @@ impl Pml for Ucx {
     }
 
     fn detach(&mut self, attached: u64) {
-        let ucp = self.workers[0].recalled().session.ucp;
+        let ucp = self.context.ucp;
         // SAFETY: by the interface's contract, `attach` made it and it is not used again.
         unsafe { (ucp.ucp_rkey_destroy)(handle_from(attached)) }
     }
@@ -290,22 +275,15 @@ impl Ucx {
     /// Both ends work it out from the context, which is all that they share.
     #[inline(always)]
     fn worker(&mut self, envelope: Envelope) -> &mut Worker {
-        match self.workers.len() as u32 {
-            1 => self.enter(0),
-            count => self.enter((envelope.context / CONTEXT_STRIDE % count) as usize),
-        }
-    }
-
-    #[inline(always)]
-    fn enter(&mut self, number: usize) -> &mut Worker {
-        if self.context.is_shared {
-            LAST_USED.set(Some(number));
-        }
-        self.workers[number].recalled()
+        let number = match self.workers.len() as u32 {
+            1 => 0,
+            count => envelope.context / CONTEXT_STRIDE % count,
+        };
+        &mut self.workers[number as usize]
     }
 
     fn remote(&mut self, peer: Peer) -> Result<Remote, Outcome> {
-        let worker = self.enter(0);
+        let worker = &mut self.workers[0];
         Ok(Remote { session: worker.session, endpoint: worker.endpoint(peer)? })
     }
 }

@@ -1,6 +1,6 @@
 //! The messages of [`crate::flow`]. They are UCX's active messages, so they match no receive.
 
-use crate::inbox::{self, Event};
+use crate::inbox::{Event, Inbox};
 use std::ptr::{null, null_mut};
 use ucx_sys::*;
 
@@ -56,10 +56,17 @@ impl Notice {
 ///
 /// # Safety
 /// The worker is live, and this thread may enter it.
-pub unsafe fn listen(ucp: &Ucp, worker: Handle) -> Result<(), String> {
-    let field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB;
-    let handler =
-        ActiveMessageHandler { field_mask, id: HANDLER, cb: Some(on_notice), ..Default::default() };
+pub unsafe fn listen(ucp: &Ucp, worker: Handle, inbox: &'static Inbox) -> Result<(), String> {
+    let field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID
+        | UCP_AM_HANDLER_PARAM_FIELD_CB
+        | UCP_AM_HANDLER_PARAM_FIELD_ARG;
+    let handler = ActiveMessageHandler {
+        field_mask,
+        id: HANDLER,
+        cb: Some(on_notice),
+        arg: inbox.as_argument(),
+        ..Default::default()
+    };
     // SAFETY: the caller's promise.
     ucp.check(unsafe { (ucp.ucp_worker_set_am_recv_handler)(worker, &handler) }, "take messages")
 }
@@ -75,14 +82,16 @@ unsafe extern "C" fn on_sent(request: Handle, _: Status, kept: Handle) {
 }
 
 unsafe extern "C" fn on_notice(
-    _: Handle,
+    inbox: Handle,
     header: *const u8,
     _: usize,
     _: Handle,
     _: usize,
     _: Handle,
 ) -> Status {
-    // SAFETY: the header of every message for this handler is a notice.
-    inbox::leave(Event::Notice(unsafe { header.cast::<Notice>().read_unaligned() }));
+    // SAFETY: `listen` gave the argument, and the header of every message for this handler is a notice.
+    unsafe {
+        Inbox::from_argument(inbox).leave(Event::Notice(header.cast::<Notice>().read_unaligned()))
+    };
     UCS_OK
 }

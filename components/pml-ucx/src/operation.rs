@@ -1,12 +1,12 @@
 //! A request's time inside UCX: describing it, and completing it when UCX calls back.
 
-use crate::loan::Loan;
+use crate::inbox::Inbox;
 use crate::{flow, tag};
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use tutti_abi::pml::{Chore, ReceiveRequest, RequestId, SendRequest};
+use tutti_abi::pml::{ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Request;
 use tutti_abi::{Host, Outcome, Peer};
 use ucx_sys::*;
@@ -23,7 +23,7 @@ pub struct Session {
     pub ucp: &'static Ucp,
     pub host: Host,
     pub worker: Handle,
-    pub loan: Loan<Ending>,
+    pub inbox: &'static Inbox,
     /// The datatype of [`crate::scattered`].
     scattered: u64,
     /// Pending operations other than receives.
@@ -35,31 +35,12 @@ pub struct Session {
     failed: RefCell<Vec<Peer>>,
 }
 
-// SAFETY: a thread without the core's lock uses only `loan`, `ucp` and the worker that is lent to it.
-unsafe impl Sync for Session {}
-
-impl Chore for Session {
-    fn run(&self) -> bool {
-        self.loan.borrow(|| self.poll())
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Receive {
     peer: Peer,
     is_awaited: bool,
     /// UCX's request.
     operation: Handle,
-}
-
-/// What a callback says of a request that is still to be completed.
-pub struct Ending {
-    request: NonNull<Request>,
-    /// UCX's request.
-    operation: Handle,
-    status: Status,
-    /// For a receive: the message, if one matched.
-    received: Option<Option<TagInfo>>,
 }
 
 /// The arguments with which UCX is to start a request.
@@ -70,36 +51,21 @@ pub struct Arguments {
 }
 
 impl Session {
-    pub fn new(ucp: &'static Ucp, host: Host, worker: Handle, scattered: u64) -> Self {
+    pub fn new(
+        ucp: &'static Ucp,
+        host: Host,
+        worker: Handle,
+        inbox: &'static Inbox,
+        scattered: u64,
+    ) -> Self {
         let (outgoing, received, receives, failed) = Default::default();
-        Self {
-            ucp,
-            host,
-            worker,
-            loan: Loan::new(),
-            scattered,
-            outgoing,
-            received,
-            receives,
-            failed,
-        }
+        Self { ucp, host, worker, inbox, scattered, outgoing, received, receives, failed }
     }
 
-    /// Polls the worker, unless it is lent.
     #[inline(always)]
     pub fn progress(&self) -> bool {
-        if self.loan.is_settled() { self.poll() } else { self.settle() }
-    }
-
-    #[inline(always)]
-    fn poll(&self) -> bool {
         // SAFETY: the worker is live, and this thread alone may enter it.
         unsafe { (self.ucp.ucp_worker_progress)(self.worker) != 0 }
-    }
-
-    #[cold]
-    fn settle(&self) -> bool {
-        self.loan.settle().map(|endings| endings.into_iter().for_each(|it| self.end(it))).is_some()
     }
 
     /// Starts anything but a receive. `call` returns what UCX's function did.
@@ -169,7 +135,7 @@ impl Session {
 
     #[cold]
     fn withdraw(&self, receive: Receive) {
-        // SAFETY: it is listed, and so not freed. UCX ignores one that has ended during a loan.
+        // SAFETY: it is listed, and so not freed.
         unsafe { (self.ucp.ucp_request_cancel)(self.worker, receive.operation) }
     }
 
@@ -193,16 +159,6 @@ impl Session {
             params.datatype = self.scattered;
             Arguments { data: buffer.cast(), count: 1, params }
         }
-    }
-
-    #[inline(always)]
-    fn end(&self, Ending { request, operation, status, received }: Ending) {
-        match received {
-            Some(message) => self.finish_receive(request, status, message),
-            None => self.finish(request, status),
-        }
-        // SAFETY: UCX has done with it, and its ending is used up.
-        unsafe { (self.ucp.ucp_request_free)(operation) }
     }
 
     #[inline(always)]
@@ -251,6 +207,8 @@ impl Session {
     }
 }
 
+/// `received` is given for a receive, and holds the message if one matched.
+///
 /// # Safety
 /// The arguments are those of UCX's one callback for a request from [`Session::describe`].
 #[inline(always)]
@@ -265,8 +223,12 @@ unsafe fn called_back(
         let request = NonNull::new_unchecked(user_data.cast::<Request>());
         (&*ptr::with_exposed_provenance::<Session>(request.as_ref().private[SESSION]), request)
     };
-    let ending = Ending { request, operation, status, received };
-    if session.loan.is_out() { session.loan.leave(ending) } else { session.end(ending) }
+    match received {
+        Some(message) => session.finish_receive(request, status, message),
+        None => session.finish(request, status),
+    }
+    // SAFETY: UCX has done with it.
+    unsafe { (session.ucp.ucp_request_free)(operation) }
 }
 
 unsafe extern "C" fn on_done(operation: Handle, status: Status, user_data: Handle) {

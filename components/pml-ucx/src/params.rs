@@ -2,9 +2,8 @@ tutti_abi::params! {
     pub struct Params {
         /// The UCX library to load: a path, or a name for the dynamic loader to find.
         library: Text = "libucp.so.0", level "3";
-        /// UCX workers, over which communicators are spread; the same on all ranks. Threads that
-        /// wait for different ones move data at the same time, but each costs memory, connections and
-        /// time in every poll.
+        /// UCX workers of each channel, over which its communicators are spread. Each has its own
+        /// matching queues, and costs memory, connections and time in every poll.
         num_workers: Count = "1", min "1", max "16", agreed_by "peers";
         /// Most memory for messages that have come before their receives, counting each as one of
         /// UCX's 8 KiB buffers at least. Beyond it sends end only when they are received, unless this

@@ -2,7 +2,7 @@
 
 use crate::flow::{self, Activity, Inflow, Outflow};
 use crate::held::HeldSends;
-use crate::inbox::{self, Event};
+use crate::inbox::Event;
 use crate::notice::Notice;
 use crate::{Ucx, params::Params};
 use std::time::{Duration, Instant};
@@ -68,22 +68,22 @@ impl Ucx {
 
     fn notify(&mut self, peer: Peer, kind: u64, cost: u64) {
         let notice = Notice { kind, sender: self.host.identity(self.me), cost };
-        let worker = self.workers[0].recalled();
+        let worker = &mut self.workers[0];
         if let Ok(endpoint) = worker.endpoint(peer) {
-            // SAFETY: the endpoint is live, and its worker is not lent.
+            // SAFETY: the endpoint is live.
             unsafe { notice.send(worker.session.ucp, endpoint) }
         }
     }
 
     #[inline(always)]
     pub(crate) fn needs_attention(&self) -> bool {
-        inbox::has_any() || !self.throttle.inflow.withheld.is_empty()
+        self.inbox.has_any() || !self.throttle.inflow.withheld.is_empty()
     }
 
     /// Returns whether anything happened.
     #[cold]
     pub(crate) fn attend(&mut self) -> bool {
-        let events = inbox::take();
+        let events = self.inbox.take();
         let is_active = !events.is_empty();
         for event in events {
             match event {

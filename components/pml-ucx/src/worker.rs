@@ -1,7 +1,7 @@
 //! A UCX worker, and its endpoints to the workers of the same number in other processes.
 
 use crate::context::Context;
-use crate::inbox::{self, Event};
+use crate::inbox::{Event, Inbox};
 use crate::notice;
 use crate::operation::Session;
 use std::ops::RangeBounds;
@@ -25,7 +25,7 @@ impl Worker {
     /// `context` is live, and outlives the worker.
     pub unsafe fn new(
         host: Host,
-        context: &Context,
+        (context, inbox): (&Context, &'static Inbox),
         place: (usize, usize),
         endpoints_made: Counter,
     ) -> Result<Self, String> {
@@ -38,16 +38,10 @@ impl Worker {
         let status = unsafe { (ucp.ucp_worker_create)(context.handle, &params, &mut handle) };
         ucp.check(status, "make a worker")?;
         // SAFETY: the worker was just made.
-        unsafe { notice::listen(ucp, handle) }?;
-        let session = Box::leak(Box::new(Session::new(ucp, host, handle, context.scattered)));
+        unsafe { notice::listen(ucp, handle, inbox) }?;
+        let session =
+            Box::leak(Box::new(Session::new(ucp, host, handle, inbox, context.scattered)));
         Ok(Self { session, place, endpoints: PeerMap::default(), endpoints_made, closing: vec![] })
-    }
-
-    /// The way to all that enters the worker, other than polling and arming it.
-    #[inline(always)]
-    pub fn recalled(&mut self) -> &mut Self {
-        self.session.loan.recall();
-        self
     }
 
     /// Has the core watch this worker, and adds its address to `card`, after the address's length.
@@ -82,7 +76,7 @@ impl Worker {
 
     #[cold]
     fn connect(&mut self, peer: Peer) -> Result<Handle, String> {
-        let (Session { ucp, host, .. }, (number, count)) = (self.session, self.place);
+        let (Session { ucp, host, inbox, .. }, (number, count)) = (self.session, self.place);
         let card = host.lookup(peer).ok_or("it does not use pml ucx")?;
         let addresses = addresses_on(&card);
         if addresses.len() != count {
@@ -97,7 +91,7 @@ impl Worker {
         let params = EndpointParams {
             field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
             address,
-            err_handler: ErrorHandler { cb: Some(on_broken), arg: null_mut() },
+            err_handler: ErrorHandler { cb: Some(on_broken), arg: inbox.as_argument() },
             ..Default::default()
         };
         // SAFETY: the worker is live, and the address is one that UCX made.
@@ -122,11 +116,8 @@ impl Worker {
 
     /// Has the next event make the watched descriptor readable.
     pub fn arm(&self) -> Sleep {
-        let Session { ucp, worker, loan, outgoing, .. } = self.session;
-        if !loan.is_settled() {
-            return if loan.is_out() { Sleep::BRIEFLY } else { Sleep::NOT_NOW };
-        }
-        // SAFETY: the worker is live, and not lent.
+        let Session { ucp, worker, outgoing, .. } = self.session;
+        // SAFETY: the worker is live.
         match unsafe { (ucp.ucp_worker_arm)(*worker) } {
             UCS_ERR_BUSY => Sleep::NOT_NOW,
             // Not every transport signals that there is room to send again.
@@ -138,7 +129,7 @@ impl Worker {
     /// Closes the endpoints to `peers` once what was sent on them has left. Returns whether all
     /// that are closing have closed.
     pub fn disconnect(&mut self, peers: impl RangeBounds<usize>) -> bool {
-        let ucp = self.recalled().session.ucp;
+        let ucp = self.session.ucp;
         let known = self.endpoints.iter_mut().map(|(peer, _)| peer);
         let chosen: Vec<_> = known.filter(|peer| peers.contains(&peer.index())).collect();
         for peer in chosen {
@@ -177,8 +168,9 @@ impl Drop for Worker {
     }
 }
 
-extern "C" fn on_broken(_: Handle, endpoint: Handle, status: Status) {
-    inbox::leave(Event::Broken(endpoint.addr(), status))
+extern "C" fn on_broken(inbox: Handle, endpoint: Handle, status: Status) {
+    // SAFETY: UCX calls back with what `connect` gave it.
+    unsafe { Inbox::from_argument(inbox) }.leave(Event::Broken(endpoint.addr(), status))
 }
 
 fn addresses_on(mut card: &[u8]) -> Vec<&[u8]> {

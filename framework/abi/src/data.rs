@@ -1,9 +1,9 @@
 //! Safe views of message data, which may be scattered and may alias one another.
 
-use crate::copy::{copy_bytes, stream_bytes};
 use crate::raw::{Buffer, MemoryKind, Run, Strides};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use tutti_copy::{copy_bytes, stream_bytes};
 
 /// Bytes to read. Like `&[Cell<u8>]`, it lends no reference to them.
 #[derive(Clone, Copy, Debug)]
@@ -125,7 +125,7 @@ impl<'a> Source<'a> {
         // SAFETY: as in `pack_to`.
         unsafe {
             match self.address() {
-                Some(from) => crate::copy::overwrite_bytes(from, to, self.len()),
+                Some(from) => tutti_copy::overwrite_bytes(from, to, self.len()),
                 None => self.pack_to(to),
             }
         }

@@ -30,6 +30,7 @@
 /// | `partial "true"` | a BCOL that leaves some collectives to others, so that `tutti config check` fails a list of only such |
 /// | `serves "intra"`, `"several_hosts"`, `"inter"`, `"neighbors"`, `"group"` | the [kinds of team](crate::bcol::TeamKind) that a BCOL is offered; the default is `intra`, and `several_hosts` means those `intra` teams that span hosts. A BCOL without `intra` is opened only at its first team, where it must not fail or publish |
 /// | `accepts_memory "cuda:device"` | a [kind of memory](crate::MemoryKind::NAMES) that it moves or reduces where it lies |
+/// | `channels "true"` | it may be opened once for each channel, and those instances called at the same time. A BCOL also lets other threads in while a program's own operation combines, as in a wait; a process with a component that lacks this has one channel |
 /// | `uses "btl"` | a PML that sends through BTLs |
 ///
 /// The manifest is text, a `key value` pair to a line, in the ELF section

@@ -28,6 +28,12 @@ impl Host {
         Self(handle)
     }
 
+    /// Tells one instance's host from another's.
+    pub(crate) fn address(&self) -> usize {
+        // SAFETY: nothing is read.
+        std::ptr::from_ref(unsafe { self.0.caller.get::<()>() }).addr()
+    }
+
     /// The value of one of the component's own parameters, by its short name.
     ///
     /// [`crate::params!`] calls this for you. It panics for a name that was not declared.
@@ -65,7 +71,7 @@ impl Host {
         self.place(peer).seat != u32::MAX
     }
 
-    /// The process of this host that has that [`Place::seat`].
+    /// The process of this host that has that local rank, which is its [`Place::seat`].
     pub fn peer_in_seat(&self, seat: u32) -> Peer {
         service!(self, peer_in_seat(seat))
     }
@@ -111,7 +117,7 @@ impl Host {
         Ok(Segment::new(*self, mapping.map_err(String::from)?))
     }
 
-    /// Maps memory that a process of this host made, given its [`Segment::key`] and length.
+    /// Maps memory that this component made in a process of this host, given its [`Segment::key`] and length.
     pub fn attach_segment(&self, key: u64, len: usize) -> Result<Segment, Error> {
         let mapping = service!(self, attach_segment(key, len)).into_result();
         Ok(Segment::new(*self, mapping.map_err(String::from)?))
@@ -141,6 +147,18 @@ impl Host {
     /// a BTL whose peers would otherwise take a busy process for one that they cannot reach.
     pub fn poll_now_and_then(&self) {
         service!(self, poll_now_and_then())
+    }
+
+    /// Says whether the component has work under way that needs many polls, such as a long transfer.
+    /// While it has, a thread of the core's polls whenever the program has been away for 2 ms or so,
+    /// and sleeps between polls for as long as `arm` allows. An older core gives one more poll.
+    pub fn keep_polling(&self, is_busy: bool) {
+        match self.0.table.keep_polling() {
+            // SAFETY: as in `service!`.
+            Some(entry) => unsafe { entry(self.0.caller, is_busy) },
+            None if is_busy => self.poll_soon(),
+            None => {}
+        }
     }
 
     /// Whether the program is outside MPI, and this call comes from the core's progress thread.
@@ -185,7 +203,7 @@ impl Host {
     }
 
     /// For a PML: the BTL that the core picks for `peer`, or `None` if none reaches it.
-    pub fn route(&self, peer: Peer) -> Option<Route> {
+    pub(crate) fn route(&self, peer: Peer) -> Option<Route> {
         service!(self, route(peer)).into_option()
     }
 }

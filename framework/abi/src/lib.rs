@@ -24,8 +24,9 @@
 //! # Contracts that hold everywhere
 //!
 //! - **Threads.** An instance is in one call at a time, but successive calls may come from
-//!   different threads, under the core's lock. Keep state in the instance, not in thread-locals.
-//!   Only a [`pml::Chore`] runs without the lock.
+//!   different threads, under its channel's lock. Keep state in the instance, not in thread-locals.
+//!   A component that says `channels` in [`export!`] has an instance for each channel, and those are
+//!   called at the same time.
 //! - **Waiting** is the core's job. Entries return at once, unless they say that they wait.
 //! - **Re-entrancy.** Calls go down and completions come up. An upcall never calls down.
 //! - **Ownership.** Memory that is lent to a call is valid until it returns, and memory that a
@@ -45,25 +46,20 @@ pub mod pml;
 pub mod raw;
 
 mod boundary;
-mod copy;
 mod counters;
 mod data;
-mod distance;
 mod export;
 mod host;
 mod peer_map;
-mod processor;
 mod segment;
 
-pub use copy::{copy_bytes, prepare_to_read, prepare_to_write};
 pub use data::{Source, Target};
-pub use distance::Distance;
 pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;
-pub use processor::is_intel;
 pub use raw::{CounterKind, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;
+pub use tutti_copy::{Distance, copy_bytes, is_intel, prepare_to_read, prepare_to_write};
 
 /// The version of this interface.
 pub const INTERFACE_VERSION: &str = env!("CARGO_PKG_VERSION");

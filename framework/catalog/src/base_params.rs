@@ -48,10 +48,14 @@ pub(crate) fn declare_all(registry: &mut Registry) -> Result<(), DeclarationErro
         registry.declare(Group::base("launch"), manifest)?;
     }
     FRAMEWORKS.iter().try_for_each(|(framework, members)| {
+        let exception = match *framework {
+            "bcol" => " A list leaves in those that serve a kind of team which none in it does.",
+            _ => "",
+        };
         let manifest = format!(
             "param {framework}\ntype Selection\nlevel 1\n\
              help The {members} that may be used: `a,b` allows only those, `^a,b` all but those, \
-             and empty allows all.\n\
+             and empty allows all.{exception}\n\
              param {framework}_base_verbose\ntype Verbosity\ndefault 0\nlevel 2\n\
              help How much the {members} log: a number up to 100, or none, error, component, \
              warn, info, trace, debug or max.\n"

@@ -16,6 +16,7 @@ pub struct Candidate {
     pub reach: Reach,
     pub uses_btl: bool,
     pub parts_from_all: bool,
+    pub allows_channels: bool,
     pub serves: Vec<Served>,
     pub accepts_memory: Vec<MemoryKind>,
     /// Whether it has preconditions, which hosts may differ in meeting.
@@ -60,6 +61,7 @@ impl Catalog {
                 priority: self.priority(component),
                 reach: *reach,
                 uses_btl: *uses_btl,
+                allows_channels: component.allows_channels,
                 parts_from_all: component.parts_from_all,
                 serves: component.serves.clone(),
                 accepts_memory: component.accepts_memory.clone(),

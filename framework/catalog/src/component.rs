@@ -53,6 +53,8 @@ pub struct Component {
     pub reach: Reach,
     pub uses_btl: bool,
     pub parts_from_all: bool,
+    /// Whether several instances can be open, and in calls, at once.
+    pub allows_channels: bool,
     pub serves: Vec<Served>,
     /// The kinds of memory, besides ordinary memory, that it moves or reduces where they lie.
     pub accepts_memory: Vec<MemoryKind>,
@@ -118,6 +120,7 @@ impl Component {
                 _ => Reach::Network,
             },
             uses_btl: all("uses").any(|used| used == "btl"),
+            allows_channels: one("channels") == "true",
             parts_from_all: one("parts_from_all") == "true",
             serves: match all("serves").len() {
                 0 => vec![Served::Intra],

@@ -17,6 +17,10 @@ tutti_abi::params! {
         /// takes tens of microseconds to wake. While something keeps the core that is offered for an
         /// eighth of this or more, and has to be interrupted, a wait sleeps instead of offering it.
         mpi_awake_time: Duration = "5ms";
+        /// How many channels a rank opens if its program asks for MPI_THREAD_MULTIPLE. Threads whose
+        /// communicators are on different channels run in parallel, and each channel that is used has
+        /// queues and connections of its own. 0 means one for each of the rank's cores, up to 8.
+        mpi_channels: Count = "0", max "16", level "2";
         /// Look for mistakes in the program's use of MPI, as `mpiexec --check` does. It is slow.
         mpi_check: Flag = "false", level "1", agreed_by "peers";
         /// End a job in which ranks are certain to wait for each other for ever. Turn it off to

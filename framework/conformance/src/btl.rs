@@ -60,7 +60,9 @@ struct Checker<'a> {
 pub fn check(runtime: &'static Runtime, trial: &Trial) {
     trial.step("reaches some peer of its own host");
     let (mut transports, me) = (Transports::new(runtime.host_of_a_pml()), runtime.me());
-    let or_fail = |made: Result<Mapping, String>| made.unwrap_or_else(|why| trial.fail(&why));
+    let or_fail = |made: Result<Mapping, tutti_core::Error>| {
+        made.unwrap_or_else(|why| trial.fail(&why.to_string()))
+    };
     let counts_key =
         if me == Peer(0) { or_fail(runtime.create_segment(COUNTS_BYTES, 1)).key } else { 0 };
     let open = |peer| Some((peer, Conversation::open(&mut transports, me, peer, counts_key)?));

@@ -24,8 +24,9 @@ impl Coverage {
         coverage
     }
 
+    /// The trial on several channels does not count, since other components may have carried it.
     pub fn is_nothing_exercised(&self) -> bool {
-        self.0.iter().all(|feature| !feature.is_exercised)
+        self.0.iter().all(|feature| !feature.is_exercised || feature.topic == "threads")
     }
 
     /// A line for each topic of which some feature was never exercised.

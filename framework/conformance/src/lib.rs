@@ -6,15 +6,17 @@
 mod atomics;
 mod bcol;
 mod btl;
+mod channels;
 mod coverage;
 mod pml;
 mod sample;
 mod trial;
 
+pub use channels::CHANNELS;
 pub use coverage::Coverage;
 
 use trial::Trial;
-use tutti_core::{Runtime, lock};
+use tutti_core::{Runtime, Wishes, lock};
 
 /// A suite, and the sizes of the jobs that it should be run in.
 pub struct Suite {
@@ -23,8 +25,10 @@ pub struct Suite {
 }
 
 impl Suite {
-    pub fn of(framework: &str) -> Option<Self> {
-        Some(match framework {
+    /// `name` is a framework's, or `channels` for the suite that needs `mpi_channels` set to [`CHANNELS`].
+    pub fn of(name: &str) -> Option<Self> {
+        Some(match name {
+            "channels" => Self { job_sizes: &[3], body: channels::check },
             "btl" => Self { job_sizes: &[3], body: btl::check },
             "pml" => Self { job_sizes: &[1, 3], body: pml::check },
             "bcol" => Self { job_sizes: &[2, 3, 4, 7], body: bcol::check },
@@ -35,12 +39,16 @@ impl Suite {
     /// Plays this rank's part. It returns only if `component` has passed here, with lines for
     /// [`Coverage::of`].
     pub fn run_in_rank(&self, component: &'static str) -> String {
-        let _held = lock::enter();
-        let runtime = Runtime::start();
+        let held = lock::enter();
+        // SAFETY: the locks are held to the end, except by threads that take them themselves.
+        let runtime =
+            unsafe { Runtime::start(Wishes { has_threads: true, ..Default::default() }, &held) };
         let trial = Trial::begin(component, runtime.job().rank == 0);
         (self.body)(runtime, &trial);
+        trial.cover("threads", "several channels", false);
         trial.step("closes");
-        runtime.finish();
+        // SAFETY: the suite has ended all that it began.
+        unsafe { runtime.finish() };
         trial.coverage().lines()
     }
 }

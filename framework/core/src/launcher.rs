@@ -1,34 +1,42 @@
 //! The start-up client that won, behind safe calls.
 
-use crate::select::Selection;
+use crate::error::{Error, Result};
+use crate::report::{Reporter, locked};
+use crate::select::{Hosting, Selection};
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::sync::{Mutex, TryLockError};
+use std::time::{Duration, Instant};
 use tutti_abi::raw::{Answer, Instance, Job, PmiRef};
-use tutti_catalog::Catalog;
 
 /// It must not be used once it is closed, which only the end of the runtime does.
 pub struct Launcher {
     table: PmiRef,
-    instance: Instance,
+    instance: Mutex<Instance>,
     job: Job,
     /// Sets the keys of a process that has joined before apart from those that it put then.
     key_prefix: &'static str,
 }
 
+// SAFETY: a client may be called from any thread, and the mutex admits one at a time.
+unsafe impl Sync for Launcher {}
+
 macro_rules! entry {
     ($launcher:expr, $entry:ident($($argument:expr),*)) => {{
         let entry = $launcher.table.$entry();
-        // SAFETY: the client is open, and the core's lock keeps it out of other calls.
-        unsafe { entry($launcher.instance, $($argument),*) }
+        let instance = locked(&$launcher.instance);
+        // SAFETY: the client is open, and in no other call.
+        unsafe { entry(*instance, $($argument),*) }
     }};
 }
 
 impl Launcher {
     /// Opens the first client, by priority, that can run.
-    pub fn find(catalog: &'static Catalog, is_again: bool) -> Result<(Self, Selection), String> {
-        let mut selection = Selection::of(catalog, "pmi")?;
+    pub fn find(hosting: &'static dyn Hosting, is_again: bool) -> Result<(Self, Selection)> {
+        let mut selection = Selection::of(hosting, "pmi")?;
         let (table, instance) = selection.open_best::<PmiRef>(|_| Ok(()))?;
         let key_prefix = if is_again { "again" } else { "" };
-        let mut launcher = Self { table, instance, job: Job::default(), key_prefix };
+        let mut launcher =
+            Self { table, instance: instance.into(), job: Job::default(), key_prefix };
         launcher.job = entry!(launcher, job());
         Ok((launcher, selection))
     }
@@ -41,7 +49,7 @@ impl Launcher {
         if self.job.hosts == 1 { 0 } else { entry!(self, host_of(rank)) }
     }
 
-    pub fn local_ranks(&self) -> Vec<u32> {
+    pub fn host_ranks(&self) -> Vec<u32> {
         entry!(self, local_ranks()).into()
     }
 
@@ -51,40 +59,66 @@ impl Launcher {
         Some(unsafe { OwnedFd::from_raw_fd(descriptor) })
     }
 
-    pub fn put(&self, key: &str, value: &[u8]) -> Result<(), String> {
+    pub fn put(&self, key: &str, value: &[u8]) -> Result<()> {
         let key = &*[self.key_prefix, key].concat();
         worded(entry!(self, put(key.into(), value.into())))
     }
 
-    pub fn fence(&self) -> Result<(), String> {
+    pub fn fence(&self) -> Result<()> {
         worded(entry!(self, fence()))
     }
 
-    pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>, String> {
+    pub fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         let key = &*[self.key_prefix, key].concat();
         worded(entry!(self, get(rank, key.into()))).map(Into::into)
     }
 
-    pub fn deaths(&self) -> Result<OwnedFd, String> {
-        let entry = self.table.deaths().ok_or("the start-up client does not report deaths")?;
+    pub fn deaths(&self) -> Result<OwnedFd> {
+        let lacking =
+            || Error::DeathsNotReported("the start-up client does not report deaths".into());
+        let entry = self.table.deaths().ok_or_else(lacking)?;
+        let refused = |why| Error::DeathsNotReported(String::from(why));
         // SAFETY: as for any entry; this one gives the descriptor away.
-        unsafe { Ok(OwnedFd::from_raw_fd(entry(self.instance).into_result()?)) }
+        unsafe {
+            Ok(OwnedFd::from_raw_fd(entry(*locked(&self.instance)).into_result().map_err(refused)?))
+        }
     }
 
-    pub fn pause(&self, paused: bool) -> Result<(), String> {
+    pub fn pause(&self, paused: bool) -> Result<()> {
         // SAFETY: as for any entry.
-        self.table.pause().map_or(Ok(()), |entry| worded(unsafe { entry(self.instance, paused) }))
+        self.table
+            .pause()
+            .map_or(Ok(()), |entry| worded(unsafe { entry(*locked(&self.instance), paused) }))
     }
 
-    pub fn abort(&self, status: i32, message: &str) {
-        entry!(self, abort(status, message.into()))
-    }
-
-    pub fn close(&self) -> Result<(), String> {
+    pub fn close(&self) -> Result<()> {
         worded(entry!(self, close()))
     }
 }
 
-fn worded<T>(answer: Answer<T>) -> Result<T, String> {
-    answer.into_result().map_err(|reason| format!("talking to the launcher failed: {reason}"))
+impl Reporter for Launcher {
+    fn rank(&self) -> u32 {
+        self.job.rank
+    }
+
+    /// The client may be in a fence, or be what has failed.
+    fn abort(&self, status: i32, message: &str) -> bool {
+        let deadline = Instant::now() + Duration::from_millis(500);
+        let instance = loop {
+            match self.instance.try_lock() {
+                Ok(instance) => break instance,
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    std::thread::yield_now()
+                }
+                Err(_) => return false,
+            }
+        };
+        // SAFETY: as for any entry.
+        unsafe { self.table.abort()(*instance, status, message.into()) };
+        true
+    }
+}
+
+fn worded<T>(answer: Answer<T>) -> Result<T> {
+    answer.into_result().map_err(|reason| Error::Launcher(reason.into()))
 }

@@ -1,33 +1,59 @@
-//! Tutti's core: it loads components, picks among them by priority, serves them, and does all the
-//! waiting. It knows no component by name, and nothing of MPI's objects.
+//! Tutti's core: it loads components, picks among them by priority, exchanges their addresses, and makes
+//! progress. It knows no component by name, and nothing of the programming interface above it.
 //!
-//! Everything here but [`abort`] and [`lock`] must be used with [`lock::enter`] held.
+//! Each module uses only those before it in this list, and a test holds them to that.
 
-pub mod lock;
+// What any thread may use.
+mod error;
 
-mod directory;
-mod ending;
-mod environment;
-mod failures;
-mod host;
-mod launcher;
-mod locality;
-mod mailbox;
-mod meeting;
-mod process;
 mod report;
-mod runtime;
-mod select;
-mod services;
-mod team;
-mod visitors;
-mod wait;
 
+mod counters;
+
+mod environment;
+
+mod select;
+
+mod launcher;
+
+mod host;
+
+mod visitors;
+
+mod modex;
+
+mod locality;
+
+mod failures;
+
+mod sleeper;
+
+mod process;
+
+mod notices;
+
+// What the locks guard.
+mod messaging;
+
+mod progress;
+
+mod team;
+
+mod services;
+
+mod explain;
+
+mod stats;
+
+mod runtime;
+
+pub use counters::Counter;
+pub use error::Error;
 pub use host::{ANNEX_VARIABLE, random_word};
-pub use mailbox::Mailbox;
-pub use meeting::Ties;
-pub use report::{Counter, abort, exit, warn};
-pub use runtime::{Runtime, installation};
+pub use process::Process;
+pub use progress::{Channel, Mailbox, Progress};
+pub use report::{abort, exit, spawn_thread, warn};
+pub use runtime::{Runtime, Ties, Wishes, installation};
 pub use team::{Contexts, Edges, Kind, Ledger, Members, PersistentCall, Series, Stall, Team, Turn};
+pub use tutti_sync::{MOST_CHANNELS, lock};
 pub use visitors::Passport;
-pub use wait::helper::spawn_thread;

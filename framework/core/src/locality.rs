@@ -2,9 +2,11 @@
 //!
 //! At start-up a process only publishes its CPUs. The machine is read when a component first asks.
 
-use crate::directory::Directory;
-use std::cell::RefCell;
+use crate::error::{Error, Result};
+use crate::modex::Modex;
+use crate::report::locked;
 use std::collections::HashMap;
+use std::sync::Mutex;
 use tutti_abi::{Locality, Peer};
 use tutti_catalog::Catalog;
 use tutti_topology::{CPUS_VARIABLE, Level, StandIn, Topology, cpus};
@@ -13,32 +15,27 @@ const KEY: &str = "cpus";
 
 #[derive(Default)]
 pub struct Localities {
-    machine: RefCell<Option<Topology>>,
-    known: RefCell<HashMap<Peer, Locality>>,
+    machine: Mutex<Option<Topology>>,
+    known: Mutex<HashMap<Peer, Locality>>,
 }
 
 impl Localities {
     /// The CPUs that this process is bound to, and those that it has on a made-up machine.
-    pub fn publish(directory: &Directory) {
+    pub fn publish(modex: &Modex) {
         let made_up = std::env::var(CPUS_VARIABLE).unwrap_or_default();
-        directory.publish(KEY, format!("{} {made_up}", cpus::spell(&cpus::allowed())).as_bytes());
+        modex.publish(KEY, format!("{} {made_up}", cpus::spell(&cpus::allowed())).as_bytes());
     }
 
-    pub fn of(
-        &self,
-        peer: Peer,
-        directory: &Directory,
-        catalog: &Catalog,
-    ) -> Result<Locality, String> {
-        let unknown = Locality::on_host(directory.place(peer).host);
-        if directory.local_ranks().binary_search(&peer.0).is_err() {
+    pub fn of(&self, peer: Peer, modex: &Modex, catalog: &Catalog) -> Result<Locality> {
+        let unknown = Locality::on_host(modex.place(peer).host);
+        if modex.host_ranks().binary_search(&peer.0).is_err() {
             return Ok(unknown);
         }
-        if let Some(&known) = self.known.borrow().get(&peer) {
+        if let Some(&known) = locked(&self.known).get(&peer) {
             return Ok(known);
         }
-        let mut machine = self.machine.take().map_or_else(|| read_machine(catalog), Ok)?;
-        let entry = directory.lookup(peer, KEY)?.unwrap_or_default();
+        let mut machine = locked(&self.machine).take().map_or_else(|| read_machine(catalog), Ok)?;
+        let entry = modex.lookup(peer, KEY)?.unwrap_or_default();
         let lists = String::from_utf8_lossy(&entry);
         let list = lists.split(' ').nth(usize::from(!machine.is_real())).unwrap_or_default();
         // A rank that is not bound on a made-up machine has no list.
@@ -50,15 +47,15 @@ impl Localities {
             cache: number(machine.enclosing(Level::L3Cache)),
             ..unknown
         };
-        self.machine.replace(Some(machine));
-        self.known.borrow_mut().insert(peer, locality);
+        *locked(&self.machine) = Some(machine);
+        locked(&self.known).insert(peer, locality);
         Ok(locality)
     }
 }
 
-fn read_machine(catalog: &Catalog) -> Result<Topology, String> {
+fn read_machine(catalog: &Catalog) -> Result<Topology> {
     let value = |name| catalog.value(name).unwrap_or_default();
     let stand_in =
         StandIn::inherited(&value("hwloc_base_topo_file"), &value("hwloc_base_topo_synthetic"));
-    Topology::of_host(stand_in.as_ref())
+    Topology::of_host(stand_in.as_ref()).map_err(Error::Reported)
 }

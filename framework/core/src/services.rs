@@ -1,53 +1,111 @@
-//! The table of services that components call.
+//! The table of services that components call. A caller may hold only its own channel, so each service
+//! uses that channel or what any thread may, unless the interface lets it wait.
 
-use crate::host::Need;
+use crate::host::User;
+use crate::messaging::{Site, Transports};
 use crate::process::Process;
-use crate::report::{abort, log};
-use crate::runtime::Runtime;
-use crate::team;
+use crate::progress::{Channel, thread};
+use crate::report::{self, abort, locked, log};
+use crate::select::Hosting;
+use crate::team::{self, Teams};
 use abi_stable::prefix_type::PrefixTypeTrait;
 use abi_stable::std_types::{ROption, RSlice, RStr, RString, RVec};
+use std::cell::{Cell, OnceCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use tutti_abi::raw::*;
 use tutti_catalog::Catalog;
 
-/// The component that a handle was given to.
-struct Caller {
+/// What one channel's components are served from. It fills up as start-up goes on.
+pub struct Services {
     catalog: &'static Catalog,
-    /// As in "btl sm".
-    title: String,
-    /// As in "btl_sm".
-    prefix: String,
-    verbosity: i32,
-    is_named: bool,
+    channel: usize,
+    pub process: OnceCell<&'static Process>,
+    transports: Transports,
+    pub teams: OnceCell<&'static Teams>,
 }
 
-pub fn handle_for(catalog: &'static Catalog, framework: &str, name: &str) -> HostHandle {
-    static TABLE: LazyLock<HostRef> = LazyLock::new(|| table().leak_into_prefix());
-    let caller = Caller {
-        catalog,
-        title: format!("{framework} {name}"),
-        prefix: format!("{framework}_{name}"),
-        verbosity: crate::report::verbosity(catalog, framework),
-        is_named: catalog.is_named(framework, name),
-    };
-    HostHandle { table: *TABLE, caller: Instance::new(caller) }
+/// The instance of a component that a handle was given to.
+struct Caller {
+    services: &'static Services,
+    /// The framework and the name, with a space between them.
+    title: String,
+    /// The same with an underscore, as the names of its parameters begin.
+    prefix: String,
+    /// Names its address in the modex.
+    key: String,
+    verbosity: i32,
+    is_named: bool,
+    /// Whether it has asked to be kept polled.
+    is_busy: Cell<bool>,
+}
+
+impl Services {
+    pub fn new(catalog: &'static Catalog, channel: usize) -> &'static Self {
+        let (process, transports, teams) = Default::default();
+        Box::leak(Box::new(Self { catalog, channel, process, transports, teams }))
+    }
+
+    pub fn site(&'static self) -> Site {
+        Site { hosting: self, transports: &self.transports }
+    }
+}
+
+impl Hosting for Services {
+    fn catalog(&self) -> &'static Catalog {
+        self.catalog
+    }
+
+    fn handle_for(&'static self, framework: &str, name: &str) -> HostHandle {
+        static TABLE: LazyLock<HostRef> = LazyLock::new(|| table().leak_into_prefix());
+        let prefix = format!("{framework}_{name}");
+        let caller = Caller {
+            services: self,
+            title: format!("{framework} {name}"),
+            key: if self.channel == 0 {
+                prefix.clone()
+            } else {
+                format!("{prefix} {}", self.channel)
+            },
+            prefix,
+            verbosity: report::verbosity(self.catalog, framework),
+            is_named: self.catalog.is_named(framework, name),
+            is_busy: Cell::new(false),
+        };
+        HostHandle { table: *TABLE, caller: Instance::new(caller) }
+    }
 }
 
 impl Caller {
-    fn fail(&self, message: &str) -> ! {
+    fn fail(&self, message: impl std::fmt::Display) -> ! {
         abort(1, &format!("{}: {message}", self.title))
     }
 
     /// A BCOL can decline a collective, whereas a transport has no way out once it serves a peer.
-    fn need(&self) -> Need {
-        if self.prefix.starts_with("bcol_") { Need::Optional } else { Need::Essential }
+    fn user(&self) -> User {
+        let mut hasher = DefaultHasher::new();
+        self.prefix.hash(&mut hasher);
+        User { mark: hasher.finish() | 1, can_do_without: self.prefix.starts_with("bcol_") }
+    }
+
+    /// From any other component's call, a BTL could be entered while it is in a call already.
+    fn transports(&self) -> &'static Transports {
+        if !self.prefix.starts_with("pml_") {
+            self.fail("it asked for the transports, which only a pml may use");
+        }
+        &self.services.transports
     }
 
     fn process(&self) -> &'static Process {
-        Process::get().unwrap_or_else(|| self.fail("it used a service before the job had begun"))
+        let process = self.services.process.get();
+        process.unwrap_or_else(|| self.fail("it used a service before the job had begun"))
+    }
+
+    /// `None` during start-up.
+    fn channel(&self) -> Option<&'static Channel> {
+        self.services.teams.get().map(|teams| &teams.channels()[self.services.channel])
     }
 }
 
@@ -81,16 +139,16 @@ services! {
     }
 
     fn param(caller, name: RStr<'_>) -> ROption<RString> {
-        caller.catalog.value(&format!("{}_{name}", caller.prefix)).map(RString::from).into()
+        caller.services.catalog.value(&format!("{}_{name}", caller.prefix)).map(RString::from).into()
     }
 
     fn fatal(caller, message: RStr<'_>) {
-        caller.fail(&message);
+        caller.fail(message);
     }
 
     fn counter(caller, name: RStr<'_>, kind: CounterKind, help: RStr<'_>) -> *mut u64 {
         let name = format!("{}_{name}", caller.prefix);
-        caller.process().counters.register(name, kind, &help).value.as_ptr()
+        caller.process().counters.register(name, kind, &help).part(caller.services.channel)
     }
 
     fn surroundings(caller) -> Surroundings {
@@ -99,50 +157,50 @@ services! {
     }
 
     fn place(caller, peer: Peer) -> Place {
-        caller.process().directory.place(peer)
+        caller.process().modex.place(peer)
     }
 
-    fn peer_in_seat(caller, seat: u32) -> Peer {
-        caller.process().directory.peer_in_seat(seat as usize)
+    fn peer_in_seat(caller, local_rank: u32) -> Peer {
+        caller.process().modex.peer_with_local_rank(local_rank as usize)
     }
 
     fn identity(caller, peer: Peer) -> u64 {
-        let identity = caller.process().directory.identity(peer);
+        let identity = caller.process().modex.identity(peer);
         identity.unwrap_or_else(|| caller.fail("it asked for an identity while it was opening"))
     }
 
     fn peer_with_identity(caller, identity: u64) -> ROption<Peer> {
-        caller.process().directory.peer_with_identity(identity).into()
+        caller.process().modex.peer_with_identity(identity).into()
     }
 
     fn describe(caller, peer: Peer) -> RString {
-        caller.process().directory.describe(peer).into()
+        caller.process().modex.describe(peer).into()
     }
 
     fn publish(caller, address: RSlice<'_, u8>) {
-        caller.process().directory.publish(&caller.prefix, &address)
+        caller.process().modex.publish(&caller.key, &address)
     }
 
     fn lookup(caller, peer: Peer) -> ROption<RVec<u8>> {
-        let address = caller.process().directory.lookup(peer, &caller.prefix);
-        address.unwrap_or_else(|error| caller.fail(&error)).map(RVec::from).into()
+        let address = caller.process().modex.lookup(peer, &caller.key);
+        address.unwrap_or_else(|error| caller.fail(error)).map(RVec::from).into()
     }
 
     fn peer_failed(caller, peer: Peer, reason: RStr<'_>) {
-        let who = caller.process().directory.describe(peer);
+        let who = caller.process().modex.describe(peer);
         let reason = format!("{}: lost {who}: {reason}", caller.title);
-        match Runtime::get() {
-            Some(runtime) => runtime.note_failure(peer, reason),
-            None => caller.process().failures.at_start.set(Some(reason)),
+        match caller.channel() {
+            Some(channel) => channel.note_failure(peer, reason),
+            None => *locked(&caller.process().failures.at_start) = Some(reason),
         }
     }
 
     fn create_segment(caller, len: usize) -> Answer<Mapping> {
-        caller.process().memory.create(len, 1, caller.need()).map_err(RString::from).into()
+        caller.process().memory.create(len, 1, caller.user()).map_err(|why| why.to_string().into()).into()
     }
 
     fn attach_segment(caller, key: u64, len: usize) -> Answer<Mapping> {
-        caller.process().memory.attach(key, len, 1, caller.need()).map_err(RString::from).into()
+        caller.process().memory.attach(key, len, 1, caller.user()).map_err(|why| why.to_string().into()).into()
     }
 
     fn detach_segment(caller, mapping: Mapping, discard: bool) {
@@ -152,8 +210,8 @@ services! {
 
     fn doorbell(caller, peer: Peer) -> *const AtomicU32 {
         let process = caller.process();
-        match process.directory.seat(peer) {
-            Some(seat) => std::ptr::from_ref(process.board.doorbell(seat)),
+        match process.modex.local_rank(peer) {
+            Some(local_rank) => std::ptr::from_ref(process.board.doorbell(local_rank)),
             None => caller.fail("it asked for the doorbell of a process on another host"),
         }
     }
@@ -164,38 +222,48 @@ services! {
     }
 
     fn watch(caller, descriptor: i32) {
-        caller.process().sleeper.watch(descriptor).unwrap_or_else(|error| caller.fail(&error))
+        caller.process().sleeper.watch(descriptor).unwrap_or_else(|error| caller.fail(error))
     }
 
     fn poll_soon(caller) {
-        crate::wait::deputy::ask().unwrap_or_else(|error| caller.fail(&error))
+        thread::poll_soon(caller.services.channel).unwrap_or_else(|error| caller.fail(error))
     }
 
     fn poll_now_and_then(caller) {
-        crate::wait::deputy::look_in().unwrap_or_else(|error| caller.fail(&error))
+        thread::poll_now_and_then().unwrap_or_else(|error| caller.fail(error))
+    }
+
+    fn keep_polling(caller, is_busy: bool) {
+        if caller.is_busy.replace(is_busy) != is_busy {
+            thread::keep_polling(is_busy).unwrap_or_else(|error| caller.fail(error))
+        }
     }
 
     fn wait(caller, condition: Condition) {
-        let runtime = Runtime::get().unwrap_or_else(|| caller.fail("it waited during start-up"));
+        let channel = caller.channel().unwrap_or_else(|| caller.fail("it waited during start-up"));
         // SAFETY: the condition is valid throughout the call, and is tested under the lock.
-        runtime.wait_until(|| unsafe { (condition.holds)(condition.state) })
+        channel.wait_until(|| unsafe { (condition.holds)(condition.state) })
     }
 
     fn transport(caller, index: u32) -> ROption<Transport> {
-        caller.process().transports.get(index as usize).into()
+        caller.transports().get(index as usize).into()
     }
 
     fn route(caller, peer: Peer) -> ROption<Route> {
-        caller.process().transports.route(peer).into()
+        let route = caller.transports().route(peer);
+        if route.is_none() {
+            *locked(&caller.process().last_unreachable) = Some(peer);
+        }
+        route.into()
     }
 
     fn is_away(_caller) -> bool {
-        crate::wait::deputy::is_this_thread()
+        thread::is_this_thread()
     }
 
     fn stall_clock(caller) -> *const u32 {
-        let runtime = Runtime::get().unwrap_or_else(|| caller.fail("it has a team during start-up"));
-        runtime.enquiries.clock.as_ptr()
+        let teams = caller.services.teams.get();
+        teams.unwrap_or_else(|| caller.fail("it has a team during start-up")).enquiries.clock.as_ptr()
     }
 
     fn stalled(_caller, message: Stalled) {
@@ -204,8 +272,8 @@ services! {
     }
 
     fn locality(caller, peer: Peer) -> Locality {
-        let Process { localities, directory, .. } = caller.process();
-        localities.of(peer, directory, caller.catalog).unwrap_or_else(|error| caller.fail(&error))
+        let Process { localities, modex, .. } = caller.process();
+        localities.of(peer, modex, caller.services.catalog).unwrap_or_else(|error| caller.fail(error))
     }
 
     fn create_subteam(_caller, members: Instance, ranks: RSlice<'_, u32>) -> Instance {

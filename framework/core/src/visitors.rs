@@ -13,7 +13,7 @@ pub struct Passport {
     pub identity: u64,
     /// Equal for processes that share their host's memory.
     pub memory: u64,
-    pub seat: u32,
+    pub local_rank: u32,
 }
 
 impl Passport {
@@ -40,15 +40,22 @@ pub struct Visitors {
     own_memory: u64,
     all: Vec<Visitor>,
     by_identity: HashMap<u64, Peer>,
-    by_seat: HashMap<usize, Peer>,
+    by_local_rank: HashMap<usize, Peer>,
     /// A host's number by its memory. The job's own hosts keep theirs.
     hosts: HashMap<u64, u32>,
 }
 
 impl Visitors {
     pub fn new(job: Job, own_memory: u64, own_host: u32) -> Self {
-        let (all, by_identity, by_seat) = Default::default();
-        Self { job, own_memory, all, by_identity, by_seat, hosts: [(own_memory, own_host)].into() }
+        let (all, by_identity, by_local_rank) = Default::default();
+        Self {
+            job,
+            own_memory,
+            all,
+            by_identity,
+            by_local_rank,
+            hosts: [(own_memory, own_host)].into(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -68,8 +75,8 @@ impl Visitors {
         self.by_identity.get(&identity).copied()
     }
 
-    pub fn in_seat(&self, seat: usize) -> Option<Peer> {
-        self.by_seat.get(&seat).copied()
+    pub fn with_local_rank(&self, local_rank: usize) -> Option<Peer> {
+        self.by_local_rank.get(&local_rank).copied()
     }
 
     /// Gives a process a number, unless it has one. Numbers are never used again.
@@ -83,7 +90,7 @@ impl Visitors {
         self.all.push(Visitor { passport, card: Vec::new(), ties: 0, is_parting: false });
         self.by_identity.insert(passport.identity, peer);
         if passport.memory == self.own_memory {
-            self.by_seat.insert(passport.seat as usize, peer);
+            self.by_local_rank.insert(passport.local_rank as usize, peer);
         }
         let unused = self.job.hosts + self.hosts.len() as u32;
         self.hosts.entry(passport.memory).or_insert(unused);
@@ -100,7 +107,7 @@ impl Visitors {
 
     /// Whether any has shared no memory with this process.
     pub fn any_elsewhere(&self) -> bool {
-        self.by_seat.len() < self.all.len()
+        self.by_local_rank.len() < self.all.len()
     }
 
     /// Those that have not parted.
@@ -117,11 +124,11 @@ mod tests {
     #[test]
     fn a_process_that_has_drawn_an_earlier_ones_identity_gets_a_number_of_its_own() {
         let mut visitors = Visitors::new(Job { size: 2, hosts: 1, ..Job::default() }, 7, 0);
-        let earlier = Passport { identity: u64::MAX, memory: 7, seat: 65534 };
-        let later = Passport { seat: 65535, ..earlier };
+        let earlier = Passport { identity: u64::MAX, memory: 7, local_rank: 65534 };
+        let later = Passport { local_rank: 65535, ..earlier };
         assert_eq!([earlier, earlier, later, later].map(|it| visitors.admit(it).0), [2, 2, 3, 3]);
         assert_eq!(
-            (visitors.find(u64::MAX), visitors.in_seat(65535)),
+            (visitors.find(u64::MAX), visitors.with_local_rank(65535)),
             (Some(Peer(3)), Some(Peer(3)))
         );
     }

@@ -16,7 +16,7 @@ pub const BEAT: Duration = Duration::from_millis(450);
 
 #[allow(clippy::large_enum_variant, reason = "a signal handler cannot box")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Tidings<F> {
+pub enum StatusReport<F> {
     /// With the milliseconds that it has waited.
     Waiting(Wait<F>, u64),
     /// Nothing has changed.
@@ -53,7 +53,7 @@ pub struct Wait<F> {
 pub struct Call<F> {
     /// As in "MPI_Recv".
     pub name: String,
-    /// That of a collective.
+    /// The communicator, if the call is a collective.
     pub comm: Option<String>,
     /// Its caller, and that one's.
     pub frames: Vec<F>,
@@ -104,13 +104,13 @@ pub struct Crash<F> {
     pub frames: [Option<F>; 32],
 }
 
-impl<F> Tidings<F> {
+impl<F> StatusReport<F> {
     /// Whether the rank holds still until its addresses have been looked up.
     pub fn needs_answer(&self) -> bool {
         matches!(self, Self::Crashed(_) | Self::Mistake { .. })
     }
 
-    pub fn located<G>(self, mut locate: impl FnMut(F) -> Option<G>) -> Tidings<G> {
+    pub fn located<G>(self, mut locate: impl FnMut(F) -> Option<G>) -> StatusReport<G> {
         let mut call = |Call { name, comm, frames }: Call<F>| Call {
             name,
             comm,
@@ -139,13 +139,13 @@ impl<F> Tidings<F> {
                     in_flight,
                     is_unbuffered,
                 };
-                Tidings::Waiting(wait, waited)
+                StatusReport::Waiting(wait, waited)
             }
-            Self::StillWaiting => Tidings::StillWaiting,
+            Self::StillWaiting => StatusReport::StillWaiting,
             Self::Mistake { kind, text, call: at } => {
-                Tidings::Mistake { kind, text, call: call(at) }
+                StatusReport::Mistake { kind, text, call: call(at) }
             }
-            Self::Crashed(Crash { address, entry, frames }) => Tidings::Crashed(Crash {
+            Self::Crashed(Crash { address, entry, frames }) => StatusReport::Crashed(Crash {
                 address,
                 entry,
                 frames: frames.map(|it| it.and_then(&mut locate)),

@@ -63,7 +63,7 @@ pub enum Request {
     /// that dies, as four bytes.
     Deaths,
     /// From a process that has joined, on a further connection that carries nothing else.
-    Tell(diagnosis::Tidings<u64>),
+    Tell(diagnosis::StatusReport<u64>),
     /// Comes last.
     Finalize,
     /// Whether the rank is between sessions, and so may exit without `Finalize`.

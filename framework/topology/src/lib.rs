@@ -36,7 +36,7 @@ pub enum Level {
 }
 
 /// Where the facts come from. Every list of CPUs is in rising order, and `None` means unknown.
-trait Source {
+trait Source: Send {
     /// The CPUs that share an object of `level` with `cpu`, itself included.
     fn sharing(&self, level: Level, cpu: usize) -> Option<Cpus>;
     /// The kernel's number for the memory node of `cpu`.

@@ -16,7 +16,7 @@ pub(crate) struct Sysfs {
     /// The memory nodes that have CPUs, by number.
     nodes: OnceCell<Vec<(usize, Cpus)>>,
     #[cfg(test)]
-    pub reads: std::rc::Rc<std::cell::Cell<usize>>,
+    pub reads: std::sync::Arc<std::sync::atomic::AtomicUsize>,
 }
 
 /// The rule by which the hardware threads of every core are numbered.
@@ -45,7 +45,7 @@ impl Sysfs {
 
     fn read(&self, path: &str) -> Option<String> {
         #[cfg(test)]
-        self.reads.set(self.reads.get() + 1);
+        self.reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         fs::read_to_string(self.root.join(path)).ok()
     }
 

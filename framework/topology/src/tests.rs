@@ -116,7 +116,8 @@ fn xml_and_sysfs_agree_with_the_description_and_finding_the_cores_takes_few_read
         let reads = source.reads.clone();
         let counted = Topology { source: Box::new(source), ..read(&root) };
         assert_eq!(counted.groups(Core), machine.groups(Core));
-        assert!(reads.get() <= 16, "{text}: {} reads", reads.get());
+        let reads = reads.load(std::sync::atomic::Ordering::Relaxed);
+        assert!(reads <= 16, "{text}: {reads} reads");
     }
 }
 

@@ -149,10 +149,12 @@ fn checked_body(function: &Function, path: &str) -> String {
     let values = outputs.iter().map(|name| format!("{name}_value")).collect::<Vec<_>>().join(", ");
     let stores: String =
         outputs.iter().map(|name| format!("{name}.put({name}_value)?;\n")).collect();
-    let enter = match function.is("hot") {
-        true => "enter_inline",
-        false if function.is_tool() => "enter_tool",
-        false => "enter",
+    let enter = match (function.is("hot"), function.is("parallel")) {
+        (true, true) => "enter_channel_inline",
+        (false, true) => "enter_channel",
+        (true, false) => "enter_inline",
+        _ if function.is_tool() => "enter_tool",
+        _ => "enter",
     };
     let closure = if function.is("hot") { "#[inline(always)] move" } else { "&mut" };
     let body = format!(
@@ -162,7 +164,25 @@ fn checked_body(function: &Function, path: &str) -> String {
         arguments.join(", "),
     );
     let (name, subject) = (function.c_name(), subject(function));
-    format!("{enter}({name:?}, {subject}, {closure} |mpi| {{\n{}\n}})", abstaining(function, body))
+    let needed = if function.is("parallel") { needed_channel(function) } else { String::new() };
+    format!(
+        "{enter}({name:?}, {subject}, {needed}{closure} |mpi| {{\n{}\n}})",
+        abstaining(function, body)
+    )
+}
+
+/// The argument that says which channel a parallel call needs. It runs before any check.
+fn needed_channel(function: &Function) -> String {
+    let find = |kind| function.parameters.iter().find(|it| it.kind == kind);
+    let scope = match (find("comm"), find("request"), find("length")) {
+        (Some(comm), ..) => format!("engine::channel::of_comm(mpi, abi::handle({}))", comm.name),
+        (_, Some(requests), count) => {
+            let count = count.map_or("1", |it| it.name);
+            format!("channel_of_requests(mpi, held, {count}, {})", requests.name)
+        }
+        _ => panic!("{} has nothing that names a channel", function.name),
+    };
+    format!("{} |mpi, held| {scope}, ", if function.is("hot") { "move" } else { "&move" })
 }
 
 /// Makes a collective call that fails by itself tell the other ranks.

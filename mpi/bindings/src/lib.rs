@@ -20,7 +20,7 @@ mod staging;
 #[allow(clippy::undocumented_unsafe_blocks)]
 mod entries {
     use crate::abi::{self, Family, facts};
-    use crate::enter::{enter, enter_inline, enter_tool};
+    use crate::enter::*;
     use crate::input;
     use crate::output::{Absent, InOut, Out};
     use std::ffi::c_int;

@@ -5,15 +5,15 @@ use crate::contents::{Argument, Recipe};
 use crate::datatype::{Block, Map};
 use crate::error::{product, within};
 use crate::{Combiner, Datatype, Error};
-use std::rc::Rc;
 use std::slice::from_ref;
+use std::sync::Arc;
 
 /// Which dimension of an array varies fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// The last.
+    /// The last index varies fastest.
     C,
-    /// The first.
+    /// The first index varies fastest.
     Fortran,
 }
 
@@ -53,7 +53,7 @@ impl Datatype {
         subsizes: &[i64],
         starts: &[i64],
         order: Order,
-        old: &Rc<Self>,
+        old: &Arc<Self>,
     ) -> Made {
         let selections = sizes.iter().zip(subsizes).zip(starts).map(|((&size, &len), &start)| {
             within("an array's size", size, 1, i64::MAX)?;
@@ -72,7 +72,7 @@ impl Datatype {
         rank: i32,
         dimensions: &[Dimension],
         order: Order,
-        old: &Rc<Self>,
+        old: &Arc<Self>,
     ) -> Made {
         let (size, rank) = (i64::from(size), i64::from(rank));
         within("the number of processes", size, 1, i32::MAX.into())?;
@@ -124,7 +124,7 @@ impl Dimension {
 fn select(
     mut selections: Vec<Selection>,
     order: Order,
-    old: &Rc<Datatype>,
+    old: &Arc<Datatype>,
     combiner: Combiner,
     mut arguments: Vec<Argument>,
 ) -> Made {
@@ -135,13 +135,13 @@ fn select(
     let whole = selections.iter().try_fold(old.clone(), |row, selection| selection.of(row))?;
     arguments.push(Argument::Order(order));
     let map = Map::Listed(vec![Block { at: 0, len: 1, of: whole }]);
-    Datatype::assemble(map, None, Recipe::new(combiner, arguments, from_ref(old))).map(Rc::new)
+    Datatype::assemble(map, None, Recipe::new(combiner, arguments, from_ref(old))).map(Arc::new)
 }
 
 impl Selection {
     /// The selected `row`s, with the extent of them all.
-    fn of(&self, row: Rc<Datatype>) -> Made {
-        let inner = |map, marks| Datatype::assemble(map, marks, Recipe::named()).map(Rc::new);
+    fn of(&self, row: Arc<Datatype>) -> Made {
+        let inner = |map, marks| Datatype::assemble(map, marks, Recipe::named()).map(Arc::new);
         let bytes = |rows| product(rows, row.extent());
         let block = Block { at: bytes(self.start)?, len: self.len, of: row.clone() };
         let runs = Map::Strided { count: self.count, stride: bytes(self.period)?, block };

@@ -6,59 +6,59 @@ use crate::datatype::{Block, Map};
 use crate::error::{product, sum, within};
 use crate::{Basic, Combiner, Datatype, Error};
 use std::iter::repeat;
-use std::rc::Rc;
 use std::slice::from_ref;
+use std::sync::Arc;
 
-pub(crate) type Made = Result<Rc<Datatype>, Error>;
+pub(crate) type Made = Result<Arc<Datatype>, Error>;
 
 impl Datatype {
     /// `MPI_Type_dup`.
-    pub fn dup(old: &Rc<Self>) -> Rc<Self> {
+    pub fn dup(old: &Arc<Self>) -> Arc<Self> {
         let made = derive(Combiner::Dup, Vec::new(), old, strided(1, 1, 0, old));
         made.expect("a copy is no larger than the original")
     }
 
     /// `MPI_Type_contiguous`.
-    pub fn contiguous(count: i64, old: &Rc<Self>) -> Made {
+    pub fn contiguous(count: i64, old: &Arc<Self>) -> Made {
         let map = strided(count, 1, old.extent(), old);
         derive(Combiner::Contiguous, vec![Counts(vec![count])], old, map)
     }
 
     /// `MPI_Type_vector`.
-    pub fn vector(count: i64, len: i64, stride: i64, old: &Rc<Self>) -> Made {
+    pub fn vector(count: i64, len: i64, stride: i64, old: &Arc<Self>) -> Made {
         let bytes = if count > 1 { product(stride, old.extent())? } else { 0 };
         let arguments = vec![Counts(vec![count, len, stride])];
         derive(Combiner::Vector, arguments, old, strided(count, len, bytes, old))
     }
 
     /// `MPI_Type_create_hvector`.
-    pub fn hvector(count: i64, len: i64, stride: i64, old: &Rc<Self>) -> Made {
+    pub fn hvector(count: i64, len: i64, stride: i64, old: &Arc<Self>) -> Made {
         let arguments = vec![Counts(vec![count, len]), Addresses(vec![stride])];
         derive(Combiner::Hvector, arguments, old, strided(count, len, stride, old))
     }
 
     /// `MPI_Type_indexed`.
-    pub fn indexed(lens: &[i64], places: &[i64], old: &Rc<Self>) -> Made {
+    pub fn indexed(lens: &[i64], places: &[i64], old: &Arc<Self>) -> Made {
         let arguments = vec![count_of(places), Counts(lens.into()), Counts(places.into())];
         let map = listed(lens.iter(), places, old.extent(), repeat(old));
         derive(Combiner::Indexed, arguments, old, map)
     }
 
     /// `MPI_Type_create_hindexed`.
-    pub fn hindexed(lens: &[i64], places: &[i64], old: &Rc<Self>) -> Made {
+    pub fn hindexed(lens: &[i64], places: &[i64], old: &Arc<Self>) -> Made {
         let arguments = vec![count_of(places), Counts(lens.into()), Addresses(places.into())];
         derive(Combiner::Hindexed, arguments, old, listed(lens.iter(), places, 1, repeat(old)))
     }
 
     /// `MPI_Type_create_indexed_block`.
-    pub fn indexed_block(len: i64, places: &[i64], old: &Rc<Self>) -> Made {
+    pub fn indexed_block(len: i64, places: &[i64], old: &Arc<Self>) -> Made {
         let arguments = vec![count_of(places), Counts(vec![length(len)?]), Counts(places.into())];
         let map = listed(repeat(&len), places, old.extent(), repeat(old));
         derive(Combiner::IndexedBlock, arguments, old, map)
     }
 
     /// `MPI_Type_create_hindexed_block`.
-    pub fn hindexed_block(len: i64, places: &[i64], old: &Rc<Self>) -> Made {
+    pub fn hindexed_block(len: i64, places: &[i64], old: &Arc<Self>) -> Made {
         let arguments =
             vec![count_of(places), Counts(vec![length(len)?]), Addresses(places.into())];
         let map = listed(repeat(&len), places, 1, repeat(old));
@@ -66,17 +66,17 @@ impl Datatype {
     }
 
     /// `MPI_Type_create_struct`.
-    pub fn structure(lens: &[i64], places: &[i64], types: &[Rc<Self>]) -> Made {
+    pub fn structure(lens: &[i64], places: &[i64], types: &[Arc<Self>]) -> Made {
         let arguments = vec![count_of(places), Counts(lens.into()), Addresses(places.into())];
         let map = listed(lens.iter(), places, 1, types.iter())?;
-        Self::assemble(map, None, Recipe::new(Combiner::Struct, arguments, types)).map(Rc::new)
+        Self::assemble(map, None, Recipe::new(Combiner::Struct, arguments, types)).map(Arc::new)
     }
 
     /// `MPI_Type_create_resized`.
-    pub fn resized(lb: i64, extent: i64, old: &Rc<Self>) -> Made {
+    pub fn resized(lb: i64, extent: i64, old: &Arc<Self>) -> Made {
         let arguments = vec![Addresses(vec![lb, extent])];
         let recipe = Recipe::new(Combiner::Resized, arguments, from_ref(old));
-        Self::assemble(strided(1, 1, 0, old)?, Some((lb, sum(lb, extent)?)), recipe).map(Rc::new)
+        Self::assemble(strided(1, 1, 0, old)?, Some((lb, sum(lb, extent)?)), recipe).map(Arc::new)
     }
 
     /// `MPI_Type_create_f90_integer`.
@@ -117,19 +117,19 @@ fn real_kind(precision: Option<i32>, range: Option<i32>) -> Result<usize, Error>
 
 fn fortran_kind(combiner: Combiner, arguments: &[Option<i32>], basic: Basic) -> Made {
     let recipe = Recipe::new(combiner, arguments.iter().copied().map(Optional).collect(), &[]);
-    Datatype::assemble(Map::Leaf(basic), None, recipe).map(Rc::new)
+    Datatype::assemble(Map::Leaf(basic), None, recipe).map(Arc::new)
 }
 
 fn derive(
     combiner: Combiner,
     arguments: Vec<Argument>,
-    old: &Rc<Datatype>,
+    old: &Arc<Datatype>,
     map: Result<Map, Error>,
 ) -> Made {
-    Datatype::assemble(map?, None, Recipe::new(combiner, arguments, from_ref(old))).map(Rc::new)
+    Datatype::assemble(map?, None, Recipe::new(combiner, arguments, from_ref(old))).map(Arc::new)
 }
 
-fn strided(count: i64, len: i64, stride: i64, of: &Rc<Datatype>) -> Result<Map, Error> {
+fn strided(count: i64, len: i64, stride: i64, of: &Arc<Datatype>) -> Result<Map, Error> {
     if count < 0 {
         return Err(Error::NegativeCount(count));
     }
@@ -141,7 +141,7 @@ fn listed<'a>(
     lens: impl Iterator<Item = &'a i64>,
     places: &[i64],
     unit: i64,
-    types: impl Iterator<Item = &'a Rc<Datatype>>,
+    types: impl Iterator<Item = &'a Arc<Datatype>>,
 ) -> Result<Map, Error> {
     let blocks = lens.zip(places).zip(types).map(|((&len, &place), of)| {
         Ok(Block { at: product(place, unit)?, len: length(len)?, of: of.clone() })

@@ -1,8 +1,8 @@
 //! How a type was made, for `MPI_Type_get_envelope` and `MPI_Type_get_contents`.
 
 use crate::{Datatype, Distribution, Order};
-use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The constructor that made a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,15 +44,15 @@ pub struct Contents {
     pub addresses: Vec<i64>,
     /// Empty unless the type [is large](Datatype::is_large).
     pub large_counts: Vec<i64>,
-    pub datatypes: Vec<Rc<Datatype>>,
+    pub datatypes: Vec<Arc<Datatype>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Recipe {
     combiner: Combiner,
     arguments: Vec<Argument>,
-    pub datatypes: Vec<Rc<Datatype>>,
-    large: Cell<bool>,
+    pub datatypes: Vec<Arc<Datatype>>,
+    large: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -69,8 +69,8 @@ pub(crate) enum Argument {
 }
 
 impl Recipe {
-    pub fn new(combiner: Combiner, arguments: Vec<Argument>, of: &[Rc<Datatype>]) -> Self {
-        Self { combiner, arguments, datatypes: of.to_vec(), large: Cell::new(false) }
+    pub fn new(combiner: Combiner, arguments: Vec<Argument>, of: &[Arc<Datatype>]) -> Self {
+        Self { combiner, arguments, datatypes: of.to_vec(), large: AtomicBool::new(false) }
     }
 
     /// For predefined types, and for the inner ones that no program sees.
@@ -92,12 +92,12 @@ impl Datatype {
 
     /// Notes that a large-count (`_c`) constructor made it, which changes its [`Self::contents`].
     pub fn mark_large(&self) {
-        self.recipe.large.set(true);
+        self.recipe.large.store(true, Relaxed);
     }
 
     /// See [`Self::mark_large`].
     pub fn is_large(&self) -> bool {
-        self.recipe.large.get()
+        self.recipe.large.load(Relaxed)
     }
 
     /// The arguments that it was made with.

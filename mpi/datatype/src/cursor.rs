@@ -2,7 +2,7 @@
 
 use crate::datatype::Map;
 use crate::{Basic, Datatype, Widths};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A position between two basic elements of a message.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub struct Cursor {
 
 #[derive(Clone)]
 struct Frame {
-    of: Rc<Datatype>,
+    of: Arc<Datatype>,
     /// Elements, with the one that has been begun.
     left: usize,
     next_block: usize,
@@ -23,7 +23,7 @@ struct Frame {
 
 impl Cursor {
     /// At the start of `count` elements.
-    pub fn new(datatype: &Rc<Datatype>, count: usize) -> Self {
+    pub fn new(datatype: &Arc<Datatype>, count: usize) -> Self {
         let whole = Frame { of: datatype.clone(), left: count, next_block: 0 };
         Self { run: (Basic::Byte, 0), stack: vec![whole] }
     }

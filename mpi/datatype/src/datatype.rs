@@ -4,8 +4,8 @@ use crate::bounds::{Bounds, Summary};
 use crate::contents::Recipe;
 use crate::plan::PackPlan;
 use crate::{Basic, Error};
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::OnceLock;
 use tutti_abi::raw::Buffer;
 
 /// A predefined or derived datatype. It keeps alive the types that it was made of.
@@ -16,7 +16,7 @@ pub struct Datatype {
     pub(crate) map: Map,
     pub(crate) recipe: Recipe,
     pub(crate) uniform: Option<Basic>,
-    plan: OnceCell<PackPlan>,
+    plan: OnceLock<PackPlan>,
 }
 
 /// A type map, in the few forms that all constructors come down to.
@@ -37,19 +37,19 @@ pub(crate) enum Map {
 pub(crate) struct Block {
     pub at: i64,
     pub len: i64,
-    pub of: Rc<Datatype>,
+    pub of: Arc<Datatype>,
 }
 
 impl Datatype {
     /// A new object for a predefined type.
-    pub fn predefined(basic: Basic) -> Rc<Self> {
+    pub fn predefined(basic: Basic) -> Arc<Self> {
         let map = basic.members().map_or(Map::Leaf(basic), |(value, index)| {
             let member = |at, basic| Block { at: at as i64, len: 1, of: Self::predefined(basic) };
             let second = value.size().next_multiple_of(index.alignment());
             Map::Listed(vec![member(0, value), member(second, index)])
         });
         let made = Self::assemble(map, None, Recipe::named()).expect("predefined types are small");
-        Rc::new(Self { uniform: Some(basic), ..made })
+        Arc::new(Self { uniform: Some(basic), ..made })
     }
 
     /// `marks` are a lower and an upper bound that replace the map's own.
@@ -63,7 +63,7 @@ impl Datatype {
             summary = summary.marked(lb, ub);
         }
         let (bounds, uniform) = (summary.bounds()?, map.uniform());
-        Ok(Self { summary, bounds, map, recipe, uniform, plan: OnceCell::new() })
+        Ok(Self { summary, bounds, map, recipe, uniform, plan: OnceLock::new() })
     }
 
     /// Packed bytes in one element. At most `i64::MAX`.

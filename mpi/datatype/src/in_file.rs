@@ -6,7 +6,7 @@ use crate::datatype::{Block, Map};
 use crate::error::product;
 use crate::plan::{PackNode, Pattern};
 use crate::{Basic, Combiner, Datatype};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The bytes that a basic element takes in a file.
 pub type Widths<'a> = &'a dyn Fn(Basic) -> i64;
@@ -118,7 +118,7 @@ impl Datatype {
 
     /// The type as it would be on a machine with these widths and no padding, made of bytes.
     /// Displacements that were given in elements scale, and those given in bytes stay.
-    pub fn in_file(self: &Rc<Self>, widths: Widths<'_>) -> Made {
+    pub fn in_file(self: &Arc<Self>, widths: Widths<'_>) -> Made {
         use Combiner::*;
         let bytes = |len| Self::contiguous(len, &Self::predefined(Basic::Byte));
         match (&self.map, self.combiner()) {
@@ -140,8 +140,8 @@ impl Datatype {
     }
 
     /// With `new` for `old`, in whose extents all its displacements were given.
-    fn scaled(self: &Rc<Self>, old: &Rc<Self>, new: &Rc<Self>) -> Made {
-        if Rc::ptr_eq(self, old) {
+    fn scaled(self: &Arc<Self>, old: &Arc<Self>, new: &Arc<Self>) -> Made {
+        if Arc::ptr_eq(self, old) {
             return Ok(new.clone());
         }
         let scale = |at: i64| product(at.checked_div(old.extent()).unwrap_or(0), new.extent());
@@ -155,7 +155,7 @@ impl Datatype {
     fn rebuilt(
         &self,
         place: &dyn Fn(i64) -> Result<i64, crate::Error>,
-        part: &dyn Fn(&Rc<Self>) -> Made,
+        part: &dyn Fn(&Arc<Self>) -> Made,
         upper: Option<i64>,
     ) -> Made {
         let block = |it: &Block| Ok(Block { at: place(it.at)?, len: it.len, of: part(&it.of)? });
@@ -166,6 +166,6 @@ impl Datatype {
             }
             Map::Listed(blocks) => Map::Listed(blocks.iter().map(block).collect::<Result<_, _>>()?),
         };
-        Self::assemble(map, upper.map(|upper| (self.lb(), upper)), Recipe::named()).map(Rc::new)
+        Self::assemble(map, upper.map(|upper| (self.lb(), upper)), Recipe::named()).map(Arc::new)
     }
 }

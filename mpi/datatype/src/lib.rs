@@ -2,7 +2,7 @@
 //!
 //! - [`Basic`] names the predefined types. Its tables are constant, so a message of a
 //!   [contiguous](Basic::is_contiguous) one needs no object.
-//! - [`Datatype`] is any type, as an immutable object behind an `Rc`. [`Datatype::buffer`]
+//! - [`Datatype`] is any type, as an immutable object behind an `Arc`. [`Datatype::buffer`]
 //!   describes a message to the components.
 //! - [`Op::on`] and [`UserReduction`] give reductions over packed elements.
 //!

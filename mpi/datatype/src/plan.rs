@@ -2,7 +2,7 @@
 
 use crate::datatype::{Block, Map};
 use crate::{Datatype, copy, geometry};
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::Layout;
 
 /// The layout comes first, so that its entries can find the rest of the plan.
@@ -19,7 +19,7 @@ pub(crate) struct PackPlan {
 pub(crate) struct PackNode {
     pub at: isize,
     pub size: usize,
-    pub pattern: Option<Rc<Pattern>>,
+    pub pattern: Option<Arc<Pattern>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub(crate) enum Pattern {
     List(Vec<(usize, PackNode)>),
 }
 
-// Lets `Rc` compare addresses before it compares patterns.
+// Lets `Arc` compare addresses before it compares patterns.
 impl Eq for PackNode {}
 
 impl PackPlan {
@@ -94,7 +94,7 @@ impl PackNode {
             return Self { size, ..self };
         }
         let body = Self { at: 0, ..self };
-        Self { at, size, pattern: Some(Rc::new(Pattern::Loop { stride, body })) }
+        Self { at, size, pattern: Some(Arc::new(Pattern::Loop { stride, body })) }
     }
 
     fn joined(parts: impl Iterator<Item = Self>) -> Self {
@@ -112,7 +112,7 @@ impl PackNode {
         if list.windows(2).all(|pair| pair[0].1.clone().moved(stride) == pair[1].1) {
             return first.clone().repeated(list.len() as i64, stride);
         }
-        Self { at: 0, size, pattern: Some(Rc::new(Pattern::List(list))) }
+        Self { at: 0, size, pattern: Some(Arc::new(Pattern::List(list))) }
     }
 
     fn runs_into(&self, next: &Self) -> bool {

@@ -1,6 +1,6 @@
 //! Limits, refusals and the record of how a type was made.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::Target;
 use tutti_datatype::{Basic, Codes, Combiner, Datatype, Dimension, Distribution, Error, Order};
 
@@ -14,7 +14,7 @@ const CODES: Codes = Codes {
     distribute_default_darg: 105,
 };
 
-fn int() -> Rc<Datatype> {
+fn int() -> Arc<Datatype> {
     Datatype::predefined(Basic::Int)
 }
 
@@ -53,7 +53,7 @@ fn absolute_addresses_work_from_a_null_base() {
 
 #[test]
 fn bad_arguments_are_refused_by_name() {
-    let refusal = |made: Result<Rc<Datatype>, Error>| made.unwrap_err().to_string();
+    let refusal = |made: Result<Arc<Datatype>, Error>| made.unwrap_err().to_string();
     assert_eq!(Datatype::contiguous(-1, &int()).unwrap_err(), Error::NegativeCount(-1));
     for made in [
         Datatype::contiguous(i64::MAX / 2, &int()),

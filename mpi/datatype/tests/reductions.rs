@@ -1,6 +1,6 @@
 //! Reductions against plain arithmetic, at every alignment and with every aliasing allowed.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::{ElementType, Operation, Reduction};
 use tutti_datatype::{Basic, Datatype, Error, Op, UserReduction};
 
@@ -153,7 +153,7 @@ fn every_kernel_takes_whole_elements_and_the_rest_are_refused() {
 fn a_user_function_sees_aligned_operands_in_its_own_layout() {
     let int = Datatype::predefined(Basic::Int);
     let pair = |places: [i64; 2]| Datatype::indexed_block(1, &places, &int).unwrap();
-    let resized = |extent, old: Rc<Datatype>| Datatype::resized(0, extent, &old).unwrap();
+    let resized = |extent, old: Arc<Datatype>| Datatype::resized(0, extent, &old).unwrap();
     for (datatype, places) in [
         (pair([0, 1]), [0, 1]),
         (pair([5, 6]), [5, 6]),

@@ -2,14 +2,14 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::Target;
 use tutti_abi::raw::{Run, Stride, Strides};
 use tutti_datatype::{Basic, Datatype, Dimension, Distribution, Order};
 
 /// A type, and its map.
 #[derive(Clone, Debug)]
-struct Model(Rc<Datatype>, Vec<(Basic, i64)>);
+struct Model(Arc<Datatype>, Vec<(Basic, i64)>);
 
 /// Stands for the last byte of a part's padding, which counts for the extent and holds no data.
 const PADDING: Basic = Basic::Packed;

@@ -6,8 +6,8 @@ use crate::handle::kind;
 use crate::window::Window;
 use crate::{Comm, Engine, Error, Handle, Result, fail};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
-use tutti_core::lock;
 
 type Value = *mut u8;
 
@@ -83,24 +83,41 @@ impl Keyval {
     }
 }
 
-/// One object's attributes, oldest first. Callbacks may change them, so none runs under a borrow.
+/// One object's attributes. Callbacks may change them, so none runs under a borrow.
 #[derive(Default)]
-pub(crate) struct Attributes(RefCell<Vec<(Rc<Keyval>, Value)>>);
+pub(crate) struct Attributes {
+    by_age: RefCell<BTreeMap<u64, (Rc<Keyval>, Value)>>,
+    /// By the key's number.
+    ages: RefCell<BTreeMap<i32, u64>>,
+}
 
 impl Attributes {
-    fn position(&self, keyval: &Rc<Keyval>) -> Option<usize> {
-        self.0.borrow().iter().position(|(key, _)| Rc::ptr_eq(key, keyval))
+    fn get(&self, keyval: &Rc<Keyval>) -> Option<Value> {
+        self.ages.borrow().get(&keyval.number()).map(|age| self.by_age.borrow()[age].1)
     }
 
-    fn get(&self, keyval: &Rc<Keyval>) -> Option<Value> {
-        self.position(keyval).map(|index| self.0.borrow()[index].1)
+    /// It replaces a value that a callback has set meanwhile.
+    fn add(&self, keyval: Rc<Keyval>, value: Value) {
+        self.remove(&keyval);
+        let mut by_age = self.by_age.borrow_mut();
+        let age = by_age.last_key_value().map_or(0, |(newest, _)| newest + 1);
+        self.ages.borrow_mut().insert(keyval.number(), age);
+        by_age.insert(age, (keyval, value));
+    }
+
+    /// Returns whether it was there.
+    fn remove(&self, keyval: &Keyval) -> bool {
+        let Some(age) = self.ages.borrow_mut().remove(&keyval.number()) else { return false };
+        self.by_age.borrow_mut().remove(&age);
+        keyval.uses.update(|uses| uses - 1);
+        true
     }
 
     fn set(&self, mpi: &Engine, object: u32, keyval: Rc<Keyval>, value: Value) -> Result<()> {
         keyval.uses.update(|uses| uses + 1);
         let deleted = self.delete(mpi, object, &keyval);
         match deleted {
-            Ok(()) => self.0.borrow_mut().push((keyval, value)),
+            Ok(()) => self.add(keyval, value),
             Err(_) => keyval.uses.update(|uses| uses - 1),
         }
         deleted
@@ -109,11 +126,10 @@ impl Attributes {
     /// The attribute stays if its callback fails.
     fn delete(&self, mpi: &Engine, object: u32, keyval: &Rc<Keyval>) -> Result<()> {
         let Some(value) = self.get(keyval) else { return Ok(()) };
-        let code = lock::released(|| (keyval.delete)(object, keyval.number(), keyval.state, value));
+        let code =
+            crate::call_program(|| (keyval.delete)(object, keyval.number(), keyval.state, value));
         Error::check_callback(code, "attribute delete")?;
-        if let Some(index) = self.position(keyval) {
-            self.0.borrow_mut().remove(index);
-            keyval.uses.update(|uses| uses - 1);
+        if self.remove(keyval) {
             keyval.end_if_unused(mpi);
         }
         Ok(())
@@ -121,18 +137,18 @@ impl Attributes {
 
     /// Newest first.
     pub fn delete_all(&self, mpi: &Engine, object: u32) -> Result<()> {
-        let newest = || self.0.borrow().last().map(|(keyval, _)| keyval.clone());
+        let newest = || self.by_age.borrow().values().next_back().map(|(keyval, _)| keyval.clone());
         std::iter::from_fn(newest).try_for_each(|keyval| self.delete(mpi, object, &keyval))
     }
 
     pub fn copy_to(&self, object: u32, copies: &Self) -> Result<()> {
-        let originals = self.0.borrow().clone();
-        for (keyval, value) in originals {
+        let originals = self.by_age.borrow().clone();
+        for (keyval, value) in originals.into_values() {
             let copy =
-                lock::released(|| (keyval.copy)(object, keyval.number(), keyval.state, value));
+                crate::call_program(|| (keyval.copy)(object, keyval.number(), keyval.state, value));
             if let Some(copy) = copy.map_err(|code| Error::from_callback(code, "attribute copy"))? {
                 keyval.uses.update(|uses| uses + 1);
-                copies.0.borrow_mut().push((keyval, copy));
+                copies.add(keyval, copy);
             }
         }
         Ok(())

@@ -48,7 +48,7 @@ pub fn init(mpi: &Engine, argc: *mut u8, argv: *mut u8) -> Result<()> {
     init_thread(mpi, argc, argv, THREAD_SINGLE).map(|_| ())
 }
 
-/// Every level is the same to the engine, so the program gets the one that it asks for.
+/// The program gets the level that it asks for. Only the highest has several channels.
 pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Result<i32> {
     if mpi.environment.has_started() {
         return Err(fail!(
@@ -58,7 +58,7 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     }
     let mut levels = THREAD_LEVELS.into_iter().map(|(level, _)| level);
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
-    lifetime::begin(mpi)?;
+    lifetime::begin(mpi, provided == THREAD_MULTIPLE)?;
     let comms = mpi.lifetime.comms();
     for (handle, comm) in [(WORLD, &comms.world), (SELF, &comms.alone)] {
         comm.errhandler.replace(crate::errhandler::initial(mpi));

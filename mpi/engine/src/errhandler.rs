@@ -7,7 +7,7 @@ use crate::handle::{Kind, Object, Table, kind};
 use crate::session::Session;
 use crate::tool::event::{self, Event};
 use crate::window::Window;
-use crate::{Comm, Engine, Error, Handle, OrNull, Result, error_code, fail};
+use crate::{Comm, Engine, Error, Handle, OrNull, Result, call_program, error_code, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use tutti_core::lock;
@@ -109,6 +109,7 @@ pub(crate) struct Target {
 
 impl Target {
     fn new<T>(slot: &Slot, object: Handle<T>, name: String) -> Self {
+        lock::widen();
         Self { handler: slot.borrow().clone(), object: Some(object.number()), name }
     }
 
@@ -161,7 +162,7 @@ impl Target {
     /// Returns the code that the call is to return.
     fn invoke(&self, call: &str, error: &Error) -> i32 {
         fn call_back<T: Kind>(callback: &Callback<T>, object: Option<u32>, error: &Error) -> i32 {
-            lock::released(|| callback(object.map_or(Handle::NULL, Handle::new), error.code()))
+            call_program(|| callback(object.map_or(Handle::NULL, Handle::new), error.code()))
         }
         match self.handler.as_ref().map_or(&Action::EndJob, |handler| &handler.action) {
             Action::Return => error.code(),
@@ -217,6 +218,7 @@ pub(crate) fn would_end_job(mpi: &Engine, subject: Subject, error: &Error) -> bo
 #[cold]
 #[inline(never)]
 pub fn raise(mpi: &Engine, call: &str, subject: Subject, error: Error) -> i32 {
+    lock::widen();
     let target = destination(mpi, subject, &error);
     let name = &target.name;
     let call = if name.is_empty() { call.to_owned() } else { format!("{call} on {name}") };

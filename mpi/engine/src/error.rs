@@ -86,6 +86,7 @@ impl Error {
     /// A component's failure. `peer` is absent for a collective.
     #[cold]
     pub(crate) fn from_outcome(outcome: Outcome, runtime: &Runtime, peer: Option<Peer>) -> Self {
+        tutti_core::lock::widen();
         let peer = peer.filter(|&peer| peer != Peer::ANY);
         let who = peer.map_or("another rank".to_owned(), |peer| runtime.describe(peer));
         match outcome {

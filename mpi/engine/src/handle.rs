@@ -8,6 +8,7 @@ use std::cell::{RefCell, UnsafeCell};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::rc::Rc;
+use tutti_core::lock;
 
 const SLOT_BITS: u32 = 26;
 /// A freed handle is given out again only after so many more, so that a late use of it is caught.
@@ -141,13 +142,25 @@ impl<T: Kind> Table<T> {
         }
     }
 
+    /// A communicator's count of references belongs to its channel, and any other object's to all.
     #[inline(always)]
     pub(crate) fn get(&self, handle: Handle<T>) -> Option<Rc<T>> {
+        if !matches!(T::MARK, Mark::Comm) {
+            lock::widen();
+        }
         // SAFETY: see `slots`.
         unsafe { &*self.slots.get() }.get(handle.slot())?.clone()
     }
 
+    /// Reads an object under any one channel. `look` must not use this table.
+    #[inline(always)]
+    pub(crate) fn peek<U>(&self, handle: Handle<T>, look: fn(&T) -> U) -> Option<U> {
+        // SAFETY: see `slots`.
+        unsafe { &*self.slots.get() }.get(handle.slot())?.as_deref().map(look)
+    }
+
     pub(crate) fn all(&self) -> Vec<Rc<T>> {
+        lock::widen();
         // SAFETY: see `slots`.
         unsafe { &*self.slots.get() }.iter().flatten().cloned().collect()
     }
@@ -164,6 +177,7 @@ impl<T: Kind> Table<T> {
 
     /// A handle that names nothing until [`Self::replace`] gives it an object.
     pub(crate) fn reserve(&self) -> Handle<T> {
+        lock::widen();
         let mut free = self.free.borrow_mut();
         (free.len() > QUARANTINE).then(|| free.pop_front()).flatten().unwrap_or_else(|| {
             // SAFETY: see `slots`.
@@ -181,6 +195,7 @@ impl<T: Kind> Table<T> {
 
     /// `handle` is predefined, or came from [`Self::reserve`].
     pub(crate) fn replace(&self, handle: Handle<T>, object: Option<Rc<T>>) -> Option<Rc<T>> {
+        lock::widen();
         // SAFETY: see `slots`.
         let slots = unsafe { &mut *self.slots.get() };
         if slots.len() <= handle.slot() {

@@ -35,9 +35,9 @@ pub fn resource_info(mpi: &Engine) -> Result<Handle<Info>> {
 }
 
 /// What a rank wants to be grouped by: the same pair, or none at all.
-type Place = Option<[i32; 2]>;
+type Grouping = Option<[i32; 2]>;
 
-fn place_for(comm: &Comm, split_type: i32, hints: &Hints) -> Result<Place> {
+fn place_for(comm: &Comm, split_type: i32, hints: &Hints) -> Result<Grouping> {
     let (runtime, hint) = (comm.runtime, |key| hints.as_ref()?.parsed::<String>(key));
     let host = comm.host_color();
     let resource = hint(RESOURCE_KEY).filter(|_| split_type != COMM_TYPE_SHARED);
@@ -67,7 +67,7 @@ fn place_for(comm: &Comm, split_type: i32, hints: &Hints) -> Result<Place> {
 type Record = [i32; 4 + RESOURCES.len()];
 
 /// The largest resource that leaves no part with all the ranks that ask, and their places by it.
-fn unguided(records: &[Record]) -> Option<(usize, Vec<Place>)> {
+fn unguided(records: &[Record]) -> Option<(usize, Vec<Grouping>)> {
     (0..RESOURCES.len()).find_map(|resource| {
         let place = |&[_, _, asks, host, ref instances @ ..]: &Record| {
             (asks != 0 && instances[resource] != UNDEFINED).then_some([host, instances[resource]])

@@ -3,10 +3,12 @@
 //! The bindings' table names a function here for each C function. It takes the [`Engine`] and the
 //! call's inputs, already checked as far as their kinds allow, and returns the outputs.
 //!
-//! All state is under the core's lock, and so is plain `Rc`, `Cell` and `RefCell`. Other threads
-//! enter during a wait or a callback: never hold a borrow across either.
+//! All state is under the core's locks, and so is plain `Rc`, `Cell` and `RefCell`. Other threads
+//! enter during a wait, a callback or a file call: never hold a borrow across one. Most calls hold all
+//! channels, and [`channel`] has the rules for those that hold one.
 
 pub mod attribute;
+pub mod channel;
 pub mod collective;
 pub mod comm;
 pub mod datatype;
@@ -58,6 +60,12 @@ pub use window::Remote;
 #[inline(never)]
 fn out_of_line<T>(work: impl FnOnce() -> T) -> T {
     work()
+}
+
+/// Runs one of the program's callbacks with no lock held. `callback` makes that call and nothing else.
+fn call_program<T>(callback: impl FnOnce() -> T) -> T {
+    // SAFETY: the program's code reaches the engine only through calls that take the locks again.
+    unsafe { tutti_core::lock::released_unchecked(callback) }
 }
 
 /// The standard ABI's constants, without their `MPI_`. The engine speaks in these values.

@@ -10,7 +10,7 @@ use crate::{Engine, Result, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
-use tutti_core::Runtime;
+use tutti_core::{Runtime, Wishes, lock};
 
 /// The process's id while it is in the job and MPI does not run, and else zero. The exit handler reads
 /// it without the lock, which a forked child or a thread that exits amid others' calls may not get.
@@ -23,16 +23,27 @@ pub(crate) struct Lifetime {
     /// Present while the process is in the job.
     comms: RefCell<Option<Rc<Predefined>>>,
     has_sessions: Cell<bool>,
+    latest: Cell<Option<&'static Runtime>>,
 }
 
 impl Lifetime {
     pub const fn new() -> Self {
-        Self { users: Cell::new(0), comms: RefCell::new(None), has_sessions: Cell::new(false) }
+        Self {
+            users: Cell::new(0),
+            comms: RefCell::new(None),
+            has_sessions: Cell::new(false),
+            latest: Cell::new(None),
+        }
     }
 
     /// Whether there has been a session.
     pub fn has_sessions(&self) -> bool {
         self.has_sessions.get()
+    }
+
+    /// That of the job which the process last joined, even if it has left.
+    pub fn latest_runtime(&self) -> Option<&'static Runtime> {
+        self.latest.get()
     }
 
     /// Only while MPI runs.
@@ -42,9 +53,9 @@ impl Lifetime {
 }
 
 /// Joins the job, unless the process is in it already.
-pub(crate) fn begin(mpi: &Engine) -> Result<()> {
-    let Lifetime { users, comms, .. } = &mpi.lifetime;
-    let runtime = match Runtime::get() {
+pub(crate) fn begin(mpi: &Engine, has_threads: bool) -> Result<()> {
+    let Lifetime { users, comms, latest, .. } = &mpi.lifetime;
+    let runtime = match latest.get() {
         Some(runtime) if comms.borrow().is_some() => runtime,
         Some(before) if before.tolerates_faults() => {
             return Err(fail!(
@@ -56,7 +67,10 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
         _ => {
             mpi.contexts.reset();
             let note = |catalog: &_, job| mpi.dynamic.serve_names(catalog, job);
-            let runtime = Runtime::start_with(mpi.tools.take_catalog(), &note);
+            let wishes = Wishes { catalog: mpi.tools.take_catalog(), has_threads, note: &note };
+            // SAFETY: it is kept in the engine, which only a holder of the locks can reach.
+            let runtime = unsafe { Runtime::start(wishes, &lock::enter()) };
+            latest.set(Some(runtime));
             Diagnosis::start(runtime);
             mpi.checks.start(runtime);
             comms.replace(Some(Rc::new(Predefined::new(mpi, runtime)?)));
@@ -77,8 +91,8 @@ pub(crate) fn begin(mpi: &Engine) -> Result<()> {
     mpi.dynamic.start(mpi, &mpi.lifetime.comms().world)
 }
 
-pub(crate) fn begin_session(mpi: &Engine) -> Result<()> {
-    begin(mpi).map(|()| mpi.lifetime.has_sessions.set(true))
+pub(crate) fn begin_session(mpi: &Engine, has_threads: bool) -> Result<()> {
+    begin(mpi, has_threads).map(|()| mpi.lifetime.has_sessions.set(true))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +117,8 @@ pub(crate) fn end(mpi: &Engine, user: User) -> Result<()> {
     let stays = user == User::Session || runtime.meet(mpi.lifetime.has_sessions());
     match users.get() {
         0 if stays => pause(mpi, runtime, user),
-        0 => leave(mpi, || runtime.close()),
+        // SAFETY: no call is pending any more, and every handle has been ended.
+        0 => leave(mpi, || unsafe { runtime.close() }),
         _ => {}
     }
     flushed
@@ -137,6 +152,9 @@ fn leave(mpi: &Engine, close: impl FnOnce()) {
 extern "C" fn at_exit() {
     HAS_EXIT_HANDLER.store(false, SeqCst);
     if LEAVES_AT_EXIT.swap(0, SeqCst) == std::process::id() {
-        Engine::with(|mpi| Runtime::get().inspect(|it| leave(mpi, || it.finish_alone())));
+        Engine::with(|mpi| {
+            // SAFETY: MPI does not run, so nothing uses the components.
+            mpi.lifetime.latest.get().inspect(|it| leave(mpi, || unsafe { it.finish_alone() }));
+        });
     }
 }

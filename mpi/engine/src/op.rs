@@ -64,8 +64,12 @@ impl Reducer {
             Op::BuiltIn(op) => Ok(Self::BuiltIn(op.on_datatype(&datatype)?)),
             Op::User { function, commutative } => {
                 let (function, named) = (function.clone(), mpi.object(handle, "datatype")?);
+                let may_release = mpi.runtime()?.may_release_in_reductions();
                 let call = move |input: *mut u8, inout, count| {
-                    named.with_live_handle(|handle| function(input, inout, count, handle))
+                    named.with_live_handle(|handle| {
+                        let combine = || function(input, inout, count, handle);
+                        if may_release { crate::call_program(combine) } else { combine() }
+                    })
                 };
                 Ok(Self::User(UserReduction::new(datatype, *commutative, call)))
             }

@@ -8,7 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use tutti_core::Runtime;
-use tutti_core::lock::{self, Locked};
+use tutti_core::lock::{self, Locked, Scope};
 
 static ENGINE: Locked<Engine> = Locked::new(Engine {
     runtime: Cell::new(None),
@@ -37,13 +37,12 @@ static ENGINE: Locked<Engine> = Locked::new(Engine {
     dynamic: crate::dynamic::Dynamic::new(),
     checks: crate::check::Checks::new(),
     diagnosis: crate::diagnosis::Diagnosis::new(),
-    probes: RefCell::new(Vec::new()),
     faults: crate::fault::Faults::new(),
     lifetime: crate::lifetime::Lifetime::new(),
     tools: crate::tool::Tools::new(),
 });
 
-/// All that MPI knows. A reference to it proves that the core's lock is held.
+/// All that MPI knows. A reference to it proves that a channel is held.
 pub struct Engine {
     /// Present while the world model or a session is in use.
     pub(crate) runtime: Cell<Option<&'static Runtime>>,
@@ -73,19 +72,33 @@ pub struct Engine {
     pub(crate) dynamic: crate::dynamic::Dynamic,
     pub(crate) checks: crate::check::Checks,
     pub(crate) diagnosis: crate::diagnosis::Diagnosis,
-    /// What blocking probes are waiting for.
-    pub(crate) probes: RefCell<Vec<tutti_abi::raw::Envelope>>,
     pub(crate) faults: crate::fault::Faults,
     pub(crate) lifetime: crate::lifetime::Lifetime,
     pub(crate) tools: crate::tool::Tools,
 }
 
 impl Engine {
-    /// Runs `body` under the lock, which this thread may hold already.
+    /// Runs `body` with all channels held. This thread may hold some already.
     #[inline(always)]
     pub fn with<T>(body: impl FnOnce(&Self) -> T) -> T {
         let held = lock::enter();
         body(ENGINE.get(&held))
+    }
+
+    /// Runs `body` with at least what `needed` says, which is told what channel is held meanwhile.
+    ///
+    /// # Safety
+    /// `needed` only reads, and `body` keeps to the rules in [`crate::channel`].
+    #[inline(always)]
+    pub unsafe fn with_channel<T>(
+        needed: impl Fn(&Self, usize) -> Scope,
+        body: impl FnOnce(&Self) -> T,
+    ) -> T {
+        // SAFETY: the caller's promise.
+        let held =
+            lock::enter_channel(move |held, on| needed(unsafe { ENGINE.get_on_channel(held) }, on));
+        // SAFETY: likewise.
+        body(unsafe { ENGINE.get_on_channel(&held) })
     }
 
     #[inline(always)]

@@ -34,11 +34,8 @@ constants! {
     UCS_ERR_CONNECTION_RESET: Status = -25;
     UCS_ERR_LAST: Status = -100;
     UCS_THREAD_MODE_SERIALIZED: c_uint = 1;
-    UCS_THREAD_MODE_MULTI: c_uint = 2;
-    UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL: u64 = 1;
     UCP_PARAM_FIELD_FEATURES: u64 = 1;
     UCP_PARAM_FIELD_TAG_SENDER_MASK: u64 = 1 << 4;
-    UCP_PARAM_FIELD_MT_WORKERS_SHARED: u64 = 1 << 5;
     UCP_PARAM_FIELD_ESTIMATED_NUM_EPS: u64 = 1 << 6;
     UCP_PARAM_FIELD_ESTIMATED_NUM_PPN: u64 = 1 << 7;
     UCP_FEATURE_TAG: u64 = 1;
@@ -52,6 +49,7 @@ constants! {
     UCP_EP_PARAM_FIELD_ERR_HANDLER: u64 = 1 << 2;
     UCP_AM_HANDLER_PARAM_FIELD_ID: u64 = 1;
     UCP_AM_HANDLER_PARAM_FIELD_CB: u64 = 1 << 2;
+    UCP_AM_HANDLER_PARAM_FIELD_ARG: u64 = 1 << 3;
     UCP_MEM_MAP_PARAM_FIELD_ADDRESS: u64 = 1;
     UCP_MEM_MAP_PARAM_FIELD_LENGTH: u64 = 1 << 1;
     UCP_OP_ATTR_FIELD_CALLBACK: u32 = 1 << 1;
@@ -82,10 +80,6 @@ macro_rules! structs {
 }
 
 structs! {
-    LibraryFacts = "ucp_lib_attr_t" {
-        field_mask: u64,
-        max_thread_level: c_uint,
-    }
     ContextParams = "ucp_params_t" {
         field_mask: u64,
         features: u64,
@@ -160,7 +154,6 @@ tutti_loader::functions! {
     /// The functions of `ucp.h`.
     pub struct Ucp, opened RTLD_LAZY | RTLD_LOCAL;
     ucp_get_version(*mut c_uint, *mut c_uint, *mut c_uint);
-    ucp_lib_query(*mut LibraryFacts) -> Status;
     ucs_status_string(Status) -> *const c_char;
     ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;
     ucp_cleanup(Handle);
@@ -205,15 +198,6 @@ impl Ucp {
         // SAFETY: it writes the three numbers.
         unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut release) };
         (major, minor)
-    }
-
-    /// Whether it was built with the locks that let threads be in different workers at once.
-    pub fn has_locks(&self) -> bool {
-        let field_mask = UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL;
-        let mut facts = LibraryFacts { field_mask, ..Default::default() };
-        // SAFETY: it writes the field that the mask names.
-        let status = unsafe { (self.ucp_lib_query)(&mut facts) };
-        status == UCS_OK && facts.max_thread_level == UCS_THREAD_MODE_MULTI
     }
 
     /// UCX's own words for `status`.

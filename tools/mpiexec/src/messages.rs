@@ -5,7 +5,7 @@ use crate::verdict::Verdict;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::time::{Duration, SystemTime};
-use tutti_launch_protocol::diagnosis::Tidings;
+use tutti_launch_protocol::diagnosis::StatusReport;
 
 /// Rises with any change to the messages.
 pub const VERSION: u32 = 1;
@@ -45,7 +45,7 @@ pub enum Command {
     Close {
         stream: usize,
     },
-    /// To be quoted with all that ranks tell from now on. See [`crate::diagnosis::Doctor`].
+    /// To be quoted with all that ranks tell from now on. See [`crate::diagnosis::DeadlockFinder`].
     Marker(u64),
     Signal(i32),
     /// The ranks get the signal, unless they have it already, and are killed after `grace`.
@@ -94,7 +94,7 @@ pub enum Report {
     Told {
         rank: usize,
         marker: u64,
-        tidings: Box<Tidings<Frame>>,
+        status_report: Box<StatusReport<Frame>>,
     },
     /// With the status as a shell gives it.
     Exited {

@@ -15,7 +15,7 @@ pub struct Plan {
     /// Each has all its exports, the job's first.
     pub programs: Vec<Program>,
     /// In rank order.
-    pub ranks: Vec<Seat>,
+    pub ranks: Vec<RankOrders>,
     /// Tells the job from others.
     pub job: u32,
     /// The job's ranks and hosts.
@@ -42,7 +42,7 @@ pub struct Plan {
 }
 
 /// What a rank runs, and where.
-pub struct Seat {
+pub struct RankOrders {
     pub rank: usize,
     pub program: usize,
     /// `None` leaves it unbound.
@@ -72,10 +72,10 @@ impl Orders {
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(index, each)| repeat_n(index, each.ranks.unwrap_or(0)));
         let here = self.layout.hosts().zip(programs.enumerate()).filter(|&(at, _)| at == host);
-        let seats = here.zip(cpus).map(|((_, (rank, program)), cpus)| Seat { rank, program, cpus });
-        let ranks: Vec<_> = seats.collect();
-        let mut folders =
-            ranks.iter().filter_map(|seat| self.programs[seat.program].folder.as_ref());
+        let local_ranks =
+            here.zip(cpus).map(|((_, (rank, program)), cpus)| RankOrders { rank, program, cpus });
+        let ranks: Vec<_> = local_ranks.collect();
+        let mut folders = ranks.iter().filter_map(|it| self.programs[it.program].folder.as_ref());
         if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
             return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
         }
@@ -108,8 +108,8 @@ impl Orders {
 
 impl Plan {
     /// A rank's place in [`Self::ranks`].
-    pub fn seat_of(&self, rank: u32) -> Option<usize> {
-        self.ranks.binary_search_by_key(&(rank as usize), |seat| seat.rank).ok()
+    pub fn local_rank_of(&self, rank: u32) -> Option<usize> {
+        self.ranks.binary_search_by_key(&(rank as usize), |it| it.rank).ok()
     }
 
     /// Otherwise the one reader shares the launcher's own standard input.

@@ -46,7 +46,7 @@ pub trait Words {
     type Word: Word;
     /// In each rank's ring. At least two.
     const FLAGS: u64;
-    /// Of each rank.
+    /// How many buffers each rank has.
     const BUFFERS: usize;
 
     /// The step of the flag that `rank` uses in `step`.

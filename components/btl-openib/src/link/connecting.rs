@@ -1,6 +1,6 @@
 //! Connecting a link's rails, all at its first use.
 
-use super::Link;
+use super::Endpoint;
 use crate::fabric::Fabric;
 use crate::rail::State;
 use crate::wire::Hello;
@@ -23,7 +23,7 @@ impl Calls {
     }
 }
 
-impl Link {
+impl Endpoint {
     /// Whether some rails have stayed silent for long while another is ready.
     pub(super) fn has_lagging_rails(&self) -> bool {
         self.main.is_some()
@@ -115,7 +115,7 @@ impl Link {
                 self.calls = Calls::starting_in(FIRST_PAUSE);
             }
             if self.failed_rails() != 0 {
-                self.update_ledger(fabric, rail);
+                self.update_credit_table(fabric, rail);
             }
         }
     }

@@ -3,25 +3,25 @@
 //! What it had not confirmed may or may not have arrived. Packets are sent again under their old
 //! numbers, so the peer drops doubles, and pieces are simply repeated.
 
-use super::Link;
+use super::Endpoint;
+use crate::credit_table::FAILED_RAILS;
 use crate::fabric::Fabric;
-use crate::ledger::FAILED_RAILS;
 use crate::rail::{State, Work};
 use tutti_abi::tracing::warn;
 
-impl Link {
+impl Endpoint {
     #[cold]
     pub fn fail_rail(&mut self, fabric: &mut Fabric, rail: usize, cause: &str) {
         if std::mem::replace(&mut self.rails[rail].state, State::Failed) == State::Failed {
             return;
         }
-        let station = &mut fabric.stations[self.rails[rail].port];
-        let failure = format!("the rail from {} has failed: {cause}", station.port);
+        let open_port = &mut fabric.open_ports[self.rails[rail].port];
+        let failure = format!("the rail from {} has failed: {cause}", open_port.port);
         let mut undone = Vec::new();
         for lane in &mut self.rails[rail].lanes {
             // A device that cannot do this has stopped already.
             let _ = lane.pair.halt();
-            station.sends.give_back(lane.in_flight.len());
+            open_port.sends.give_back(lane.in_flight.len());
             self.overflowing -= lane.overflow.len();
             undone.extend(
                 lane.in_flight.drain(..).map(|(work, _)| work).chain(lane.overflow.drain(..)),
@@ -41,7 +41,7 @@ impl Link {
                     let why = format!("{failure}, and an atomic operation cannot be repeated");
                     fabric.host.peer_failed(self.peer, &why);
                 }
-                Work::Ledger | Work::Nudge => continue,
+                Work::CreditTable | Work::Nudge => continue,
             }
             fabric.counters.repeated.add(1);
         }
@@ -51,13 +51,13 @@ impl Link {
         if !self.is_cut_off()
             && !self.has_parted()
             && !self.is_abandoned
-            && !std::mem::replace(&mut station.has_reported_rail, true)
+            && !std::mem::replace(&mut open_port.has_reported_rail, true)
         {
             warn!("{failure}. Traffic with {} takes the others", fabric.host.describe(self.peer));
         }
         self.failure = Some(failure);
         // The peer may be waiting for credit on that rail, with nothing in flight to tell it.
-        (0..self.rails.len()).for_each(|other| self.update_ledger(fabric, other));
+        (0..self.rails.len()).for_each(|other| self.update_credit_table(fabric, other));
     }
 
     pub(super) fn failed_rails(&self) -> u64 {

@@ -31,7 +31,7 @@ const RANK_BITS: u32 = 24;
 /// Messages of a burst that are posted one by one.
 const UNGATHERED: u32 = 4;
 
-pub struct Link {
+pub struct Endpoint {
     peer: Peer,
     /// What each hello carries: the peer's secret, and this link's generation.
     stamp: [u64; 2],
@@ -79,7 +79,7 @@ enum Closing {
     Told,
 }
 
-impl Link {
+impl Endpoint {
     /// Makes nothing on the device.
     pub fn new(fabric: &Fabric, peer: Peer) -> Result<Self, Error> {
         let Fabric { host, params, card: own, .. } = fabric;

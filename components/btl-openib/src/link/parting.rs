@@ -1,10 +1,10 @@
 //! Letting go of one peer while the job goes on.
 
-use super::Link;
+use super::Endpoint;
 use crate::fabric::Fabric;
 use crate::rail::State;
 
-impl Link {
+impl Endpoint {
     /// Stops every rail, so that neither end touches the other's memory again.
     pub fn abandon(&mut self, fabric: &mut Fabric) {
         self.is_abandoned = true;
@@ -38,13 +38,15 @@ impl Link {
                 fabric.purge_completions(rail.port, number, queue);
                 drop(lane.pair);
                 fabric.purge_completions(rail.port, number, queue);
-                let station = &mut fabric.stations[rail.port];
-                station.lanes.remove(&number);
-                station.sends.give_back(lane.in_flight.len());
-                station.receive_room += lane.window.map_or(0, |window| window.size());
+                let open_port = &mut fabric.open_ports[rail.port];
+                open_port.lanes.remove(&number);
+                open_port.sends.give_back(lane.in_flight.len());
+                open_port.receive_room += lane.window.map_or(0, |window| window.size());
                 fabric.receives.reclaim((rail.port, number), queue);
             }
-            rail.ledger.into_iter().for_each(|ledger| fabric.cells.free.give_back(ledger.cell));
+            rail.credit_table
+                .into_iter()
+                .for_each(|credit_table| fabric.cells.free.give_back(credit_table.cell));
         }
     }
 }

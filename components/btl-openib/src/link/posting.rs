@@ -1,15 +1,15 @@
 //! Handing requests to a device, and taking them back.
 
-use super::{Closing, Link, Upcalls};
+use super::{Closing, Endpoint, Upcalls};
+use crate::credit_table::{FAILED_RAILS, RING_CREDIT};
 use crate::fabric::Fabric;
-use crate::ledger::{FAILED_RAILS, RING_CREDIT};
+use crate::open_port::Id;
 use crate::rail::{Rail, State, Work};
 use crate::ring::RingReader;
-use crate::station::Id;
 use tutti_abi::Outcome;
 use tutti_verbs::{Operation, Span};
 
-impl Link {
+impl Endpoint {
     /// Posts `work`, or queues it behind what waits for room. The rail is ready.
     #[inline]
     pub(super) fn submit(&mut self, fabric: &mut Fabric, rail: usize, lane: usize, work: Work) {
@@ -20,12 +20,12 @@ impl Link {
     }
 
     /// Sends all that the peer is owed, if the rail is ready.
-    pub(super) fn update_ledger(&mut self, fabric: &mut Fabric, rail: usize) {
+    pub(super) fn update_credit_table(&mut self, fabric: &mut Fabric, rail: usize) {
         if self.rails[rail].state == State::Ready
             && !self.peer_has_closed
-            && !std::mem::replace(&mut self.rails[rail].ledger_is_queued, true)
+            && !std::mem::replace(&mut self.rails[rail].credit_table_is_queued, true)
         {
-            self.submit(fabric, rail, 0, Work::Ledger);
+            self.submit(fabric, rail, 0, Work::CreditTable);
         }
     }
 
@@ -33,28 +33,29 @@ impl Link {
     #[inline]
     pub(super) fn drain(&mut self, fabric: &mut Fabric, rail: usize, lane: usize) -> bool {
         let (port, mut any) = (self.rails[rail].port, false);
-        while fabric.stations[port].sends.has(1)
+        while fabric.open_ports[port].sends.has(1)
             && self.rails[rail].lanes[lane].pair.has_room()
             && let Some(mut work) = self.rails[rail].lanes[lane].overflow.pop_front()
         {
             let (operation, local) = self.request(fabric, rail, lane, &mut work);
-            let (chosen, station) = (&mut self.rails[rail].lanes[lane], &mut fabric.stations[port]);
+            let (chosen, open_port) =
+                (&mut self.rails[rail].lanes[lane], &mut fabric.open_ports[port]);
             let is_awaited = match &work {
                 Work::Send(packet) | Work::Ring { packet, .. } => {
                     fabric.send_pools[packet.pool].free.is_low()
                 }
-                Work::Ledger => false,
+                Work::CreditTable => false,
                 Work::Piece(_) | Work::Atomic(_) | Work::Nudge => true,
             };
             // What is unsignalled may never be confirmed, so it holds at most half of anything.
             let signalled = is_awaited
                 || 2 * (chosen.pair.unsignalled() + 1) > chosen.depth
-                || station.sends.is_low()
+                || open_port.sends.is_low()
                 || self.closing != Closing::No;
             // SAFETY: the work holds its memory, or the PML does, until it is confirmed.
             let posted = unsafe { chosen.pair.post(Id::Send.into(), operation, local, signalled) };
             chosen.in_flight.push_back((work, signalled));
-            station.sends.take(1);
+            open_port.sends.take(1);
             self.overflowing -= 1;
             any = true;
             fabric.counters.posts.add(1);
@@ -94,20 +95,21 @@ impl Link {
             Work::Piece(piece) => fabric.jobs[piece.job].request(piece, port, remote_port),
             Work::Atomic(job) => job.request(port, remote_port),
             Work::Nudge => {
-                write(self.rails[rail].ledger.as_ref().expect("it is ready").nudge(port))
+                write(self.rails[rail].credit_table.as_ref().expect("it is ready").nudge(port))
             }
-            Work::Ledger => {
+            Work::CreditTable => {
                 let failed = self.failed_rails();
-                let Rail { lanes, ledger, ledger_is_queued, .. } = &mut self.rails[rail];
-                let ledger = ledger.as_mut().expect("it is ready");
+                let Rail { lanes, credit_table, credit_table_is_queued, .. } =
+                    &mut self.rails[rail];
+                let credit_table = credit_table.as_mut().expect("it is ready");
                 for (entry, lane) in lanes.iter_mut().enumerate() {
-                    ledger.set(entry, lane.window.as_mut().map_or(0, |window| window.tell()));
+                    credit_table.set(entry, lane.window.as_mut().map_or(0, |window| window.tell()));
                 }
-                ledger.set(RING_CREDIT, self.ring_in.as_mut().map_or(0, RingReader::tell));
-                ledger.set(FAILED_RAILS, failed);
-                *ledger_is_queued = false;
+                credit_table.set(RING_CREDIT, self.ring_in.as_mut().map_or(0, RingReader::tell));
+                credit_table.set(FAILED_RAILS, failed);
+                *credit_table_is_queued = false;
                 fabric.counters.lone_credits.add(1);
-                write(ledger.update(port))
+                write(credit_table.update(port))
             }
         }
     }
@@ -134,8 +136,8 @@ impl Link {
         let Rail { port, lanes, .. } = &mut self.rails[rail];
         while let Some((work, signalled)) = lanes[lane].in_flight.pop_front() {
             lanes[lane].pair.retire();
-            fabric.stations[*port].sends.give_back(1);
-            self.unconfirmed -= usize::from(!matches!(work, Work::Ledger | Work::Nudge));
+            fabric.open_ports[*port].sends.give_back(1);
+            self.unconfirmed -= usize::from(!matches!(work, Work::CreditTable | Work::Nudge));
             match work {
                 Work::Send(packet) | Work::Ring { packet, .. } => {
                     fabric.send_pools[packet.pool].free.give_back(packet.buffer);
@@ -152,7 +154,7 @@ impl Link {
                     upcalls.completed(job.atomic.token, Outcome::DONE);
                     fabric.cells.free.give_back(job.cell);
                 }
-                Work::Ledger | Work::Nudge => {}
+                Work::CreditTable | Work::Nudge => {}
             }
             if signalled {
                 break;

@@ -1,10 +1,10 @@
 //! Packets that have come, by a receive queue or by the ring.
 
-use super::{Closing, Link};
+use super::{Closing, Endpoint};
 use crate::fabric::Fabric;
+use crate::open_port;
 use crate::rail::{Lane, State};
 use crate::ring::{RingReader, RingWriter};
-use crate::station;
 use crate::wire::{self, HEAD, PREFIX, Prefix, RECORD, Record, control};
 use tutti_abi::btl::{Header, Sink};
 use tutti_abi::{Outcome, Peer};
@@ -34,7 +34,7 @@ impl<'a, 'b> Upcalls<'a, 'b> {
     }
 }
 
-impl Link {
+impl Endpoint {
     pub fn receive(
         &mut self,
         fabric: &mut Fabric,
@@ -77,8 +77,8 @@ impl Link {
         }
         window.note_used();
         let (room, spare) =
-            (&mut fabric.stations[port].receive_room, fabric.params.spare_receives());
-        if window.shortfall() > 0 && station::widen(window, room, spare) {
+            (&mut fabric.open_ports[port].receive_room, fabric.params.spare_receives());
+        if window.shortfall() > 0 && open_port::widen(window, room, spare) {
             fabric.counters.window_growths.add(1);
         }
         // SAFETY: `refill` keeps the buffer until its completion.
@@ -91,7 +91,7 @@ impl Link {
             Ok(()) => {}
         }
         if window.is_owing() {
-            self.update_ledger(fabric, rail);
+            self.update_credit_table(fabric, rail);
         }
     }
 
@@ -130,7 +130,7 @@ impl Link {
         let is_owing = ring.is_owing();
         self.ring_in = Some(ring);
         if let Some(main) = self.main.filter(|_| is_owing) {
-            self.update_ledger(fabric, main);
+            self.update_credit_table(fabric, main);
         }
         any
     }

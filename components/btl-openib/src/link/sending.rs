@@ -1,8 +1,8 @@
 //! From a message to a packet, and from the backlog to a lane.
 
-use super::Link;
+use super::Endpoint;
+use crate::credit_table::RING_CREDIT;
 use crate::fabric::Fabric;
-use crate::ledger::RING_CREDIT;
 use crate::packet::Packet;
 use crate::rail::{Rail, Work};
 use crate::ring::RingWriter;
@@ -12,7 +12,7 @@ use tutti_abi::{Outcome, Source};
 /// Only messages up to this long are coalesced, into packets of about the eager limit.
 const SHORT: usize = 1024;
 
-impl Link {
+impl Endpoint {
     #[inline]
     pub fn send(&mut self, fabric: &mut Fabric, header: Header, payload: Source<'_>) -> Outcome {
         if self.main.is_none() && self.is_cut_off() {

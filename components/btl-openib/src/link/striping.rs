@@ -1,6 +1,6 @@
 //! Sharing puts and gets among the rails, and finding the one for atomics.
 
-use super::Link;
+use super::Endpoint;
 use crate::fabric::Fabric;
 use crate::rail::{Rail, State, Work};
 use crate::transfer::{AtomicJob, Job, Piece};
@@ -12,7 +12,7 @@ pub fn rail_for_atomics(rails: &[Rail]) -> Option<usize> {
     rails.iter().position(|rail| rail.remote_port == 0 && rail.remote.atomics > 0)
 }
 
-impl Link {
+impl Endpoint {
     pub fn transfer(&mut self, fabric: &mut Fabric, job: Job) -> Outcome {
         let Some(main) = self.main else { return self.await_connection(fabric) };
         if self.is_backed_up(fabric) {
@@ -26,7 +26,7 @@ impl Link {
         let (mut weights, mut longest) =
             ([0; crate::wire::MOST_PORTS], fabric.params.rdma_pipeline_frag_size as u32);
         for (index, rail) in self.rails.iter().enumerate() {
-            let own = fabric.stations[rail.port].card;
+            let own = fabric.open_ports[rail.port].card;
             if rail.state == State::Ready && (is_long || index == main) {
                 weights[index] = u128::from(own.megabits.min(rail.remote.megabits));
             }

@@ -44,3 +44,10 @@ pub fn sampled(_word: &AtomicU64) -> &std::sync::atomic::AtomicU64 {
     let _word = &STILL;
     _word
 }
+
+/// Tells loom of a use of payload bytes, which it cannot see by itself.
+#[inline(always)]
+pub fn note_use(_place: *const u8, _len: usize, _is_write: bool) {
+    #[cfg(all(test, feature = "loom"))]
+    super::model::note_use(_place, _len, _is_write);
+}

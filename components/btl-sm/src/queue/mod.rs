@@ -4,6 +4,10 @@
 //! that it reaches the reader in a single transfer. The reader polls the slot itself. Longer
 //! payloads go, in the same order, into a ring of bytes, where both sides can work out their place.
 //! Room is handed back lazily, in batches.
+//!
+//! Invariants: a writer touches a slot and its payload only between finding them released and storing
+//! the slot's label. The reader touches them only between loading that label and releasing them. Both
+//! stores are releases and both loads are acquires, so no two uses overlap.
 
 mod cell;
 #[cfg(all(test, feature = "loom"))]
@@ -26,7 +30,7 @@ const WORTH_LOOKING_AHEAD: usize = 4096;
 
 #[repr(C, align(64))]
 struct Slot {
-    /// The stamp, the writer's seat, and the length, as 16, 16 and 32 bits. Written last.
+    /// The stamp, the writer's local rank, and the length, as 16, 16 and 32 bits. Written last.
     label: AtomicU64,
     header: Plain<Header>,
     payload: [u8; SHORT_PAYLOAD],
@@ -42,7 +46,7 @@ struct Control {
     released: Word,
     /// How far writers have claimed, if there are many.
     claimed: Word,
-    /// One more than the seat of the writer whose turn it is, if they take turns.
+    /// One more than the local rank of the writer whose turn it is, if they take turns.
     turn: Word,
 }
 
@@ -151,21 +155,21 @@ const SHORT_PAYLOAD_AT: usize = std::mem::offset_of!(Slot, payload);
 /// The sending end. Payloads must be at most [`Geometry::max_payload`] long.
 pub struct Writer {
     queue: Queue,
-    /// Of a sole writer.
+    /// Where a sole writer's next message goes.
     next: Position,
     /// The reader's word, as last seen.
     released: Position,
-    seat: u16,
+    local_rank: u16,
     distance: Distance,
     /// Bytes written past the caches, until the owner takes them.
     pub streamed: usize,
 }
 
 impl Writer {
-    pub fn new(queue: Queue, seat: u16, far_from: Duration) -> Self {
+    pub fn new(queue: Queue, local_rank: u16, far_from: Duration) -> Self {
         let (next, released, distance) =
             (Position::default(), Position::default(), Distance::new(far_from));
-        Self { queue, next, released, seat, distance, streamed: 0 }
+        Self { queue, next, released, local_rank, distance, streamed: 0 }
     }
 
     /// Goes on in a queue that has not been used.
@@ -198,6 +202,7 @@ impl Writer {
             self.fill(position, place, header, ticket[..].into(), TICKET);
             return true;
         }
+        cell::note_use(place, payload.len(), true);
         let released = cell::sampled(&self.queue.control().released.0);
         // SAFETY: the place was found free, and is not handed over until the slot is filled.
         unsafe {
@@ -249,7 +254,7 @@ impl Writer {
 
     /// For one of many writers. Returns whether there was room.
     ///
-    /// Where writers may die, all of them give `dead`, the seats of those that have. They then take
+    /// Where writers may die, all of them give `dead`, the local ranks of those that have. They then take
     /// turns, since one that died between claiming a slot and filling it would block the reader.
     pub fn write_sharing(
         &mut self,
@@ -278,7 +283,7 @@ impl Writer {
         };
         let Control { released, claimed, turn } = self.queue.control();
         let is_free = |holder: u64| holder == 0 || dead.contains(&((holder - 1) as u16));
-        let take = |holder| is_free(holder).then_some(u64::from(self.seat) + 1);
+        let take = |holder| is_free(holder).then_some(u64::from(self.local_rank) + 1);
         if turn.0.fetch_update(Acquire, Relaxed, take).is_err() {
             return false;
         }
@@ -327,7 +332,8 @@ impl Writer {
     #[inline(always)]
     fn fill(&self, at: Position, place: *mut u8, header: Header, payload: Source<'_>, len: u32) {
         let slot = self.queue.slot(at.slot);
-        let label = u64::from(at.stamp()) | u64::from(self.seat) << 16 | u64::from(len) << 32;
+        let label = u64::from(at.stamp()) | u64::from(self.local_rank) << 16 | u64::from(len) << 32;
+        cell::note_use(place, payload.len(), true);
         // SAFETY: the slot and the place were found free and claimed, and the reader touches only
         // the label until the store below hands them over.
         unsafe {
@@ -380,7 +386,7 @@ impl Reader {
         self.label() as u16 == self.next.stamp()
     }
 
-    /// Shows the next entry and its writer's seat to `use_entry`, and moves on.
+    /// Shows the next entry and its writer's local rank to `use_entry`, and moves on.
     ///
     /// # Panics
     /// Unless [`Self::has_entry`].
@@ -388,7 +394,7 @@ impl Reader {
     pub fn read<T>(&mut self, use_entry: impl FnOnce(u16, Entry<'_>) -> T) -> T {
         let label = self.label();
         assert!(label as u16 == self.next.stamp());
-        let (seat, len) = ((label >> 16) as u16, (label >> 32) as u32);
+        let (local_rank, len) = ((label >> 16) as u16, (label >> 32) as u32);
         let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
         if len as usize >= WORTH_LOOKING_AHEAD {
             prepare_to_read(self.queue.slot(end.slot).cast());
@@ -404,7 +410,8 @@ impl Reader {
                 }
             }
         };
-        let result = use_entry(seat, entry);
+        let result = use_entry(local_rank, entry);
+        cell::note_use(payload, payload_len(len), false);
         (self.next, self.slot) = (end, self.queue.slot(end.slot));
         if end.slot.wrapping_sub(self.released.slot) > self.queue.slot_mask / 4
             || end.byte.wrapping_sub(self.released.byte) > self.queue.byte_mask / 8

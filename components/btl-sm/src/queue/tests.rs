@@ -5,9 +5,9 @@ const EACH: u64 = 70_000; // Enough for the stamp to wrap.
 /// Just below the wrap of both counts.
 const START: Position = Position { slot: u32::MAX - 100, byte: 0_u32.wrapping_sub(999 * LINE) };
 
-fn payload(seat: u16, number: u64) -> Vec<u8> {
+fn payload(local_rank: u16, number: u64) -> Vec<u8> {
     let len = [0, 1, 40, 41, 64, 1000, 1024][(number * 31 % 7) as usize];
-    (0..len).map(|index| (index + number + u64::from(seat)) as u8).collect()
+    (0..len).map(|index| (index + number + u64::from(local_rank)) as u8).collect()
 }
 
 /// Makes an unused queue look as if all before `start` had been written and read.
@@ -24,12 +24,12 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
     let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
     skip_to(queue(), START);
     std::thread::scope(|scope| {
-        for seat in 0..writers {
+        for local_rank in 0..writers {
             scope.spawn(move || {
-                let mut writer = Writer::new(queue(), seat, Duration::ZERO);
+                let mut writer = Writer::new(queue(), local_rank, Duration::ZERO);
                 (writer.next, writer.released) = (START, START);
                 for number in 0..EACH {
-                    let bytes = payload(seat, number);
+                    let bytes = payload(local_rank, number);
                     while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {
                         std::thread::yield_now();
                     }
@@ -42,10 +42,10 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
             while !reader.has_entry() {
                 std::thread::yield_now();
             }
-            reader.read(|seat, entry| {
+            reader.read(|local_rank, entry| {
                 let Entry::Message(header, bytes) = entry else { panic!("a notice") };
-                let number = &mut expected[usize::from(seat)];
-                assert_eq!((header, bytes), (Header(*number, 7), &*payload(seat, *number)));
+                let number = &mut expected[usize::from(local_rank)];
+                assert_eq!((header, bytes), (Header(*number, 7), &*payload(local_rank, *number)));
                 *number += 1;
             });
         }

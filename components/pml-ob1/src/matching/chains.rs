@@ -77,9 +77,11 @@ impl Chains {
         prefetch(self.nodes.as_ptr().wrapping_add(member));
     }
 
-    /// Oldest first.
-    pub fn members(&self, key: Key) -> impl Iterator<Item = usize> {
-        self.list(self.first(key))
+    pub fn newest_first(&self, key: Key) -> impl Iterator<Item = usize> {
+        let (first, before) = (self.first(key), |member: usize| self.nodes[member].before as usize);
+        successors(first.map(before), move |&member| {
+            (Some(member) != first).then(|| before(member))
+        })
     }
 
     /// List by list, each with its oldest first.

@@ -5,11 +5,12 @@
 //! entry is passed over twice and the cost per message does not depend on the depth.
 
 mod chains;
+mod names;
 mod posted;
 mod unexpected;
 
 pub use posted::Posted;
-pub use unexpected::Unexpected;
+pub use unexpected::{Name, Unexpected};
 
 use tutti_abi::pml::Envelope;
 
@@ -24,7 +25,7 @@ pub fn prefetch<T>(place: *const T) {
 }
 
 /// What a message is matched by, or, with wildcards, what a receive asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     context: u32,
     source: i32,
@@ -120,7 +121,7 @@ mod tests {
                     Step::Cancel(_) if receives.is_empty() => {}
                     Step::Cancel(which) => {
                         let (wanted, victim) = receives.remove(which.index(receives.len()));
-                        prop_assert_eq!(posted.withdraw(wanted, |&each| each == victim), Some(victim));
+                        prop_assert_eq!(posted.withdraw(wanted, victim, |&each| each), Some(victim));
                     }
                 }
                 prop_assert_eq!((posted.len(), unexpected.len()), (receives.len(), messages.len()));

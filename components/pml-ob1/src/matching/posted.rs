@@ -1,6 +1,7 @@
 //! Receives that wait for their messages.
 
 use super::chains::Chains;
+use super::names::Names;
 use super::{Key, SEARCH_DEPTH};
 use slab::Slab;
 use std::collections::VecDeque;
@@ -10,6 +11,7 @@ pub struct Posted<T> {
     /// All older than the recent ones. Each has its age, to keep order across patterns.
     indexed: Slab<(u64, T)>,
     chains: Chains,
+    names: Names<usize>,
     /// Indexed receives by wildness, so that patterns not in use are not looked up.
     in_use: [usize; 4],
     next_age: u64,
@@ -17,8 +19,8 @@ pub struct Posted<T> {
 
 impl<T> Default for Posted<T> {
     fn default() -> Self {
-        let (recent, indexed, chains, in_use, next_age) = Default::default();
-        Self { recent, indexed, chains, in_use, next_age }
+        let (recent, indexed, chains, names, in_use, next_age) = Default::default();
+        Self { recent, indexed, chains, names, in_use, next_age }
     }
 }
 
@@ -47,10 +49,16 @@ impl<T> Posted<T> {
         self.search(message)
     }
 
-    /// Removes the receive of `wanted` that `is_it`.
-    pub fn withdraw(&mut self, wanted: Key, is_it: impl Fn(&T) -> bool) -> Option<T> {
+    /// Removes the receive of `wanted` that has `name`, which no other pending one has.
+    pub fn withdraw(
+        &mut self,
+        wanted: Key,
+        name: usize,
+        name_of: impl Fn(&T) -> usize,
+    ) -> Option<T> {
         self.index_recent();
-        let found = self.chains.members(wanted).find(|&member| is_it(&self.indexed[member].1))?;
+        let found =
+            self.names.find(&self.chains, wanted, name, |it| name_of(&self.indexed[it].1))?;
         Some(self.remove_indexed(found))
     }
 
@@ -89,6 +97,7 @@ impl<T> Posted<T> {
     fn remove_indexed(&mut self, member: usize) -> T {
         self.in_use[self.chains.key_of(member).wildness()] -= 1;
         self.chains.remove(member);
+        self.names.forget(member);
         let (_, receive) = self.indexed.remove(member);
         if self.indexed.is_empty() {
             // The next to be indexed then lie side by side, in whatever order these were taken.

@@ -1,6 +1,7 @@
 //! Messages that wait for their receives. Each is known by a small number of the caller's choosing.
 
 use super::chains::Chains;
+use super::names::Names;
 use super::{Key, SEARCH_DEPTH};
 use std::collections::VecDeque;
 use tutti_abi::pml::Envelope;
@@ -17,9 +18,20 @@ pub struct Unexpected {
     /// By wildness. Each has all the indexed messages, or none until a receive needs it.
     chains: [Chains; 4],
     is_kept: [bool; 4],
+    /// One for each kind of [`Name`].
+    names: [Names<(Key, Option<usize>)>; 2],
 }
 
-enum Place {
+/// How a sender names a message that it wants back.
+#[derive(Clone, Copy)]
+pub enum Name {
+    /// By the send that waits for an answer.
+    Send,
+    /// By the number of its packet.
+    Packet,
+}
+
+enum Found {
     Recent(usize),
     Indexed(usize),
 }
@@ -42,8 +54,8 @@ impl Unexpected {
     /// The oldest message that `wanted` accepts.
     pub fn peek(&mut self, wanted: Key) -> Option<usize> {
         Some(match self.find(wanted)? {
-            Place::Recent(place) => self.recent[place].1,
-            Place::Indexed(message) => message,
+            Found::Recent(place) => self.recent[place].1,
+            Found::Indexed(message) => message,
         })
     }
 
@@ -60,17 +72,23 @@ impl Unexpected {
     #[inline]
     pub fn take(&mut self, wanted: Key) -> Option<usize> {
         Some(match self.find(wanted)? {
-            Place::Recent(0) => self.recent.pop_front()?.1,
-            Place::Recent(place) => self.recent.remove(place)?.1,
-            Place::Indexed(message) => self.remove_indexed(message),
+            Found::Recent(0) => self.recent.pop_front()?.1,
+            Found::Recent(place) => self.recent.remove(place)?.1,
+            Found::Indexed(message) => self.remove_indexed(message),
         })
     }
 
-    /// Removes the newest message of `key` that `is_it`.
-    pub fn withdraw(&mut self, key: Key, is_it: impl Fn(usize) -> bool) -> Option<usize> {
+    /// The newest message of `key` whose name of that kind was `number` when it was first sought.
+    pub fn named(
+        &mut self,
+        key: Key,
+        (kind, number): (Name, usize),
+        name_of: impl Fn(usize) -> Option<usize>,
+    ) -> Option<usize> {
         self.index_recent();
-        let found = self.chains_for(key).members(key).filter(|&message| is_it(message)).last();
-        found.map(|message| self.remove_indexed(message))
+        self.chains_for(key);
+        let (chains, names) = (&self.chains[key.wildness()], &mut self.names[kind as usize]);
+        names.find(chains, key, (key, Some(number)), |message| (key, name_of(message)))
     }
 
     /// Removes every message of `context`.
@@ -80,7 +98,8 @@ impl Unexpected {
     }
 
     #[inline(never)]
-    fn remove_indexed(&mut self, message: usize) -> usize {
+    pub fn remove_indexed(&mut self, message: usize) -> usize {
+        self.names.iter_mut().for_each(|names| names.forget(message));
         for (chains, _) in self.chains.iter_mut().zip(self.is_kept).filter(|(_, is_kept)| *is_kept)
         {
             chains.remove(message);
@@ -93,13 +112,13 @@ impl Unexpected {
     }
 
     #[inline]
-    fn find(&mut self, wanted: Key) -> Option<Place> {
+    fn find(&mut self, wanted: Key) -> Option<Found> {
         if let Some(place) = self.find_indexed(wanted) {
             return Some(place);
         }
         let mut front = self.recent.iter().take(SEARCH_DEPTH);
         if let Some(place) = front.position(|(key, _)| wanted.accepts(*key)) {
-            return Some(Place::Recent(place));
+            return Some(Found::Recent(place));
         }
         if self.recent.len() <= SEARCH_DEPTH {
             return None;
@@ -111,11 +130,11 @@ impl Unexpected {
     }
 
     #[inline]
-    fn find_indexed(&mut self, wanted: Key) -> Option<Place> {
+    fn find_indexed(&mut self, wanted: Key) -> Option<Found> {
         if self.indexed == 0 {
             return None;
         }
-        self.chains_for(wanted).first(wanted).map(Place::Indexed)
+        self.chains_for(wanted).first(wanted).map(Found::Indexed)
     }
 
     #[inline(never)]

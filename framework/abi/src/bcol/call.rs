@@ -175,7 +175,7 @@ impl<'a> Call<'a> {
         let (envelope, data) =
             (Envelope { tag: self.tag.get(), ..self.team.address(to) }, data.into());
         let messenger = &self.team.raw.messenger;
-        // SAFETY: a call runs under the core's lock, and is drained while `data` is valid.
+        // SAFETY: a call runs under its channel's lock, and is drained while `data` is valid.
         unsafe {
             if messenger.send_now(envelope, data) {
                 return Ticket::DONE;
@@ -284,7 +284,7 @@ impl<'a> Call<'a> {
         let (members, call) = (self.team.raw.members, self.failure.get());
         self.with_workspace(|workspace| {
             for (request, Terms { rank, is_send, .. }) in workspace.outstanding() {
-                // SAFETY: the request is this call's, and the core's lock is held.
+                // SAFETY: the request is this call's, and its channel's lock is held.
                 unsafe {
                     if (*request).outcome == Outcome::PENDING {
                         self.team.host.stalled(Stalled { members, request, rank, is_send, call });
@@ -343,7 +343,7 @@ impl<'a> Call<'a> {
             }
             self.with_workspace(|workspace| {
                 for (request, _) in workspace.outstanding() {
-                    // SAFETY: the request is this call's, and the core's lock is held.
+                    // SAFETY: the request is this call's, and its channel's lock is held.
                     unsafe { self.team.raw.messenger.cancel(request) }
                 }
             });
@@ -358,7 +358,7 @@ impl<'a> Call<'a> {
         let envelope = Envelope { peer, context, source: from as i32, tag: self.tag.get() };
         let terms = Terms { rank: from as u32, is_send: false, least };
         let (ticket, request) = self.hold(envelope, buffer.source(), terms);
-        // SAFETY: a call runs under the core's lock, and is drained while `buffer` is valid.
+        // SAFETY: a call runs under its channel's lock, and is drained while `buffer` is valid.
         unsafe { self.team.raw.messenger.receive(request) };
         ticket
     }

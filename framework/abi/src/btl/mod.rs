@@ -42,7 +42,10 @@ pub trait Btl: Sized + 'static {
 
     /// Opens memory to transfers with `peer`, by filling in `region.key`. With
     /// [`Outcome::DECLINED`] the PML sends the bytes instead.
-    fn register(&mut self, _peer: Peer, _region: &mut Region) -> Outcome {
+    ///
+    /// # Safety
+    /// The region stays valid until [`Self::deregister`].
+    unsafe fn register(&mut self, _peer: Peer, _region: &mut Region) -> Outcome {
         Outcome::DECLINED
     }
 

@@ -5,7 +5,9 @@ use crate::boundary::entries;
 use crate::host::service;
 use crate::raw::{self, Atomic, Header, Instance, RawSink, Region, Transfer};
 use crate::{Host, Outcome, Peer, Sleep, Source};
+use std::collections::BTreeSet;
 use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// What a PML hears from a poll. The BTLs are borrowed meanwhile, so replies must be queued.
 pub trait Receiver {
@@ -40,9 +42,25 @@ pub struct Transports {
     open: Vec<Transport>,
 }
 
+/// The hosts that have a [`Transports`].
+fn taken() -> MutexGuard<'static, BTreeSet<usize>> {
+    static TAKEN: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+    TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Drop for Transports {
+    fn drop(&mut self) {
+        taken().remove(&self.host.address());
+    }
+}
+
 impl Transports {
     /// Those that are open now.
+    ///
+    /// # Panics
+    /// If `host` has one already: through two, a BTL could be entered while it is in a call.
     pub fn new(host: Host) -> Self {
+        assert!(taken().insert(host.address()), "a PML can have only one `Transports`");
         let mut transports = Self { host, open: Vec::new() };
         transports.refresh();
         transports

@@ -1,8 +1,6 @@
 //! The PML, as the engine and BCOLs call it.
 
-use crate::raw::{
-    Access, Backlog, Envelope, Errand, Messenger, OneSided, Probed, Registered, Request,
-};
+use crate::raw::{Access, Backlog, Envelope, Messenger, OneSided, Probed, Registered, Request};
 use crate::{Outcome, Peer, Source};
 use std::mem::MaybeUninit;
 
@@ -78,11 +76,6 @@ impl Messenger {
     pub unsafe fn backlog(&self) -> Option<Backlog> {
         // SAFETY: the caller's promise.
         unsafe { self.table.backlog()?(self.instance) }.into_option()
-    }
-
-    pub unsafe fn errand(&self) -> Option<Errand> {
-        // SAFETY: the caller's promise.
-        unsafe { self.table.errand()?(self.instance) }.into_option()
     }
 
     pub unsafe fn part(&self, peer: Peer) -> bool {

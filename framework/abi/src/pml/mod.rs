@@ -1,13 +1,11 @@
 //! Messaging layers: components that match sends with receives.
 
-mod errand;
 mod messenger;
 mod request;
 mod table;
 
 pub use crate::raw::{Access, AccessKind, OneSided, Registered};
-pub use crate::raw::{Backlog, Bounds, Entry, EntryKind, Envelope, Errand, PmlRef as Root, Probed};
-pub use errand::Chore;
+pub use crate::raw::{Backlog, Bounds, Entry, EntryKind, Envelope, PmlRef as Root, Probed};
 pub use request::{ReceiveRequest, RequestId, SendRequest};
 pub use table::table;
 
@@ -90,12 +88,6 @@ pub trait Pml: Sized + 'static {
     /// Moves things on, and returns whether anything happened.
     fn progress(&mut self) -> bool;
 
-    /// Asked of a waiting thread that is about to give the lock to another: something that it can
-    /// move on meanwhile. That thread then runs the errand at once.
-    fn errand(&mut self) -> Option<Errand> {
-        None
-    }
-
     /// As [`crate::btl::Btl::arm`].
     fn arm(&mut self) -> Sleep;
 
@@ -109,9 +101,17 @@ pub trait Pml: Sized + 'static {
         OneSided::default()
     }
 
-    /// Opens `len` bytes at `base` to `peer`. They stay valid until [`Self::deregister`]. The same
-    /// memory may be opened to many peers. After an error, the peer sends messages instead.
-    fn register(&mut self, _peer: Peer, _base: *mut u8, _len: usize) -> Result<Registered, Error> {
+    /// Opens `len` bytes at `base` to `peer`. The same memory may be opened to many peers. After an
+    /// error, the peer sends messages instead.
+    ///
+    /// # Safety
+    /// The bytes stay valid until [`Self::deregister`].
+    unsafe fn register(
+        &mut self,
+        _peer: Peer,
+        _base: *mut u8,
+        _len: usize,
+    ) -> Result<Registered, Error> {
         Err(NO_ONE_SIDED.into())
     }
 

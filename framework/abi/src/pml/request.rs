@@ -24,6 +24,13 @@ pub struct RequestId {
     pub private: [usize; 2],
 }
 
+impl RequestId {
+    /// No other pending request has the same.
+    pub fn number(self) -> usize {
+        self.address
+    }
+}
+
 impl PartialEq for RequestId {
     fn eq(&self, other: &Self) -> bool {
         self.address == other.address
@@ -114,6 +121,13 @@ impl SendRequest {
     pub fn set_receipt(&mut self, receipt: usize) {
         // SAFETY: this token is the only way to the request.
         unsafe { self.0.as_mut() }.private[0] = receipt;
+    }
+
+    /// Leaves a word in the last of [`RequestId::private`], such as where the PML keeps the request.
+    #[inline(always)]
+    pub fn set_hint(&mut self, hint: usize) {
+        // SAFETY: this token is the only way to the request.
+        unsafe { self.0.as_mut() }.private[1] = hint;
     }
 
     /// Whether it may be completed only once a receive has matched it.

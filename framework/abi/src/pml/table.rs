@@ -33,8 +33,12 @@ pub fn table<P: Pml>() -> PmlTable {
         detach: detach::<P>,
         access: access::<P>,
         flush: flush::<P>,
-        errand: errand::<P>,
+        errand,
     }
+}
+
+extern "C" fn errand(_: Instance) -> ROption<Errand> {
+    ROption::RNone
 }
 
 boundary::entries! {
@@ -80,10 +84,6 @@ boundary::entries! {
 
     fn progress<P: Pml>(pml: Instance) -> bool {
         pml.get_mut::<P>().progress()
-    }
-
-    fn errand<P: Pml>(pml: Instance) -> ROption<Errand> {
-        pml.get_mut::<P>().errand().into()
     }
 
     fn arm<P: Pml>(pml: Instance) -> Sleep {

@@ -116,7 +116,7 @@ pub struct HostHandle {
 pub struct Condition {
     /// The argument of `holds`.
     pub state: Instance,
-    /// Called under the core's lock. It may start messages, but must not wait.
+    /// Called under the caller's channel lock. It may start messages, but must not wait.
     pub holds: unsafe extern "C" fn(state: Instance) -> bool,
 }
 
@@ -152,7 +152,7 @@ pub struct HostTable {
     /// Never returns.
     pub fatal: unsafe extern "C" fn(caller: Instance, message: RStr<'_>),
 
-    /// The result lives as long as the process, and is used under the core's lock.
+    /// The result lives as long as the process, and is used under its channel's lock.
     pub counter: unsafe extern "C" fn(
         caller: Instance,
         name: RStr<'_>,
@@ -192,7 +192,7 @@ pub struct HostTable {
 
     pub is_away: unsafe extern "C" fn(caller: Instance) -> bool,
     /// A count that rises a few times a second while the process waits. It lives as long as the
-    /// process, and is read under the core's lock.
+    /// process, and is read under its channel's lock.
     pub stall_clock: unsafe extern "C" fn(caller: Instance) -> *const u32,
     /// For a BCOL, each time that the stall clock rises while a message has long been pending. The
     /// core asks the other rank whether it has left the collective, and if so ends the request: a
@@ -245,5 +245,7 @@ pub struct HostTable {
     /// Has the team's BCOLs of lower priority carry out a blocking call, and waits for it.
     pub delegate:
         unsafe extern "C" fn(caller: Instance, members: Instance, call: *const RawCall) -> Outcome,
+    /// While `is_busy` was last true, the caller's channel is polled even if the program is away.
+    pub keep_polling: unsafe extern "C" fn(caller: Instance, is_busy: bool),
     // New entries go here.
 }

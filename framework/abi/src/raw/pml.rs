@@ -135,14 +135,12 @@ impl Bounds {
     };
 }
 
-/// Progress that one thread makes without the core's lock.
+/// The result of [`PmlTable::errand`], which is never called. Both only keep the table's layout.
 #[repr(C)]
 #[derive(StableAbi, Debug)]
-#[must_use = "the PML waits for it to be run"]
+#[allow(missing_docs)]
 pub struct Errand {
-    /// The argument of `run`.
     pub state: Instance,
-    /// Called once. Returns whether anything happened.
     pub run: unsafe extern "C" fn(state: Instance) -> bool,
 }
 

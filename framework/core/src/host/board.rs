@@ -1,22 +1,24 @@
-//! Near the start of the host's memory: a seat for each process, with its doorbell. Each job that uses
+//! Near the start of the host's memory: a record for each local rank, with its doorbell. Each job that uses
 //! the memory, the first and those that are spawned from it, also has a board with its cards.
 
 use super::cores::{self, MASK_WORDS};
 use super::memory::{HostMemory, whole_pages};
 use super::random_word;
+use crate::error::{Error, Result};
 use rustix::thread::{CpuSet, futex};
 use std::ops::Range;
 use std::slice::from_raw_parts;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-const CARD_BYTES: usize = 8192 - 4;
+/// Only the pages that are written cost memory.
+const CARD_BYTES: usize = (28 << 10) - 4;
 
 /// For a job and all that it spawns on one host, over its whole life.
-const MOST_SEATS: usize = 1 << 16;
-const COMMON_BYTES: usize = size_of::<Common>() + MOST_SEATS * size_of::<Seat>();
+const MOST_LOCAL_RANKS: usize = 1 << 16;
+const COMMON_BYTES: usize = size_of::<Common>() + MOST_LOCAL_RANKS * size_of::<Resident>();
 
-/// Tells spawned processes where their board is: the nonce, its key, and their first seat.
+/// Tells spawned processes where their board is: the nonce, its key, and their first local rank.
 pub const ANNEX_VARIABLE: &str = "TUTTI_ANNEX";
 
 /// What all jobs in this memory share. All zeros is the right state to begin with, here and below.
@@ -24,7 +26,7 @@ pub const ANNEX_VARIABLE: &str = "TUTTI_ANNEX";
 struct Common {
     /// Names this memory, and sets its socket names apart from others'.
     nonce: AtomicU64,
-    seats_taken: AtomicU32,
+    local_ranks_taken: AtomicU32,
     last_offers: [LastOffer; CpuSet::MAX_CPU],
 }
 
@@ -32,7 +34,7 @@ struct Common {
 #[repr(C, align(128))]
 struct LastOffer(AtomicU64);
 
-/// One job's own.
+/// What the processes of one job share.
 #[repr(C, align(128))]
 struct Head {
     /// The union of all processes' affinity masks.
@@ -48,7 +50,7 @@ struct Head {
 
 /// On lines of its own, since every sender keeps it in cache.
 #[repr(C, align(128))]
-struct Seat {
+struct Resident {
     bell: AtomicU32,
     process: AtomicU32,
     has_finished: AtomicU32,
@@ -62,85 +64,98 @@ struct CardRoom {
 
 pub struct Board {
     common: &'static Common,
-    all: &'static [Seat],
+    all: &'static [Resident],
     head: &'static Head,
-    /// The job's, in the order of its seats.
+    /// The job's, in the order of its local ranks.
     cards: &'static [CardRoom],
-    first_seat: usize,
+    first_local_rank: usize,
     /// This process among the job's.
     index: usize,
 }
 
 impl Board {
-    /// Waits until all `seats` processes of the job have joined.
-    pub fn join(memory: &HostMemory, index: usize, seats: usize) -> Result<Self, String> {
-        if seats > MOST_SEATS {
-            return Err(format!("a host can have at most {MOST_SEATS} ranks"));
+    /// Waits until all `count` processes of the job have joined.
+    pub fn join(memory: &HostMemory, index: usize, count: usize) -> Result<Self> {
+        if count > MOST_LOCAL_RANKS {
+            return Err(Error::TooManyLocalRanks(MOST_LOCAL_RANKS));
         }
         let start = memory.map_for_good(HostMemory::first_free(), COMMON_BYTES)?;
         // SAFETY: each part lies aligned within a mapping that is never unmapped, and holds only
         // atomics, for which any bits are valid.
-        let (common, all): (&Common, &[Seat]) = unsafe {
-            (&*start.cast(), from_raw_parts(start.add(size_of::<Common>()).cast(), MOST_SEATS))
+        let (common, all): (&Common, &[Resident]) = unsafe {
+            (
+                &*start.cast(),
+                from_raw_parts(start.add(size_of::<Common>()).cast(), MOST_LOCAL_RANKS),
+            )
         };
-        let (key, first_seat) = given_annex(common.nonce.load(Relaxed)).unwrap_or_else(|| {
-            let key = HostMemory::first_free() + whole_pages(COMMON_BYTES);
-            memory.keep_first(key + whole_pages(bytes_for(seats)));
-            common.seats_taken.fetch_max(seats as u32, Relaxed);
-            if index == 0 {
-                common.nonce.store(random_word(), Relaxed);
-            }
-            (key, 0)
-        });
-        let own = memory.map_for_good(key, bytes_for(seats))?;
+        let (key, first_local_rank) =
+            given_annex(common.nonce.load(Relaxed)).unwrap_or_else(|| {
+                let key = HostMemory::first_free() + whole_pages(COMMON_BYTES);
+                memory.keep_first(key + whole_pages(bytes_for(count)));
+                common.local_ranks_taken.fetch_max(count as u32, Relaxed);
+                if index == 0 {
+                    common.nonce.store(random_word(), Relaxed);
+                }
+                (key, 0)
+            });
+        let own = memory.map_for_good(key, bytes_for(count))?;
         // SAFETY: as above.
         let (head, cards): (&Head, _) =
-            unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), seats)) };
+            unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), count)) };
         for (union, own) in head.cores.iter().zip(cores::allowed()) {
             union.fetch_or(own, Relaxed);
         }
-        if index == 0 && seats > 1 {
+        if index == 0 && count > 1 {
             head.quota.store(cores::quota().unwrap_or(0), Relaxed);
         }
-        let board = Self { common, all, head, cards, first_seat, index };
-        all[board.seat()].process.store(std::process::id(), Relaxed);
+        let board = Self { common, all, head, cards, first_local_rank, index };
+        all[board.local_rank()].process.store(std::process::id(), Relaxed);
         board.meet();
         Ok(board)
     }
 
-    /// Makes room for a job of `seats` processes, and returns the value of [`ANNEX_VARIABLE`].
-    pub fn annex(&self, memory: &HostMemory, seats: usize) -> Option<String> {
-        let add = |taken: u32| Some(taken as usize + seats).filter(|&all| all <= MOST_SEATS);
-        let taken = &self.common.seats_taken;
+    /// Makes room for a job of `count` processes, and returns the value of [`ANNEX_VARIABLE`].
+    pub fn annex(&self, memory: &HostMemory, count: usize) -> Option<String> {
+        let add = |taken: u32| Some(taken as usize + count).filter(|&all| all <= MOST_LOCAL_RANKS);
+        let taken = &self.common.local_ranks_taken;
         let first = taken.fetch_update(Relaxed, Relaxed, |it| Some(add(it)? as u32)).ok()?;
-        Some(format!("{} {} {first}", self.nonce(), memory.set_aside(bytes_for(seats)).ok()?))
+        Some(format!("{} {} {first}", self.nonce(), memory.set_aside(bytes_for(count)).ok()?))
     }
 
     pub fn nonce(&self) -> u64 {
         self.common.nonce.load(Relaxed)
     }
 
-    pub fn seat(&self) -> usize {
-        self.first_seat + self.index
+    pub fn local_rank(&self) -> usize {
+        self.first_local_rank + self.index
     }
 
-    /// The seats of this job.
-    pub fn own_seats(&self) -> Range<usize> {
-        self.first_seat..self.first_seat + self.cards.len()
+    /// The local ranks of this job.
+    pub fn own_local_ranks(&self) -> Range<usize> {
+        self.first_local_rank..self.first_local_rank + self.cards.len()
     }
 
     /// Whether the job and `others` are more processes than there are cores for.
     pub fn is_crowded_with(&self, others: usize) -> bool {
         let cores: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
-        let (quota, all) = (self.head.quota.load(Relaxed), self.seats() + others as u32);
+        let (quota, all) = (self.head.quota.load(Relaxed), self.count() + others as u32);
         all > cores || (quota > 0 && all > quota)
+    }
+
+    /// How many cores this process can count on: its share of the job's, within its own mask.
+    pub fn own_cores(&self) -> usize {
+        let all: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
+        let all =
+            Some(self.head.quota.load(Relaxed)).filter(|&quota| quota > 0).unwrap_or(all).min(all);
+        (all / self.count()).min(cores::allowed().iter().map(|word| word.count_ones()).sum())
+            as usize
     }
 
     /// Sleeps until every process of the board has called this as often. Nothing is progressed.
     pub fn meet(&self) {
         let arrivals = &self.head.arrivals;
         let mut seen = arrivals.fetch_add(1, AcqRel) + 1;
-        let everyone = seen.next_multiple_of(self.seats());
+        let everyone = seen.next_multiple_of(self.count());
         if seen == everyone {
             let _ = futex::wake(arrivals, futex::Flags::empty(), i32::MAX as u32);
         }
@@ -153,8 +168,8 @@ impl Board {
     /// Counts this process as finished, and returns whether it was the last.
     pub fn finish(&self, stays: bool) -> bool {
         self.head.stayers.fetch_add(stays.into(), Relaxed);
-        self.all[self.seat()].has_finished.store(1, Release);
-        self.head.finishers.fetch_add(1, AcqRel) + 1 == self.seats()
+        self.all[self.local_rank()].has_finished.store(1, Release);
+        self.head.finishers.fetch_add(1, AcqRel) + 1 == self.count()
     }
 
     pub fn any_stays(&self) -> bool {
@@ -162,24 +177,24 @@ impl Board {
     }
 
     pub fn all_have_finished(&self) -> bool {
-        self.head.finishers.load(Acquire) == self.seats()
+        self.head.finishers.load(Acquire) == self.count()
     }
 
-    pub fn has_finished(&self, seat: usize) -> bool {
-        self.all[seat].has_finished.load(Acquire) != 0
+    pub fn has_finished(&self, local_rank: usize) -> bool {
+        self.all[local_rank].has_finished.load(Acquire) != 0
     }
 
-    pub fn process_in(&self, seat: usize) -> u32 {
-        self.all[seat].process.load(Relaxed)
+    pub fn process_in(&self, local_rank: usize) -> u32 {
+        self.all[local_rank].process.load(Relaxed)
     }
 
-    /// The job's.
+    /// The doorbells of the job's own processes.
     pub fn doorbells(&self) -> impl Iterator<Item = &'static AtomicU32> {
-        self.all[self.own_seats()].iter().map(|seat| &seat.bell)
+        self.all[self.own_local_ranks()].iter().map(|resident| &resident.bell)
     }
 
-    pub fn doorbell(&self, seat: usize) -> &'static AtomicU32 {
-        &self.all[seat].bell
+    pub fn doorbell(&self, local_rank: usize) -> &'static AtomicU32 {
+        &self.all[local_rank].bell
     }
 
     /// For the time at which a waiting process last gave `core` up.
@@ -189,46 +204,43 @@ impl Board {
 
     /// The name of the socket that wakes the owner of `doorbell` from `poll`.
     pub fn socket_name(&self, doorbell: &AtomicU32) -> String {
-        let seat = (doorbell.as_ptr().addr() - self.all.as_ptr().addr()) / size_of::<Seat>();
-        format!("tutti-bell-{:016x}-{seat}", self.nonce())
+        let local_rank =
+            (doorbell.as_ptr().addr() - self.all.as_ptr().addr()) / size_of::<Resident>();
+        format!("tutti-bell-{:016x}-{local_rank}", self.nonce())
     }
 
     /// Others may read the card after the next [`Self::meet`].
-    pub fn post_card(&self, card: &[u8]) -> Result<(), String> {
+    pub fn post_card(&self, card: &[u8]) -> Result<()> {
         let room = &self.cards[self.index];
         if card.len() > CARD_BYTES {
-            return Err(format!(
-                "the components' addresses come to {} bytes, and {CARD_BYTES} fit. Leave out a \
-                 transport or some of its interfaces",
-                card.len()
-            ));
+            return Err(Error::AddressesTooLong { len: card.len(), most: CARD_BYTES });
         }
         room.bytes.iter().zip(card).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
         room.len.store(card.len() as u32, Relaxed);
         Ok(())
     }
 
-    pub fn card(&self, seat: usize) -> Vec<u8> {
-        let room = &self.cards[seat - self.first_seat];
+    pub fn card(&self, local_rank: usize) -> Vec<u8> {
+        let room = &self.cards[local_rank - self.first_local_rank];
         let bytes = room.bytes.iter().take(room.len.load(Relaxed) as usize);
         bytes.map(|cell| cell.load(Relaxed)).collect()
     }
 
-    fn seats(&self) -> u32 {
+    fn count(&self) -> u32 {
         self.cards.len() as u32
     }
 }
 
-fn bytes_for(seats: usize) -> usize {
-    size_of::<Head>() + seats * size_of::<CardRoom>()
+fn bytes_for(count: usize) -> usize {
+    size_of::<Head>() + count * size_of::<CardRoom>()
 }
 
 /// The variable is inherited, so it counts only in the memory that it was made for.
 fn given_annex(nonce: u64) -> Option<(u64, usize)> {
     let text = std::env::var(ANNEX_VARIABLE).ok()?;
     let words: Option<Vec<u64>> = text.split(' ').map(|word| word.parse().ok()).collect();
-    let [made_for, key, first_seat] = words?.try_into().ok()?;
-    (made_for == nonce).then_some((key, first_seat as usize))
+    let [made_for, key, first_local_rank] = words?.try_into().ok()?;
+    (made_for == nonce).then_some((key, first_local_rank as usize))
 }
 
 #[cfg(test)]
@@ -237,12 +249,13 @@ mod tests {
     use rustix::fs::{MemfdFlags, memfd_create};
 
     #[test]
-    fn spawned_jobs_get_the_last_seats_and_then_none_that_another_has() {
+    fn spawned_jobs_get_the_last_local_ranks_and_then_none_that_another_has() {
         let memory = HostMemory::new(memfd_create("test", MemfdFlags::CLOEXEC).unwrap()).unwrap();
         let board = Board::join(&memory, 0, 1).unwrap();
-        board.common.seats_taken.store(MOST_SEATS as u32 - 3, Relaxed);
-        let first_seat = |seats| board.annex(&memory, seats)?.rsplit(' ').next()?.parse().ok();
-        let last = MOST_SEATS - 1;
-        assert_eq!([2, 2, 1, 1].map(first_seat), [Some(last - 2), None, Some(last), None]);
+        board.common.local_ranks_taken.store(MOST_LOCAL_RANKS as u32 - 3, Relaxed);
+        let first_local_rank =
+            |count| board.annex(&memory, count)?.rsplit(' ').next()?.parse().ok();
+        let last = MOST_LOCAL_RANKS - 1;
+        assert_eq!([2, 2, 1, 1].map(first_local_rank), [Some(last - 2), None, Some(last), None]);
     }
 }

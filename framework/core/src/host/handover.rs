@@ -1,6 +1,7 @@
 //! Sharing the host's memory file where the launcher brings none: the host's first rank makes it,
 //! and hands it to the others over a Unix socket.
 
+use crate::error::{Error, Result};
 use crate::launcher::Launcher;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
@@ -15,14 +16,9 @@ use tutti_credentials::is_this_user;
 
 const KEY: &str = "memory";
 
-pub fn share_memory_file(launcher: &Launcher, local_ranks: &[u32]) -> Result<OwnedFd, String> {
-    let (job, first) = (launcher.job(), local_ranks[0]);
-    let failed = |error: io::Error| {
-        format!(
-            "cannot share memory among the ranks of this host: {error}. They must run as one user, \
-             in one network namespace"
-        )
-    };
+pub fn share_memory_file(launcher: &Launcher, host_ranks: &[u32]) -> Result<OwnedFd> {
+    let (job, first) = (launcher.job(), host_ranks[0]);
+    let failed = Error::CannotShare;
     if job.rank != first {
         launcher.fence()?;
         return fetch(&launcher.get(first, KEY)?).map_err(failed);
@@ -34,7 +30,7 @@ pub fn share_memory_file(launcher: &Launcher, local_ranks: &[u32]) -> Result<Own
         let listener = UnixListener::bind_addr(&address).map_err(failed)?;
         launcher.put(KEY, name.as_bytes())?;
         launcher.fence()?;
-        serve(&listener, &file, local_ranks.len() - 1).map_err(failed)?;
+        serve(&listener, &file, host_ranks.len() - 1).map_err(failed)?;
     }
     Ok(file)
 }

@@ -1,8 +1,8 @@
 //! Segments that a job can do without stop short of the process's limits on mappings and on address
 //! space. At those limits the heap, new threads and the transports would fail too.
 
+use crate::error::{Error, Result};
 use rustix::process::{Resource, getrlimit};
-use std::cell::Cell;
 use std::io::BufRead;
 use std::time::{Duration, Instant};
 
@@ -17,31 +17,25 @@ const REFUSAL_STANDS: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Headroom {
     /// Segments that this process has mapped.
-    pub mapped: Cell<usize>,
+    pub mapped: usize,
     /// How many it may have before it counts again.
-    allowed: Cell<usize>,
-    refused_at: Cell<Option<Instant>>,
+    allowed: usize,
+    refused_at: Option<Instant>,
 }
 
 impl Headroom {
-    pub fn admit(&self, len: usize) -> Result<(), String> {
+    pub fn admit(&mut self, len: usize) -> Result<()> {
         if !has_address_space(len, 1) {
-            return Err(format!(
-                "cannot map {len} bytes of shared memory so near the limit on address space. Raise \
-                 it with `ulimit -v`"
-            ));
+            return Err(Error::NearAddressLimit(len));
         }
-        let is_full = || self.mapped.get() >= self.allowed.get().max(UNCOUNTED);
-        if is_full() && self.refused_at.get().is_none_or(|at| at.elapsed() > REFUSAL_STANDS) {
-            self.allowed
-                .set(self.mapped.get().saturating_add(spare_mappings().unwrap_or(usize::MAX)));
-            self.refused_at.set(is_full().then(Instant::now));
+        let is_full = |it: &Self| it.mapped >= it.allowed.max(UNCOUNTED);
+        if is_full(self) && self.refused_at.is_none_or(|at| at.elapsed() > REFUSAL_STANDS) {
+            self.allowed = self.mapped.saturating_add(spare_mappings().unwrap_or(usize::MAX));
+            self.refused_at = is_full(self).then(Instant::now);
         }
-        match is_full() {
+        match is_full(self) {
             false => Ok(()),
-            true => Err("cannot map more shared memory so near the limit on mappings. Free some \
-                         windows or communicators, or raise the sysctl vm.max_map_count"
-                .into()),
+            true => Err(Error::NearMappingLimit),
         }
     }
 }
@@ -59,6 +53,6 @@ fn spare_mappings() -> Option<usize> {
     let limit: usize = limit.trim().parse().ok()?;
     let maps = std::io::BufReader::new(std::fs::File::open("/proc/self/maps").ok()?);
     let (present, reserve) =
-        (maps.split(b'\n').map_while(Result::ok).count(), limit / RESERVED_PART);
+        (maps.split(b'\n').map_while(std::io::Result::ok).count(), limit / RESERVED_PART);
     Some(limit.saturating_sub(present + reserve).min(reserve / 4))
 }

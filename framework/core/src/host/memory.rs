@@ -8,13 +8,15 @@
 
 use super::headroom::Headroom;
 use super::segments::Segments;
+use crate::error::{Error, Result};
+use crate::report::locked;
 use rustix::fs::{FallocateFlags, FlockOperation, fallocate, fcntl_lock, fstat, ftruncate};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use tutti_abi::raw::Mapping;
 
 const FILE_BYTES: u64 = 1 << 60;
@@ -23,33 +25,41 @@ pub struct HostMemory {
     file: OwnedFd,
     len: u64,
     segments: &'static Segments,
-    headroom: Headroom,
+    headroom: Mutex<Headroom>,
+    /// The lock on the file keeps out only other processes.
+    allocating: Mutex<()>,
 }
 
-/// How much a job needs a segment.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    /// It cannot go on without it.
-    Essential,
-    /// Doing without is a fall-back, or an error that the program can handle.
-    Optional,
+/// Who makes or attaches a segment.
+#[derive(Clone, Copy)]
+pub struct User {
+    /// The same for one component in all processes. Only its maker can attach a segment.
+    pub mark: u64,
+    /// Whether doing without is a fall-back, or an error that the program can handle.
+    pub can_do_without: bool,
+}
+
+impl User {
+    /// The core, and the layer above it.
+    pub const OWN: Self = Self { mark: 0, can_do_without: true };
 }
 
 impl HostMemory {
-    pub fn new(file: OwnedFd) -> Result<Self, String> {
+    pub fn new(file: OwnedFd) -> Result<Self> {
         let allowed = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(FILE_BYTES);
-        let failed = |error| format!("cannot size this host's shared memory: {error}");
+        let failed =
+            |why: Errno| Error::System { what: "size this host's shared memory", why: why.into() };
         let len = fstat(&file).map_err(failed)?.st_size as u64;
         if len < allowed {
             ftruncate(&file, allowed).map_err(failed)?;
         }
         let len = len.max(allowed);
         if len < Self::first_free() {
-            return Err(too_long(size_of::<Segments>(), len));
+            return Err(Error::FileSizeLimit { len: size_of::<Segments>(), limit: len });
         }
         // SAFETY: the table is never unmapped, and holds only atomics, for which any bits are valid.
         let segments = unsafe { &*map(Some((file.as_fd(), 0)), size_of::<Segments>(), 1)?.cast() };
-        Ok(Self { file, len, segments, headroom: Headroom::default() })
+        Ok(Self { file, len, segments, headroom: Mutex::default(), allocating: Mutex::default() })
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -67,39 +77,35 @@ impl HostMemory {
     }
 
     /// Maps bytes that were kept or [set aside](Self::set_aside), for the rest of this process's life.
-    pub fn map_for_good(&self, offset: u64, len: usize) -> Result<*mut u8, String> {
+    pub fn map_for_good(&self, offset: u64, len: usize) -> Result<*mut u8> {
         match offset.saturating_add(len as u64) <= self.len {
             true => map(Some((self.file(), offset)), len, 1),
-            false => Err(too_long(len, self.len)),
+            false => Err(Error::FileSizeLimit { len, limit: self.len }),
         }
     }
 
     /// The offset of `len` bytes that are never given back.
-    pub fn set_aside(&self, len: usize) -> Result<u64, String> {
-        self.allocate(len).map(|(_, offset)| offset)
+    pub fn set_aside(&self, len: usize) -> Result<u64> {
+        let (key, offset) = self.allocate(len)?;
+        self.segments.mark(key, User::OWN.mark);
+        Ok(offset)
     }
 
     /// `alignment` is a power of two.
-    pub fn create(&self, len: usize, alignment: usize, need: Need) -> Result<Mapping, String> {
-        self.admit(len.saturating_add(alignment), need)?;
+    pub fn create(&self, len: usize, alignment: usize, user: User) -> Result<Mapping> {
+        self.admit(len.saturating_add(alignment), user)?;
         let (key, offset) = self.allocate(len)?;
+        self.segments.mark(key, user.mark);
         self.map_segment(key, Some(offset), len, alignment).inspect_err(|_| self.release(key, true))
     }
 
     /// A segment that its owner has discarded meanwhile reads as zeros, and no other process sees what
     /// is written to it.
-    pub fn attach(
-        &self,
-        key: u64,
-        len: usize,
-        alignment: usize,
-        need: Need,
-    ) -> Result<Mapping, String> {
-        self.admit(len.saturating_add(alignment), need)?;
+    pub fn attach(&self, key: u64, len: usize, alignment: usize, user: User) -> Result<Mapping> {
+        self.admit(len.saturating_add(alignment), user)?;
         let mapped = match self.segments.attach(key) {
-            Some(place) if len as u64 > place.end - place.start => {
-                Err(format!("cannot attach {len} bytes of a segment that was made shorter"))
-            }
+            Some(_) if self.segments.mark_of(key) != user.mark => Err(Error::ForeignSegment),
+            Some(place) if len as u64 > place.end - place.start => Err(Error::SegmentShorter(len)),
             place => self.map_segment(key, place.map(|place| place.start), len, alignment),
         };
         mapped.inspect_err(|_| self.release(key, false))
@@ -107,7 +113,7 @@ impl HostMemory {
 
     /// Where the system does not overcommit, a page that it cannot back ends the process at its first
     /// use. There this takes the pages of `part` now.
-    pub fn back(&self, mapping: Mapping, part: Range<usize>) -> Result<(), String> {
+    pub fn back(&self, mapping: Mapping, part: Range<usize>) -> Result<()> {
         static IS_STRICT: LazyLock<bool> = LazyLock::new(|| {
             std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
         });
@@ -115,7 +121,7 @@ impl HostMemory {
         let Some(start) = place.map(|place| place.start + part.start as u64) else { return Ok(()) };
         let len = part.len() as u64;
         retry_on_intr(|| fallocate(&self.file, FallocateFlags::KEEP_SIZE, start, len))
-            .map_err(|_| format!("this host has no {len} bytes of memory left to commit"))
+            .map_err(|_| Error::CannotCommit(len))
     }
 
     /// Whether the system would let a process allocate `len` bytes. It asks no such thing of a file.
@@ -130,28 +136,28 @@ impl HostMemory {
     pub unsafe fn detach(&self, mapping: Mapping, discard: bool) {
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(mapping.base.cast(), mapping.len.max(1)) };
-        self.headroom.mapped.update(|count| count - 1);
+        locked(&self.headroom).mapped -= 1;
         self.release(mapping.key, discard);
     }
 
-    fn admit(&self, len: usize, need: Need) -> Result<(), String> {
-        if need == Need::Optional { self.headroom.admit(len) } else { Ok(()) }
+    fn admit(&self, len: usize, user: User) -> Result<()> {
+        if user.can_do_without { locked(&self.headroom).admit(len) } else { Ok(()) }
     }
 
-    fn allocate(&self, len: usize) -> Result<(u64, u64), String> {
+    fn allocate(&self, len: usize) -> Result<(u64, u64)> {
+        let _alone = locked(&self.allocating);
         // The system takes this lock from a process that is killed.
         let lock = |operation| retry_on_intr(|| fcntl_lock(&self.file, operation));
-        lock(FlockOperation::LockExclusive)
-            .map_err(|error| format!("cannot lock this host's shared memory: {error}"))?;
+        lock(FlockOperation::LockExclusive).map_err(|why| Error::System {
+            what: "lock this host's shared memory",
+            why: why.into(),
+        })?;
         let pages = whole_pages(len.min(FILE_BYTES as usize));
         let found = self.segments.allocate(pages, self.len, self.len < FILE_BYTES);
         let _ = lock(FlockOperation::Unlock);
-        found.ok_or_else(|| match self.len < FILE_BYTES {
-            true => too_long(len, self.len),
-            false => format!(
-                "cannot have {len} more bytes of shared memory on this host. Free some windows or \
-                 communicators"
-            ),
+        found.ok_or(match self.len < FILE_BYTES {
+            true => Error::FileSizeLimit { len, limit: self.len },
+            false => Error::NoSegmentLeft(len),
         })
     }
 
@@ -161,9 +167,9 @@ impl HostMemory {
         offset: Option<u64>,
         len: usize,
         alignment: usize,
-    ) -> Result<Mapping, String> {
+    ) -> Result<Mapping> {
         let base = map(offset.map(|offset| (self.file(), offset)), len, alignment)?;
-        self.headroom.mapped.update(|count| count + 1);
+        locked(&self.headroom).mapped += 1;
         Ok(Mapping { key, base, len })
     }
 
@@ -175,19 +181,8 @@ impl HostMemory {
     }
 }
 
-fn too_long(len: usize, limit: u64) -> String {
-    format!(
-        "cannot have {len} more bytes of shared memory: the limit on file size allows {limit} in \
-         all. Raise it with `ulimit -f`"
-    )
-}
-
 /// Maps part of a file, or else zeros.
-fn map(
-    part: Option<(BorrowedFd<'_>, u64)>,
-    len: usize,
-    alignment: usize,
-) -> Result<*mut u8, String> {
+fn map(part: Option<(BorrowedFd<'_>, u64)>, len: usize, alignment: usize) -> Result<*mut u8> {
     let pages = whole_pages(len.min(FILE_BYTES as usize)) as usize;
     let (sharing, file, offset) = match part {
         Some((file, offset)) => (libc::MAP_SHARED, file.as_raw_fd(), offset as i64),
@@ -195,11 +190,7 @@ fn map(
     };
     let checked = |base: *mut libc::c_void| match base == libc::MAP_FAILED {
         false => Ok(base),
-        true => Err(format!(
-            "cannot map {len} bytes of shared memory: {}. Check `ulimit -v` and the sysctl \
-             vm.max_map_count",
-            std::io::Error::last_os_error()
-        )),
+        true => Err(Error::CannotMap { len, why: std::io::Error::last_os_error() }),
     };
     let access = libc::PROT_READ | libc::PROT_WRITE;
     // SAFETY: only fresh address space, wherever the kernel likes, is mapped over or unmapped.
@@ -234,4 +225,22 @@ pub(super) fn could_map(len: usize, access: i32, sharing: i32) -> bool {
 
 pub fn whole_pages(len: usize) -> u64 {
     (len.max(1) as u64).next_multiple_of(rustix::param::page_size() as u64)
+}
+
+#[test]
+fn threads_get_segments_apart_and_only_a_segments_maker_attaches_it() {
+    let file = rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
+    let (memory, maker) = (&HostMemory::new(file).unwrap(), User { mark: 1, ..User::OWN });
+    memory.keep_first(HostMemory::first_free());
+    let many = || Vec::from_iter((0..2000).map(|_| memory.allocate(1).unwrap().1));
+    let mut offsets = std::thread::scope(|scope| {
+        let other = scope.spawn(many);
+        [many(), other.join().unwrap()].concat()
+    });
+    offsets.sort_unstable();
+    offsets.dedup();
+    assert_eq!(offsets.len(), 4000);
+    let key = memory.create(8, 1, maker).unwrap().key;
+    assert!(matches!(memory.attach(key, 8, 1, User::OWN), Err(Error::ForeignSegment)));
+    assert!(memory.attach(key, 8, 1, maker).is_ok());
 }

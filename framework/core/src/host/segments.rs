@@ -38,6 +38,8 @@ struct Slot {
     state: AtomicU64,
     start: AtomicU64,
     end: AtomicU64,
+    /// Says who made it.
+    mark: AtomicU64,
 }
 
 impl Slot {
@@ -75,6 +77,16 @@ impl Segments {
         let live = slot.state.load(Relaxed) | LIVE;
         slot.state.store(live + 1, Release);
         Some((live + index as u64, start))
+    }
+
+    /// For a segment whose key has yet to be given to anyone.
+    pub fn mark(&self, key: u64, mark: u64) {
+        self.slots[(key & COUNT) as usize].mark.store(mark, Release);
+    }
+
+    /// For a segment that this process has attached.
+    pub fn mark_of(&self, key: u64) -> u64 {
+        self.slots[(key & COUNT) as usize].mark.load(Acquire)
     }
 
     /// Counts one more mapping, and returns its place. `None` if the segment has gone.

@@ -1,23 +1,30 @@
 //! Ending the job.
 
-use crate::launcher::Launcher;
-use crate::lock::{self, Locked};
+use super::locked;
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::time::Duration;
 
 /// How long what the program has printed may wait for its reader.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
-/// The process ends after this long, even if the lock, stderr or the launcher holds the report up.
+/// The process ends after this long, even if stderr or the launcher holds the report up.
 const REPORT_LIMIT: Duration = Duration::from_secs(3);
 
-static LAUNCHER: Locked<Cell<Option<&'static Launcher>>> = Locked::new(Cell::new(None));
+/// What shows a fatal error once for the whole job, and ends that.
+pub trait Reporter: Sync {
+    fn rank(&self) -> u32;
+    /// Returns whether it has taken the message.
+    fn abort(&self, status: i32, message: &str) -> bool;
+}
 
-/// Has fatal errors go through `launcher`, which shows them once for the job; or no longer.
-pub fn report_through(launcher: Option<&'static Launcher>) {
-    if let Some(launcher) = launcher {
-        super::RANK.get_or_init(|| launcher.job().rank);
+static REPORTER: Mutex<Option<&'static dyn Reporter>> = Mutex::new(None);
+
+/// Has fatal errors go through `reporter`, or no longer.
+pub fn report_through(reporter: Option<&'static dyn Reporter>) {
+    if let Some(reporter) = reporter {
+        super::RANK.get_or_init(|| reporter.rank());
     }
-    LAUNCHER.get(&lock::enter()).set(launcher);
+    *locked(&REPORTER) = reporter;
 }
 
 /// Shows `message` and ends the whole job, with a status that is never zero.
@@ -29,11 +36,11 @@ pub fn abort(status: i32, message: &str) -> ! {
         std::thread::sleep(REPORT_LIMIT);
         exit_now(status)
     });
-    let held = lock::enter();
-    // It is taken, so that a client that fails in turn is not asked again.
-    match LAUNCHER.get(&held).take() {
-        Some(launcher) => launcher.abort(status, &message),
-        None => super::print(&(message + "\n")),
+    thread_local!(static IS_ABORTING: Cell<bool> = const { Cell::new(false) });
+    // A reporter that fails in turn is not asked again. Other threads wait here for the process's end.
+    let reporter = (!IS_ABORTING.replace(true)).then(|| locked(&REPORTER));
+    if !reporter.as_deref().copied().flatten().is_some_and(|it| it.abort(status, &message)) {
+        super::print(&(message + "\n"));
     }
     exit_now(status)
 }
@@ -45,6 +52,6 @@ pub fn exit(status: i32) -> ! {
 }
 
 fn exit_now(status: i32) -> ! {
-    // SAFETY: it has no preconditions. Exit handlers are skipped because they may call MPI.
+    // SAFETY: it has no preconditions. Exit handlers are skipped because they may call the library.
     unsafe { libc::_exit(status) }
 }

@@ -1,15 +1,13 @@
-//! What the core tells the user: logs, fatal errors, `--explain` and `--stats`.
+//! What the core tells the user: logs, warnings and fatal errors.
 
-mod counters;
-pub mod explain;
 mod fatal;
 pub mod log;
-pub mod notices;
 
-pub use counters::{Counter, Counters};
-pub use fatal::{abort, exit, report_through};
+pub use fatal::{Reporter, abort, exit, report_through};
 
-use std::sync::{LazyLock, OnceLock};
+use crate::error::{Error, Result};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::JoinHandle;
 use tutti_catalog::Catalog;
 
 static RANK: OnceLock<u32> = OnceLock::new();
@@ -41,4 +39,14 @@ pub fn warn(message: &str) {
 /// Writes to standard error in one piece. A closed one is no reason to fail.
 pub fn print(text: &str) {
     tutti_stdio::print_error(text);
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn spawn_thread(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    tutti_quiet_thread::spawn("tutti", work).map_err(Error::NoThread)
+}
+
+/// A panic ends the job, so a poisoned mutex is met only on the way out.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,6 +3,7 @@
 //! `abi_stable`'s own loader is not used: it takes every library for the first one of its kind, and
 //! refuses an older component once a table has grown.
 
+use crate::error::{Error, Result};
 use abi_stable::abi_stability::abi_checking::{
     AbiInstabilityErrors, CheckingGlobals, check_layout_compatibility_with_globals,
 };
@@ -13,33 +14,32 @@ use tutti_abi::raw::{BcolRef, BtlRef, HostHandle, Instance, PmiRef, PmlRef, ROOT
 
 /// A framework's table.
 pub trait Root: RootModule + Copy {
-    fn open_with(self, host: HostHandle) -> Result<Instance, String>;
+    fn open_with(self, host: HostHandle) -> Result<Instance>;
 }
 
 macro_rules! roots {
     ($($root:ty),*) => {$(
         impl Root for $root {
-            fn open_with(self, host: HostHandle) -> Result<Instance, String> {
+            fn open_with(self, host: HostHandle) -> Result<Instance> {
                 // SAFETY: the handle is the core's own, and lives for ever.
-                unsafe { self.open()(host) }.into_result().map_err(String::from)
+                unsafe { self.open()(host) }.into_result().map_err(|why| Error::Reported(why.into()))
             }
         }
     )*};
 }
 roots!(BcolRef, BtlRef, PmiRef, PmlRef);
 
-pub fn load<R: Root>(path: &Path) -> Result<R, String> {
-    let header = header_of(path)?.upgrade().map_err(|error| {
-        let reason = error.to_string();
-        format!("{} has a foreign header: {}", path.display(), reason.trim().replace('\n', " "))
+pub fn load<R: Root>(path: &Path) -> Result<R> {
+    let header = header_of(path)?.upgrade().map_err(|error| Error::ForeignHeader {
+        path: path.into(),
+        why: error.to_string().trim().replace('\n', " "),
     })?;
     let (theirs, ours) = (header.version_strings(), R::VERSION_STRINGS);
-    let refusal = |problem: String| {
-        format!(
-            "{} was built for interface {theirs}, this is {ours}, and {problem}. Rebuild it against \
-             an unchanged tutti-abi {ours}",
-            path.display()
-        )
+    let refusal = |problem| Error::OtherInterface {
+        path: path.into(),
+        theirs: theirs.to_string(),
+        ours: ours.to_string(),
+        problem,
     };
     let (Ok(their_version), Ok(our_version)) = (theirs.parsed(), ours.parsed()) else {
         return Err(refusal("that is no version".into()));
@@ -59,7 +59,7 @@ pub fn load<R: Root>(path: &Path) -> Result<R, String> {
     unsafe { header.unchecked_layout() }.map_err(|error| refusal(error.to_string()))
 }
 
-fn header_of(path: &Path) -> Result<AbiHeaderRef, String> {
+fn header_of(path: &Path) -> Result<AbiHeaderRef> {
     // SAFETY: a component is trusted as the program is, and the catalog has seen that it is whole.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
     // It is never unloaded: its tables, thread-locals and exit handlers may be used to the end.
@@ -71,15 +71,14 @@ fn header_of(path: &Path) -> Result<AbiHeaderRef, String> {
     }
     // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
-    symbol.map(|header| *header).map_err(|_| format!("{} is not a component", path.display()))
+    symbol.map(|header| *header).map_err(|_| Error::NotAComponent(path.into()))
 }
 
-fn with_cure(error: libloading::Error) -> String {
-    let words = error.to_string();
-    if words.contains("failed to map segment") {
-        return format!("{words}. Check `ulimit -v`, and that its folder is not mounted noexec");
+fn with_cure(error: libloading::Error) -> Error {
+    match error.to_string().contains("failed to map segment") {
+        true => Error::LibraryNotMapped(error),
+        false => Error::Library(error),
     }
-    words
 }
 
 /// The full report runs to a thousand lines. This names the innermost types that differ.

@@ -1,28 +1,28 @@
 //! Choosing among a framework's components, and remembering why.
 
-mod agreement;
-mod fabric_test;
 mod loader;
-mod messaging;
-mod transports;
 
-pub use agreement::Terms;
-pub use messaging::Messaging;
-pub use transports::Transports;
+pub use loader::Root;
 
+use crate::error::{Error, Result};
 use crate::report::{self, log};
-use crate::services;
-use loader::Root;
-use tutti_abi::raw::Instance;
+use tutti_abi::raw::{HostHandle, Instance};
 use tutti_catalog::{Candidate, Catalog, Reach};
+
+/// Gives components their way to the core's services, on one channel.
+pub trait Hosting {
+    fn catalog(&self) -> &'static Catalog;
+    fn handle_for(&'static self, framework: &str, name: &str) -> HostHandle;
+}
 
 /// A framework's candidates, by falling priority, and what has become of each.
 pub struct Selection {
-    catalog: &'static Catalog,
+    pub catalog: &'static Catalog,
+    hosting: &'static dyn Hosting,
     pub framework: &'static str,
     pub entrants: Vec<Entrant>,
     /// Names in the user's list that are not installed, each with the words for that.
-    absentees: Vec<(String, String)>,
+    pub absentees: Vec<(String, String)>,
 }
 
 pub struct Entrant {
@@ -32,20 +32,22 @@ pub struct Entrant {
 }
 
 impl Selection {
-    pub fn of(catalog: &'static Catalog, framework: &'static str) -> Result<Self, String> {
-        Self::spanning(catalog, framework, Reach::Network)
+    pub fn of(hosting: &'static dyn Hosting, framework: &'static str) -> Result<Self> {
+        Self::spanning(hosting, framework, Reach::Network)
     }
 
     /// For a job whose ranks are as far apart as `span`.
     pub fn spanning(
-        catalog: &'static Catalog,
+        hosting: &'static dyn Hosting,
         framework: &'static str,
         span: Reach,
-    ) -> Result<Self, String> {
-        let candidates = catalog.candidates(framework, span).map_err(|error| error.to_string())?;
+    ) -> Result<Self> {
+        let catalog = hosting.catalog();
+        let candidates = catalog.candidates(framework, span)?;
         let entrants = candidates.into_iter().map(|candidate| Entrant { candidate, lost: None });
         let absentees = catalog.absentees(framework);
-        let mut selection = Self { catalog, framework, entrants: entrants.collect(), absentees };
+        let mut selection =
+            Self { catalog, hosting, framework, entrants: entrants.collect(), absentees };
         for index in 0..selection.entrants.len() {
             if let Some(reason) = selection.entrants[index].candidate.ruled_out.clone() {
                 selection.drop_out(index, reason);
@@ -69,16 +71,21 @@ impl Selection {
         names.join(", ")
     }
 
+    /// Whether each that has not lost can be opened once for every channel.
+    pub fn allows_channels(&self) -> bool {
+        self.entrants.iter().all(|each| each.lost.is_some() || each.candidate.allows_channels)
+    }
+
     /// Once the framework has been opened.
-    fn is_open(&self, name: &str) -> bool {
+    pub fn is_open(&self, name: &str) -> bool {
         self.entrants.iter().any(|each| each.candidate.name == name && each.lost.is_none())
     }
 
     /// Opens the first candidate that can run, calling `prepare` before each attempt.
     pub fn open_best<R: Root>(
         &mut self,
-        mut prepare: impl FnMut(&Candidate) -> Result<(), String>,
-    ) -> Result<(R, Instance), String> {
+        mut prepare: impl FnMut(&Candidate) -> Result<()>,
+    ) -> Result<(R, Instance)> {
         let mut running = self.running().into_iter();
         while let Some((index, candidate)) = running.next() {
             prepare(&candidate)?;
@@ -93,10 +100,10 @@ impl Selection {
     }
 
     /// `None` if the candidate steps aside, which is an error if the job requires it.
-    pub fn open<R: Root>(&mut self, index: usize) -> Result<Option<(R, Instance)>, String> {
+    pub fn open<R: Root>(&mut self, index: usize) -> Result<Option<(R, Instance)>> {
         let Some(table) = self.load::<R>(index)? else { return Ok(None) };
         let Candidate { name, priority, .. } = &self.entrants[index].candidate;
-        match table.open_with(services::handle_for(self.catalog, self.framework, name)) {
+        match table.open_with(self.hosting.handle_for(self.framework, name)) {
             Ok(instance) => {
                 self.log(format_args!("opened {name}, priority {priority}"));
                 Ok(Some((table, instance)))
@@ -106,35 +113,33 @@ impl Selection {
     }
 
     /// For a candidate that is opened only when it is first needed, and cannot step aside by then.
-    pub fn open_late<R: Root>(&self, candidate: &Candidate) -> Result<(R, Instance), String> {
+    pub fn open_late<R: Root>(
+        &self,
+        candidate: &Candidate,
+        hosting: &'static dyn Hosting,
+    ) -> Result<(R, Instance)> {
         let (framework, Candidate { name, path, priority, .. }) = (self.framework, candidate);
-        let opened = loader::load::<R>(path).and_then(|table| {
-            Ok((table, table.open_with(services::handle_for(self.catalog, framework, name))?))
-        });
-        let opened = opened.map_err(|reason| {
-            format!(
-                "{framework} {name} cannot run: {reason}. `--mca {framework} ^{name}` leaves it out"
-            )
+        let opened = loader::load::<R>(path)
+            .and_then(|table| Ok((table, table.open_with(hosting.handle_for(framework, name))?)));
+        let opened = opened.map_err(|why| Error::CannotRunLate {
+            framework,
+            name: name.clone(),
+            why: why.into(),
         })?;
         self.log(format_args!("opened {name}, priority {priority}"));
         Ok(opened)
     }
 
-    fn load<R: Root>(&mut self, index: usize) -> Result<Option<R>, String> {
+    pub fn load<R: Root>(&mut self, index: usize) -> Result<Option<R>> {
         match loader::load(&self.entrants[index].candidate.path) {
             Ok(table) => Ok(Some(table)),
             Err(reason) => self.cannot_run(index, reason).map(|()| None),
         }
     }
 
-    pub fn none_can_run(&self) -> String {
-        let framework = self.framework;
-        let reasons: String =
-            self.losers().map(|(name, why)| format!("\n  {name}: {why}")).collect();
-        format!(
-            "no {framework} component can run. `tutti info` shows what is installed, and \
-             mca_base_component_path says where to look{reasons}"
-        )
+    pub fn none_can_run(&self) -> Error {
+        let losers = self.losers().map(|(name, why)| (name.into(), why.into())).collect();
+        Error::NoneCanRun { framework: self.framework, losers }
     }
 
     /// Each loser's name and reason.
@@ -146,21 +151,19 @@ impl Selection {
         lost.chain(self.absentees.iter().map(|(name, why)| (&**name, &**why)))
     }
 
-    fn cannot_run(&mut self, index: usize, reason: String) -> Result<(), String> {
+    fn cannot_run(&mut self, index: usize, reason: Error) -> Result<()> {
         let Candidate { name, named, required, .. } = &self.entrants[index].candidate;
         if *required {
-            return Err(format!(
-                "{} {name} was asked for, but cannot run: {reason}",
-                self.framework
-            ));
+            let (framework, name) = (self.framework, name.clone());
+            return Err(Error::RequiredCannotRun { framework, name, why: reason.into() });
         }
         let list = self.catalog.param(self.framework).filter(|_| *named);
         let lead = list.map(|list| format!("listed in {}, but cannot run: ", list.source));
-        self.drop_out(index, lead.unwrap_or_default() + &reason);
+        self.drop_out(index, lead.unwrap_or_default() + &reason.to_string());
         Ok(())
     }
 
-    fn drop_out(&mut self, index: usize, reason: String) {
+    pub fn drop_out(&mut self, index: usize, reason: String) {
         self.log(format_args!("left out {}: {reason}", self.entrants[index].candidate.name));
         self.entrants[index].lost = Some(reason);
     }

@@ -1,15 +1,19 @@
 //! The BCOLs that can run in this process.
 
 use super::Members;
-use crate::abort;
-use crate::directory::Directory;
-use crate::select::Selection;
+use crate::error::Result;
+use crate::modex::Modex;
+use crate::report::abort;
+use crate::select::{Hosting, Root, Selection};
 use std::cell::OnceCell;
+use std::rc::Rc;
 use tutti_abi::raw::{BcolRef, Instance, Shape, TeamKind};
-use tutti_catalog::{Candidate, Catalog, Served};
+use tutti_catalog::{Candidate, Served};
 
+/// The BCOLs of one channel.
 pub struct Bcols {
-    pub selection: Selection,
+    pub selection: Rc<Selection>,
+    hosting: &'static dyn Hosting,
     /// By falling priority.
     pub(super) all: Vec<Bcol>,
 }
@@ -21,8 +25,8 @@ pub(super) struct Bcol {
 }
 
 impl Bcols {
-    pub fn open(catalog: &'static Catalog) -> Result<Self, String> {
-        let (mut selection, mut all) = (Selection::of(catalog, "bcol")?, Vec::new());
+    pub fn open(hosting: &'static dyn Hosting) -> Result<Self> {
+        let (mut selection, mut all) = (Selection::of(hosting, "bcol")?, Vec::new());
         for (index, candidate) in selection.running() {
             if !candidate.serves.contains(&Served::Intra) {
                 all.push(Bcol { candidate, opened: OnceCell::new() });
@@ -33,7 +37,25 @@ impl Bcols {
         if all.iter().all(|bcol| bcol.opened.get().is_none()) {
             return Err(selection.none_can_run());
         }
-        Ok(Self { selection, all })
+        Ok(Self { selection: selection.into(), hosting, all })
+    }
+
+    /// The same BCOLs for another channel, if all of them open there.
+    pub fn open_again(&self, hosting: &'static dyn Hosting) -> Option<Self> {
+        let mut again = Self { selection: self.selection.clone(), hosting, all: Vec::new() };
+        for Bcol { candidate, opened } in &self.all {
+            let open = |&(table, _): &(BcolRef, _)| {
+                table.open_with(hosting.handle_for("bcol", &candidate.name)).map(|it| (table, it))
+            };
+            let Ok(opened) = opened.get().map(open).transpose() else {
+                // SAFETY: no team has them.
+                unsafe { again.close() };
+                return None;
+            };
+            let opened = opened.map_or_else(OnceCell::new, OnceCell::from);
+            again.all.push(Bcol { candidate: candidate.clone(), opened });
+        }
+        Some(again)
     }
 
     /// The names of the BCOLs that every rank must have.
@@ -47,9 +69,9 @@ impl Bcols {
     }
 
     /// Tells other ranks which of the BCOLs that depend on the host can run here.
-    pub fn publish(&self, directory: &Directory) {
+    pub fn publish(&self, modex: &Modex) {
         let rest = self.all.iter().filter(|bcol| bcol.candidate.has_needs);
-        rest.for_each(|bcol| directory.publish(&bcol.key(), &[]));
+        rest.for_each(|bcol| modex.publish(&bcol.key(), &[]));
     }
 
     /// # Safety
@@ -62,8 +84,11 @@ impl Bcols {
     }
 
     pub(super) fn opened(&self, bcol: &Bcol) -> (BcolRef, Instance) {
-        let open =
-            || self.selection.open_late(&bcol.candidate).unwrap_or_else(|why| abort(1, &why));
+        let open = || {
+            self.selection
+                .open_late(&bcol.candidate, self.hosting)
+                .unwrap_or_else(|why| abort(1, &why.to_string()))
+        };
         *bcol.opened.get_or_init(open)
     }
 }
@@ -85,9 +110,10 @@ impl Bcol {
     }
 
     /// A rank that lacks the BCOL never asks, and all ranks that have it get the same answer.
-    pub fn can_run_on(&self, members: &Members, directory: &Directory) -> bool {
-        let entry = |peer| directory.lookup(peer, &self.key());
-        let has_it = |peer| entry(peer).unwrap_or_else(|error| abort(1, &error)).is_some();
+    pub fn can_run_on(&self, members: &Members, modex: &Modex) -> bool {
+        let entry = |peer| modex.lookup(peer, &self.key());
+        let has_it =
+            |peer| entry(peer).unwrap_or_else(|error| abort(1, &error.to_string())).is_some();
         !self.candidate.has_needs || members.iter().all(has_it)
     }
 

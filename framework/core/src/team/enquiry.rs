@@ -4,12 +4,14 @@
 //! answers only when it will never match the message: its own call has ended, or uses other tags.
 //! Its answer follows all that it has sent in the call, so a receive that is still unmatched then is
 //! cancelled, and a send is thrown away at its receiver. The call fails, and those who wait for it
-//! learn that in the same way. A call that does not wait long pays nothing.
+//! learn that in the same way. A call that does not wait long pays nothing. Questions and answers go
+//! over the communicator's own channel, since only there do they keep their order with its messages.
 
-use super::ledger::{self, CallId, Closed, Ledger, Progress};
-use crate::mailbox::{Mailbox, from_anyone};
-use crate::wait::deputy;
-use crate::{Runtime, warn};
+use super::Teams;
+use super::ledger::{self, CallId, Closed, Ledger, Stage};
+use crate::progress::mailbox::{Mailbox, from_anyone};
+use crate::progress::{Channel, thread};
+use crate::report::warn;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -17,8 +19,9 @@ use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 use tutti_abi::raw::{Envelope, Request};
 use tutti_abi::{Outcome, Peer};
+use tutti_sync::lock;
 
-/// Of the stall clock.
+/// The time between two ticks of the stall clock.
 const PERIOD: Duration = Duration::from_millis(200);
 /// One failure is often followed by more, so the clock runs faster for a while.
 const SHORT_PERIOD: Duration = Duration::from_millis(5);
@@ -35,9 +38,13 @@ pub struct Enquiries {
     serials: Cell<u64>,
     asked: RefCell<BTreeMap<Topic, Asked>>,
     /// Other ranks' questions that have no answer yet.
-    held: RefCell<Vec<(Peer, Question)>>,
-    mailbox: Mailbox,
+    held: RefCell<Vec<(Asker, Question)>>,
+    /// Whether there may be any, for a thread that holds one channel and so cannot borrow them.
+    holds_questions: Cell<bool>,
+    mailboxes: [Mailbox; tutti_sync::MOST_CHANNELS],
 }
+
+type Asker = (Peer, &'static Channel);
 
 enum Registered {
     Open(Weak<Ledger>),
@@ -100,24 +107,36 @@ impl Ledger {
     /// # Safety
     /// The request is pending, and the caller is not inside the PML.
     pub unsafe fn stalled(self: &Rc<Self>, stall: Stall, outcome: Outcome) {
-        let (Stall { request, is_send, other_end: to, offset }, runtime) = (stall, self.runtime);
+        // SAFETY: the caller's promise. Another thread may end the request while the hold is widened.
+        lock::with_all(|_| unsafe {
+            if (*stall.request).outcome == Outcome::PENDING {
+                self.enquire(stall, outcome)
+            }
+        })
+    }
+
+    /// # Safety
+    /// As for [`Self::stalled`].
+    unsafe fn enquire(self: &Rc<Self>, stall: Stall, outcome: Outcome) {
+        let (Stall { request, is_send, other_end: to, offset }, teams) = (stall, self.teams);
+        let channel = self.channel();
         // SAFETY: the caller's promise.
-        let (tag, enquiries) = (unsafe { (*request).envelope.tag }, &runtime.enquiries);
+        let (tag, enquiries) = (unsafe { (*request).envelope.tag }, &teams.enquiries);
         // The core's own collectives cannot go wrong, and no answer could come after the last.
-        let Some(call) = self.call_with(tag).filter(|_| self.context != address(runtime).0) else {
+        let Some(call) = self.call_with(tag).filter(|_| self.context != address(teams).0) else {
             return;
         };
         if outcome != Outcome::PENDING {
             _ = self.fail(call, outcome);
         }
         let topic = Topic { ledger: self.serial, call, offset, tag, peer: to.peer.0 };
-        let (me, known) = (runtime.identity(runtime.me()), enquiries.answer_to(topic));
+        let (me, known) = (teams.identity(teams.me()), enquiries.answer_to(topic));
         match known {
             None => {
                 let asked = Asked { ledger: Rc::downgrade(self), answer: None };
                 enquiries.asked.borrow_mut().insert(topic, asked);
                 let question = Question { topic, context: to.context - offset };
-                enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
+                enquiries.send(teams, (to.peer, channel), &Notice::Ask(me, question));
             }
             Some(None) => {}
             // In a correct program the message is on its way, so it is given ample time.
@@ -126,24 +145,24 @@ impl Ledger {
             Some(Some(_)) if is_send => {
                 let Envelope { context, source, .. } = to;
                 enquiries.send(
-                    runtime,
-                    to.peer,
+                    teams,
+                    (to.peer, channel),
                     &Notice::Discard { from: me, context, source, tag },
                 );
                 // Another question shows when this has been read, before it is sent again.
                 enquiries.asked.borrow_mut().entry(topic).and_modify(|asked| asked.answer = None);
                 let question = Question { topic, context: context - offset };
-                enquiries.send(runtime, to.peer, &Notice::Ask(me, question));
+                enquiries.send(teams, (to.peer, channel), &Notice::Ask(me, question));
             }
             // SAFETY: the caller's promise. A receive that has matched runs its course.
-            Some(Some(_)) => unsafe { runtime.messenger().cancel(request) },
+            Some(Some(_)) => unsafe { channel.messenger().cancel(request) },
         }
     }
 }
 
 /// The context and the tag of notices, which no collective has.
-fn address(runtime: &Runtime) -> (u32, i32) {
-    (runtime.bounds().max_context + 1, runtime.bounds().max_tag)
+fn address(teams: &Teams) -> (u32, i32) {
+    (teams.bounds().max_context + 1, teams.bounds().max_tag)
 }
 
 impl Enquiries {
@@ -181,7 +200,7 @@ impl Enquiries {
     pub(super) fn note_failure(&self, ledger: &Ledger, call: CallId, outcome: Outcome) -> Outcome {
         // Others may ask while the program computes.
         if self.last_failure.replace(Some(Instant::now())).is_none() {
-            deputy::look_in().unwrap_or_else(|error| warn(&error));
+            thread::poll_now_and_then().unwrap_or_else(|error| warn(&error.to_string()));
         }
         let asked = self.asked.borrow();
         let answers =
@@ -205,52 +224,72 @@ impl Enquiries {
 
     /// For a process that is waiting. Returns whether the stall clock has risen.
     #[inline]
-    pub fn tick(&self, runtime: &Runtime, now: Instant) -> bool {
+    pub fn tick(&self, teams: &Teams, now: Instant) -> bool {
         let period = if self.is_hasty(now) { SHORT_PERIOD } else { PERIOD };
         let is_due = self.last_tick.get().is_none_or(|last| now >= last + period);
-        if is_due {
-            self.last_tick.set(Some(now));
-            self.clock.set(self.clock.get().wrapping_add(1));
-            self.asked.borrow_mut().retain(|topic, asked| {
-                asked.ledger.upgrade().is_some_and(|ledger| ledger.is_active(topic.call))
-            });
-            self.read_mail(runtime);
-        }
         is_due
+            && lock::with_all(|_| {
+                self.last_tick.set(Some(now));
+                self.clock.set(self.clock.get().wrapping_add(1));
+                self.asked.borrow_mut().retain(|topic, asked| {
+                    asked.ledger.upgrade().is_some_and(|ledger| ledger.is_active(topic.call))
+                });
+                self.read_mail(teams);
+                true
+            })
+    }
+
+    /// [`Self::read_mail`] for a thread that holds `channel`, and takes the others only if it must.
+    pub fn read_mail_of(&self, teams: &Teams, channel: &Channel) {
+        let (context, tag) = address(teams);
+        if self.holds_questions.get() || has_message(channel, context, tag) {
+            lock::with_all(|_| self.read_mail(teams));
+        }
     }
 
     /// Reads what has come, and answers what can be answered. Returns whether anything had come.
     #[inline(never)]
-    pub fn read_mail(&self, runtime: &Runtime) -> bool {
-        let mail = self.mailbox.collect(runtime, address(runtime));
-        for notice in mail.iter().filter_map(|(_, bytes)| postcard::from_bytes(bytes).ok()) {
-            match notice {
-                Notice::Ask(from, question) => {
-                    let from = runtime.peer_with_identity(from);
-                    self.held.borrow_mut().extend(from.map(|from| (from, question)));
-                }
-                Notice::Answer(topic, outcome) => self.note_answer(topic, Outcome(outcome)),
-                Notice::Discard { from, context, source, tag } => {
-                    if let Some(peer) = runtime.peer_with_identity(from) {
-                        self.mailbox.discard(runtime, Envelope { peer, context, source, tag });
-                    }
-                }
-            }
+    pub fn read_mail(&self, teams: &Teams) -> bool {
+        let mut has_come = false;
+        for channel in teams.channels_in_use() {
+            let mail = self.mailboxes[channel.number()].collect(channel, address(teams));
+            let notices = mail.iter().filter_map(|(_, bytes)| postcard::from_bytes(bytes).ok());
+            notices.for_each(|notice| self.read(teams, channel, notice));
+            has_come |= !mail.is_empty();
         }
         self.held.borrow_mut().retain(|&(from, question)| {
             let Some(outcome) = self.verdict(question) else { return true };
             // A process of another job that has had all its messages may have exited.
-            if outcome != Outcome::DONE || !runtime.is_visitor(from) {
-                self.send(runtime, from, &Notice::Answer(question.topic, outcome.0));
+            if outcome != Outcome::DONE || !teams.is_visitor(from.0) {
+                self.send(teams, from, &Notice::Answer(question.topic, outcome.0));
             }
             false
         });
-        !mail.is_empty()
+        self.holds_questions.set(!self.held.borrow().is_empty());
+        has_come
+    }
+
+    fn read(&self, teams: &Teams, channel: &'static Channel, notice: Notice) {
+        match notice {
+            Notice::Ask(from, question) => {
+                let from = teams.peer_with_identity(from);
+                self.held.borrow_mut().extend(from.map(|from| ((from, channel), question)));
+            }
+            Notice::Answer(topic, outcome) => self.note_answer(topic, Outcome(outcome)),
+            Notice::Discard { from, context, source, tag } => {
+                if let Some(peer) = teams.peer_with_identity(from) {
+                    self.mailboxes[channel.number()]
+                        .discard(channel, Envelope { peer, context, source, tag });
+                }
+            }
+        }
     }
 
     /// For when no rank is in a collective any more.
-    pub fn close(&self, runtime: &Runtime) {
-        self.mailbox.collect(runtime, address(runtime));
+    pub fn close(&self, teams: &Teams) {
+        for channel in teams.channels_in_use() {
+            self.mailboxes[channel.number()].collect(channel, address(teams));
+        }
     }
 
     fn note_answer(&self, topic: Topic, outcome: Outcome) {
@@ -274,9 +313,9 @@ impl Enquiries {
             Registered::Closed(closed) => return closed.outcome_of(topic.call),
         };
         match ledger.progress_of(topic.call) {
-            Progress::NotStarted => None,
-            Progress::Ended(outcome) => Some(outcome),
-            Progress::Active => {
+            Stage::NotStarted => None,
+            Stage::Ended(outcome) => Some(outcome),
+            Stage::Active => {
                 let asked = self.asked.borrow();
                 let mut own = asked.range(Topic::all_of(ledger.serial, topic.call));
                 let differs = |own: &Topic| {
@@ -287,9 +326,9 @@ impl Enquiries {
         }
     }
 
-    fn send(&self, runtime: &Runtime, to: Peer, notice: &Notice) {
+    fn send(&self, teams: &Teams, (to, channel): Asker, notice: &Notice) {
         let bytes = postcard::to_allocvec(notice).expect("plain data can be encoded");
-        self.mailbox.send(runtime, to, address(runtime), bytes);
+        self.mailboxes[channel.number()].send(channel, to, address(teams), bytes);
     }
 }
 
@@ -300,7 +339,7 @@ impl Topic {
     }
 }
 
-impl Runtime {
+impl Teams {
     /// See [`tutti_abi::raw::HostTable::stall_clock`].
     pub fn stall_clock(&self) -> u32 {
         self.enquiries.clock.get()
@@ -308,13 +347,20 @@ impl Runtime {
 
     /// Whether any message waits for a receive in `context`.
     pub fn has_messages(&self, context: u32) -> bool {
-        // SAFETY: the PML is open, and the lock is held.
-        let found = unsafe { self.messenger().probe(from_anyone(context, Envelope::ANY), false) };
-        matches!(found, Ok(Some(_)))
+        lock::widen();
+        self.channels_in_use().iter().any(|channel| has_message(channel, context, Envelope::ANY))
     }
 
     /// Throws away the messages that wait in `context` with `tag`, which may be a wildcard.
     pub fn discard_messages(&self, context: u32, tag: i32) {
-        while self.enquiries.mailbox.discard(self, from_anyone(context, tag)) {}
+        lock::widen();
+        for (channel, mailbox) in self.channels_in_use().iter().zip(&self.enquiries.mailboxes) {
+            while mailbox.discard(channel, from_anyone(context, tag)) {}
+        }
     }
+}
+
+fn has_message(channel: &Channel, context: u32, tag: i32) -> bool {
+    // SAFETY: the channel is open and held.
+    matches!(unsafe { channel.messenger().probe(from_anyone(context, tag), false) }, Ok(Some(_)))
 }

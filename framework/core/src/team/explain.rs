@@ -31,7 +31,7 @@ impl Team {
             Vec::from_iter(ways.iter().map(|(way, names)| format!("{way}: {}", names.join(", "))));
         // BCOLs for other kinds of team are beside the point, but not those for several hosts.
         let spread_out = Shape { hosts: 2, ..self.roster.shape() };
-        for bcol in &self.roster.ledger.runtime.bcols.all {
+        for bcol in &self.roster.ledger.teams.bcols[0].all {
             let is_idle = modules.iter().all(|module| module.bcol.name() != bcol.name());
             if is_idle && self.roster.asks(bcol.name()) && bcol.serves(spread_out) {
                 lines.push(format!("not {}: it offers nothing for these ranks", bcol.name()));

@@ -6,7 +6,8 @@
 //! A communicator's numbers begin after those of the last that had its context, on any rank, so it
 //! does not meet what a wrong call has left there either.
 
-use crate::Runtime;
+use super::Teams;
+use crate::progress::Channel;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
@@ -16,6 +17,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use tutti_abi::Outcome;
 use tutti_abi::raw::RawCall;
+use tutti_sync::lock;
 
 const SERIES_BITS: u32 = 3;
 const ALGORITHM_BITS: u32 = (RawCall::ALGORITHMS + 1).ilog2();
@@ -28,8 +30,8 @@ const ROUND: u64 = 256;
 const MOST_FAILURES: usize = 1024;
 const NO_CALL: u64 = u64::MAX;
 
-/// Collectives that take their numbers in turn, apart from the others. The standard has ranks order
-/// the first three alike, but other MPIs do not need that, and programs rely on it.
+/// Collectives that take their numbers in turn, apart from the others. Programs
+/// get away with ordering the first three differently on different ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Series {
     /// With the steps of the calls that make communicators, windows and files.
@@ -57,14 +59,16 @@ pub(super) struct CallId {
     number: u64,
 }
 
-pub(super) enum Progress {
+pub(super) enum Stage {
     NotStarted,
     Active,
     Ended(Outcome),
 }
 
 pub struct Ledger {
-    pub(super) runtime: &'static Runtime,
+    pub(super) teams: &'static Teams,
+    /// The communicator's, whose lock guards this.
+    channel: Cell<&'static Channel>,
     /// Unique in this process, unlike the context.
     pub(super) serial: u64,
     /// The first of the communicator's contexts, by which peers name it.
@@ -110,11 +114,12 @@ pub struct Turn {
 
 impl Ledger {
     /// For the communicator that will have `context`, before any peer is told of that.
-    pub fn open(runtime: &'static Runtime, context: u32, traffic: Range<u32>) -> Rc<Self> {
-        let tags = (i64::from(runtime.bounds().max_tag) + 1).ilog2();
-        let lap_bits = (tags - SERIES_BITS - CALL_SHIFT).min(runtime.params.bcol_base_tags.ilog2());
-        runtime.enquiries.register(context, |serial, before| Self {
-            runtime,
+    pub fn open(teams: &'static Teams, context: u32, traffic: Range<u32>) -> Rc<Self> {
+        let tags = (i64::from(teams.bounds().max_tag) + 1).ilog2();
+        let lap_bits = (tags - SERIES_BITS - CALL_SHIFT).min(teams.params.bcol_base_tags.ilog2());
+        teams.enquiries.register(context, |serial, before| Self {
+            teams,
+            channel: Cell::new(&teams.channels()[0]),
             serial,
             context,
             traffic,
@@ -142,6 +147,16 @@ impl Ledger {
     /// Before any call, and alike on all ranks.
     pub fn begin_at(&self, first: u64) {
         self.issued.iter().chain([&self.first]).for_each(|number| number.set(first));
+    }
+
+    /// Moves the communicator from the first channel. Before any call, and alike on all ranks.
+    pub fn bind_to(&self, channel: usize) {
+        self.channel.set(self.teams.use_channel(channel));
+    }
+
+    #[inline(always)]
+    pub fn channel(&self) -> &'static Channel {
+        self.channel.get()
     }
 
     /// The number of the next call of `series`.
@@ -197,7 +212,7 @@ impl Ledger {
         if call.number.is_multiple_of(ROUND) {
             self.keep_house(call);
         }
-        self.runtime.wait_until(|| self.is_due(call));
+        self.channel().wait_until(|| self.is_due(call));
     }
 
     #[inline(always)]
@@ -242,12 +257,12 @@ impl Ledger {
         laps.map(|number| CallId { series, number }).find(|&call| self.is_active(call))
     }
 
-    pub(super) fn progress_of(&self, call: CallId) -> Progress {
+    pub(super) fn progress_of(&self, call: CallId) -> Stage {
         match self.failure_of(call) {
-            Some(outcome) => Progress::Ended(outcome),
-            None if call.number >= self.issued(call.series) => Progress::NotStarted,
-            None if self.is_active(call) => Progress::Active,
-            None => Progress::Ended(Outcome::DONE),
+            Some(outcome) => Stage::Ended(outcome),
+            None if call.number >= self.issued(call.series) => Stage::NotStarted,
+            None if self.is_active(call) => Stage::Active,
+            None => Stage::Ended(Outcome::DONE),
         }
     }
 
@@ -258,10 +273,11 @@ impl Ledger {
     /// Notes that `call` will send nothing more. Returns the cause of its first failure.
     #[cold]
     pub(super) fn fail(&self, call: CallId, outcome: Outcome) -> Outcome {
+        lock::widen();
         if let Some(first) = self.failure_of(call) {
             return first;
         }
-        let outcome = self.runtime.enquiries.note_failure(self, call, outcome);
+        let outcome = self.teams.enquiries.note_failure(self, call, outcome);
         self.failures.borrow_mut().push_back((call, outcome));
         self.last_failure.set(outcome);
         self.forget_failures(|_| self.failures.borrow().len() > MOST_FAILURES);
@@ -276,7 +292,7 @@ impl Ledger {
     /// A rank that others wait for may itself never wait, and so never read their enquiries.
     #[cold]
     fn keep_house(&self, latest: CallId) {
-        self.runtime.enquiries.read_mail(self.runtime);
+        self.teams.enquiries.read_mail_of(self.teams, self.channel());
         self.forget_failures(|failed| {
             failed.series == latest.series && latest.number - failed.number >= self.lap / 2
         });
@@ -290,9 +306,7 @@ impl Ledger {
                 return;
             };
             for tag in (self.tag_of(call)..).take(1 << CALL_SHIFT) {
-                self.traffic
-                    .clone()
-                    .for_each(|context| self.runtime.discard_messages(context, tag));
+                self.traffic.clone().for_each(|context| self.teams.discard_messages(context, tag));
             }
         }
     }
@@ -300,8 +314,9 @@ impl Ledger {
 
 impl Drop for Ledger {
     fn drop(&mut self) {
+        lock::widen();
         let (issued, last_failure) = (SERIES.map(|it| self.issued(it)), self.last_failure.get());
-        self.runtime.enquiries.unregister(self.context, Closed { issued, last_failure });
+        self.teams.enquiries.unregister(self.context, Closed { issued, last_failure });
     }
 }
 

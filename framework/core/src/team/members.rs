@@ -1,7 +1,6 @@
 //! Who is in a group, and in which context each of them receives.
 
-use std::cell::OnceCell;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 use tutti_abi::Peer;
 
 /// Processes in rank order. Evenly spaced ones take no memory.
@@ -10,14 +9,14 @@ pub struct Members {
     first: u32,
     step: u32,
     len: u32,
-    list: Option<Rc<List>>,
+    list: Option<Arc<List>>,
 }
 
 #[derive(Debug)]
 struct List {
     peers: Box<[Peer]>,
     /// Ranks in the order of their peers, made when first needed.
-    by_peer: OnceCell<Box<[u32]>>,
+    by_peer: OnceLock<Box<[u32]>>,
 }
 
 impl Members {
@@ -77,7 +76,7 @@ impl FromIterator<Peer> for Members {
                 _ => {
                     let peers: Box<[Peer]> = even.iter().chain([peer]).chain(peers).collect();
                     let len = peers.len() as u32;
-                    let list = Some(Rc::new(List { peers, by_peer: OnceCell::new() }));
+                    let list = Some(Arc::new(List { peers, by_peer: OnceLock::new() }));
                     return Self { len, list, ..even };
                 }
             }
@@ -91,7 +90,7 @@ impl FromIterator<Peer> for Members {
 #[derive(Clone, Debug)]
 pub enum Contexts {
     Same(u32),
-    ByRank(Rc<[u32]>),
+    ByRank(Arc<[u32]>),
 }
 
 impl Contexts {
@@ -114,7 +113,7 @@ impl Contexts {
 
 impl FromIterator<u32> for Contexts {
     fn from_iter<I: IntoIterator<Item = u32>>(contexts: I) -> Self {
-        let contexts: Rc<[u32]> = contexts.into_iter().collect();
+        let contexts: Arc<[u32]> = contexts.into_iter().collect();
         match contexts.first() {
             Some(&first) if contexts.iter().all(|&each| each == first) => Self::Same(first),
             _ => Self::ByRank(contexts),

@@ -8,12 +8,14 @@ mod members;
 mod modules;
 mod roster;
 pub mod services;
+mod teams;
 
 pub use bcols::Bcols;
 pub use enquiry::{Enquiries, Stall};
 pub use ledger::{Ledger, Series, Turn};
 pub use members::{Contexts, Members};
 pub use roster::{Edges, Kind};
+pub use teams::Teams;
 
 use modules::{Modules, Prepared};
 use roster::{Asks, Roster};

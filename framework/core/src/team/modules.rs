@@ -37,18 +37,18 @@ pub(super) struct Prepared {
 impl Modules {
     #[cold]
     pub fn choose(roster: &Roster) -> Self {
-        let (runtime, shape) = (roster.ledger.runtime, roster.shape());
-        let asked =
-            runtime.bcols.all.iter().filter(|it| roster.asks(it.name()) && it.serves(shape));
+        let (teams, shape) = (roster.ledger.teams, roster.shape());
+        let bcols = &teams.bcols[roster.ledger.channel().number()];
+        let asked = bcols.all.iter().filter(|it| roster.asks(it.name()) && it.serves(shape));
         asked.rev().fold(Self::default(), |rest, bcol| {
-            let (table, instance) = runtime.bcols.opened(bcol);
+            let (table, instance) = bcols.opened(bcol);
             // SAFETY: the BCOL is open, and the lock is held.
             let (offer, background) = unsafe {
                 let background = table.background().map(|entry| entry(instance, shape));
                 (table.offer()(instance, shape), background.unwrap_or(Collectives::NONE))
             };
             if offer.blocking.0 | offer.nonblocking.0 == 0
-                || !bcol.can_run_on(&roster.members, &runtime.process.directory)
+                || !bcol.can_run_on(&roster.members, &teams.modex)
             {
                 return rest;
             }
@@ -150,10 +150,7 @@ impl Module {
         }
         let outcome = Rc::new(Cell::new(None));
         let report = outcome.clone();
-        self.roster
-            .ledger
-            .runtime
-            .spawn_in_background(async move { report.set(Some(ended.await)) });
+        self.roster.ledger.teams.spawn_in_background(async move { report.set(Some(ended.await)) });
         poll_fn(|_| outcome.get().map_or(Poll::Pending, Poll::Ready)).await
     }
 
@@ -171,7 +168,7 @@ impl Module {
             shape: self.shape,
             rank: roster.rank as u32,
             context: roster.address(roster.rank).context,
-            messenger: *roster.ledger.runtime.messenger(),
+            messenger: *roster.ledger.channel().messenger(),
             members: Instance::borrowing(self),
             address,
             reserved: [0; 4],
@@ -183,7 +180,7 @@ impl Module {
     }
 
     fn is_open(&self) -> bool {
-        !self.roster.ledger.runtime.has_finished()
+        !self.roster.ledger.teams.has_finished()
     }
 }
 

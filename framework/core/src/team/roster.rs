@@ -85,10 +85,10 @@ impl Roster {
     }
 
     pub fn shape(&self) -> Shape {
-        let (runtime, size) = (self.ledger.runtime, self.members.len());
-        let host = |rank| runtime.place(self.members.peer(rank)).host;
+        let (teams, size) = (self.ledger.teams, self.members.len());
+        let host = |rank| teams.place(self.members.peer(rank)).host;
         let hosts = match &self.kind {
-            _ if runtime.is_on_one_host() => 1,
+            _ if teams.is_on_one_host() => 1,
             Kind::Group(group) => distinct(group.sources.iter().map(|it| host(it.rank as usize))),
             _ => distinct((0..size).map(host)),
         };

@@ -2,7 +2,7 @@
 
 use crate::Datatype;
 use std::cell::Cell;
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::Reduction;
 use tutti_abi::{Target, copy_bytes};
 
@@ -19,7 +19,7 @@ type Function = Box<dyn Fn(*mut u8, *mut u8, usize)>;
 pub struct UserReduction {
     /// First, so that `combine` can find the rest.
     raw: Reduction,
-    datatype: Rc<Datatype>,
+    datatype: Arc<Datatype>,
     function: Function,
     scratch: Cell<Vec<u128>>,
 }
@@ -28,7 +28,7 @@ impl UserReduction {
     /// `function(in, inout, count)` sets `inout = in op inout` for `count` elements of `datatype`,
     /// which is never more than `i32::MAX`.
     pub fn new(
-        datatype: Rc<Datatype>,
+        datatype: Arc<Datatype>,
         commutative: bool,
         function: impl Fn(*mut u8, *mut u8, usize) + 'static,
     ) -> Box<Self> {

@@ -3,12 +3,12 @@
 
 use super::type_name;
 use crate::Engine;
-use crate::comm::Lane;
+use crate::comm::Traffic;
 use crate::diagnosis::Stack;
 use abi_stable::prefix_type::PrefixTypeTrait;
 use std::cell::UnsafeCell;
 use std::future::poll_fn;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Poll;
 use tutti_abi::pml::{self, Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::{Buffer, Instance, Messenger, Request};
@@ -29,7 +29,7 @@ struct Copy {
     request: UnsafeCell<Request>,
     bytes: Vec<u8>,
     original: Original,
-    datatype: Option<Rc<Datatype>>,
+    datatype: Option<Arc<Datatype>>,
     stack: Stack,
 }
 
@@ -48,9 +48,9 @@ pub fn wrap(runtime: &'static Runtime) -> Messenger {
     Messenger { table: pml::table::<Checker>().leak_into_prefix(), instance }
 }
 
-fn type_of(envelope: Envelope, buffer: &Buffer) -> Option<Rc<Datatype>> {
+fn type_of(envelope: Envelope, buffer: &Buffer) -> Option<Arc<Datatype>> {
     Engine::with(|mpi| mpi.checks.type_of(buffer))
-        .filter(|_| Lane::is_the_programs(envelope.context))
+        .filter(|_| Traffic::is_the_programs(envelope.context))
 }
 
 impl Checker {
@@ -95,7 +95,7 @@ impl Pml for Checker {
         }
         bytes.resize(LABEL_BYTES, 0);
         data.append_to(&mut bytes);
-        let waits = request.is_synchronous() || Lane::is_the_programs(envelope.context);
+        let waits = request.is_synchronous() || Traffic::is_the_programs(envelope.context);
         let (len, flags) = (bytes.len(), if waits { Request::SYNCHRONOUS } else { 0 });
         let copy = self.keep(Original::Send(request), bytes, len, flags);
         unsafe { self.real.send(copy) }
@@ -164,8 +164,9 @@ impl Copy {
                 let len = message_len - LABEL_BYTES;
                 let (signature, name) = label.split_first_chunk().expect("a label is longer");
                 let theirs = u64::from_le_bytes(*signature);
-                let differs =
-                    |it: &Rc<Datatype>| it.signature(len as u64).is_some_and(|ours| ours != theirs);
+                let differs = |it: &Arc<Datatype>| {
+                    it.signature(len as u64).is_some_and(|ours| ours != theirs)
+                };
                 if let Some(ours) =
                     datatype.filter(|it| theirs != 0 && outcome == Outcome::DONE && differs(it))
                 {

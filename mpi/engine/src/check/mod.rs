@@ -9,22 +9,23 @@ mod messages;
 pub(crate) use collectives::compare;
 pub(crate) use messages::LABEL_BYTES;
 
-use crate::comm::Lane;
+use crate::comm::Traffic;
 use crate::diagnosis::Stack;
 use crate::op::Op;
 use crate::{Engine, Handle, Result};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::{Buffer, EntryKind, Messenger};
-use tutti_core::Runtime;
+use tutti_core::{Channel, Runtime};
 use tutti_datatype::Datatype;
-use tutti_launch_protocol::diagnosis::Tidings;
+use tutti_launch_protocol::diagnosis::StatusReport;
 
 /// So many elements of any predefined type still fit in an `isize`.
 const SAFE_COUNT: u64 = 1 << 56;
 
-type Region = (Buffer, Rc<Datatype>);
+type Region = (Buffer, Arc<Datatype>);
 
 pub(crate) struct Checks {
     /// A region of a predefined type that has fewer elements needs no further check.
@@ -62,18 +63,18 @@ impl Checks {
     }
 
     /// The PML for a communicator of the program's.
-    pub fn messenger(&self, runtime: &Runtime) -> Messenger {
-        self.messenger.get().unwrap_or(*runtime.messenger())
+    pub fn messenger(&self, channel: &Channel) -> Messenger {
+        self.messenger.get().unwrap_or(*channel.messenger())
     }
 
-    pub fn note(&self, buffer: Buffer, datatype: &Rc<Datatype>) {
+    pub fn note(&self, buffer: Buffer, datatype: &Arc<Datatype>) {
         if self.are_on() {
             let mut notes = self.notes.borrow_mut();
             *notes = [notes[1].take(), Some((buffer, datatype.clone()))];
         }
     }
 
-    fn type_of(&self, buffer: &Buffer) -> Option<Rc<Datatype>> {
+    fn type_of(&self, buffer: &Buffer) -> Option<Arc<Datatype>> {
         let notes = self.notes.borrow();
         let is_it =
             |(noted, _): &&(Buffer, _)| (noted.base, noted.len) == (buffer.base, buffer.len);
@@ -94,7 +95,8 @@ impl Checks {
         if self.reported.borrow_mut().insert((kind, stack.frames().to_vec())) {
             let call = stack.call();
             let plain = format!("--check: {}: {text}", call.name);
-            if !mpi.diagnosis.line.deliver(Tidings::Mistake { kind: kind.into(), text, call }) {
+            if !mpi.diagnosis.line.deliver(StatusReport::Mistake { kind: kind.into(), text, call })
+            {
                 tutti_core::warn(&plain);
             }
         }
@@ -114,12 +116,11 @@ impl Checks {
             crate::collective::barrier(mpi, world)?.run(mpi)?;
         }
         world.runtime.poll();
-        // SAFETY: the PML is open, and the lock is held.
-        let backlog = unsafe { world.runtime.messenger().backlog() }.unwrap_or_default();
+        let backlog = world.runtime.backlog().unwrap_or_default();
         let left = backlog.entries.iter().filter(|it| it.kind == EntryKind::UNEXPECTED);
         // Faster ranks may already send in the core's own context, which is beyond the bound.
         let last = world.runtime.bounds().max_context;
-        let is_the_programs = |context| context <= last && Lane::is_the_programs(context);
+        let is_the_programs = |context| context <= last && Traffic::is_the_programs(context);
         let left: Vec<_> =
             left.map(|it| it.envelope).filter(|it| is_the_programs(it.context)).collect();
         if let Some(first) = left.first() {
@@ -132,7 +133,7 @@ impl Checks {
     }
 }
 
-/// For messages.
+/// A type's name in a report.
 fn type_name(datatype: &Datatype) -> &'static str {
     datatype.uniform().map_or("a mixed derived type", |basic| basic.name())
 }

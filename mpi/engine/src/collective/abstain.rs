@@ -1,7 +1,7 @@
 //! A rank whose arguments to a collective call are refused still uses up its turn. The ranks that
 //! wait for it then fail too, and all go on in step.
 
-use super::plan::Scope;
+use super::plan::Among;
 use crate::errhandler::would_end_job;
 use crate::{Comm, Engine, Error, Subject};
 use std::rc::Rc;
@@ -19,18 +19,19 @@ pub fn from_plan(
     series: Series,
     error: Error,
 ) -> Error {
+    tutti_core::lock::widen();
     let Some(comm) = comm_of(mpi, subject) else { return error };
     if error.has_taken_part() || would_end_job(mpi, subject, &error) {
         return error;
     }
     let (scope, name) = match name.strip_prefix("neighbor_") {
-        Some(name) => (Scope::Neighbors, name.trim_end_matches('v')),
+        Some(name) => (Among::Neighbors, name.trim_end_matches('v')),
         // Between two groups, a reduce-scatter is carried out as an all-reduce.
-        None if comm.is_inter && name == "reduce_scatter" => (Scope::Inter, "allreduce"),
-        None => (Scope::of(&comm), name),
+        None if comm.is_inter && name == "reduce_scatter" => (Among::Inter, "allreduce"),
+        None => (Among::of(&comm), name),
     };
     let number = Collective::NAMES.iter().position(|&it| it == name);
-    if number.is_some() && scope == Scope::Intra && mpi.checks.are_on() {
+    if number.is_some() && scope == Among::Intra && mpi.checks.are_on() {
         skip(&comm, Series::Check);
     }
     match number.zip(scope.team(&comm).ok()) {

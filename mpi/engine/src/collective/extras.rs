@@ -4,7 +4,7 @@
 use crate::datatype::Data;
 use crate::op::Reducer;
 use crate::{Engine, Error, Handle, Region, Regions, Result, fail, out_of_line};
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::{Blocks, Buffer, Reduction};
 use tutti_abi::{Source, Target};
 use tutti_datatype::Datatype;
@@ -14,7 +14,7 @@ pub(super) struct Extras(Option<Box<Kept>>);
 
 #[derive(Default)]
 struct Kept {
-    datatypes: Vec<Rc<Datatype>>,
+    datatypes: Vec<Arc<Datatype>>,
     reducer: Option<Reducer>,
     lists: Vec<Vec<Buffer>>,
     scratch: Vec<Scratch>,
@@ -73,7 +73,7 @@ impl Extras {
         if let Some(datatype) = datatype {
             out_of_line(move || {
                 let held = &mut self.kept().datatypes;
-                if !held.last().is_some_and(|last| Rc::ptr_eq(last, &datatype)) {
+                if !held.last().is_some_and(|last| Arc::ptr_eq(last, &datatype)) {
                     held.push(datatype);
                 }
             });
@@ -113,7 +113,9 @@ impl Extras {
         op: Handle<crate::op::Op>,
         datatype: Handle<crate::datatype::Type>,
     ) -> Result<*const Reduction> {
-        mpi.checks.op.set(op);
+        if mpi.checks.are_on() {
+            mpi.checks.op.set(op);
+        }
         if let Some(reduction) = Reducer::plain(op, datatype) {
             return Ok(reduction);
         }

@@ -9,7 +9,7 @@ use tutti_core::{PersistentCall, Series, Team, Turn};
 
 /// Who the blocks of a call belong to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum Among {
     /// The ranks of an intra-communicator.
     Intra,
     /// The remote group of an inter-communicator.
@@ -18,7 +18,7 @@ pub(super) enum Scope {
     Neighbors,
 }
 
-impl Scope {
+impl Among {
     #[inline(always)]
     pub fn of(comm: &Comm) -> Self {
         if comm.is_inter { Self::Inter } else { Self::Intra }
@@ -36,7 +36,7 @@ impl Scope {
 #[must_use]
 pub struct Plan<'a> {
     comm: &'a Rc<Comm>,
-    scope: Scope,
+    scope: Among,
     call: RawCall,
     extras: Extras,
 }
@@ -45,18 +45,18 @@ impl<'a> Plan<'a> {
     /// All that `call` points to is static, a checked region, or kept by `extras`.
     #[inline(always)]
     pub(super) fn new(comm: &'a Rc<Comm>, call: RawCall, extras: Extras) -> Self {
-        Self { comm, scope: Scope::of(comm), call, extras }
+        Self { comm, scope: Among::of(comm), call, extras }
     }
 
     pub(super) fn among_neighbors(self) -> Self {
-        Self { scope: Scope::Neighbors, ..self }
+        Self { scope: Among::Neighbors, ..self }
     }
 
     /// The blocking form.
     #[inline(always)]
     pub fn run(mut self, mpi: &Engine) -> Result<()> {
-        mpi.diagnosis.collective_comm.set(self.comm.handle);
-        if self.scope != Scope::Intra || !self.extras.is_empty() || mpi.checks.are_on() {
+        mpi.diagnosis.collective_comm.of(self.comm.channel.number()).set(self.comm.handle);
+        if self.scope != Among::Intra || !self.extras.is_empty() || mpi.checks.are_on() {
             return out_of_line(move || self.run_in_full(mpi).map_err(Error::after_taking_part));
         }
         // SAFETY: see `new`.
@@ -101,7 +101,7 @@ impl<'a> Plan<'a> {
     /// Under `--check`, with the other ranks' calls.
     fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = ()> + use<>> {
         let is_checked = mpi.checks.are_on() && self.comm.handle != Handle::NULL;
-        (is_checked && self.scope == Scope::Intra)
+        (is_checked && self.scope == Among::Intra)
             .then(|| crate::check::compare(mpi, self.comm, &self.call))
     }
 
@@ -123,7 +123,7 @@ struct Job {
     persistent: Option<Box<PersistentCall>>,
     turn: Turn,
     comm: Rc<Comm>,
-    scope: Scope,
+    scope: Among,
     call: RawCall,
     extras: Extras,
 }

@@ -6,12 +6,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use tutti_abi::raw::Envelope;
-use tutti_core::{Ledger, Runtime};
+use tutti_core::{Channel, Ledger, MOST_CHANNELS, Runtime};
 
 /// A communicator's kinds of traffic besides the program's own messages, each in a context at this
 /// distance from theirs.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Traffic {
     /// The collectives of the local group.
     Team = 1,
     /// Collectives between two groups or among neighbours, and the engine's own messages.
@@ -22,14 +22,14 @@ pub(crate) enum Lane {
     Creation,
 }
 
-const CONTEXTS_PER_COMM: u32 = Lane::Creation as u32 + 1;
+const CONTEXTS_PER_COMM: u32 = Traffic::Creation as u32 + 1;
 
 /// Where every process hears of revocations and agreements. No communicator gets it.
 pub(crate) fn fault_context(runtime: &Runtime) -> u32 {
     runtime.bounds().max_context - 1
 }
 
-impl Lane {
+impl Traffic {
     /// All those of the communicator whose first is `context`.
     pub fn contexts_from(context: u32) -> std::ops::Range<u32> {
         context..context + CONTEXTS_PER_COMM
@@ -50,6 +50,10 @@ pub(crate) struct ContextPool {
     /// Those in which messages may yet come that nobody receives, oldest first. They are used again
     /// only when there are no others.
     retired: RefCell<VecDeque<u32>>,
+    /// How many of the program's communicators each channel has.
+    loads: [Cell<usize>; MOST_CHANNELS],
+    /// The next one avoids it, since communicators for threads are made one after another.
+    last_channel: Cell<usize>,
 }
 
 /// The first of a communicator's contexts. Dropping it frees them.
@@ -57,18 +61,42 @@ pub(crate) struct Context {
     number: u32,
     pub ledger: Rc<Ledger>,
     is_retiring: Cell<bool>,
+    channels: Choice,
+    /// Whether it counts towards its channel's load.
+    is_counted: Cell<bool>,
 }
 
-/// What a rank tells the others of a new communicator: its context, and the two halves of the least
-/// number that the collectives should begin with.
-pub(crate) type Record = [i32; 3];
+/// How many channels there are to choose from, and which is wanted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Choice {
+    count: u16,
+    wanted: u16,
+}
 
-fn record_of(context: u32, first_call: u64) -> Record {
-    [context as i32, (first_call >> 32) as i32, first_call as i32]
+impl Choice {
+    /// Only a channel that all ranks have will do.
+    fn of_all(records: impl IntoIterator<Item = Record>) -> Self {
+        let choices = records.into_iter().map(|[.., it]| ((it >> 16) as u16, it as u16));
+        let (count, wanted) = choices.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((1, 0));
+        Self { count, wanted: wanted % count }
+    }
+}
+
+/// What a rank tells the others of a new communicator: its context, the two halves of the least number
+/// that the collectives should begin with, and its [`Choice`].
+pub(crate) type Record = [i32; 4];
+
+fn record_of(context: u32, first_call: u64, Choice { count, wanted }: Choice) -> Record {
+    [
+        context as i32,
+        (first_call >> 32) as i32,
+        first_call as i32,
+        i32::from(count) << 16 | i32::from(wanted),
+    ]
 }
 
 fn first_call_of(records: impl IntoIterator<Item = Record>) -> u64 {
-    let wish = |[_, high, low]: Record| u64::from(high as u32) << 32 | u64::from(low as u32);
+    let wish = |[_, high, low, _]: Record| u64::from(high as u32) << 32 | u64::from(low as u32);
     records.into_iter().map(wish).max().unwrap_or(0)
 }
 
@@ -80,6 +108,8 @@ impl ContextPool {
             first_unused: Cell::new(0),
             free: RefCell::new(free),
             retired: RefCell::new(retired),
+            loads: [const { Cell::new(0) }; MOST_CHANNELS],
+            last_channel: Cell::new(0),
         }
     }
 
@@ -92,16 +122,27 @@ impl ContextPool {
 
     pub fn take(&self, runtime: &'static Runtime) -> Result<Context> {
         let number = self.reuse(runtime).map_or_else(|| self.fresh(runtime), Ok)?;
-        let lanes = number + Lane::Team as u32..number + Lane::Exchange as u32 + 1;
+        let lanes = number + Traffic::Team as u32..number + Traffic::Exchange as u32 + 1;
         let ledger = Ledger::open(runtime, number, lanes);
-        Ok(Context { number, ledger, is_retiring: Cell::new(false) })
+        let count = runtime.channels().len();
+        let wanted = (0..count)
+            .min_by_key(|&it| (it == self.last_channel.get(), self.loads[it].get()))
+            .unwrap_or(0);
+        let channels = Choice { count: count as u16, wanted: wanted as u16 };
+        Ok(Context {
+            number,
+            ledger,
+            channels,
+            is_retiring: false.into(),
+            is_counted: false.into(),
+        })
     }
 
     /// No message that was left for an earlier communicator may meet a receive of the new one.
     fn reuse(&self, runtime: &Runtime) -> Option<u32> {
         loop {
             let number = self.free.borrow_mut().pop()?;
-            if !Lane::contexts_from(number).any(|context| runtime.has_messages(context)) {
+            if !Traffic::contexts_from(number).any(|context| runtime.has_messages(context)) {
                 return Some(number);
             }
             self.retire(runtime, number);
@@ -110,7 +151,7 @@ impl ContextPool {
 
     /// The program's own messages stay, since their sends may yet be cancelled.
     fn retire(&self, runtime: &Runtime, number: u32) {
-        Lane::contexts_from(number)
+        Traffic::contexts_from(number)
             .skip(1)
             .for_each(|it| runtime.discard_messages(it, Envelope::ANY));
         self.retired.borrow_mut().push_back(number);
@@ -127,7 +168,7 @@ impl ContextPool {
         let exhausted =
             || fail!(ERR_OTHER, "{alive} communicators are all that the PML allows; free some");
         let number = self.retired.borrow_mut().pop_front().ok_or_else(exhausted)?;
-        Lane::contexts_from(number).for_each(|it| runtime.discard_messages(it, Envelope::ANY));
+        Traffic::contexts_from(number).for_each(|it| runtime.discard_messages(it, Envelope::ANY));
         Ok(number)
     }
 }
@@ -139,13 +180,29 @@ impl Context {
     }
 
     pub fn record(&self) -> Record {
-        record_of(self.number, self.ledger.first())
+        record_of(self.number, self.ledger.first(), self.channels)
     }
 
-    /// Given all ranks' records, or none to number the collectives from zero.
-    pub fn begin(self, records: impl IntoIterator<Item = Record>) -> Self {
-        self.ledger.begin_at(first_call_of(records));
+    /// Given all ranks' records, or none for the first channel and collectives numbered from zero.
+    pub fn begin(mut self, records: impl IntoIterator<Item = Record>) -> Self {
+        let records = Vec::from_iter(records);
+        self.ledger.begin_at(first_call_of(records.iter().copied()));
+        self.channels = Choice::of_all(records);
         self
+    }
+
+    /// The channel that the ranks have agreed on, or else the first.
+    pub fn bind(&self, as_agreed: bool) -> &'static Channel {
+        if as_agreed {
+            let channel = self.channels.wanted.into();
+            self.ledger.bind_to(channel);
+            self.is_counted.set(true);
+            Engine::with(|mpi| {
+                mpi.contexts.loads[channel].update(|load| load + 1);
+                mpi.contexts.last_channel.set(channel);
+            });
+        }
+        self.ledger.channel()
     }
 
     /// A peer may still hold this context's number, and take it for the same thing as now.
@@ -156,12 +213,18 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // Where faults are tolerated, messages may come for a communicator that has long gone.
-        let runtime = Runtime::get().filter(|it| !it.tolerates_faults() && !it.has_finished());
-        let Some(runtime) = runtime else { return };
-        Engine::with(|mpi| match self.is_retiring.get() || self.ledger.has_failed() {
-            true => mpi.contexts.retire(runtime, self.number),
-            false => mpi.contexts.free.borrow_mut().push(self.number),
+        Engine::with(|mpi| {
+            let (pool, runtime) = (&mpi.contexts, mpi.lifetime.latest_runtime());
+            let load = &pool.loads[self.ledger.channel().number()];
+            load.update(|load| load - usize::from(self.is_counted.get()));
+            // Where faults are tolerated, messages may come for a communicator that has long gone.
+            match runtime.filter(|it| !it.tolerates_faults() && !it.has_finished()) {
+                Some(runtime) if self.is_retiring.get() || self.ledger.has_failed() => {
+                    pool.retire(runtime, self.number)
+                }
+                Some(_) => pool.free.borrow_mut().push(self.number),
+                None => {}
+            }
         });
     }
 }
@@ -169,7 +232,21 @@ impl Drop for Context {
 #[test]
 fn collectives_begin_after_every_ranks_last_on_both_sides_of_a_words_wrap() {
     for wrap in [1 << 31, 1 << 32] {
-        let records = [wrap - 1, wrap + 1, 7].map(|first_call| record_of(5, first_call));
+        let records = [wrap - 1, wrap + 1, 7]
+            .map(|first_call| record_of(5, first_call, Choice { count: 1, wanted: 0 }));
         assert_eq!(first_call_of(records), wrap + 1);
     }
+}
+
+#[test]
+fn ranks_agree_on_a_channel_that_all_of_them_have() {
+    let agreed = |choices: &[(u16, u16)]| {
+        let records =
+            choices.iter().map(|&(count, wanted)| record_of(0, 0, Choice { count, wanted }));
+        Choice::of_all(records).wanted
+    };
+    assert_eq!(agreed(&[(8, 3), (8, 3)]), 3);
+    assert_eq!(agreed(&[(8, 7), (4, 1)]), 3);
+    assert_eq!(agreed(&[(8, 7), (1, 0)]), 0);
+    assert_eq!(agreed(&[]), 0);
 }

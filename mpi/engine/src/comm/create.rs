@@ -84,10 +84,11 @@ impl Comm {
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
     fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
         let context = mpi.contexts.take(self.runtime)?;
-        let [number, high, low] = context.record();
-        let Records { local, remote } = self.allgather_both_now([color, key, number, high, low])?;
+        let [number, high, low, channel] = context.record();
+        let Records { local, remote } =
+            self.allgather_both_now([color, key, number, high, low, channel])?;
         let context = context.begin(local.iter().chain(&remote).map(|&[_, _, rest @ ..]| rest));
-        let pick = |side: &Side, records: &[[i32; 5]]| -> Side {
+        let pick = |side: &Side, records: &[[i32; 6]]| -> Side {
             let mut ranks: Vec<_> =
                 (0..records.len()).filter(|&it| records[it][0] == color).collect();
             ranks.sort_by_key(|&rank| records[rank][1]);
@@ -120,7 +121,7 @@ impl Comm {
         ranks: &[i32],
         tag: i32,
     ) -> Result<Groups> {
-        const MISSING: Record = [-1; 3];
+        const MISSING: Record = [-1; 4];
         let context = mpi.contexts.take(self.runtime)?;
         let (mut mine, mut contexts) = (context.record(), vec![MISSING; ranks.len()]);
         let call = RawCall::new(

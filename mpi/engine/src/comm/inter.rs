@@ -42,8 +42,9 @@ fn swap(
 pub fn intercomm_merge(mpi: &Engine, comm: &Comm, high: bool) -> New {
     comm.require_inter()?;
     let context = mpi.contexts.take(comm.runtime)?;
-    let [number, upper, lower] = context.record();
-    let Records { local, remote } = comm.allgather_both_now([high.into(), number, upper, lower])?;
+    let [number, upper, lower, channel] = context.record();
+    let Records { local, remote } =
+        comm.allgather_both_now([high.into(), number, upper, lower, channel])?;
     let context = context.begin(local.iter().chain(&remote).map(|&[_, rest @ ..]| rest));
     let mut sides = [(&comm.local.members, local), (&comm.peers.members, remote)];
     sides.sort_by_key(|(members, records)| (records[0][0], comm.runtime.identity(members.peer(0))));

@@ -38,13 +38,13 @@ impl Comm {
     pub(crate) fn meet(&self, mpi: &Engine, leader: i32, swap: Swap<'_>) -> Result<Handle<Comm>> {
         let (runtime, context) = (self.runtime, mpi.contexts.take(self.runtime));
         let mut meeting = Meeting { comm: self, leader, swap };
-        let Passport { identity, memory, seat } = runtime.passport();
+        let Passport { identity, memory, local_rank } = runtime.passport();
         let record = context.as_ref().map(|it| it.record()).map_err(|why| why.message().to_owned());
-        let records = meeting.round(record.map(|record| (identity, memory, seat, record)))?;
+        let records = meeting.round(record.map(|record| (identity, memory, local_rank, record)))?;
         let context = context?.begin(records.iter().flatten().map(|&(.., record)| record));
         let [ours, theirs] = records.map(|side| {
-            let split = |(identity, memory, seat, [at, ..]): (_, _, _, Record)| {
-                (Passport { identity, memory, seat }, at as u32)
+            let split = |(identity, memory, local_rank, [at, ..]): (_, _, _, Record)| {
+                (Passport { identity, memory, local_rank }, at as u32)
             };
             side.into_iter().map(split).collect::<Vec<_>>()
         });
@@ -56,9 +56,11 @@ impl Comm {
         }
         let ties = runtime.tie(remote.members.iter());
         if ours.iter().chain(&theirs).any(|(passport, _)| passport.job() != ours[0].0.job()) {
-            let [_, cards] = meeting.round(runtime.prepare_for(&ties))?;
+            let [_, cards] = meeting.round(runtime.prepare_for(&ties).map_err(String::from))?;
             let mut cards = remote.members.iter().zip(cards).filter(|it| runtime.is_visitor(it.0));
-            meeting.round(cards.try_for_each(|(peer, card)| runtime.learn(peer, card)))?;
+            meeting.round(
+                cards.try_for_each(|(peer, card)| runtime.learn(peer, card)).map_err(String::from),
+            )?;
             runtime.count_neighbours();
         }
         Ok(self.publish(mpi, Groups { context, local, remote: Some(remote) }, |_| {}))

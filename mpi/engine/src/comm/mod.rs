@@ -12,7 +12,7 @@ mod persistent;
 mod query;
 mod teams;
 
-pub(crate) use context::{Context, ContextPool, Lane, fault_context};
+pub(crate) use context::{Context, ContextPool, Traffic, fault_context};
 pub use create::*;
 pub use disconnect::disconnect;
 pub use from_group::*;
@@ -34,14 +34,17 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use tutti_abi::raw::{Envelope, Messenger};
 use tutti_abi::{Outcome, Peer};
-use tutti_core::{Contexts, Members, Runtime, Series, Team, Ties, Turn};
+use tutti_core::lock::WidenOnDrop;
+use tutti_core::{Channel, Contexts, Members, Runtime, Series, Team, Ties, Turn};
 
 pub(crate) const WORLD: Handle<Comm> = Handle::new(COMM_WORLD);
 pub(crate) const SELF: Handle<Comm> = Handle::new(COMM_SELF);
 
 /// Whatever is pending on a communicator holds it, and so keeps its context from being reused.
 pub struct Comm {
+    _shared_parts: WidenOnDrop,
     pub(crate) runtime: &'static Runtime,
+    pub(crate) channel: &'static Channel,
     pub(crate) messenger: Messenger,
     pub(crate) rank: i32,
     pub(crate) is_inter: bool,
@@ -143,20 +146,26 @@ impl Comm {
             .then(|| Box::new(Health::new(runtime, (handle, context.number()), everyone())));
         let is_revoked = health.as_ref().is_some_and(|health| health.is_revoked());
         let peer_count = remote.as_ref().unwrap_or(&local).members.len() as u32;
+        let ties = runtime.tie(sides().flat_map(|side| side.members.iter()));
+        // Only the first channel leads to other jobs, and the engine's own calls hold all anyway.
+        let channel =
+            context.bind(![Handle::NULL, SELF].contains(&handle) && ties.visitors().is_empty());
         Self {
+            _shared_parts: WidenOnDrop,
             runtime,
+            channel,
             health,
-            ties: runtime.tie(sides().flat_map(|side| side.members.iter())),
+            ties,
             open_peers: Cell::new(if is_revoked { 0 } else { peer_count }),
             messenger: match handle == Handle::NULL {
-                true => *runtime.messenger(),
-                false => Engine::with(|mpi| mpi.checks.messenger(runtime)),
+                true => *channel.messenger(),
+                false => Engine::with(|mpi| mpi.checks.messenger(channel)),
             },
             rank: rank as i32,
             is_inter: remote.is_some(),
             peers: remote.unwrap_or_else(|| local.clone()),
             local,
-            team: Team::new(context.ledger.clone(), members, rank, contexts, Lane::Team as u32),
+            team: Team::new(context.ledger.clone(), members, rank, contexts, Traffic::Team as u32),
             second_team: OnceCell::new(),
             context,
             persistent_tags: Default::default(),

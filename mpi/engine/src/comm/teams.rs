@@ -1,6 +1,6 @@
 //! A communicator's teams besides that of its local group.
 
-use super::{Comm, Lane, Side};
+use super::{Comm, Side, Traffic};
 use crate::constants::{PROC_NULL, ROOT};
 use crate::topology::Topology;
 use tutti_abi::raw::{Neighbor, RawCall};
@@ -9,7 +9,7 @@ use tutti_core::{Edges, Kind, Team};
 impl Comm {
     /// The team of both groups of an inter-communicator.
     pub(crate) fn inter_team(&self) -> &Team {
-        self.second_team.get_or_init(|| {
+        self.second_team_or(|| {
             let [first, second] = match self.is_local_group_first() {
                 true => [&self.local, &self.peers],
                 false => [&self.peers, &self.local],
@@ -19,7 +19,7 @@ impl Comm {
             Box::new(self.team_of(
                 both,
                 self.root_in_both_groups(ROOT) as usize,
-                Lane::Exchange,
+                Traffic::Exchange,
                 kind,
             ))
         })
@@ -41,7 +41,7 @@ impl Comm {
 
     /// The team whose collectives follow the edges of `topology`, which is this communicator's.
     pub(crate) fn neighbor_team(&self, topology: &Topology) -> &Team {
-        self.second_team.get_or_init(|| {
+        self.second_team_or(|| {
             let (sources, destinations) =
                 (topology.sources(self.rank), topology.destinations(self.rank));
             let edges = Edges::new(
@@ -49,21 +49,28 @@ impl Comm {
                 edges(destinations, |turn| turn),
             );
             let kind = Kind::Neighbors(edges);
-            Box::new(self.team_of(self.local.clone(), self.rank as usize, Lane::Exchange, kind))
+            Box::new(self.team_of(self.local.clone(), self.rank as usize, Traffic::Exchange, kind))
         })
     }
 
     /// A team in which only `ranks` take part, under a tag of the program's.
     pub(super) fn group_team(&self, ranks: &[i32]) -> Team {
         let kind = Kind::Group(Edges::new(edges(ranks, |turn| turn), Vec::new()));
-        self.team_of(self.local.clone(), self.rank as usize, Lane::Creation, kind)
+        self.team_of(self.local.clone(), self.rank as usize, Traffic::Creation, kind)
+    }
+
+    fn second_team_or(&self, make: impl FnOnce() -> Box<Team>) -> &Team {
+        if self.second_team.get().is_none() {
+            tutti_core::lock::widen();
+        }
+        self.second_team.get_or_init(make)
     }
 
     fn team_of(
         &self,
         Side { members, contexts }: Side,
         rank: usize,
-        lane: Lane,
+        lane: Traffic,
         kind: Kind,
     ) -> Team {
         Team::new(self.context.ledger.clone(), members, rank, contexts, lane as u32).of_kind(kind)

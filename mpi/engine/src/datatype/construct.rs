@@ -5,10 +5,10 @@ use crate::constants::*;
 use crate::{Array, Engine, Handle, Result, fail};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_datatype::{Basic, Datatype, Dimension, Distribution, Order, TypeClass};
 
-type Made = std::result::Result<Rc<Datatype>, tutti_datatype::Error>;
+type Made = std::result::Result<Arc<Datatype>, tutti_datatype::Error>;
 type New = Result<Handle<Type>>;
 
 fn publish(mpi: &Engine, made: Made, large: bool) -> New {
@@ -175,9 +175,9 @@ impl FortranKinds {
     }
 
     /// The handle that `inner` already has, if it is such a type.
-    pub(super) fn handle_of(&self, mpi: &Engine, inner: &Rc<Datatype>) -> Option<Handle<Type>> {
+    pub(super) fn handle_of(&self, mpi: &Engine, inner: &Arc<Datatype>) -> Option<Handle<Type>> {
         let is_it =
-            |&handle: &_| mpi.types.get(handle).is_some_and(|it| Rc::ptr_eq(&it.inner, inner));
+            |&handle: &_| mpi.types.get(handle).is_some_and(|it| Arc::ptr_eq(&it.inner, inner));
         self.0.borrow().values().copied().find(is_it)
     }
 }

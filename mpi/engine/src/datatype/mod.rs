@@ -18,11 +18,12 @@ use crate::handle::{Object, Table, kind};
 use crate::{Engine, Handle, OrNull, Result, Text, fail};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use tutti_datatype::{Basic, Combiner, Datatype};
 
 /// A datatype, with what belongs to its handle.
 pub struct Type {
-    pub(crate) inner: Rc<Datatype>,
+    pub(crate) inner: Arc<Datatype>,
     pub(crate) handle: Handle<Type>,
     pub(crate) attributes: Attributes,
     committed: Cell<bool>,
@@ -86,20 +87,20 @@ impl Handle<Type> {
 }
 
 impl Type {
-    fn new(inner: Rc<Datatype>, handle: Handle<Self>, committed: bool) -> Self {
+    fn new(inner: Arc<Datatype>, handle: Handle<Self>, committed: bool) -> Self {
         let (attributes, name) = Default::default();
         Self { inner, handle, attributes, committed: committed.into(), name }
     }
 
     /// Gives the program a handle to `inner`.
-    fn publish(mpi: &Engine, inner: Rc<Datatype>, committed: bool) -> Handle<Self> {
+    fn publish(mpi: &Engine, inner: Arc<Datatype>, committed: bool) -> Handle<Self> {
         let handle = mpi.types.reserve();
         mpi.types.replace(handle, Some(Rc::new(Self::new(inner, handle, committed))));
         handle
     }
 
     /// Gives the program a type that it had given: a predefined one under its own handle.
-    pub(crate) fn hand_out(mpi: &Engine, inner: Rc<Datatype>) -> Handle<Self> {
+    pub(crate) fn hand_out(mpi: &Engine, inner: Arc<Datatype>) -> Handle<Self> {
         let known = inner.as_basic().map(handle_of);
         let known = known.or_else(|| mpi.fortran_kinds.handle_of(mpi, &inner));
         known.unwrap_or_else(|| Self::publish(mpi, inner, true))
@@ -110,9 +111,23 @@ impl Type {
         mpi: &Engine,
         handle: Handle<Self>,
         name: &'static str,
-    ) -> Result<Rc<Datatype>> {
+    ) -> Result<Arc<Datatype>> {
+        let peeked = mpi.types.peek(handle, |it| it.committed.get().then(|| it.inner.clone()));
+        if let Some(Some(inner)) = peeked {
+            return Ok(inner);
+        }
         let datatype = mpi.object(handle, name)?;
         datatype.require_committed(name).map(|()| datatype.inner.clone())
+    }
+
+    /// What the argument `name` describes, committed or not.
+    pub(crate) fn described(
+        mpi: &Engine,
+        handle: Handle<Self>,
+        name: &'static str,
+    ) -> Result<Arc<Datatype>> {
+        let peeked = mpi.types.peek(handle, |it| it.inner.clone());
+        peeked.map_or_else(|| Ok(mpi.object(handle, name)?.inner.clone()), Ok)
     }
 
     /// Shows the type to a callback: under its own handle or, if that was freed, a temporary one.

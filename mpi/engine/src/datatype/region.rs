@@ -3,7 +3,7 @@
 use super::Type;
 use crate::constants::IN_PLACE;
 use crate::{Array, Engine, Handle, Result, fail, out_of_line};
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::Buffer;
 use tutti_abi::{Source, Target};
 use tutti_datatype::Datatype;
@@ -33,7 +33,7 @@ pub(crate) struct Data {
     /// Bytes to a like region that follows this one.
     pub stride: isize,
     /// What the buffer's layout lives in.
-    pub datatype: Option<Rc<Datatype>>,
+    pub datatype: Option<Arc<Datatype>>,
 }
 
 impl Region {
@@ -77,7 +77,7 @@ impl Region {
     pub(crate) fn source<'a>(
         self,
         mpi: &Engine,
-        keep: &'a mut Option<Rc<Datatype>>,
+        keep: &'a mut Option<Arc<Datatype>>,
     ) -> Result<Source<'a>> {
         let Data { buffer, datatype, .. } = self.check(mpi)?;
         *keep = datatype;
@@ -202,7 +202,7 @@ impl Regions {
         let mut blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
         match self.types {
             Types::One(datatype) => {
-                let extent = mpi.object(datatype, self.names[3])?.inner.extent();
+                let extent = Type::described(mpi, datatype, self.names[3])?.extent();
                 blocks.try_for_each(|(count, at)| add(count, at.wrapping_mul(extent), datatype))
             }
             Types::Each(datatypes) => {

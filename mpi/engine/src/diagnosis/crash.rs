@@ -7,7 +7,7 @@ use super::line::launcher;
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
-use tutti_launch_protocol::diagnosis::{Crash, Tidings};
+use tutti_launch_protocol::diagnosis::{Crash, StatusReport};
 use tutti_launch_protocol::{Link, Request};
 
 const FATAL: [c_int; 5] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT];
@@ -68,7 +68,7 @@ extern "C" fn last_words(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_vo
         entry,
         frames: std::array::from_fn(|depth| frames.get(depth).map(|&it| it as u64)),
     };
-    let tell = |link: Link| link.send_from_handler(&Request::Tell(Tidings::Crashed(crash)));
+    let tell = |link: Link| link.send_from_handler(&Request::Tell(StatusReport::Crashed(crash)));
     // SAFETY: the frames are addresses, and the rest may be called in a handler. The signal is
     // blocked until this returns, and then takes its course.
     unsafe {

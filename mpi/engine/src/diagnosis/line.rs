@@ -1,8 +1,8 @@
-//! This process's connection for tidings, made when it first has any.
+//! This process's connection for status reports, made when it first has any.
 
 use std::cell::OnceCell;
 use std::sync::OnceLock;
-use tutti_launch_protocol::diagnosis::Tidings;
+use tutti_launch_protocol::diagnosis::StatusReport;
 use tutti_launch_protocol::{Link, Reply, Request, SOCKET_VARIABLE};
 
 /// The name of the socket of Tutti's `mpiexec`, if that started this process.
@@ -23,14 +23,14 @@ impl Line {
     }
 
     /// Never blocks. Returns whether they went.
-    pub fn offer(&self, tidings: Tidings<u64>) -> bool {
-        self.link().is_some_and(|link| link.offer(&Request::Tell(tidings)))
+    pub fn offer(&self, status_report: StatusReport<u64>) -> bool {
+        self.link().is_some_and(|link| link.offer(&Request::Tell(status_report)))
     }
 
-    /// For tidings that need an answer. Returns whether it came.
-    pub fn deliver(&self, tidings: Tidings<u64>) -> bool {
+    /// For status reports that need an answer. Returns whether it came.
+    pub fn deliver(&self, status_report: StatusReport<u64>) -> bool {
         let tell = |link: &Link| {
-            link.send(&Request::Tell(tidings), None).and_then(|()| link.receive::<Reply>())
+            link.send(&Request::Tell(status_report), None).and_then(|()| link.receive::<Reply>())
         };
         self.link().is_some_and(|link| tell(link).is_ok())
     }

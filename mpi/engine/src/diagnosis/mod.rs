@@ -15,17 +15,21 @@ pub(crate) use line::Line;
 pub(crate) use stack::Stack;
 pub use stack::name_calls_with;
 
+use crate::channel::{PerChannel, per_channel};
 use crate::{Comm, Engine, Handle};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::time::Instant;
+use tutti_abi::raw::Envelope;
 use tutti_core::Runtime;
-use tutti_launch_protocol::diagnosis::{BEAT, Call, Tidings, Wait};
+use tutti_launch_protocol::diagnosis::{BEAT, Call, StatusReport, Wait};
 
 pub(crate) struct Diagnosis {
     pub line: Line,
     /// That of the latest blocking collective.
-    pub collective_comm: Cell<Handle<Comm>>,
+    pub collective_comm: PerChannel<Cell<Handle<Comm>>>,
+    /// What blocking probes are waiting for.
+    pub probes: PerChannel<RefCell<Vec<Envelope>>>,
     /// By thread.
     waiters: RefCell<BTreeMap<i32, Waiter>>,
     last_beat: Cell<Option<Instant>>,
@@ -51,7 +55,8 @@ impl Diagnosis {
     pub const fn new() -> Self {
         Self {
             line: Line::new(),
-            collective_comm: Cell::new(Handle::NULL),
+            collective_comm: per_channel!(Cell::new(Handle::NULL)),
+            probes: per_channel!(RefCell::new(Vec::new())),
             waiters: RefCell::new(BTreeMap::new()),
             last_beat: Cell::new(None),
             told: RefCell::new(None),
@@ -60,8 +65,8 @@ impl Diagnosis {
 
     pub fn start(runtime: &Runtime) {
         if line::launcher().is_some() {
-            runtime.observe_long_waits(|since| {
-                Engine::with(|mpi| mpi.diagnosis.note_wait(mpi, since))
+            runtime.observe_long_waits(|since, channel| {
+                Engine::with(|mpi| mpi.diagnosis.note_wait(mpi, since, channel))
             });
         }
         if runtime.params().mpi_backtrace {
@@ -74,8 +79,10 @@ impl Diagnosis {
         crash::release_fatal_signals();
     }
 
-    fn note_wait(&self, mpi: &Engine, since: Instant) {
-        let Some(runtime) = Runtime::get().filter(|it| !it.has_finished()) else { return };
+    fn note_wait(&self, mpi: &Engine, since: Instant, channel: usize) {
+        let Some(runtime) = mpi.lifetime.latest_runtime().filter(|it| !it.has_finished()) else {
+            return;
+        };
         let (now, mut waiters) = (Instant::now(), self.waiters.borrow_mut());
         let thread = rustix::thread::gettid().as_raw_nonzero().get();
         match waiters.get_mut(&thread).filter(|waiter| waiter.since == since) {
@@ -93,15 +100,15 @@ impl Diagnosis {
         let has_threads = crate::environment::has_threads(mpi);
         let others = threads::stillness(has_threads, |thread| waiters.contains_key(&thread));
         let calls = waiters.values().map(|waiter| waiter.call.clone()).collect();
-        let (wait, sent) = waits::describe(mpi, runtime, calls, others.err());
+        let (wait, sent) = waits::describe(mpi, runtime, (calls, channel), others.err());
         let since: Vec<_> = waiters.values().map(|waiter| waiter.since).collect();
         let waited = since.iter().max().map_or(0, |latest| (now - *latest).as_millis() as u64);
         let state =
             Some(State { wait: wait.clone(), since, activity: (sent, others.unwrap_or(0)) });
         if *self.told.borrow() == state {
-            self.line.offer(Tidings::StillWaiting);
+            self.line.offer(StatusReport::StillWaiting);
         } else {
-            let is_told = self.line.offer(Tidings::Waiting(wait, waited));
+            let is_told = self.line.offer(StatusReport::Waiting(wait, waited));
             self.told.replace(state.filter(|_| is_told));
         }
     }

@@ -8,9 +8,9 @@ use tutti_abi::raw::{Entry, EntryKind, Envelope};
 use tutti_core::Runtime;
 use tutti_launch_protocol::diagnosis::{Call, Doubt, Message, Needs, Wait};
 
-/// Of the pending and of the held.
+/// How many pending operations a report lists, and how many unexpected messages.
 const LISTED: usize = 4;
-/// Of each, that are compared for a near miss.
+/// How many of each are compared for a near miss.
 const COMPARED: usize = 64;
 const MOST_RANGES: usize = 256;
 
@@ -53,20 +53,18 @@ impl Comms<'_> {
     }
 }
 
-/// Also returns a figure that changes when anything is sent.
+/// `channel` is the one on which this thread waits. Also returns a figure that changes when anything is sent.
 pub fn describe(
     mpi: &Engine,
     runtime: &Runtime,
-    mut calls: Vec<Call<u64>>,
+    (mut calls, channel): (Vec<Call<u64>>, usize),
     doubt: Option<Doubt>,
 ) -> (Wait<u64>, usize) {
-    // SAFETY: the PML is open, and a wait is not inside it.
-    let backlog = unsafe { runtime.messenger().backlog() };
+    let backlog = runtime.backlog();
     let is_opaque = backlog.is_none() || runtime.is_pausing();
     let backlog = backlog.unwrap_or_default();
-    let probes = mpi.probes.borrow();
-    let probes =
-        probes.iter().map(|&envelope| Entry { kind: EntryKind::RECEIVE, envelope, len: 0 });
+    let probes = mpi.diagnosis.probes.iter().flat_map(|it| it.borrow().clone());
+    let probes = probes.map(|envelope| Entry { kind: EntryKind::RECEIVE, envelope, len: 0 });
     let (mut pending, mut held, mut in_flight) =
         (probes.collect::<Vec<_>>(), Vec::new(), BTreeSet::new());
     for entry in backlog.entries {
@@ -80,7 +78,7 @@ pub fn describe(
     let comms = Comms { runtime, by_context };
     // With several threads, the latest collective may be another's.
     let collective =
-        mpi.comms.get(mpi.diagnosis.collective_comm.get()).filter(|_| calls.len() == 1);
+        mpi.comms.get(mpi.diagnosis.collective_comm.of(channel).get()).filter(|_| calls.len() == 1);
     for call in calls.iter_mut().filter(|call| is_one_of(call, COLLECTIVES)) {
         call.comm = collective.as_ref().map(|comm| comm.title());
     }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use tutti_abi::Peer;
-use tutti_core::{Runtime, lock};
+use tutti_core::lock;
 use tutti_launch_protocol::Link;
 use tutti_launch_protocol::spawn::{FLAG, Order, Report};
 
@@ -106,7 +106,9 @@ impl Offspring {
             return;
         };
         let message = format!("a job that it spawned has failed: {cause}");
-        let connected = Runtime::get().map(Runtime::visitors).unwrap_or_default();
+        let connected =
+            crate::Engine::with(|mpi| mpi.lifetime.latest_runtime().map(|it| it.visitors()))
+                .unwrap_or_default();
         if AWAITER.load(SeqCst) == 0 && peers.iter().any(|peer| connected.contains(peer)) {
             tutti_core::abort((*status).into(), &message);
         }

@@ -5,7 +5,7 @@
 
 use super::agreement::{Agreement, Decision, Vote};
 use super::post::{News, Notice, Post};
-use crate::comm::Lane;
+use crate::comm::Traffic;
 use crate::{Comm, Engine, Handle};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -52,7 +52,7 @@ impl Faults {
 
     pub fn start(runtime: &'static Runtime) {
         runtime.observe_failures(|_| {
-            Engine::with(|mpi| mpi.faults.review(Runtime::get().expect("it runs")))
+            Engine::with(|mpi| mpi.faults.review(mpi.lifetime.latest_runtime().expect("it runs")))
         });
         runtime.spawn(poll_fn(|_| {
             Engine::with(|mpi| mpi.faults.read_post(mpi, runtime));
@@ -81,7 +81,7 @@ impl Faults {
         let ledger = ledgers.entry(context).or_default();
         if !std::mem::replace(&mut ledger.is_revoked, true) {
             ledger.handle.and_then(|handle| mpi.comms.get(handle)).inspect(|comm| comm.close());
-            end_in(runtime, Lane::contexts_from(context), Outcome::REVOKED);
+            end_in(runtime, Traffic::contexts_from(context), Outcome::REVOKED);
             self.spread_revocation(runtime, ledger);
         }
     }
@@ -104,7 +104,7 @@ impl Faults {
         let Some(me) = members.iter().position(|it| it.0 == runtime.me()) else { return };
         let failed: Vec<_> = members.iter().map(|it| runtime.has_failed(it.0)).collect();
         if failed.contains(&true) && !ledger.is_revoked {
-            let collectives = [Lane::Team, Lane::Exchange].map(|lane| context + lane as u32);
+            let collectives = [Traffic::Team, Traffic::Exchange].map(|lane| context + lane as u32);
             end_in(runtime, collectives, Outcome::PEER_FAILED);
         }
         for (&number, agreement) in &mut ledger.agreements {
@@ -203,7 +203,7 @@ impl Drop for Health {
             (ledger.is_revoked, !ledger.agreements.is_empty())
         });
         if !is_revoked && !self.runtime.has_finished() {
-            end_in(self.runtime, Lane::contexts_from(self.context), Outcome::PEER_FAILED);
+            end_in(self.runtime, Traffic::contexts_from(self.context), Outcome::PEER_FAILED);
         }
         if !has_agreed {
             Engine::with(|mpi| mpi.faults.ledgers.borrow_mut().remove(&self.context));

@@ -28,12 +28,12 @@ impl Post {
     }
 
     pub fn send(&self, runtime: &Runtime, to: Peer, notice: &Notice) {
-        self.0.send(runtime, to, (fault_context(runtime), 0), encode(notice));
+        self.0.send(&runtime.channels()[0], to, (fault_context(runtime), 0), encode(notice));
     }
 
     /// Those that have come from the living.
     pub fn collect(&self, runtime: &Runtime) -> Vec<Notice> {
-        let mail = self.0.collect(runtime, (fault_context(runtime), 0));
+        let mail = self.0.collect(&runtime.channels()[0], (fault_context(runtime), 0));
         let heard = mail.iter().filter(|(from, _)| !runtime.has_failed(*from));
         heard.filter_map(|(_, bytes)| decode(bytes).ok()).collect()
     }

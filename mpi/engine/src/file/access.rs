@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 /// Where an access starts.
 #[derive(Clone, Copy)]
-enum Place {
+enum Start {
     At(i64),
     Individual,
     Shared,
@@ -39,13 +39,13 @@ impl Access {
         mpi: &Engine,
         file: &Rc<File>,
         direction: Direction,
-        place: Place,
+        place: Start,
         region: Region,
     ) -> Result<Self> {
         let (data, view) = (region.check(mpi)?, file.view());
         let datatype = mpi.object(region.datatype, "datatype")?;
         file.require_access(direction)?;
-        if matches!(place, Place::At(_) | Place::Individual) {
+        if matches!(place, Start::At(_) | Start::Individual) {
             file.require_random_access()?;
         }
         let elements = (region.address, region.count as usize, datatype);
@@ -59,16 +59,16 @@ impl Access {
         }
         let amount = (len / unit) as i64;
         let position = match place {
-            Place::At(offset) => offset,
-            Place::Individual => file.position.get(),
-            Place::Shared => file.shared.add(mpi, amount)?,
-            Place::Ordered => file.take_in_rank_order(mpi, amount)?,
+            Start::At(offset) => offset,
+            Start::Individual => file.position.get(),
+            Start::Shared => file.shared.add(mpi, amount)?,
+            Start::Ordered => file.take_in_rank_order(mpi, amount)?,
         };
         let stream = match (view.stream(position, len), place) {
-            (stream, Place::Ordered) => file.agree(stream)?,
+            (stream, Start::Ordered) => file.agree(stream)?,
             (stream, _) => stream?,
         };
-        let pointer = matches!(place, Place::Individual).then(|| [position, position + amount]);
+        let pointer = matches!(place, Start::Individual).then(|| [position, position + amount]);
         pointer.inspect(|&[_, after]| file.position.set(after));
         Ok(Self { file: file.clone(), view, direction, payload, stream, pointer })
     }
@@ -167,7 +167,7 @@ type Started = Result<Handle<Request>>;
 /// The forms of a call that differ only in how it completes. `offset` is a parameter of them all.
 macro_rules! forms {
     ($direction:ident, $place:ident $(($offset:ident))?: $($form:ident $name:ident $($end:ident)?),*) => {
-        forms!(@each $direction, Place::$place $(($offset))?, [$($offset)?], $($form $name $($end)?),*);
+        forms!(@each $direction, Start::$place $(($offset))?, [$($offset)?], $($form $name $($end)?),*);
     };
     (@each $direction:ident, $place:expr, $offset:tt, $($form:ident $name:ident $($end:ident)?),*) => {$(
         forms!(@$form $name $($end)?, Direction::$direction, $place, $offset);

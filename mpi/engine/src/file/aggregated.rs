@@ -30,7 +30,7 @@ const FEW_RUNS: usize = 256;
 /// What the ranks learn of one another's parts.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
-struct Part {
+struct Share {
     start: i64,
     end: i64,
     len: u64,
@@ -88,13 +88,13 @@ impl Rounds {
         let (is_regular, file_size) =
             (ascends && file_size.is_ok() && has_room, file_size.unwrap_or(0));
         let runs = view.run_count(len);
-        let own = Part { start, end, len, runs, is_regular, padding: [0; 7], file_size };
+        let own = Share { start, end, len, runs, is_regular, padding: [0; 7], file_size };
         let mut parts = file.comm.allgather(own).await?;
         let file_size = parts.iter().map(|part| part.file_size).max().unwrap_or(0);
         let are_regular = parts.iter().all(|part| part.is_regular);
         parts.retain(|part| part.len > 0);
         let long = if file.is_on_one_host() { LONG_RUN_IN_A_HOST } else { LONG_RUN };
-        let is_one_long_run = |it: &Part| it.len >= long && (it.end - it.start) as u64 == it.len;
+        let is_one_long_run = |it: &Share| it.len >= long && (it.end - it.start) as u64 == it.len;
         if !are_regular || parts.len() <= 1 || parts.iter().all(is_one_long_run) {
             return Ok(None);
         }

@@ -17,6 +17,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 use tutti_core::Runtime;
+use tutti_core::lock::released;
 
 /// A lock on this byte is in the way of no access.
 const BEYOND_DATA: Range<i64> = i64::MAX - 1..i64::MAX;
@@ -38,6 +39,10 @@ impl Storage {
         if bytes.is_empty() {
             return work();
         }
+        let _alone = self.gate.try_lock().unwrap_or_else(|| {
+            let gate = &self.gate;
+            released(|| gate.lock())
+        });
         match self.lacks_locks.get() || !self.try_lock(&bytes, direction).unwrap_or(false) {
             true => self.past_the_cache(work),
             false => self.unlock_after(&bytes, work),
@@ -53,20 +58,26 @@ impl Storage {
         direction: Direction,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let mut locked = self.try_lock(&bytes, direction);
-        if matches!(locked, Ok(false)) {
+        // The gate is not kept while waiting, since a task may need it.
+        let attempt = || {
+            let alone = self.gate.try_lock()?;
+            self.try_lock(&bytes, direction).map(|is_locked| is_locked.then_some(alone)).transpose()
+        };
+        let mut locked = attempt();
+        if locked.is_none() {
             let (_holder_may_be_no_rank, start) = (runtime.expect_outside_event(), Instant::now());
             let mut next_try = Duration::ZERO;
             runtime.wait_until(|| {
                 let waited = start.elapsed();
                 if waited >= next_try {
-                    locked = self.try_lock(&bytes, direction);
+                    locked = attempt();
                     next_try = start.elapsed() + LONGEST_PAUSE.min(waited / 8);
                 }
-                !matches!(locked, Ok(false))
+                locked.is_some()
             });
         }
-        locked.map_err(|why| failure("lock the file, as atomic mode must", why))?;
+        let _alone =
+            locked.transpose().map_err(|why| failure("lock the file, as atomic mode must", why))?;
         self.unlock_after(&bytes, work)
     }
 

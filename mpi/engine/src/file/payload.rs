@@ -225,7 +225,9 @@ impl Converter {
         let (bytes, position) = (self.bytes[start..].as_mut_ptr(), self.done.items as i64);
         let mut code = 0;
         self.datatype.with_live_handle(|handle| {
-            code = conversion(self.address, handle, count, bytes, position, state);
+            code = crate::call_program(|| {
+                conversion(self.address, handle, count, bytes, position, state)
+            });
         });
         match code {
             0 => Ok(()),

@@ -7,6 +7,7 @@ use crate::{Engine, Handle, Result, fail};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use tutti_datatype::{Basic, Datatype};
 
 /// Converts elements. It is given the program's buffer and its datatype, how many elements to
@@ -61,7 +62,7 @@ impl Registered {
             return Ok(());
         }
         let name = basic.name();
-        let width = match (self.extent)(handle_of(basic), self.state) {
+        let width = match crate::call_program(|| (self.extent)(handle_of(basic), self.state)) {
             Ok(width) if width > 0 => Ok(width),
             Ok(width) if width == i64::from(UNDEFINED) => {
                 Err(fail!(ERR_VALUE_TOO_LARGE, "the extent callback has no value for {name}"))
@@ -132,7 +133,7 @@ impl Representation {
     }
 
     /// The size, extent and displacements that `datatype` has in the file.
-    pub fn in_file(&self, datatype: &Rc<Datatype>) -> Result<Rc<Datatype>> {
+    pub fn in_file(&self, datatype: &Arc<Datatype>) -> Result<Arc<Datatype>> {
         let mut learnt = Ok(());
         match self {
             Self::Native(_) => return Ok(datatype.clone()),

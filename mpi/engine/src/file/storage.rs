@@ -1,4 +1,5 @@
-//! The file system. Every failure becomes an error of the class that the standard has for it.
+//! The file system. Every failure becomes an error of the class that the standard has for it. Other
+//! threads come in during each call that can take long.
 
 use super::Direction;
 use super::filesystem::{FileSystem, revalidate_folder_of};
@@ -8,7 +9,7 @@ use crate::tool::event::{self, Event};
 use crate::{Engine, Error, Result};
 use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fstatfs, statx};
 use rustix::io::Errno;
-use std::cell::{Cell, OnceCell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -16,13 +17,17 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tutti_core::lock::released;
 
 /// Programs written for other MPIs name a driver before the path. All of these are POSIX here.
 const DRIVERS: [&str; 6] = ["ufs:", "nfs:", "lustre:", "gpfs:", "panfs:", "xfs:"];
 
 pub(super) struct Storage {
     /// Until it is closed.
-    file: RefCell<Option<fs::File>>,
+    file: RefCell<Option<Arc<fs::File>>>,
+    /// Keeps other threads out while one has a byte-range lock or `O_DIRECT`, which they would share.
+    pub gate: parking_lot::FairMutex<()>,
     path: PathBuf,
     pub system: FileSystem,
     pub is_readable: bool,
@@ -62,7 +67,8 @@ pub(super) fn failure(what: impl std::fmt::Display, error: io::Error) -> Error {
 
 pub(super) fn delete(path: &Path) -> Result<()> {
     revalidate_folder_of(path);
-    fs::remove_file(path).map_err(|why| failure(format_args!("delete {}", path.display()), why))
+    released(|| fs::remove_file(path))
+        .map_err(|why| failure(format_args!("delete {}", path.display()), why))
 }
 
 impl Storage {
@@ -102,19 +108,21 @@ impl Storage {
         let mut options = OpenOptions::new();
         options.read(is_readable).write(is_writable).mode(permissions);
         options.create(creates).create_new(creates && mode & MODE_EXCL != 0);
-        let opened = options.open(path).and_then(|file| match file.metadata()?.file_type() {
-            kind if kind.is_dir() => Err(Errno::ISDIR.into()),
-            kind if kind.is_file() => Ok((FileSystem::of(fstatfs(&file)), file)),
-            _ => Ok((FileSystem::Unknown, file)),
-        });
+        let opened =
+            released(|| options.open(path)).and_then(|file| match file.metadata()?.file_type() {
+                kind if kind.is_dir() => Err(Errno::ISDIR.into()),
+                kind if kind.is_file() => Ok((FileSystem::of(fstatfs(&file)), file)),
+                _ => Ok((FileSystem::Unknown, file)),
+            });
         let (system, file) =
             opened.map_err(|why| failure(format_args!("open {}", path.display()), why))?;
         // It may be deleted at its close, when the program has gone to another folder.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let (file, (trusts_cache, lacks_locks, dirty, loss)) =
-            (Some(file).into(), Default::default());
+        let (file, (gate, trusts_cache, lacks_locks, dirty, loss)) =
+            (Some(Arc::new(file)).into(), Default::default());
         let storage = Self {
             file,
+            gate,
             path,
             system,
             is_readable,
@@ -132,11 +140,24 @@ impl Storage {
 
     /// Nothing but [`Self::path`] is used afterwards.
     pub fn close(&self) {
-        self.file.take();
+        let file = self.file.take();
+        released(|| drop(file));
     }
 
-    pub fn file(&self) -> Ref<'_, fs::File> {
-        Ref::map(self.file.borrow(), |file| file.as_ref().expect("a closed file is not accessed"))
+    pub fn file(&self) -> Arc<fs::File> {
+        self.file.borrow().clone().expect("a closed file is not accessed")
+    }
+
+    fn unlocked<T>(&self, call: impl FnOnce(&fs::File) -> T + Send) -> T {
+        let file = self.file();
+        released(|| call(&file))
+    }
+
+    /// It is marked afterwards, or another thread's flush could take the mark and miss the change.
+    fn changing<T>(&self, call: impl FnOnce(&fs::File) -> T + Send) -> T {
+        let result = self.unlocked(call);
+        self.dirty.set(true);
+        result
     }
 
     pub fn striping(&self) -> Option<Striping> {
@@ -173,7 +194,7 @@ impl Storage {
         let mut done = 0;
         while done < room.len() {
             let at = offset as u64 + done as u64;
-            match self.file().read_at(&mut room[done..], at) {
+            match self.unlocked(|file| file.read_at(&mut room[done..], at)) {
                 Ok(0) => break,
                 Ok(read) => done += read,
                 Err(why) if why.kind() == ErrorKind::Interrupted => {}
@@ -187,8 +208,7 @@ impl Storage {
     /// Writes all of `bytes`, or fails.
     pub fn write(&self, bytes: &[u8], offset: i64) -> Result<()> {
         let len = bytes.len();
-        self.dirty.set(true);
-        let written = self.file().write_all_at(bytes, offset as u64);
+        let written = self.changing(|file| file.write_all_at(bytes, offset as u64));
         written
             .map_err(|why| failure(format_args!("write {len} bytes at offset {offset}"), why))?;
         Engine::with(|mpi| event::raise(mpi, Event::FileWritten, &[offset, len as i64]));
@@ -196,16 +216,17 @@ impl Storage {
     }
 
     pub fn resize(&self, size: i64) -> Result<()> {
-        self.dirty.set(true);
-        let resized = self.file().set_len(size as u64);
+        let resized = self.changing(|file| file.set_len(size as u64));
         resized.map_err(|why| failure(format_args!("make the file {size} bytes long"), why))
     }
 
     pub fn preallocate(&self, size: i64) -> Result<()> {
-        self.dirty.set(true);
         let failed = |why| failure(format_args!("set aside {size} bytes"), why);
-        let allocate =
-            || rustix::fs::fallocate(&*self.file(), FallocateFlags::empty(), 0, size as u64);
+        let allocate = || {
+            self.changing(|file| {
+                rustix::fs::fallocate(file, FallocateFlags::empty(), 0, size as u64)
+            })
+        };
         match rustix::io::retry_on_intr(allocate) {
             _ if size == 0 => return Ok(()),
             Err(Errno::OPNOTSUPP) => {}
@@ -221,8 +242,9 @@ impl Storage {
             Direction::Write,
             || {
                 // SAFETY: the descriptor is open.
-                match unsafe { libc::posix_fallocate(self.file().as_raw_fd(), start, size - start) }
-                {
+                match self.changing(|file| unsafe {
+                    libc::posix_fallocate(file.as_raw_fd(), start, size - start)
+                }) {
                     0 => Ok(()),
                     code => Err(failed(io::Error::from_raw_os_error(code))),
                 }
@@ -232,7 +254,7 @@ impl Storage {
 
     /// This is where a file system that puts writes off reports that they failed.
     pub fn sync(&self) -> Result<()> {
-        match self.dirty.take().then(|| self.file().sync_data()) {
+        match self.dirty.take().then(|| self.unlocked(fs::File::sync_data)) {
             // A device that keeps nothing has nothing to flush.
             Some(Err(why)) if why.kind() != ErrorKind::InvalidInput => {
                 Err(self.loss.get_or_init(|| failure("flush the file", why)).clone())

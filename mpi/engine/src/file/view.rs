@@ -8,17 +8,18 @@ use crate::info::Hints;
 use crate::{Engine, Handle, Result, Text, fail};
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use tutti_datatype::{Basic, Course, Datatype};
 
 pub(super) struct View {
     displacement: i64,
     /// The etype and the filetype, as the program gave them.
-    given: [Rc<Datatype>; 2],
+    given: [Arc<Datatype>; 2],
     pub representation: Representation,
     /// An etype's bytes in the file.
     pub unit: usize,
     /// The filetype as it lies in the file.
-    tile: Rc<Datatype>,
+    tile: Arc<Datatype>,
     tile_course: Course,
     tile_runs: usize,
 }
@@ -60,7 +61,7 @@ impl View {
     fn new(
         file: &File,
         displacement: i64,
-        given: [Rc<Datatype>; 2],
+        given: [Arc<Datatype>; 2],
         how: Representation,
     ) -> Result<Self> {
         if displacement < 0 {

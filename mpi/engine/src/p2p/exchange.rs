@@ -1,7 +1,7 @@
 //! The engine's own messages, which never match the program's.
 
 use super::Transfer;
-use crate::comm::Lane;
+use crate::comm::Traffic;
 use crate::constants::PROC_NULL;
 use crate::request::until;
 use crate::{Comm, Error, Result};
@@ -39,8 +39,8 @@ impl<'a> Exchange<'a> {
         sends: impl IntoIterator<Item = (i32, Buffer)>,
     ) -> Self {
         let (lane, tag) = match occasion {
-            Occasion::Collective(turn) => (Lane::Exchange, turn.tag()),
-            Occasion::Creation(tag) => (Lane::Creation, tag),
+            Occasion::Collective(turn) => (Traffic::Exchange, turn.tag()),
+            Occasion::Creation(tag) => (Traffic::Creation, tag),
         };
         let transfer = |address: fn(&Comm, i32, i32) -> Envelope| {
             move |(rank, buffer)| {
@@ -89,8 +89,8 @@ impl<'a> Exchange<'a> {
             let stall = Stall {
                 request: transfer.as_ptr(),
                 is_send: index >= self.first_send,
-                other_end: Lane::Exchange.carry(self.comm.envelope_to(*rank, 0)),
-                offset: Lane::Exchange as u32,
+                other_end: Traffic::Exchange.carry(self.comm.envelope_to(*rank, 0)),
+                offset: Traffic::Exchange as u32,
             };
             // SAFETY: the request is pending, and a task is not inside the PML.
             unsafe { turn.ledger().stalled(stall, Outcome::PENDING) }

@@ -6,6 +6,7 @@ use crate::datatype::Data;
 use crate::request::{Direction, Operation, Request, State};
 use crate::{Comm, Engine, Handle, Region, Result, Status};
 use std::rc::Rc;
+use std::sync::Arc;
 use tutti_abi::raw::{self, Envelope};
 use tutti_datatype::Datatype;
 
@@ -33,7 +34,7 @@ fn start_send(
     mpi: &Engine,
     comm: &Rc<Comm>,
     transfer: Transfer,
-    datatype: Option<Rc<Datatype>>,
+    datatype: Option<Arc<Datatype>>,
 ) -> Handle<Request> {
     let request = mpi.requests.for_transfer(Direction::Send, comm, transfer, datatype);
     // SAFETY: a request never moves, and keeps its transfer and datatype until that is done.
@@ -116,6 +117,10 @@ impl Swap {
 }
 
 impl Operation for Swap {
+    fn keeps_to_its_channel(&self) -> bool {
+        true
+    }
+
     fn state(&self) -> State {
         State::complete_if(self.send.is_done() && self.receive.is_done())
     }

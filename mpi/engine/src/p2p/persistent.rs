@@ -59,6 +59,10 @@ pub fn recv_init(mpi: &Engine, into: Region, source: i32, tag: i32, comm: &Rc<Co
 }
 
 impl Operation for Persistent {
+    fn keeps_to_its_channel(&self) -> bool {
+        self.mode != Mode::Buffered
+    }
+
     fn state(&self) -> State {
         match &*self.parcel.borrow() {
             _ if !self.active.get() => State::Inactive,

@@ -35,7 +35,14 @@ struct Search {
 type Found = Option<Option<Probed>>;
 
 impl Search {
-    fn run(self, source: i32, tag: i32, comm: &Comm, status: impl Statuses) -> Result<Found> {
+    fn run(
+        self,
+        mpi: &Engine,
+        source: i32,
+        tag: i32,
+        comm: &Comm,
+        status: impl Statuses,
+    ) -> Result<Found> {
         let Some(wanted) = incoming(comm, source, tag)? else {
             status.set(0, || Status::FROM_NOBODY);
             return Ok(Some(None));
@@ -52,14 +59,15 @@ impl Search {
         };
         match (look(), self.wait) {
             (true, _) => {}
-            (false, true) => Engine::with(|mpi| {
-                mpi.probes.borrow_mut().push(wanted);
-                comm.runtime.wait_until(look);
-                let mut probes = mpi.probes.borrow_mut();
+            (false, true) => {
+                let probes = mpi.diagnosis.probes.of(comm.channel.number());
+                probes.borrow_mut().push(wanted);
+                comm.channel.wait_until(look);
+                let mut probes = probes.borrow_mut();
                 probes.iter().position(|&it| it == wanted).map(|own| probes.swap_remove(own));
-            }),
+            }
             (false, false) => {
-                comm.runtime.poll();
+                comm.channel.poll();
                 look();
             }
         }
@@ -73,18 +81,24 @@ impl Search {
     }
 }
 
-pub fn probe(_: &Engine, source: i32, tag: i32, comm: &Comm, status: impl Statuses) -> Result<()> {
-    Search { claim: false, wait: true }.run(source, tag, comm, status).map(|_| ())
+pub fn probe(
+    mpi: &Engine,
+    source: i32,
+    tag: i32,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
+    Search { claim: false, wait: true }.run(mpi, source, tag, comm, status).map(|_| ())
 }
 
 pub fn iprobe(
-    _: &Engine,
+    mpi: &Engine,
     source: i32,
     tag: i32,
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<bool> {
-    Ok(Search { claim: false, wait: false }.run(source, tag, comm, status)?.is_some())
+    Ok(Search { claim: false, wait: false }.run(mpi, source, tag, comm, status)?.is_some())
 }
 
 pub fn mprobe(
@@ -94,7 +108,7 @@ pub fn mprobe(
     comm: &Rc<Comm>,
     status: impl Statuses,
 ) -> Result<Handle<Message>> {
-    let found = Search { claim: true, wait: true }.run(source, tag, comm, status)?;
+    let found = Search { claim: true, wait: true }.run(mpi, source, tag, comm, status)?;
     Ok(publish(mpi, comm, found))
 }
 
@@ -105,7 +119,7 @@ pub fn improbe(
     comm: &Rc<Comm>,
     status: impl Statuses,
 ) -> Result<(bool, Handle<Message>)> {
-    let found = Search { claim: true, wait: false }.run(source, tag, comm, status)?;
+    let found = Search { claim: true, wait: false }.run(mpi, source, tag, comm, status)?;
     Ok((found.is_some(), publish(mpi, comm, found)))
 }
 

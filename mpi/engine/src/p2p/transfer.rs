@@ -152,7 +152,7 @@ impl Transfer {
 
     #[inline(always)]
     pub fn wait(&self, comm: &Comm) {
-        comm.runtime.wait_until(|| self.is_done());
+        comm.channel.wait_until(|| self.is_done());
     }
 
     #[inline(always)]

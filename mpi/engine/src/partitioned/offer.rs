@@ -5,7 +5,7 @@
 //! the receiver's own context for the communicator, which is then not used again.
 
 use super::buffer_of;
-use crate::comm::Lane;
+use crate::comm::Traffic;
 use crate::p2p::Transfer;
 use crate::request::until;
 use crate::{Comm, Result};
@@ -23,7 +23,7 @@ struct Origin {
 #[derive(Clone, Copy, Default)]
 struct Offer {
     origin: Origin,
-    /// The receive's own.
+    /// The context that the receive has to itself.
     context: u64,
 }
 
@@ -44,7 +44,7 @@ pub(super) fn make(comm: Rc<Comm>, source: i32, tag: i32, context: u32) {
         Origin { identity: runtime.identity(runtime.me()), context: comm.context().into() };
     runtime.spawn(async move {
         let offer = Cell::new(Offer { origin, context: context.into() });
-        let to = Lane::Partitioned.carry(comm.envelope_to(source, tag));
+        let to = Traffic::Partitioned.carry(comm.envelope_to(source, tag));
         let transfer = Transfer::new(to, buffer_of(&offer), 0);
         // SAFETY: both are in the task, which stays in place until the transfer is done.
         unsafe { transfer.send(&comm) };
@@ -71,7 +71,7 @@ async fn serve(comm: Rc<Comm>, dest: i32, tag: i32) {
     let expected = Origin { identity: comm.runtime.identity(to.peer), context: to.context.into() };
     loop {
         let offer = Cell::new(Offer::default());
-        let from = Lane::Partitioned.carry(comm.envelope_from(dest, tag));
+        let from = Traffic::Partitioned.carry(comm.envelope_from(dest, tag));
         let transfer = Transfer::new(from, buffer_of(&offer), 0);
         // SAFETY: both are in the task, which stays in place until the transfer is done.
         unsafe { transfer.receive(&comm) };

@@ -6,6 +6,7 @@
 use super::{Request, Requests, SENT, State};
 use crate::constants::{ERR_IN_STATUS, SUCCESS, UNDEFINED};
 use crate::{Array, Engine, Error, Handle, Result, Status, Statuses};
+use tutti_core::Channel;
 
 #[inline(always)]
 fn wait_for(
@@ -33,10 +34,17 @@ fn wait_for(
         State::Pending if mpi.runtime()?.tolerates_faults() => {
             wait_unless_obstructed(mpi, request)?
         }
-        State::Pending => mpi.runtime()?.wait_until(|| request.state() != State::Pending),
+        State::Pending => {
+            channel_of(mpi, request)?.wait_until(|| request.state() != State::Pending)
+        }
         State::Complete => {}
     }
     mpi.requests.finish(request, statuses, index, gone)
+}
+
+#[inline(always)]
+fn channel_of(mpi: &Engine, request: &Request) -> Result<&'static Channel> {
+    Ok(&mpi.runtime()?.channels()[usize::from(request.channel)])
 }
 
 #[cold]
@@ -80,7 +88,7 @@ pub fn test(
 ) -> Result<()> {
     *done = 0;
     if state(mpi, *handle)? == State::Pending {
-        mpi.runtime()?.poll();
+        mpi.runtime()?.poll_held();
         if state(mpi, *handle)? == State::Pending {
             return obstacle(mpi, *handle);
         }
@@ -189,8 +197,8 @@ impl<R: Requests> Set<'_, R> {
             !matches!(found, Ok((State::Pending, _)))
         };
         if self.manner == Manner::Wait {
-            runtime.wait_until(look);
-        } else if !look() && runtime.poll() {
+            runtime.wait_on_held(look);
+        } else if !look() && runtime.poll_held() {
             look();
         }
         found
@@ -224,7 +232,7 @@ impl<R: Requests> Set<'_, R> {
 
     fn some(&self, found: &mut i64, indices: Array, statuses: impl Statuses) -> Result<()> {
         // Otherwise the first request to complete could keep the others from progressing.
-        self.mpi.runtime()?.poll();
+        self.mpi.runtime()?.poll_held();
         let (state, first) = self.advance()?;
         *found = if state == State::Inactive { UNDEFINED.into() } else { 0 };
         let mut errors = Errors(None);
@@ -244,7 +252,7 @@ impl<R: Requests> Set<'_, R> {
         *done = 0;
         for index in 0..self.count {
             if self.state(index)? == State::Pending && !std::mem::replace(&mut polled, true) {
-                self.mpi.runtime()?.poll();
+                self.mpi.runtime()?.poll_held();
             }
             if self.state(index)? == State::Pending {
                 return Ok(());

@@ -5,7 +5,6 @@ use crate::{Engine, Error, Handle, Result, Status, fail};
 use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
-use tutti_core::lock;
 
 /// Each callback takes the program's extra state, and returns an error code.
 pub type Query = Box<dyn Fn(*mut u8) -> (Status, i32)>;
@@ -52,17 +51,17 @@ impl Operation for Generalized {
     }
 
     fn report(&self) -> (Status, Result<()>) {
-        let (status, code) = lock::released(|| (self.query)(self.state));
+        let (status, code) = crate::call_program(|| (self.query)(self.state));
         (status, Error::check_callback(code, "query"))
     }
 
     fn retire(&self) -> Result<()> {
-        Error::check_callback(lock::released(|| (self.free)(self.state)), "free")
+        Error::check_callback(crate::call_program(|| (self.free)(self.state)), "free")
     }
 
     fn cancel(&self) -> Result<()> {
         let complete = self.complete.get();
-        Error::check_callback(lock::released(|| (self.cancel)(self.state, complete)), "cancel")
+        Error::check_callback(crate::call_program(|| (self.cancel)(self.state, complete)), "cancel")
     }
 }
 

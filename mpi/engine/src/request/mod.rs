@@ -52,6 +52,11 @@ pub(crate) trait Operation: Any {
         Ok(())
     }
 
+    /// Whether it touches nothing but what belongs to its communicator's channel.
+    fn keeps_to_its_channel(&self) -> bool {
+        false
+    }
+
     /// Whether the request outlives its completion.
     fn is_persistent(&self) -> bool {
         false

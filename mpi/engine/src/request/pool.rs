@@ -1,11 +1,14 @@
 //! Where requests live. They never move, and are reused instead of freed.
 
 use super::{Operation, State};
+use crate::channel::{PerChannel, per_channel};
 use crate::handle::kind;
 use crate::p2p::{Throttle, Transfer};
 use crate::{Comm, Engine, Handle, Result, Status, Statuses};
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::rc::Rc;
+use std::sync::Arc;
+use tutti_core::lock;
 use tutti_datatype::Datatype;
 
 /// How many requests the pool grows by.
@@ -17,15 +20,20 @@ const MOST_ABANDONED: usize = 64 << 10;
 /// cancelled.
 pub(crate) const SENT: Handle<Request> = Handle::of_slot(1);
 
+/// It belongs to one channel for good, and shares no cache line with another's.
+#[repr(align(64))]
 pub struct Request {
     pub(crate) transfer: Transfer,
     pub(crate) handle: Handle<Request>,
+    pub(super) channel: u8,
     role: Cell<Role>,
+    /// Whether its operation may be touched only with all channels held.
+    is_shared: Cell<bool>,
     /// While it is abandoned: whether it is a send.
     was_send: Cell<bool>,
     next_free: Cell<Option<&'static Request>>,
     comm: Cell<Option<Rc<Comm>>>,
-    datatype: Cell<Option<Rc<Datatype>>>,
+    datatype: Cell<Option<Arc<Datatype>>>,
     operation: Cell<Option<Rc<dyn Operation>>>,
 }
 
@@ -46,21 +54,23 @@ enum Role {
     Sent,
 }
 
-fn cloned<T: ?Sized>(cell: &Cell<Option<Rc<T>>>) -> Option<Rc<T>> {
+fn cloned<T: Clone>(cell: &Cell<Option<T>>) -> Option<T> {
     let value = cell.take();
     cell.set(value.clone());
     value
 }
 
 impl Request {
-    fn new(slot: usize) -> Self {
+    fn new(slot: usize, channel: usize) -> Self {
         let handle = Handle::of_slot(slot);
         let role = Cell::new(if handle == SENT { Role::Sent } else { Role::Nameless });
         let (next_free, comm, datatype, operation) = Default::default();
         Self {
             transfer: Transfer::with_nobody(),
             handle,
+            channel: channel as u8,
             role,
+            is_shared: Cell::new(false),
             was_send: Cell::new(false),
             next_free,
             comm,
@@ -74,6 +84,9 @@ impl Request {
     }
 
     pub(crate) fn operation(&self) -> Option<Rc<dyn Operation>> {
+        if self.is_shared.get() {
+            lock::widen();
+        }
         cloned(&self.operation)
     }
 
@@ -132,7 +145,7 @@ impl Request {
 pub(crate) struct Pool {
     /// By slot. No borrow of this outlives a method, or spans a call out of it.
     requests: UnsafeCell<Vec<&'static Request>>,
-    first_free: Cell<Option<&'static Request>>,
+    first_free: PerChannel<Cell<Option<&'static Request>>>,
     abandoned: RefCell<Vec<&'static Request>>,
     throttle: Throttle,
 }
@@ -142,15 +155,15 @@ impl Pool {
         let requests = UnsafeCell::new(Vec::new());
         let abandoned = RefCell::new(Vec::new());
         let throttle = Throttle::new(MOST_ABANDONED);
-        Self { requests, first_free: Cell::new(None), abandoned, throttle }
+        Self { requests, first_free: per_channel!(Cell::new(None)), abandoned, throttle }
     }
 
     /// Makes [`SENT`] valid.
     pub fn open(&self) {
         // Those from before the process last left its job belong to a PML that is closed.
-        self.first_free.set(None);
+        self.first_free.iter().for_each(|first| first.set(None));
         std::mem::forget(self.abandoned.take());
-        self.grow(BATCH);
+        self.grow(0, BATCH);
     }
 
     /// Makes every handle invalid. What is still pending stays alive, since the PML may have it.
@@ -168,6 +181,12 @@ impl Pool {
         named.ok_or_else(|| handle.invalid(mpi, "request"))
     }
 
+    /// It needs any one channel held.
+    pub fn channel_of(&self, handle: Handle<Request>) -> Option<usize> {
+        // SAFETY: see `requests`.
+        unsafe { &*self.requests.get() }.get(handle.slot()).map(|request| request.channel.into())
+    }
+
     /// A request for a transfer that is about to start.
     #[inline(always)]
     pub fn for_transfer(
@@ -175,9 +194,9 @@ impl Pool {
         direction: Direction,
         comm: &Rc<Comm>,
         transfer: Transfer,
-        datatype: Option<Rc<Datatype>>,
+        datatype: Option<Arc<Datatype>>,
     ) -> &'static Request {
-        let request = self.take(Role::Transfer(direction));
+        let request = self.take(comm.channel.number(), Role::Transfer(direction));
         // SAFETY: a request becomes free only when its transfer is done.
         unsafe { request.transfer.replace(transfer) };
         // A free request holds nothing, and forgetting that spares the tests of a drop.
@@ -193,52 +212,63 @@ impl Pool {
         comm: Option<&Rc<Comm>>,
         operation: Rc<dyn Operation>,
     ) -> Handle<Request> {
-        let request = self.take(Role::Operation);
+        let request = self.take(comm.map_or(0, |it| it.channel.number()), Role::Operation);
+        request.is_shared.set(!operation.keeps_to_its_channel());
         request.comm.set(comm.cloned());
         request.operation.set(Some(operation));
         request.handle
     }
 
     #[inline(always)]
-    fn take(&self, role: Role) -> &'static Request {
-        let request = self.first_free.get().unwrap_or_else(|| self.refill());
-        self.first_free.set(request.next_free.get());
+    fn take(&self, channel: usize, role: Role) -> &'static Request {
+        let first_free = self.first_free.of(channel);
+        let request = first_free.get().unwrap_or_else(|| self.refill(channel));
+        first_free.set(request.next_free.get());
         request.role.set(role);
         request
     }
 
     #[cold]
     #[inline(never)]
-    fn refill(&self) -> &'static Request {
+    fn refill(&self, channel: usize) -> &'static Request {
+        lock::widen();
+        let first_free = self.first_free.of(channel);
         let before = self.abandoned.borrow().len();
         self.sweep();
         let pending = self.abandoned.borrow().len();
         // Having as many free as were looked at in vain keeps the cost per request constant.
-        if before <= 2 * pending {
-            self.grow(BATCH.max(pending));
+        if before <= 2 * pending || first_free.get().is_none() {
+            self.grow(channel, BATCH.max(pending));
         }
-        self.first_free.get().expect("some were released or added")
+        first_free.get().expect("some were released or added")
     }
 
-    fn grow(&self, count: usize) {
+    fn grow(&self, channel: usize, count: usize) {
         // SAFETY: see `requests`.
         let requests = unsafe { &mut *self.requests.get() };
-        let batch = Vec::leak((requests.len()..requests.len() + count).map(Request::new).collect());
+        let batch = Vec::leak(
+            (requests.len()..requests.len() + count)
+                .map(|slot| Request::new(slot, channel))
+                .collect(),
+        );
         requests.extend(&*batch);
         for request in batch.iter().rev().filter(|it| it.handle.slot() > SENT.slot()) {
-            request.next_free.set(self.first_free.replace(Some(request)));
+            request.next_free.set(self.first_free.of(channel).replace(Some(request)));
         }
     }
 
     #[inline(always)]
     fn release_plain(&self, request: &'static Request) {
         request.role.set(Role::Nameless);
-        request.next_free.set(self.first_free.replace(Some(request)));
+        request.next_free.set(self.first_free.of(request.channel.into()).replace(Some(request)));
         request.comm.set(None);
     }
 
     pub fn release(&self, request: &'static Request) {
         if request.handle != SENT {
+            if request.is_shared.take() {
+                lock::widen();
+            }
             request.operation.set(None);
             request.datatype.set(None);
             self.release_plain(request);

@@ -54,8 +54,8 @@ pub fn init(mpi: &Engine, hints: Hints, handler: &Rc<Errhandler>) -> Result<Hand
     let mut levels = environment::THREAD_LEVELS.into_iter();
     let is_wanted =
         |&(level, name): &_| wanted.as_deref() == Some(name) || level == THREAD_MULTIPLE;
-    let (_, thread_level) = levels.find(is_wanted).expect("the last level will do");
-    lifetime::begin_session(mpi)?;
+    let (level, thread_level) = levels.find(is_wanted).expect("the last level will do");
+    lifetime::begin_session(mpi, level == THREAD_MULTIPLE)?;
     let (handle, send_buffer) = (mpi.sessions.reserve(), SendBuffer::new());
     let session = Session { handle, errhandler, send_buffer, thread_level };
     mpi.sessions.replace(handle, Some(Rc::new(session)));

@@ -1,12 +1,12 @@
 //! Events, and their one source: the engine, with the clock of `MPI_Wtime`.
 //!
-//! Callbacks run at once, on the thread that raised the event and under the lock. No event is
+//! Callbacks run at once, on the thread that raised the event, with no lock held. No event is
 //! raised for a message, so that tools cost the hot path nothing.
 
 use super::{Label, named, nth};
 use crate::constants::*;
 use crate::info::{Hints, Info};
-use crate::{Array, Engine, Handle, Result, environment, fail, not_null};
+use crate::{Array, Engine, Handle, Result, call_program, environment, fail, not_null};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -98,7 +98,8 @@ impl Listeners {
     fn report_dropped(&self, handle: Handle<Registration>, safety: Safety, data: *mut u8) {
         let on_dropped = self.on_dropped.borrow().clone();
         if let Some(on_dropped) = on_dropped.filter(|_| self.dropped.get() > 0) {
-            on_dropped(self.dropped.take(), handle, SOURCE, safety, data);
+            let dropped = self.dropped.take();
+            call_program(|| on_dropped(dropped, handle, SOURCE, safety, data));
         }
     }
 }
@@ -128,7 +129,7 @@ pub(crate) fn raise(mpi: &Engine, event: Event, elements: &[i64]) {
         listeners.report_dropped(handle, safety, data);
         let instance = Instance { elements: elements.into(), timestamp: now() };
         let instance = mpi.tools.instances.insert(instance);
-        callback(instance, handle, safety, data);
+        call_program(|| callback(instance, handle, safety, data));
         mpi.tools.instances.set(instance, None);
     }
 }
@@ -198,7 +199,7 @@ pub fn handle_free(
     let callback_data = listeners.callbacks.take().into_values().next().map(|it| it.1);
     listeners.report_dropped(handle, safety, callback_data.unwrap_or(data));
     if let Some(on_free) = on_free {
-        on_free(handle, safety, data);
+        call_program(|| on_free(handle, safety, data));
     }
     mpi.tools.registrations.set(handle, None);
     Ok(())

@@ -10,7 +10,6 @@ use crate::constants::{THREAD_MULTIPLE, THREAD_SINGLE};
 use crate::{Array, Engine, Handle, Result, Text, fail};
 use std::cell::{Cell, RefCell};
 use tutti_catalog::Catalog;
-use tutti_core::Runtime;
 
 pub(crate) struct Tools {
     /// `MPI_T_init_thread`s that have not been matched.
@@ -46,7 +45,7 @@ impl Tools {
     }
 
     fn with_catalog<T>(&self, body: impl FnOnce(&Catalog) -> T) -> T {
-        match Runtime::get() {
+        match Engine::with(|mpi| mpi.lifetime.latest_runtime()) {
             Some(runtime) => body(runtime.catalog()),
             None => body(self.early.borrow().as_ref().expect("the tool interface is initialized")),
         }
@@ -54,7 +53,7 @@ impl Tools {
 }
 
 pub fn init_thread(mpi: &Engine, required: i32) -> Result<i32> {
-    if Runtime::get().is_none() && mpi.tools.early.borrow().is_none() {
+    if mpi.lifetime.latest_runtime().is_none() && mpi.tools.early.borrow().is_none() {
         let catalog = Catalog::for_rank(&tutti_core::installation());
         mpi.tools.came_early.set(true);
         mpi.tools.early.replace(Some(catalog.map_err(|why| fail!(T_ERR_CANNOT_INIT, "{why}"))?));

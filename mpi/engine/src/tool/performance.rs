@@ -6,7 +6,7 @@ use super::{Label, named, nth};
 use crate::constants::*;
 use crate::{Engine, Handle, Result, fail, not_null};
 use tutti_abi::CounterKind;
-use tutti_core::{Counter, Runtime};
+use tutti_core::{Counter, lock};
 
 #[derive(Clone, Copy)]
 pub struct Session;
@@ -24,17 +24,22 @@ pub struct Reading {
 
 impl Reading {
     fn value(&self) -> u64 {
-        self.earlier
-            .wrapping_add(self.started_at.map_or(0, |at| self.counter.value.get().wrapping_sub(at)))
+        self.earlier.wrapping_add(
+            self.started_at.map_or(0, |at| self.counter.value(&lock::enter()).wrapping_sub(at)),
+        )
     }
 
     fn at(self, value: u64, running: bool) -> Self {
-        Self { earlier: value, started_at: running.then(|| self.counter.value.get()), ..self }
+        Self {
+            earlier: value,
+            started_at: running.then(|| self.counter.value(&lock::enter())),
+            ..self
+        }
     }
 }
 
 pub(super) fn counters() -> Vec<&'static Counter> {
-    Runtime::get().map(Runtime::counters).unwrap_or_default()
+    Engine::with(|mpi| mpi.lifetime.latest_runtime().map(|it| it.counters())).unwrap_or_default()
 }
 
 fn is_total(counter: &Counter) -> bool {

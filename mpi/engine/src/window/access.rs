@@ -2,7 +2,7 @@
 
 use super::command::Verb;
 use super::link::Load;
-use super::place::{Place, Run};
+use super::place::{Destination, Run};
 use super::update::Update;
 use super::{Remote, Window};
 use crate::constants::IN_PLACE;
@@ -188,7 +188,7 @@ fn combine_any(
 /// Updates the first `len` bytes of `place`, which `result` has room for.
 fn perform(
     window: &Window,
-    (place, len): (&Place, usize),
+    (place, len): (&Destination, usize),
     update: Update,
     operand: Option<Load>,
     mut result: Option<Data>,

@@ -2,7 +2,7 @@
 
 use super::command::Tag;
 use super::link::{NOTHING, Parcel};
-use super::{Epoch, Grip, Window, check_assertions, take_deferred_lock};
+use super::{Coverage, Epoch, Window, check_assertions, take_deferred_lock};
 use crate::constants::*;
 use crate::group::Group;
 use crate::{Engine, Result, fail};
@@ -34,7 +34,7 @@ pub fn start(_: &Engine, group: &Group, assertions: i32, window: &Window) -> Res
     let targets = crate::comm::ranks_in(&window.comm, group)?;
     window.open_epoch(Epoch::Started);
     for &rank in &targets {
-        window.targets[rank as usize].grip.set(Grip::Started);
+        window.targets[rank as usize].coverage.set(Coverage::Started);
         window.expect(rank, Tag::Posted, NOTHING);
     }
     window.complete_locally(targets.into_iter());
@@ -46,9 +46,10 @@ pub fn complete(mpi: &Engine, window: &Window) -> Result<()> {
         return Err(fail!(ERR_RMA_SYNC, "there is no epoch to complete; call MPI_Win_start first"));
     }
     take_deferred_lock(mpi);
-    let end_grip =
-        |&rank: &i32| window.targets[rank as usize].grip.replace(Grip::None) != Grip::None;
-    let targets: Vec<_> = window.ranks().filter(end_grip).collect();
+    let end_coverage = |&rank: &i32| {
+        window.targets[rank as usize].coverage.replace(Coverage::None) != Coverage::None
+    };
+    let targets: Vec<_> = window.ranks().filter(end_coverage).collect();
     window.complete(targets.iter().copied());
     targets.iter().for_each(|&rank| window.send(rank, Tag::Completed, NOTHING));
     window.complete_locally(targets.into_iter());

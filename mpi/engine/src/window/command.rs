@@ -20,7 +20,7 @@ pub(super) const COMMAND_BYTES: usize = HEADER_BYTES + 2 * INLINE_BYTES;
 #[derive(Clone, Copy)]
 pub(super) enum Tag {
     Command,
-    Sequel,
+    Continuation,
     Reply,
     /// The end of a lease, and the answer to that.
     Recall,
@@ -85,20 +85,21 @@ impl Command<'_> {
 
     /// Appends it to `bytes`, and returns the messages that must follow.
     pub fn encode(self, bytes: &mut Vec<u8>) -> Vec<Load> {
-        let (runs, operand_len, mut sequels) = (self.runs.len(), self.operand_len(), Vec::new());
+        let (runs, operand_len, mut continuations) =
+            (self.runs.len(), self.operand_len(), Vec::new());
         Header { verb: self.verb, runs, operand_len }.encode(bytes);
         if runs * RUN_BYTES <= INLINE_BYTES {
             encode_runs(self.runs, bytes);
         } else {
             let mut encoded = Vec::new();
             encode_runs(self.runs, &mut encoded);
-            sequels.push(Load::Own(encoded));
+            continuations.push(Load::Own(encoded));
         }
         match self.operand {
             Some(operand) if operand_len <= INLINE_BYTES => operand.source().append_to(bytes),
-            operand => sequels.extend(operand),
+            operand => continuations.extend(operand),
         }
-        sequels
+        continuations
     }
 
     pub fn operand_len(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::command::{Command, Verb};
 use super::memory::{ALIGNMENT, Memory};
 use super::query::{ALIGNMENT_HINT, Facts, adopt_hints};
-use super::{Epoch, Grip, Target, Window, server};
+use super::{Coverage, Epoch, Target, Window, server};
 use crate::constants::*;
 use crate::info::Hints;
 use crate::request::block_on;
@@ -111,8 +111,8 @@ fn open(
     let may_leave_gaps = shapes.iter().all(|shape| shape.may_leave_gaps != 0);
     let target = |&Shape { size, unit, .. }: &Shape| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
-        let (shared, grip, link) = (None, Grip::None.into(), Default::default());
-        Target { mapped: null_mut(), shared, is_counted: false.into(), size, unit, grip, link }
+        let (shared, coverage, link) = (None, Coverage::None.into(), Default::default());
+        Target { mapped: null_mut(), shared, is_counted: false.into(), size, unit, coverage, link }
     };
     let (mut targets, mut memory): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
     targets[rank].mapped = base;

@@ -70,7 +70,9 @@ pub fn take_deferred_lock(mpi: &Engine) {
         if let Some(Deferred { window, rank, .. }) =
             deferred.get().filter(|it| it.thread == this_thread())
         {
-            deferred.set(None);
+            tutti_core::lock::widen();
+            // Another thread may have ended that epoch, and deferred a lock of its own, meanwhile.
+            deferred.update(|it| it.filter(|it| it.thread != this_thread()));
             mpi.windows.get(window).inspect(|window| window.await_lock(rank));
         }
     }

@@ -6,7 +6,7 @@
 
 use super::Window;
 use super::command::{Tag, Verb};
-use super::link::{Link, Load, NOTHING, Parcel};
+use super::link::{Endpoint, Load, NOTHING, Parcel};
 use super::place::Run;
 use super::update::Update;
 use crate::datatype::Data;
@@ -137,7 +137,7 @@ impl Window {
     }
 
     pub(super) fn has_leases(&self) -> bool {
-        let is_out = |link: &Link| link.lease.get().is_some_and(|lease| lease.is_out.get());
+        let is_out = |link: &Endpoint| link.lease.get().is_some_and(|lease| lease.is_out.get());
         self.targets.iter().any(|target| is_out(&target.link))
     }
 

@@ -48,7 +48,7 @@ impl Mark {
 }
 
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct Endpoint {
     /// Oldest first.
     parcels: RefCell<VecDeque<Rc<Parcel>>>,
     /// How many have left that list.
@@ -193,7 +193,7 @@ impl Parcel {
     }
 }
 
-impl Link {
+impl Endpoint {
     /// How many parcels it has had.
     pub fn issued(&self) -> Mark {
         self.retired.get().plus(self.parcels.borrow().len())
@@ -230,7 +230,7 @@ impl Link {
 }
 
 impl Window {
-    pub(super) fn link(&self, rank: i32) -> &Link {
+    pub(super) fn link(&self, rank: i32) -> &Endpoint {
         &self.targets[rank as usize].link
     }
 
@@ -256,9 +256,9 @@ impl Window {
             self.expect(rank, Tag::Reply, room);
         }
         let mut bytes = Vec::with_capacity(64);
-        let sequels = command.encode(&mut bytes);
+        let continuations = command.encode(&mut bytes);
         self.send(rank, Tag::Command, Load::Own(bytes));
-        sequels.into_iter().for_each(|load| self.send(rank, Tag::Sequel, load));
+        continuations.into_iter().for_each(|load| self.send(rank, Tag::Continuation, load));
     }
 
     /// Sends a command, whose [answer](Parcel::answer) has up to `most` bytes.

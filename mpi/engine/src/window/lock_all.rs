@@ -6,7 +6,7 @@
 
 use super::command::{Command, Tag, Verb};
 use super::link::Load;
-use super::{Grip, Window};
+use super::{Coverage, Window};
 use std::cell::Cell;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
@@ -84,7 +84,9 @@ impl Window {
             taken = !self.ask_register(Entry::OpenLockless);
             self.standing.is_lockless.set(!taken);
         }
-        self.targets.iter().for_each(|it| it.grip.set(Grip::Locked { exclusive: false, taken }));
+        self.targets
+            .iter()
+            .for_each(|it| it.coverage.set(Coverage::Locked { exclusive: false, taken }));
         if !taken {
             return fence(SeqCst);
         }

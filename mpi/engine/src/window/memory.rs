@@ -46,15 +46,15 @@ impl Memory {
             start..len
         };
         let parts: Vec<_> = neighbours.iter().map(&mut place).collect();
-        let (runtime, seat) = (comm.runtime, neighbours.binary_search(&(comm.rank as usize)));
-        let seat = seat.expect("a rank is on its own host");
-        let own = |mapping: std::result::Result<Mapping, String>| {
+        let (runtime, local_rank) = (comm.runtime, neighbours.binary_search(&(comm.rank as usize)));
+        let local_rank = local_rank.expect("a rank is on its own host");
+        let own = |mapping: std::result::Result<Mapping, tutti_core::Error>| {
             let mapping = mapping.map_err(|why| fail!(ERR_NO_MEM, "{why}"))?;
             let memory = Self::Segment(runtime, mapping);
-            let backed = runtime.back_segment(mapping, parts[seat].clone());
+            let backed = runtime.back_segment(mapping, parts[local_rank].clone());
             backed.map(|()| (memory, mapping)).map_err(|why| fail!(ERR_NO_MEM, "{why}"))
         };
-        let created = (seat == 0).then(|| own(runtime.create_segment(len, alignment)));
+        let created = (local_rank == 0).then(|| own(runtime.create_segment(len, alignment)));
         let key = created.iter().flatten().next().map_or(0, |(_, mapping)| mapping.key);
         let (created, keys) = super::create::agree(comm, created.transpose(), key)?;
         let attach = || own(runtime.attach_segment(keys[neighbours[0]], len, alignment));
@@ -62,8 +62,8 @@ impl Memory {
             super::create::agree(comm, created.map_or_else(attach, Ok), 0_u8)?;
         // A rank that is alone on its host leaves updates to its server, which can then lend them out.
         let is_shared = neighbours.len() > 1 || targets.len() == 1;
-        for (seat, (&rank, part)) in neighbours.iter().zip(parts).enumerate() {
-            let locks = mapping.base.cast::<Locks>().wrapping_add(seat);
+        for (local_rank, (&rank, part)) in neighbours.iter().zip(parts).enumerate() {
+            let locks = mapping.base.cast::<Locks>().wrapping_add(local_rank);
             targets[rank].shared = NonNull::new(locks).filter(|_| is_shared);
             targets[rank].mapped = mapping.base.wrapping_add(part.start);
         }

@@ -93,8 +93,8 @@ struct Target {
     is_counted: Cell<bool>,
     size: i64,
     unit: i64,
-    grip: Cell<Grip>,
-    link: link::Link,
+    coverage: Cell<Coverage>,
+    link: link::Endpoint,
 }
 
 impl Target {
@@ -106,7 +106,7 @@ impl Target {
 
     /// Whether no other origin can be accessing it.
     fn is_held_alone(&self) -> bool {
-        self.grip.get() == Grip::Locked { exclusive: true, taken: true }
+        self.coverage.get() == Coverage::Locked { exclusive: true, taken: true }
     }
 }
 
@@ -122,7 +122,7 @@ enum Epoch {
 
 /// How that epoch covers one target.
 #[derive(Clone, Copy, PartialEq)]
-enum Grip {
+enum Coverage {
     None,
     Started,
     /// The lock is not taken if the program asserts that nothing conflicts with it, or if
@@ -161,7 +161,7 @@ impl Window {
 
     #[inline(always)]
     fn is_open_to(&self, target: &Target) -> bool {
-        target.grip.get() != Grip::None || self.is_fenced.get()
+        target.coverage.get() != Coverage::None || self.is_fenced.get()
     }
 
     /// A fence that another kind of epoch follows turns out to have opened none.

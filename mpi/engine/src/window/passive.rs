@@ -1,7 +1,7 @@
 //! Epochs in which the target takes no part: locks and flushes.
 
 use super::command::{Command, Verb};
-use super::{Epoch, Grip, Window, check_assertions, take_deferred_lock};
+use super::{Coverage, Epoch, Window, check_assertions, take_deferred_lock};
 use crate::constants::{LOCK_EXCLUSIVE, LOCK_SHARED, MODE_NOCHECK, PROC_NULL};
 use crate::{Engine, Result, fail, out_of_line};
 use std::iter::once;
@@ -27,7 +27,7 @@ pub fn lock(
     let target = window.target(rank, "rank")?;
     take_deferred_lock(mpi);
     let locked = match window.epoch.get() {
-        Epoch::Locked(_) if target.grip.get() != Grip::None => {
+        Epoch::Locked(_) if target.coverage.get() != Coverage::None => {
             return Err(fail!(ERR_RMA_SYNC, "rank {rank} is locked already; unlock it first"));
         }
         Epoch::Locked(locked) => locked,
@@ -140,8 +140,8 @@ impl Window {
 
     #[inline(always)]
     fn require_lock_on(&self, rank: i32) -> Result<()> {
-        match self.target(rank, "rank")?.grip.get() {
-            Grip::Locked { .. } => Ok(()),
+        match self.target(rank, "rank")?.coverage.get() {
+            Coverage::Locked { .. } => Ok(()),
             _ => Err(fail!(ERR_RMA_SYNC, "rank {rank} is not locked; call MPI_Win_lock first")),
         }
     }
@@ -158,7 +158,7 @@ impl Window {
     fn acquire(&self, mpi: &Engine, rank: i32, exclusive: bool, assertions: i32) {
         let taken = assertions & MODE_NOCHECK == 0;
         let target = &self.targets[rank as usize];
-        target.grip.set(Grip::Locked { exclusive, taken });
+        target.coverage.set(Coverage::Locked { exclusive, taken });
         mpi.deferral.count_lock();
         if exclusive && taken {
             self.begin_exclusive();
@@ -179,7 +179,9 @@ impl Window {
     fn release(&self, ranks: impl Iterator<Item = i32> + Clone) -> Result<()> {
         for rank in ranks.clone() {
             let target = &self.targets[rank as usize];
-            let Grip::Locked { exclusive, taken: true } = target.grip.replace(Grip::None) else {
+            let Coverage::Locked { exclusive, taken: true } =
+                target.coverage.replace(Coverage::None)
+            else {
                 continue;
             };
             if let Some(locks) = target.locks() {

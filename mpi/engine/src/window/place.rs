@@ -5,7 +5,7 @@ use crate::constants::PROC_NULL;
 use crate::datatype::Type;
 use crate::{Engine, Handle, Result, fail};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 use tutti_datatype::Datatype;
 
 /// The most that either end has to buffer of one access. It is above the usual eager limits, so later
@@ -23,10 +23,10 @@ pub struct Remote {
 }
 
 /// A checked [`Remote`].
-pub(super) struct Place<'a> {
+pub(super) struct Destination<'a> {
     pub rank: i32,
     pub target: &'a Target,
-    pub datatype: Rc<Datatype>,
+    pub datatype: Arc<Datatype>,
     /// Packed bytes.
     pub len: usize,
     start: i64,
@@ -64,7 +64,11 @@ impl Remote {
     }
 
     /// `None` for `MPI_PROC_NULL`.
-    pub(super) fn check<'a>(self, mpi: &Engine, window: &'a Window) -> Result<Option<Place<'a>>> {
+    pub(super) fn check<'a>(
+        self,
+        mpi: &Engine,
+        window: &'a Window,
+    ) -> Result<Option<Destination<'a>>> {
         let Self { rank, displacement, count, datatype } = self;
         if count < 0 {
             return Err(fail!(ERR_COUNT, "target_count is {count}; it cannot be negative"));
@@ -101,11 +105,11 @@ impl Remote {
             ));
         }
         let (len, start, count) = (len as usize, start as i64, count as usize);
-        Ok(Some(Place { rank, target, datatype, len, start, count }))
+        Ok(Some(Destination { rank, target, datatype, len, start, count }))
     }
 }
 
-impl Place<'_> {
+impl Destination<'_> {
     /// Its bytes, if they are mapped here.
     pub fn mapped(&self) -> Option<tutti_abi::Target<'_>> {
         let base = self.target.mapped.wrapping_offset(self.start as isize);

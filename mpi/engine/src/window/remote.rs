@@ -4,7 +4,7 @@
 use super::Window;
 use super::command::{Command, RUN_BYTES, Verb};
 use super::link::{Load, data_part};
-use super::place::{Place, Run};
+use super::place::{Destination, Run};
 use crate::datatype::Data;
 use tutti_abi::raw::AccessKind;
 
@@ -12,7 +12,7 @@ impl Window {
     /// Accesses the first `len` bytes of `place`. `result` is exactly that long.
     pub(super) fn access_remotely(
         &self,
-        (place, len): (&Place, usize),
+        (place, len): (&Destination, usize),
         verb: Verb,
         mut operand: Option<Load>,
         mut result: Option<Data>,

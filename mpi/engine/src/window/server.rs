@@ -22,6 +22,8 @@ use tutti_abi::raw::{Buffer, Envelope};
 
 /// Bounds the memory of replies that have yet to leave.
 const MOST_REPLIES: usize = 16;
+/// A server that has heard nothing for so many polls dozes, and so costs other traffic nothing.
+const POLLS_AWAKE: u32 = 1 << 12;
 
 struct Server {
     window: Rc<Window>,
@@ -37,6 +39,7 @@ struct Server {
     /// Origins that may use the transport's atomics. `None` once the CPU updates the window.
     lessees: Option<Vec<i32>>,
     has_stopped: bool,
+    polls_until_doze: u32,
 }
 
 /// An origin that waits for the lock.
@@ -63,6 +66,7 @@ pub(super) fn start(window: Rc<Window>) {
         registrations,
         lessees,
         has_stopped,
+        polls_until_doze: 0,
     };
     server.window.is_served.set(true);
     runtime.spawn_in_background(async move {
@@ -161,9 +165,15 @@ impl Server {
             timer = is_timed.then(|| runtime.expect_outside_event());
             granted =
                 self.waiting.iter_mut().position(|it| lock.advance(&mut it.claim, host_clock));
-            granted.is_some() || is_over()
+            let has_work = granted.is_some() || is_over();
+            self.polls_until_doze = self.polls_until_doze.saturating_sub(1);
+            if !has_work && self.polls_until_doze == 0 && self.waiting.is_empty() {
+                runtime.let_task_doze();
+            }
+            has_work
         })
         .await;
+        self.polls_until_doze = POLLS_AWAKE;
         self.waiting.remove(granted?)
     }
 
@@ -228,17 +238,17 @@ impl Server {
 
     async fn access(&mut self, origin: i32, header: Header, rest: &mut &[u8]) -> Result<()> {
         let Header { verb, runs, operand_len } = header;
-        let sequel = self.window.comm.envelope_from(origin, Tag::Sequel as i32);
-        let runs = decode_runs(&self.part(sequel, runs * RUN_BYTES, rest).await?);
+        let continuation = self.window.comm.envelope_from(origin, Tag::Continuation as i32);
+        let runs = decode_runs(&self.part(continuation, runs * RUN_BYTES, rest).await?);
         let is_valid = runs.iter().all(|&run| self.window.exposes(run));
         let base = self.window.facts.base;
         // SAFETY: used for valid runs only, which the program keeps exposed during an epoch.
         let in_place = |run: Run| *unsafe { run.within(base) }.raw();
         if let (Verb::Put, &[run], true) = (verb, &runs[..], is_valid && operand_len > INLINE_BYTES)
         {
-            return self.receive(sequel, in_place(run)).await;
+            return self.receive(continuation, in_place(run)).await;
         }
-        let operand = self.part(sequel, operand_len, rest).await?;
+        let operand = self.part(continuation, operand_len, rest).await?;
         if matches!(verb, Verb::Update { alone: false, .. }) {
             self.recall_leases().await?;
         }

@@ -34,8 +34,9 @@ const OF_OUTER_JOBS: [&str; 8] = [
     "PMIX_NAMESPACE",
 ];
 
-pub fn set(command: &mut Command, plan: &Plan, seat: usize, socket_name: &str) {
-    let (rank, program) = (plan.ranks[seat].rank, &plan.programs[plan.ranks[seat].program]);
+pub fn set(command: &mut Command, plan: &Plan, local_rank: usize, socket_name: &str) {
+    let (rank, program) =
+        (plan.ranks[local_rank].rank, &plan.programs[plan.ranks[local_rank].program]);
     let is_inherited = |name: &OsStr| match &program.inherited {
         Some(Inherited::Only(names)) => names.iter().any(|it| **it == *name),
         _ => true,
@@ -81,13 +82,14 @@ pub fn set(command: &mut Command, plan: &Plan, seat: usize, socket_name: &str) {
         .env("OMPI_UNIVERSE_SIZE", plan.universe.to_string())
         .envs(RANK_VARIABLES.map(|name| (name, rank.to_string())))
         .envs(SIZE_VARIABLES.map(|name| (name, plan.size.to_string())))
-        .envs(LOCAL_RANK_VARIABLES.map(|name| (name, seat.to_string())))
+        .envs(LOCAL_RANK_VARIABLES.map(|name| (name, local_rank.to_string())))
         .envs(LOCAL_SIZE_VARIABLES.map(|name| (name, plan.ranks.len().to_string())));
     // Slurm has numbered the agents, and scripts pick a GPU by these.
     if plan.is_remote && inherited("SLURM_LOCALID").is_some() {
         let counts =
             ["SLURM_NTASKS", "SLURM_NPROCS", "SLURM_STEP_NUM_TASKS"].map(|it| (it, plan.size));
-        let numbers = [("SLURM_PROCID", rank), ("SLURM_LOCALID", seat)].into_iter().chain(counts);
+        let numbers =
+            [("SLURM_PROCID", rank), ("SLURM_LOCALID", local_rank)].into_iter().chain(counts);
         command.envs(numbers.map(|(name, number)| (name, number.to_string())));
     }
 }

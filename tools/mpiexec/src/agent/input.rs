@@ -25,7 +25,7 @@ struct Pipe {
     descriptor: OwnedFd,
     /// An empty piece is the end.
     queue: VecDeque<Rc<[u8]>>,
-    /// Of the first piece.
+    /// How many bytes of the first piece have gone.
     written: usize,
     unread: usize,
 }

@@ -27,7 +27,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
-use tutti_launch_protocol::diagnosis::Tidings;
+use tutti_launch_protocol::diagnosis::StatusReport;
 
 /// After a failure, ranks that are failing too get this long to say so before `SIGTERM`.
 const LAST_WORDS: Duration = Duration::from_millis(50);
@@ -43,7 +43,7 @@ pub struct Agent<'a> {
     input: Input,
     output: Output<'a>,
     reports: Vec<Report>,
-    /// The standard input of seats that are yet to start.
+    /// The standard input of local ranks that are yet to start.
     inputs: HashMap<usize, OwnedFd>,
     /// `None` until the supervisor has said whether to start any.
     unstarted: Option<Range<usize>>,
@@ -77,9 +77,9 @@ impl<'a> Agent<'a> {
         let spawner = Spawner::new(plan);
         let reader = plan.streams.reader;
         let (mut input, mut inputs) = (Input::new(reader == Reader::All), HashMap::new());
-        for (seat, each) in plan.ranks.iter().enumerate() {
+        for (local_rank, each) in plan.ranks.iter().enumerate() {
             if plan.has_input_forwarded() && reader.includes(each.rank) {
-                inputs.insert(seat, input.connect()?);
+                inputs.insert(local_rank, input.connect()?);
             }
         }
         Ok(Self {
@@ -190,9 +190,9 @@ impl<'a> Agent<'a> {
 
     fn start_some(&mut self) {
         for _ in 0..STARTS_AT_ONCE {
-            let Some(seat) = self.unstarted.as_mut().and_then(Iterator::next) else { return };
-            match self.start(seat) {
-                Ok(pid) => _ = self.living.insert(pid, seat),
+            let Some(local_rank) = self.unstarted.as_mut().and_then(Iterator::next) else { return };
+            match self.start(local_rank) {
+                Ok(pid) => _ = self.living.insert(pid, local_rank),
                 Err(verdict) => {
                     self.unstarted = Some(0..0);
                     self.fail(Cause::Fault, verdict);
@@ -201,13 +201,13 @@ impl<'a> Agent<'a> {
         }
     }
 
-    fn start(&mut self, seat: usize) -> Result<Pid, Verdict> {
-        let rank = self.plan.ranks[seat].rank;
+    fn start(&mut self, local_rank: usize) -> Result<Pid, Verdict> {
+        let rank = self.plan.ranks[local_rank].rank;
         let ends = self.output.connect(rank).and_then(|outputs| {
             Ok(Ends {
-                input: self.inputs.remove(&seat),
+                input: self.inputs.remove(&local_rank),
                 outputs,
-                pmi1: self.server.open_pmi1(seat)?,
+                pmi1: self.server.open_pmi1(local_rank)?,
             })
         });
         let ends = ends.map_err(|why| {
@@ -215,14 +215,14 @@ impl<'a> Agent<'a> {
                 why.raw_os_error().map_or("", |_| "; ask for fewer ranks, or raise `ulimit -n`");
             Verdict::new(1, &format!("cannot set up the output of rank {rank}: {why}{cure}"))
         })?;
-        self.spawner.spawn(seat, ends, self.server.socket_name())
+        self.spawner.spawn(local_rank, ends, self.server.socket_name())
     }
 
     /// Whether there is a process, or news of one, to wait for.
     fn has_processes(&mut self) -> bool {
         let is_news =
             |(_, alarm): &(_, _)| matches!(alarm, Alarm::NoStatusFrom(_) | Alarm::Judge(..));
-        if self.unstarted.as_ref().is_none_or(|seats| !seats.is_empty())
+        if self.unstarted.as_ref().is_none_or(|local_ranks| !local_ranks.is_empty())
             || !self.living.is_empty()
             || self.alarms.iter().any(is_news)
         {
@@ -239,7 +239,7 @@ impl<'a> Agent<'a> {
         has_stragglers
     }
 
-    /// The MPI programs that run behind a wrapper, with their seats.
+    /// The MPI programs that run behind a wrapper, with their local ranks.
     fn wrapped_programs(&self) -> Vec<(Pid, usize)> {
         let mut programs: Vec<_> = self.server.processes().collect();
         programs.retain(|(pid, _)| !self.living.contains_key(pid));
@@ -255,7 +255,7 @@ impl<'a> Agent<'a> {
         }
         family::sweep();
         let status = verdict::status_of_signal(libc::SIGKILL);
-        let killed = self.living.drain().map(|(_, seat)| self.plan.ranks[seat].rank);
+        let killed = self.living.drain().map(|(_, local_rank)| self.plan.ranks[local_rank].rank);
         self.reports.extend(killed.map(|rank| Report::Exited { rank, status }));
         self.reports.push(Report::Gone);
         self.output.drain();
@@ -275,20 +275,22 @@ impl<'a> Agent<'a> {
 
     fn handle(&mut self, event: Event) {
         match event {
-            Event::Lost(seat) if self.is_failing || self.aborting.contains(&seat) => {}
-            Event::Lost(seat) if self.server.survive(seat) => {}
-            Event::Lost(seat) => self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(seat)),
-            Event::Told(seat, tidings) => match *tidings {
-                Tidings::Crashed(crash) => {
-                    self.last_words.insert(seat, diagnosis::backtrace(&crash));
+            Event::Lost(local_rank) if self.is_failing || self.aborting.contains(&local_rank) => {}
+            Event::Lost(local_rank) if self.server.survive(local_rank) => {}
+            Event::Lost(local_rank) => {
+                self.set_alarm(STATUS_DELAY, Alarm::NoStatusFrom(local_rank))
+            }
+            Event::Told(local_rank, status_report) => match *status_report {
+                StatusReport::Crashed(crash) => {
+                    self.last_words.insert(local_rank, diagnosis::backtrace(&crash));
                 }
                 _ => {
-                    let (rank, marker) = (self.plan.ranks[seat].rank, self.marker);
-                    self.reports.push(Report::Told { rank, marker, tidings });
+                    let (rank, marker) = (self.plan.ranks[local_rank].rank, self.marker);
+                    self.reports.push(Report::Told { rank, marker, status_report });
                 }
             },
-            Event::Aborted(seat, verdict) => {
-                self.aborting.extend(seat);
+            Event::Aborted(local_rank, verdict) => {
+                self.aborting.extend(local_rank);
                 let patience = if self.is_failing { Duration::ZERO } else { GRACE };
                 self.set_alarm(patience, Alarm::ReleaseAborts);
                 // A rank that gives up because a peer has died is not the cause.
@@ -300,54 +302,57 @@ impl<'a> Agent<'a> {
         }
     }
 
-    /// The seats whose status is awaited.
+    /// The local ranks whose status is awaited.
     fn lost(&self) -> impl Iterator<Item = usize> {
-        let seat =
-            |it: &(_, _)| if let Alarm::NoStatusFrom(seat) = it.1 { Some(seat) } else { None };
-        self.alarms.iter().filter_map(seat)
+        let local_rank = |it: &(_, _)| {
+            if let Alarm::NoStatusFrom(local_rank) = it.1 { Some(local_rank) } else { None }
+        };
+        self.alarms.iter().filter_map(local_rank)
     }
 
     fn reap(&mut self) {
         let mut has_served = false;
         while let Ok(Some((pid, ending))) = process::wait(WaitOptions::NOHANG) {
-            let Some(seat) = self.living.remove(&pid) else { continue };
-            let (rank, status) = (self.plan.ranks[seat].rank, verdict::status_of(ending));
+            let Some(local_rank) = self.living.remove(&pid) else { continue };
+            let (rank, status) = (self.plan.ranks[local_rank].rank, verdict::status_of(ending));
             self.reports.push(Report::Exited { rank, status });
             // PMI-1 has no answer to an abort, so the exit can overtake it.
-            if self.server.is_in_mpi(seat) && !std::mem::replace(&mut has_served, true) {
+            if self.server.is_in_mpi(local_rank) && !std::mem::replace(&mut has_served, true) {
                 self.serve(None);
             }
-            match status == 0 && self.server.may_finalize_late(seat) {
-                true => self.set_alarm(STATUS_DELAY, Alarm::Judge(seat, ending)),
-                false => self.judge(seat, ending),
+            match status == 0 && self.server.may_finalize_late(local_rank) {
+                true => self.set_alarm(STATUS_DELAY, Alarm::Judge(local_rank, ending)),
+                false => self.judge(local_rank, ending),
             }
         }
     }
 
-    fn judge(&mut self, seat: usize, ending: WaitStatus) {
-        let was_lost = self.lost().any(|lost| lost == seat);
-        self.alarms.retain(|it| !matches!(it.1, Alarm::NoStatusFrom(lost) if lost == seat));
-        if self.aborting.contains(&seat) || self.is_failing && !was_lost {
+    fn judge(&mut self, local_rank: usize, ending: WaitStatus) {
+        let was_lost = self.lost().any(|lost| lost == local_rank);
+        self.alarms.retain(|it| !matches!(it.1, Alarm::NoStatusFrom(lost) if lost == local_rank));
+        if self.aborting.contains(&local_rank) || self.is_failing && !was_lost {
             return;
         }
-        let (rank, rounds) = (self.plan.ranks[seat].rank, self.server.rounds_joined(seat));
+        let (rank, rounds) =
+            (self.plan.ranks[local_rank].rank, self.server.rounds_joined(local_rank));
         let departed = Report::Departed { rank, rounds };
-        let Some(verdict) = Verdict::of_exit(rank, ending, self.server.is_in_mpi(seat)) else {
+        let Some(verdict) = Verdict::of_exit(rank, ending, self.server.is_in_mpi(local_rank))
+        else {
             return self.reports.push(departed);
         };
         let is_interrupt = |number| INTERRUPTS.iter().any(|signal| signal.as_raw() == number);
         let cause = match ending.terminating_signal() {
-            None if self.server.has_finalized(seat) => Cause::Late,
-            _ if !self.is_failing && self.server.survive(seat) => Cause::Tolerated,
+            None if self.server.has_finalized(local_rank) => Cause::Late,
+            _ if !self.is_failing && self.server.survive(local_rank) => Cause::Tolerated,
             Some(number) if !is_interrupt(number) => Cause::Fault,
             _ => Cause::Exit,
         };
-        self.fail_with_last_words(seat, cause, verdict);
+        self.fail_with_last_words(local_rank, cause, verdict);
         self.reports.extend((cause == Cause::Late).then_some(departed));
     }
 
-    fn fail_with_last_words(&mut self, seat: usize, cause: Cause, verdict: Verdict) {
-        match self.last_words.remove(&seat) {
+    fn fail_with_last_words(&mut self, local_rank: usize, cause: Cause, verdict: Verdict) {
+        match self.last_words.remove(&local_rank) {
             Some(words) if cause == Cause::Exit => {
                 self.fail(Cause::Fault, verdict.followed_by(&words))
             }
@@ -365,11 +370,11 @@ impl<'a> Agent<'a> {
 
     fn ring(&mut self, alarm: Alarm) {
         match alarm {
-            Alarm::NoStatusFrom(seat) => {
-                let verdict = Verdict::vanished(self.plan.ranks[seat].rank);
-                self.fail_with_last_words(seat, Cause::Exit, verdict);
+            Alarm::NoStatusFrom(local_rank) => {
+                let verdict = Verdict::vanished(self.plan.ranks[local_rank].rank);
+                self.fail_with_last_words(local_rank, Cause::Exit, verdict);
             }
-            Alarm::Judge(seat, ending) => self.judge(seat, ending),
+            Alarm::Judge(local_rank, ending) => self.judge(local_rank, ending),
             Alarm::ReleaseAborts => self.server.release_aborts(),
             Alarm::Terminate => self.signal(Signal::TERM),
             Alarm::Kill | Alarm::Stragglers => self.sweep(),
@@ -382,10 +387,13 @@ impl<'a> Agent<'a> {
             Signal::TSTP => (Signal::STOP, family::descendants()),
             Signal::CONT => (signal, family::descendants()),
             _ => {
-                let is_spared =
-                    |seat| self.aborting.contains(&seat) || self.lost().any(|it| it == seat);
-                let all = self.living.iter().map(|(&pid, &seat)| (pid, seat));
-                let all = all.chain(self.wrapped_programs()).filter(|&(_, seat)| !is_spared(seat));
+                let is_spared = |local_rank| {
+                    self.aborting.contains(&local_rank) || self.lost().any(|it| it == local_rank)
+                };
+                let all = self.living.iter().map(|(&pid, &local_rank)| (pid, local_rank));
+                let all = all
+                    .chain(self.wrapped_programs())
+                    .filter(|&(_, local_rank)| !is_spared(local_rank));
                 (signal, all.map(|(pid, _)| pid).collect())
             }
         };

@@ -15,7 +15,7 @@ const LONGEST_LINE: usize = 64 << 10;
 pub struct Socket {
     stream: UnixStream,
     /// The rank's place in the plan.
-    seat: usize,
+    local_rank: usize,
     unread: Vec<u8>,
     /// How the reply to the request in hand begins.
     awaited: Option<&'static str>,
@@ -23,10 +23,10 @@ pub struct Socket {
 
 impl Socket {
     /// Also returns the rank's end, for `PMI_FD`.
-    pub fn new(seat: usize) -> io::Result<(Self, OwnedFd)> {
+    pub fn new(local_rank: usize) -> io::Result<(Self, OwnedFd)> {
         let (stream, theirs) = UnixStream::pair()?;
         stream.set_nonblocking(true)?;
-        Ok((Self { stream, seat, unread: Vec::new(), awaited: None }, theirs.into()))
+        Ok((Self { stream, local_rank, unread: Vec::new(), awaited: None }, theirs.into()))
     }
 
     /// The next request that the server must answer. `WouldBlock` if there is none.
@@ -54,10 +54,10 @@ impl Socket {
         let field = |name: &str| {
             line.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
         };
-        let (seat, key) = (&plan.ranks[self.seat], field("key").unwrap_or("").to_owned());
+        let (orders, key) = (&plan.ranks[self.local_rank], field("key").unwrap_or("").to_owned());
         let abort = |status, what: &str| {
             let message =
-                format!("mpiexec: rank {} on {} {what}", seat.rank, crate::hosts::own_name());
+                format!("mpiexec: rank {} on {} {what}", orders.rank, crate::hosts::own_name());
             (None, Request::Abort { status, message })
         };
         let request;
@@ -72,10 +72,10 @@ impl Socket {
             }
             "init" => (
                 Some("response_to_init pmi_version=1 pmi_subversion=1"),
-                Request::Join { version: VERSION, rank: seat.rank as u32 },
+                Request::Join { version: VERSION, rank: orders.rank as u32 },
             ),
             "get_maxes" => return self.say("maxes kvsname_max=256 keylen_max=64 vallen_max=1024"),
-            "get_appnum" => return self.say(&format!("appnum appnum={}", seat.program)),
+            "get_appnum" => return self.say(&format!("appnum appnum={}", orders.program)),
             "get_universe_size" => {
                 return self.say(&format!("universe_size size={}", plan.universe));
             }

@@ -1,4 +1,4 @@
-//! The launcher's side of the start-up protocol, on one host. A rank is known by its *seat*, which is
+//! The launcher's side of the start-up protocol, on one host. A rank is known by its *local rank*, which is
 //! its place in the plan.
 
 use super::obituaries::Obituaries;
@@ -14,7 +14,7 @@ use rustix::process::Pid;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use tutti_launch_protocol::diagnosis::Tidings;
+use tutti_launch_protocol::diagnosis::StatusReport;
 use tutti_launch_protocol::{Link, Listener, Reply, Request, VERSION};
 
 /// What the agent must act on.
@@ -23,7 +23,7 @@ pub enum Event {
     Aborted(Option<usize>, Verdict),
     /// The rank's connection closed before it finalised.
     Lost(usize),
-    Told(usize, Box<Tidings<Frame>>),
+    Told(usize, Box<StatusReport<Frame>>),
     Report(Report),
 }
 
@@ -42,7 +42,7 @@ pub struct Server<'a> {
 struct Client {
     wire: Wire,
     /// From `Join` to `Finalize`.
-    seat: Option<usize>,
+    local_rank: Option<usize>,
     awaits: Option<Awaited>,
     is_gone: bool,
 }
@@ -88,43 +88,48 @@ impl<'a> Server<'a> {
     }
 
     /// The rank's `PMI_FD`.
-    pub fn open_pmi1(&mut self, seat: usize) -> io::Result<OwnedFd> {
-        let (socket, theirs) = pmi1::Socket::new(seat)?;
+    pub fn open_pmi1(&mut self, local_rank: usize) -> io::Result<OwnedFd> {
+        let (socket, theirs) = pmi1::Socket::new(local_rank)?;
         self.add(Wire::Pmi1(socket));
         Ok(theirs)
     }
 
     fn add(&mut self, wire: Wire) {
-        self.clients.push(Client { wire, seat: None, awaits: None, is_gone: false });
+        self.clients.push(Client { wire, local_rank: None, awaits: None, is_gone: false });
     }
 
     /// Whether the rank is between `MPI_Init` and `MPI_Finalize`, or has a session.
-    pub fn is_in_mpi(&self, seat: usize) -> bool {
-        self.members[seat].in_mpi && !self.members[seat].is_paused
+    pub fn is_in_mpi(&self, local_rank: usize) -> bool {
+        self.members[local_rank].in_mpi && !self.members[local_rank].is_paused
     }
 
     /// Whether a process that has outlived the rank may yet finalise for it, as Tutti's own `pmi1`
     /// client has its guard do.
-    pub fn may_finalize_late(&self, seat: usize) -> bool {
-        self.clients.iter().any(|it| it.seat == Some(seat) && matches!(it.wire, Wire::Pmi1(_)))
+    pub fn may_finalize_late(&self, local_rank: usize) -> bool {
+        self.clients
+            .iter()
+            .any(|it| it.local_rank == Some(local_rank) && matches!(it.wire, Wire::Pmi1(_)))
     }
 
-    pub fn rounds_joined(&self, seat: usize) -> usize {
-        self.members[seat].rounds_joined
+    pub fn rounds_joined(&self, local_rank: usize) -> usize {
+        self.members[local_rank].rounds_joined
     }
 
-    pub fn has_finalized(&self, seat: usize) -> bool {
-        self.members[seat].rounds_joined > 0 && !self.is_in_mpi(seat)
+    pub fn has_finalized(&self, local_rank: usize) -> bool {
+        self.members[local_rank].rounds_joined > 0 && !self.is_in_mpi(local_rank)
     }
 
-    /// The process that has joined for each seat. It may have ended since.
+    /// The process that has joined for each local rank. It may have ended since.
     pub fn processes(&self) -> impl Iterator<Item = (Pid, usize)> {
-        self.members.iter().enumerate().filter_map(|(seat, it)| Some((it.process?, seat)))
+        self.members
+            .iter()
+            .enumerate()
+            .filter_map(|(local_rank, it)| Some((it.process?, local_rank)))
     }
 
     /// Tells the others of a rank's death, if the job is to go on without it, and says whether it is.
-    pub fn survive(&mut self, seat: usize) -> bool {
-        self.obituaries.announce(self.plan.ranks[seat].rank)
+    pub fn survive(&mut self, local_rank: usize) -> bool {
+        self.obituaries.announce(self.plan.ranks[local_rank].rank)
     }
 
     pub fn leave_fence(&mut self, round: usize) {
@@ -183,16 +188,16 @@ impl<'a> Server<'a> {
                 Wire::Native(link, _) => link.receive().map(|(request, _)| request),
                 Wire::Pmi1(socket) => socket.receive(self.plan),
             };
-            match (request, client.seat) {
+            match (request, client.local_rank) {
                 (Ok(request), _) => self.handle(index, request)?,
                 (Err(why), _) if why.kind() == io::ErrorKind::WouldBlock => return Ok(()),
-                (Err(_), seat) => {
+                (Err(_), local_rank) => {
                     client.is_gone = true;
-                    match seat {
-                        Some(seat) if self.members[seat].is_paused => {
-                            self.members[seat].in_mpi = false
+                    match local_rank {
+                        Some(local_rank) if self.members[local_rank].is_paused => {
+                            self.members[local_rank].in_mpi = false
                         }
-                        seat => self.events.extend(seat.map(Event::Lost)),
+                        local_rank => self.events.extend(local_rank.map(Event::Lost)),
                     }
                     return Ok(());
                 }
@@ -203,17 +208,18 @@ impl<'a> Server<'a> {
     fn handle(&mut self, index: usize, request: Request) -> io::Result<()> {
         let client = &mut self.clients[index];
         let is_pmi1 = matches!(client.wire, Wire::Pmi1(_));
-        match (request, client.seat) {
-            (Request::Tell(tidings), _) => self.hear(index, tidings),
-            (Request::Abort { status, message }, seat) if seat.is_some() || is_pmi1 => {
+        match (request, client.local_rank) {
+            (Request::Tell(status_report), _) => self.hear(index, status_report),
+            (Request::Abort { status, message }, local_rank) if local_rank.is_some() || is_pmi1 => {
                 client.awaits = Some(Awaited::Abort);
-                self.events.push(Event::Aborted(seat, Verdict::aborted(status, message)));
+                self.events.push(Event::Aborted(local_rank, Verdict::aborted(status, message)));
             }
             (Request::Join { version, rank }, None) => return self.join(index, version, rank),
             // Intel MPI opens the conversation more than once.
             (Request::Join { .. }, Some(_)) if is_pmi1 => client.reply(&Reply::Done),
             (Request::MayRunAlone { rank }, None) => {
-                let is_taken = self.plan.seat_of(rank).is_some_and(|it| self.members[it].in_mpi);
+                let is_taken =
+                    self.plan.local_rank_of(rank).is_some_and(|it| self.members[it].in_mpi);
                 let refusal = Reply::Refused("the other ranks would wait for it".into());
                 client.reply(if is_taken || self.plan.size == 1 {
                     &Reply::Alone
@@ -221,22 +227,27 @@ impl<'a> Server<'a> {
                     &refusal
                 });
             }
-            (request, Some(seat)) if client.awaits.is_none() => {
-                return self.serve_member(index, seat, request);
+            (request, Some(local_rank)) if client.awaits.is_none() => {
+                return self.serve_member(index, local_rank, request);
             }
             _ => client.reply(&out_of_turn()),
         }
         Ok(())
     }
 
-    fn serve_member(&mut self, index: usize, seat: usize, request: Request) -> io::Result<()> {
+    fn serve_member(
+        &mut self,
+        index: usize,
+        local_rank: usize,
+        request: Request,
+    ) -> io::Result<()> {
         let (client, plan) = (&mut self.clients[index], self.plan);
-        let number = self.members[seat].rounds_joined - 1;
+        let number = self.members[local_rank].rounds_joined - 1;
         let (round, is_native) =
             (&mut self.rounds[number], matches!(client.wire, Wire::Native(..)));
         match request {
             Request::Put { key, value } => {
-                round.put((is_native.then_some(plan.ranks[seat].rank as u32), key), value);
+                round.put((is_native.then_some(plan.ranks[local_rank].rank as u32), key), value);
                 client.reply(&Reply::Done);
             }
             Request::Get { rank, key } => {
@@ -273,15 +284,15 @@ impl<'a> Server<'a> {
                 client.send(&Reply::Done, self.mapping.as_ref().map(AsFd::as_fd))?;
             }
             Request::Deaths => {
-                let deaths = self.obituaries.subscribe(plan.ranks[seat].rank)?;
+                let deaths = self.obituaries.subscribe(plan.ranks[local_rank].rank)?;
                 client.send(&Reply::Done, Some(deaths.as_fd()))?;
             }
             Request::Pause(paused) => {
-                self.members[seat].is_paused = paused;
+                self.members[local_rank].is_paused = paused;
                 client.reply(&Reply::Done);
             }
             Request::Finalize => {
-                (client.seat, self.members[seat].in_mpi) = (None, false);
+                (client.local_rank, self.members[local_rank].in_mpi) = (None, false);
                 client.reply(&Reply::Done);
             }
             _ => client.reply(&out_of_turn()),
@@ -290,15 +301,17 @@ impl<'a> Server<'a> {
     }
 
     /// A program that a rank has started knows the socket too, and is not listened to.
-    fn hear(&mut self, index: usize, tidings: Tidings<u64>) {
-        let needs_answer = tidings.needs_answer();
+    fn hear(&mut self, index: usize, status_report: StatusReport<u64>) {
+        let needs_answer = status_report.needs_answer();
         if let Wire::Native(_, Some(process)) = self.clients[index].wire
-            && let Some(seat) =
+            && let Some(local_rank) =
                 self.members.iter().position(|it| it.in_mpi && it.process == Some(process))
         {
             let mut maps = Maps::of(process);
-            self.events
-                .push(Event::Told(seat, tidings.located(|address| maps.find(address)).into()));
+            self.events.push(Event::Told(
+                local_rank,
+                status_report.located(|address| maps.find(address)).into(),
+            ));
         }
         if needs_answer {
             self.clients[index].reply(&Reply::Done);
@@ -307,17 +320,19 @@ impl<'a> Server<'a> {
 
     fn join(&mut self, index: usize, version: u32, rank: u32) -> io::Result<()> {
         let (client, plan) = (&mut self.clients[index], self.plan);
-        let seat = match plan.seat_of(rank) {
+        let local_rank = match plan.local_rank_of(rank) {
             _ if version != VERSION => Err(Reply::Refused(
                 "mpiexec and the MPI library are of different versions of Tutti; use one tree"
                     .into(),
             )),
             None => Err(Reply::Refused(format!("this host has no rank {rank}"))),
-            Some(seat) if self.members[seat].in_mpi => Err(Reply::Alone),
-            Some(seat) => Ok(seat),
+            Some(local_rank) if self.members[local_rank].in_mpi => Err(Reply::Alone),
+            Some(local_rank) => Ok(local_rank),
         };
-        let Ok(seat) = seat.inspect_err(|reply| client.reply(reply)) else { return Ok(()) };
-        let number = self.members[seat].rounds_joined;
+        let Ok(local_rank) = local_rank.inspect_err(|reply| client.reply(reply)) else {
+            return Ok(());
+        };
+        let number = self.members[local_rank].rounds_joined;
         if number == self.rounds.len() {
             self.rounds.push(Round::new(match plan.memory.as_ref().filter(|_| number == 0) {
                 Some(inherited) => inherited.try_clone()?,
@@ -334,12 +349,12 @@ impl<'a> Server<'a> {
             let joined = Report::Joined { round: number, rank: rank as usize, protocol };
             self.events.push(Event::Report(joined));
         }
-        self.members[seat] =
+        self.members[local_rank] =
             Member { rounds_joined: number + 1, in_mpi: true, is_paused: false, process };
-        client.seat = Some(seat);
+        client.local_rank = Some(local_rank);
         let welcome = Reply::Welcome {
             size: plan.size as u32,
-            program: plan.ranks[seat].program as u32,
+            program: plan.ranks[local_rank].program as u32,
             universe: plan.universe as u32,
             hosts: plan.hosts as u32,
         };
@@ -389,7 +404,7 @@ fn out_of_turn() -> Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::orders::Seat;
+    use crate::orders::RankOrders;
     use rustix::fs::{OFlags, fcntl_setfl};
 
     /// Has the server deal with `request`. Returns the reply, if there is one yet, and the reports.
@@ -402,7 +417,7 @@ mod tests {
 
     #[test]
     fn values_cross_a_fence_that_waits_for_all_and_are_fetched_once_for_a_host() {
-        let ranks = [1, 3].map(|rank| Seat { rank, program: 0, cpus: None }).into();
+        let ranks = [1, 3].map(|rank| RankOrders { rank, program: 0, cpus: None }).into();
         let plan = Plan { ranks, size: 4, hosts: 2, universe: 4, ..Plan::default() };
         let server = &mut Server::new(&plan).unwrap();
         let links = [1, 3].map(|rank| (rank, Link::connect(server.socket_name()).unwrap()));

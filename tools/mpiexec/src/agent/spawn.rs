@@ -36,9 +36,9 @@ impl<'a> Spawner<'a> {
         Self { plan, file_limit: system::raise_file_limit() }
     }
 
-    pub fn spawn(&self, seat: usize, ends: Ends, socket_name: &str) -> Result<Pid, Verdict> {
-        let (rank, cpus) = (self.plan.ranks[seat].rank, &self.plan.ranks[seat].cpus);
-        let program = &self.plan.programs[self.plan.ranks[seat].program];
+    pub fn spawn(&self, local_rank: usize, ends: Ends, socket_name: &str) -> Result<Pid, Verdict> {
+        let (rank, cpus) = (self.plan.ranks[local_rank].rank, &self.plan.ranks[local_rank].cpus);
+        let program = &self.plan.programs[self.plan.ranks[local_rank].program];
         let (name, folder) =
             (&program.words[0], program.folder.as_deref().unwrap_or(Path::new(".")));
         let failed = |why: io::Error| cannot_start(rank, name, &why);
@@ -54,7 +54,7 @@ impl<'a> Spawner<'a> {
         if program.folder.is_some() {
             command.current_dir(folder).envs(folder.canonicalize().map(|path| ("PWD", path)));
         }
-        environment::set(&mut command, self.plan, seat, socket_name);
+        environment::set(&mut command, self.plan, local_rank, socket_name);
         command.env("PMI_FD", ends.pmi1.as_raw_fd().to_string());
         let marker = Marker { socket: socket_name.into(), rank: rank as u32 };
         let inherited = [ends.pmi1, marker.to_file().map_err(failed)?];

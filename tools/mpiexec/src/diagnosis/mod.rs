@@ -16,7 +16,7 @@ use std::ffi::OsStr;
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 use symbols::Symbols;
-use tutti_launch_protocol::diagnosis::{self, BEAT, Doubt, Status, Tidings, Wait};
+use tutti_launch_protocol::diagnosis::{self, BEAT, Doubt, Status, StatusReport, Wait};
 
 /// A rank that has not spoken for this long is running again.
 const SILENCE: Duration = BEAT.saturating_mul(3);
@@ -26,14 +26,14 @@ const LONG_STALL: Duration = Duration::from_secs(30);
 /// Hears what the ranks tell.
 ///
 /// Reports may take any time to arrive, so a proof of deadlock goes by their order alone. Once it has
-/// heard of a wait, the doctor sends a numbered *marker* to all agents, and they quote it with what
+/// heard of a wait, the deadlock finder sends a numbered *marker* to all agents, and they quote it with what
 /// they hear afterwards. Ranks whose waits were known before one marker went out, and still last some
 /// beats after it came, were all waiting at once.
-pub struct Doctor {
+pub struct DeadlockFinder {
     job: u32,
     program: String,
     size: usize,
-    waiting: BTreeMap<u32, Patient>,
+    waiting: BTreeMap<u32, WatchedRank>,
     /// Ranks that have ended well, and so will free nobody.
     exited: BTreeSet<u32>,
     door: Option<UnixListener>,
@@ -52,7 +52,7 @@ pub struct Doctor {
     has_voiced_doubt: bool,
 }
 
-struct Patient {
+struct WatchedRank {
     wait: Wait<Frame>,
     since: Instant,
     /// When it first told of this very state, and when it last did.
@@ -65,7 +65,7 @@ struct Patient {
     beats: [u64; 3],
 }
 
-impl Doctor {
+impl DeadlockFinder {
     /// `job` is the process that the user started.
     pub fn new(size: usize, job: Pid, program: &OsStr) -> Self {
         let job = job.as_raw_nonzero().get() as u32;
@@ -95,32 +95,34 @@ impl Doctor {
         self.door.as_ref()
     }
 
-    pub fn hear(&mut self, rank: usize, marker: u64, tidings: Tidings<Frame>) {
+    pub fn hear(&mut self, rank: usize, marker: u64, status_report: StatusReport<Frame>) {
         let now = Instant::now();
-        match tidings {
-            Tidings::Waiting(wait, waited) => {
+        match status_report {
+            StatusReport::Waiting(wait, waited) => {
                 let since = now.checked_sub(Duration::from_millis(waited)).unwrap_or(now);
                 let (known_after, beats) = (self.marker.0, [0; 3]);
-                let patient = Patient { wait, since, told: now, heard: now, known_after, beats };
-                self.waiting.insert(rank as u32, patient);
+                let watched_rank =
+                    WatchedRank { wait, since, told: now, heard: now, known_after, beats };
+                self.waiting.insert(rank as u32, watched_rank);
                 self.wants_marker = true;
             }
-            Tidings::StillWaiting => {
-                if let Some(patient) = self.waiting.get_mut(&(rank as u32)) {
+            StatusReport::StillWaiting => {
+                if let Some(watched_rank) = self.waiting.get_mut(&(rank as u32)) {
                     // After a gap, either side may have been stopped, so a stall starts afresh.
-                    patient.told = if now - patient.heard > SILENCE { now } else { patient.told };
-                    patient.beats = [patient.beats[1], patient.beats[2], marker];
-                    (patient.heard, self.has_news) = (now, true);
+                    watched_rank.told =
+                        if now - watched_rank.heard > SILENCE { now } else { watched_rank.told };
+                    watched_rank.beats = [watched_rank.beats[1], watched_rank.beats[2], marker];
+                    (watched_rank.heard, self.has_news) = (now, true);
                 }
             }
-            Tidings::Mistake { kind, text, call } => {
+            StatusReport::Mistake { kind, text, call } => {
                 let place = self.symbols.place(&call.frames);
                 let at = place.as_ref().map_or(String::new(), |place| format!(" at {place}"));
                 if self.mistakes.insert((kind, format!("{}{at}", call.name))) {
                     crate::say(&format!("--check: rank {rank}, {}{at}: {text}", call.name));
                 }
             }
-            Tidings::Crashed(_) => {}
+            StatusReport::Crashed(_) => {}
         }
     }
 
@@ -156,14 +158,14 @@ impl Doctor {
             return None;
         }
         self.next_examination = Some(now + self.rest());
-        if let Some(knot) = self.knot(now, |patient| patient.wait.doubt.is_none()) {
+        if let Some(knot) = self.knot(now, |watched_rank| watched_rank.wait.doubt.is_none()) {
             // Ranks that began to wait just after these belong in the same report.
             let proven = *self.proven.get_or_insert(now);
             let is_whole = knot.len() == self.waiting.len() || now - proven >= 2 * BEAT;
             return is_whole.then(|| Verdict::deadlocked(&self.picture().deadlock(&knot)));
         }
-        let is_suspect = |patient: &Patient| match patient.wait.doubt {
-            Some(Doubt::ActiveThread | Doubt::Opaque) => now - patient.told >= LONG_STALL,
+        let is_suspect = |watched_rank: &WatchedRank| match watched_rank.wait.doubt {
+            Some(Doubt::ActiveThread | Doubt::Opaque) => now - watched_rank.told >= LONG_STALL,
             _ => true,
         };
         if let Some(knot) = (!self.has_voiced_doubt).then(|| self.knot(now, is_suspect)).flatten() {
@@ -174,8 +176,8 @@ impl Doctor {
     }
 
     /// The ranks, among those that are `eligible`, that have been seen to wait only for one another.
-    fn knot(&self, now: Instant, eligible: impl Fn(&Patient) -> bool) -> Option<BTreeSet<u32>> {
-        let settled = |it: &Patient| now - it.heard <= SILENCE && it.beats[0] > it.known_after;
+    fn knot(&self, now: Instant, eligible: impl Fn(&WatchedRank) -> bool) -> Option<BTreeSet<u32>> {
+        let settled = |it: &WatchedRank| now - it.heard <= SILENCE && it.beats[0] > it.known_after;
         let candidates = self.waiting.iter().filter(|(_, it)| settled(it) && eligible(it));
         let waits = candidates.map(|(&rank, it)| (rank, &it.wait)).collect();
         let knot = knot::find(self.size, &self.exited, waits);
@@ -196,8 +198,10 @@ impl Doctor {
     }
 
     fn picture(&mut self) -> Picture<'_> {
-        let fresh = self.waiting.iter().filter(|(_, patient)| patient.heard.elapsed() <= SILENCE);
-        let waits = fresh.map(|(&rank, patient)| (rank, &patient.wait, patient.since.elapsed()));
+        let fresh =
+            self.waiting.iter().filter(|(_, watched_rank)| watched_rank.heard.elapsed() <= SILENCE);
+        let waits = fresh
+            .map(|(&rank, watched_rank)| (rank, &watched_rank.wait, watched_rank.since.elapsed()));
         Picture::new(self.size, &self.exited, waits, &mut self.symbols)
     }
 
@@ -224,7 +228,7 @@ mod tests {
     use super::*;
     use diagnosis::Needs;
 
-    fn waiting_for(peer: u32) -> Tidings<Frame> {
+    fn waiting_for(peer: u32) -> StatusReport<Frame> {
         let wait = Wait {
             calls: Vec::new(),
             pending: Default::default(),
@@ -235,40 +239,40 @@ mod tests {
             in_flight: Vec::new(),
             is_unbuffered: false,
         };
-        Tidings::Waiting(wait, 0)
+        StatusReport::Waiting(wait, 0)
     }
 
     /// Has a rank beat `times` times under `marker`, and returns whether that proves a deadlock.
-    fn beat(doctor: &mut Doctor, rank: usize, marker: u64, times: usize) -> bool {
-        (0..times).for_each(|_| doctor.hear(rank, marker, Tidings::StillWaiting));
-        doctor.knot(Instant::now(), |_| true).is_some()
+    fn beat(deadlock_finder: &mut DeadlockFinder, rank: usize, marker: u64, times: usize) -> bool {
+        (0..times).for_each(|_| deadlock_finder.hear(rank, marker, StatusReport::StillWaiting));
+        deadlock_finder.knot(Instant::now(), |_| true).is_some()
     }
 
-    fn next_marker(doctor: &mut Doctor) -> u64 {
-        doctor.marker.1 = None;
-        doctor.next_marker().unwrap()
+    fn next_marker(deadlock_finder: &mut DeadlockFinder) -> u64 {
+        deadlock_finder.marker.1 = None;
+        deadlock_finder.next_marker().unwrap()
     }
 
     #[test]
     fn beats_that_were_held_up_on_their_way_prove_nothing() {
-        let doctor = &mut Doctor::new(2, Pid::INIT, "".as_ref());
-        doctor.hear(0, 0, waiting_for(1));
-        let first = next_marker(doctor);
-        doctor.hear(1, first, waiting_for(0));
-        let second = next_marker(doctor);
+        let deadlock_finder = &mut DeadlockFinder::new(2, Pid::INIT, "".as_ref());
+        deadlock_finder.hear(0, 0, waiting_for(1));
+        let first = next_marker(deadlock_finder);
+        deadlock_finder.hear(1, first, waiting_for(0));
+        let second = next_marker(deadlock_finder);
         // Rank 0's wait may have ended before rank 1's began.
-        assert!(!beat(doctor, 1, second, 99) && !beat(doctor, 0, first, 99));
-        assert!(!beat(doctor, 0, second, 2) && beat(doctor, 0, second, 1));
+        assert!(!beat(deadlock_finder, 1, second, 99) && !beat(deadlock_finder, 0, first, 99));
+        assert!(!beat(deadlock_finder, 0, second, 2) && beat(deadlock_finder, 0, second, 1));
     }
 
     #[test]
     fn a_rank_that_has_exited_may_have_left_a_message() {
-        let doctor = &mut Doctor::new(2, Pid::INIT, "".as_ref());
-        doctor.hear(0, 0, waiting_for(1));
-        let first = next_marker(doctor);
-        doctor.note_exit(1);
-        assert!(!beat(doctor, 0, first, 99));
-        let second = next_marker(doctor);
-        assert!(beat(doctor, 0, second, 3));
+        let deadlock_finder = &mut DeadlockFinder::new(2, Pid::INIT, "".as_ref());
+        deadlock_finder.hear(0, 0, waiting_for(1));
+        let first = next_marker(deadlock_finder);
+        deadlock_finder.note_exit(1);
+        assert!(!beat(deadlock_finder, 0, first, 99));
+        let second = next_marker(deadlock_finder);
+        assert!(beat(deadlock_finder, 0, second, 3));
     }
 }

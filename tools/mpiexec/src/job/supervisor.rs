@@ -5,7 +5,7 @@ use super::ending::Ending;
 use super::exchange::Exchange;
 use super::input::Input;
 use super::{GRACE, INTERRUPTS, Rules};
-use crate::diagnosis::Doctor;
+use crate::diagnosis::DeadlockFinder;
 use crate::front::{Delivery, Inbox};
 use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
 use crate::poller::{Poller, Ready};
@@ -56,7 +56,7 @@ struct Supervisor<'a, A> {
     inbox: Inbox,
     console: Console<'a>,
     input: Input,
-    doctor: Doctor,
+    deadlock_finder: DeadlockFinder,
     exchange: Exchange,
     ending: Ending,
     /// Of the hosts that are ready.
@@ -92,7 +92,7 @@ pub fn supervise(
         rules,
         console: Console::new(outline.streams, outline.size).map_err(cannot)?,
         input: Input::new([]),
-        doctor: Doctor::new(outline.size, inbox.front, outline.program),
+        deadlock_finder: DeadlockFinder::new(outline.size, inbox.front, outline.program),
         inbox,
         outline,
         exchange: Exchange::default(),
@@ -144,7 +144,7 @@ impl<A: Agents> Supervisor<'_, A> {
         self.agents.watch(&mut poller);
         self.console.watch(&mut poller);
         self.input.watch(&mut poller);
-        self.doctor.door().into_iter().for_each(|door| poller.read(door));
+        self.deadlock_finder.door().into_iter().for_each(|door| poller.read(door));
         poller.until(self.time_limit.into_iter().chain(self.patience_due()));
         poller.wait()
     }
@@ -158,12 +158,18 @@ impl<A: Agents> Supervisor<'_, A> {
         if let Some((piece, hosts)) = self.input.turn(ready) {
             hosts.into_iter().for_each(|host| self.agents.send(host, &piece));
         }
-        let has_visitor = self.doctor.door().is_some_and(|door| ready.has(door));
-        self.doctor.attend(has_visitor).into_iter().for_each(|verdict| self.decide(verdict));
-        self.doctor.next_marker().into_iter().for_each(|it| self.broadcast(&Command::Marker(it)));
+        let has_visitor = self.deadlock_finder.door().is_some_and(|door| ready.has(door));
+        self.deadlock_finder
+            .attend(has_visitor)
+            .into_iter()
+            .for_each(|verdict| self.decide(verdict));
+        self.deadlock_finder
+            .next_marker()
+            .into_iter()
+            .for_each(|it| self.broadcast(&Command::Marker(it)));
         if self.time_limit.take_if(|due| *due <= Instant::now()).is_some() {
             let verdict = Verdict::timed_out(self.rules.timeout.unwrap_or_default());
-            self.ending.decide(verdict.followed_by(&self.doctor.status()));
+            self.ending.decide(verdict.followed_by(&self.deadlock_finder.status()));
             self.is_hurried = true;
             self.end_at_once();
         }
@@ -215,10 +221,12 @@ impl<A: Agents> Supervisor<'_, A> {
             }
             Report::InputTaken => self.input.note_taken(host),
             Report::InputClosed => self.input.note_closed(host),
-            Report::Told { rank, marker, tidings } => self.doctor.hear(rank, marker, *tidings),
+            Report::Told { rank, marker, status_report } => {
+                self.deadlock_finder.hear(rank, marker, *status_report)
+            }
             Report::Exited { rank, status } => _ = self.exit_statuses.insert(rank, status),
             Report::Departed { rank, rounds } => {
-                self.doctor.note_exit(rank);
+                self.deadlock_finder.note_exit(rank);
                 let verdict = self.ending.note_departure(rank, name, rounds);
                 verdict.into_iter().for_each(|verdict| self.decide(verdict));
             }
@@ -318,7 +326,7 @@ impl<A: Agents> Supervisor<'_, A> {
         }
         // The parents of a spawned job live on, and have seen the deaths for themselves.
         let verdict = self.ending.verdict((!spawned::is_so()).then_some(self.outline.size));
-        let verdict = verdict.or_else(|| self.doctor.last_word());
+        let verdict = verdict.or_else(|| self.deadlock_finder.last_word());
         let verdict =
             verdict.or_else(|| (!self.ending.has_any_joined()).then(self.outline.if_none_joins)?);
         self.status = Some(verdict.as_ref().map_or(0, |verdict| verdict.status));

@@ -1,13 +1,17 @@
 //! `--app` and `-configfile`: a file in which each line is one program of a command line.
 
-use super::{Options, Part};
+use super::{Options, ProgramFlags};
 use std::ffi::OsString;
 use std::path::Path;
 
 impl Options {
     /// Each program starts with the flags in `shared`, and with those of the lines before it that
     /// name no program.
-    pub(super) fn read_app_file(&mut self, path: &Path, mut shared: Part) -> Result<(), String> {
+    pub(super) fn read_app_file(
+        &mut self,
+        path: &Path,
+        mut shared: ProgramFlags,
+    ) -> Result<(), String> {
         let name = path.display();
         let text = mca_params::file::read_text(path).map_err(|why| format!("{name}: {why}"))?;
         let known = self.programs.len();
@@ -21,7 +25,7 @@ impl Options {
         Ok(())
     }
 
-    fn read_line(&mut self, line: &str, shared: &mut Part) -> Result<(), String> {
+    fn read_line(&mut self, line: &str, shared: &mut ProgramFlags) -> Result<(), String> {
         let words = shlex::split(line).ok_or("a quote is not closed")?;
         if words.iter().any(|word| word.contains(char::REPLACEMENT_CHARACTER)) {
             return Err("this is not valid text; save the file as UTF-8".into());

@@ -111,7 +111,7 @@ impl Inherited {
 
 /// A program whose flags are being read.
 #[derive(Clone, Default)]
-struct Part {
+struct ProgramFlags {
     program: Program,
     hosts: Vec<Naming>,
     /// Whether it is the first of the command line, whose hosts and `-x` are the whole job's.
@@ -124,7 +124,8 @@ impl Options {
         let mut words = words.into_iter().peekable();
         let mut options = Self::default();
         loop {
-            let mut part = Part { is_first: options.programs.is_empty(), ..Part::default() };
+            let mut part =
+                ProgramFlags { is_first: options.programs.is_empty(), ..ProgramFlags::default() };
             if let Some(command) = options.read_part(&mut words, &mut part)? {
                 return Ok(command);
             }
@@ -159,7 +160,7 @@ impl Options {
     fn read_part(
         &mut self,
         words: &mut Peekable<impl Iterator<Item = OsString>>,
-        part: &mut Part,
+        part: &mut ProgramFlags,
     ) -> Result<Option<Command>, String> {
         while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
             if word == "--" {
@@ -180,7 +181,7 @@ impl Options {
         Ok(None)
     }
 
-    fn add(&mut self, part: Part) {
+    fn add(&mut self, part: ProgramFlags) {
         self.programs.push(part.program);
         self.own_hosts.push(part.hosts);
     }
@@ -195,7 +196,12 @@ impl Options {
         }
     }
 
-    fn take(&mut self, flag: Flag, arguments: &[String], part: &mut Part) -> Result<(), String> {
+    fn take(
+        &mut self,
+        flag: Flag,
+        arguments: &[String],
+        part: &mut ProgramFlags,
+    ) -> Result<(), String> {
         let argument = |index| arguments.get(index).map_or("", String::as_str);
         let (first, second) = (argument(0), argument(1));
         let program = &mut part.program;

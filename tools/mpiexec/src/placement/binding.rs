@@ -103,8 +103,8 @@ impl<'a> Placement<'a> {
             let width = self.width(cores.len(), residents)?;
             let gaps =
                 if self.policy.spreads { cores.len() / (residents * width).max(1) } else { 1 };
-            bindings.extend((0..residents).map(|seat| {
-                let first = seat * width * gaps.max(1);
+            bindings.extend((0..residents).map(|local_rank| {
+                let first = local_rank * width * gaps.max(1);
                 let cpus = match width {
                     0 => cores.concat(),
                     _ => (first..first + width)
@@ -112,12 +112,12 @@ impl<'a> Placement<'a> {
                         .copied()
                         .collect(),
                 };
-                (seat, self.rounded(cpus, seat / cores.len()))
+                (local_rank, self.rounded(cpus, local_rank / cores.len()))
             }));
         }
         let is_dealt = self.policy.map_by.is_some() && self.policy.per_group.is_none();
         if self.policy.round_robin.unwrap_or(is_dealt) {
-            bindings.sort_by_key(|(seat, _)| *seat);
+            bindings.sort_by_key(|(local_rank, _)| *local_rank);
         }
         Ok(bindings.into_iter().map(|(_, cpus)| cpus).collect())
     }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use tutti_catalog::{Catalog, Component};
-use tutti_conformance::{Coverage, Suite};
+use tutti_conformance::{CHANNELS, Coverage, Suite};
 
 /// For a component that never returns from a call. The suites notice other stalls sooner.
 const TIME_LIMIT_SECONDS: &str = "300";
@@ -28,7 +28,8 @@ pub fn run_rank(framework: &str, name: String, coverage: Option<&Path>) -> Resul
 pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
     let refused = |reason: String| format!("{}: {reason}", library.display());
     let whole_path = library.canonicalize().map_err(|error| refused(error.to_string()))?;
-    let Component { framework, name, .. } = Component::in_library(library).map_err(refused)?;
+    let Component { framework, name, allows_channels, .. } =
+        Component::in_library(library).map_err(refused)?;
     // Alone in the first folder of the search path, it shadows any installed namesake.
     let folder = tempfile::tempdir()?;
     std::os::unix::fs::symlink(
@@ -48,17 +49,24 @@ pub fn run(library: &Path, prefix: &Path, out: &mut impl Write) -> Result<(), Er
         let installed = others.filter(|other| other.name != name && other.path.starts_with(prefix));
         installed.for_each(|other| allowed += &format!(",{}", other.name));
     }
-    for ranks in suite(&framework)?.job_sizes {
+    let mut jobs =
+        Vec::from_iter(suite(&framework)?.job_sizes.iter().map(|ranks| (&*framework, ranks, 1)));
+    if allows_channels {
+        jobs.extend(suite("channels")?.job_sizes.iter().map(|ranks| ("channels", ranks, CHANNELS)));
+    }
+    for (suite, ranks, channels) in jobs {
+        // That suite sends to every rank, which one BTL alone may not reach.
+        let allowed = if channels > 1 && framework == "btl" { "" } else { &allowed };
         writeln!(out, "{framework} {name}, in a job of {ranks}:")?;
         out.flush()?;
         let status = Command::new(prefix.join("bin/mpiexec"))
             .args(["-n", &ranks.to_string(), "--timeout", TIME_LIMIT_SECONDS])
-            .args(["--mca", &framework, &allowed])
+            .args(["--mca", &framework, allowed, "--mca", "mpi_channels", &channels.to_string()])
             .args(["--mca", &format!("{framework}_{name}_priority"), "1g"])
             .args(["--mca", "mca_base_component_path"])
             .arg(folder.path())
             .arg(std::env::current_exe()?)
-            .args(["component", "check-rank", &framework, &name])
+            .args(["component", "check-rank", suite, &name])
             .arg(&coverage)
             .stdin(Stdio::null())
             .status()?;

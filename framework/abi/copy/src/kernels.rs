@@ -1,0 +1,201 @@
+//! Copying, where the C library's `memcpy` is not the fastest way.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// `memcpy`, without the call for the lengths at which the call would cost more than the copy.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero, and
+/// may overlap if it is at most 32.
+#[inline(always)]
+pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
+    /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.
+    #[inline(always)]
+    unsafe fn both_ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both `T`s lie within `len`.
+        unsafe {
+            let head = from.cast::<MaybeUninit<T>>().read_unaligned();
+            let tail = from.add(last).cast::<MaybeUninit<T>>().read_unaligned();
+            to.cast::<MaybeUninit<T>>().write_unaligned(head);
+            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(tail);
+        }
+    }
+    // SAFETY: each arm's range suits its width, and the rest is the caller's promise.
+    unsafe {
+        match len {
+            8..=16 => both_ends::<u64>(from, to, len),
+            65.. => copy_long(from, to, len),
+            33..=64 => both_ends::<[u128; 2]>(from, to, len),
+            17..=32 => both_ends::<u128>(from, to, len),
+            4..=7 => both_ends::<u32>(from, to, len),
+            2..=3 => both_ends::<u16>(from, to, len),
+            1 => both_ends::<u8>(from, to, len),
+            0 => {}
+        }
+    }
+}
+
+/// Hints that this core will soon write the cache line at `_address`, so that taking the line from
+/// other cores overlaps whatever comes first.
+#[inline(always)]
+pub fn prepare_to_write(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch neither faults nor changes memory, whatever the address.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address.addr(), options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// As [`prepare_to_write`], for a line that will be read.
+#[inline(always)]
+pub fn prepare_to_read(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
+    // In this range `memcpy` uses `rep movsb`, which Zen 3 and 4 run five times slower when the two
+    // addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do. Zen 5 does
+    // not, and there it is the faster way once the copy outgrows the first cache.
+    #[cfg(target_arch = "x86_64")]
+    if (vector::SHORTEST..=4 << 20).contains(&len) && *vector::IS_AMD_WITH_AVX2 {
+        // SAFETY: the processor has AVX2, and the rest is the caller's promise.
+        return unsafe {
+            if len >= 16 << 10 && crate::processor::is_zen5_or_later() {
+                copy_as_string(from, to, len)
+            } else {
+                vector::copy::<false>(from, to, len)
+            }
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`].
+#[cfg(target_arch = "x86_64")]
+unsafe fn copy_as_string(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise. Rust keeps the direction flag clear.
+    unsafe {
+        std::arch::asm!(
+            "rep movsb", inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+            options(nostack, preserves_flags)
+        );
+    }
+}
+
+/// Copies to lines that another core still holds.
+///
+/// # Safety
+/// As for [`copy_bytes`].
+#[inline(always)]
+pub unsafe fn overwrite_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // `rep movsb` claims whole lines without fetching them. See `copy_long` for when it is slow.
+    let is_skewed = (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len >= 8 << 10 && !is_skewed {
+            ptr::copy_nonoverlapping(from, to, len)
+        } else {
+            copy_bytes(from, to, len)
+        }
+    }
+}
+
+/// Copies to memory itself, leaving no line in this core's caches. Later stores stay behind it.
+///
+/// # Safety
+/// As for [`copy_bytes`].
+pub unsafe fn stream_bytes(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if len >= vector::SHORTEST && is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2, and the rest is the caller's promise.
+        return unsafe { vector::copy::<true>(from, to, len) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { copy_bytes(from, to, len) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod vector {
+    use std::arch::x86_64::*;
+    use std::sync::LazyLock;
+
+    pub const SHORTEST: usize = 1024;
+    const LINE: usize = 64;
+
+    pub static IS_AMD_WITH_AVX2: LazyLock<bool> =
+        LazyLock::new(|| crate::processor::is_amd() && is_x86_feature_detected!("avx2"));
+
+    /// # Safety
+    /// As for [`std::ptr::copy_nonoverlapping`], of at least a line, on a processor with AVX2.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy<const STREAM: bool>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: every line lies within `len`, and those of the loop are aligned.
+        unsafe {
+            let load = |at: usize| from.add(at).cast::<[__m256i; 2]>().read_unaligned();
+            let ragged = |at: usize| to.add(at).cast::<[__m256i; 2]>().write_unaligned(load(at));
+            let aligned = |at: usize| {
+                for (half, value) in load(at).into_iter().enumerate() {
+                    let place = to.add(at).cast::<__m256i>().add(half);
+                    if STREAM {
+                        _mm256_stream_si256(place, value)
+                    } else {
+                        place.write_volatile(value)
+                    }
+                }
+            };
+            let start = to.align_offset(LINE);
+            if start > 0 {
+                ragged(0);
+            }
+            // Two halves at once keep more lines on their way from another core than one does, or
+            // than prefetching does.
+            let half = if STREAM { 0 } else { (len - start) / (2 * LINE) * LINE };
+            let mut at = start;
+            while at < start + half {
+                aligned(at);
+                aligned(at + half);
+                at += LINE;
+            }
+            at += half;
+            while at + LINE <= len {
+                aligned(at);
+                at += LINE;
+            }
+            if at < len {
+                ragged(len - LINE);
+            }
+            if STREAM {
+                _mm_sfence();
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
+        let from: Vec<u8> = (0..16600).map(|at| (at % 251 + 1) as u8).collect();
+        for copy in [super::copy_bytes, super::stream_bytes, super::overwrite_bytes] {
+            let lengths = || (1020..1160).chain(8190..8200).chain(16380..16390);
+            for (skew, len) in (0..64).step_by(9).flat_map(|it| lengths().map(move |n| (it, n))) {
+                let mut to = vec![0; from.len()];
+                // SAFETY: both have room.
+                unsafe { copy(from.as_ptr(), to.as_mut_ptr().add(skew), len) };
+                assert_eq!(to[skew..skew + len], from[..len]);
+                assert!(to[..skew].iter().chain(&to[skew + len..]).all(|&byte| byte == 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Moving bytes between cores quickly. It is no part of the binary interface, and may be tuned freely.
+
+mod distance;
+mod kernels;
+mod processor;
+
+pub use distance::Distance;
+pub use kernels::{copy_bytes, overwrite_bytes, prepare_to_read, prepare_to_write, stream_bytes};
+pub use processor::is_intel;
