@@ -12,7 +12,9 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::Errno;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
+use std::cell::Cell;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 /// The signals that the front has been sent, as its child learns of them.
 pub struct Inbox {
@@ -23,6 +25,8 @@ pub struct Inbox {
     /// The child's own, whose twins are yet to come from the front.
     unmatched: Vec<Signal>,
     is_orphaned: bool,
+    /// A `SIGCHLD` has been taken since the last wait, perhaps after the last look at the children.
+    has_child_news: Cell<bool>,
 }
 
 pub struct Delivery {
@@ -52,7 +56,7 @@ pub fn run(
         // Under a name of its own it outlives `pkill -9 mpiexec` long enough to clean up.
         rustix::thread::set_name(c"tutti-job")?;
         process::set_child_subreaper(adopts.then(process::getpid))?;
-        return work(Inbox { front, relayed, own, unmatched: Vec::new(), is_orphaned: false });
+        return work(Inbox::new(front, relayed, own));
     };
     drop(relayed);
     let ending = stand_by(child, &own, &relay)?;
@@ -86,7 +90,20 @@ fn stand_by(child: Pid, signals: &Signals, relay: &OwnedFd) -> Result<WaitStatus
 }
 
 impl Inbox {
+    fn new(front: Pid, relayed: OwnedFd, own: Signals) -> Self {
+        Self {
+            front,
+            relayed,
+            own,
+            unmatched: Vec::new(),
+            is_orphaned: false,
+            has_child_news: false.into(),
+        }
+    }
+
+    /// The wait ends if a signal comes, or if a child may have ended since the last wait.
     pub fn watch<'a>(&'a self, poller: &mut Poller<'a>) {
+        poller.until(self.has_child_news.take().then(Instant::now));
         poller.read(&self.relayed);
         poller.read(&self.own);
     }
@@ -103,6 +120,7 @@ impl Inbox {
         self.is_orphaned = !matches!(read, Ok(1..) | Err(Errno::AGAIN));
         let mut deliveries = Vec::new();
         while let Some(signal) = self.own.take() {
+            *self.has_child_news.get_mut() |= signal == Signal::CHILD;
             if INTERRUPTS.contains(&signal) {
                 deliveries.push(Delivery { signal, is_for_group: true });
             }
@@ -117,4 +135,20 @@ impl Inbox {
         }
         deliveries
     }
+}
+
+#[test]
+fn a_childs_end_that_is_taken_with_the_signals_still_ends_the_next_wait() {
+    let (relayed, _relay) = pipe_with(PipeFlags::NONBLOCK).unwrap();
+    let mut inbox =
+        Inbox::new(process::getpid(), relayed, Signals::catch(&[Signal::CHILD]).unwrap());
+    // SAFETY: this thread has the signal blocked.
+    unsafe { libc::raise(libc::SIGCHLD) };
+    assert!(inbox.take().is_empty());
+    let (mut poller, late) =
+        (Poller::default(), Instant::now() + std::time::Duration::from_secs(60));
+    inbox.watch(&mut poller);
+    poller.until([late]);
+    poller.wait().unwrap();
+    assert!(Instant::now() < late);
 }
