@@ -68,6 +68,18 @@ fn jemalloc_and_the_sanitizers_start_whether_linked_or_preloaded() {
     }
 }
 
+/// The leak check crashes on a block that starts 16 bytes into a page, which only some runs would show.
+#[test]
+fn every_components_thread_local_block_is_aligned_beyond_16_bytes() {
+    let folder = std::fs::read_dir(Tree::staged().prefix.join("lib/tutti")).unwrap();
+    let files = folder.map(|entry| entry.unwrap().path());
+    let components: Vec<_> = files.filter(|it| text(it).contains("/mca_")).collect();
+    let headers = Run::new("readelf").arg("-lW").args(&components).succeeds().stdout;
+    let blocks = headers.lines().filter(|line| line.trim_start().starts_with("TLS "));
+    let alignments: Vec<_> = blocks.filter_map(|line| line.split_whitespace().last()).collect();
+    assert_eq!(alignments, vec!["0x20"; components.len()]);
+}
+
 #[test]
 fn a_dlopen_that_fails_returns_and_a_later_one_works() {
     let shared = |compiler: Run| built(compiler.args(["-shared", "-fPIC"]));

@@ -21,6 +21,12 @@ unsafe impl Sync for Logger {}
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
+/// Aligns the library's thread-local block. AddressSanitizer's leak check in GCC 12 misreads a
+/// block that starts 16 bytes into a page, and crashes.
+#[repr(align(32))]
+struct Aligned(#[expect(dead_code)] std::cell::Cell<u8>);
+thread_local!(static ALIGNED: Aligned = const { Aligned(std::cell::Cell::new(0)) });
+
 /// The body of every `open` entry.
 ///
 /// # Safety
@@ -32,6 +38,7 @@ pub(crate) unsafe fn open<T>(
     // SAFETY: the caller's promise.
     let host = unsafe { Host::from_raw(handle) };
     if LOGGER.set(Logger { host, verbosity: service!(host, verbosity()) }).is_ok() {
+        ALIGNED.with(|aligned| _ = std::hint::black_box(aligned));
         // Each library has its own copy of these two globals, so only this component is affected.
         std::panic::set_hook(Box::new(|panic| {
             if let Ok(mut last) = LAST_PANIC.lock() {
