@@ -16,8 +16,22 @@ pub struct Job {
     pub program: u32,
     /// How many processes could usefully run.
     pub universe: u32,
-    /// Zero.
+    /// Zero, but for what [`Self::joined_only_once`] sets.
     pub reserved: [u32; 7],
+}
+
+impl Job {
+    /// Says that the launcher's fence cannot be trusted after a process has left and come back. Where
+    /// its transports allow, a process then pauses at `MPI_Finalize`, and closes only at its exit.
+    pub fn joined_only_once(mut self) -> Self {
+        self.reserved[0] = 1;
+        self
+    }
+
+    /// See [`Self::joined_only_once`].
+    pub fn is_joined_only_once(&self) -> bool {
+        self.reserved[0] != 0
+    }
 }
 
 /// A launcher's client. [`crate::pmi::Pmi`] states each entry's contract.

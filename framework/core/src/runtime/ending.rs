@@ -126,6 +126,7 @@ impl Runtime {
     /// whether any rank `stays` in the job, in which case none may close before its exit.
     pub fn meet(&self, stays: bool) -> bool {
         self.end_job_if_broken();
+        let stays = stays || self.job().is_joined_only_once() && self.ending.job_can_pause;
         let is_first = !self.ending.has_met.replace(true);
         if self.params.mpi_stats && is_first {
             let (is_root, size) = (self.job().rank == 0, self.job().size as usize);
