@@ -17,6 +17,7 @@ mod param;
 mod pattern;
 mod queues;
 mod registry;
+mod rules;
 mod section;
 mod selection;
 mod setting;

@@ -99,6 +99,8 @@ pub struct Param {
     /// For a selection: other names of components, each with the usual one.
     pub(crate) renames: Vec<(String, String)>,
     pub(crate) syntax: Syntax,
+    /// What a list of rules can name, each as `collective:algorithm`.
+    algorithms: Vec<String>,
     /// What is put between the items of a TOML array.
     separator: char,
 }
@@ -109,6 +111,7 @@ pub(crate) enum Syntax {
     Any,
     ReceiveQueues,
     Interfaces,
+    Rules,
 }
 
 impl Param {
@@ -151,6 +154,7 @@ impl Param {
             fallbacks: Vec::new(),
             renames: Vec::new(),
             syntax: Syntax::Any,
+            algorithms: Vec::new(),
             separator: ',',
         };
         for &(key, text) in rules {
@@ -200,6 +204,10 @@ impl Param {
                 (self.syntax, self.separator) = (Syntax::ReceiveQueues, ':');
             }
             "syntax" if text == "interfaces" => self.syntax = Syntax::Interfaces,
+            "algorithms" => {
+                self.syntax = Syntax::Rules;
+                self.algorithms.extend(value::items(text).map(String::from));
+            }
             "separator" if self.kind == Kind::Text => {
                 self.separator = text.parse().map_err(|_| "it must be one character")?;
             }
@@ -230,11 +238,12 @@ impl Param {
             Kind::List => {
                 let items =
                     value::items(text).map(|item| value::with_home(value::unquoted(item), home));
-                let items = Vec::from_iter(items);
-                if self.syntax == Syntax::Interfaces {
-                    items.iter().try_for_each(|item| interfaces::check(item))?;
-                }
-                Ok(items.join(","))
+                let checked = items.map(|item| match self.syntax {
+                    Syntax::Interfaces => interfaces::check(&item).map(|()| item),
+                    Syntax::Rules => crate::rules::canonical(&item, &self.algorithms),
+                    _ => Ok(item),
+                });
+                Ok(checked.collect::<Result<Vec<_>, _>>()?.join(","))
             }
             Kind::Selection => self.selection(trimmed),
             Kind::Int | Kind::Count | Kind::Bytes | Kind::Duration | Kind::Verbosity => {

@@ -29,7 +29,7 @@ programs! { cases:
 programs! { library:
     attributes bad_arguments collective_forms communicators datatype_forms datatypes environment
     error_handlers events failed_meetings file_failures file_forms file_objects file_representations
-    file_sharing file_views flat_memory groups hints info intercommunicators live_communicators
+    file_sharing file_strided file_views flat_memory groups hints info intercommunicators live_communicators
     message_forms one_bad_argument partitioned ports precisions queries requests send_modes sessions
     spawn threads topologies window_accesses window_atomics window_locks window_objects
     window_progress window_streams

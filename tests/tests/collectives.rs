@@ -8,7 +8,7 @@ static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/refe
 static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
 
 /// Switch points low enough that blocks of up to 4 KiB fall on both sides of each.
-const LOW_BASIC: &str = "bcol=basic bcol_basic_barrier_radix=3 bcol_basic_bcast_radix=3 \
+const LOW_BASIC: &str = "bcol=basic bcol_basic_direct_ranks=3 bcol_basic_barrier_radix=3 bcol_basic_bcast_radix=3 \
     bcol_basic_bcast_tree_limit=16 bcol_basic_bcast_segment=12 bcol_basic_gather_linear_ranks=1 \
     bcol_basic_gather_tree_limit=256 bcol_basic_allgather_doubling_limit=512 \
     bcol_basic_alltoall_bruck_ranks=2 bcol_basic_alltoall_bruck_limit=128 \
@@ -17,7 +17,7 @@ const LOW_BASIC: &str = "bcol=basic bcol_basic_barrier_radix=3 bcol_basic_bcast_
     bcol_basic_reduce_scatter_doubling_limit=256";
 const LOW_SM: &str = "bcol_sm_warm_up_calls=3 bcol_sm_crowded=no bcol_sm_pair_limit=0 bcol_sm_chunk=256 \
     bcol_sm_whole_limit=200 bcol_sm_bcast_limit=2k bcol_sm_allgather_limit=2k \
-    bcol_sm_alltoall_limit=2k";
+    bcol_sm_alltoall_limit=2k bcol_sm_block_limit=100";
 const SM_AT_ONCE: &str = "bcol_sm_warm_up_calls=0";
 const SM_TREE: &str = "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no bcol_sm_flat_ranks=2";
 
@@ -48,7 +48,8 @@ const ONE_TO_NINE: &[usize] = &[1, 2, 3, 4, 5, 6, 7, 8, 9];
 
 #[test]
 fn every_algorithm_of_messages_matches_the_reference() {
-    let counters = "bcast_tree bcast_scatter bcast_chain gather_linear gather_tree scatter_linear \
+    let counters = "barrier_direct allgather_direct allreduce_direct barrier_rounds \
+        bcast_tree bcast_scatter bcast_chain gather_linear gather_tree scatter_linear \
         scatter_tree allgather_doubling allgather_bruck allgather_ring alltoall_bruck \
         alltoall_windows reduce_tree reduce_halving allreduce_doubling allreduce_halving \
         allreduce_ring reduce_scatter_doubling reduce_scatter_pairwise scan_doubling";
@@ -58,7 +59,7 @@ fn every_algorithm_of_messages_matches_the_reference() {
 #[test]
 fn every_algorithm_of_shared_memory_matches_the_reference() {
     let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices reduce_scatter \
-        allgather allgatherv alltoall";
+        allgather allgatherv alltoall alltoallv gather scatter scan";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
     let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree");
     matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);
@@ -117,7 +118,9 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
 #[test]
 fn a_block_that_only_one_end_takes_for_empty_leaves_none_waiting() {
     let program = compile("collectives/one_empty_end.c");
-    for (ranks, settings) in [(4, "bcol_basic_alltoall_window=1"), (19, "")] {
+    for (ranks, settings) in
+        [(4, SM_AT_ONCE), (4, "bcol=basic"), (11, "bcol=basic bcol_basic_alltoall_window=3")]
+    {
         job(ranks, settings).arg(&program).succeeds();
     }
 }
@@ -164,7 +167,7 @@ fn all_ranks_fall_back_to_messages_if_one_cannot_map_the_memory() {
         let run = job(3, huge).args(["sh", "-c", &script]).arg(&*REPEAT);
         let run = run.args(["allreduce", "8", "40"]).succeeds().says(&["will use messages"]);
         assert_eq!(run.counter("bcol_sm_boards"), 0);
-        assert!(run.counter("bcol_basic_allreduce_doubling") >= 3 * 40);
+        assert!(run.counter("bcol_basic_allreduce_direct") >= 3 * 40);
     }
 }
 
@@ -185,6 +188,8 @@ fn each_setting_raises_its_counter(prefix: &str, base: &str, rows: &[(&str, &str
 #[test]
 fn each_parameter_of_messages_changes_the_algorithm() {
     let rows = [
+        ("barrier 0", "direct_ranks=4", "basic_barrier_rounds"),
+        ("allreduce 8", "direct_limit=7", "basic_allreduce_doubling"),
         ("bcast 8", "bcast_radix=2", "basic_bcast_tree_parents"),
         ("bcast 8", "bcast_tree_limit=7", "basic_bcast_scatter"),
         ("bcast 300000", "bcast_segment=8k", "basic_bcast_chain"),
@@ -202,10 +207,59 @@ fn each_parameter_of_messages_changes_the_algorithm() {
     each_setting_raises_its_counter("bcol_basic_", "bcol=basic", &rows);
 
     let rounds = |radix| {
-        let job = job(5, "bcol=basic").mca("bcol_basic_barrier_radix", radix).arg(&*REPEAT);
+        let job = job(5, "bcol=basic bcol_basic_direct_ranks=0")
+            .mca("bcol_basic_barrier_radix", radix)
+            .arg(&*REPEAT);
         job.args(["barrier", "0", "1"]).succeeds().counter("bcol_basic_barrier_rounds")
     };
     assert_eq!(rounds(2), 3 * rounds(5));
+}
+
+#[test]
+fn the_first_rule_that_fits_names_the_algorithm_and_a_wrong_one_starts_no_rank() {
+    let ruled = |rules: &str| {
+        Fabric::Host.mpiexec(5).arg("--stats").mca("bcol", "basic").mca("bcol_basic_rules", rules)
+    };
+    let rules = "allreduce direct hosts=2-, allreduce doubling ranks=2-4, allreduce ring bytes=1k-2k, allreduce halving";
+    for (bytes, counter) in
+        [("1023", "halving"), ("1024", "ring"), ("2048", "ring"), ("2049", "halving")]
+    {
+        let run = ruled(rules).arg(&*REPEAT).args(["allreduce", bytes, "1"]).succeeds();
+        assert_eq!(run.counter(&format!("bcol_basic_allreduce_{counter}")), 5, "{bytes} bytes");
+    }
+    let wrong = ruled("allreduce rnig").arg(&*REPEAT).args(["barrier", "0", "1"]);
+    wrong.fails().says(&["bcol_basic_rules", "direct, doubling, halving, ring"]);
+}
+
+#[test]
+fn every_algorithm_is_right_at_sizes_that_only_a_rule_would_give_it() {
+    for rules in [
+        "bcast chain, gather tree, scatter tree, allgather direct, alltoall bruck, reduce halving, \
+         allreduce ring, reduce_scatter pairwise, barrier direct",
+        "bcast scatter, allgather doubling, allreduce halving, reduce_scatter doubling",
+        "allreduce direct, allgather ring",
+    ] {
+        for ranks in [2, 4, 7] {
+            let job = job(ranks, "bcol=basic").mca("bcol_basic_rules", rules);
+            job.arg(&*REFERENCE).args([ranks.to_string().as_str(), "150", "9"]).succeeds();
+        }
+    }
+}
+
+#[test]
+fn collectives_between_large_groups_cost_a_few_messages_for_each_rank() {
+    let messages = |calls: usize| {
+        let job = Fabric::Host.mpiexec(23).arg("--stats").mca("btl_sm_fbox_max", 0);
+        let run =
+            job.arg(compile("collectives/between_groups.c")).arg(calls.to_string()).succeeds();
+        run.counter("btl_sm_shared_sends") as usize
+    };
+    // Five collectives, where a message for each pair would make 224 of one. Slow ranks add enquiries.
+    assert!(messages(40) - messages(0) < 40 * 5 * 3 * 23);
+    let source = "library/one_bad_argument.c";
+    let folder = tempfile::tempdir().unwrap();
+    let job = job(ranks_of(source), "bcol_inter_direct_ranks=0").arg(compile(source));
+    assert!(job.in_folder(folder.path()).succeeds().counter("bcol_inter_trees") > 0);
 }
 
 #[test]
@@ -226,7 +280,7 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
         ("allreduce 8", "crowded=no whole_limit=23", "sm_reduce_slices"),
         ("allreduce 8", "crowded=yes crowded_whole_limit=23", "sm_reduce_slices"),
         ("bcast 8", "bcast_limit=7", "basic_bcast_tree"),
-        ("allgather 8", "allgather_limit=7", "basic_allgather_bruck"),
+        ("allgather 8", "allgather_limit=7", "basic_allgather_direct"),
         ("alltoall 8", "alltoall_limit=7", "basic_alltoall_windows"),
     ];
     each_setting_raises_its_counter("bcol_sm_", SM_AT_ONCE, &rows);

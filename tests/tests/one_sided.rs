@@ -79,6 +79,17 @@ fn memory_stays_flat_however_long_an_epoch_or_scattered_a_type() {
 }
 
 #[test]
+fn short_accesses_are_gathered_into_few_messages() {
+    let program = compile("library/window_gathered.c");
+    let job = Fabric::Host.mpiexec(2).arg("--stats").mca("btl_sm_fbox_max", 0).arg(&program);
+    // Of 60,000 accesses.
+    assert!(job.succeeds().counter("btl_sm_shared_sends") < 3000);
+    for fabric in [Fabric::Tcp, MODEL] {
+        fabric.mpiexec(2).arg(&program).succeeds();
+    }
+}
+
+#[test]
 fn a_short_locked_update_is_one_message_each_way() {
     assert_eq!(cost("locked", ["btl_ugni_smsg_sends", "btl_ugni_fma_posts"]), [20, 0]);
 }

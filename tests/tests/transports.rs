@@ -1,6 +1,6 @@
 //! What each transport promises, and that each of its parameters moves what it names.
 
-use tutti_tests::{Finished, Run, compile, mpiexec};
+use tutti_tests::{Fabric, Finished, Run, compile, mpiexec};
 
 /// Two ranks, of which the first sends `count` messages of `bytes` with these settings.
 fn traffic(settings: &[(&str, &str)], count: usize, bytes: usize, more: &[&str]) -> Finished {
@@ -92,7 +92,7 @@ fn a_message_is_split_from_its_minimum_on() {
 
 #[test]
 fn sends_under_way_count_together_towards_the_minimum_for_a_split() {
-    let split = [("pml_ob1_split_min", "300000")];
+    let split = [("pml_ob1_split_min", "300000"), ("pml_ob1_sender_patience", "0")];
     let puts = |way| traffic(&split, 5, 100_000, way).counter("pml_ob1_puts");
     assert_eq!([puts(&[]), puts(&["together"])], [0, 3]);
 }
@@ -149,11 +149,12 @@ fn spare_buffers_save_allocations() {
 }
 
 #[test]
-fn a_short_message_arrives_while_its_sender_is_away() {
-    for btl in ["self,sm", "self,tcp"] {
+fn messages_and_collectives_end_while_their_other_rank_is_away() {
+    for fabric in [Fabric::Host, Fabric::Tcp, Fabric::Ucx("self,tcp")] {
         let folder = tempfile::tempdir().unwrap();
-        let job = mpiexec(2).mca("btl", btl).arg(compile("sender_away.c")).arg(folder.path());
-        job.limit_seconds(30).succeeds();
+        let job = fabric.mpiexec(2).arg("--stats").arg(compile("sender_away.c")).arg(folder.path());
+        let run = job.limit_seconds(60).succeeds();
+        assert!(fabric != Fabric::Host || run.counter("btl_sm_single_copy_bytes") > 0, "{run}");
     }
 }
 

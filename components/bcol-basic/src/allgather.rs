@@ -1,6 +1,7 @@
 //! All-gather, of blocks of any lengths. `n` is their total.
 
-use crate::{Basic, powers, rank_and_size, receive_block};
+use crate::choice::Algorithm;
+use crate::{Basic, direct, powers, rank_and_size, receive_block};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended};
 
@@ -8,7 +9,8 @@ impl Basic {
     pub async fn allgather(&self, call: &Call<'_>) -> Ended {
         let (rank, size) = rank_and_size(call);
         let total = bytes(call, 0, size);
-        if total > self.params.allgather_doubling_limit || size == 2 {
+        let algorithm = self.choose(call, total);
+        if algorithm == Algorithm::Ring {
             self.used.allgather_ring.add(1);
             call.choose_algorithm(1);
             // The first step sends from the program's buffer, so as not to wait for the copy.
@@ -18,9 +20,14 @@ impl Basic {
             call.copy(call.send_block(0), call.receive_block(rank));
             call.wait_all().await?;
             ring(call, 1, |owner| call.receive_block(owner)).await
+        } else if algorithm == Algorithm::Direct {
+            self.used.allgather_direct.add(1);
+            call.choose_algorithm(2);
+            direct::allgather(call);
+            Ok(())
         } else if size.is_power_of_two() {
             self.used.allgather_doubling.add(1);
-            call.choose_algorithm(2);
+            call.choose_algorithm(3);
             doubling(call, total).await
         } else {
             self.used.allgather_bruck.add(1);

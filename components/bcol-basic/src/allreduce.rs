@@ -1,8 +1,9 @@
 //! Reduction to all ranks.
 
+use crate::choice::Algorithm;
 use crate::hypercube::Hypercube;
 use crate::pieces::Pieces;
-use crate::{Basic, allgather, rank_and_size};
+use crate::{Basic, allgather, direct, rank_and_size};
 use tutti_abi::bcol::{Call, Ended};
 use tutti_abi::{Source, Target};
 
@@ -17,23 +18,29 @@ pub enum Exchange {
 
 impl Basic {
     pub async fn allreduce(&self, call: &Call<'_>) -> Ended {
-        let (operand, out, size) = (call.send_block(0), call.receive_block(0), call.team().size());
-        let exchange = if out.len() <= self.params.allreduce_doubling_limit {
-            self.used.allreduce_doubling.add(1);
-            call.choose_algorithm(1);
-            Exchange::Whole
-        } else if size.is_power_of_two()
-            || call.is_bracketed()
-            || !call.reducer().facts().commutative
-            || out.len() / size < self.params.allreduce_ring_slice
-        {
-            self.used.allreduce_halving.add(1);
-            call.choose_algorithm(2);
-            Exchange::Halves
-        } else {
-            self.used.allreduce_ring.add(1);
-            call.choose_algorithm(3);
-            return ring(call, operand, out).await;
+        let (operand, out) = (call.send_block(0), call.receive_block(0));
+        let exchange = match self.choose(call, out.len()) {
+            // The first two share a tag: both send whole vectors, so unequal lengths show either way.
+            Algorithm::Direct => {
+                self.used.allreduce_direct.add(1);
+                call.choose_algorithm(1);
+                return direct::allreduce(call).await;
+            }
+            Algorithm::Doubling => {
+                self.used.allreduce_doubling.add(1);
+                call.choose_algorithm(1);
+                Exchange::Whole
+            }
+            Algorithm::Ring => {
+                self.used.allreduce_ring.add(1);
+                call.choose_algorithm(3);
+                return ring(call, operand, out).await;
+            }
+            _ => {
+                self.used.allreduce_halving.add(1);
+                call.choose_algorithm(2);
+                Exchange::Halves
+            }
         };
         on_hypercube(call, exchange, operand, out).await
     }

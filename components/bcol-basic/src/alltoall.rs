@@ -1,14 +1,16 @@
 //! All-to-all. `n` is the length of one block.
 
+use crate::choice::Algorithm;
 use crate::{Basic, powers, rank_and_size, receive_block};
 use tutti_abi::bcol::{Call, Collective, Ended};
+use tutti_abi::{Outcome, Target};
+
+/// Among so few ranks, sending empty blocks costs less than making sure that they can be left out.
+const FEW_RANKS: usize = 8;
 
 impl Basic {
     pub async fn alltoall(&self, call: &Call<'_>) -> Ended {
-        if call.collective() == Collective::ALLTOALL
-            && call.team().size() >= self.params.alltoall_bruck_ranks
-            && call.receive_block(0).len() <= self.params.alltoall_bruck_limit
-        {
+        if self.choose(call, call.receive_block(0).len()) == Algorithm::Bruck {
             self.used.alltoall_bruck.add(1);
             call.choose_algorithm(2);
             return bruck(call).await;
@@ -17,12 +19,12 @@ impl Basic {
         self.pairwise(call).await
     }
 
-    /// Every block goes straight to its rank, `w` at a time: `(p − 1)(α/w + nβ)`. Empty blocks are
-    /// not sent, so a sparse exchange costs only what it moves.
+    /// Every block goes straight to its rank, `w` at a time: `(p − 1)(α/w + nβ)`. Among many ranks
+    /// the empty blocks of a `v` form are not sent, so a sparse exchange costs `α log p` and what it moves.
     async fn pairwise(&self, call: &Call<'_>) -> Ended {
         let ((rank, size), window) = (rank_and_size(call), self.params.alltoall_window);
-        // Only a rank whose length is wrong has empty blocks among full ones.
-        let skips_empty = call.collective() == Collective::ALLTOALLV;
+        let may_be_sparse = call.collective() == Collective::ALLTOALLV && size > FEW_RANKS;
+        let skips_empty = may_be_sparse && agree_on_empty_blocks(call).await?;
         for first in (1..size).step_by(window) {
             let distances = first..size.min(first + window);
             // Sends come first, so that posting the receives overlaps their flight.
@@ -40,15 +42,48 @@ impl Basic {
                 call.copy(call.send_block(rank), call.receive_block(rank));
             }
             self.used.alltoall_windows.add(1);
-            // A block that only one end takes for empty is never matched. That is found out when the
-            // other end leaves the call, for which it may need this rank's later windows.
-            match skips_empty && first + window < size {
-                true => call.pace().await?,
-                false => call.wait_all().await?,
-            }
+            call.wait_all().await?;
         }
         Ok(())
     }
+}
+
+/// Whether each block is empty at both of its ends or at neither. Each end of a block that is not
+/// empty puts the same mark into a sum over all ranks, so only unpaired marks are left.
+async fn agree_on_empty_blocks(call: &Call<'_>) -> Result<bool, Outcome> {
+    let (rank, size) = rank_and_size(call);
+    let sent = (0..size).filter(|&to| to != rank && !call.send_block(to).is_empty());
+    let expected = (0..size).filter(|&from| from != rank && !call.receive_block(from).is_empty());
+    let marks = sent.map(|to| mark(rank, to)).chain(expected.map(|from| mark(from, rank)));
+    let mut sum = marks.fold(0, |sum, mark| sum ^ mark);
+    let (outgoing, incoming) = (call.scratch(8)?, call.scratch(8)?);
+    let swap = async |to: Option<usize>, from: Option<usize>, sum: u64| {
+        let mut theirs = [0; 8];
+        outgoing.write(&sum.to_ne_bytes());
+        to.map(|to| call.send(to, outgoing));
+        from.map(|from| call.receive(from, incoming));
+        call.wait_all().await?;
+        from.inspect(|_| Target::from(&mut theirs[..]).copy_from(incoming.source()));
+        Ok::<_, Outcome>(u64::from_ne_bytes(theirs))
+    };
+    // Recursive doubling among a power of two of ranks, each of which may stand for one more.
+    let cube = 1 << size.ilog2();
+    let partner = Some(rank ^ cube).filter(|&partner| partner < size);
+    if rank >= cube {
+        return Ok(swap(partner, partner, sum).await? == 0);
+    }
+    sum ^= swap(None, partner, sum).await?;
+    for edge in powers(2, cube) {
+        sum ^= swap(Some(rank ^ edge), Some(rank ^ edge), sum).await?;
+    }
+    swap(partner, None, sum).await.map(|_| sum == 0)
+}
+
+/// The finaliser of SplitMix64, which gives every pair another number, and none zero.
+fn mark(from: usize, to: usize) -> u64 {
+    let stir = |bits: u64, shift: u32| bits ^ bits >> shift;
+    let bits = stir((from as u64) << 32 | to as u64, 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    stir(stir(bits, 27).wrapping_mul(0x94d0_49bb_1331_11eb), 31)
 }
 
 /// Bruck's algorithm: a block that has `d` ranks to go makes one hop for each bit of `d`.

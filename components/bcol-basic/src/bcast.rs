@@ -1,23 +1,23 @@
 //! Broadcast. Ranks are numbered from the root here.
 
+use crate::choice::Algorithm;
 use crate::pieces::Pieces;
 use crate::{Basic, powers, rank_and_size};
 use tutti_abi::Target;
 use tutti_abi::bcol::{Call, Ended, Ticket};
 
-/// Segments per rank at which filling a chain costs a quarter of the transfer.
-const SEGMENTS_PER_RANK: usize = 4;
 /// Receives that a link of a chain keeps posted.
 const AHEAD: usize = 4;
 
 impl Basic {
     pub async fn bcast<'a>(&self, call: &Call<'a>) -> Ended {
-        let (data, size) = (call.receive_block(0), call.team().size());
-        if data.len() <= self.params.bcast_tree_limit || size == 2 {
+        let data = call.receive_block(0);
+        let algorithm = self.choose(call, data.len());
+        if algorithm == Algorithm::Tree {
             self.used.bcast_tree.add(1);
             call.choose_algorithm(1);
             self.tree(call, data).await
-        } else if data.len() / self.params.bcast_segment < SEGMENTS_PER_RANK * size {
+        } else if algorithm == Algorithm::Scatter {
             self.used.bcast_scatter.add(1);
             call.choose_algorithm(2);
             scatter_allgather(call, data).await

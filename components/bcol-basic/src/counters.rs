@@ -1,6 +1,7 @@
 tutti_abi::counters! {
     /// How often each algorithm was chosen.
     pub struct Counters {
+        barrier_direct: "Barriers in which each rank told every other",
         barrier_rounds: "Rounds of barriers",
         bcast_tree: "Broadcasts down a tree",
         bcast_tree_parents: "Broadcasts down a tree in which this rank had children",
@@ -10,6 +11,7 @@ tutti_abi::counters! {
         gather_tree: "Gathers up a tree",
         scatter_linear: "Scatters straight from the root",
         scatter_tree: "Scatters down a tree",
+        allgather_direct: "All-gathers in which each rank sent to every other",
         allgather_doubling: "All-gathers by recursive doubling",
         allgather_bruck: "All-gathers by Bruck's algorithm",
         allgather_ring: "All-gathers round a ring",
@@ -17,6 +19,7 @@ tutti_abi::counters! {
         alltoall_windows: "Windows of pairwise all-to-all exchanges",
         reduce_tree: "Reductions up a tree",
         reduce_halving: "Reductions by recursive halving and a gather",
+        allreduce_direct: "All-reduces in which each rank sent to every other",
         allreduce_doubling: "All-reduces by recursive doubling",
         allreduce_halving: "All-reduces by recursive halving and doubling",
         allreduce_ring: "All-reduces round a ring",

@@ -1,15 +1,16 @@
 //! Gather and scatter, which are one another's mirror image.
 
+use crate::choice::Algorithm;
 use crate::{Basic, rank_and_size, receive_block};
 use std::ops::Range;
-use tutti_abi::bcol::{Call, Collective, Ended};
+use tutti_abi::bcol::{Call, Ended};
 
 impl Basic {
     /// A message from each rank, `(p − 1)(α + nβ)`, or a tree.
     pub async fn gather(&self, call: &Call<'_>) -> Ended {
         let ((rank, size), root, mine) = (rank_and_size(call), call.root(), call.send_block(0));
         let len = if rank == root { call.receive_block(0).len() } else { mine.len() };
-        if call.collective() == Collective::GATHER && self.suits_tree(size, len) {
+        if self.choose(call, len) == Algorithm::Tree {
             self.used.gather_tree.add(1);
             call.choose_algorithm(2);
             return gather_tree(call, len).await;
@@ -31,7 +32,7 @@ impl Basic {
     pub async fn scatter(&self, call: &Call<'_>) -> Ended {
         let ((rank, size), root, mine) = (rank_and_size(call), call.root(), call.receive_block(0));
         let len = if rank == root { call.send_block(0).len() } else { mine.len() };
-        if call.collective() == Collective::SCATTER && self.suits_tree(size, len) {
+        if self.choose(call, len) == Algorithm::Tree {
             self.used.scatter_tree.add(1);
             call.choose_algorithm(2);
             return scatter_tree(call, len).await;
@@ -47,10 +48,6 @@ impl Basic {
         }
         call.copy(call.send_block(root), mine);
         Ok(())
-    }
-
-    fn suits_tree(&self, size: usize, len: usize) -> bool {
-        size > self.params.gather_linear_ranks && len <= self.params.gather_tree_limit
     }
 }
 

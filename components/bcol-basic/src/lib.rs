@@ -11,7 +11,9 @@ mod allreduce;
 mod alltoall;
 mod barrier;
 mod bcast;
+mod choice;
 mod counters;
+mod direct;
 mod gather;
 mod hypercube;
 mod params;
@@ -20,6 +22,7 @@ mod reduce;
 mod reduce_scatter;
 mod scan;
 
+use choice::Rule;
 use counters::Counters;
 use params::Params;
 use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
@@ -34,6 +37,7 @@ tutti_abi::export! {
 
 struct Basic {
     params: Params,
+    rules: Vec<Rule>,
     used: Counters,
 }
 
@@ -41,11 +45,18 @@ impl Bcol for Basic {
     type Module = ();
 
     fn open(host: Host) -> Result<Self, Error> {
-        Ok(Self { params: Params::read(&host), used: Counters::register(&host) })
+        let params = Params::read(&host);
+        let rule = |text: &String| Rule::parse(text).ok_or(format!("'{text}' is no rule"));
+        let rules = params.rules.iter().map(rule).collect::<Result<_, _>>()?;
+        Ok(Self { params, rules, used: Counters::register(&host) })
     }
 
     fn offer(&self, _: Shape) -> Offer {
         Offer { blocking: Collectives::ALL, nonblocking: Collectives::ALL }
+    }
+
+    fn background(&self, _: Shape) -> Collectives {
+        Collectives::ALL
     }
 
     fn attach(&self, _: &Team) {}
@@ -84,6 +95,7 @@ fn receive_block(call: &Call<'_>, from: usize, own: Source<'_>) {
     let are_equal = [C::GATHER, C::ALLGATHER, C::ALLTOALL].contains(&call.collective());
     match are_equal && own.len() == block.len() {
         true => call.receive(from, block),
+        false if call.collective() == C::ALLTOALLV => call.receive_some(from, block),
         false => call.receive_up_to(from, block),
     };
 }

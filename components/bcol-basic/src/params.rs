@@ -1,5 +1,20 @@
 tutti_abi::params! {
     pub struct Params {
+        /// Rules that name an algorithm, such as `allreduce ring ranks=3-64 hosts=2- bytes=1m-`. The
+        /// first that fits a call is used. Where none does, the other parameters decide.
+        rules: List = "", agreed_by "peers",
+            algorithms "barrier:direct,barrier:dissemination,bcast:tree,bcast:scatter,bcast:chain",
+            algorithms "gather:linear,gather:tree,scatter:linear,scatter:tree",
+            algorithms "allgather:direct,allgather:doubling,allgather:ring,alltoall:bruck,alltoall:pairwise",
+            algorithms "reduce:tree,reduce:halving,reduce_scatter:doubling,reduce_scatter:pairwise",
+            algorithms "allreduce:direct,allreduce:doubling,allreduce:halving,allreduce:ring";
+
+        /// Most ranks of one host that each send to every other in a barrier, or in a short all-reduce
+        /// or all-gather. That takes one step, and more messages.
+        direct_ranks: Count = "8", agreed_by "peers";
+        /// Longest all-reduce, and most bytes over all ranks of an all-gather, that goes so.
+        direct_limit: Bytes = "1k", agreed_by "peers";
+
         /// A barrier's rounds multiply by this the ranks that each has heard from. More means fewer
         /// rounds, but more messages in each.
         barrier_radix: Count = "2", min "2", max "1024", agreed_by "peers";

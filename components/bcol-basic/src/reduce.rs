@@ -1,6 +1,7 @@
 //! Reduction to a root.
 
 use crate::Basic;
+use crate::choice::Algorithm;
 use crate::hypercube::Hypercube;
 use tutti_abi::bcol::{Call, Ended};
 
@@ -8,7 +9,7 @@ impl Basic {
     pub async fn reduce(&self, call: &Call<'_>) -> Ended {
         let (operand, is_root) = (call.send_block(0), call.team().rank() == call.root());
         let out = if is_root { call.receive_block(0) } else { call.scratch(operand.len())? };
-        let whole = operand.len() <= self.params.reduce_tree_limit || call.team().size() == 2;
+        let whole = self.choose(call, operand.len()) == Algorithm::Tree;
         if whole { self.used.reduce_tree } else { self.used.reduce_halving }.add(1);
         call.choose_algorithm(if whole { 1 } else { 2 });
         let mut cube = Hypercube::new(call, operand, out)?;

@@ -1,6 +1,7 @@
 //! Reduction of which each rank gets a block. `n` is the length of them all.
 
 use crate::allreduce::{Exchange, on_hypercube};
+use crate::choice::Algorithm;
 use crate::{Basic, rank_and_size};
 use tutti_abi::bcol::{Call, Ended};
 
@@ -8,8 +9,7 @@ impl Basic {
     pub async fn reduce_scatter(&self, call: &Call<'_>) -> Ended {
         let (rank, size) = rank_and_size(call);
         let all = call.send_span(0, size).expect("the blocks of a reduction are contiguous");
-        let is_long = all.len() > self.params.reduce_scatter_doubling_limit;
-        if is_long && !call.is_bracketed() || size == 2 {
+        if self.choose(call, all.len()) == Algorithm::Pairwise {
             self.used.reduce_scatter_pairwise.add(1);
             call.choose_algorithm(1);
             return pairwise(call).await;

@@ -106,7 +106,7 @@ impl<'a> Builder<'_, 'a> {
         if self.is_on_root_host() {
             let packed = if self.is_root() { self.pack(each)? } else { nothing() };
             self.schedule
-                .within_host(C::GATHERV, (0, vec![packed.source()], self.all_for_root(all)));
+                .within_root_host(C::GATHERV, (0, vec![packed.source()], self.all_for_root(all)));
         }
         let per_host = sources(self.per_host_at_root(all, each));
         let of_host = self.leader_scratch(each * self.hierarchy.local.size())?;
@@ -178,7 +178,7 @@ impl<'a> Builder<'_, 'a> {
     fn leader_to_root(&mut self, held: Target<'a>, result: Option<Target<'a>>) {
         if self.is_on_root_host() {
             let (blocks, own) = (sources(self.all_for_root(held)), result.unwrap_or_else(nothing));
-            self.schedule.within_host(C::SCATTERV, (0, blocks, vec![own]));
+            self.schedule.within_root_host(C::SCATTERV, (0, blocks, vec![own]));
         }
     }
 

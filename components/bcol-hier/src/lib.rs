@@ -87,18 +87,20 @@ impl Bcol for Hier {
     }
 
     async fn perform<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>) -> Ended {
-        let ended = match self.schedule(hierarchy, call) {
-            Ok(schedule) => return schedule.execute(call).await,
-            Err(Outcome::DECLINED) if call.is_blocking() => call.delegate(0),
+        // A rank of this host whose arguments are wrong may take steps though this one takes none.
+        match self.schedule(hierarchy, call) {
+            Ok(schedule) => schedule.execute(call).await,
+            Err(Outcome::DECLINED) if call.is_blocking() => {
+                schedule::abstain(hierarchy, call, Outcome::TRUNCATED);
+                call.delegate(0)
+            }
+            Err(failure) if call.is_blocking() => {
+                let cause = call.fail(failure);
+                schedule::abstain(hierarchy, call, cause);
+                Err(cause)
+            }
             Err(outcome) => Err(outcome),
-        };
-        // A rank of this host whose arguments are wrong cannot know that the call was not split.
-        if call.is_blocking() {
-            let ended = ended.map_err(|failure| call.fail(failure));
-            schedule::abstain(hierarchy, call, ended.err().unwrap_or(Outcome::TRUNCATED));
-            return ended;
         }
-        ended
     }
 
     fn run<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>) -> Ended {

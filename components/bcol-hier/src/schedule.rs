@@ -37,18 +37,13 @@ impl<'a> Schedule<'a> {
         Self { hierarchy, actions: Vec::new(), local_phase: UP }
     }
 
-    pub fn within_host(&mut self, collective: Collective, (root, send, receive): Arguments<'a>) {
-        // The ranks of a host reach the steps of several calls in flight in different orders.
-        let (phase, is_unordered) = (self.local_phase, true);
-        self.actions.push(Action::Step(Step {
-            collective,
-            phase,
-            root,
-            send,
-            receive,
-            is_unordered,
-            is_exact: true,
-        }));
+    pub fn within_host(&mut self, collective: Collective, arguments: Arguments<'a>) {
+        self.push_step(collective, self.local_phase, arguments, false);
+    }
+
+    /// [`Self::within_host`], for a step that only the root's host has.
+    pub fn within_root_host(&mut self, collective: Collective, arguments: Arguments<'a>) {
+        self.push_step(collective, self.local_phase, arguments, true);
     }
 
     /// Every rank says so, once in a schedule, but only a leader has `arguments`.
@@ -59,17 +54,22 @@ impl<'a> Schedule<'a> {
     ) {
         self.local_phase = DOWN;
         if self.hierarchy.leaders.is_some() {
-            let ((root, send, receive), phase, is_unordered) = (arguments(), AMONG_LEADERS, false);
-            self.actions.push(Action::Step(Step {
-                collective,
-                phase,
-                root,
-                send,
-                receive,
-                is_unordered,
-                is_exact: true,
-            }));
+            self.push_step(collective, AMONG_LEADERS, arguments(), false);
         }
+    }
+
+    fn push_step(
+        &mut self,
+        collective: Collective,
+        phase: u32,
+        (root, send, receive): Arguments<'a>,
+        is_conditional: bool,
+    ) {
+        // The ranks of a host reach the steps of several calls in flight in different orders.
+        let (is_unordered, is_exact) = (phase != AMONG_LEADERS, true);
+        let step =
+            Step { collective, phase, root, send, receive, is_unordered, is_exact, is_conditional };
+        self.actions.push(Action::Step(step));
     }
 
     /// For a step whose blocks each have their own place, as they would if the call were not split.
@@ -98,7 +98,9 @@ impl<'a> Schedule<'a> {
         let mut ended = Ok(());
         for action in &self.actions {
             let result = match (action, ended) {
-                (Action::Step(step), Err(cause)) if step.phase != AMONG_LEADERS => {
+                (Action::Step(step), Err(cause))
+                    if step.phase != AMONG_LEADERS && !step.is_conditional =>
+                {
                     call.abstain_from_step(local, step.collective, step.phase, cause);
                     continue;
                 }
@@ -133,8 +135,7 @@ impl Persistent for Schedule<'_> {
     }
 }
 
-/// Keeps the host's BCOL in step with the ranks that have a schedule for `call`. The steps that
-/// only the root's host has are left out, as a rank that abstains does not know the root.
+/// Keeps the host's BCOL in step with the ranks that have a schedule for `call`.
 pub fn abstain(hierarchy: &Hierarchy, call: &Call<'_>, cause: Outcome) {
     use Collective as C;
     let steps: &[_] = match call.collective() {

@@ -1,9 +1,11 @@
 //! Collectives between the two groups of an inter-communicator.
 //!
-//! Each block goes straight to the rank that it is for, so a call costs a message for each pair of
-//! ranks that have data for one another.
+//! A block that is for one rank goes straight to it. What is for a whole group, or is combined from
+//! one, crosses once and goes by a [`tree`] within the group, unless the group is small.
 
 #![forbid(unsafe_code)]
+
+mod tree;
 
 use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
 use tutti_abi::raw::RawCall;
@@ -19,16 +21,22 @@ tutti_abi::export! {
 }
 
 tutti_abi::params! {
-    struct Params {}
+    struct Params {
+        /// Most ranks of a group that each exchange messages with the other group in a barrier,
+        /// broadcast, reduction or all-gather. A larger group leaves that to its first rank.
+        direct_ranks: Count = "4", agreed_by "peers";
+    }
 }
 
 tutti_abi::counters! {
     struct Counters {
         calls: "Collectives on inter-communicators",
+        trees: "Those of them that went by trees",
     }
 }
 
 struct Inter {
+    params: Params,
     used: Counters,
 }
 
@@ -36,7 +44,7 @@ impl Bcol for Inter {
     type Module = ();
 
     fn open(host: Host) -> Result<Self, Error> {
-        Ok(Self { used: Counters::register(&host) })
+        Ok(Self { params: Params::read(&host), used: Counters::register(&host) })
     }
 
     fn offer(&self, _: Shape) -> Offer {
@@ -44,6 +52,10 @@ impl Bcol for Inter {
             Collectives::of(&[Collective::REDUCE_SCATTER, Collective::SCAN, Collective::EXSCAN]);
         let all = Collectives(Collectives::ALL.0 & !undefined.0);
         Offer { blocking: all, nonblocking: all }
+    }
+
+    fn background(&self, shape: Shape) -> Collectives {
+        self.offer(shape).nonblocking
     }
 
     fn attach(&self, _: &Team) {}
@@ -55,6 +67,10 @@ impl Bcol for Inter {
         let mut ended = Ok(());
         match call.collective() {
             _ if root == RawCall::NO_ROOT as usize => {}
+            _ if self.suits_trees(call) => {
+                self.used.trees.add(1);
+                ended = tree::perform(call).await;
+            }
             C::BARRIER => {
                 receive_from_all(call, |_| Target::from(&mut [][..]));
                 send_to_all(call, |_| Source::from(&[][..]));
@@ -95,6 +111,21 @@ impl Bcol for Inter {
 
     fn run<'a>(&'a self, module: &'a (), call: &Call<'a>) -> Ended {
         call.block_in_place_on(self.perform(module, call))
+    }
+}
+
+impl Inter {
+    fn suits_trees(&self, call: &Call<'_>) -> bool {
+        let team = call.team();
+        let (remote, local) = (team.remote_group().len(), team.size() - team.remote_group().len());
+        let ranks = match call.collective() {
+            Collective::BCAST | Collective::REDUCE if call.root() == team.rank() => remote,
+            Collective::BCAST | Collective::REDUCE => local,
+            Collective::BARRIER | Collective::ALLREDUCE => local.max(remote),
+            Collective::ALLGATHER | Collective::ALLGATHERV => local.max(remote),
+            _ => 0,
+        };
+        ranks > self.params.direct_ranks
     }
 }
 

@@ -40,6 +40,10 @@ impl Bcol for Neighbors {
         Offer { blocking: all, nonblocking: all }
     }
 
+    fn background(&self, shape: Shape) -> Collectives {
+        self.offer(shape).nonblocking
+    }
+
     fn attach(&self, _: &Team) {}
 
     async fn perform<'a>(&'a self, _: &'a (), call: &Call<'a>) -> Ended {

@@ -13,5 +13,9 @@ tutti_abi::counters! {
         allgather: "All-gathers",
         allgatherv: "All-gathers of blocks that may differ in length",
         alltoall: "All-to-alls",
+        alltoallv: "All-to-alls of blocks that may differ in length",
+        gather: "Gathers",
+        scatter: "Scatters",
+        scan: "Scans",
     }
 }

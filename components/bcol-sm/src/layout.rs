@@ -16,6 +16,8 @@ pub const LINE: usize = 64;
 /// Two cache lines, since CPUs fetch them in pairs.
 const CELL: usize = 2 * LINE;
 const FLAGS: usize = 32;
+/// Where ranks share cores, one that can run further ahead saves switches of processes.
+const CROWDED_FLAGS: usize = 128;
 pub const PAGE: usize = 4096;
 
 /// In the header: see [`Words::awaited`].
@@ -31,6 +33,7 @@ pub const SHORT: usize = CELL - DATA;
 
 pub struct SharedWords {
     pub memory: Segment,
+    pub regions: Regions,
     /// The rank after this one, whose distance stands for that of all.
     pub next: usize,
     pub distance: Distance,
@@ -38,22 +41,26 @@ pub struct SharedWords {
 
 impl Words for SharedWords {
     type Word = AtomicU64;
-    const FLAGS: u64 = FLAGS as u64;
     const BUFFERS: usize = BUFFERS;
 
     #[inline(always)]
+    fn flags(&self) -> u64 {
+        self.regions.flags as u64
+    }
+
+    #[inline(always)]
     fn flag(&self, rank: usize, step: u64) -> &AtomicU64 {
-        self.memory.word(flag_at(rank, step))
+        self.memory.word(self.regions.flag_at(rank, step))
     }
 
     #[inline(always)]
     fn signature(&self, rank: usize, step: u64) -> &AtomicU64 {
-        self.memory.word(flag_at(rank, step) + SIGNATURE)
+        self.memory.word(self.regions.flag_at(rank, step) + SIGNATURE)
     }
 
     #[inline(always)]
     fn finished(&self, rank: usize) -> &AtomicU64 {
-        self.memory.word(region_at(rank))
+        self.memory.word(self.regions.at(rank))
     }
 
     #[inline(always)]
@@ -87,21 +94,36 @@ pub fn total_bytes(size: usize, tuning: Tuning) -> usize {
     bcast_ring_at(size, tuning) + bcast_ring_bytes(tuning)
 }
 
-/// A region is a cell more than a page, so the flags of one step fall into different cache sets.
-#[inline(always)]
-fn region_at(rank: usize) -> usize {
-    CELL + rank * (1 + FLAGS) * CELL
+/// Each rank's last step finished, and its flags.
+#[derive(Clone, Copy)]
+pub struct Regions {
+    /// A power of two.
+    flags: usize,
 }
 
-#[inline(always)]
-pub fn flag_at(rank: usize, step: u64) -> usize {
-    region_at(rank) + CELL * (1 + step as usize % FLAGS)
+impl Regions {
+    #[inline(always)]
+    pub fn new(tuning: Tuning) -> Self {
+        Self { flags: if tuning.crowded { CROWDED_FLAGS } else { FLAGS } }
+    }
+
+    /// A region is a cell more than whole pages, so the flags of one step fall into different cache sets.
+    #[inline(always)]
+    fn at(self, rank: usize) -> usize {
+        CELL + rank * (1 + self.flags) * CELL
+    }
+
+    #[inline(always)]
+    pub fn flag_at(self, rank: usize, step: u64) -> usize {
+        self.at(rank) + CELL * (1 + (step as usize & (self.flags - 1)))
+    }
 }
 
 /// A rank's pair buffers lie where one more buffer would.
 #[inline(always)]
 pub fn buffer_at(size: usize, rank: usize, buffer: usize, tuning: Tuning) -> usize {
-    region_at(size).next_multiple_of(PAGE) + (rank * (BUFFERS + 1) + buffer) * tuning.chunk
+    Regions::new(tuning).at(size).next_multiple_of(PAGE)
+        + (rank * (BUFFERS + 1) + buffer) * tuning.chunk
 }
 
 #[inline(always)]

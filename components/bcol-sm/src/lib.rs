@@ -12,8 +12,10 @@ mod exchange;
 mod fold;
 mod layout;
 mod params;
+mod personal;
 mod protocol;
 mod reduce;
+mod scan;
 mod segment;
 mod setup;
 mod uneven;
@@ -64,17 +66,7 @@ impl Bcol for SharedMemory {
     }
 
     fn offer(&self, shape: Shape) -> Offer {
-        let all = Collectives::of(&[
-            Collective::BARRIER,
-            Collective::BCAST,
-            Collective::REDUCE,
-            Collective::ALLREDUCE,
-            Collective::ALLGATHER,
-            Collective::ALLGATHERV,
-            Collective::ALLTOALL,
-            Collective::REDUCE_SCATTER,
-        ]);
-        let blocking = if shape.hosts == 1 { all } else { Collectives::NONE };
+        let blocking = if shape.hosts == 1 { Collectives::ALL } else { Collectives::NONE };
         Offer { blocking, nonblocking: Collectives::NONE }
     }
 
@@ -103,6 +95,10 @@ impl Bcol for SharedMemory {
             Collective::ALLGATHERV => self.allgatherv(segment, call),
             Collective::ALLTOALL => self.alltoall(segment, call),
             Collective::REDUCE_SCATTER => self.reduce_scatter(segment, call),
+            Collective::GATHER | Collective::GATHERV => self.gather(segment, call),
+            Collective::SCATTER | Collective::SCATTERV => self.scatter(segment, call),
+            Collective::ALLTOALLV => self.alltoallv(segment, call),
+            Collective::SCAN | Collective::EXSCAN => self.scan(segment, call),
             _ => Err(Outcome::DECLINED),
         }
     }

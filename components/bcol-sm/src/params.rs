@@ -42,6 +42,11 @@ tutti_abi::params! {
         allgather_limit: Int = "-1", min "-1", agreed_by "peers";
         /// Longest block of an all-to-all that is not left to the next BCOL, or -1 for no limit.
         alltoall_limit: Int = "256k", min "-1", agreed_by "peers";
+        /// Longest block of a gather, a scatter, or an all-to-all of varying lengths that goes through
+        /// the communicator's shared memory. A longer one goes as a message.
+        block_limit: Bytes = "1k", agreed_by "peers";
+        /// `block_limit`, where there are more ranks than cores.
+        crowded_block_limit: Bytes = "16k", agreed_by "peers";
     }
 }
 
@@ -56,6 +61,7 @@ pub struct Tuning {
     pub flat: bool,
     pub whole_limit: usize,
     pub pair_limit: usize,
+    pub block_limit: usize,
     pub crowded: bool,
     pub streaming_latency: std::time::Duration,
 }
@@ -73,6 +79,7 @@ impl Params {
             flat: size <= flat_ranks,
             whole_limit,
             pair_limit: self.pair_limit,
+            block_limit: if crowded { self.crowded_block_limit } else { self.block_limit },
             crowded,
             streaming_latency: self.streaming_latency,
         }

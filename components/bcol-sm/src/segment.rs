@@ -11,7 +11,7 @@
 //! lines have left the readers' nearest caches by the time they are written again. All ranks move
 //! through it alike, and a part of it is free once the flag that it went with is.
 
-use crate::layout::{self, DATA, DEPARTED, LINE, PAGE, SHORT, SharedWords, buffer_at, flag_at};
+use crate::layout::{self, DATA, DEPARTED, LINE, PAGE, Regions, SHORT, SharedWords, buffer_at};
 use crate::params::Tuning;
 use crate::protocol::{ABSTAINED, BUFFERS, DISAGREED, Steps, Waiter, Words};
 use std::cell::Cell;
@@ -58,7 +58,11 @@ impl ControlSegment {
         memory.discard_with_last(size, DEPARTED);
         let (next, distance) = ((rank + 1) % size, Distance::new(tuning.streaming_latency));
         Self {
-            steps: Steps::new(SharedWords { memory, next, distance }, rank, size),
+            steps: Steps::new(
+                SharedWords { memory, regions: Regions::new(tuning), next, distance },
+                rank,
+                size,
+            ),
             tuning,
             swapped: Cell::new(false),
             bcast_cursor: Cell::new(0),
@@ -92,7 +96,7 @@ impl ControlSegment {
         );
         // Readers still hold the next flag from its last lap.
         tutti_abi::prepare_to_write(
-            self.words.memory.base().wrapping_add(flag_at(self.rank, step + 1)),
+            self.words.memory.base().wrapping_add(self.words.regions.flag_at(self.rank, step + 1)),
         );
     }
 
@@ -234,7 +238,7 @@ impl ControlSegment {
     #[inline(always)]
     fn data(&self, rank: usize, step: u64, buffer: usize, len: usize) -> Target<'_> {
         let at = match len {
-            ..=SHORT => flag_at(rank, step) + DATA,
+            ..=SHORT => self.words.regions.flag_at(rank, step) + DATA,
             _ => buffer_at(self.size, rank, buffer, self.tuning),
         };
         self.words.memory.bytes(at, len)

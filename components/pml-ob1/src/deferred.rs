@@ -3,7 +3,7 @@
 
 use crate::State;
 use crate::endpoint::Urgent;
-use crate::incoming::{Body, SHORT};
+use crate::incoming::Body;
 use crate::rendezvous::LongSend;
 use crate::wire::{self, Words};
 use tutti_abi::pml::{Envelope, ReceiveRequest, SendRequest};
@@ -36,7 +36,7 @@ impl State {
             return Urgent::FullRts(subject);
         }
         let header = wire::with_envelope(wire::DEFERRED_RTS, envelope);
-        Urgent::Control(header, Words { len, subject, region: None })
+        Urgent::Control(header, Words { len, subject, ..Words::default() })
     }
 
     /// Makes an ordinary unexpected message of a deferred one, so that its send ends.
@@ -50,10 +50,8 @@ impl State {
             return;
         }
         let (header, words) = match message.body {
-            Body::Carried(send, carried) => {
-                let mut bytes = [0; SHORT];
-                bytes[..carried.len()].copy_from_slice(&carried);
-                message.body = Body::Short(bytes);
+            Body::Carried(send, _) => {
+                message.body.forget_send();
                 (wire::with_subject(wire::FIN, send, len), Words::default())
             }
             Body::Offered(Words { subject: send, .. }) => {
@@ -63,7 +61,7 @@ impl State {
                 let fetch = self.fetches.insert(Fetch { envelope, len, bytes, taker });
                 message.body = Body::Fetching { fetch, capacity };
                 self.intake.held += capacity;
-                let words = Words { len, subject: FETCH | fetch, region: None };
+                let words = Words { len, subject: FETCH | fetch, ..Words::default() };
                 (wire::with_subject(wire::CTS, send, 0), words)
             }
             _ => unreachable!("only an RTS is deferred"),

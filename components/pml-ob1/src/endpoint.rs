@@ -2,7 +2,7 @@
 
 use crate::backlog::Delivery;
 use crate::intake::BETWEEN_POLLS;
-use crate::rendezvous::Moved;
+use crate::rendezvous::{Moved, Way};
 use crate::wire::{self, Words};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -27,6 +27,8 @@ pub struct Endpoint {
     pub has_failed: bool,
     /// Whether the peer has paused this process, whose eager messages are then deferred.
     pub is_paused: bool,
+    /// Whether the peer has started a non-blocking long send, and has not waited since.
+    pub is_away: bool,
     /// What the peer has added to the unexpected messages while they were over their limit.
     pub excess: usize,
     pub delivery: Delivery,
@@ -89,8 +91,8 @@ pub enum Urgent {
     Control(Header, Words),
     /// A synchronous or deferred send that is short enough to go with its RTS.
     FullRts(usize),
-    /// A long receive has matched, and must choose how its data comes.
-    Accept(usize),
+    /// A long receive has matched, and must choose how its data comes, unless that is given.
+    Accept(usize, Option<Way>),
     /// A put or get has ended, and the other end must be told.
     Moved(Moved),
 }

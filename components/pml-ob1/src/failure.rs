@@ -20,6 +20,7 @@ impl State {
         const FAILED: Outcome = Outcome::PEER_FAILED;
         self.irregular += 1;
         self.intake.paused.retain(|&paused| paused != peer);
+        self.absence.forget(peer);
         for work in self.endpoints.give_up(peer) {
             if let Urgent::Eager(request, _) = work {
                 request.complete(FAILED);
@@ -52,9 +53,9 @@ impl State {
             let Message { envelope, len, body, .. } = self.let_go(number);
             let inflow = &mut self.endpoints.of(envelope.peer).inflow;
             match body {
-                Body::Offered(Words { subject, .. }) | Body::Carried(subject, _) => {
-                    self.refuse(envelope.peer, subject, outcome)
-                }
+                Body::Offered(Words { subject, .. })
+                | Body::Carried(subject, _)
+                | Body::Brought(subject, _) => self.refuse(envelope.peer, subject, outcome),
                 Body::Bytes(bytes) if bytes.len() < len => {
                     *inflow = Inflow::Dropped(len - bytes.len())
                 }

@@ -30,6 +30,8 @@ pub enum Body {
     Offered(Words),
     /// All of it, though that send waits to hear of the match.
     Carried(usize, [u8; wire::CARRIED]),
+    /// The same, where it needs a buffer.
+    Brought(usize, Vec<u8>),
     /// A deferred one, whose payload is on its way into a buffer of that capacity.
     Fetching {
         fetch: usize,
@@ -38,10 +40,25 @@ pub enum Body {
 }
 
 impl Body {
+    /// For one that came with its RTS, whose sender has been answered.
+    pub fn forget_send(&mut self) {
+        match self {
+            Self::Brought(_, bytes) => *self = Self::Bytes(std::mem::take(bytes)),
+            Self::Carried(_, carried) => {
+                let mut bytes = [0; SHORT];
+                bytes[..carried.len()].copy_from_slice(carried);
+                *self = Self::Short(bytes);
+            }
+            _ => {}
+        }
+    }
+
     /// The sender's number for it, if the sender is waiting.
     pub fn waiting_send(&self) -> Option<usize> {
         match *self {
-            Self::Offered(Words { subject, .. }) | Self::Carried(subject, _) => Some(subject),
+            Self::Offered(Words { subject, .. })
+            | Self::Carried(subject, _)
+            | Self::Brought(subject, _) => Some(subject),
             Self::Short(_) | Self::Bytes(_) | Self::Fetching { .. } => None,
         }
     }
@@ -143,17 +160,17 @@ impl State {
             }
             wire::FIRST_FRAG => self.begin(from, header, Words::decode(payload).len),
             wire::FRAG => return self.piece(from, payload),
-            kind @ (wire::RTS | wire::DEFERRED_RTS) => {
-                let offer = Words::decode(payload);
-                self.offer(envelope, offer.len, Body::Offered(offer), kind != wire::RTS)
+            kind @ (wire::RTS | wire::UNATTENDED_RTS | wire::DEFERRED_RTS) => {
+                self.endpoints.of(from).is_away |= kind == wire::UNATTENDED_RTS;
+                let (offer, is_deferred) = (Words::decode(payload), kind == wire::DEFERRED_RTS);
+                self.offer(envelope, offer.len, Body::Offered(offer), is_deferred)
             }
             kind @ (wire::FULL_RTS | wire::DEFERRED_FULL_RTS) => {
                 let (send, message) = payload.split_first_chunk().expect("it begins with a word");
-                let (send, mut bytes) = (u64::from_le_bytes(*send) as usize, [0; wire::CARRIED]);
-                bytes[..message.len()].copy_from_slice(message);
-                let is_deferred = kind != wire::FULL_RTS;
-                self.offer(envelope, message.len(), Body::Carried(send, bytes), is_deferred)
+                let body = self.body_with(u64::from_le_bytes(*send) as usize, message);
+                self.offer(envelope, message.len(), body, kind != wire::FULL_RTS)
             }
+            wire::PRESENT => self.sender_is_present(from),
             wire::CTS => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA if subject & FETCH != 0 => self.fetched(subject & !FETCH, payload),
             wire::DATA => return self.data(subject, figure, payload),
@@ -254,6 +271,15 @@ impl State {
         true
     }
 
+    fn body_with(&mut self, send: usize, message: &[u8]) -> Body {
+        if message.len() > wire::CARRIED {
+            return Body::Brought(send, self.buffer_with(message, message.len()));
+        }
+        let mut bytes = [0; wire::CARRIED];
+        bytes[..message.len()].copy_from_slice(message);
+        Body::Carried(send, bytes)
+    }
+
     fn offer(&mut self, envelope: Envelope, len: usize, body: Body, is_deferred: bool) {
         // No packet has this number, so a recall never finds an RTS.
         let message = Message { envelope, len, number: u32::MAX, is_deferred, body };
@@ -287,6 +313,13 @@ impl State {
             bytes[..len].copy_from_slice(start);
             return Some(self.keep(message(Body::Short(bytes))));
         }
+        let bytes = self.buffer_with(start, len);
+        Some(self.keep(message(Body::Bytes(bytes))))
+    }
+
+    /// Room for `len` bytes, the first of which are `start`.
+    #[inline(always)]
+    fn buffer_with(&mut self, start: &[u8], len: usize) -> Vec<u8> {
         let Some(mut bytes) = self.spares.take(len) else {
             self.host.fatal(&format!(
                 "memory ran out with {} messages waiting for their receives. Post receives sooner, \
@@ -295,7 +328,7 @@ impl State {
             ))
         };
         bytes.extend_from_slice(start);
-        Some(self.keep(message(Body::Bytes(bytes))))
+        bytes
     }
 
     fn keep(&mut self, message: Message) -> usize {
@@ -337,7 +370,12 @@ impl State {
             Body::Offered(offer) => self.accept(request, envelope, offer),
             Body::Carried(subject, bytes) => {
                 write_what_fits(request.room(), 0, &bytes[..len]);
-                self.acknowledge(request, envelope, Words { len, subject, region: None });
+                self.acknowledge(request, envelope, Words { len, subject, ..Words::default() });
+            }
+            Body::Brought(subject, bytes) => {
+                write_what_fits(request.room(), 0, &bytes);
+                self.spares.give_back(bytes);
+                self.acknowledge(request, envelope, Words { len, subject, ..Words::default() });
             }
         }
     }

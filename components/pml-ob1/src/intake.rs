@@ -99,7 +99,7 @@ impl Message {
     #[inline]
     fn cost(&self) -> usize {
         cost(match &self.body {
-            Body::Bytes(bytes) => bytes.capacity(),
+            Body::Bytes(bytes) | Body::Brought(_, bytes) => bytes.capacity(),
             Body::Fetching { capacity, .. } => *capacity,
             _ => 0,
         })

@@ -1,6 +1,7 @@
 //! The general messaging layer: it matches in software, and moves messages over whichever BTL the
 //! core picks for each peer. [`wire`] describes the protocols.
 
+mod absence;
 mod backlog;
 mod counters;
 mod deferred;
@@ -17,6 +18,7 @@ mod rendezvous;
 mod spares;
 mod wire;
 
+use absence::Absence;
 use counters::Counters;
 use deferred::Fetch;
 use endpoint::Endpoints;
@@ -51,6 +53,8 @@ struct Ob1 {
     split_min: usize,
     /// Of the last message that was sent at once: one more than the packets before it.
     receipt: usize,
+    /// Where the payload of a [`wire::FULL_RTS`] is put together.
+    full_rts: Vec<u8>,
 }
 
 /// All that a poll may touch, which is everything but the BTLs.
@@ -61,6 +65,7 @@ struct State {
     messages: Slab<Message>,
     spares: Spares,
     intake: Intake,
+    absence: Absence,
     endpoints: Endpoints,
     /// Reasons to look at an endpoint before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
@@ -94,6 +99,7 @@ impl Pml for Ob1 {
             messages: Slab::new(),
             spares,
             intake: Intake::new(&host, &params),
+            absence: Absence::new(params.sender_patience),
             endpoints: Endpoints::new(params.first_packet_number as u32),
             irregular: 0,
             revoked: FxHashMap::default(),
@@ -113,7 +119,8 @@ impl Pml for Ob1 {
             0 => usize::MAX,
             bytes => bytes,
         };
-        Ok(Self { transports: Transports::new(host), state, way, crowded, split_min, receipt: 0 })
+        let (transports, full_rts) = (Transports::new(host), Vec::new());
+        Ok(Self { transports, state, way, crowded, split_min, receipt: 0, full_rts })
     }
 
     fn bounds(&self) -> Bounds {
@@ -160,12 +167,19 @@ impl Pml for Ob1 {
             route.unpolled = intake::BETWEEN_POLLS;
             self.transports.poll(&mut self.state);
         }
+        let is_awaited = request.is_awaited();
         if is_eager {
             self.state.endpoints.queue_eager(peer, request);
         } else {
             self.offer(request);
         }
         self.flush();
+        if !is_awaited && !self.state.endpoints.busy.is_empty() {
+            self.state.absence.note_unattended();
+        }
+        if self.state.absence.needs_review {
+            self.tell_core_of_absence();
+        }
     }
 
     #[inline(always)]
@@ -195,8 +209,12 @@ impl Pml for Ob1 {
     }
 
     fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
+        self.acknowledge_at_once(message as usize);
         self.state.redeem(message as usize, request);
         self.flush();
+        if self.state.absence.needs_review {
+            self.tell_core_of_absence();
+        }
     }
 
     fn cancel(&mut self, id: RequestId) {
@@ -226,6 +244,7 @@ impl Pml for Ob1 {
         let has_parted = is_idle && self.transports.part(peer, false);
         if has_parted {
             self.state.intake.paused.retain(|&paused| paused != peer);
+            self.state.absence.forget(peer);
             self.state.endpoints.give_up(peer);
         }
         has_parted
@@ -244,14 +263,15 @@ impl Pml for Ob1 {
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
-        self.transports.poll(&mut self.state) | self.flush()
+        let is_active = self.transports.poll(&mut self.state) | self.flush();
+        (self.state.absence.needs_review && self.review_absence(is_active)) | is_active
     }
 
     fn arm(&mut self) -> Sleep {
         if self.state.intake.needs_review {
             self.state.review_intake(true);
         }
-        if self.flush() { Sleep::NOT_NOW } else { self.transports.arm() }
+        if self.settle_absence(true, true) { Sleep::NOT_NOW } else { self.transports.arm() }
     }
 
     fn backlog(&mut self) -> Option<Backlog> {

@@ -2,12 +2,13 @@
 
 use crate::Ob1;
 use crate::endpoint::{Bulk, Route, Urgent};
+use crate::incoming::{Body, Message};
 use crate::rendezvous::{LongSend, Moved, Registration, Way};
 use crate::wire::{self, Words};
 use std::ops::Range;
-use tutti_abi::btl::{Limits, Region, Transfer};
-use tutti_abi::pml::SendRequest;
-use tutti_abi::{Outcome, Peer, Source, Target};
+use tutti_abi::btl::{Abilities, Limits, Region, Transfer};
+use tutti_abi::pml::{Envelope, SendRequest};
+use tutti_abi::{Outcome, Peer, Source};
 
 /// Pieces of a long message that are sent between two polls, so that both directions keep moving.
 const PIECES_PER_TURN: usize = 4;
@@ -103,8 +104,8 @@ impl Ob1 {
             Urgent::Eager(request, sent) => return self.send_eager(peer, request, sent),
             Urgent::Cancelled => return Step::Finished,
             Urgent::FullRts(send) => return self.send_full_rts(peer, send),
-            Urgent::Accept(receive) => {
-                self.plan_receive(peer, receive);
+            Urgent::Accept(receive, way) => {
+                self.plan_receive(peer, receive, way);
                 return Step::Finished;
             }
             Urgent::Control(header, words) => (header, words),
@@ -165,18 +166,14 @@ impl Ob1 {
     }
 
     fn send_full_rts(&mut self, peer: Peer, send: usize) -> Step<Urgent> {
-        let (request, mut room) = (&self.state.sends[send].request, [0; 8 + wire::CARRIED]);
-        let payload = &mut room[..8 + request.data().len()];
-        let (word, message) = payload.split_at_mut(8);
-        word.copy_from_slice(&(send as u64).to_le_bytes());
-        Target::from(message).copy_from(request.data());
+        let (request, payload) = (&self.state.sends[send].request, &mut self.full_rts);
+        payload.clear();
+        payload.extend((send as u64).to_le_bytes());
+        request.data().append_to(payload);
         let kind = if request.is_synchronous() { wire::FULL_RTS } else { wire::DEFERRED_FULL_RTS };
         let header = wire::with_envelope(kind, request.envelope());
-        match routed(&mut self.state.endpoints, peer).emit(
-            &mut self.transports,
-            header,
-            (&*payload).into(),
-        ) {
+        let route = routed(&mut self.state.endpoints, peer);
+        match route.emit(&mut self.transports, header, payload[..].into()) {
             true => Step::Finished,
             false => Step::Blocked(Urgent::FullRts(send)),
         }
@@ -186,24 +183,81 @@ impl Ob1 {
     pub fn offer(&mut self, request: SendRequest) {
         let (envelope, len) = (request.envelope(), request.data().len());
         self.state.counters.rendezvous.add(1);
-        if len <= wire::CARRIED && request.is_synchronous() {
+        if request.is_synchronous() && len <= self.longest_full_rts(envelope.peer) {
             let send = LongSend { request, unaccounted: len, registration: None };
-            let work = Urgent::FullRts(self.state.add_send(send));
-            return self.state.endpoints.queue_urgent(envelope.peer, work);
+            let (send, peer) = (self.state.add_send(send), envelope.peer);
+            if !self.is_clear_to(peer) || !matches!(self.send_full_rts(peer, send), Step::Finished)
+            {
+                self.state.endpoints.queue_urgent(peer, Urgent::FullRts(send));
+            }
+            return;
         }
         // Many sends at once overflow the caches as one huge one does.
         let is_huge = len.saturating_mul(self.state.sends.len() + 1) >= self.split_min;
-        let way = self.way_to(envelope.peer, is_huge);
+        let mut way = self.way_to(envelope.peer, is_huge);
+        let may_be_left = !request.is_awaited()
+            && self.state.absence.patience > 0
+            && self.way == Way::Auto
+            && way != Way::Get;
+        let can_be_got = may_be_left && self.abilities_to(envelope.peer).has(Abilities::GET);
+        if can_be_got {
+            way = Way::Get;
+        }
+        if !request.is_awaited() {
+            self.state.absence.note_unattended();
+        }
         let registration = self.register(envelope.peer, way, request.data());
         let subject = self.state.add_send(LongSend { request, unaccounted: len, registration });
-        let words = Words { len, subject, region: registration.map(|each| each.region) };
-        let header = wire::with_envelope(wire::RTS, envelope);
+        let words = Words { len, subject, region: registration.map(|each| each.region), is_huge };
+        let mut kind = wire::RTS;
+        if can_be_got && registration.is_some() {
+            self.state.absence.note_offer(envelope.peer);
+            kind = wire::UNATTENDED_RTS;
+        }
+        let header = wire::with_envelope(kind, envelope);
         self.state.endpoints.queue_urgent(envelope.peer, Urgent::Control(header, words));
     }
 
+    /// Whether a packet may skip the queues.
+    #[inline(always)]
+    fn is_clear_to(&self, peer: Peer) -> bool {
+        self.state.endpoints.existing(peer).is_some_and(|endpoint| endpoint.fast_below > 0)
+    }
+
+    /// For a message that is about to be received. If it came with its RTS and the FIN can go at
+    /// once, it becomes an ordinary one.
+    #[inline(always)]
+    pub fn acknowledge_at_once(&mut self, number: usize) {
+        let Message { envelope: Envelope { peer, .. }, len, ref body, .. } =
+            self.state.messages[number];
+        let (Body::Carried(send, _) | Body::Brought(send, _)) = *body else { return };
+        let fin = wire::with_subject(wire::FIN, send, len);
+        if self.is_clear_to(peer)
+            && routed(&mut self.state.endpoints, peer).emit(
+                &mut self.transports,
+                fin,
+                [].as_slice().into(),
+            )
+        {
+            self.state.messages[number].body.forget_send();
+        }
+    }
+
+    fn longest_full_rts(&mut self, peer: Peer) -> usize {
+        let Limits { max_payload, eager_limit, .. } =
+            routed(&mut self.state.endpoints, peer).limits;
+        match self.state.endpoints.of(peer).is_paused {
+            true => wire::CARRIED,
+            false => (max_payload - 8).min(eager_limit).clamp(wire::CARRIED, wire::BROUGHT),
+        }
+    }
+
+    fn abilities_to(&mut self, peer: Peer) -> Abilities {
+        routed(&mut self.state.endpoints, peer).limits.abilities
+    }
+
     fn way_to(&mut self, peer: Peer, is_huge: bool) -> Way {
-        let abilities = routed(&mut self.state.endpoints, peer).limits.abilities;
-        self.way.settle(abilities, self.crowded, is_huge)
+        self.way.settle(self.abilities_to(peer), self.crowded, is_huge)
     }
 
     /// `data` must be that of a request which is completed only after deregistration.
@@ -217,11 +271,16 @@ impl Ob1 {
         Some(Registration { transport, region })
     }
 
-    fn plan_receive(&mut self, peer: Peer, receive: usize) {
+    fn plan_receive(&mut self, peer: Peer, receive: usize, way: Option<Way>) {
         let long = &self.state.receives[receive];
         let (offer, wanted) = (long.offer, long.missing);
         if wanted == 0 {
             return self.state.release_all(peer, receive);
+        }
+        let way = way.unwrap_or_else(|| self.way_to(peer, offer.is_huge));
+        let needs_sender = self.way == Way::Auto && way != Way::Get && offer.region.is_some();
+        if needs_sender && self.state.endpoints.of(peer).is_away {
+            return self.state.absence.put_off(peer, receive);
         }
         if wanted < offer.len {
             let unwanted = wire::with_subject(wire::FIN, offer.subject, offer.len - wanted);
@@ -229,8 +288,6 @@ impl Ob1 {
         }
         // SAFETY: the request stays in `receives` while this view of its room is used.
         let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
-        // A sender that offers its memory has found the message huge, if that matters.
-        let way = self.way_to(peer, true);
         let registration =
             offer.region.and_then(|_| self.register(peer, way, room.slice(0, wanted)));
         self.state.receives[receive].registration = registration;

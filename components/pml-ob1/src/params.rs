@@ -3,14 +3,17 @@ tutti_abi::params! {
         /// How a message above the transport's eager limit is moved, where the transport can reach
         /// the peer's memory: the receiver `get`s it, the sender `put`s it, each moves half
         /// (`split`), or it is cut into pieces to `send`. `auto` gets, but over shared memory it
-        /// sends or splits unless there are more ranks than cores. With `get`, a long message arrives
-        /// while its sender computes.
+        /// sends or splits unless there are more ranks than cores or the sender is computing.
         rendezvous: Choice = "auto", choices "auto=0,send=1,put=2,get=3,split=4";
 
         /// `auto` splits a message over shared memory if its length, times the number of long sends
         /// under way, comes to this. 0 means 1m on Intel's processors, on which the kernel copies
         /// quickly, and never on others.
         split_min: Bytes = "0";
+
+        /// Fruitless polls, of some 30 ns each, after which a receiver over shared memory copies a long
+        /// message by itself, if its sender has not come back to wait for it. 0 means never.
+        sender_patience: Count = "256";
 
         /// Most memory for messages that have come before their receives. Beyond it their payloads
         /// stay with their senders, whose sends wait for room or for the receive.

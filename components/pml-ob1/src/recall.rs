@@ -44,7 +44,7 @@ impl State {
             return request.complete(Outcome::DONE);
         }
         let (len, subject) = ((receipt - 1) & NUMBER_MASK as usize, self.recalls.insert(request));
-        self.ask(wire::RECALL, envelope, Words { len, subject, region: None });
+        self.ask(wire::RECALL, envelope, Words { len, subject, ..Words::default() });
     }
 
     fn ask(&mut self, kind: u8, about: Envelope, words: Words) {

@@ -85,8 +85,11 @@ impl Way {
 impl State {
     /// A receive has matched an RTS.
     pub fn accept(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
+        if !request.is_awaited() {
+            self.absence.note_unattended();
+        }
         let receive = self.admit(request, envelope, offer);
-        self.endpoints.queue_urgent(envelope.peer, Urgent::Accept(receive));
+        self.endpoints.queue_urgent(envelope.peer, Urgent::Accept(receive, None));
     }
 
     /// A receive has matched an RTS that brought its data.
@@ -118,7 +121,7 @@ impl State {
     ) {
         let header =
             wire::with_subject(wire::CTS, self.receives[receive].offer.subject, part.start);
-        let words = Words { len: part.len(), subject: receive, region };
+        let words = Words { len: part.len(), subject: receive, region, is_huge: false };
         self.endpoints.queue_urgent(peer, Urgent::Control(header, words));
     }
 

@@ -4,8 +4,9 @@
 //! |---|---|
 //! | short | [`MATCH`] |
 //! | up to the eager limit | [`FIRST_FRAG`], then [`FRAG`]s |
-//! | synchronous, and no longer than [`CARRIED`] | [`FULL_RTS`], answered by a [`FIN`] |
+//! | synchronous, and no longer than [`BROUGHT`] | [`FULL_RTS`], answered by a [`FIN`] |
 //! | longer, or synchronous | [`RTS`]; the receiver then accounts for every byte, either with a [`CTS`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`FIN`] once it has got the bytes itself or has no room for them |
+//! | long and non-blocking, over shared memory | [`UNATTENDED_RTS`] and [`PRESENT`]: see [`crate::absence`] |
 //! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_RTS`] or [`DEFERRED_FULL_RTS`], which the receiver may answer before a receive has matched |
 //!
 //! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
@@ -49,9 +50,15 @@ pub const FULL_RTS: u8 = 16;
 /// As [`RTS`] and [`FULL_RTS`], of a send that need not wait for a match.
 pub const DEFERRED_RTS: u8 = 17;
 pub const DEFERRED_FULL_RTS: u8 = 18;
+/// As [`RTS`], from a sender that may leave MPI before it is answered.
+pub const UNATTENDED_RTS: u8 = 19;
+/// The sender of the [`UNATTENDED_RTS`]s so far is waiting in MPI.
+pub const PRESENT: u8 = 20;
 
-/// The longest message that goes in a [`FULL_RTS`], which is then as long as any other RTS.
+/// The longest message that goes in a [`DEFERRED_FULL_RTS`], which is then as long as any other RTS.
 pub const CARRIED: usize = 56;
+/// The longest that goes in a [`FULL_RTS`]. Beyond it, copying costs more than the round trip saves.
+pub const BROUGHT: usize = 4096;
 
 /// Added to the kind on a transport that may reorder.
 const REORDERED: u64 = 0x80;
@@ -113,13 +120,18 @@ pub struct Words {
     /// The number of the sender's send or receive.
     pub subject: usize,
     pub region: Option<Region>,
+    /// In an RTS: whether the sender has found the message huge, by `split_min`.
+    pub is_huge: bool,
 }
+
+const HUGE: u64 = 1 << 63;
 
 impl Words {
     /// Zeros at the end are left off, which mostly lets the rest travel in one cache line.
     pub fn encode<'a>(&self, room: &'a mut [[u8; 8]; 8]) -> &'a [u8] {
         let Region { address, len, key: [a, b, c, d] } = self.region.unwrap_or_default();
-        let words = [self.len as u64, self.subject as u64, len, address, a, b, c, d];
+        let subject = self.subject as u64 | if self.is_huge { HUGE } else { 0 };
+        let words = [self.len as u64, subject, len, address, a, b, c, d];
         *room = words.map(u64::to_le_bytes);
         let used = words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
         room[..used].as_flattened()
@@ -130,7 +142,8 @@ impl Words {
         let word = |index| words.get(index).copied().map_or(0, u64::from_le_bytes);
         let region = Region { len: word(2), address: word(3), key: [4, 5, 6, 7].map(word) };
         let region = (region.len > 0).then_some(region);
-        Self { len: word(0) as usize, subject: word(1) as usize, region }
+        let (subject, is_huge) = ((word(1) & !HUGE) as usize, word(1) & HUGE != 0);
+        Self { len: word(0) as usize, subject, region, is_huge }
     }
 }
 

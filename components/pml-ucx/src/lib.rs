@@ -50,6 +50,8 @@ struct Ucx {
     host: Host,
     me: Peer,
     has_warned_of_cancel: bool,
+    /// Whether the core polls for sends that no call waits for.
+    keeps_polling: bool,
     accesses: Counter,
     inbox: &'static Inbox,
     close_timeout: Duration,
@@ -85,6 +87,7 @@ impl Pml for Ucx {
             host,
             me,
             has_warned_of_cancel: false,
+            keeps_polling: false,
             accesses,
             inbox,
             close_timeout,
@@ -123,7 +126,7 @@ impl Pml for Ucx {
         let haste = if request.is_awaited() { UCP_OP_ATTR_FLAG_FAST_CMPL } else { 0 };
         let longest_held =
             if request.is_awaited() { flow::LONGEST_EAGER } else { LONGEST_HELD_NONBLOCKING };
-        let len = request.data().len();
+        let (len, is_awaited) = (request.data().len(), request.is_awaited());
         let is_held = !self.spend(to.peer, len) && len <= longest_held && !request.is_synchronous();
         let worker = self.worker(to);
         let session = worker.session;
@@ -140,6 +143,10 @@ impl Pml for Ucx {
                 send(endpoint, it.data, it.count, tag::pack(to), &it.params)
             }),
             Err(failure) => request.complete(failure),
+        }
+        if !is_awaited && !self.keeps_polling && session.outgoing.get() > 0 {
+            self.keeps_polling = true;
+            self.host.keep_polling(true);
         }
     }
 
@@ -193,6 +200,10 @@ impl Pml for Ucx {
     #[inline(always)]
     fn progress(&mut self) -> bool {
         let active = self.workers.iter().fold(false, |any, worker| worker.session.progress() | any);
+        if self.keeps_polling && self.workers.iter().all(|it| it.session.outgoing.get() == 0) {
+            self.keeps_polling = false;
+            self.host.keep_polling(false);
+        }
         (self.needs_attention() && self.attend()) | active
     }
 

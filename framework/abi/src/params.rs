@@ -78,6 +78,7 @@ impl Lookup for crate::Host {
 /// | `fallback "a,b"` | values from Open MPI that give the default, with a notice |
 /// | `syntax "receive_queues"` | a `Text` that must be a valid list of verbs queues |
 /// | `syntax "interfaces"` | a `List` of network interfaces, by name or as subnets |
+/// | `algorithms "bcast:tree,bcast:chain"` | a `List` of rules such as `bcast chain bytes=1m-`, and what they can name |
 /// | `separator ":"` | a `Text` that is a list: what stands between the items of a TOML array, if not a comma |
 /// | `synonym "other"` | another name |
 /// | `full_synonym "bcol_base_x"` | another name, which gets no prefix |

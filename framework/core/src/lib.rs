@@ -54,6 +54,6 @@ pub use process::Process;
 pub use progress::{Channel, Mailbox, Progress};
 pub use report::{abort, exit, spawn_thread, warn};
 pub use runtime::{Runtime, Ties, Wishes, installation};
-pub use team::{Contexts, Edges, Kind, Ledger, Members, PersistentCall, Series, Stall, Team, Turn};
+pub use team::{Contexts, Edges, Kind, Ledger, Members, Series, Stall, TaggedCall, Team, Turn};
 pub use tutti_sync::{MOST_CHANNELS, lock};
 pub use visitors::Passport;

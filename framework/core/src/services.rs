@@ -235,7 +235,7 @@ services! {
 
     fn keep_polling(caller, is_busy: bool) {
         if caller.is_busy.replace(is_busy) != is_busy {
-            thread::keep_polling(is_busy).unwrap_or_else(|error| caller.fail(error))
+            thread::keep_polling(is_busy)
         }
     }
 

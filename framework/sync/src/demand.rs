@@ -5,7 +5,7 @@
 //! the thread sees the demand before it parks, or the caller is told to unpark it.
 
 use crate::MOST_CHANNELS;
-use crate::atomic::{AtomicBool, AtomicU8, array_of, constructor, fence};
+use crate::atomic::{AtomicBool, AtomicU8, AtomicUsize, array_of, constructor, fence};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 const POLLED: u8 = 0;
@@ -30,8 +30,9 @@ pub struct Demands {
     debts: [Debt; MOST_CHANNELS],
     /// Whether the thread will look at the debts within a tick.
     is_ticking: AtomicBool,
-    is_attending: AtomicBool,
-    /// Whether the thread will soon look at `is_attending`.
+    /// How many have asked the thread to attend, and have not dismissed it.
+    attended: AtomicUsize,
+    /// Whether the thread will soon look at `attended`.
     is_alert: AtomicBool,
 }
 
@@ -50,7 +51,7 @@ impl Demands {
             Self {
                 debts: array_of!(Debt(AtomicU8::new(POLLED))),
                 is_ticking: AtomicBool::new(false),
-                is_attending: AtomicBool::new(false),
+                attended: AtomicUsize::new(0),
                 is_alert: AtomicBool::new(false),
             }
         }
@@ -72,17 +73,22 @@ impl Demands {
 
     /// Asks for polls whenever the program is away. Returns whether to unpark the thread.
     pub fn attend(&self) -> bool {
-        self.is_attending.store(true, Relaxed);
+        self.attended.fetch_add(1, Relaxed);
         fence(SeqCst);
         !self.is_alert.load(Relaxed)
     }
 
+    /// Takes back one [`Self::attend`], unless [`Self::dismiss_all`] has.
     pub fn dismiss(&self) {
-        self.is_attending.store(false, Relaxed);
+        let _ = self.attended.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
+    }
+
+    pub fn dismiss_all(&self) {
+        self.attended.store(0, Relaxed);
     }
 
     pub fn is_attending(&self) -> bool {
-        self.is_attending.load(Relaxed)
+        self.attended.load(Relaxed) > 0
     }
 
     // The rest is for the thread.

@@ -65,6 +65,12 @@ pub trait Element: Copy {
     const CODEC: Codec = Codec {
         // SAFETY: an array uses its codec only within its bounds.
         read: |first, index| unsafe { first.cast::<Self>().add(index).read().widen() },
+        read_all: |first, len| {
+            // SAFETY: likewise.
+            (0..len)
+                .map(|index| unsafe { first.cast::<Self>().add(index).read().widen() })
+                .collect()
+        },
         // SAFETY: likewise.
         write: |first, index, value| unsafe {
             first.cast::<Self>().add(index).write(Self::narrow(value))

@@ -38,13 +38,17 @@ impl Summary {
 
     /// `count` copies, `stride` bytes apart, the first of them at `at`.
     pub fn repeated(self, at: i64, count: i64, stride: i64) -> Result<Self, Error> {
+        let last = sum(at, product((count - 1).max(0), stride)?)?;
+        self.scattered(count, at.min(last), at.max(last))
+    }
+
+    /// `count` copies, the lowest of them at `lowest` and the highest at `highest`.
+    pub fn scattered(self, count: i64, lowest: i64, highest: i64) -> Result<Self, Error> {
         if count == 0 {
             return Ok(Self::default());
         }
-        let last = sum(at, product(count - 1, stride)?)?;
         let spread = |span: Span| {
-            span.map(|(low, high)| Ok((sum(low, at.min(last))?, sum(high, at.max(last))?)))
-                .transpose()
+            span.map(|(low, high)| Ok((sum(low, lowest)?, sum(high, highest)?))).transpose()
         };
         Ok(Self {
             size: product(self.size, count)?,

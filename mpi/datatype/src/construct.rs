@@ -4,8 +4,8 @@ use crate::contents::Argument::{Addresses, Counts, Optional};
 use crate::contents::{Argument, Recipe};
 use crate::datatype::{Block, Map};
 use crate::error::{product, sum, within};
+use crate::indexed::{Indexed, Lens, Places};
 use crate::{Basic, Combiner, Datatype, Error};
-use std::iter::repeat;
 use std::slice::from_ref;
 use std::sync::Arc;
 
@@ -38,37 +38,33 @@ impl Datatype {
     }
 
     /// `MPI_Type_indexed`.
-    pub fn indexed(lens: &[i64], places: &[i64], old: &Arc<Self>) -> Made {
-        let arguments = vec![count_of(places), Counts(lens.into()), Counts(places.into())];
-        let map = listed(lens.iter(), places, old.extent(), repeat(old));
-        derive(Combiner::Indexed, arguments, old, map)
+    pub fn indexed(lens: Vec<i64>, places: Vec<i64>, old: &Arc<Self>) -> Made {
+        index(Combiner::Indexed, Lens::Each(lens), places, old)
     }
 
     /// `MPI_Type_create_hindexed`.
-    pub fn hindexed(lens: &[i64], places: &[i64], old: &Arc<Self>) -> Made {
-        let arguments = vec![count_of(places), Counts(lens.into()), Addresses(places.into())];
-        derive(Combiner::Hindexed, arguments, old, listed(lens.iter(), places, 1, repeat(old)))
+    pub fn hindexed(lens: Vec<i64>, places: Vec<i64>, old: &Arc<Self>) -> Made {
+        index(Combiner::Hindexed, Lens::Each(lens), places, old)
     }
 
     /// `MPI_Type_create_indexed_block`.
-    pub fn indexed_block(len: i64, places: &[i64], old: &Arc<Self>) -> Made {
-        let arguments = vec![count_of(places), Counts(vec![length(len)?]), Counts(places.into())];
-        let map = listed(repeat(&len), places, old.extent(), repeat(old));
-        derive(Combiner::IndexedBlock, arguments, old, map)
+    pub fn indexed_block(len: i64, places: Vec<i64>, old: &Arc<Self>) -> Made {
+        index(Combiner::IndexedBlock, Lens::Same(len), places, old)
     }
 
     /// `MPI_Type_create_hindexed_block`.
-    pub fn hindexed_block(len: i64, places: &[i64], old: &Arc<Self>) -> Made {
-        let arguments =
-            vec![count_of(places), Counts(vec![length(len)?]), Addresses(places.into())];
-        let map = listed(repeat(&len), places, 1, repeat(old));
-        derive(Combiner::HindexedBlock, arguments, old, map)
+    pub fn hindexed_block(len: i64, places: Vec<i64>, old: &Arc<Self>) -> Made {
+        index(Combiner::HindexedBlock, Lens::Same(len), places, old)
     }
 
     /// `MPI_Type_create_struct`.
     pub fn structure(lens: &[i64], places: &[i64], types: &[Arc<Self>]) -> Made {
         let arguments = vec![count_of(places), Counts(lens.into()), Addresses(places.into())];
-        let map = listed(lens.iter(), places, 1, types.iter())?;
+        let block = |((&len, &at), of): ((_, _), &Arc<Self>)| {
+            Ok(Block { at, len: length(len)?, of: of.clone() })
+        };
+        let blocks = lens.iter().zip(places).zip(types).map(block);
+        let map = Map::Listed(blocks.collect::<Result<_, Error>>()?);
         Self::assemble(map, None, Recipe::new(Combiner::Struct, arguments, types)).map(Arc::new)
     }
 
@@ -136,17 +132,17 @@ fn strided(count: i64, len: i64, stride: i64, of: &Arc<Datatype>) -> Result<Map,
     Ok(Map::Strided { count, stride, block: Block { at: 0, len: length(len)?, of: of.clone() } })
 }
 
-/// `places` count in `unit`s of bytes.
-fn listed<'a>(
-    lens: impl Iterator<Item = &'a i64>,
-    places: &[i64],
-    unit: i64,
-    types: impl Iterator<Item = &'a Arc<Datatype>>,
-) -> Result<Map, Error> {
-    let blocks = lens.zip(places).zip(types).map(|((&len, &place), of)| {
-        Ok(Block { at: product(place, unit)?, len: length(len)?, of: of.clone() })
-    });
-    blocks.collect::<Result<_, _>>().map(Map::Listed)
+fn index(combiner: Combiner, lens: Lens, places: Vec<i64>, old: &Arc<Datatype>) -> Made {
+    let are_bytes = matches!(combiner, Combiner::Hindexed | Combiner::HindexedBlock);
+    let (count, given) = (count_of(&places), Arc::new(places));
+    let lengths = match &lens {
+        Lens::Same(len) => vec![*len],
+        Lens::Each(lens) => lens.clone(),
+    };
+    let arguments =
+        vec![count, Counts(lengths), Argument::Places { given: given.clone(), are_bytes }];
+    let places = Places { given, unit: if are_bytes { 1 } else { old.extent() } };
+    derive(combiner, arguments, old, Indexed::new(lens, places, old).map(Map::Indexed))
 }
 
 fn length(len: i64) -> Result<i64, Error> {

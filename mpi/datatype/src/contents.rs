@@ -63,6 +63,11 @@ pub(crate) enum Argument {
     Optional(Option<i32>),
     Counts(Vec<i64>),
     Addresses(Vec<i64>),
+    /// Counts or, if they are in bytes, addresses.
+    Places {
+        given: Arc<Vec<i64>>,
+        are_bytes: bool,
+    },
     Order(Order),
     Distribution(Distribution),
     Darg(Distribution),
@@ -110,6 +115,13 @@ impl Datatype {
                 }
                 Argument::Counts(values) => all.integers.extend(values.iter().map(|&n| n as i32)),
                 Argument::Addresses(values) => all.addresses.extend(values),
+                Argument::Places { given, .. } if self.is_large() => {
+                    all.large_counts.extend(&**given)
+                }
+                Argument::Places { given, are_bytes: true } => all.addresses.extend(&**given),
+                Argument::Places { given, .. } => {
+                    all.integers.extend(given.iter().map(|&n| n as i32))
+                }
                 Argument::Int(value) => all.integers.push(*value as i32),
                 Argument::Optional(value) => all.integers.push(value.unwrap_or(codes.undefined)),
                 Argument::Order(Order::C) => all.integers.push(codes.order_c),

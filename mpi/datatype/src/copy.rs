@@ -4,6 +4,7 @@
 //! `packed` must be valid for the stretch that is copied. `PACK` says which way bytes go.
 //! Addresses in the program's memory wrap, since `MPI_BOTTOM` is null.
 
+use crate::indexed::Places;
 use crate::plan::{PackNode, PackPlan, Pattern};
 use std::mem::MaybeUninit;
 use tutti_abi::copy_bytes;
@@ -92,7 +93,40 @@ unsafe fn within<const PACK: bool>(
             Some(Pattern::Loop { stride, body }) => {
                 repeat::<PACK>(body, *stride, memory, offset, packed, len)
             }
+            Some(Pattern::Index { places, body }) => {
+                index::<PACK>(places, body, memory, offset, packed, len)
+            }
             Some(Pattern::List(parts)) => list::<PACK>(parts, memory, offset, packed, len),
+        }
+    }
+}
+
+unsafe fn index<const PACK: bool>(
+    places: &Places,
+    body: &PackNode,
+    memory: *mut u8,
+    offset: usize,
+    packed: *mut u8,
+    len: usize,
+) {
+    let (size, skipped) = (body.size, offset % body.size);
+    let head = if skipped > 0 { len.min(size - skipped) } else { 0 };
+    let (first, count, tail) = (offset.div_ceil(size), (len - head) / size, (len - head) % size);
+    let place = |index: usize| memory.wrapping_offset(places.get(index) as isize);
+    // SAFETY: the head, the whole bodies and the tail together are the caller's stretch.
+    unsafe {
+        if head > 0 {
+            within::<PACK>(body, place(first - 1), skipped, packed, head);
+        }
+        let starts = places.some(first, count).map(|it| memory.wrapping_offset(it as isize));
+        match body.pattern {
+            None => runs::<PACK>(size, starts, packed.add(head), size),
+            Some(_) => starts.enumerate().for_each(|(index, start)| {
+                within::<PACK>(body, start, 0, packed.add(head + index * size), size)
+            }),
+        }
+        if tail > 0 {
+            within::<PACK>(body, place(first + count), 0, packed.add(len - tail), tail);
         }
     }
 }
@@ -130,7 +164,7 @@ unsafe fn whole<const PACK: bool>(
     // SAFETY: each arm covers every byte of those bodies once, and no others.
     unsafe {
         match body.pattern.as_deref() {
-            None => runs::<PACK>(size, count, start, stride, packed, size),
+            None => runs::<PACK>(size, row(start, stride, count), packed, size),
             Some(Pattern::List(fields))
                 if fields.len() <= FEW_FIELDS && fields.iter().all(|f| f.1.pattern.is_none()) =>
             {
@@ -138,7 +172,12 @@ unsafe fn whole<const PACK: bool>(
                     for (before, field) in fields {
                         let memory = step(start, stride, first).wrapping_offset(field.at);
                         let (packed, count) = (packed.add(first * size + before), count - first);
-                        runs::<PACK>(field.size, count.min(BATCH), memory, stride, packed, size);
+                        runs::<PACK>(
+                            field.size,
+                            row(memory, stride, count.min(BATCH)),
+                            packed,
+                            size,
+                        );
                     }
                 }
             }
@@ -149,24 +188,25 @@ unsafe fn whole<const PACK: bool>(
     }
 }
 
-/// Copies `count` runs of `len` bytes, which are `stride` apart in memory and `pitch` apart packed.
+#[inline(always)]
+fn row(first: *mut u8, stride: isize, count: usize) -> impl Iterator<Item = *mut u8> {
+    (0..count).map(move |index| step(first, stride, index))
+}
+
+/// Copies runs of `len` bytes, which are `pitch` apart packed. The usual lengths become vector moves.
 unsafe fn runs<const PACK: bool>(
     len: usize,
-    count: usize,
-    memory: *mut u8,
-    stride: isize,
+    starts: impl Iterator<Item = *mut u8>,
     packed: *mut u8,
     pitch: usize,
 ) {
+    let pairs =
+        starts.enumerate().map(|(index, start)| (start, packed.wrapping_add(index * pitch)));
     macro_rules! by_length {
         ($($len:literal)*) => {
             match len {
-                $($len => (0..count).for_each(|index| {
-                    fixed::<PACK, $len>(step(memory, stride, index), packed.add(index * pitch))
-                }),)*
-                _ => (0..count).for_each(|index| {
-                    run::<PACK>(step(memory, stride, index), packed.add(index * pitch), len)
-                }),
+                $($len => pairs.for_each(|(memory, packed)| fixed::<PACK, $len>(memory, packed)),)*
+                _ => pairs.for_each(|(memory, packed)| run::<PACK>(memory, packed, len)),
             }
         };
     }

@@ -41,6 +41,10 @@ impl Cursor {
                     let left = left * (count * block.len) as usize;
                     self.stack.push(Frame { of: block.of.clone(), left, next_block: 0 });
                 }
+                (Map::Indexed(indexed), _) => {
+                    let left = left * indexed.elements as usize;
+                    self.stack.push(Frame { of: indexed.of.clone(), left, next_block: 0 });
+                }
                 (Map::Listed(blocks), _) => {
                     let block = &blocks[next_block];
                     let inner =

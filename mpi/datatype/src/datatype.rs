@@ -2,6 +2,7 @@
 
 use crate::bounds::{Bounds, Summary};
 use crate::contents::Recipe;
+use crate::indexed::Indexed;
 use crate::plan::PackPlan;
 use crate::{Basic, Error};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub(crate) enum Map {
         stride: i64,
         block: Block,
     },
+    Indexed(Indexed),
     Listed(Vec<Block>),
 }
 
@@ -166,8 +168,8 @@ impl Datatype {
         let mut rest = amount % each;
         let blocks = match &self.map {
             Map::Leaf(_) => &[],
-            Map::Strided { block, .. } => {
-                return total.checked_add(block.of.convert(rest, from, to)?);
+            Map::Strided { block: Block { of, .. }, .. } | Map::Indexed(Indexed { of, .. }) => {
+                return total.checked_add(of.convert(rest, from, to)?);
             }
             Map::Listed(blocks) => blocks.as_slice(),
         };
@@ -195,6 +197,7 @@ impl Map {
         match self {
             Self::Leaf(basic) => Ok(Summary::of(*basic)),
             Self::Strided { count, stride, block } => of(block)?.repeated(0, *count, *stride),
+            Self::Indexed(indexed) => indexed.summary(),
             Self::Listed(blocks) => {
                 blocks.iter().try_fold(Summary::default(), |all, block| all.joined(of(block)?))
             }
@@ -205,6 +208,7 @@ impl Map {
         match self {
             Self::Leaf(basic) => Some(*basic),
             Self::Strided { block, .. } => block.of.uniform,
+            Self::Indexed(indexed) => indexed.of.uniform,
             Self::Listed(blocks) => {
                 let mut with_data = blocks.iter().filter(|b| b.len > 0 && b.of.size() > 0);
                 let first = with_data.next().or(blocks.first())?.of.uniform;

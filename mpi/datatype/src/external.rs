@@ -73,6 +73,9 @@ impl Datatype {
             Map::Strided { count: blocks, block, .. } => {
                 block.of.each_basic(count * (blocks * block.len) as usize, visit)
             }
+            Map::Indexed(indexed) => {
+                indexed.of.each_basic(count * indexed.elements as usize, visit)
+            }
             Map::Listed(blocks) => (0..count)
                 .flat_map(|_| blocks)
                 .for_each(|block| block.of.each_basic(block.len as usize, visit)),

@@ -68,6 +68,13 @@ fn in_part(part: &PackNode, origin: *mut u8, offset: usize, len: usize, list: Li
     match part.pattern.as_deref() {
         None => list(Run { address: start.wrapping_add(offset), len }),
         Some(Pattern::Loop { stride, body }) => in_row(body, *stride, start, offset, len, list),
+        Some(Pattern::Index { places, body }) => (offset / body.size..end.div_ceil(body.size))
+            .try_for_each(|index| {
+                let (before, origin) =
+                    (index * body.size, start.wrapping_offset(places.get(index) as isize));
+                let within = offset.saturating_sub(before);
+                in_part(body, origin, within, body.size.min(end - before) - within, list)
+            }),
         Some(Pattern::List(parts)) => {
             let first = parts.partition_point(|(before, _)| *before <= offset) - 1;
             let mut wanted = parts[first..].iter().take_while(|(before, _)| *before < end);

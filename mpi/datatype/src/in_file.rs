@@ -4,6 +4,7 @@ use crate::construct::Made;
 use crate::contents::Recipe;
 use crate::datatype::{Block, Map};
 use crate::error::product;
+use crate::indexed::{Indexed, Places};
 use crate::plan::{PackNode, Pattern};
 use crate::{Basic, Combiner, Datatype};
 use std::sync::Arc;
@@ -19,6 +20,30 @@ pub enum Course {
     /// None starts before the last one started.
     Overlapping,
     Backward,
+}
+
+/// Some contiguous bytes, and the evenly spaced runs that are known to come next.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Row {
+    pub at: i64,
+    pub len: u64,
+    /// The length of a whole run, of which those bytes are the end.
+    whole: u64,
+    stride: i64,
+    following: u64,
+}
+
+impl Row {
+    /// Passes `len` bytes, at most its own. Returns whether it knows where the next is.
+    #[inline(always)]
+    pub fn advance(&mut self, len: u64) -> bool {
+        (self.at, self.len) = (self.at.wrapping_add(len as i64), self.len - len);
+        if self.len == 0 && self.following > 0 {
+            self.at = self.at.wrapping_sub(self.whole as i64).wrapping_add(self.stride);
+            (self.len, self.following) = (self.whole, self.following - 1);
+        }
+        self.len > 0
+    }
 }
 
 /// Where a part's first and last stretches start, and where its data ends.
@@ -38,6 +63,11 @@ impl Reach {
                 let (one, stride) = (Self::of(body), *stride as i64);
                 let to_last = stride.wrapping_mul((part.size / body.size) as i64 - 1);
                 Self { course: one.then(one.moved(stride)).course, ..one.then(one.moved(to_last)) }
+            }
+            Some(Pattern::Index { places, body }) => {
+                let one = Self::of(body);
+                let each = places.iter().map(|place| one.moved(place));
+                each.reduce(Self::then).expect("an index has places")
             }
             Some(Pattern::List(parts)) => {
                 let each = parts.iter().map(|(_, part)| Self::of(part));
@@ -74,35 +104,52 @@ impl Datatype {
         fn within(part: &PackNode) -> usize {
             match part.pattern.as_deref() {
                 None => 1,
-                Some(Pattern::Loop { body, .. }) => part.size / body.size * within(body),
+                Some(Pattern::Loop { body, .. } | Pattern::Index { body, .. }) => {
+                    part.size / body.size * within(body)
+                }
                 Some(Pattern::List(parts)) => parts.iter().map(|(_, part)| within(part)).sum(),
             }
         }
         within(&self.plan().element)
     }
 
-    /// The displacement of packed byte `offset` in an endless row of elements, and how many bytes
-    /// are known to are contiguous from there. The type must have data.
-    pub fn run_at(&self, offset: u64) -> (i64, u64) {
+    /// Where packed byte `offset` of an endless row of elements lies. The type must have data.
+    pub fn row_at(&self, offset: u64) -> Row {
         let mut part = &self.plan().element;
         if self.is_contiguous(2) {
-            return ((part.at as i64).wrapping_add(offset as i64), u64::MAX);
+            let at = (part.at as i64).wrapping_add(offset as i64);
+            return Row { at, len: u64::MAX, whole: u64::MAX, stride: 0, following: 0 };
         }
         let mut at = self.extent().wrapping_mul((offset / part.size as u64) as i64);
         let mut offset = (offset % part.size as u64) as usize;
+        let (mut stride, mut following) = (self.extent(), u64::MAX);
         loop {
             at = at.wrapping_add(part.at as i64);
-            match part.pattern.as_deref() {
-                None => return (at.wrapping_add(offset as i64), (part.size - offset) as u64),
-                Some(Pattern::Loop { stride, body }) => {
-                    at = at.wrapping_add(stride.wrapping_mul((offset / body.size) as isize) as i64);
-                    (part, offset) = (body, offset % body.size);
+            (at, part, offset, following) = match part.pattern.as_deref() {
+                None => {
+                    let (whole, len) = (part.size as u64, (part.size - offset) as u64);
+                    return Row {
+                        at: at.wrapping_add(offset as i64),
+                        len,
+                        whole,
+                        stride,
+                        following,
+                    };
+                }
+                Some(Pattern::Loop { stride: step, body }) => {
+                    let (index, count) = (offset / body.size, part.size / body.size);
+                    stride = *step as i64;
+                    let at = at.wrapping_add(stride.wrapping_mul(index as i64));
+                    (at, body, offset % body.size, (count - 1 - index) as u64)
+                }
+                Some(Pattern::Index { places, body }) => {
+                    (at.wrapping_add(places.get(offset / body.size)), body, offset % body.size, 0)
                 }
                 Some(Pattern::List(parts)) => {
                     let (before, next) = &parts[parts.partition_point(|it| it.0 <= offset) - 1];
-                    (part, offset) = (next, offset - before);
+                    (at, next, offset - before, 0)
                 }
-            }
+            };
         }
     }
 
@@ -112,6 +159,8 @@ impl Datatype {
             Map::Leaf(basic) if basic.size() == 0 => {}
             Map::Leaf(basic) => show(*basic),
             Map::Strided { block, .. } => block.of.for_each_ingredient(show),
+            Map::Indexed(indexed) if indexed.places.len() == 0 => {}
+            Map::Indexed(indexed) => indexed.of.for_each_ingredient(show),
             Map::Listed(blocks) => blocks.iter().for_each(|it| it.of.for_each_ingredient(show)),
         }
     }
@@ -163,6 +212,10 @@ impl Datatype {
             Map::Leaf(basic) => Map::Leaf(*basic),
             Map::Strided { count, stride, block: each } => {
                 Map::Strided { count: *count, stride: place(*stride)?, block: block(each)? }
+            }
+            Map::Indexed(Indexed { places, lens, of, .. }) => {
+                let given = Arc::new(places.iter().map(place).collect::<Result<_, _>>()?);
+                Map::Indexed(Indexed::new(lens.clone(), Places { given, unit: 1 }, &part(of)?)?)
             }
             Map::Listed(blocks) => Map::Listed(blocks.iter().map(block).collect::<Result<_, _>>()?),
         };

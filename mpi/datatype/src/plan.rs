@@ -1,6 +1,7 @@
 //! A type compiled for packing: loops and lists over runs of bytes, with basic types forgotten.
 
 use crate::datatype::{Block, Map};
+use crate::indexed::Places;
 use crate::{Datatype, copy, geometry};
 use std::sync::Arc;
 use tutti_abi::raw::Layout;
@@ -26,6 +27,8 @@ pub(crate) struct PackNode {
 pub(crate) enum Pattern {
     /// As many of `body` as the size calls for.
     Loop { stride: isize, body: PackNode },
+    /// `body` at each of several places, which are not evenly spaced.
+    Index { places: Places, body: PackNode },
     /// Nodes, none of them empty, each with the packed bytes that come before it.
     List(Vec<(usize, PackNode)>),
 }
@@ -43,6 +46,7 @@ impl PackPlan {
         let element = match &datatype.map {
             Map::Leaf(basic) => PackNode { size: basic.size(), ..PackNode::default() },
             Map::Strided { count, stride, block } => part(block).repeated(*count, *stride as isize),
+            Map::Indexed(indexed) => indexed.compile(),
             Map::Listed(blocks) => PackNode::joined(blocks.iter().map(part)),
         };
         let layout = Layout { pack: copy::pack, unpack: copy::unpack, reserved: [0; 4] };
@@ -70,15 +74,18 @@ impl PackNode {
             None => show(at, self.size),
             Some(Pattern::Loop { stride, body }) => (0..(self.size / body.size) as isize)
                 .for_each(|index| body.walk(at.wrapping_add(index.wrapping_mul(*stride)), show)),
+            Some(Pattern::Index { places, body }) => {
+                places.iter().for_each(|place| body.walk(at.wrapping_add(place as isize), show))
+            }
             Some(Pattern::List(parts)) => parts.iter().for_each(|(_, part)| part.walk(at, show)),
         }
     }
 
-    fn moved(self, by: isize) -> Self {
+    pub fn moved(self, by: isize) -> Self {
         Self { at: self.at.wrapping_add(by), ..self }
     }
 
-    fn repeated(self, count: i64, stride: isize) -> Self {
+    pub fn repeated(self, count: i64, stride: isize) -> Self {
         let (at, size) = (self.at, self.size * count as usize);
         if size == 0 {
             return Self::default();
@@ -88,7 +95,7 @@ impl PackNode {
             Some(Pattern::Loop { stride: step, body }) => {
                 step.checked_mul((self.size / body.size) as isize) == Some(stride)
             }
-            Some(Pattern::List(_)) => false,
+            Some(Pattern::Index { .. } | Pattern::List(_)) => false,
         };
         if count == 1 || seamless {
             return Self { size, ..self };
@@ -97,7 +104,21 @@ impl PackNode {
         Self { at, size, pattern: Some(Arc::new(Pattern::Loop { stride, body })) }
     }
 
-    fn joined(parts: impl Iterator<Item = Self>) -> Self {
+    pub fn at_each(self, places: &Places) -> Self {
+        let Some(first) = places.iter().next().filter(|_| self.size > 0) else {
+            return Self::default();
+        };
+        let mut steps = places.iter().zip(places.iter().skip(1)).map(|(a, b)| b.wrapping_sub(a));
+        let stride = steps.next().unwrap_or(0);
+        if steps.all(|step| step == stride) {
+            return self.repeated(places.len() as i64, stride as isize).moved(first as isize);
+        }
+        let (at, size) = (self.at, self.size * places.len());
+        let (places, body) = (places.clone(), Self { at: 0, ..self });
+        Self { at, size, pattern: Some(Arc::new(Pattern::Index { places, body })) }
+    }
+
+    pub fn joined(parts: impl Iterator<Item = Self>) -> Self {
         let (mut list, mut size) = (Vec::<(usize, Self)>::new(), 0);
         for next in parts.filter(|part| part.size > 0) {
             let start = size;

@@ -58,6 +58,7 @@ impl Datatype {
             Map::Leaf(Basic::Byte | Basic::Packed) => None,
             Map::Leaf(basic) => Some(Sequence::of(*basic as u64 | bytes << 8)),
             Map::Strided { block, .. } => block.of.repeated(bytes),
+            Map::Indexed(indexed) => indexed.of.repeated(bytes),
             Map::Listed(blocks) => {
                 blocks.iter().try_fold(Sequence::EMPTY, |before, Block { len, of, .. }| {
                     let taken = bytes.min(*len as u64 * of.size() as u64);

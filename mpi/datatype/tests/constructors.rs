@@ -45,7 +45,7 @@ fn a_type_of_terabytes_takes_no_memory_and_seeks_at_once() {
 fn absolute_addresses_work_from_a_null_base() {
     let (first, second) = (Box::new(7i32), 9i32);
     let places = [&raw const *first, &raw const second].map(|at| at.expose_provenance() as i64);
-    let both = Datatype::hindexed_block(1, &places, &int()).unwrap();
+    let both = Datatype::hindexed_block(1, places.into(), &int()).unwrap();
     // SAFETY: the type names two live integers, which are only read.
     let data = unsafe { tutti_abi::Source::from_raw(both.buffer(std::ptr::null_mut(), 1)) };
     assert_eq!(data.to_vec(), [7i32.to_ne_bytes(), 9i32.to_ne_bytes()].concat());
@@ -58,13 +58,13 @@ fn bad_arguments_are_refused_by_name() {
     for made in [
         Datatype::contiguous(i64::MAX / 2, &int()),
         Datatype::vector(2, 1, i64::MAX / 2, &int()),
-        Datatype::hindexed(&[1, 1], &[i64::MIN, 0], &int()),
+        Datatype::hindexed(vec![1, 1], vec![i64::MIN, 0], &int()),
         Datatype::resized(i64::MAX, 1, &int()),
         Datatype::subarray(&[1 << 40; 2], &[1; 2], &[0; 2], Order::C, &int()),
     ] {
         assert_eq!(made.unwrap_err(), Error::Overflow);
     }
-    assert!(refusal(Datatype::indexed(&[-2], &[0], &int())).contains("block length is -2"));
+    assert!(refusal(Datatype::indexed(vec![-2], vec![0], &int())).contains("block length is -2"));
     let beyond = Datatype::subarray(&[4], &[3], &[2], Order::C, &int());
     assert_eq!(refusal(beyond), "a subarray's start is 2, and must be from 0 to 1");
     let axis = Dimension { size: 9, distribution: Distribution::Block(Some(2)), processes: 2 };

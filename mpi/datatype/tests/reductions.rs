@@ -152,7 +152,7 @@ fn every_kernel_takes_whole_elements_and_the_rest_are_refused() {
 #[test]
 fn a_user_function_sees_aligned_operands_in_its_own_layout() {
     let int = Datatype::predefined(Basic::Int);
-    let pair = |places: [i64; 2]| Datatype::indexed_block(1, &places, &int).unwrap();
+    let pair = |places: [i64; 2]| Datatype::indexed_block(1, places.into(), &int).unwrap();
     let resized = |extent, old: Arc<Datatype>| Datatype::resized(0, extent, &old).unwrap();
     for (datatype, places) in [
         (pair([0, 1]), [0, 1]),

@@ -102,10 +102,10 @@ fn derived(old: BoxedStrategy<Model>) -> impl Strategy<Value = Model> {
         (old.clone(), blocks(6), 0..4u8).prop_map(move |(old, blocks, form)| {
             let ((lens, places), bytes) = (split(&blocks), form % 2 == 1);
             let made = match form {
-                0 => Datatype::indexed(&lens, &places, &old.0),
-                1 => Datatype::hindexed(&lens, &places, &old.0),
-                2 => Datatype::indexed_block(2, &places, &old.0),
-                _ => Datatype::hindexed_block(2, &places, &old.0),
+                0 => Datatype::indexed(lens.clone(), places.clone(), &old.0),
+                1 => Datatype::hindexed(lens.clone(), places.clone(), &old.0),
+                2 => Datatype::indexed_block(2, places.clone(), &old.0),
+                _ => Datatype::hindexed_block(2, places.clone(), &old.0),
             };
             let entries = blocks.iter().flat_map(|&(len, at)| {
                 old.block(
@@ -206,9 +206,14 @@ proptest! {
     fn each_packed_byte_is_found_where_the_map_has_it(model in any_type()) {
         let bytes = model.bytes(2);
         for (offset, &expected) in bytes.iter().enumerate().take(300) {
-            let (at, len) = model.0.run_at(offset as u64);
-            let last = (offset as u64).saturating_add(len).min(bytes.len() as u64) as usize - 1;
-            prop_assert_eq!((at, bytes[last]), (expected, expected + (last - offset) as i64));
+            let mut row = model.0.row_at(offset as u64);
+            prop_assert_eq!(row.at, expected);
+            for &next in bytes[offset + 1..].iter().take(100) {
+                if !row.advance(1) {
+                    break;
+                }
+                prop_assert_eq!(row.at, next);
+            }
         }
     }
 

@@ -10,6 +10,7 @@ pub fn not_null<T>(pointer: *const T, name: &'static str) -> Result<()> {
 /// How the elements of an [`Array`] are laid out.
 pub struct Codec {
     pub read: unsafe fn(first: *mut u8, index: usize) -> i64,
+    pub read_all: unsafe fn(first: *mut u8, len: usize) -> Vec<i64>,
     pub write: unsafe fn(first: *mut u8, index: usize, value: i64),
 }
 
@@ -39,7 +40,8 @@ impl Array {
     }
 
     pub(crate) fn read(self, len: usize) -> Result<Vec<i64>> {
-        Ok(self.iter(len)?.collect())
+        // SAFETY: promised to `new`.
+        self.iter(len).map(|_| unsafe { (self.codec.read_all)(self.first, len) })
     }
 
     /// For an array of `int`.

@@ -1,15 +1,16 @@
-// In an MPI_Alltoallv of long blocks, one rank takes one block for empty and its peer does not.
-// The peer fails, all come back, and those that succeed have the right blocks.
+// In an MPI_Alltoallv of short or long blocks, one rank takes one block for empty and its peer does not.
+// The receiver fails, all come back, and those that succeed have the right blocks.
 #include "../library/library.h"
 
-enum { BLOCK = 40000, MOST_RANKS = 32 };
+enum { LONGEST = 40000, MOST_RANKS = 32 };
+static int block;
 
 // The odd block goes from rank 0 to rank 1, so it is among the first that both handle.
 static int attempt(int sent, int expected, int is_blocking) {
-    static int out[MOST_RANKS * BLOCK], in[MOST_RANKS * BLOCK];
+    static int out[MOST_RANKS * LONGEST], in[MOST_RANKS * LONGEST];
     int sends[MOST_RANKS], receives[MOST_RANKS], places[MOST_RANKS], code;
-    for (int i = 0; i < size; i++) sends[i] = receives[i] = BLOCK, places[i] = i * BLOCK;
-    for (int i = 0; i < size * BLOCK; i++) out[i] = rank, in[i] = -1;
+    for (int i = 0; i < size; i++) sends[i] = receives[i] = block, places[i] = i * block;
+    for (int i = 0; i < size * block; i++) out[i] = rank, in[i] = -1;
     if (rank == 0) sends[1] = sent;
     if (rank == 1) receives[0] = expected;
     if (is_blocking) {
@@ -29,12 +30,15 @@ int main(void) {
     rank = rank_in(WORLD), size = size_of(WORLD);
     CHECK(size <= MOST_RANKS);
     return_errors(WORLD);
-    for (int is_blocking = 0; is_blocking < 2; is_blocking++) {
-        int class = attempt(0, BLOCK, is_blocking);
-        CHECK(class == MPI_ERR_TRUNCATE || (class == MPI_SUCCESS && rank != 1));
-        class = attempt(BLOCK, 0, is_blocking);
-        CHECK(class == MPI_ERR_TRUNCATE || class == MPI_SUCCESS);
-        CHECK(attempt(BLOCK, BLOCK, is_blocking) == MPI_SUCCESS);
+    for (int round = 0; round < 4; round++) {
+        int is_blocking = round % 2;
+        block = round < 2 ? 3 : LONGEST;
+        for (int sent = 0; sent <= block; sent += block) {
+            int class = attempt(sent, block - sent, is_blocking);
+            CHECK(class == MPI_ERR_TRUNCATE || (class == MPI_SUCCESS && rank != 1));
+        }
+        CHECK(attempt(0, 0, is_blocking) == MPI_SUCCESS);
+        CHECK(attempt(block, block, is_blocking) == MPI_SUCCESS);
     }
     return MPI_Finalize();
 }

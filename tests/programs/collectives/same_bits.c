@@ -31,6 +31,13 @@ int main(void) {
             MPI_Allreduce(MPI_IN_PLACE, again, count, MPI_DOUBLE, MPI_SUM, WORLD);
             CHECK(memcmp(first, again, bytes) == 0);
         }
+        // The last rank's prefix has the most brackets.
+        MPI_Scan(mine, again, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        MPI_Bcast(again, count, MPI_DOUBLE, size - 1, WORLD);
+        for (int i = 0; i < count; i++) memcpy(&bits, again + i, sizeof bits), digest = mix(digest + bits);
+        MPI_Exscan(mine, again, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        MPI_Bcast(again, count, MPI_DOUBLE, size - 1, WORLD);
+        for (int i = 0; i < count; i++) memcpy(&bits, again + i, sizeof bits), digest = mix(digest + bits);
         for (int i = 0; i < count; i++) memcpy(&bits, first + i, sizeof bits), digest = mix(digest + bits);
     }
     if (rank == 0) printf("digest %llx\n", (unsigned long long)digest);

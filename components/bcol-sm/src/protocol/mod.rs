@@ -44,11 +44,11 @@ pub trait Word {
 /// Where the words are. All begin as zero.
 pub trait Words {
     type Word: Word;
-    /// In each rank's ring. At least two.
-    const FLAGS: u64;
     /// How many buffers each rank has.
     const BUFFERS: usize;
 
+    /// How many are in each rank's ring: at least two.
+    fn flags(&self) -> u64;
     /// The step of the flag that `rank` uses in `step`.
     fn flag(&self, rank: usize, step: u64) -> &Self::Word;
     /// That flag's signature, shifted over the number of its buffer.
@@ -106,9 +106,9 @@ impl<W: Words> Steps<W> {
         fill: impl FnOnce(usize),
     ) {
         let step = self.step();
-        if step - self.all_finished.get() > W::FLAGS {
+        if step - self.all_finished.get() > self.words.flags() {
             // Waiting for half the ring keeps the readers' lines from being fetched at every step.
-            self.wait_until_finished(waiter, step - W::FLAGS / 2);
+            self.wait_until_finished(waiter, step - self.words.flags() / 2);
         }
         let buffer = if needs_buffer { self.claim_buffer(waiter) } else { 0 };
         let (signature_word, flag) =
@@ -169,9 +169,15 @@ impl<W: Words> Steps<W> {
 
     /// The other ranks, starting with the next, so that they do not all read one rank at once.
     #[inline(always)]
-    pub fn others(&self) -> impl Iterator<Item = usize> + use<W> {
+    pub fn others(&self) -> impl Iterator<Item = usize> + Clone + use<W> {
         let (rank, size) = (self.rank, self.size);
         (rank + 1..rank + size).map(move |other| if other < size { other } else { other - size })
+    }
+
+    /// Where this rank comes in the [`Self::others`] of `rank`.
+    #[inline(always)]
+    pub fn place_among_others_of(&self, rank: usize) -> usize {
+        if self.rank > rank { self.rank - rank - 1 } else { self.rank + self.size - rank - 1 }
     }
 
     /// The first buffer that is free, so that as few as possible take up the cache.

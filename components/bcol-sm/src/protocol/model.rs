@@ -41,8 +41,11 @@ impl Word for AtomicU64 {
 
 impl Words for Rc<Shared> {
     type Word = AtomicU64;
-    const FLAGS: u64 = FLAGS as u64;
     const BUFFERS: usize = 1;
+
+    fn flags(&self) -> u64 {
+        FLAGS as u64
+    }
 
     fn flag(&self, rank: usize, step: u64) -> &AtomicU64 {
         &self.regions[rank].flags[step as usize % FLAGS]

@@ -9,8 +9,6 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::task::{Context, Poll, Waker};
 
-const STALLS_THAT_END_PACING: u64 = 4;
-
 /// A collective on this rank. Memory with the lifetime `'a` lasts until all its messages are done.
 ///
 /// A message of the wrong length is an [`Outcome::TRUNCATED`] for whatever waits for it. End the
@@ -27,8 +25,6 @@ pub struct Call<'a> {
     /// [`Outcome::PENDING`], unless it has failed and is being drained.
     failure: Cell<Outcome>,
     stall: StallTimer,
-    /// How often a stall has been reported.
-    stalls: Cell<u64>,
     /// Whether awaiting a message waits there and then.
     pub(super) waits_in_place: Cell<bool>,
     invariant: PhantomData<Cell<&'a ()>>,
@@ -63,7 +59,6 @@ impl<'a> Call<'a> {
             mismatched: Cell::new(false),
             failure: Cell::new(Outcome::PENDING),
             stall: StallTimer::default(),
-            stalls: Cell::new(0),
             waits_in_place: Cell::new(false),
             invariant: PhantomData,
         }
@@ -90,6 +85,12 @@ impl<'a> Call<'a> {
     /// See [`RawCall::PERSISTENT`].
     pub fn is_persistent(&self) -> bool {
         self.raw.flags & RawCall::PERSISTENT != 0
+    }
+
+    /// See [`RawCall::EXACT`].
+    #[inline(always)]
+    pub fn is_exact(&self) -> bool {
+        self.raw.flags & RawCall::EXACT != 0
     }
 
     /// See [`RawCall::BRACKETED`].
@@ -197,7 +198,13 @@ impl<'a> Call<'a> {
     /// As [`Self::receive`], but the message may be shorter, unless the call is [`RawCall::EXACT`].
     #[inline]
     pub fn receive_up_to(&self, from: usize, buffer: Target<'a>) -> Ticket {
-        self.post(from, buffer, if self.raw.flags & RawCall::EXACT == 0 { 0 } else { buffer.len() })
+        self.post(from, buffer, if self.is_exact() { buffer.len() } else { 0 })
+    }
+
+    /// As [`Self::receive_up_to`], but the message may be empty only if `buffer` is.
+    #[inline]
+    pub fn receive_some(&self, from: usize, buffer: Target<'a>) -> Ticket {
+        self.post(from, buffer, if self.is_exact() { buffer.len() } else { buffer.len().min(1) })
     }
 
     /// Waits for one message.
@@ -215,14 +222,14 @@ impl<'a> Call<'a> {
         self.polling(move || self.poll_all())
     }
 
-    /// As [`Self::wait_all`], for a wait that only limits the messages in flight. Once the call has
-    /// stalled for about a second it waits no more, since what it waits for may be held up by the
-    /// messages that it has yet to start.
-    pub fn pace(&self) -> impl Future<Output = Ended> {
-        self.polling(move || match self.poll_all() {
-            Poll::Pending if self.stalls.get() >= STALLS_THAT_END_PACING => Poll::Ready(Ok(())),
-            state => state,
-        })
+    /// Takes back a receive whose message is known not to have been sent.
+    pub async fn withdraw(&self, receive: Ticket) {
+        let request = self.with_workspace(|workspace| workspace.request(receive.0));
+        // SAFETY: the request is this call's, and its channel's lock is held.
+        unsafe { self.team.raw.messenger.cancel(request) };
+        if self.wait(receive).await == Err(Outcome::CANCELLED) {
+            self.with_workspace(|workspace| workspace.excuse(receive.0));
+        }
     }
 
     #[inline(always)]
@@ -280,7 +287,6 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn report_stall(&self) {
-        self.stalls.update(|count| count + 1);
         let (members, call) = (self.team.raw.members, self.failure.get());
         self.with_workspace(|workspace| {
             for (request, Terms { rank, is_send, .. }) in workspace.outstanding() {

@@ -42,6 +42,9 @@ pub struct Step<'a> {
     pub is_unordered: bool,
     /// See [`RawCall::EXACT`]. Set it if a later step passes on what this one receives.
     pub is_exact: bool,
+    /// Whether it depends on the call's arguments that there is such a step. A rank that abstains
+    /// cannot know that, so the step is a non-blocking one, from which nobody has to abstain.
+    pub is_conditional: bool,
 }
 
 impl Team {
@@ -112,7 +115,7 @@ impl<'a> Call<'a> {
         let (send, receive) = blocks.split_at(step.send.len());
         (raw.send, raw.receive) = (Blocks::listed(send), Blocks::listed(receive));
         let (host, subteam, phase) = (subteam.host, subteam.raw, step.phase);
-        if self.waits_in_place.get() && self.is_blocking() {
+        if self.waits_in_place.get() && self.is_blocking() && !step.is_conditional {
             // SAFETY: the step was checked, and its blocks outlive the wait.
             return unsafe { subteam_service!(host, run_step(subteam, &raw, phase)) }.into_result();
         }

@@ -128,6 +128,18 @@ impl Workspace {
         (index, self.messages[index].request.as_ptr())
     }
 
+    pub fn request(&self, index: usize) -> *mut Request {
+        self.messages[..self.started][index].request.as_ptr()
+    }
+
+    /// Has a message that has ended count as a success.
+    pub fn excuse(&mut self, index: usize) {
+        assert!(self.poll(index).is_ready());
+        self.messages[index].terms.least = 0;
+        // SAFETY: the box is allocated, and the PML has forgotten it.
+        unsafe { (*self.request(index)).outcome = Outcome::DONE };
+    }
+
     /// The requests that have not been seen to end.
     #[inline(always)]
     pub fn outstanding(&self) -> impl ExactSizeIterator<Item = (*mut Request, Terms)> {

@@ -2,6 +2,7 @@
 //! channel of the same number in other processes.
 
 use super::rivalry::{Offers, Rivalry};
+use super::test_loop::TestLoop;
 use super::{Progress, poll_each, thread};
 use crate::messaging::Transports;
 use std::cell::Cell;
@@ -32,8 +33,7 @@ pub struct Channel {
     pub(crate) transports: &'static Transports,
     number: usize,
     rounds: Cell<u32>,
-    /// Fruitless polls in a row by the program itself.
-    pub(super) idle_polls: Cell<u32>,
+    pub(super) test_loop: TestLoop,
     pub(super) rivalry: Rivalry,
     pub(super) offers: Offers,
 }
@@ -54,7 +54,7 @@ impl Channel {
             transports,
             number,
             rounds: Cell::new(0),
-            idle_polls: Cell::new(0),
+            test_loop: TestLoop::default(),
             rivalry: Rivalry::new(progress.params.mpi_awake_time / 8),
             offers: Offers::new(progress.board),
         }
@@ -76,6 +76,12 @@ impl Channel {
         let is_active = self.round();
         self.after_poll(is_active);
         is_active
+    }
+
+    /// Tells that the program has started a send, and so is not merely waiting.
+    #[inline(always)]
+    pub fn note_send(&self) {
+        self.test_loop.note_send();
     }
 
     /// Progresses until `condition` holds. Other threads may come in meanwhile.

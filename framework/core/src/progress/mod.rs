@@ -8,6 +8,7 @@ mod channel;
 pub mod mailbox;
 mod rivalry;
 mod tasks;
+mod test_loop;
 pub mod thread;
 mod wait;
 
@@ -118,13 +119,18 @@ impl Progress {
         self.failures.has_finished.load(Relaxed)
     }
 
+    /// Whether ranks outnumber cores, or are to behave as if they did.
+    pub fn shares_cores(&self) -> bool {
+        self.yields_at_once.get()
+    }
+
     /// All that are open. Other ranks may have more or fewer.
     #[inline(always)]
     pub fn channels(&self) -> &'static [Channel] {
         self.channels.get().copied().unwrap_or_default()
     }
 
-    /// Those that have carried a communicator, and the ones before them.
+    /// Those that have carried a team, and the ones before them.
     pub fn channels_in_use(&self) -> &'static [Channel] {
         &self.channels()[..lock::channels_in_use().min(self.channels().len())]
     }
@@ -200,7 +206,7 @@ impl Progress {
     }
 
     /// Polls `task` now, and then in rounds of progress until it ends, with all channels held. It must
-    /// not wait.
+    /// not wait. If a poll calls its waker, the next may come from the progress thread.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         lock::widen();
         self.tasks.spawn(Box::pin(task), false);
@@ -211,9 +217,8 @@ impl Progress {
     /// the program makes no call, on the progress thread.
     pub fn spawn_in_background(&self, task: impl Future<Output = ()> + 'static) {
         lock::widen();
-        if self.tasks.spawn(Box::pin(task), true) {
-            thread::attend().unwrap_or_else(|error| abort(1, &error.to_string()));
-        }
+        self.prepare_background().unwrap_or_else(|error| abort(1, &error.to_string()));
+        self.tasks.spawn(Box::pin(task), true);
         self.update_company();
     }
 
@@ -311,9 +316,6 @@ impl Progress {
     /// The part of progress that runs none of the program's code.
     fn poll_in_background(&self, _: &Held) -> bool {
         let is_active = poll_each(self.channels()) | self.tasks.poll_all(true);
-        if !self.tasks.any_in_background() {
-            thread::dismiss_unless_busy();
-        }
         is_active | self.housekeeper.get().is_some_and(Housekeeper::in_background)
     }
 

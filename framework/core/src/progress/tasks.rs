@@ -3,12 +3,17 @@
 //! A round polls only a few, in turn, so that its cost does not grow with their number. It polls more
 //! after new ones have come, or those that have ended would pile up. Those that doze have a queue of
 //! their own, and so do not slow the others either.
+//!
+//! The progress thread polls only *background* tasks, whose next poll runs none of the program's code.
+//! Some are so for good. Any other is so for one poll, if the poll before has called its waker.
 
 use super::thread;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Wake, Waker};
 
 const AWAKE_PER_ROUND: usize = 8;
 const POLLS_PER_NEWCOMER: usize = 4;
@@ -17,8 +22,21 @@ type Work = Pin<Box<dyn Future<Output = ()>>>;
 
 struct Task {
     work: Work,
-    /// It runs none of the program's code, so the progress thread polls it too.
     is_background: bool,
+    stays_in_background: bool,
+}
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
 }
 
 /// A task is in no queue while it is polled, since it may spawn another or let other threads in.
@@ -29,22 +47,22 @@ pub struct Tasks {
     /// All that have not ended, and the background ones among them.
     count: Cell<usize>,
     background: Cell<usize>,
+    /// Those that stay so.
+    servers: Cell<usize>,
     /// The length of `awake`, which a thread with one channel reads, and so cannot borrow.
     awake_count: Cell<usize>,
     /// How many have been spawned since the last round.
     newcomers: Cell<usize>,
     /// What the task that is being polled has asked for.
     wants_to_doze: Cell<bool>,
+    woken: Arc<Woken>,
+    waker: OnceCell<Waker>,
 }
 
 impl Tasks {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.count.get() == 0
-    }
-
-    pub fn any_in_background(&self) -> bool {
-        self.background.get() > 0
     }
 
     pub fn any_awake(&self) -> bool {
@@ -55,12 +73,14 @@ impl Tasks {
         self.wants_to_doze.set(true);
     }
 
-    /// Returns whether it is still pending after its first poll.
-    pub fn spawn(&self, work: Work, is_background: bool) -> bool {
+    pub fn spawn(&self, work: Work, stays_in_background: bool) {
         self.count.update(|count| count + 1);
         self.newcomers.update(|count| count + 1);
-        self.background.update(|count| count + usize::from(is_background));
-        !self.poll(Task { work, is_background })
+        if stays_in_background {
+            self.servers.update(|count| count + 1);
+            thread::set_on_call(true);
+        }
+        self.poll(Task { work, is_background: false, stays_in_background });
     }
 
     /// Returns whether one has ended.
@@ -96,19 +116,31 @@ impl Tasks {
 
     /// Returns whether it has ended.
     fn poll(&self, mut task: Task) -> bool {
-        let has_ended = task.work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready();
+        let waker = self.waker.get_or_init(|| self.woken.clone().into());
+        let has_ended = task.work.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
+        let is_background = !has_ended && (task.stays_in_background || self.woken.0.load(Relaxed));
+        self.woken.0.store(false, Relaxed);
+        if std::mem::replace(&mut task.is_background, is_background) != is_background {
+            self.count_in_background(is_background);
+        }
+        if has_ended && task.stays_in_background {
+            self.servers.update(|count| count - 1);
+            thread::set_on_call(self.servers.get() > 0);
+        }
         let queue = if self.wants_to_doze.take() { &self.dozing } else { &self.awake };
-        if has_ended {
-            self.count.update(|count| count - 1);
-            self.background.update(|count| count - usize::from(task.is_background));
-            if task.is_background && self.background.get() == 0 {
-                thread::dismiss_unless_busy();
-            }
-        } else {
-            queue.borrow_mut().push_back(task);
+        match has_ended {
+            true => self.count.update(|count| count - 1),
+            false => queue.borrow_mut().push_back(task),
         }
         self.awake_count.set(self.awake.borrow().len());
         has_ended
+    }
+
+    fn count_in_background(&self, has_joined: bool) {
+        self.background.update(|count| if has_joined { count + 1 } else { count - 1 });
+        if self.background.get() == usize::from(has_joined) {
+            thread::keep_polling(has_joined);
+        }
     }
 }
 

@@ -4,8 +4,7 @@
 //! | demand | what the thread does |
 //! |---|---|
 //! | [`poll_soon`]: a component has put work off | polls once, within two ticks |
-//! | [`attend`]: there are background tasks | polls, and then sleeps on the doorbell as a wait does |
-//! | [`keep_polling`]: a component is busy | the same |
+//! | [`keep_polling`]: a component is busy, or there are background tasks | polls, and then sleeps on the doorbell as a wait does |
 //! | [`poll_now_and_then`]: peers may call at any time | polls once a second |
 //!
 //! Invariants: it polls only with all channels held, runs none of the program's code, and gives the
@@ -14,10 +13,10 @@
 use super::Progress;
 use super::wait::{FIRST_SLEEP, LONGEST_SLEEP, duration_of};
 use crate::error::Result;
-use crate::report::{locked, spawn_thread};
+use crate::report::{locked, spawn_thread, warn};
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use tutti_sync::lock::{self, Held, Locked};
@@ -26,14 +25,17 @@ use tutti_sync::{Demands, MOST_CHANNELS, Tick};
 const TICK: Duration = Duration::from_micros(400);
 /// How long the program must have been away before the thread polls for background tasks.
 const ABSENCE: Duration = Duration::from_millis(2);
+/// Each look that finds the program polling costs it a little, so the next comes later, up to this.
+const SELDOM: Duration = Duration::from_millis(16);
 const LONG_ABSENCE: Duration = Duration::from_secs(1);
 /// The thread stays alert for so many pauses, which saves waking it for each of many demands.
 const IDLE_PAUSES: u32 = 25;
 
 pub(super) static DEMANDS: Demands = Demands::new();
 static POLLS_NOW_AND_THEN: AtomicBool = AtomicBool::new(false);
-/// The instances that have asked to be kept polled.
-static BUSY: AtomicUsize = AtomicUsize::new(0);
+/// Whether other ranks may call on this one at any time, so that the looks must stay frequent.
+static IS_ON_CALL: AtomicBool = AtomicBool::new(false);
+static CANNOT_START: AtomicBool = AtomicBool::new(false);
 static THREAD: Mutex<Option<Thread>> = Mutex::new(None);
 static SERVED: Locked<Cell<Option<&'static Progress>>> = Locked::new(Cell::new(None));
 
@@ -53,23 +55,22 @@ pub fn poll_soon(channel: usize) -> Result<()> {
     if DEMANDS.owe_poll(channel) { unpark() } else { Ok(()) }
 }
 
-pub(super) fn attend() -> Result<()> {
-    if DEMANDS.attend() { unpark() } else { Ok(()) }
-}
-
-/// An instance has become busy, or has ceased to be.
-pub fn keep_polling(is_busy: bool) -> Result<()> {
-    // One that was busy when the demands were withdrawn is no longer counted.
-    let count = |busy: usize| if is_busy { Some(busy + 1) } else { busy.checked_sub(1) };
-    let _ = BUSY.fetch_update(SeqCst, SeqCst, count);
-    if is_busy { attend() } else { Ok(()) }
-}
-
-/// For a caller that holds all channels and has no background tasks.
-pub(super) fn dismiss_unless_busy() {
-    if BUSY.load(SeqCst) == 0 {
+/// An instance, or the set of tasks, has become busy or has ceased to be. Whoever cannot do without
+/// the thread has started it beforehand.
+pub fn keep_polling(is_busy: bool) {
+    if !is_busy {
         DEMANDS.dismiss();
+    } else if DEMANDS.attend()
+        && !CANNOT_START.load(SeqCst)
+        && let Err(why) = unpark()
+    {
+        CANNOT_START.store(true, SeqCst);
+        warn(&format!("{why}. Messages will move only during the program's calls"));
     }
+}
+
+pub(super) fn set_on_call(is_on_call: bool) {
+    IS_ON_CALL.store(is_on_call, SeqCst);
 }
 
 pub fn poll_now_and_then() -> Result<()> {
@@ -84,9 +85,9 @@ pub fn is_this_thread() -> bool {
 /// Withdraws every demand, once the components are closed.
 pub fn withdraw_demands() {
     (0..MOST_CHANNELS).for_each(|channel| DEMANDS.debt(channel).note_poll());
-    DEMANDS.dismiss();
-    BUSY.store(0, SeqCst);
+    DEMANDS.dismiss_all();
     POLLS_NOW_AND_THEN.store(false, SeqCst);
+    set_on_call(false);
 }
 
 fn unpark() -> Result<()> {
@@ -103,7 +104,7 @@ pub(super) fn start() -> Result<Thread> {
 
 fn run() {
     IS_THIS_THREAD.set(true);
-    let mut idle_pauses = IDLE_PAUSES;
+    let (mut idle_pauses, mut absence) = (IDLE_PAUSES, ABSENCE);
     loop {
         if DEMANDS.watch() {
             tick();
@@ -112,18 +113,21 @@ fn run() {
         let is_attending = DEMANDS.set_alert(idle_pauses < IDLE_PAUSES);
         idle_pauses = if is_attending { 0 } else { idle_pauses.saturating_add(1) };
         let (pause, polls) = match idle_pauses {
-            ..=IDLE_PAUSES => (ABSENCE, is_attending),
+            ..=IDLE_PAUSES if IS_ON_CALL.load(SeqCst) => (ABSENCE, is_attending),
+            ..=IDLE_PAUSES => (absence, is_attending),
             _ if POLLS_NOW_AND_THEN.load(SeqCst) => (LONG_ABSENCE, true),
             _ => (Duration::MAX, false),
         };
         let start = Instant::now();
         thread::park_timeout(pause);
+        absence = SELDOM.min(2 * absence);
         if polls
             && start.elapsed() >= pause
             && !DEMANDS.has_been_polled()
             && !lock::is_anyone_asleep()
         {
             stand_in();
+            absence = ABSENCE;
         }
     }
 }

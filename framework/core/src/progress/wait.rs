@@ -9,9 +9,6 @@ use tutti_sync::lock::{self, Held};
 const POLLS_PER_LOOK: u32 = 256;
 /// The same for the program's own polls, between which it may work or sleep.
 const TESTS_PER_LOOK: u32 = 16;
-/// Fruitless polls of the program's own that take about as long as a switch of processes. It may be
-/// working between them, so it keeps a crowded core for that long.
-const POLLS_PER_TURN: u32 = 64;
 /// A sender rings without a fence, and so may miss a doorbell that is set in the same instant. The
 /// first sleep is short for that reason; by its end the sender's message is visible.
 pub(super) const FIRST_SLEEP: Duration = Duration::from_micros(200);
@@ -68,11 +65,11 @@ impl Channel {
     /// For a program that polls in a loop of its own, and must not keep the core from the others.
     #[inline]
     pub(super) fn after_poll(&self, is_active: bool) {
-        let polls = if is_active { 0 } else { self.idle_polls.get() + 1 };
-        let most =
-            if self.progress.yields_at_once.get() { POLLS_PER_TURN } else { 16 * POLLS_PER_LOOK };
-        self.idle_polls.set(if polls < most { polls } else { 0 });
-        if polls >= most {
+        let polls = self.test_loop.note_poll(is_active);
+        let is_crowded = self.progress.yields_at_once.get();
+        if is_crowded && self.test_loop.should_yield()
+            || polls.wrapping_add(1).is_multiple_of(16 * POLLS_PER_LOOK)
+        {
             self.give_way();
         }
         if polls % TESTS_PER_LOOK == TESTS_PER_LOOK - 1 {

@@ -5,7 +5,7 @@
 //! Its answer follows all that it has sent in the call, so a receive that is still unmatched then is
 //! cancelled, and a send is thrown away at its receiver. The call fails, and those who wait for it
 //! learn that in the same way. A call that does not wait long pays nothing. Questions and answers go
-//! over the communicator's own channel, since only there do they keep their order with its messages.
+//! over the team's own channel, since only there do they keep their order with its messages.
 
 use super::Teams;
 use super::ledger::{self, CallId, Closed, Ledger, Stage};
@@ -57,7 +57,7 @@ struct Topic {
     /// [`Ledger::serial`].
     ledger: u64,
     call: CallId,
-    /// The distance of the messages' context from the communicator's first.
+    /// The distance of the messages' context from the ledger's first.
     offset: u32,
     tag: i32,
     peer: u32,
@@ -72,7 +72,7 @@ struct Asked {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Question {
     topic: Topic,
-    /// The communicator's first context at the rank that is asked.
+    /// The ledger's first context at the rank that is asked.
     context: u32,
 }
 

@@ -1,16 +1,17 @@
-//! The order of one communicator's collectives, their tags, and how each has ended here.
+//! The order of the collectives of the teams that share a context, their tags, and how each has ended here.
 //!
 //! Ranks number the calls of each [`Series`] alike. From the top, a tag has the series, the call's
 //! number modulo a *lap*, a phase and an algorithm. No call starts until the one a lap before it
 //! has ended here, and messages from one rank match in order, so a tag that wraps meets no live one.
-//! A communicator's numbers begin after those of the last that had its context, on any rank, so it
+//! A ledger's numbers begin after those of the last that had its context, on any rank, so it
 //! does not meet what a wrong call has left there either.
 
 use super::Teams;
+use super::active::Active;
 use crate::progress::Channel;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::ops::Range;
 use std::rc::Rc;
@@ -34,7 +35,7 @@ const NO_CALL: u64 = u64::MAX;
 /// get away with ordering the first three differently on different ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Series {
-    /// With the steps of the calls that make communicators, windows and files.
+    /// With the steps of the library's own joint calls.
     Blocking,
     NonBlocking,
     /// A number is in use for as long as its request lives, so the caller must skip live ones.
@@ -67,11 +68,11 @@ pub(super) enum Stage {
 
 pub struct Ledger {
     pub(super) teams: &'static Teams,
-    /// The communicator's, whose lock guards this.
+    /// Its lock guards this.
     channel: Cell<&'static Channel>,
     /// Unique in this process, unlike the context.
     pub(super) serial: u64,
-    /// The first of the communicator's contexts, by which peers name it.
+    /// The first of its contexts, by which peers name it.
     pub(super) context: u32,
     /// The contexts in which the collectives' messages come.
     traffic: Range<u32>,
@@ -82,7 +83,7 @@ pub struct Ledger {
     issued: [Cell<u64>; SERIES.len()],
     /// The number of the blocking call in progress, which is spared a place among the `active`.
     blocking: Cell<u64>,
-    active: RefCell<BTreeSet<CallId>>,
+    active: [RefCell<Active>; SERIES.len()],
     /// How many of those are of the blocking series.
     overlapping: Cell<usize>,
     /// Oldest first.
@@ -113,7 +114,7 @@ pub struct Turn {
 }
 
 impl Ledger {
-    /// For the communicator that will have `context`, before any peer is told of that.
+    /// For the teams that will have `context`, before any peer is told of that.
     pub fn open(teams: &'static Teams, context: u32, traffic: Range<u32>) -> Rc<Self> {
         let tags = (i64::from(teams.bounds().max_tag) + 1).ilog2();
         let lap_bits = (tags - SERIES_BITS - CALL_SHIFT).min(teams.params.bcol_base_tags.ilog2());
@@ -127,7 +128,7 @@ impl Ledger {
             first: Cell::new(before.map_or(0, Closed::end)),
             issued: SERIES.map(|_| Cell::new(before.map_or(0, Closed::end))),
             blocking: Cell::new(NO_CALL),
-            active: RefCell::default(),
+            active: Default::default(),
             overlapping: Cell::new(0),
             failures: RefCell::default(),
             last_failure: Cell::new(Outcome::DONE),
@@ -149,7 +150,7 @@ impl Ledger {
         self.issued.iter().chain([&self.first]).for_each(|number| number.set(first));
     }
 
-    /// Moves the communicator from the first channel. Before any call, and alike on all ranks.
+    /// Moves the teams from the first channel. Before any call, and alike on all ranks.
     pub fn bind_to(&self, channel: usize) {
         self.channel.set(self.teams.use_channel(channel));
     }
@@ -171,7 +172,7 @@ impl Ledger {
 
     /// The numbers of the calls of `series` that have not ended.
     pub fn active(&self, series: Series) -> Vec<u64> {
-        self.active.borrow().range(Self::all_of(series)).map(|call| call.number).collect()
+        self.active[series as usize].borrow().iter().collect()
     }
 
     /// Whether messages of a collective may still come that nothing will receive.
@@ -182,7 +183,7 @@ impl Ledger {
     /// Numbers the next call of `series`. All ranks must ask in the same order.
     pub fn take(self: &Rc<Self>, series: Series) -> Turn {
         let call = self.next(series);
-        self.active.borrow_mut().insert(call);
+        self.active[series as usize].borrow_mut().begin(call.number);
         self.overlapping.update(|count| count + usize::from(series == Series::Blocking));
         // Only now: a call that is numbered but not active would be reported as ended.
         if call.number.is_multiple_of(ROUND) {
@@ -226,12 +227,8 @@ impl Ledger {
         ((series as u64 * self.lap + (number & (self.lap - 1))) << CALL_SHIFT) as i32
     }
 
-    fn all_of(series: Series) -> Range<CallId> {
-        CallId { series, number: 0 }..CallId { series, number: NO_CALL }
-    }
-
     fn oldest_active(&self, series: Series) -> Option<u64> {
-        let oldest = self.active.borrow().range(Self::all_of(series)).next().map(|it| it.number);
+        let oldest = self.active[series as usize].borrow().oldest();
         let blocking =
             Some(self.blocking.get()).filter(|&it| series == Series::Blocking && it != NO_CALL);
         oldest.into_iter().chain(blocking).min()
@@ -244,7 +241,7 @@ impl Ledger {
 
     pub(super) fn is_active(&self, call: CallId) -> bool {
         call == CallId { series: Series::Blocking, number: self.blocking.get() }
-            || self.active.borrow().contains(&call)
+            || self.active[call.series as usize].borrow().contains(call.number)
     }
 
     /// The call in progress whose messages have `tag`.
@@ -342,10 +339,16 @@ impl Turn {
 
     /// Ends once the call may start. A persistent one that has failed never starts again, since
     /// other ranks may still be in that start.
-    pub async fn due(&self) -> Result<(), Outcome> {
-        let is_due = || self.ledger.is_due(self.call);
-        poll_fn(|_| if is_due() { Poll::Ready(()) } else { Poll::Pending }).await;
-        self.ledger.failure_of(self.call).map_or(Ok(()), Err)
+    pub fn due(&self) -> impl Future<Output = Result<(), Outcome>> {
+        poll_fn(|_| self.poll_due())
+    }
+
+    #[inline]
+    pub(super) fn poll_due(&self) -> Poll<Result<(), Outcome>> {
+        match self.ledger.is_due(self.call) {
+            true => Poll::Ready(self.ledger.failure_of(self.call).map_or(Ok(()), Err)),
+            false => Poll::Pending,
+        }
     }
 
     /// Notes how a step of the call has ended, and returns that or the cause behind it.
@@ -356,7 +359,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.ledger.active.borrow_mut().remove(&self.call);
+        self.ledger.active[self.call.series as usize].borrow_mut().end(self.call.number);
         let is_overlapping = self.call.series == Series::Blocking;
         self.ledger.overlapping.update(|count| count - usize::from(is_overlapping));
     }

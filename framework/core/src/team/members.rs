@@ -86,7 +86,7 @@ impl FromIterator<Peer> for Members {
     }
 }
 
-/// The context that each rank of a communicator chose for it.
+/// The context that each rank of a team chose for it.
 #[derive(Clone, Debug)]
 pub enum Contexts {
     Same(u32),

@@ -1,5 +1,6 @@
 //! Teams: ranks that make collectives together, through the best BCOL for each.
 
+mod active;
 mod bcols;
 mod enquiry;
 mod explain;
@@ -20,7 +21,10 @@ pub use teams::Teams;
 use modules::{Modules, Prepared};
 use roster::{Asks, Roster};
 use std::cell::OnceCell;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Poll, ready};
 use tutti_abi::raw::{Blocks, Collective, RawCall};
 use tutti_abi::{Outcome, Source, Target};
 
@@ -31,10 +35,17 @@ pub struct Team {
     modules: OnceCell<Modules>,
 }
 
-/// A collective that is started many times, each time with the same tag.
-pub struct PersistentCall {
+/// A collective that has its tag. A persistent one keeps that for all its starts.
+pub struct TaggedCall {
     call: RawCall,
     prepared: Option<Prepared>,
+}
+
+impl TaggedCall {
+    #[inline]
+    pub fn new(call: RawCall, turn: &Turn) -> Self {
+        Self { call: RawCall { tag: turn.tag(), ..call }, prepared: None }
+    }
 }
 
 impl Team {
@@ -80,11 +91,9 @@ impl Team {
     /// # Safety
     /// As for [`Self::run`].
     pub async unsafe fn perform(&self, call: RawCall, turn: &Turn) -> Outcome {
-        if let Err(failure) = turn.due().await {
-            return failure;
-        }
+        let call = TaggedCall::new(call, turn);
         // SAFETY: the caller's promise.
-        turn.conclude(unsafe { self.perform_with_tag(RawCall { tag: turn.tag(), ..call }) }.await)
+        unsafe { self.start(&call, turn) }.await
     }
 
     /// [`Self::perform`] for a call that has a tag already, which nothing else in flight has.
@@ -93,30 +102,40 @@ impl Team {
     /// As for [`Self::perform`].
     pub async unsafe fn perform_with_tag(&self, call: RawCall) -> Outcome {
         // SAFETY: the caller's promise.
-        unsafe { self.dispatch(call, None) }.await
+        unsafe { self.dispatch(&call, None) }.await
     }
 
     /// Lets a BCOL prepare the call once for all its starts. It does not communicate.
     ///
     /// # Safety
     /// The call is as [`RawCall`] describes, and all that it points to outlives the result.
-    pub unsafe fn init(&self, call: RawCall, turn: &Turn) -> PersistentCall {
+    pub unsafe fn init(&self, call: RawCall, turn: &Turn) -> TaggedCall {
         let call = RawCall { tag: turn.tag(), flags: call.flags | RawCall::PERSISTENT, ..call };
         // SAFETY: the caller's promise.
         let prepared = (!self.is_alone()).then(|| unsafe { self.modules().init(&call) }).flatten();
-        PersistentCall { call, prepared }
+        TaggedCall { call, prepared }
     }
 
-    /// One start of a persistent call.
+    /// [`Self::perform`], or one start of a persistent call.
     ///
     /// # Safety
-    /// It was made by this team with `turn`, and is not in flight. The future is polled to its end.
-    pub async unsafe fn start(&self, persistent: &PersistentCall, turn: &Turn) -> Outcome {
-        if let Err(failure) = turn.due().await {
-            return failure;
-        }
+    /// As for that. The call was made for this team with `turn`, and is not in flight.
+    #[inline]
+    pub unsafe fn start<'a>(
+        &'a self,
+        tagged: &'a TaggedCall,
+        turn: &'a Turn,
+    ) -> impl Future<Output = Outcome> {
         // SAFETY: the caller's promise.
-        turn.conclude(unsafe { self.dispatch(persistent.call, persistent.prepared.as_ref()) }.await)
+        let mut work = unsafe { self.dispatch(&tagged.call, tagged.prepared.as_ref()) };
+        let mut is_due = false;
+        poll_fn(move |task| {
+            if !is_due && let Err(failure) = ready!(turn.poll_due()) {
+                return Poll::Ready(failure);
+            }
+            is_due = true;
+            Pin::new(&mut work).poll(task).map(|outcome| turn.conclude(outcome))
+        })
     }
 
     /// In place of [`Self::run`], on a rank whose arguments are wrong. It may wait for the others,
@@ -140,15 +159,21 @@ impl Team {
     }
 
     /// # Safety
-    /// As for [`Modules::perform`].
-    async unsafe fn dispatch(&self, call: RawCall, prepared: Option<&Prepared>) -> Outcome {
+    /// As for [`modules::Attempt::poll`].
+    #[inline]
+    unsafe fn dispatch<'a>(
+        &'a self,
+        call: &'a RawCall,
+        prepared: Option<&'a Prepared>,
+    ) -> impl Future<Output = Outcome> + Unpin {
+        let mut attempt = (!self.is_alone()).then(|| self.modules().attempt());
         // SAFETY: the caller's promise.
-        unsafe {
-            match self.is_alone() {
-                true => self.copy_locally(&call),
-                false => self.modules().perform(call, prepared).await,
+        poll_fn(move |task| unsafe {
+            match &mut attempt {
+                Some(attempt) => attempt.poll(call, prepared, task.waker()),
+                None => Poll::Ready(self.copy_locally(call)),
             }
-        }
+        })
     }
 
     fn abstain_with_tag(&self, call: &RawCall, cause: Outcome) {

@@ -2,10 +2,10 @@
 
 use super::bcols::Bcol;
 use super::roster::Roster;
-use std::cell::{Cell, OnceCell};
-use std::future::poll_fn;
+use crate::progress::thread;
+use std::cell::OnceCell;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use tutti_abi::Outcome;
 use tutti_abi::raw::{BcolRef, Collectives, Envelope, Instance, Offer, RawCall, RawTeam, Shape};
 
@@ -102,27 +102,63 @@ impl Modules {
         })
     }
 
+    pub fn attempt(&self) -> Attempt<'_> {
+        Attempt { rest: self, current: None, in_background: false, outcome: Outcome::DECLINED }
+    }
+}
+
+/// A non-blocking call on its way through the modules.
+pub(super) struct Attempt<'a> {
+    rest: &'a Modules,
+    /// The module that has the call, and its operation.
+    current: Option<(&'a Module, Instance)>,
+    in_background: bool,
+    /// Of the last module that has had it.
+    outcome: Outcome,
+}
+
+impl Attempt<'_> {
     /// # Safety
-    /// As for [`super::Team::perform`]. `prepared` is for this call, and not in flight.
-    pub async unsafe fn perform(&self, call: RawCall, prepared: Option<&Prepared>) -> Outcome {
-        for module in self.iter().filter(|it| it.offer.nonblocking.contains(call.collective)) {
+    /// As for [`super::Team::perform`]. The call is the same each time. `prepared` is for this call,
+    /// and not otherwise in flight.
+    #[inline]
+    pub unsafe fn poll(
+        &mut self,
+        call: &RawCall,
+        prepared: Option<&Prepared>,
+        task: &Waker,
+    ) -> Poll<Outcome> {
+        loop {
+            if let Some((module, operation)) = self.current {
+                // SAFETY: the operation is advanced until it ends, and no further.
+                self.outcome = unsafe { module.table.advance()(operation) };
+                if self.outcome == Outcome::PENDING {
+                    self.in_background.then(|| task.wake_by_ref());
+                    return Poll::Pending;
+                }
+                self.current = None;
+                // What follows may run the program's code, and no other rank waits for it.
+                if self.in_background && thread::is_this_thread() {
+                    return Poll::Pending;
+                }
+            }
+            let offers = |it: &&Rc<Module>| it.offer.nonblocking.contains(call.collective);
+            let next = (self.outcome == Outcome::DECLINED).then(|| self.rest.iter().find(offers));
+            let Some(module) = next.flatten() else { return Poll::Ready(self.outcome) };
             let prepared = prepared.filter(|prepared| Rc::ptr_eq(&prepared.module, module));
             // SAFETY: the module is attached, and the rest is the caller's promise.
-            let outcome = unsafe {
+            unsafe {
                 let operation = match prepared.zip(module.table.start_persistent()) {
                     Some((prepared, start)) => start(prepared.instance),
-                    None => module.table.start()(module.attached(), &call),
+                    None => module.table.start()(module.attached(), call),
                 };
-                let is_users = call.reduction.as_ref().is_some_and(|it| it.user_defined);
-                module
-                    .finish(operation, module.background.contains(call.collective) && !is_users)
-                    .await
-            };
-            if outcome != Outcome::DECLINED {
-                return outcome;
+                (self.rest, self.current) = (&module.rest, Some((&**module, operation)));
+                // A step is polled wherever the call that it is part of is.
+                self.in_background = module.background.contains(call.collective)
+                    && !module.roster.is_subteam()
+                    && !call.reduction.as_ref().is_some_and(|it| it.user_defined);
             }
         }
-        Outcome::DECLINED
     }
 }
 
@@ -134,24 +170,6 @@ impl Module {
             String::from(entry(self.instance, &self.raw_team() as *const _))
         };
         self.table.explain().map(explain).unwrap_or_default()
-    }
-
-    /// # Safety
-    /// The operation has just been started, and the future is polled to its end.
-    async unsafe fn finish(&self, operation: Instance, in_background: bool) -> Outcome {
-        let advance = self.table.advance();
-        // SAFETY: the operation is advanced until it ends, and no further.
-        let ended = poll_fn(move |_| match unsafe { advance(operation) } {
-            Outcome::PENDING => Poll::Pending,
-            outcome => Poll::Ready(outcome),
-        });
-        if !in_background {
-            return ended.await;
-        }
-        let outcome = Rc::new(Cell::new(None));
-        let report = outcome.clone();
-        self.roster.ledger.teams.spawn_in_background(async move { report.set(Some(ended.await)) });
-        poll_fn(|_| outcome.get().map_or(Poll::Pending, Poll::Ready)).await
     }
 
     #[inline(always)]

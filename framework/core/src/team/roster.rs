@@ -50,7 +50,7 @@ pub(super) struct Roster {
     pub rank: usize,
     pub contexts: Contexts,
     pub offset: u32,
-    /// The whole communicator's, even for a sub-team.
+    /// A sub-team shares that of its parent.
     pub ledger: Rc<Ledger>,
     pub kind: Kind,
     pub asks: Asks,
@@ -98,7 +98,7 @@ impl Roster {
             Kind::Neighbors(_) => (TeamKind::NEIGHBORS, 0),
             Kind::Group(_) => (TeamKind::GROUP, 0),
         };
-        let has_phases = kind != TeamKind::GROUP && !matches!(self.asks, Asks::AllBut(_));
+        let has_phases = kind != TeamKind::GROUP && !self.is_subteam();
         Shape::new(
             size as u32,
             hosts,
@@ -106,6 +106,10 @@ impl Roster {
             if has_phases { PHASES } else { 0 },
             first_group as u32,
         )
+    }
+
+    pub fn is_subteam(&self) -> bool {
+        matches!(self.asks, Asks::AllBut(_))
     }
 
     pub fn asks(&self, bcol: &str) -> bool {

@@ -4,6 +4,7 @@
 use crate::datatype::Data;
 use crate::op::Reducer;
 use crate::{Engine, Error, Handle, Region, Regions, Result, fail, out_of_line};
+use std::cell::Cell;
 use std::sync::Arc;
 use tutti_abi::raw::{Blocks, Buffer, Reduction};
 use tutti_abi::{Source, Target};
@@ -12,11 +13,16 @@ use tutti_datatype::Datatype;
 #[derive(Default)]
 pub(super) struct Extras(Option<Box<Kept>>);
 
+// With its lists, so that a call that needs only those allocates nothing either.
+thread_local!(static SPARE: Cell<Option<Box<Kept>>> = const { Cell::new(None) });
+
 #[derive(Default)]
 struct Kept {
     datatypes: Vec<Arc<Datatype>>,
     reducer: Option<Reducer>,
+    /// The first `lists_in_use` belong to the call.
     lists: Vec<Vec<Buffer>>,
+    lists_in_use: usize,
     scratch: Vec<Scratch>,
     /// Made at each start.
     before: Vec<Copying>,
@@ -58,13 +64,15 @@ pub(super) fn block(blocks: &Blocks, index: usize) -> Buffer {
 
 impl Extras {
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+    pub fn has_no_work(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_none_or(|it| it.before.is_empty() && it.after.is_empty() && it.failure.is_none())
     }
 
     #[inline(never)]
     fn kept(&mut self) -> &mut Kept {
-        self.0.get_or_insert_default()
+        self.0.get_or_insert_with(|| SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default())
     }
 
     #[inline(always)]
@@ -95,14 +103,27 @@ impl Extras {
     }
 
     pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<Blocks> {
-        let mut list = Vec::with_capacity(count);
-        regions.check(mpi, count, |data| list.push(self.hold(data)))?;
+        let kept = self.kept();
+        let mut list =
+            kept.lists.get_mut(kept.lists_in_use).map(std::mem::take).unwrap_or_default();
+        list.clear();
+        list.reserve(count);
+        regions.check(
+            mpi,
+            count,
+            #[inline(always)]
+            |data| list.push(self.hold(data)),
+        )?;
         Ok(self.list(list))
     }
 
     pub fn list(&mut self, list: Vec<Buffer>) -> Blocks {
-        let blocks = Blocks::listed(&list);
-        self.kept().lists.push(list);
+        let (blocks, kept) = (Blocks::listed(&list), self.kept());
+        match kept.lists.get_mut(kept.lists_in_use) {
+            Some(spare) => *spare = list,
+            None => kept.lists.push(list),
+        }
+        kept.lists_in_use += 1;
         blocks
     }
 
@@ -196,6 +217,35 @@ impl Extras {
     pub fn end(&self) -> Result<()> {
         self.0.iter().flat_map(|kept| &kept.after).for_each(Copying::make);
         self.0.as_ref().and_then(|kept| kept.failure.clone()).map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Extras {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn recycle(mut kept: Box<Kept>) {
+            let Kept {
+                datatypes,
+                reducer,
+                lists: _,
+                lists_in_use,
+                scratch,
+                before,
+                after,
+                failure,
+            } = &mut *kept;
+            (*reducer, *lists_in_use, *failure) = (None, 0, None);
+            datatypes.clear();
+            scratch.clear();
+            before.clear();
+            after.clear();
+            // A thread that is ending has no use for it.
+            let _ = SPARE.try_with(|spare| spare.set(Some(kept)));
+        }
+        if let Some(kept) = self.0.take() {
+            recycle(kept)
+        }
     }
 }
 

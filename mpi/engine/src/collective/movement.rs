@@ -157,6 +157,7 @@ pub fn gather<'a>(
     gathering(mpi, Collective::GATHER, (from, into), Role::new(comm, root)?, comm)
 }
 
+#[inline(always)]
 pub fn gatherv<'a>(
     mpi: &Engine,
     from: Region,
@@ -178,6 +179,7 @@ pub fn scatter<'a>(
     scattering(mpi, Collective::SCATTER, (from, into), Role::new(comm, root)?, comm)
 }
 
+#[inline(always)]
 pub fn scatterv<'a>(
     mpi: &Engine,
     from: Regions,
@@ -217,6 +219,7 @@ pub fn alltoall<'a>(
     transposing(mpi, from, into, comm)
 }
 
+#[inline(always)]
 pub fn alltoallv<'a>(
     mpi: &Engine,
     from: Regions,

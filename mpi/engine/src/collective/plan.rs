@@ -5,7 +5,7 @@ use crate::request::{self, Recipe, Request, Work};
 use crate::{Comm, Engine, Error, Handle, Result, Status, out_of_line};
 use std::rc::Rc;
 use tutti_abi::raw::RawCall;
-use tutti_core::{PersistentCall, Series, Team, Turn};
+use tutti_core::{Series, TaggedCall, Team, Turn};
 
 /// Who the blocks of a call belong to.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +56,7 @@ impl<'a> Plan<'a> {
     #[inline(always)]
     pub fn run(mut self, mpi: &Engine) -> Result<()> {
         mpi.diagnosis.collective_comm.of(self.comm.channel.number()).set(self.comm.handle);
-        if self.scope != Among::Intra || !self.extras.is_empty() || mpi.checks.are_on() {
+        if self.scope != Among::Intra || !self.extras.has_no_work() || mpi.checks.are_on() {
             return out_of_line(move || self.run_in_full(mpi).map_err(Error::after_taking_part));
         }
         // SAFETY: see `new`.
@@ -82,7 +82,10 @@ impl<'a> Plan<'a> {
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
         self.compare_meanwhile(mpi);
         let comm = self.comm;
-        let job = self.into_job(comm.take_turn(Series::NonBlocking));
+        let turn = comm.take_turn(Series::NonBlocking);
+        let call = TaggedCall::new(self.call, &turn);
+        // Boxed, as a future would be copied with all that it holds at each level of nesting.
+        let job = Box::new(self.into_job(call, turn));
         request::spawn(mpi, Some(comm), async move { job.perform().await })
             .map_err(Error::after_taking_part)
     }
@@ -94,8 +97,8 @@ impl<'a> Plan<'a> {
         let comm = self.comm;
         let turn = comm.take_persistent_turn().map_err(Error::after_taking_part)?;
         // SAFETY: see `new`; the job keeps the extras.
-        let persistent = Some(Box::new(unsafe { self.scope.team(comm)?.init(self.call, &turn) }));
-        Ok(request::persistent(mpi, comm, Rc::new(Job { persistent, ..self.into_job(turn) })))
+        let call = unsafe { self.scope.team(comm)?.init(self.call, &turn) };
+        Ok(request::persistent(mpi, comm, Rc::new(self.into_job(call, turn))))
     }
 
     /// Under `--check`, with the other ranks' calls.
@@ -111,36 +114,29 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn into_job(self, turn: Turn) -> Job {
-        let Self { comm, scope, call, extras } = self;
-        Job { persistent: None, turn, comm: comm.clone(), scope, call, extras }
+    #[inline(always)]
+    fn into_job(self, call: TaggedCall, turn: Turn) -> Job {
+        let Self { comm, scope, extras, .. } = self;
+        Job { call, turn, comm: comm.clone(), scope, extras }
     }
 }
 
 /// A plan that has its place among the communicator's collectives.
 struct Job {
     /// First, so that it is dropped before what it points to.
-    persistent: Option<Box<PersistentCall>>,
+    call: TaggedCall,
     turn: Turn,
     comm: Rc<Comm>,
     scope: Among,
-    call: RawCall,
     extras: Extras,
 }
 
 impl Job {
     async fn perform(&self) -> Result<()> {
-        let Self { comm, call, turn, .. } = self;
-        comm.conclude(turn.due().await.into())?;
+        let team = self.scope.team(&self.comm)?;
         self.extras.begin();
-        let team = self.scope.team(comm)?;
         // SAFETY: see `Plan::new`; tasks poll their work to its end, and an active request cannot start.
-        comm.conclude(unsafe {
-            match &self.persistent {
-                Some(persistent) => team.start(persistent, turn).await,
-                None => team.perform(*call, turn).await,
-            }
-        })?;
+        self.comm.conclude(unsafe { team.start(&self.call, &self.turn) }.await)?;
         self.extras.end()
     }
 }

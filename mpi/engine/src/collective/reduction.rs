@@ -119,11 +119,13 @@ pub fn allreduce<'a>(
     reducing(mpi, Collective::ALLREDUCE, operands, Role::EVERYONE, comm)
 }
 
+#[inline(always)]
 pub fn scan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
     comm.require_intra()?;
     reducing(mpi, Collective::SCAN, operands, Role::EVERYONE, comm)
 }
 
+#[inline(always)]
 pub fn exscan<'a>(mpi: &Engine, operands: Operands<i64>, comm: &'a Rc<Comm>) -> Result<Plan<'a>> {
     comm.require_intra()?;
     reducing(mpi, Collective::EXSCAN, operands, Role::EVERYONE, comm)

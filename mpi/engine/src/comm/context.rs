@@ -61,6 +61,7 @@ pub(crate) struct Context {
     number: u32,
     pub ledger: Rc<Ledger>,
     is_retiring: Cell<bool>,
+    /// This rank's wish, until [`Self::begin`] has the ranks' agreement.
     channels: Choice,
     /// Whether it counts towards its channel's load.
     is_counted: Cell<bool>,
@@ -122,8 +123,8 @@ impl ContextPool {
 
     pub fn take(&self, runtime: &'static Runtime) -> Result<Context> {
         let number = self.reuse(runtime).map_or_else(|| self.fresh(runtime), Ok)?;
-        let lanes = number + Traffic::Team as u32..number + Traffic::Exchange as u32 + 1;
-        let ledger = Ledger::open(runtime, number, lanes);
+        let traffic = number + Traffic::Team as u32..number + Traffic::Exchange as u32 + 1;
+        let ledger = Ledger::open(runtime, number, traffic);
         let count = runtime.channels().len();
         let wanted = (0..count)
             .min_by_key(|&it| (it == self.last_channel.get(), self.loads[it].get()))
@@ -184,9 +185,8 @@ impl Context {
     }
 
     /// Given all ranks' records, or none for the first channel and collectives numbered from zero.
-    pub fn begin(mut self, records: impl IntoIterator<Item = Record>) -> Self {
-        let records = Vec::from_iter(records);
-        self.ledger.begin_at(first_call_of(records.iter().copied()));
+    pub fn begin(mut self, records: impl IntoIterator<Item = Record> + Clone) -> Self {
+        self.ledger.begin_at(first_call_of(records.clone()));
         self.channels = Choice::of_all(records);
         self
     }

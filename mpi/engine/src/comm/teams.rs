@@ -70,10 +70,11 @@ impl Comm {
         &self,
         Side { members, contexts }: Side,
         rank: usize,
-        lane: Traffic,
+        traffic: Traffic,
         kind: Kind,
     ) -> Team {
-        Team::new(self.context.ledger.clone(), members, rank, contexts, lane as u32).of_kind(kind)
+        Team::new(self.context.ledger.clone(), members, rank, contexts, traffic as u32)
+            .of_kind(kind)
     }
 
     /// Both groups get the same order.

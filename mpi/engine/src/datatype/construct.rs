@@ -32,7 +32,7 @@ pub fn hvector(mpi: &Engine, count: usize, len: i64, stride: i64, old: &Type, la
 }
 
 pub fn indexed(mpi: &Engine, count: usize, lens: Array, at: Array, old: &Type, large: bool) -> New {
-    publish(mpi, Datatype::indexed(&lens.read(count)?, &at.read(count)?, &old.inner), large)
+    publish(mpi, Datatype::indexed(lens.read(count)?, at.read(count)?, &old.inner), large)
 }
 
 pub fn hindexed(
@@ -43,7 +43,7 @@ pub fn hindexed(
     old: &Type,
     large: bool,
 ) -> New {
-    publish(mpi, Datatype::hindexed(&lens.read(count)?, &at.read(count)?, &old.inner), large)
+    publish(mpi, Datatype::hindexed(lens.read(count)?, at.read(count)?, &old.inner), large)
 }
 
 pub fn indexed_block(
@@ -54,7 +54,7 @@ pub fn indexed_block(
     old: &Type,
     large: bool,
 ) -> New {
-    publish(mpi, Datatype::indexed_block(len, &at.read(count)?, &old.inner), large)
+    publish(mpi, Datatype::indexed_block(len, at.read(count)?, &old.inner), large)
 }
 
 pub fn hindexed_block(
@@ -65,7 +65,7 @@ pub fn hindexed_block(
     old: &Type,
     large: bool,
 ) -> New {
-    publish(mpi, Datatype::hindexed_block(len, &at.read(count)?, &old.inner), large)
+    publish(mpi, Datatype::hindexed_block(len, at.read(count)?, &old.inner), large)
 }
 
 pub fn structure(

@@ -191,27 +191,33 @@ impl Regions {
     }
 
     /// Checks the first `len` regions, and gives each to `take`.
+    #[inline(always)]
     pub(crate) fn check(self, mpi: &Engine, len: usize, mut take: impl FnMut(Data)) -> Result<()> {
         let names = Names { all: self.names, address: 0, count: 1, datatype: 3 };
-        let mut add = |count, offset: i64, datatype| {
+        let region = |count, offset: i64, datatype| {
             // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
             let offset = if self.is_in_place() { 0 } else { offset as isize };
-            let address = self.address.wrapping_offset(offset);
-            Region { address, count, datatype, names }.check(mpi).map(&mut take)
+            Region { address: self.address.wrapping_offset(offset), count, datatype, names }
         };
-        let mut blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
+        let blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
         match self.types {
             Types::One(datatype) => {
-                let extent = Type::described(mpi, datatype, self.names[3])?.extent();
-                blocks.try_for_each(|(count, at)| add(count, at.wrapping_mul(extent), datatype))
+                let extent = match datatype.plain_size() {
+                    0 => Type::described(mpi, datatype, self.names[3])?.extent(),
+                    size => size as i64,
+                };
+                for (count, at) in blocks {
+                    take(region(count, at.wrapping_mul(extent), datatype).check(mpi)?);
+                }
             }
             Types::Each(datatypes) => {
-                blocks.zip(datatypes.handles(len)?).try_for_each(|((count, at), datatype)| {
+                for ((count, at), datatype) in blocks.zip(datatypes.handles(len)?) {
                     // Programs leave the type of an empty block null.
                     let byte = Handle::new(crate::constants::BYTE);
-                    add(count, at, if count == 0 { byte } else { datatype })
-                })
+                    take(region(count, at, if count == 0 { byte } else { datatype }).check(mpi)?);
+                }
             }
         }
+        Ok(())
     }
 }

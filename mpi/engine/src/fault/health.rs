@@ -104,7 +104,8 @@ impl Faults {
         let Some(me) = members.iter().position(|it| it.0 == runtime.me()) else { return };
         let failed: Vec<_> = members.iter().map(|it| runtime.has_failed(it.0)).collect();
         if failed.contains(&true) && !ledger.is_revoked {
-            let collectives = [Traffic::Team, Traffic::Exchange].map(|lane| context + lane as u32);
+            let collectives =
+                [Traffic::Team, Traffic::Exchange].map(|traffic| context + traffic as u32);
             end_in(runtime, collectives, Outcome::PEER_FAILED);
         }
         for (&number, agreement) in &mut ledger.agreements {

@@ -4,23 +4,27 @@
 //! Each round covers a window of the file, of which each aggregator has an equal share. A window
 //! starts at the first byte that any rank has left, so stretches that none touches cost nothing.
 //! A round costs three all-to-alls. A rank whose lists of runs reach their limit stops short, and the
-//! next window starts there.
+//! next window starts there. An aggregator writes one round's data while the next round's is on its way.
 
 use super::hints::Tuning;
-use super::independent::LONGEST_GAP;
 use super::payload::Payload;
-use super::storage::Storage;
+use super::stretches::Stretches;
 use super::view::{Run, Runs, View};
 use super::{Direction, File};
-use crate::{Comm, Result, fail};
+use crate::{Comm, Result};
 use bytemuck::NoUninit;
 use std::ops::Range;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use tutti_abi::raw::Buffer;
 
 /// A rank whose data is one run of this length gains nothing from an aggregator.
 const LONG_RUN: u64 = 1 << 20;
 /// The same where all ranks share one host's page cache, and so do not contend for blocks.
 const LONG_RUN_IN_A_HOST: u64 = 32 << 10;
+
+/// So much of a local file an aggregator takes in a round, which then stays in the processor's cache.
+const LOCAL_SHARE: usize = 512 << 10;
 
 /// Bytes of `cb_buffer_size` for each run that an aggregator's lists may hold.
 const BYTES_PER_RUN: usize = 2 * size_of::<Run>();
@@ -107,6 +111,7 @@ impl Rounds {
         // A share that has half of those runs on average leaves room for uneven ones.
         let spacing = (span / parts.iter().map(|part| part.runs).sum::<u64>()).max(1) as usize;
         let most = (cb_buffer_size / copies).clamp(1, spacing.saturating_mul(all_runs / 2));
+        let most = if tuning.is_local { most.min(LOCAL_SHARE / copies).max(1) } else { most };
         let rivals = parts.iter().filter(|part| part.start < own.end && own.start < part.end);
         let weight = own.runs as f64 / rivals.map(|part| part.runs).sum::<u64>().max(1) as f64;
         let most_runs = [((all_runs as f64 * weight) as usize).clamp(FEW_RUNS, all_runs), all_runs];
@@ -122,7 +127,8 @@ impl Rounds {
         let (comm, storage) = (&*file.exchange, &file.storage);
         let most_bytes = payload.longest_piece(file.hints.get().cb_buffer_size);
         let (mut runs, mut done) = (view.runs(self.stream.clone()), 0);
-        let (mut start, mut window, mut result) = (self.start, Vec::new(), Ok(()));
+        let (mut start, mut stretches, mut result) = (self.start, Stretches::default(), Ok(()));
+        let mut copies = vec![Vec::new(); comm.size()];
         while start != i64::MAX {
             let mut lists = self.deal(comm, &mut runs, start - start % self.alignment, most_bytes);
             let len_of = |list: &Vec<Run>| list.iter().map(|run| run.len).sum::<usize>();
@@ -154,18 +160,27 @@ impl Rounds {
 
             let mut wanted: Vec<_> =
                 notices.iter().map(|it| vec![Run::default(); it.runs]).collect();
-            let mut copies: Vec<_> = notices.iter().map(|notice| vec![0; notice.len]).collect();
+            for (copy, notice) in copies.iter_mut().zip(&notices) {
+                copy.resize(notice.len, 0);
+                // Which ranks give much may change from round to round.
+                copy.shrink_to(2 * notice.len);
+            }
             // SAFETY: the notices gave each buffer the length of its counterpart.
             unsafe {
                 comm.alltoallv(&buffers(&mut lists), &buffers(&mut wanted)).await?;
                 if self.direction == Direction::Write {
-                    comm.alltoallv(&pieces, &buffers(&mut copies)).await?;
-                    result = result.and_then(|()| store(storage, &wanted, &copies, &mut window));
+                    let rooms = buffers(&mut copies);
+                    let write = || result = result.clone().and_then(|()| stretches.write(storage));
+                    during(comm.alltoallv(&pieces, &rooms), write).await?;
+                    result = result.and_then(|()| stretches.assemble(&wanted, &copies));
                 } else {
-                    result = result.and_then(|()| load(storage, &wanted, &mut copies, &mut window));
+                    result = result.and_then(|()| stretches.read(storage, &wanted, &mut copies));
                     comm.alltoallv(&buffers(&mut copies), &pieces).await?;
                 }
             }
+        }
+        if self.direction == Direction::Write {
+            result = result.and_then(|()| stretches.write(storage));
         }
         result.map(|()| done)
     }
@@ -201,61 +216,14 @@ fn buffers<T>(lists: &mut [Vec<T>]) -> Vec<Buffer> {
     lists.iter_mut().map(buffer).collect()
 }
 
-/// All the runs in order, joined across gaps of up to `gap` bytes. Makes `window` hold them, and
-/// returns the offset at which it starts too.
-fn stretches(wanted: &[Vec<Run>], gap: i64, window: &mut Vec<u8>) -> (i64, Vec<Run>) {
-    let mut runs = wanted.concat();
-    runs.sort_by_key(|run| run.offset);
-    runs.dedup_by(|next, last| {
-        let joins = next.offset - last.end() <= gap;
-        if joins {
-            last.len = last.len.max((next.end() - last.offset) as usize);
-        }
-        joins
-    });
-    let origin = runs.first().map_or(0, |run| run.offset);
-    window.resize(runs.last().map_or(0, |run| run.within(origin).end).max(window.len()), 0);
-    (origin, runs)
-}
-
-fn store(
-    storage: &Storage,
-    wanted: &[Vec<Run>],
-    copies: &[Vec<u8>],
-    window: &mut Vec<u8>,
-) -> Result<()> {
-    let (origin, stretches) = stretches(wanted, 0, window);
-    for (runs, copy) in wanted.iter().zip(copies) {
-        let mut rest = copy.as_slice();
-        for run in runs {
-            let piece = rest.split_off(..run.len).expect("the copy has all its runs");
-            window[run.within(origin)].copy_from_slice(piece);
-        }
+/// Starts `exchange`, does `work`, and then waits for it.
+async fn during<T>(exchange: impl Future<Output = T>, work: impl FnOnce()) -> T {
+    let mut exchange = pin!(exchange);
+    // With no waker, since this task goes on at once.
+    let first = exchange.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    work();
+    match first {
+        Poll::Ready(output) => output,
+        Poll::Pending => exchange.await,
     }
-    let write = |run: &Run| storage.write(&window[run.within(origin)], run.offset);
-    let span = || origin..stretches.last().map_or(origin, |run| run.end());
-    storage.coherently(span, Direction::Write, || stretches.iter().try_for_each(write))
-}
-
-fn load(
-    storage: &Storage,
-    wanted: &[Vec<Run>],
-    copies: &mut [Vec<u8>],
-    window: &mut Vec<u8>,
-) -> Result<()> {
-    let (origin, stretches) = stretches(wanted, LONGEST_GAP, window);
-    let read = |run: &Run| match storage.read(&mut window[run.within(origin)], run.offset)? {
-        read if read == run.len => Ok(()),
-        read => {
-            let end = run.offset + read as i64;
-            Err(fail!(ERR_IO, "the file shrank to {end} bytes while it was being read"))
-        }
-    };
-    let span = || origin..stretches.last().map_or(origin, |run| run.end());
-    storage.coherently(span, Direction::Read, || stretches.iter().try_for_each(read))?;
-    for (runs, copy) in wanted.iter().zip(copies) {
-        copy.clear();
-        runs.iter().for_each(|run| copy.extend_from_slice(&window[run.within(origin)]));
-    }
-    Ok(())
 }

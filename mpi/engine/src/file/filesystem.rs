@@ -5,6 +5,8 @@ use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum FileSystem {
+    /// All its users share this host's page cache.
+    Local,
     /// A write is seen by every later read, and a lock by every process, wherever they run.
     Coherent,
     /// Coherent too, but its locks depend on the mount, and its files are striped.
@@ -39,7 +41,9 @@ impl FileSystem {
         match magic {
             NFS => Self::Nfs,
             LUSTRE => Self::Lustre,
-            BTRFS | CEPH | EXT4 | GPFS | OVERLAY | TMPFS | XFS | ZFS => Self::Coherent,
+            BTRFS | EXT4 | OVERLAY | TMPFS | XFS => Self::Local,
+            // ZFS has a cache of its own.
+            CEPH | GPFS | ZFS => Self::Coherent,
             _ => Self::Unknown,
         }
     }
@@ -49,7 +53,7 @@ impl FileSystem {
     pub fn locks_reach_all(self, options: Option<&str>, is_one_host: bool) -> bool {
         let has_any = |names: &[&str]| Some(options?.split(',').any(|it| names.contains(&it)));
         match self {
-            Self::Coherent => true,
+            Self::Local | Self::Coherent => true,
             Self::Lustre => has_any(&["flock"]) == Some(true),
             Self::Nfs => has_any(&["nolock", "local_lock=all", "local_lock=posix"]) == Some(false),
             Self::Unknown => is_one_host,
@@ -117,6 +121,6 @@ mod tests {
     fn file_systems_are_known_by_their_magic_numbers() {
         let magics = [libc::NFS_SUPER_MAGIC, 0x0bd0_0bd0, libc::XFS_SUPER_MAGIC, 0x6573_5546];
         let found = magics.map(|magic| FileSystem::with_magic(magic as u32));
-        assert_eq!(found, [Nfs, Lustre, Coherent, Unknown]);
+        assert_eq!(found, [Nfs, Lustre, Local, Unknown]);
     }
 }

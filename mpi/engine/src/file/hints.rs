@@ -1,18 +1,23 @@
 //! The hints that files use. A value that makes no sense is ignored, as the standard asks.
 
+use super::filesystem::FileSystem;
 use super::lustre::Striping;
 use crate::Comm;
 use crate::info::{Hints, Info};
 use std::collections::BTreeMap;
 
 const LARGEST_BUFFER: usize = 1 << 30;
+/// Where a write only copies to the page cache, several ranks share the copying.
+const LOCAL_AGGREGATORS: usize = 8;
 
 /// All ranks use rank 0's.
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 pub(super) struct Tuning {
     pub collective_buffering: bool,
-    padding: [u8; 7],
+    /// Whether the file and all its ranks are on one host.
+    pub is_local: bool,
+    padding: [u8; 6],
     /// The most that an aggregator reads or writes in one round.
     pub cb_buffer_size: usize,
     /// What the aggregators' shares of the file are aligned to.
@@ -24,15 +29,23 @@ pub(super) struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(comm: &Comm, block_size: usize, striping: Option<Striping>) -> Self {
+    pub fn new(
+        comm: &Comm,
+        system: FileSystem,
+        block_size: usize,
+        striping: Option<Striping>,
+    ) -> Self {
+        let hosts = local_ranks(comm).filter(|&rank| rank == 0).count();
+        let is_local = system == FileSystem::Local && hosts == 1;
         // Aggregators that share a stripe take its lock from each other.
         let block_size = striping.map_or(block_size, |striping| striping.unit as usize);
         Self {
             collective_buffering: true,
-            padding: [0; 7],
+            is_local,
+            padding: [0; 6],
             cb_buffer_size: 16 << 20,
             cb_block_size: block_size.clamp(1, LARGEST_BUFFER),
-            cb_nodes: seats(comm).filter(|&seat| seat == 0).count(),
+            cb_nodes: if is_local { comm.size().min(LOCAL_AGGREGATORS) } else { hosts },
             ind_rd_buffer_size: 4 << 20,
         }
     }
@@ -68,14 +81,14 @@ impl Tuning {
 
     /// The first rank of each host, then the second of each, and so on.
     pub fn aggregators(&self, comm: &Comm) -> Vec<usize> {
-        let mut ranks: Vec<_> = seats(comm).zip(0..).collect();
+        let mut ranks: Vec<_> = local_ranks(comm).zip(0..).collect();
         ranks.sort_unstable();
         ranks.into_iter().take(self.cb_nodes).map(|(_, rank)| rank).collect()
     }
 }
 
 /// For each rank, how many lower ones share its host.
-fn seats(comm: &Comm) -> impl Iterator<Item = usize> {
+fn local_ranks(comm: &Comm) -> impl Iterator<Item = usize> {
     let mut taken = BTreeMap::new();
     comm.members().iter().map(move |peer| {
         let count = taken.entry(comm.runtime.place(peer).host).or_insert(0);

@@ -67,7 +67,8 @@ pub fn open(
             // For the exchanges, and for the shared pointer's window.
             can_duplicate(mpi, &comm, 2)?;
             let position = if mode & MODE_APPEND != 0 { storage.size()? } else { 0 };
-            let tuning = Tuning::new(&comm, block_size, striping).with(&comm, &hints);
+            let tuning =
+                Tuning::new(&comm, storage.system, block_size, striping).with(&comm, &hints);
             Ok(Opening { position, tuning })
         });
         let mut facts = [comm.agree(facts).await?];

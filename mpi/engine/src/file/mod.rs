@@ -16,10 +16,13 @@ mod hints;
 mod independent;
 mod lustre;
 pub mod manage;
+mod mapped;
+mod pages;
 mod payload;
 pub mod pointer;
 pub mod representation;
 mod storage;
+mod stretches;
 pub mod view;
 
 use crate::constants::{MODE_RDONLY, MODE_SEQUENTIAL, MODE_WRONLY};

@@ -4,6 +4,8 @@
 use super::Direction;
 use super::filesystem::{FileSystem, revalidate_folder_of};
 use super::lustre::Striping;
+use super::mapped::Part;
+use super::view::Run;
 use crate::constants::*;
 use crate::tool::event::{self, Event};
 use crate::{Engine, Error, Result};
@@ -29,6 +31,10 @@ pub(super) struct Storage {
     /// Keeps other threads out while one has a byte-range lock or `O_DIRECT`, which they would share.
     pub gate: parking_lot::FairMutex<()>,
     path: PathBuf,
+    /// The part that was last written through a mapping.
+    mapped: Cell<Option<Part>>,
+    /// Whether such a write has failed, as it does where a sandbox forbids its system call.
+    refuses_mapping: Cell<bool>,
     pub system: FileSystem,
     pub is_readable: bool,
     pub is_writable: bool,
@@ -118,12 +124,14 @@ impl Storage {
             opened.map_err(|why| failure(format_args!("open {}", path.display()), why))?;
         // It may be deleted at its close, when the program has gone to another folder.
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        let (file, (gate, trusts_cache, lacks_locks, dirty, loss)) =
+        let (file, (gate, mapped, refuses_mapping, trusts_cache, lacks_locks, dirty, loss)) =
             (Some(Arc::new(file)).into(), Default::default());
         let storage = Self {
             file,
             gate,
             path,
+            mapped,
+            refuses_mapping,
             system,
             is_readable,
             is_writable,
@@ -140,8 +148,8 @@ impl Storage {
 
     /// Nothing but [`Self::path`] is used afterwards.
     pub fn close(&self) {
-        let file = self.file.take();
-        released(|| drop(file));
+        let (file, mapped) = (self.file.take(), self.mapped.take());
+        released(|| drop((mapped, file)));
     }
 
     pub fn file(&self) -> Arc<fs::File> {
@@ -213,6 +221,33 @@ impl Storage {
             .map_err(|why| failure(format_args!("write {len} bytes at offset {offset}"), why))?;
         Engine::with(|mpi| event::raise(mpi, Event::FileWritten, &[offset, len as i64]));
         Ok(())
+    }
+
+    /// Whether [`Self::write_runs`] is of any use.
+    pub fn can_be_mapped(&self) -> bool {
+        self.system == FileSystem::Local && !self.refuses_mapping.get()
+    }
+
+    /// Writes `bytes` to rising runs within one [`Part`]. On `Ok(false)` they must be written one by
+    /// one, which also finds what is wrong.
+    pub fn write_runs(&self, runs: &[Run], bytes: &[u8]) -> Result<bool> {
+        let Some((last, runs)) = runs.split_last() else { return Ok(true) };
+        let (bytes, end) = bytes.split_at(bytes.len() - last.len);
+        // This makes the file long enough, and gives it the time of the change.
+        self.write(end, last.offset)?;
+        let (kept, is_readable) = (self.mapped.take(), self.is_readable);
+        let part = self.changing(|file| {
+            let kept = kept.filter(|part| part.has(last.offset));
+            let part = kept.or_else(|| Part::around(file, is_readable, last.offset));
+            part.filter(|part| part.write(runs, bytes))
+        });
+        self.refuses_mapping.set(part.is_none());
+        if let Some(first) = runs.first().filter(|_| part.is_some()) {
+            let facts = [first.offset, bytes.len() as i64];
+            Engine::with(|mpi| event::raise(mpi, Event::FileWritten, &facts));
+        }
+        self.mapped.set(part);
+        Ok(!self.refuses_mapping.get())
     }
 
     pub fn resize(&self, size: i64) -> Result<()> {

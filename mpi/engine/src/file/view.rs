@@ -9,7 +9,7 @@ use crate::{Engine, Handle, Result, Text, fail};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use tutti_datatype::{Basic, Course, Datatype};
+use tutti_datatype::{Basic, Course, Datatype, Row};
 
 pub(super) struct View {
     displacement: i64,
@@ -131,7 +131,8 @@ impl View {
 
     /// The runs that a part of the stream from [`Self::stream`] lies in.
     pub fn runs(&self, stream: Range<u64>) -> Runs<'_> {
-        Runs { view: self, stream }
+        let row = if stream.is_empty() { Row::default() } else { self.tile.row_at(stream.start) };
+        Runs { view: self, stream, row }
     }
 
     /// About how many runs `len` bytes of the stream lie in.
@@ -157,7 +158,7 @@ impl View {
     }
 
     fn offset_of(&self, byte: u64) -> i64 {
-        self.displacement.wrapping_add(self.tile.run_at(byte).0)
+        self.displacement.wrapping_add(self.tile.row_at(byte).at)
     }
 
     /// Where the first byte of `stream` is that lies at `offset` or later in the file.
@@ -190,12 +191,15 @@ impl View {
 pub(super) struct Runs<'a> {
     view: &'a View,
     stream: Range<u64>,
+    /// Where the stream's first byte lies, if it has one.
+    row: Row,
 }
 
 impl Runs<'_> {
     /// Where the next run starts.
+    #[inline]
     pub fn offset(&self) -> Option<i64> {
-        (!self.stream.is_empty()).then(|| self.view.offset_of(self.stream.start))
+        (!self.stream.is_empty()).then(|| self.view.displacement + self.row.at)
     }
 
     /// Leaves out the rest.
@@ -204,19 +208,19 @@ impl Runs<'_> {
     }
 
     /// As much of the next run as lies before the offset `limit`.
+    #[inline]
     pub fn next_before(&mut self, limit: i64) -> Option<Run> {
-        let mut run: Option<Run> = None;
-        while !self.stream.is_empty() {
-            let (at, len) = self.view.tile.run_at(self.stream.start);
-            let offset = self.view.displacement + at;
-            if offset >= limit || run.is_some_and(|run| run.end() != offset) {
-                break;
-            }
-            let len = len.min(self.stream.end - self.stream.start).min((limit - offset) as u64);
-            run.get_or_insert(Run { offset, len: 0 }).len += len as usize;
+        let mut run = Run { offset: self.offset().filter(|&offset| offset < limit)?, len: 0 };
+        while run.end() < limit && self.offset() == Some(run.end()) {
+            let most = (self.stream.end - self.stream.start).min((limit - run.end()) as u64);
+            let len = self.row.len.min(most);
+            run.len += len as usize;
             self.stream.start += len;
+            if !self.row.advance(len) && !self.stream.is_empty() {
+                self.row = self.view.tile.row_at(self.stream.start);
+            }
         }
-        run
+        Some(run)
     }
 }
 

@@ -38,13 +38,13 @@ impl<'a> Exchange<'a> {
         receives: impl IntoIterator<Item = (i32, Buffer)>,
         sends: impl IntoIterator<Item = (i32, Buffer)>,
     ) -> Self {
-        let (lane, tag) = match occasion {
+        let (traffic, tag) = match occasion {
             Occasion::Collective(turn) => (Traffic::Exchange, turn.tag()),
             Occasion::Creation(tag) => (Traffic::Creation, tag),
         };
         let transfer = |address: fn(&Comm, i32, i32) -> Envelope| {
             move |(rank, buffer)| {
-                let envelope = (rank != PROC_NULL).then(|| lane.carry(address(comm, rank, tag)));
+                let envelope = (rank != PROC_NULL).then(|| traffic.carry(address(comm, rank, tag)));
                 (rank, Transfer::with(envelope, buffer, 0))
             }
         };

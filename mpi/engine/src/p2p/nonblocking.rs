@@ -17,6 +17,7 @@ pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -
     let mut keep = None;
     let data = from.source(mpi, &mut keep)?;
     let to = outgoing(comm, dest, tag)?;
+    comm.channel.note_send();
     if let Some(sent) = to.and_then(|to| sent_at_once(comm, to, data)) {
         return Ok(mpi.requests.for_transfer(Direction::Send, comm, sent, None).handle);
     }

@@ -3,11 +3,14 @@
 use super::blocking::{self, sent_at_once};
 use super::{Parcel, Transfer, buffered, incoming, outgoing};
 use crate::datatype::Data;
-use crate::request::{Operation, Request, State};
+use crate::request::{Direction, Operation, Request, State};
 use crate::{Comm, Engine, Handle, Region, Result, Status};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
-use tutti_abi::raw::{self, Envelope};
+use std::sync::Arc;
+use tutti_abi::Source;
+use tutti_abi::raw::{self, Buffer, Envelope};
+use tutti_datatype::Datatype;
 
 type Made = Result<Handle<Request>>;
 
@@ -15,31 +18,54 @@ type Made = Result<Handle<Request>>;
 enum Mode {
     Standard,
     Synchronous,
-    Buffered,
     Receive,
 }
 
-struct Persistent {
+/// The checked arguments of a persistent send or receive.
+pub(crate) struct Restart {
     mode: Mode,
-    comm: Rc<Comm>,
     envelope: Option<Envelope>,
-    data: Data,
-    transfer: Transfer,
-    /// The latest copy of a buffered send.
-    parcel: RefCell<Option<Rc<Parcel>>>,
-    active: Cell<bool>,
+    buffer: Buffer,
+}
+
+impl Restart {
+    /// # Safety
+    /// `transfer` is done. It stays in place, and `datatype` alive, until it is done again.
+    #[inline(always)]
+    pub unsafe fn start(
+        &self,
+        mpi: &Engine,
+        comm: &Comm,
+        datatype: Option<&Arc<Datatype>>,
+        transfer: &Transfer,
+    ) -> Result<()> {
+        let Self { mode, envelope, buffer } = *self;
+        comm.require_unrevoked()?;
+        datatype.inspect(|datatype| mpi.checks.note(buffer, datatype));
+        let fresh = |flags| Transfer::with(envelope, buffer, flags);
+        // SAFETY: the caller's promise, and the program's for the buffer.
+        unsafe {
+            transfer.replace(match mode {
+                Mode::Standard => envelope
+                    .and_then(|to| sent_at_once(comm, to, Source::from_raw(buffer)))
+                    .unwrap_or_else(|| fresh(blocking::mode(comm, buffer.len))),
+                Mode::Synchronous => fresh(raw::Request::SYNCHRONOUS),
+                Mode::Receive => fresh(0),
+            });
+            if mode == Mode::Receive { transfer.receive(comm) } else { transfer.send(comm) }
+        }
+        Ok(())
+    }
 }
 
 fn init(mpi: &Engine, mode: Mode, region: Region, rank: i32, tag: i32, comm: &Rc<Comm>) -> Made {
-    let data = region.check(mpi)?;
-    let envelope = match mode {
-        Mode::Receive => incoming(comm, rank, tag)?,
-        _ => outgoing(comm, rank, tag)?,
+    let Data { buffer, datatype, .. } = region.check(mpi)?;
+    let (direction, envelope) = match mode {
+        Mode::Receive => (Direction::Receive, incoming(comm, rank, tag)?),
+        _ => (Direction::Send, outgoing(comm, rank, tag)?),
     };
-    let (transfer, (parcel, active)) = (Transfer::with_nobody(), Default::default());
-    let operation =
-        Persistent { mode, comm: comm.clone(), envelope, data, transfer, parcel, active };
-    Ok(mpi.requests.for_operation(Some(comm), Rc::new(operation)))
+    let restart = Restart { mode, envelope, buffer };
+    Ok(mpi.requests.for_persistent_transfer(direction, comm, restart, datatype))
 }
 
 pub fn send_init(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Made {
@@ -51,47 +77,39 @@ pub fn ssend_init(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Com
 }
 
 pub fn bsend_init(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Made {
-    init(mpi, Mode::Buffered, from, dest, tag, comm)
+    let (data, envelope) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    let send = Buffered { comm: comm.clone(), envelope, data, parcel: RefCell::default() };
+    Ok(mpi.requests.for_operation(Some(comm), Rc::new(send)))
 }
 
 pub fn recv_init(mpi: &Engine, into: Region, source: i32, tag: i32, comm: &Rc<Comm>) -> Made {
     init(mpi, Mode::Receive, into, source, tag, comm)
 }
 
-impl Operation for Persistent {
-    fn keeps_to_its_channel(&self) -> bool {
-        self.mode != Mode::Buffered
-    }
+struct Buffered {
+    comm: Rc<Comm>,
+    envelope: Option<Envelope>,
+    data: Data,
+    /// The latest copy, while the request is active.
+    parcel: RefCell<Option<Rc<Parcel>>>,
+}
 
+impl Operation for Buffered {
     fn state(&self) -> State {
-        match &*self.parcel.borrow() {
-            _ if !self.active.get() => State::Inactive,
-            Some(parcel) => parcel.state(),
-            None => State::complete_if(self.transfer.is_done()),
-        }
+        self.parcel.borrow().as_ref().map_or(State::Inactive, |parcel| parcel.state())
     }
 
     fn report(&self) -> (Status, Result<()>) {
-        if let Some(parcel) = &*self.parcel.borrow() {
-            return parcel.report();
-        }
-        let Self { comm, transfer, data, .. } = self;
-        match self.mode {
-            Mode::Receive => {
-                (transfer.receive_status(), transfer.receive_result(comm, data.datatype.as_deref()))
-            }
-            _ => (transfer.send_status(), transfer.result(comm)),
-        }
+        self.parcel.borrow().as_ref().map_or((Status::EMPTY, Ok(())), |parcel| parcel.report())
     }
 
     fn retire(&self) -> Result<()> {
-        self.active.set(false);
         self.parcel.take();
         Ok(())
     }
 
     fn is_send(&self) -> bool {
-        self.mode != Mode::Receive
+        true
     }
 
     fn is_persistent(&self) -> bool {
@@ -99,42 +117,14 @@ impl Operation for Persistent {
     }
 
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
-        let Self { mode, ref comm, envelope, ref data, ref transfer, .. } = *self;
+        let Self { ref comm, envelope, ref data, .. } = *self;
         comm.require_unrevoked()?;
         data.datatype.as_ref().inspect(|datatype| mpi.checks.note(data.buffer, datatype));
-        let fresh = |flags| Transfer::with(envelope, data.buffer, flags);
-        let next = match mode {
-            Mode::Standard => envelope
-                .and_then(|to| sent_at_once(comm, to, data.source()))
-                .unwrap_or_else(|| fresh(blocking::mode(comm, data.buffer.len))),
-            Mode::Buffered => {
-                self.parcel.replace(Some(buffered::send_copy(mpi, comm, envelope, data)?));
-                Transfer::with_nobody()
-            }
-            Mode::Synchronous => fresh(raw::Request::SYNCHRONOUS),
-            Mode::Receive => fresh(0),
-        };
-        // SAFETY: only an inactive operation is started, and its request keeps it while pending.
-        unsafe {
-            transfer.replace(next);
-            if mode == Mode::Receive { transfer.receive(comm) } else { transfer.send(comm) }
-        }
-        self.active.set(true);
+        self.parcel.replace(Some(buffered::send_copy(mpi, comm, envelope, data)?));
         Ok(())
     }
 
     fn cancel(&self) -> Result<()> {
-        match &*self.parcel.borrow() {
-            Some(parcel) => return parcel.cancel(),
-            None if self.mode == Mode::Receive => self.transfer.cancel(&self.comm),
-            // SAFETY: its request keeps it while it is pending.
-            None if self.active.get() => unsafe { self.transfer.cancel_send(&self.comm) },
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn awaits_anyone(&self) -> bool {
-        self.transfer.awaits_anyone()
+        self.parcel.borrow().as_ref().map_or(Ok(()), |parcel| parcel.cancel())
     }
 }

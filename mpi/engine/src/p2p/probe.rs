@@ -35,6 +35,7 @@ struct Search {
 type Found = Option<Option<Probed>>;
 
 impl Search {
+    #[inline(always)]
     fn run(
         self,
         mpi: &Engine,
@@ -91,6 +92,7 @@ pub fn probe(
     Search { claim: false, wait: true }.run(mpi, source, tag, comm, status).map(|_| ())
 }
 
+#[inline(always)]
 pub fn iprobe(
     mpi: &Engine,
     source: i32,

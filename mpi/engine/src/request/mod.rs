@@ -90,16 +90,25 @@ pub(crate) trait Operation: Any {
     }
 }
 
+#[inline(always)]
 pub fn start(mpi: &Engine, handle: Handle<Request>) -> Result<()> {
     let request = mpi.requests.find(mpi, handle)?;
-    let result = match request.operation().filter(|operation| operation.is_persistent()) {
-        Some(operation) if operation.state() == State::Inactive => operation.start(mpi),
-        Some(_) => Err(fail!(ERR_REQUEST, "request is active; complete it before the next start")),
-        None => Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started")),
-    };
+    let result = request.start_transfer(mpi).unwrap_or_else(|| start_operation(mpi, request));
     result.map_err(|error| error.on(request.comm()))
 }
 
+#[inline(never)]
+fn start_operation(mpi: &Engine, request: &Request) -> Result<()> {
+    if !request.is_persistent() {
+        return Err(fail!(ERR_REQUEST, "request is not persistent, so it cannot be started"));
+    }
+    match request.operation().filter(|operation| operation.state() == State::Inactive) {
+        Some(operation) => operation.start(mpi),
+        None => Err(fail!(ERR_REQUEST, "request is active; complete it before the next start")),
+    }
+}
+
+#[inline(always)]
 pub fn startall(mpi: &Engine, count: usize, requests: impl Requests) -> Result<()> {
     (0..count).try_for_each(|index| start(mpi, requests.get(index)))
 }

@@ -3,7 +3,7 @@
 use super::{Operation, State};
 use crate::channel::{PerChannel, per_channel};
 use crate::handle::kind;
-use crate::p2p::{Throttle, Transfer};
+use crate::p2p::{Restart, Throttle, Transfer};
 use crate::{Comm, Engine, Handle, Result, Status, Statuses};
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::rc::Rc;
@@ -35,6 +35,8 @@ pub struct Request {
     comm: Cell<Option<Rc<Comm>>>,
     datatype: Cell<Option<Arc<Datatype>>>,
     operation: Cell<Option<Rc<dyn Operation>>>,
+    /// What each start of a persistent transfer does.
+    restart: Cell<Option<Box<Restart>>>,
 }
 
 kind!(Request, Request, REQUEST_NULL + 1, "request", ERR_REQUEST);
@@ -50,6 +52,9 @@ enum Role {
     /// Unused, or freed by the program and not yet complete.
     Nameless,
     Transfer(Direction),
+    /// A persistent transfer.
+    Started(Direction),
+    Inactive(Direction),
     Operation,
     Sent,
 }
@@ -64,7 +69,7 @@ impl Request {
     fn new(slot: usize, channel: usize) -> Self {
         let handle = Handle::of_slot(slot);
         let role = Cell::new(if handle == SENT { Role::Sent } else { Role::Nameless });
-        let (next_free, comm, datatype, operation) = Default::default();
+        let (next_free, comm, datatype, operation, restart) = Default::default();
         Self {
             transfer: Transfer::with_nobody(),
             handle,
@@ -76,6 +81,7 @@ impl Request {
             comm,
             datatype,
             operation,
+            restart,
         }
     }
 
@@ -93,7 +99,10 @@ impl Request {
     #[inline(always)]
     pub(super) fn state(&self) -> State {
         match self.role.get() {
-            Role::Transfer(_) | Role::Sent => State::complete_if(self.transfer.is_done()),
+            Role::Transfer(_) | Role::Started(_) | Role::Sent => {
+                State::complete_if(self.transfer.is_done())
+            }
+            Role::Inactive(_) => State::Inactive,
             Role::Operation | Role::Nameless => self.operation_state(),
         }
     }
@@ -106,7 +115,41 @@ impl Request {
     }
 
     pub(super) fn is_send(&self) -> bool {
-        self.role.get() == Role::Transfer(Direction::Send)
+        self.direction() == Some(Direction::Send)
+    }
+
+    /// Of a transfer that has been started.
+    fn direction(&self) -> Option<Direction> {
+        match self.role.get() {
+            Role::Transfer(direction) | Role::Started(direction) => Some(direction),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_persistent(&self) -> bool {
+        matches!(self.role.get(), Role::Started(_) | Role::Inactive(_))
+            || self.operation().is_some_and(|it| it.is_persistent())
+    }
+
+    /// Called once the program has taken note of the completion.
+    pub(super) fn retire(&self) -> Result<()> {
+        if let Role::Started(direction) = self.role.get() {
+            self.role.set(Role::Inactive(direction));
+        }
+        self.operation().map_or(Ok(()), |operation| operation.retire())
+    }
+
+    /// `None` unless it is a persistent transfer that is inactive.
+    #[inline(always)]
+    pub(super) fn start_transfer(&self, mpi: &Engine) -> Option<Result<()>> {
+        let Role::Inactive(direction) = self.role.get() else { return None };
+        // SAFETY: a start makes no progress on behalf of the program, so nothing else reaches the cells.
+        let (restart, comm, datatype) =
+            unsafe { (&*self.restart.as_ptr(), &*self.comm.as_ptr(), &*self.datatype.as_ptr()) };
+        let (restart, comm) = restart.as_deref().zip(comm.as_ref())?;
+        // SAFETY: the transfer is done, and the request keeps it and its datatype until it is so again.
+        let started = unsafe { restart.start(mpi, comm, datatype.as_ref(), &self.transfer) };
+        Some(started.map(|()| self.role.set(Role::Started(direction))))
     }
 
     /// In a job that tolerates faults: why a pending request should not be waited for.
@@ -123,7 +166,8 @@ impl Request {
 
     #[inline(never)]
     fn operation_state(&self) -> State {
-        self.operation().map_or(State::complete_if(self.transfer.is_done()), |it| it.state())
+        self.operation()
+            .map_or_else(|| State::complete_if(self.transfer.is_done()), |it| it.state())
     }
 
     /// How a complete request ended.
@@ -131,7 +175,7 @@ impl Request {
         let comm = self.comm();
         let (status, result) = match (self.operation(), &comm) {
             (Some(operation), _) => operation.report(),
-            (None, Some(comm)) if self.role.get() == Role::Transfer(Direction::Receive) => {
+            (None, Some(comm)) if self.direction() == Some(Direction::Receive) => {
                 let result = self.transfer.receive_result(comm, cloned(&self.datatype).as_deref());
                 (self.transfer.receive_status(), result)
             }
@@ -207,6 +251,19 @@ impl Pool {
         request
     }
 
+    pub fn for_persistent_transfer(
+        &self,
+        direction: Direction,
+        comm: &Rc<Comm>,
+        restart: Restart,
+        datatype: Option<Arc<Datatype>>,
+    ) -> Handle<Request> {
+        let request = self.for_transfer(direction, comm, Transfer::with_nobody(), datatype);
+        request.role.set(Role::Inactive(direction));
+        request.restart.set(Some(Box::new(restart)));
+        request.handle
+    }
+
     pub fn for_operation(
         &self,
         comm: Option<&Rc<Comm>>,
@@ -271,6 +328,7 @@ impl Pool {
             }
             request.operation.set(None);
             request.datatype.set(None);
+            request.restart.set(None);
             self.release_plain(request);
         }
     }
@@ -343,13 +401,19 @@ impl Pool {
         gone: impl FnOnce(),
     ) -> Result<()> {
         match request.role.get() {
-            Role::Transfer(direction) if request.transfer.succeeded() && request.is_plain() => {
+            role @ (Role::Transfer(direction) | Role::Started(direction))
+                if request.transfer.succeeded() && request.is_plain() =>
+            {
                 statuses.set(index, || match direction {
                     Direction::Receive => request.transfer.receive_status(),
                     Direction::Send => Status::EMPTY,
                 });
-                self.release_plain(request);
-                gone();
+                if matches!(role, Role::Started(_)) {
+                    request.role.set(Role::Inactive(direction));
+                } else {
+                    self.release_plain(request);
+                    gone();
+                }
                 Ok(())
             }
             _ => {
@@ -370,9 +434,7 @@ impl Pool {
             return (Status::EMPTY, Err(error), true);
         }
         let (status, result) = request.report();
-        let operation = request.operation();
-        let retired = operation.as_ref().map_or(Ok(()), |operation| operation.retire());
-        let is_gone = !operation.is_some_and(|operation| operation.is_persistent());
+        let (is_gone, retired) = (!request.is_persistent(), request.retire());
         if is_gone {
             self.release(request);
         }

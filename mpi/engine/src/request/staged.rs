@@ -56,11 +56,11 @@ impl Operation for Staged {
     }
 
     fn retire(&self) -> Result<()> {
-        self.inner.operation().map_or(Ok(()), |it| it.retire())
+        self.inner.retire()
     }
 
     fn is_persistent(&self) -> bool {
-        self.inner.operation().is_some_and(|it| it.is_persistent())
+        self.inner.is_persistent()
     }
 
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {

@@ -27,6 +27,24 @@ fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_
     )
 }
 
+/// Gathers a short put or get of plain data, or returns `None` for the general way to make or refuse it.
+#[inline(always)]
+fn gather_plain(verb: Verb, origin: Region, at: Remote, window: &Window) -> Option<()> {
+    let (target, run) = at.plain(window).filter(|_| is_like(origin, at))?;
+    // An epoch whose accesses are being gathered has its lock.
+    let is_open = window.is_fenced.get() || !target.link.gathered.borrow().is_empty();
+    (is_open && window.can_gather(verb, run) && window.prefers_message(target, run.len))
+        .then_some(())?;
+    window.make_room(at.rank, verb.operand_len(run.len));
+    let data =
+        Data { buffer: Buffer::contiguous(origin.address, run.len), stride: 0, datatype: None };
+    match verb {
+        Verb::Put => window.gather(at.rank, (verb, run), data.source(), None),
+        _ => window.gather(at.rank, (verb, run), [].as_slice().into(), Some(data)),
+    }
+    Some(())
+}
+
 #[inline(always)]
 fn is_like(region: Region, at: Remote) -> bool {
     region.datatype == at.datatype && region.count == at.count && is_memory(region.address)
@@ -60,6 +78,9 @@ pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         return Ok(());
     }
     out_of_line(move || {
+        if gather_plain(Verb::Put, origin, at, window).is_some() {
+            return Ok(());
+        }
         let data = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
         let len = data.buffer.len;
@@ -80,6 +101,9 @@ pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         return Ok(());
     }
     out_of_line(move || {
+        if gather_plain(Verb::Get, origin, at, window).is_some() {
+            return Ok(());
+        }
         let mut room = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
         require_room(place.len, "target", room.buffer.len, "origin")?;
@@ -328,6 +352,7 @@ fn with_request(
     let link = window.targets.get(at.rank as usize).map(|target| &target.link);
     let marked = link.map(|link| (link, link.issued()));
     access()?;
+    link.inspect(|_| window.send_gathered(at.rank, false));
     match marked.filter(|&(link, mark)| link.issued() != mark) {
         Some((link, mark)) => {
             window.send_held_accesses(at.rank);

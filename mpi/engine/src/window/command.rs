@@ -11,7 +11,7 @@ use super::place::Run;
 use super::update::Update;
 use tutti_datatype::{Basic, Op};
 
-pub(super) const HEADER_BYTES: usize = 24;
+pub(super) const HEADER_BYTES: usize = 16;
 pub(super) const RUN_BYTES: usize = 16;
 /// The most bytes of runs, and of operand, that go with the header.
 pub(super) const INLINE_BYTES: usize = 2048;
@@ -57,6 +57,13 @@ pub(super) enum Verb {
     /// Asks for a lease on the transport's atomics.
     Borrow,
     Stop,
+    /// Short accesses, which its operand lists. In place of the runs it has the length of their replies.
+    Gathered {
+        /// Whether it is also a flush.
+        confirms: bool,
+        /// Whether there is an update among them that other origins' atomics could meet.
+        needs_cpu: bool,
+    },
 }
 
 pub(super) struct Command<'a> {
@@ -87,7 +94,7 @@ impl Command<'_> {
     pub fn encode(self, bytes: &mut Vec<u8>) -> Vec<Load> {
         let (runs, operand_len, mut continuations) =
             (self.runs.len(), self.operand_len(), Vec::new());
-        Header { verb: self.verb, runs, operand_len }.encode(bytes);
+        bytes.extend(Header { verb: self.verb, runs, operand_len }.encode());
         if runs * RUN_BYTES <= INLINE_BYTES {
             encode_runs(self.runs, bytes);
         } else {
@@ -114,8 +121,41 @@ pub(super) struct Header {
 }
 
 impl Header {
-    fn encode(&self, bytes: &mut Vec<u8>) {
-        let verb = match self.verb {
+    pub fn encode(&self) -> [u8; HEADER_BYTES] {
+        let words =
+            [u32::from_le_bytes(self.verb.encode()) as usize | self.runs << 32, self.operand_len];
+        let words = words.map(|word| (word as u64).to_le_bytes());
+        words.as_flattened().try_into().expect("a header has two words")
+    }
+
+    /// Takes it off the front of `rest`.
+    pub fn decode(rest: &mut &[u8]) -> Self {
+        let bytes;
+        (bytes, *rest) = rest.split_at(HEADER_BYTES);
+        let verb = Verb::decode((word(bytes, 0) as u32).to_le_bytes());
+        Self { verb, runs: word(bytes, 0) >> 32, operand_len: word(bytes, 1) }
+    }
+}
+
+impl Verb {
+    #[inline]
+    pub fn fetches(self) -> bool {
+        matches!(self, Verb::Get | Verb::Update { fetches: true, .. })
+    }
+
+    /// The bytes of operand that go with an access to `len` bytes.
+    #[inline]
+    pub fn operand_len(self, len: usize) -> usize {
+        match self {
+            Verb::Put => len,
+            Verb::Update { update, .. } => update.operand_len(len),
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    pub fn encode(self) -> [u8; 4] {
+        match self {
             Verb::Put => [0, 0, 0, 0],
             Verb::Get => [1, 0, 0, 0],
             Verb::Update { update: Update { op, basic }, fetches, alone } => {
@@ -130,22 +170,23 @@ impl Header {
             Verb::Borrow => [8, 0, 0, 0],
             Verb::TryShare => [9, 0, 0, 0],
             Verb::Register(entry) => [10, entry as u8, 0, 0],
-        };
-        for word in [u32::from_le_bytes(verb) as usize, self.runs, self.operand_len] {
-            bytes.extend((word as u64).to_le_bytes());
+            Verb::Gathered { confirms, needs_cpu } => {
+                [11, u8::from(confirms) | u8::from(needs_cpu) << 1, 0, 0]
+            }
         }
     }
 
-    /// Takes it off the front of `rest`.
-    pub fn decode(rest: &mut &[u8]) -> Self {
-        let bytes;
-        (bytes, *rest) = rest.split_at(HEADER_BYTES);
-        let (flag, op) = (bytes[1] & 1 != 0, Op::ALL.get(usize::from(bytes[2])).copied());
-        let update = Update { op, basic: Basic::ALL[usize::from(bytes[3])] };
-        let verb = match bytes[0] {
+    #[inline]
+    pub fn decode(bytes: [u8; 4]) -> Self {
+        let flag = bytes[1] & 1 != 0;
+        match bytes[0] {
             0 => Verb::Put,
             1 => Verb::Get,
-            2 => Verb::Update { update, fetches: flag, alone: bytes[1] & 2 != 0 },
+            2 => {
+                let op = Op::ALL.get(usize::from(bytes[2])).copied();
+                let update = Update { op, basic: Basic::ALL[usize::from(bytes[3])] };
+                Verb::Update { update, fetches: flag, alone: bytes[1] & 2 != 0 }
+            }
             3 => Verb::Flush,
             4 => Verb::Lock { exclusive: flag },
             5 => Verb::Unlock { exclusive: flag },
@@ -154,9 +195,9 @@ impl Header {
             8 => Verb::Borrow,
             9 => Verb::TryShare,
             10 => Verb::Register(Entry::ALL[usize::from(bytes[1])]),
+            11 => Verb::Gathered { confirms: flag, needs_cpu: bytes[1] & 2 != 0 },
             other => unreachable!("no origin sends verb {other}"),
-        };
-        Self { verb, runs: word(bytes, 1), operand_len: word(bytes, 2) }
+        }
     }
 }
 
@@ -171,5 +212,5 @@ pub(super) fn decode_runs(bytes: &[u8]) -> Vec<Run> {
 }
 
 fn word(bytes: &[u8], index: usize) -> usize {
-    u64::from_le_bytes(std::array::from_fn(|byte| bytes[8 * index + byte])) as usize
+    u64::from_le_bytes(bytes.as_chunks().0[index]) as usize
 }

@@ -112,10 +112,20 @@ fn open(
     let target = |&Shape { size, unit, .. }: &Shape| {
         let size = if flavor == WIN_FLAVOR_DYNAMIC { i64::MAX } else { size };
         let (shared, coverage, link) = (None, Coverage::None.into(), Default::default());
-        Target { mapped: null_mut(), shared, is_counted: false.into(), size, unit, coverage, link }
+        Target {
+            mapped: null_mut(),
+            shared,
+            is_counted: false.into(),
+            is_at_hand: false,
+            size,
+            unit,
+            coverage,
+            link,
+        }
     };
     let (mut targets, mut memory): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
     targets[rank].mapped = base;
+    neighbours.iter().for_each(|&it| targets[it].is_at_hand = !runtime.shares_cores());
     if allocates {
         let strictest = neighbours.iter().map(|&it| shapes[it].alignment).fold(0, usize::max);
         let layout = (strictest, flavor == WIN_FLAVOR_SHARED && !may_leave_gaps);
@@ -142,6 +152,7 @@ fn open(
         standing,
         exposure,
         attached,
+        addressees: Default::default(),
         fault,
         is_served,
         quiet_calls,

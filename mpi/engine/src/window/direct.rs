@@ -4,11 +4,11 @@
 //! a *lease*. The target's server recalls all leases before its CPU first updates the window, and
 //! gives none afterwards.
 
-use super::Window;
-use super::command::{Tag, Verb};
+use super::command::{INLINE_BYTES, Tag, Verb};
 use super::link::{Endpoint, Load, NOTHING, Parcel};
 use super::place::Run;
 use super::update::Update;
+use super::{Target, Window};
 use crate::datatype::Data;
 use crate::request::until;
 use std::cell::{Cell, RefCell};
@@ -68,15 +68,28 @@ impl Lease {
 impl Window {
     /// Starts a put or a get, unless it has to go by message.
     pub(super) fn move_directly(&self, rank: i32, kind: AccessKind, run: Run, data: &Data) -> bool {
-        let is_contiguous = data.buffer.layout.is_null();
-        let access = is_contiguous.then(|| self.access_to(rank, kind, run)).flatten();
+        let declined = &self.link(rank).longest_declined;
+        let is_worth_trying = data.buffer.layout.is_null()
+            && !self.prefers_message(&self.targets[rank as usize], run.len);
+        let access = is_worth_trying.then(|| self.access_to(rank, kind, run)).flatten();
         let Some(access) = access else { return false };
         let mut started = Err(Outcome::NO_ROOM);
         self.comm.runtime.wait_until(|| {
             started = self.start(rank, access, Load::part(data, 0, run.len)).map(drop);
             started != Err(Outcome::NO_ROOM)
         });
+        // A long one may have been declined for want of memory to register, and not for its length.
+        if started == Err(Outcome::DECLINED) && run.len <= INLINE_BYTES {
+            declined.set(run.len);
+        }
         started.is_ok()
+    }
+
+    /// For a put or get. A target at hand will join the fence, and two cores that copy pieces are
+    /// quicker than the kernel's one copy.
+    #[inline(always)]
+    pub(super) fn prefers_message(&self, target: &Target, len: usize) -> bool {
+        self.is_fenced.get() && target.is_at_hand || len <= target.link.longest_declined.get()
     }
 
     /// Starts an update as one atomic of the transport's, unless it has to go by message.
@@ -178,7 +191,10 @@ impl Window {
         if matches!(reach.get(), Reach::Unknown) {
             // Other threads send messages meanwhile.
             reach.set(Reach::None);
-            reach.set(self.ask_for_key(rank).unwrap_or(Reach::None));
+            match self.ask_for_key(rank) {
+                Some(attached) => reach.set(attached),
+                None => self.link(rank).longest_declined.set(usize::MAX),
+            }
         }
         let Reach::Attached { attached, base } = reach.get() else { return None };
         let address = base + run.at as u64;

@@ -3,6 +3,7 @@
 use super::Window;
 use super::command::{Command, Tag, Verb};
 use super::direct::{Lease, Reach};
+use super::gathered::Gathered;
 use crate::datatype::Data;
 use crate::p2p::Transfer;
 use crate::{Comm, Result, fail};
@@ -57,11 +58,16 @@ pub(super) struct Endpoint {
     batch_bytes: Cell<usize>,
     batch_start: Cell<Mark>,
     /// Whether the target has been sent a write that no reply will confirm.
-    is_unconfirmed: Cell<bool>,
+    pub is_unconfirmed: Cell<bool>,
     /// Whether the PML has made a put that it has not flushed.
     pub is_unflushed: Cell<bool>,
     /// A deferred lock, and the commands that wait to go with it.
     pub held: RefCell<Vec<u8>>,
+    pub gathered: RefCell<Gathered>,
+    /// Whether it is among the window's [`Addressees`](super::gathered::Addressees).
+    pub is_addressee: Cell<bool>,
+    /// The longest put or get that the PML is known to decline.
+    pub longest_declined: Cell<usize>,
     /// The last lock is granted once so many parcels are done.
     pub granted_at: Cell<Option<Mark>>,
     pub reach: Cell<Reach>,
@@ -81,6 +87,8 @@ pub(super) struct Parcel {
     /// Bytes that a receive must bring.
     expected: usize,
     load: Load,
+    /// Where the parts of a gathered reply have yet to go.
+    rooms: Cell<Vec<Data>>,
 }
 
 pub(super) fn data_part(data: &Data, offset: usize, len: usize) -> Data {
@@ -94,6 +102,10 @@ impl Load {
     }
 
     pub fn lent(&self) -> Option<&Data> {
+        if let Self::Lent(data) = self { Some(data) } else { None }
+    }
+
+    pub fn into_lent(self) -> Option<Data> {
         if let Self::Lent(data) = self { Some(data) } else { None }
     }
 
@@ -113,27 +125,38 @@ impl Load {
 }
 
 impl Parcel {
+    /// Returns whether `bytes` have gone, with no need of a parcel.
+    #[inline(always)]
+    pub fn send_now(comm: &Comm, rank: i32, tag: Tag, bytes: Source<'_>) -> bool {
+        // SAFETY: the PML is open while there are communicators, and keeps nothing.
+        unsafe { comm.messenger.send_now(comm.envelope_to(rank, tag as i32), bytes) }
+    }
+
     /// `None` if it has gone at once.
     pub fn send(comm: &Comm, rank: i32, tag: Tag, mut load: Load) -> Option<Rc<Self>> {
-        let (envelope, buffer) = (comm.envelope_to(rank, tag as i32), load.buffer());
-        // SAFETY: the parcel has the load, and is kept until it is done.
-        unsafe {
-            if comm.messenger.send_now(envelope, Source::from_raw(buffer)) {
-                return None;
-            }
-            let transfer = Transfer::new(envelope, buffer, 0);
-            let parcel = Rc::new(Self { transfer, expected: 0, load });
-            parcel.transfer.send(comm);
-            Some(parcel)
+        if Self::send_now(comm, rank, tag, load.source()) {
+            return None;
         }
+        let transfer = Transfer::new(comm.envelope_to(rank, tag as i32), load.buffer(), 0);
+        let parcel = Rc::new(Self { transfer, expected: 0, load, rooms: Cell::default() });
+        // SAFETY: the parcel has the load, and is kept until it is done.
+        unsafe { parcel.transfer.send(comm) };
+        Some(parcel)
     }
 
     pub fn receive(comm: &Comm, rank: i32, tag: Tag, mut load: Load) -> Rc<Self> {
         let buffer = load.buffer();
         let transfer = Transfer::new(comm.envelope_from(rank, tag as i32), buffer, 0);
-        let parcel = Rc::new(Self { transfer, expected: buffer.len, load });
+        let parcel = Rc::new(Self { transfer, expected: buffer.len, load, rooms: Cell::default() });
         // SAFETY: as in `send`.
         unsafe { parcel.transfer.receive(comm) };
+        parcel
+    }
+
+    /// Receives a reply of `len` bytes, which [`Self::result`] shares out among `rooms`.
+    pub fn receive_for(comm: &Comm, rank: i32, len: usize, rooms: Vec<Data>) -> Rc<Self> {
+        let parcel = Self::receive(comm, rank, Tag::Reply, Load::Own(vec![0; len]));
+        parcel.rooms.set(rooms);
         parcel
     }
 
@@ -165,7 +188,7 @@ impl Parcel {
 
     fn for_memory_of(comm: &Comm, rank: i32, mut load: Load) -> Rc<Self> {
         let transfer = Transfer::new(comm.envelope_to(rank, 0), load.buffer(), 0);
-        Rc::new(Self { transfer, expected: 0, load })
+        Rc::new(Self { transfer, expected: 0, load, rooms: Cell::default() })
     }
 
     pub fn is_done(&self) -> bool {
@@ -181,6 +204,10 @@ impl Parcel {
 
     pub fn result(&self, comm: &Comm) -> Result<()> {
         self.transfer.result(comm)?;
+        self.rooms.take().iter().fold(0, |at, room| {
+            room.target().copy_from(self.load.source().slice(at, room.buffer.len));
+            at + room.buffer.len
+        });
         let crate::Status { source, bytes, .. } = self.transfer.receive_status();
         if bytes < self.expected {
             return Err(fail!(
@@ -197,6 +224,15 @@ impl Endpoint {
     /// How many parcels it has had.
     pub fn issued(&self) -> Mark {
         self.retired.get().plus(self.parcels.borrow().len())
+    }
+
+    /// Whether no access is waiting to leave, on its way, or yet to be confirmed.
+    #[inline(always)]
+    fn is_idle(&self) -> bool {
+        !(self.is_unconfirmed.get() || self.is_unflushed.get())
+            && self.parcels.borrow().is_empty()
+            && self.gathered.borrow().is_empty()
+            && self.held.borrow().is_empty()
     }
 
     pub fn add(&self, parcel: Rc<Parcel>) {
@@ -246,6 +282,7 @@ impl Window {
     /// Sends a command. It never waits, so no other thread's command gets between its messages.
     pub(super) fn command(&self, rank: i32, mut command: Command<'_>) {
         let link = self.link(rank);
+        self.send_gathered(rank, false);
         link.retire(self);
         match command.verb {
             Verb::Put | Verb::Update { fetches: false, .. } => link.is_unconfirmed.set(true),
@@ -263,6 +300,7 @@ impl Window {
 
     /// Sends a command, whose [answer](Parcel::answer) has up to `most` bytes.
     pub(super) fn pose(&self, rank: i32, verb: Verb, tag: Tag, most: usize) -> Rc<Parcel> {
+        self.send_gathered(rank, false);
         let reply = Parcel::receive(&self.comm, rank, tag, Load::Own(vec![0; most]));
         self.command(rank, Command::bare(verb));
         reply
@@ -274,16 +312,24 @@ impl Window {
 
     /// Counts an access that sends `bytes`. At most two batches of them are on their way to a rank,
     /// which bounds what both ends hold: a batch ends with a flush, and waits for the one before.
+    #[inline]
     pub(super) fn make_room(&self, rank: i32, bytes: usize) {
         let (link, [least, most]) = (self.link(rank), BATCH_BYTES);
-        if link.batch_bytes.get() >= (ALL_BATCHES_BYTES / self.targets.len()).clamp(least, most) {
+        let taken = link.batch_bytes.get();
+        if taken >= most || taken >= least && taken * self.targets.len() >= ALL_BATCHES_BYTES {
             link.batch_bytes.set(0);
-            if link.is_unconfirmed.get() {
-                self.command(rank, Command::confirming(Verb::Flush));
-            }
+            self.ask_for_confirmation(rank);
             self.await_parcels(rank, link.batch_start.replace(link.issued()));
         }
         link.batch_bytes.update(|taken| taken + ACCESS_BYTES + bytes.min(EAGER_BYTES));
+    }
+
+    /// Sends what has been gathered, and a flush if any write would otherwise go unconfirmed.
+    fn ask_for_confirmation(&self, rank: i32) {
+        self.send_gathered(rank, true);
+        if self.link(rank).is_unconfirmed.get() {
+            self.command(rank, Command::confirming(Verb::Flush));
+        }
     }
 
     /// Waits until the first `mark` parcels for `rank` are done.
@@ -297,8 +343,9 @@ impl Window {
 
     /// Waits until the accesses to `ranks` so far no longer need this rank's buffers.
     pub(super) fn complete_locally(&self, ranks: impl Iterator<Item = i32>) {
-        for rank in ranks {
+        for rank in ranks.filter(|&rank| !self.link(rank).is_idle()) {
             self.send_held_accesses(rank);
+            self.send_gathered(rank, false);
             self.await_parcels(rank, self.link(rank).issued());
         }
     }
@@ -308,10 +355,10 @@ impl Window {
         fence(SeqCst);
         for rank in ranks.clone() {
             self.targets[rank as usize].heed_rivals();
-            self.send_held_accesses(rank);
-            self.flush_directly(rank);
-            if self.link(rank).is_unconfirmed.get() {
-                self.command(rank, Command::confirming(Verb::Flush));
+            if !self.link(rank).is_idle() {
+                self.send_held_accesses(rank);
+                self.flush_directly(rank);
+                self.ask_for_confirmation(rank);
             }
         }
         self.complete_locally(ranks.clone());

@@ -12,6 +12,7 @@ mod command;
 mod create;
 mod deferred;
 mod direct;
+mod gathered;
 mod link;
 mod lock;
 mod lock_all;
@@ -60,6 +61,7 @@ pub struct Window {
     /// From `MPI_Win_post` to its end: the receives of the origins' `MPI_Win_complete`.
     exposure: RefCell<Option<Vec<Rc<link::Parcel>>>>,
     attached: RefCell<attached::Attached>,
+    addressees: gathered::Addressees,
     /// A failure that the next synchronization reports.
     fault: Cell<Option<Error>>,
     /// Whether its server runs, as it does unless all ranks share the segment.
@@ -91,6 +93,8 @@ struct Target {
     shared: Option<NonNull<shared::Locks>>,
     /// Whether this rank is counted there among the [`rivals`] that take no lock.
     is_counted: Cell<bool>,
+    /// Whether it has a core of its own on this host.
+    is_at_hand: bool,
     size: i64,
     unit: i64,
     coverage: Cell<Coverage>,

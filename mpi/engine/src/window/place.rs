@@ -52,15 +52,22 @@ impl Remote {
         Self { rank, displacement, count, datatype }
     }
 
-    /// The address and length, if this is a valid access to plain data that is mapped here.
+    /// The target and the bytes, if this is a valid access to plain data.
     #[inline(always)]
-    pub(super) fn direct(self, window: &Window) -> Option<(*mut u8, usize)> {
+    pub(super) fn plain(self, window: &Window) -> Option<(&Target, Run)> {
         let target = window.targets.get(self.rank as usize)?;
         let len = (self.count as u64).checked_mul(self.datatype.plain_size() as u64)?;
         let start = (self.displacement as u64).checked_mul(target.unit as u64)?;
         let fits = len > 0 && start.checked_add(len)? <= target.size as u64;
-        (fits && !target.mapped.is_null() && window.is_open_to(target))
-            .then(|| (target.mapped.wrapping_add(start as usize), len as usize))
+        (fits && window.is_open_to(target))
+            .then_some((target, Run { at: start as usize, len: len as usize }))
+    }
+
+    /// The address and length, if that data is mapped here too.
+    #[inline(always)]
+    pub(super) fn direct(self, window: &Window) -> Option<(*mut u8, usize)> {
+        let (target, run) = self.plain(window).filter(|(target, _)| !target.mapped.is_null())?;
+        Some((target.mapped.wrapping_add(run.at), run.len))
     }
 
     /// `None` for `MPI_PROC_NULL`.

@@ -1,5 +1,5 @@
 //! Choosing the way of an access that the CPU cannot make: with its lock, by the transport's RDMA
-//! and atomics, or as a stream of commands.
+//! and atomics, or as commands, of which short ones are gathered.
 
 use super::Window;
 use super::command::{Command, RUN_BYTES, Verb};
@@ -60,6 +60,12 @@ impl Window {
             return self.make_room(rank, 0);
         }
         self.make_room(rank, runs.len() * RUN_BYTES + whole.operand_len());
-        self.command(rank, whole);
+        match (runs, whole.reply) {
+            (&[run], reply) if self.can_gather(verb, run) => {
+                let operand = whole.operand.as_ref().map_or([].as_slice().into(), Load::source);
+                self.gather(rank, (verb, run), operand, reply.and_then(Load::into_lent))
+            }
+            (_, reply) => self.command(rank, Command { reply, ..whole }),
+        }
     }
 }

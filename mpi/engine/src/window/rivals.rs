@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 const WANTS_LOCK: u32 = 1 << 31;
 /// So many elements make an update long.
 const LONG: usize = 8;
+/// The same, where each element costs a loop of compare-and-swap.
+const LONG_WITHOUT_INSTRUCTION: usize = 3;
 const SPINS_BEFORE_YIELD: u32 = 200;
 
 /// What the origins share. All zeros is the right state to begin with.
@@ -126,7 +128,8 @@ impl Window {
             return updaters.locked(|| plainly(runs, (operand, old)));
         }
         // A rank that died with the lock would stop the others, where they are meant to go on.
-        let is_long = runs.iter().map(|run| run.len).sum::<usize>() >= LONG * size;
+        let least = if update.has_instruction() { LONG } else { LONG_WITHOUT_INSTRUCTION };
+        let is_long = runs.iter().map(|run| run.len).sum::<usize>() >= least * size;
         let is_lockless = target.choose_way(updaters, is_long && self.comm.health.is_none());
         let each_element = || {
             let mut done = 0;

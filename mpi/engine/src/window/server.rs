@@ -4,6 +4,7 @@
 use super::Window;
 use super::command::*;
 use super::direct::KEY_BYTES;
+use super::gathered;
 use super::link::{Load, NOTHING, Parcel};
 use super::lock::{Claim, host_clock};
 use super::lock_all::Register;
@@ -17,8 +18,8 @@ use crate::request::until;
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
-use tutti_abi::Peer;
 use tutti_abi::raw::{Buffer, Envelope};
+use tutti_abi::{Peer, Target};
 
 /// Bounds the memory of replies that have yet to leave.
 const MOST_REPLIES: usize = 16;
@@ -28,6 +29,7 @@ const POLLS_AWAKE: u32 = 1 << 12;
 struct Server {
     window: Rc<Window>,
     replies: VecDeque<Rc<Parcel>>,
+    spare_reply: Vec<u8>,
     /// Origins that have had a write refused, and have not been told.
     refused: BTreeSet<i32>,
     /// For memory that is in no segment.
@@ -59,6 +61,7 @@ pub(super) fn start(window: Rc<Window>) {
     let mut server = Server {
         window,
         replies,
+        spare_reply: Vec::new(),
         refused,
         own_locks,
         waiting,
@@ -146,10 +149,18 @@ impl Server {
                     self.reply(origin, Tag::Reply, Load::Own(vec![is_lent.into()]));
                 }
                 Verb::Stop => self.has_stopped = true,
+                Verb::Gathered { confirms, needs_cpu } => {
+                    if needs_cpu && self.lessees.is_some() {
+                        self.recall_leases().await?;
+                    }
+                    let accesses;
+                    (accesses, commands) = commands.split_at(header.operand_len);
+                    self.make_gathered(origin, accesses, confirms.then_some(header.runs));
+                }
                 _ => unless_lost(self.access(origin, header, &mut commands).await)?,
             }
         }
-        self.await_replies(MOST_REPLIES).await
+        if self.replies.is_empty() { Ok(()) } else { self.await_replies(MOST_REPLIES).await }
     }
 
     fn locks(&self) -> &Locks {
@@ -161,10 +172,13 @@ impl Server {
         let lock = &self.window.own().locks().unwrap_or(&self.own_locks).access;
         let (runtime, mut granted, mut timer) = (self.window.comm.runtime, None, None);
         until(|| {
-            let is_timed = self.waiting.iter().any(|it| lock.will_let_pass(it.claim));
-            timer = is_timed.then(|| runtime.expect_outside_event());
-            granted =
-                self.waiting.iter_mut().position(|it| lock.advance(&mut it.claim, host_clock));
+            self.window.send_all_gathered();
+            if !self.waiting.is_empty() {
+                let is_timed = self.waiting.iter().any(|it| lock.will_let_pass(it.claim));
+                timer = is_timed.then(|| runtime.expect_outside_event());
+                granted =
+                    self.waiting.iter_mut().position(|it| lock.advance(&mut it.claim, host_clock));
+            }
             let has_work = granted.is_some() || is_over();
             self.polls_until_doze = self.polls_until_doze.saturating_sub(1);
             if !has_work && self.polls_until_doze == 0 && self.waiting.is_empty() {
@@ -282,6 +296,39 @@ impl Server {
             self.reply(origin, Tag::Reply, load);
         }
         Ok(())
+    }
+
+    /// The reply, if there is one, has what the accesses fetch, and then a byte unless a write was refused.
+    fn make_gathered(&mut self, origin: i32, accesses: &[u8], reply_len: Option<usize>) {
+        let (window, base) = (&*self.window, self.window.facts.base);
+        let (mut reply, mut replied) = (std::mem::take(&mut self.spare_reply), 0);
+        reply.clear();
+        reply.resize(reply_len.map_or(0, |len| len + 1), 0);
+        for (verb, run, operand) in gathered::entries(accesses) {
+            let fetches = verb.fetches();
+            let old = &mut reply[replied..][..if fetches { run.len } else { 0 }];
+            replied += old.len();
+            // SAFETY: the run is exposed, and the operand and `old` are as long as it calls for.
+            unsafe {
+                match verb {
+                    _ if !window.exposes(run) => _ = self.refused.insert(origin),
+                    Verb::Update { update, alone, .. } => {
+                        let old = if fetches { old.as_mut_ptr() } else { std::ptr::null_mut() };
+                        let shared = (!alone).then(|| window.own());
+                        window.update(update, shared, (base, &[run]), (operand.as_ptr(), old))
+                    }
+                    Verb::Put => run.within(base).write(operand),
+                    _ => Target::from(old).copy_from(run.within(base).source()),
+                }
+            }
+        }
+        if let Some(len) = reply_len {
+            reply.truncate(len + usize::from(!self.refused.remove(&origin)));
+            if !Parcel::send_now(&window.comm, origin, Tag::Reply, reply[..].into()) {
+                return self.reply(origin, Tag::Reply, Load::Own(reply));
+            }
+        }
+        self.spare_reply = reply;
     }
 
     fn reply(&mut self, origin: i32, tag: Tag, load: Load) {

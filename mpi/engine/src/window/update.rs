@@ -29,6 +29,13 @@ impl Update {
         Op::Band.on(self.basic).is_ok()
     }
 
+    /// Whether one atomic instruction makes it, on an element that [`Self::suits_cpu`].
+    #[inline(always)]
+    pub fn has_instruction(self) -> bool {
+        matches!(self.op, None | Some(Op::NoOp | Op::Replace))
+            || self.op == Some(Op::Sum) && self.is_integral()
+    }
+
     /// Updates `len` packed bytes, which nothing else touches meanwhile.
     ///
     /// # Safety

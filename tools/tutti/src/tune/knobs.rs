@@ -12,6 +12,9 @@ const fn knob(name: &'static str, values: &'static [&'static str], cases: &'stat
     Knob { name, values, cases, least_ranks: 2 }
 }
 
+/// The table of `bcol-basic`, to which each knob of this name may add a rule.
+pub const RULES: &str = "bcol_basic_rules";
+
 pub const KNOBS: &[Knob] = &[
     knob(
         "pml_ob1_rendezvous",
@@ -35,4 +38,43 @@ pub const KNOBS: &[Knob] = &[
         ..knob("bcol_sm_whole_limit", &["1k", "16k"], "allreduce:256 allreduce:2048")
     },
     Knob { least_ranks: 8, ..knob("bcol_sm_flat_ranks", &["4"], "barrier:0 allreduce:8") },
+    Knob {
+        least_ranks: 3,
+        ..knob(RULES, &["barrier direct", "barrier dissemination"], "barrier:0")
+    },
+    knob(
+        RULES,
+        &["allreduce direct bytes=0-2k", "allreduce doubling bytes=0-2k"],
+        "allreduce:8 allreduce:1024",
+    ),
+    knob(
+        RULES,
+        &["allreduce doubling bytes=2k-64k", "allreduce halving bytes=2k-64k"],
+        "allreduce:4096 allreduce:49152",
+    ),
+    knob(
+        RULES,
+        &[
+            "allreduce doubling bytes=64k-",
+            "allreduce halving bytes=64k-",
+            "allreduce ring bytes=64k-",
+        ],
+        "allreduce:131072 allreduce:1048576",
+    ),
+    Knob {
+        least_ranks: 3,
+        ..knob(
+            RULES,
+            &["bcast tree bytes=64k-", "bcast scatter bytes=64k-", "bcast chain bytes=64k-"],
+            "bcast:131072 bcast:2097152",
+        )
+    },
+    Knob {
+        least_ranks: 4,
+        ..knob(
+            RULES,
+            &["alltoall bruck bytes=0-1k", "alltoall pairwise bytes=0-1k"],
+            "alltoall:8 alltoall:512",
+        )
+    },
 ];

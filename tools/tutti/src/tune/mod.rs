@@ -1,11 +1,12 @@
 //! `tutti tune`: tries other values of the switch points on this machine, and keeps those that win.
 
 mod knobs;
+mod quiet;
 mod verdict;
 
 use crate::Error;
 use indicatif::{ProgressBar, ProgressStyle};
-use knobs::{KNOBS, Knob};
+use knobs::{KNOBS, Knob, RULES};
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,7 @@ struct Bench<'a> {
     cores: usize,
     /// What has won so far, which later knobs are tried on top of.
     chosen: Vec<(&'static str, &'static str)>,
+    rules: Vec<String>,
     deadline: Instant,
     progress: ProgressBar,
 }
@@ -54,6 +56,8 @@ pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), 
     let folder = output.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
     tempfile::tempfile_in(folder).map_err(|why| format!("cannot write {path}: {why}"))?;
 
+    quiet::require(cores.min(MOST_RANKS))?;
+
     let catalog = Catalog::for_tool(prefix, Vec::new(), Vec::new())?;
     let knobs: Vec<_> = KNOBS
         .iter()
@@ -62,12 +66,17 @@ pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), 
     let style = ProgressStyle::with_template("{bar:40} {percent:>3}% {msg}")?;
     let progress = ProgressBar::new((knobs.len() * ROUNDS) as u64).with_style(style);
     let deadline = Instant::now() + TIME_LIMIT;
-    let mut bench = Bench { prefix, cores, chosen: Vec::new(), deadline, progress };
+    let mut bench =
+        Bench { prefix, cores, chosen: Vec::new(), rules: Vec::new(), deadline, progress };
     let mut text = format!("# Measured by `tutti tune` on {cores} cores.\n");
     for knob in knobs {
         text += &bench.tune(knob)?;
     }
     bench.progress.finish_and_clear();
+    quiet::require(cores.min(MOST_RANKS))?;
+    if !bench.rules.is_empty() {
+        text += &format!("{RULES} = {}\n", bench.rules.join(", "));
+    }
 
     let mut options = OpenOptions::new();
     let file = options.write(true).create(force).truncate(force).create_new(!force).open(&output);
@@ -109,14 +118,28 @@ impl Bench<'_> {
             let tried = knob.values.join(" or ");
             return Ok(format!("# {} is left alone: no clear gain from {tried}.\n", knob.name));
         };
+        if knob.name == RULES {
+            // It says nothing of other numbers of ranks, or of networks.
+            self.rules.push(format!("{value} ranks={} hosts=1", self.ranks_for(knob)));
+            return Ok(format!(
+                "# {RULES}: {value} is {gain:.2} times as fast on {}.\n",
+                knob.cases
+            ));
+        }
         self.chosen.push((knob.name, value));
         Ok(format!("# {gain:.2} times as fast on {}.\n{} = {value}\n", knob.cases, knob.name))
     }
 
+    fn ranks_for(&self, knob: &Knob) -> usize {
+        if knob.name.starts_with("bcol") { self.cores.min(MOST_RANKS) } else { 2 }
+    }
+
     /// The time of each of the knob's cases.
     fn time(&self, knob: &Knob, value: Option<&'static str>) -> Result<Vec<f64>, Error> {
-        let ranks = if knob.name.starts_with("bcol") { self.cores.min(MOST_RANKS) } else { 2 };
-        let settings = self.chosen.iter().copied().chain(value.map(|value| (knob.name, value)));
+        let only_messages = (knob.name == RULES).then_some(("bcol", "basic"));
+        let tried = value.map(|value| (knob.name, value));
+        let (ranks, settings) =
+            (self.ranks_for(knob), self.chosen.iter().copied().chain(only_messages).chain(tried));
         let finished = Command::new(self.prefix.join("bin/mpiexec"))
             .args(["-n", &ranks.to_string(), "--host", "localhost", "--timeout", "20"])
             .args(settings.flat_map(|(name, value)| ["--mca", name, value]))

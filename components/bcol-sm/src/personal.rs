@@ -1,0 +1,184 @@
+//! Gathers, scatters and all-to-alls whose lengths only the two ends of each block know: one step.
+//!
+//! A rank's post begins with a word for each of its blocks, which says where the block ends in the post,
+//! or that it is too long and comes as a message. So a reader learns of every block, even an empty one.
+
+use crate::SharedMemory;
+use crate::protocol::DISAGREED;
+use crate::segment::{ControlSegment, failure};
+use tutti_abi::bcol::{Call, Collective, Ended, Ticket};
+use tutti_abi::{Source, Target};
+
+const WORD: usize = size_of::<u32>();
+const BY_MESSAGE: u32 = 1 << 31;
+
+/// One call on one rank.
+struct Exchange<'c, 'a> {
+    segment: &'c ControlSegment,
+    call: &'c Call<'a>,
+    /// How many blocks each post has.
+    count: usize,
+    /// The longest that goes in a post.
+    limit: usize,
+}
+
+impl SharedMemory {
+    #[inline(never)]
+    pub fn gather(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        self.used.gather.add(1);
+        let (exchange, root, mine) =
+            (Exchange::new(segment, call, 1), call.root(), call.send_block(0));
+        if segment.rank != root {
+            exchange.give(std::iter::once((root, mine)));
+            segment.wake(root);
+            segment.finish();
+            return Ok(());
+        }
+        let own = call.receive_block(root);
+        // As by messages, a short block is forgiven at a root whose own is short too.
+        let is_exact = call.collective() == Collective::GATHER && mine.len() == own.len();
+        exchange.take_from_all(|_| 0, is_exact, || call.copy(mine, own))
+    }
+
+    #[inline(never)]
+    pub fn scatter(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        self.used.scatter.add(1);
+        let exchange = Exchange::new(segment, call, segment.size - 1);
+        let (root, room) = (call.root(), call.receive_block(0));
+        let mut ended = Ok(());
+        if segment.rank == root {
+            exchange.give(segment.others().map(|to| (to, call.send_block(to))));
+            segment.wake_all();
+            call.copy(call.send_block(root), room);
+        } else {
+            let receive = exchange.expect(root, room, false);
+            ended =
+                exchange.take(root, segment.place_among_others_of(root), (room, receive), false);
+        }
+        segment.finish();
+        ended
+    }
+
+    #[inline(never)]
+    pub fn alltoallv(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        self.used.alltoallv.add(1);
+        let exchange = Exchange::new(segment, call, segment.size - 1);
+        let ended = exchange.take_from_all(
+            |from| segment.place_among_others_of(from),
+            false,
+            || {
+                exchange.give(segment.others().map(|to| (to, call.send_block(to))));
+                call.copy(call.send_block(segment.rank), call.receive_block(segment.rank));
+            },
+        );
+        // The last rank to post gets here without sleeping, so nobody is woken in vain before.
+        segment.wake_all();
+        ended
+    }
+}
+
+impl<'c, 'a> Exchange<'c, 'a> {
+    #[inline(always)]
+    fn new(segment: &'c ControlSegment, call: &'c Call<'a>, count: usize) -> Self {
+        // A pair buffer is one rank's share of a chunk too.
+        let share = if count == 1 { segment.tuning.chunk } else { segment.pair_buffer_bytes };
+        Self { segment, call, count, limit: segment.tuning.block_limit.min(share - WORD) }
+    }
+
+    /// Posts this rank's blocks, each of which comes with its rank, and sends the long ones.
+    #[inline(always)]
+    fn give(&self, blocks: impl Iterator<Item = (usize, Source<'a>)> + Clone) {
+        let is_short = |block: &Source<'_>| block.len() <= self.limit;
+        let short = blocks.clone().map(|(_, block)| block).filter(is_short);
+        let (len, mut has_long) = (short.fold(self.count * WORD, |len, it| len + it.len()), false);
+        self.segment.post(self.call, len, len, |post| {
+            let mut end = self.count * WORD;
+            for (index, (_, block)) in blocks.clone().enumerate() {
+                let mut word = end as u32 | BY_MESSAGE;
+                if is_short(&block) {
+                    post.slice(end, block.len()).copy_from(block);
+                    end += block.len();
+                    word = end as u32;
+                }
+                has_long |= word & BY_MESSAGE != 0;
+                post.slice(index * WORD, WORD).write(&word.to_ne_bytes());
+            }
+        });
+        if has_long {
+            blocks
+                .filter(|(_, block)| !is_short(block))
+                .for_each(|(to, it)| _ = self.call.send(to, it));
+        }
+    }
+
+    /// Ends the step with a block from every other rank. `index_in` says which of that rank's it is.
+    #[inline(always)]
+    fn take_from_all(
+        &self,
+        index_in: impl Fn(usize) -> usize,
+        is_exact: bool,
+        meanwhile: impl FnOnce(),
+    ) -> Ended {
+        let Self { segment, call, .. } = self;
+        let rooms = || segment.others().map(|from| (from, call.receive_block(from)));
+        let receives: Vec<_> =
+            rooms().filter_map(|(from, room)| self.expect(from, room, is_exact)).collect();
+        meanwhile();
+        let (mut receives, mut ended) = (receives.into_iter(), Ok(()));
+        for (from, room) in rooms() {
+            let receive = if room.len() > self.limit { receives.next() } else { None };
+            ended = ended.and(self.take(from, index_in(from), (room, receive), is_exact));
+        }
+        segment.all_have_posted();
+        segment.finish();
+        ended
+    }
+
+    /// Starts to receive a block that looks long, so that it is not copied for coming early.
+    #[inline(always)]
+    fn expect(&self, from: usize, room: Target<'a>, is_exact: bool) -> Option<Ticket> {
+        (room.len() > self.limit).then(|| self.receive(from, room, is_exact))
+    }
+
+    #[inline(never)]
+    fn receive(&self, from: usize, room: Target<'a>, is_exact: bool) -> Ticket {
+        if is_exact { self.call.receive(from, room) } else { self.call.receive_up_to(from, room) }
+    }
+
+    /// Waits for the post of `from`, and sees to its block `index`.
+    #[inline(always)]
+    fn take(
+        &self,
+        from: usize,
+        index: usize,
+        (room, receive): (Target<'a>, Option<Ticket>),
+        is_exact: bool,
+    ) -> Ended {
+        let Self { segment, call, .. } = self;
+        let len = segment.wait_for(*call, from);
+        if len >= DISAGREED {
+            return Err(failure(len));
+        }
+        let post = segment.read(from, len);
+        let word = |index: usize| {
+            let mut bytes = [0; WORD];
+            Target::from(&mut bytes[..]).copy_from(post.slice(index * WORD, WORD));
+            u32::from_ne_bytes(bytes)
+        };
+        let end = word(index);
+        if end & BY_MESSAGE != 0 {
+            _ = receive.unwrap_or_else(|| self.receive(from, room, is_exact));
+            return Ok(());
+        }
+        let start =
+            index.checked_sub(1).map_or(self.count * WORD, |it| (word(it) & !BY_MESSAGE) as usize);
+        let block = post.slice(start, end as usize - start);
+        let is_missing = block.is_empty() && call.collective() == Collective::ALLTOALLV;
+        if block.len() < room.len() && (is_exact || is_missing || call.is_exact()) {
+            call.note_mismatch();
+        }
+        call.copy(block, room);
+        receive.inspect(|&needless| call.block_on(call.withdraw(needless)));
+        Ok(())
+    }
+}
