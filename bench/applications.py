@@ -1,7 +1,9 @@
-"""Real programs as trials: HPC Challenge, built for each contender, and Debian's LAMMPS."""
+"""Real programs as trials: HPC Challenge, built for each contender, and Debian's binaries."""
 
 import re
 import subprocess
+import tempfile
+from functools import partial
 from pathlib import Path
 
 from contest import HERE, Contender, Figures, output_of
@@ -42,9 +44,15 @@ def hpcc(ranks: int, contender: Contender) -> Figures:
     return {name: float(found[name]) for name in sorted(HPCC_FIGURES) if has_passed}
 
 
-def lammps(ranks: int, contender: Contender) -> Figures:
-    """It is one binary, built for Open MPI."""
-    command = [str(ECOSYSTEM / "debian"), "env", "OMP_NUM_THREADS=1", *contender.mpiexec(ranks)]
-    output = output_of(contender, [*command, "lmp", "-in", MELT, "-log", "none"]) or ""
+def debian_program(name: str, command: list[str], ranks: int, contender: Contender) -> Figures:
+    """It is one binary, built for Open MPI, which prints the time of its main loop."""
+    inside = [str(ECOSYSTEM / "debian"), "env", "OMP_NUM_THREADS=1", *contender.mpiexec(ranks)]
+    with tempfile.TemporaryDirectory() as folder:
+        output = output_of(contender, [*inside, *command], Path(folder)) or ""
     found = re.search(r"Loop time of (\S+)", output)
-    return {"loop_seconds": float(found[1])} if found else {}
+    return {f"{name}_seconds": float(found[1])} if found else {}
+
+
+lammps = partial(debian_program, "lammps", ["lmp", "-in", MELT, "-log", "none"])
+# It writes its fields through parallel HDF5.
+meep = partial(debian_program, "meep", ["meep", str(HERE / "waveguide.ctl")])

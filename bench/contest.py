@@ -64,7 +64,8 @@ def peers_for(group: str, folder: Path) -> list[Contender]:
         "OMPI_CC=gcc OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"
         " PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl_tcp_if_include=lo"
     )
-    hydra = "MPICH_CC=gcc" + ("" if group in ("crowded", "startup") else " HYDRA_BINDING=core")
+    is_crowded = group in ("crowded", "crowded_patterns", "startup")
+    hydra = "MPICH_CC=gcc" + ("" if is_crowded else " HYDRA_BINDING=core")
     intel = f"I_MPI_ROOT={folder}/intel I_MPI_CC=gcc FI_PROVIDER_PATH={folder}/intel/lib"
     ob1 = f"{openmpi} OMPI_MCA_pml=ob1 OMPI_MCA_osc=^ucx"
     ucx = f"{openmpi} OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any"
@@ -75,7 +76,7 @@ def peers_for(group: str, folder: Path) -> list[Contender]:
             "mpich": f"{hydra} MPIR_CVAR_NOLOCAL=1 UCX_TLS=self,tcp FI_PROVIDER=tcp",
             "intel": f"{intel} I_MPI_FABRICS=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo",
         }
-    elif group in ("crowded", "startup"):
+    elif is_crowded:
         settings = {
             "openmpi": f"{ob1} OMPI_MCA_btl=self,sm OMPI_MCA_mpi_yield_when_idle=1",
             "mpich": hydra,
@@ -126,7 +127,8 @@ def output_of(contender: Contender, command: list[str], folder: Path | None = No
 def launch(contender: Contender, program: Path, job: Job) -> Figures:
     """The figure for each case; nothing where the run fails."""
     start = time.perf_counter()
-    output = output_of(contender, [*contender.mpiexec(job.ranks), str(program), *job.arguments()])
+    command = [*contender.mpiexec(job.ranks), str(program), *job.arguments()]
+    output = output_of(contender, command, program.parent)
     if output is None:
         return {}
     if not job.cases:

@@ -59,6 +59,38 @@ GROUPS = {
         "pingpong": [8, 64 * KIB, MIB], "stream": [8, 64 * KIB], "exchange": [8],
     }, PLACED)],
     "startup": [Job(2), Job(32)],
+    "patterns": [Job(2, {
+        "halo": [256, 32 * KIB, 512 * KIB],
+        "halo_persistent": [256],
+        "halo_faces": [2 * MIB],
+        "particles": [32 * KIB],
+        "sparse": [256],
+        "busy_sender": [MIB],
+        "iallreduce": [8, 256 * KIB],
+        "allreduce_in_place": [4 * MIB],
+        "reduce": [256 * KIB],
+        "scan": [8],
+        "alltoallv": [64, 256 * KIB],
+        "allgatherv": [256 * KIB],
+        "scatter_gather": [64, 256 * KIB],
+        "neighbours": [KIB],
+        "split": [8],
+    }, PLACED, "patterns")],
+    "crowded_patterns": [Job(8, {
+        "halo": [256, 32 * KIB],
+        "sparse": [256],
+        "iallreduce": [8],
+        "scan": [8],
+        "alltoallv": [64, 64 * KIB],
+        "scatter_gather": [64],
+        "split": [8],
+    }, program="patterns")],
+    "windows": [Job(2, {
+        "fence_put": [8, 256 * KIB], "many_gets": [64], "accumulate": [32, 64 * KIB],
+    }, PLACED, "patterns")],
+    "files": [Job(2, {
+        "file_collective": [4 * MIB], "file_independent": [MIB],
+    }, PLACED, "patterns")],
 }  # fmt: skip
 
 
@@ -175,7 +207,10 @@ def programs(setup: Setup) -> None:
     for group, ranks, in_hpcc in [("node", 2, ()), ("crowded", 8, names)]:
         print(f"\n{ranks} ranks\n")
         times = setup.try_out(group, [partial(applications.hpcc, ranks)], in_hpcc)
-        compare(times | setup.try_out(group, [partial(applications.lammps, ranks)], names))
+        binaries: list[Trial] = [
+            partial(each, ranks) for each in (applications.lammps, applications.meep)
+        ]
+        compare(times | setup.try_out(group, binaries, names))
 
 
 def main() -> None:

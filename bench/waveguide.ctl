@@ -1,0 +1,12 @@
+; For MEEP: a pulse in a dielectric waveguide, with a snapshot of the electric field every five steps.
+(set! geometry-lattice (make lattice (size 4 4 6)))
+(set! geometry (list (make block (center 0 0 0) (size 1 1 infinity) (material (make medium (epsilon 12))))))
+(set! sources (list (make source (src (make gaussian-src (frequency 0.15) (fwidth 0.1)))
+                                 (component Ex) (center 0 0 -2))))
+(set! pml-layers (list (make pml (thickness 0.5))))
+(set! resolution 10)
+(set! eps-averaging? false)
+(init-fields)
+(define start (meep-wall-time))
+(run-until 5 (at-every 0.25 output-efield))
+(print "Loop time of " (- (meep-wall-time) start) "\n")
