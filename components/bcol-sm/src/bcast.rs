@@ -28,7 +28,9 @@ impl SharedMemory {
         data: Option<Target<'_>>,
     ) -> Ended {
         let own = data.filter(|_| segment.rank == root);
-        let total = own.map_or_else(|| segment.wait_for(call, root), |own| own.len());
+        let expected = data.map_or(0, |data| data.len());
+        let total =
+            if own.is_some() { expected } else { segment.wait_for_data(call, root, expected) };
         if total >= DISAGREED {
             segment.finish();
             return Err(failure(total));

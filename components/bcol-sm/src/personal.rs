@@ -4,6 +4,7 @@
 //! or that it is too long and comes as a message. So a reader learns of every block, even an empty one.
 
 use crate::SharedMemory;
+use crate::layout::LINE;
 use crate::protocol::DISAGREED;
 use crate::segment::{ControlSegment, failure};
 use tutti_abi::bcol::{Call, Collective, Ended, Ticket};
@@ -11,6 +12,7 @@ use tutti_abi::{Source, Target};
 
 const WORD: usize = size_of::<u32>();
 const BY_MESSAGE: u32 = 1 << 31;
+const PREFETCHED: usize = 8 * LINE;
 
 /// One call on one rank.
 struct Exchange<'c, 'a> {
@@ -155,11 +157,16 @@ impl<'c, 'a> Exchange<'c, 'a> {
         is_exact: bool,
     ) -> Ended {
         let Self { segment, call, .. } = self;
-        let len = segment.wait_for(*call, from);
+        let len = segment.wait_for_data(call, from, self.count * (WORD + room.len()));
         if len >= DISAGREED {
             return Err(failure(len));
         }
         let post = segment.read(from, len);
+        // The word that says where a block lies would otherwise have to come first.
+        if let Some(start) = post.address().filter(|_| self.count == 1) {
+            let lines = (0..len.min(PREFETCHED)).step_by(LINE);
+            lines.for_each(|at| tutti_abi::prepare_to_read(start.wrapping_add(at)));
+        }
         let word = |index: usize| {
             let mut bytes = [0; WORD];
             Target::from(&mut bytes[..]).copy_from(post.slice(index * WORD, WORD));

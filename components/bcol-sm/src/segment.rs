@@ -31,6 +31,25 @@ impl Waiter for Call<'_> {
     }
 }
 
+/// Keeps a cache line on its way while it waits.
+struct Prefetching<'c, 'a>(&'c Call<'a>, *const u8);
+
+impl Waiter for Prefetching<'_, '_> {
+    #[inline(always)]
+    fn wait_until(&self, mut condition: impl FnMut() -> bool) {
+        self.0.wait_until(|| {
+            tutti_abi::prepare_to_read(self.1);
+            condition()
+        })
+    }
+}
+
+/// Whether a post of `len` bytes follows its flag, and runs into the next cache line.
+#[inline(always)]
+fn reaches_second_line(len: usize) -> bool {
+    (LINE - DATA + 1..=SHORT).contains(&len)
+}
+
 pub struct ControlSegment {
     steps: Steps<SharedWords>,
     pub tuning: Tuning,
@@ -95,9 +114,27 @@ impl ControlSegment {
             |buffer| fill(self.data(self.rank, step, buffer, len)),
         );
         // Readers still hold the next flag from its last lap.
-        tutti_abi::prepare_to_write(
-            self.words.memory.base().wrapping_add(self.words.regions.flag_at(self.rank, step + 1)),
-        );
+        let next = self.address_of_flag(self.rank, step + 1);
+        tutti_abi::prepare_to_write(next);
+        if reaches_second_line(len) {
+            tutti_abi::prepare_to_write(next.wrapping_add(LINE));
+        }
+    }
+
+    /// Waits for a post of about `len` bytes, and returns its signature. Both lines of a flag are
+    /// fetched at once.
+    #[inline(always)]
+    pub fn wait_for_data(&self, call: &Call<'_>, rank: usize, len: usize) -> usize {
+        if reaches_second_line(len) {
+            let second = self.address_of_flag(rank, self.step()).wrapping_add(LINE);
+            return self.wait_for(&Prefetching(call, second), rank);
+        }
+        self.wait_for(call, rank)
+    }
+
+    #[inline(always)]
+    fn address_of_flag(&self, rank: usize, step: u64) -> *const u8 {
+        self.words.memory.base().wrapping_add(self.words.regions.flag_at(rank, step))
     }
 
     /// Posts a copy of `data`.
@@ -152,7 +189,7 @@ impl ControlSegment {
     pub fn wait_for_all(&self, call: &Call<'_>, signature: usize) -> Ended {
         let mut agreed = true;
         for rank in self.others() {
-            agreed &= self.wait_for(call, rank) == signature;
+            agreed &= self.wait_for_data(call, rank, signature) == signature;
         }
         // The last rank to post gets here without sleeping, so nobody is woken in vain before.
         self.wake_all();
