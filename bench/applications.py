@@ -15,13 +15,26 @@ HPCC_FIGURES = {"RandomlyOrderedRingLatency_usec", *RATES}
 MELT = "/usr/share/lammps/examples/melt/in.melt"
 
 
+class DebianOpenMpi(Contender):
+    """The MPI that Debian's binaries were built for. It exists only under `ECOSYSTEM/debian`."""
+
+    def mpiexec(self, ranks: int) -> list[str]:
+        return ["mpiexec.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", str(ranks)]
+
+
+OWN_MPI = DebianOpenMpi("debian's openmpi", Path("/usr"))
+
+
 def hpcc_of(contender: Contender) -> Path:
     return HERE.parent / "target/hpcc" / contender.name.split("/")[0]
 
 
-def prepare(everyone: list[Contender]) -> None:
-    """Fetches and builds what is missing, which takes the network."""
+def unpack_debian() -> None:
+    """It takes the network, as `build_hpcc` does."""
     subprocess.run([ECOSYSTEM / "debian", "true"], check=True)
+
+
+def build_hpcc(everyone: list[Contender]) -> None:
     for contender in everyone:
         if not (hpcc_of(contender) / "hpcc").exists():
             # A peer's own libraries would take the place of those of the system's tools.

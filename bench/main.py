@@ -201,20 +201,25 @@ def footprint(setup: Setup) -> None:
     compare(replace(setup, rounds=1).run("crowded", jobs))
 
 
-def programs(setup: Setup) -> None:
-    """With more ranks than cores, the peers other than Open MPI take minutes over HPC Challenge."""
-    names = ("openmpi", "openmpi/ucx", TUTTI)
-    for group, ranks, in_hpcc in [("node", 2, ()), ("crowded", 8, names)]:
+def hpcc(setup: Setup) -> None:
+    """With more ranks than cores, the peers other than Open MPI take minutes over it."""
+    for group, ranks, names in [("node", 2, ()), ("crowded", 8, ("openmpi", "openmpi/ucx", TUTTI))]:
         print(f"\n{ranks} ranks\n")
-        times = setup.try_out(group, [partial(applications.hpcc, ranks)], in_hpcc)
-        binaries: list[Trial] = [
-            partial(each, ranks) for each in (applications.lammps, applications.meep)
+        compare(setup.try_out(group, [partial(applications.hpcc, ranks)], names))
+
+
+def programs(setup: Setup) -> None:
+    both = [applications.OWN_MPI, Contender(TUTTI, setup.prefix)]
+    for ranks in (2, 8):
+        print(f"\n{ranks} ranks\n")
+        trials: list[Trial] = [
+            partial(program, ranks) for program in (applications.lammps, applications.meep)
         ]
-        compare(times | setup.try_out(group, binaries, names))
+        compare(take_turns(both, trials, setup.rounds))
 
 
 def main() -> None:
-    others = {each.__name__: each for each in (sizes, floor, matching, footprint, programs)}
+    others = {it.__name__: it for it in (sizes, floor, matching, footprint, hpcc, programs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", type=Path, help="where Tutti is installed")
     parser.add_argument("--only", nargs="*", choices=[*GROUPS, *others], help="default: all")
@@ -224,7 +229,9 @@ def main() -> None:
     peers = Path(subprocess.check_output([HERE / "install-peers"], text=True).strip())
     parts = options.only or [*GROUPS, *others]
     if "programs" in parts:
-        applications.prepare(contenders("node", options.prefix.resolve(), peers))
+        applications.unpack_debian()
+    if "hpcc" in parts:
+        applications.build_hpcc(contenders("node", options.prefix.resolve(), peers))
     enter_private_network()
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(options.prefix.resolve(), peers, options.rounds, Path(scratch), options.plot)

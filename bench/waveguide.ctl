@@ -1,4 +1,4 @@
-; For MEEP: a pulse in a dielectric waveguide, with a snapshot of the electric field every five steps.
+; For MEEP: a pulse in a dielectric waveguide, whose electric field is appended to one file every five steps.
 (set! geometry-lattice (make lattice (size 4 4 6)))
 (set! geometry (list (make block (center 0 0 0) (size 1 1 infinity) (material (make medium (epsilon 12))))))
 (set! sources (list (make source (src (make gaussian-src (frequency 0.15) (fwidth 0.1)))
@@ -8,5 +8,5 @@
 (set! eps-averaging? false)
 (init-fields)
 (define start (meep-wall-time))
-(run-until 5 (at-every 0.25 output-efield))
+(run-until 5 (to-appended "field" (at-every 0.25 output-efield-x)))
 (print "Loop time of " (- (meep-wall-time) start) "\n")
