@@ -56,6 +56,7 @@ impl Auditing {
         if self != Self::Off {
             settings.push(("LD_AUDIT", auditors(lib, &value("LD_AUDIT"))));
             settings.push(("VALGRIND_OPTS", valgrind(lib, &value("VALGRIND_OPTS"))));
+            settings.push(("ASAN_OPTIONS", address_sanitizer(&value("ASAN_OPTIONS"))));
         }
         // The user's empty value keeps binding lazy.
         if self == Self::BindingNow && present("LD_BIND_NOW").is_none() {
@@ -85,9 +86,24 @@ fn valgrind(lib: &Path, present: &OsStr) -> OsString {
     words.collect::<Vec<_>>().join(" ").into()
 }
 
+/// Once there is an auditor, a library's thread-local block comes from `malloc`. GCC 12's leak check
+/// crashes if it is told of one that starts 16 bytes into a page. A later option of the user's wins.
+fn address_sanitizer(present: &OsStr) -> OsString {
+    const NO_TLS_WATCH: &str = "intercept_tls_get_addr=0:";
+    let present = present.to_string_lossy();
+    [NO_TLS_WATCH, present.trim_start_matches(NO_TLS_WATCH)].concat().into()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_sanitizer_gets_our_option_once_and_before_the_users() {
+        let once = address_sanitizer("verbosity=1".as_ref());
+        assert_eq!(once, "intercept_tls_get_addr=0:verbosity=1");
+        assert_eq!(address_sanitizer(&once), once);
+    }
 
     #[test]
     fn no_glibc_gets_an_auditor_that_would_slow_lazily_bound_calls() {
