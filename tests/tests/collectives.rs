@@ -109,6 +109,8 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
         (Fabric::chosen(), 5, LOW_BASIC, 9),
         (Fabric::Ucx("self,sm"), 3, "bcol=basic", 16),
         (Fabric::Cluster, 5, &low_levels, 10),
+        // Ranks of a host choose different algorithms for a step, and some go on to the next.
+        (Fabric::Cluster, 4, LOW_BASIC, 9),
     ] {
         let arguments = [ranks + settings.len(), 150, bits].map(|number| number.to_string());
         with(fabric.mpiexec(ranks), settings).arg(&program).args(arguments).succeeds();

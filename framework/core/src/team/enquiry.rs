@@ -317,11 +317,14 @@ impl Enquiries {
             Stage::Ended(outcome) => Some(outcome),
             Stage::Active => {
                 let asked = self.asked.borrow();
-                let mut own = asked.range(Topic::all_of(ledger.serial, topic.call));
-                let differs = |own: &Topic| {
-                    own.offset == topic.offset && ledger::excludes(own.tag, topic.tag)
-                };
-                own.any(|(own, _)| differs(own)).then_some(Outcome::TRUNCATED)
+                let own = asked.range(Topic::all_of(ledger.serial, topic.call)).map(|it| it.0);
+                let mut tags = own.filter(|own| own.offset == topic.offset).map(|own| own.tag);
+                if tags.clone().any(|own| ledger::excludes(own, topic.tag)) {
+                    return Some(Outcome::TRUNCATED);
+                }
+                // It has sent all that it will in the asker's phase, perhaps by another algorithm.
+                tags.any(|own| topic.call.is_in_later_phase(own, topic.tag))
+                    .then_some(Outcome::DONE)
             }
         }
     }

@@ -328,6 +328,16 @@ pub(super) fn excludes(own: i32, other: i32) -> bool {
     }
 }
 
+impl CallId {
+    /// Whether a rank that has waited with the tag `own` has left the phase of `other` behind. In a
+    /// persistent call the two tags may belong to different starts.
+    pub fn is_in_later_phase(self, own: i32, other: i32) -> bool {
+        let [own, other] =
+            [own, other].map(|tag| (tag & ((1 << CALL_SHIFT) - 1)) >> ALGORITHM_BITS);
+        self.series != Series::Persistent && other != 0 && own > other
+    }
+}
+
 impl Turn {
     pub fn tag(&self) -> i32 {
         self.ledger.tag_of(self.call)
@@ -368,6 +378,17 @@ impl Drop for Turn {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_call_that_runs_once_leaves_its_earlier_phases_behind() {
+        let [first, last] = [1, 3].map(|phase| tag_of_phase(5 << CALL_SHIFT, phase));
+        let is_past =
+            |series, own, other| CallId { series, number: 5 }.is_in_later_phase(own, other);
+        assert!(is_past(Series::Blocking, last + 1, first + 2));
+        assert!(!is_past(Series::Blocking, first + 2, first + 1));
+        assert!(!is_past(Series::NonBlocking, first, last));
+        assert!(!is_past(Series::Persistent, last, first));
+    }
 
     #[test]
     fn only_tags_that_one_call_cannot_both_use_exclude_each_other() {
