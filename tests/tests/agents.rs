@@ -137,3 +137,11 @@ fn launcher_says_how_hosts_are_reached() {
     let job = script_under("srun", script).succeeds().says(&["-launcher fork", "srun"]);
     assert_eq!(job.stdout, "n1 step\nn1\nhead\n");
 }
+
+#[test]
+fn hydra_starts_agents_whichever_variable_is_last_in_the_environment() {
+    let script = r#"
+        env -i PATH="$PATH" HOME="$HOME" mpiexec --mca plm_launcher mpiexec.hydra --host n1,n2 \
+            sh -c 'hostname; env | grep TUTTI_SUPERVISOR || true'"#;
+    assert_eq!(script_under(HYDRA, script).succeeds().sorted_lines(), ["n1", "n2"]);
+}

@@ -1,6 +1,6 @@
 //! Finds the other launcher, has it start an agent on each host, and sees it out.
 
-use super::{AGENT_FLAG, INVITATION_VARIABLE, Invitation, Plan};
+use super::{AGENT_FLAG, INVITATION_VARIABLE, Invitation, Plan, SPARE_INVITATION_VARIABLE};
 use crate::job::GRACE;
 use crate::poller::{Poller, Ready};
 use crate::{Error, hosts, search, system};
@@ -131,10 +131,8 @@ impl Launcher {
             }
         }
         // Unlike a command line, a variable cannot be read by other users.
-        command.env(
-            INVITATION_VARIABLE,
-            format!("{} {}", super::version(), serde_json::to_string(invitation)?),
-        );
+        let invitation = format!("{} {}", super::version(), serde_json::to_string(invitation)?);
+        command.env(INVITATION_VARIABLE, &invitation).env(SPARE_INVITATION_VARIABLE, &invitation);
         let numbered_by = match self.kind {
             Kind::Srun => srun(&mut command, &names_path),
             Kind::Prterun => self.prterun(&mut command, plan, &logins_path, &names_path),
@@ -203,7 +201,8 @@ impl Launcher {
     }
 
     fn hydra(&self, command: &mut Command, plan: &Plan, host_file: &str) -> &'static str {
-        command.args(["-f", host_file, "-genvlist", INVITATION_VARIABLE]);
+        let variables = format!("{INVITATION_VARIABLE},{SPARE_INVITATION_VARIABLE}");
+        command.args(["-f", host_file, "-genvlist", &variables]);
         let params = &plan.network.params;
         let mut login = params.plm_rsh_agent.split_whitespace();
         let agent = login.next();

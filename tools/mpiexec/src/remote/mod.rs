@@ -31,6 +31,8 @@ use tutti_catalog::{Catalog, LaunchParams};
 pub const AGENT_FLAG: &str = "--agent";
 /// Holds [`version`], a space, and an [`Invitation`].
 const INVITATION_VARIABLE: &str = "TUTTI_SUPERVISOR";
+/// Holds the same under Hydra, whose `-genvlist` misses whichever variable is last in its environment.
+const SPARE_INVITATION_VARIABLE: &str = "TUTTI_SUPERVISOR_SPARE";
 
 pub struct Plan {
     pub orders: Orders,

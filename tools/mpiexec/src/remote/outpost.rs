@@ -1,7 +1,10 @@
 //! The process that another launcher starts on each host: an agent at the far end of a connection.
 
 use super::connection::Connection;
-use super::{AGENT_FLAG, Briefing, INVITATION_VARIABLE, Invitation, dial, environment, launcher};
+use super::{
+    AGENT_FLAG, Briefing, INVITATION_VARIABLE, Invitation, SPARE_INVITATION_VARIABLE, dial,
+    environment, launcher,
+};
 use crate::agent::Agent;
 use crate::front::{self, Inbox};
 use crate::job::{FORWARDABLE, INTERRUPTS};
@@ -17,7 +20,8 @@ use std::path::Path;
 pub fn run() -> Result<u8, Error> {
     let numbered_by = env::args().nth(2).unwrap_or_default();
     let host = env::var(&numbered_by).ok().and_then(|number| number.parse::<u32>().ok());
-    let text = env::var(INVITATION_VARIABLE).unwrap_or_default();
+    let text = env::var(INVITATION_VARIABLE).or_else(|_| env::var(SPARE_INVITATION_VARIABLE));
+    let text = text.unwrap_or_default();
     let (Some(host), Some((version, invitation))) = (host, text.split_once(' ')) else {
         return Err(format!("{AGENT_FLAG} is for mpiexec's own use").into());
     };
