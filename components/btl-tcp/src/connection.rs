@@ -7,7 +7,7 @@ use crate::params::Params;
 use crate::puts::Puts;
 use crate::sockets;
 use std::io::{self, IoSlice};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use tutti_abi::Peer;
 use tutti_abi::btl::{Header, Payload, Sink};
 use tutti_support::Burst;
@@ -33,6 +33,9 @@ pub struct Connection {
     pub said_goodbye: bool,
     /// Whether the latest frame that was accepted is a pause.
     pub said_pause: bool,
+    pub said_retire: bool,
+    /// Whether it has carried anything since the last look for idle connections.
+    pub is_used: bool,
     burst: Burst,
     /// Whether the kernel may be holding back the end of what was written.
     corked: bool,
@@ -44,6 +47,7 @@ pub enum Heard {
     Traffic,
     Pause,
     Goodbye,
+    Retire,
 }
 
 #[derive(PartialEq)]
@@ -67,6 +71,8 @@ impl Connection {
             heard: Heard::Traffic,
             said_goodbye: false,
             said_pause: false,
+            said_retire: false,
+            is_used: true,
             burst: Burst::after(UNGATHERED),
             corked: false,
         }
@@ -96,7 +102,7 @@ impl Connection {
         params: &Params,
         puts: &mut Puts,
     ) -> io::Result<Sent> {
-        self.said_pause = false;
+        (self.said_pause, self.is_used) = (false, true);
         let gather_limit = params.coalesce_limit;
         let (frame, short) =
             (Frame::Message { header, len: payload.len() }, payload.len() <= gather_limit);
@@ -146,6 +152,10 @@ impl Connection {
         let wrote = self.write(puts)?;
         if std::mem::take(&mut self.corked) && !wrote {
             self.stream.as_ref().map_or(Ok(()), sockets::uncork)?;
+        }
+        if self.heard == Heard::Retire && self.outgoing.is_empty() {
+            // It fails only if the peer has gone, which the next read shows.
+            _ = self.stream.as_ref().map(|stream| stream.shutdown(Shutdown::Write));
         }
         Ok(wrote)
     }
@@ -210,12 +220,13 @@ impl Consumer for Delivery<'_, '_> {
                 }
             }
             Frame::Receipt(number) => self.puts.end_part(self.peer, number as usize),
-            Frame::Goodbye | Frame::Pause => {}
+            Frame::Goodbye | Frame::Pause | Frame::Retire => {}
         }
         *self.heard = match frame {
             _ if *self.heard == Heard::Goodbye => Heard::Goodbye,
             Frame::Goodbye => Heard::Goodbye,
             Frame::Pause => Heard::Pause,
+            Frame::Retire => Heard::Retire,
             Frame::Receipt(_) => *self.heard,
             _ => Heard::Traffic,
         };

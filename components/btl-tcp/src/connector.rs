@@ -27,8 +27,18 @@ const REDIALS: usize = 3;
 
 /// What the rest of the component must act on.
 pub enum News {
-    Connected { peer: Peer, stream: TcpStream, role: Role, dialled: Option<Path> },
-    Unreachable { peer: Peer, reason: String },
+    Connected {
+        peer: Peer,
+        stream: TcpStream,
+        role: Role,
+        dialled: Option<Path>,
+    },
+    /// `is_refused` if its host has said that nothing listens there.
+    Unreachable {
+        peer: Peer,
+        reason: String,
+        is_refused: bool,
+    },
 }
 
 pub struct Connector {
@@ -72,6 +82,7 @@ struct Search {
     deadline: Option<Instant>,
     redials: usize,
     failures: Vec<String>,
+    is_refused: bool,
 }
 
 impl Connector {
@@ -139,8 +150,9 @@ impl Connector {
     pub fn seek(&mut self, peer: Peer, card: Rc<Card>, paths: &[Path]) {
         let (now, untried) = (Instant::now(), paths.iter().copied().collect());
         let deadline = now.checked_add(self.params.connect_timeout);
+        let (redials, failures, is_refused) = Default::default();
         let search =
-            Search { card, untried, next_attempt: now, deadline, redials: 0, failures: Vec::new() };
+            Search { card, untried, next_attempt: now, deadline, redials, failures, is_refused };
         self.searches.insert(peer, search);
         self.advance(peer, now);
     }
@@ -150,6 +162,15 @@ impl Connector {
         if let Err(error) = self.dial(peer, card, path, Role::Rail) {
             info!("no rail to {}: {error}", path.door.address);
         }
+    }
+
+    pub fn is_connected(&self, peer: Peer) -> bool {
+        self.connected.contains(&peer)
+    }
+
+    /// Lets `peer` connect anew.
+    pub fn expect_again(&mut self, peer: Peer) {
+        self.connected.remove(&peer);
     }
 
     /// Ends all attempts to reach `peer`, and lets it connect anew.
@@ -336,8 +357,8 @@ impl Connector {
             "cannot connect. Tried {}. Check routes and firewalls, or choose interfaces with btl_tcp_if_include",
             search.failures.join(", ")
         );
-        self.end_search(peer);
-        self.news.push(News::Unreachable { peer, reason });
+        let is_refused = self.end_search(peer).is_some_and(|search| search.is_refused);
+        self.news.push(News::Unreachable { peer, reason, is_refused });
     }
 
     fn dial(&mut self, peer: Peer, card: &Card, path: Path, role: Role) -> io::Result<usize> {
@@ -375,6 +396,7 @@ impl Connector {
     fn note_failure(&mut self, peer: Peer, path: Path, error: &io::Error, now: Instant) {
         let Some(search) = self.searches.get_mut(&peer) else { return };
         search.next_attempt = now;
+        search.is_refused |= error.kind() == io::ErrorKind::ConnectionRefused;
         let hung_up = matches!(
             error.kind(),
             io::ErrorKind::UnexpectedEof

@@ -30,6 +30,8 @@ pub enum Frame {
     Goodbye,
     /// Until its next frame, the sender may end without a goodbye.
     Pause,
+    /// The sender's last frame on this connection, which both are to close. They may connect again.
+    Retire,
 }
 
 impl Frame {
@@ -44,6 +46,7 @@ impl Frame {
             Self::Receipt(number) => (2, 0, number.into(), 0),
             Self::Goodbye => (3, 0, 0, 0),
             Self::Pause => (4, 0, 0, 0),
+            Self::Retire => (5, 0, 0, 0),
         };
         let words = [kind | (len as u64) << 32, first, second].map(u64::to_le_bytes);
         words.as_flattened().try_into().expect("three words")
@@ -63,6 +66,7 @@ impl Frame {
             (2, 0) => Self::Receipt(first as u32),
             (3, 0) => Self::Goodbye,
             (4, 0) => Self::Pause,
+            (5, 0) => Self::Retire,
             _ => return None,
         })
     }
@@ -77,7 +81,7 @@ impl Frame {
     pub fn body_len(self) -> usize {
         match self {
             Self::Message { len, .. } | Self::Put { len, .. } => len,
-            Self::Receipt(_) | Self::Goodbye | Self::Pause => 0,
+            Self::Receipt(_) | Self::Goodbye | Self::Pause | Self::Retire => 0,
         }
     }
 }
@@ -98,6 +102,7 @@ mod tests {
             Frame::Receipt(u32::MAX),
             Frame::Goodbye,
             Frame::Pause,
+            Frame::Retire,
         ] {
             assert_eq!(Frame::parse(&frame.head()), Some(frame));
         }

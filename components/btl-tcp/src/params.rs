@@ -26,6 +26,10 @@ tutti_abi::params! {
         /// fast link that one connection cannot.
         links: Count = "1", min "1", max "64";
 
+        /// A rank that has more connections than this closes those that have been idle for half a
+        /// second, and opens them again when it needs them.
+        kept_connections: Count = "1024";
+
         /// Each socket's send buffer. At 0 the kernel sizes it as it goes, which is usually best.
         sndbuf: Bytes = "0", max "1g";
 

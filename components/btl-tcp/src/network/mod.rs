@@ -1,5 +1,7 @@
 //! All of a rank's connections, and which leads to whom.
 
+mod idle;
+
 use crate::card::{Card, Role};
 use crate::connection::{Connection, Heard, Sent};
 use crate::connector::{Connector, News};
@@ -50,6 +52,10 @@ struct Endpoint {
     /// Unknown until the peer is reached, though it may have connected before.
     known: Option<(Rc<Card>, Vec<Path>)>,
     main: Option<usize>,
+    /// The last main connection, while it is being closed for idleness.
+    retiring: Option<usize>,
+    /// Whether one has been closed so.
+    has_retired: bool,
     /// Connections that this rank has added for its long messages, with their speeds.
     rails: Option<Vec<(usize, u32)>>,
     /// It has said goodbye, so whatever is still sent to it is of no use.
@@ -74,6 +80,7 @@ struct Counters {
     stalls: Counter,
     rail_bytes: Counter,
     connections: Counter,
+    retired: Counter,
 }
 
 impl Network {
@@ -89,6 +96,7 @@ impl Network {
             stalls: total("stalls", "Sends that found the socket full"),
             rail_bytes: total("rail_bytes", "Bytes sent over further interfaces and links"),
             connections: total("connections", "Connections made or accepted"),
+            retired: total("retired", "Connections closed for idleness"),
         };
         let (connections, endpoints, unwritten, puts, ready) = Default::default();
         let (pace, closing) = (Pace::new(host.surroundings().crowded), false);
@@ -199,7 +207,7 @@ impl Network {
                 receipt: on_rail.then_some(put as u32),
             };
             let start = (transfer.local.address + transfer.local_offset) as usize + range.start;
-            self.connections[key].said_pause = false;
+            (self.connections[key].said_pause, self.connections[key].is_used) = (false, true);
             let outgoing = &mut self.connections[key].outgoing;
             outgoing.push(frame, [].as_slice().into());
             // SAFETY: the local region is valid until the put ends, which is after it is written.
@@ -249,7 +257,9 @@ impl Network {
     /// Tells each peer that this process may now vanish, and returns whether their hosts have that.
     pub fn pause(&mut self) -> bool {
         for key in self.connections.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-            if !std::mem::replace(&mut self.connections[key].said_pause, true) {
+            if !std::mem::replace(&mut self.connections[key].said_pause, true)
+                && !self.connections[key].said_retire
+            {
                 self.connections[key].outgoing.push(Frame::Pause, [].as_slice().into());
                 self.list(key);
             }
@@ -266,7 +276,7 @@ impl Network {
     pub fn close(&mut self) -> bool {
         self.closing = true;
         for key in self.connections.iter().map(|(key, _)| key).collect::<Vec<_>>() {
-            let connection = &self.connections[key];
+            let Some(connection) = self.connections.get(key) else { continue };
             match connection.said_pause && !connection.said_goodbye && connection.is_delivered() {
                 true => self.hang_up(key),
                 false => self.say_goodbye(key),
@@ -278,7 +288,9 @@ impl Network {
     }
 
     fn say_goodbye(&mut self, key: usize) {
-        if !std::mem::replace(&mut self.connections[key].said_goodbye, true) {
+        if !self.connections[key].said_retire
+            && !std::mem::replace(&mut self.connections[key].said_goodbye, true)
+        {
             self.connections[key].outgoing.push(Frame::Goodbye, [].as_slice().into());
             self.list_if_unwritten(key);
         }
@@ -291,7 +303,9 @@ impl Network {
         if endpoint.main.is_none() && !endpoint.finished {
             let (card, paths) = endpoint.known.as_ref().expect("`reach` comes first");
             endpoint.main = Some(self.connections.insert(Connection::new(peer)));
-            self.connector.seek(peer, card.clone(), paths);
+            if endpoint.retiring.is_none() {
+                self.connector.seek(peer, card.clone(), paths);
+            }
         }
         endpoint.main
     }
@@ -391,12 +405,16 @@ impl Network {
                 News::Connected { peer, stream, role, dialled } => {
                     self.adopt(peer, stream, role, dialled)
                 }
-                News::Unreachable { peer, reason } => {
-                    if let Some(key) = self.endpoints.get(&peer).and_then(|endpoint| endpoint.main)
-                    {
-                        self.lose(key, &io::Error::other(reason));
+                News::Unreachable { peer, reason, is_refused } => match self.endpoints.get(&peer) {
+                    // It has ended since, with no connection to say so on. If it has died, its launcher tells.
+                    Some(&Endpoint { main: Some(key), has_retired: true, .. }) if is_refused => {
+                        self.hang_up(key)
                     }
-                }
+                    Some(&Endpoint { main: Some(key), .. }) => {
+                        self.lose(key, &io::Error::other(reason))
+                    }
+                    _ => {}
+                },
             }
             active = true;
         }
@@ -428,6 +446,7 @@ impl Network {
         }
         self.last_health_check = Instant::now();
         self.connector.drop_silent_dials();
+        self.retire_idle_connections();
         let limit = self.params.link_timeout;
         let is_silent = |connection: &Connection| {
             connection.stream.as_ref().is_some_and(|it| sockets::has_gone_silent(it, limit))
@@ -484,7 +503,9 @@ impl Network {
         match connection.receive(sink, &mut self.puts) {
             Ok(false) => return false,
             Ok(true) if connection.heard == Heard::Goodbye => self.hang_up(key),
+            Ok(true) if connection.heard == Heard::Retire => self.hear_of_retirement(key),
             Ok(true) => {
+                connection.is_used = true;
                 self.pace.heard_from(key);
                 self.list_if_unwritten(key);
             }
@@ -518,7 +539,10 @@ impl Network {
     /// Once this rank is closing, the peer has had all that it needs, and may have gone.
     fn lose(&mut self, key: usize, error: &io::Error) {
         let Connection { peer, heard, .. } = self.connections[key];
-        let has_exited = heard == Heard::Pause
+        if heard == Heard::Retire && error.kind() == UnexpectedEof {
+            return self.end_retirement(key);
+        }
+        let has_exited = matches!(heard, Heard::Pause | Heard::Retire)
             && matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe);
         if !self.closing && !self.endpoints[&peer].finished && !has_exited {
             let reason = match error.kind() {
@@ -541,18 +565,33 @@ impl Network {
     }
 
     fn hang_up(&mut self, key: usize) {
-        let connection = self.connections.remove(key);
-        self.unwritten.retain(|&listed| listed != key);
-        let endpoint = self.endpoints.entry(connection.peer).or_default();
+        if !self.connections.contains(key) {
+            return;
+        }
+        let peer = self.remove(key);
+        let endpoint = self.endpoints.entry(peer).or_default();
         endpoint.finished = true;
         endpoint.main.take_if(|main| *main == key);
         endpoint.rails.iter_mut().for_each(|rails| rails.retain(|&(rail, _)| rail != key));
         let outcome = endpoint.outcome();
+        if endpoint.retiring.take_if(|retiring| *retiring == key).is_some()
+            && let Some(waiting) = endpoint.main.filter(|&it| self.connections[it].stream.is_none())
+        {
+            self.hang_up(waiting);
+        }
+        if self.puts.any_to(peer) && self.connections_to(peer).is_empty() {
+            self.puts.end_all(peer, outcome);
+        }
+    }
+
+    /// Returns its peer.
+    fn remove(&mut self, key: usize) -> Peer {
+        let connection = self.connections.remove(key);
+        self.unwritten.retain(|&listed| listed != key);
+        self.unwatched.take_if(|unwatched| *unwatched == key);
         if let Some(stream) = connection.stream {
             self.readiness.discard(stream);
         }
-        if self.puts.any_to(connection.peer) && self.connections_to(connection.peer).is_empty() {
-            self.puts.end_all(connection.peer, outcome);
-        }
+        connection.peer
     }
 }
