@@ -17,6 +17,8 @@ pub const BATCH: usize = 16;
 pub struct OpenPort {
     pub port: Port,
     pub card: PortCard,
+    /// Whether it is on the socket of this rank.
+    pub is_near: bool,
     pub completions: Rc<CompletionQueue>,
     /// Completions that were taken just before sleeping, and are not handled yet.
     pub taken: Vec<Completion>,
@@ -124,6 +126,7 @@ impl OpenPort {
             receive_room: params.cq_size / 2,
             has_reported_trouble: false,
             has_reported_rail: false,
+            is_near: device.is_near(),
             port,
             card,
             completions,

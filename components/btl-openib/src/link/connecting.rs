@@ -110,9 +110,16 @@ impl Endpoint {
             fabric.counters.connections.add(1);
             fabric.counters.queue_pairs.add(self.queues.len());
             if self.main.is_none() {
-                self.main = Some(rail);
                 // The peer is listening, so the other rails' time starts now.
                 self.calls = Calls::starting_in(FIRST_PAUSE);
+            }
+            let is_near = |rail: usize| fabric.open_ports[self.rails[rail].port].is_near;
+            // A ring's stream must keep to one rail.
+            if self
+                .main
+                .is_none_or(|main| is_near(rail) && !is_near(main) && self.ring_out.is_none())
+            {
+                self.main = Some(rail);
             }
             if self.failed_rails() != 0 {
                 self.update_credit_table(fabric, rail);
