@@ -4,7 +4,7 @@
 //! Each round covers a window of the file, of which each aggregator has an equal share. A window
 //! starts at the first byte that any rank has left, so stretches that none touches cost nothing.
 //! A round costs three all-to-alls. A rank whose lists of runs reach their limit stops short, and the
-//! next window starts there. An aggregator writes one round's data while the next round's is on its way.
+//! next window starts there. An aggregator writes or reads one round's data while another's is on its way.
 
 use super::hints::Tuning;
 use super::payload::Payload;
@@ -16,6 +16,7 @@ use bytemuck::NoUninit;
 use std::ops::Range;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
+use tutti_abi::Target;
 use tutti_abi::raw::Buffer;
 
 /// A rank whose data is one run of this length gains nothing from an aggregator.
@@ -128,61 +129,89 @@ impl Rounds {
         let most_bytes = payload.longest_piece(file.hints.get().cb_buffer_size);
         let (mut runs, mut done) = (view.runs(self.stream.clone()), 0);
         let (mut start, mut stretches, mut result) = (self.start, Stretches::default(), Ok(()));
-        let mut copies = vec![Vec::new(); comm.size()];
+        // What this rank holds for each as an aggregator, and is yet to get from each of a read.
+        let (mut copies, mut awaited) = (vec![Vec::new(); comm.size()], None);
         while start != i64::MAX {
             let mut lists = self.deal(comm, &mut runs, start - start % self.alignment, most_bytes);
-            let len_of = |list: &Vec<Run>| list.iter().map(|run| run.len).sum::<usize>();
-            let mut pieces = vec![Buffer::EMPTY; comm.size()];
-            match payload.next(lists.iter().map(len_of).sum()) {
-                Ok(bytes) => {
-                    let mut offset = 0;
-                    for &rank in &self.aggregators {
-                        pieces[rank] = *bytes.slice(offset, len_of(&lists[rank])).raw();
-                        offset += pieces[rank].len;
-                    }
-                    done += offset;
-                }
-                // It goes on as an aggregator only.
-                Err(error) => {
-                    result = result.and(Err(error));
-                    lists.fill(Vec::new());
-                    runs.abandon();
-                }
+            let mut lens =
+                Vec::from_iter(lists.iter().map(|it| it.iter().map(|run| run.len).sum()));
+            let mut pieces = Vec::new();
+            if self.direction == Direction::Write {
+                pieces = payload
+                    .next(lens.iter().sum())
+                    .map(|it| self.cut(it, &lens))
+                    .unwrap_or_else(|error| {
+                        // It goes on as an aggregator only.
+                        result = result.clone().and(Err(error));
+                        lists.fill(Vec::new());
+                        lens.fill(0);
+                        runs.abandon();
+                        vec![Buffer::EMPTY; comm.size()]
+                    });
             }
+            done += lens.iter().sum::<usize>();
             let next = runs.offset().unwrap_or(i64::MAX);
-            let notice = |(list, piece): (&Vec<Run>, &Buffer)| Notice {
-                runs: list.len(),
-                len: piece.len,
-                next,
-            };
-            let notices = comm.alltoall(lists.iter().zip(&pieces).map(notice).collect()).await?;
+            let notice = |(list, &len): (&Vec<Run>, _)| Notice { runs: list.len(), len, next };
+            let notices = comm.alltoall(lists.iter().zip(&lens).map(notice).collect()).await?;
             start = notices.iter().map(|notice| notice.next).min().unwrap_or(i64::MAX);
 
             let mut wanted: Vec<_> =
                 notices.iter().map(|it| vec![Run::default(); it.runs]).collect();
-            for (copy, notice) in copies.iter_mut().zip(&notices) {
-                copy.resize(notice.len, 0);
-                // Which ranks give much may change from round to round.
-                copy.shrink_to(2 * notice.len);
-            }
             // SAFETY: the notices gave each buffer the length of its counterpart.
-            unsafe {
-                comm.alltoallv(&buffers(&mut lists), &buffers(&mut wanted)).await?;
-                if self.direction == Direction::Write {
-                    let rooms = buffers(&mut copies);
-                    let write = || result = result.clone().and_then(|()| stretches.write(storage));
-                    during(comm.alltoallv(&pieces, &rooms), write).await?;
-                    result = result.and_then(|()| stretches.assemble(&wanted, &copies));
-                } else {
-                    result = result.and_then(|()| stretches.read(storage, &wanted, &mut copies));
-                    comm.alltoallv(&buffers(&mut copies), &pieces).await?;
-                }
+            unsafe { comm.alltoallv(&buffers(&mut lists), &buffers(&mut wanted)).await? };
+            if self.direction == Direction::Write {
+                resize(&mut copies, &notices);
+                let rooms = buffers(&mut copies);
+                let write = || result = result.clone().and_then(|()| stretches.write(storage));
+                // SAFETY: as above.
+                during(unsafe { comm.alltoallv(&pieces, &rooms) }, write).await?;
+                result = result.and_then(|()| stretches.assemble(&wanted, &copies));
+                continue;
+            }
+            let (delivery, mut read) = (awaited.replace(lens), Ok(()));
+            let delivery = self.deliver(comm, (&mut copies, delivery), payload, &mut result);
+            during(delivery, || read = stretches.read(storage, &wanted)).await?;
+            resize(&mut copies, &notices);
+            result = result.and(read.and_then(|()| stretches.copy_out(&wanted, &mut copies)));
+            if result.is_err() {
+                runs.abandon();
             }
         }
-        if self.direction == Direction::Write {
-            result = result.and_then(|()| stretches.write(storage));
+        match self.direction {
+            Direction::Write => result = result.and_then(|()| stretches.write(storage)),
+            Direction::Read => {
+                self.deliver(comm, (&mut copies, awaited), payload, &mut result).await?
+            }
         }
         result.map(|()| done)
+    }
+
+    /// Trades what was read in the last round, if there was one: `copies` for pieces of those `lens`.
+    async fn deliver(
+        &self,
+        comm: &Comm,
+        (copies, lens): (&mut [Vec<u8>], Option<Vec<usize>>),
+        payload: &mut Payload,
+        result: &mut Result<()>,
+    ) -> Result<()> {
+        let Some(lens) = lens else { return Ok(()) };
+        let (len, mut discarded) = (lens.iter().sum(), Vec::new());
+        let room = result.clone().and_then(|()| payload.next(len)).unwrap_or_else(|error| {
+            (*result, discarded) = (Err(error), vec![0; len]);
+            discarded.as_mut_slice().into()
+        });
+        // SAFETY: that round's notices gave each buffer the length of its counterpart.
+        unsafe { comm.alltoallv(&buffers(copies), &self.cut(room, &lens)).await }
+    }
+
+    /// By rank, the pieces of those `lens`, which lie in the order of the aggregators.
+    fn cut(&self, bytes: Target<'_>, lens: &[usize]) -> Vec<Buffer> {
+        let (mut pieces, mut offset) = (vec![Buffer::EMPTY; lens.len()], 0);
+        for &rank in &self.aggregators {
+            pieces[rank] = *bytes.slice(offset, lens[rank]).raw();
+            offset += lens[rank];
+        }
+        pieces
     }
 
     /// The runs in the window at `start`, by the rank that takes care of them, as far as the limits
@@ -208,6 +237,14 @@ impl Rounds {
             }
         }
         lists
+    }
+}
+
+fn resize(copies: &mut [Vec<u8>], notices: &[Notice]) {
+    for (copy, notice) in copies.iter_mut().zip(notices) {
+        copy.resize(notice.len, 0);
+        // Which ranks give much may change from round to round.
+        copy.shrink_to(2 * notice.len);
     }
 }
 

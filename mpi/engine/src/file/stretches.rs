@@ -39,13 +39,8 @@ impl Stretches {
         storage.coherently(|| span.clone(), Direction::Write, write_all)
     }
 
-    /// Fills each rank's copy with the bytes of its `wanted` runs.
-    pub fn read(
-        &mut self,
-        storage: &Storage,
-        wanted: &[Vec<Run>],
-        copies: &mut [Vec<u8>],
-    ) -> Result<()> {
+    /// Reads the runs that are `wanted`.
+    pub fn read(&mut self, storage: &Storage, wanted: &[Vec<Run>]) -> Result<()> {
         let span = self.join(wanted, LONGEST_GAP);
         let room = self.pages.room_for(span.clone())?;
         let read = |run: &Run| match storage.read(&mut room[run.within(span.start)], run.offset)? {
@@ -56,7 +51,13 @@ impl Stretches {
             }
         };
         let read_all = || self.stretches.iter().try_for_each(read);
-        storage.coherently(|| span.clone(), Direction::Read, read_all)?;
+        storage.coherently(|| span.clone(), Direction::Read, read_all)
+    }
+
+    /// Fills each rank's copy with the bytes of its `wanted` runs, which were last read.
+    pub fn copy_out(&mut self, wanted: &[Vec<Run>], copies: &mut [Vec<u8>]) -> Result<()> {
+        let span = self.span();
+        let room = self.pages.room_for(span.clone())?;
         for (runs, copy) in wanted.iter().zip(copies) {
             copy.clear();
             runs.iter().for_each(|run| copy.extend_from_slice(&room[run.within(span.start)]));
