@@ -31,10 +31,22 @@ pub const ANY_TAG: i32 = Envelope::ANY;
 #[inline(always)]
 fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
     match dest {
-        _ if comm.is_open_to(dest) => Ok(Some(comm.envelope_to(dest, tag))),
+        _ if comm.is_open_to(dest) => Ok(Some(comm.envelope_to(dest, in_register(tag)))),
         PROC_NULL => Ok(None),
         _ => Err(bad_rank(comm, "dest", dest, "MPI_PROC_NULL")),
     }
+}
+
+/// The compiler may spill a tag as 32 bits and load it as 64. That load waits for all earlier stores, and
+/// so for the last message's cache line to come from its reader.
+#[inline(always)]
+fn in_register(tag: i32) -> i32 {
+    let mut word = tag as u32 as usize;
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) word, options(nomem, nostack, preserves_flags))
+    };
+    word as i32
 }
 
 /// What a receive matches, or `None` for `MPI_PROC_NULL`.
