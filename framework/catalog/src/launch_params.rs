@@ -22,6 +22,9 @@ tutti_abi::params! {
         /// The ports at which they may call, such as 40000-40099, for a firewall's sake. Empty means
         /// those of `btl_tcp`, `MPIEXEC_PORT_RANGE` or Slurm's `SrunPortRange`, where one is set.
         oob_tcp_dynamic_ipv4_ports: Text = "", level "3";
+        /// Most agents that `mpiexec`, or one agent, stays connected to. In a job of more hosts, some
+        /// agents relay for others. With `--with-ft` none does.
+        routed_radix: Count = "256", min "1", level "3";
         /// How long ranks have to write a checkpoint after a `SIGTERM` from outside, before they are
         /// killed. A crash or an abort ends the job at once all the same.
         odls_base_sigkill_timeout: Duration = "30s", level "2";

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tutti_launch_protocol::diagnosis::StatusReport;
 
 /// Rises with any change to the messages.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub const STDOUT: usize = 0;
 pub const STDERR: usize = 1;
@@ -56,7 +56,16 @@ pub enum Command {
     /// The job has failed, and ends at once.
     Fail,
     Ping,
+    /// The job goes on without these ranks.
+    Died(Vec<u32>),
+    /// In place of the briefing: call the relay that has sent this [`Report::Listening`].
+    Redirect(ByteBuf),
 }
+
+/// A command on its way, with its host. `None` means all that the connection leads to.
+pub type Downward = (Option<usize>, Command);
+/// A report on its way, with the host that it is from.
+pub type Upward = (usize, Report);
 
 /// From an agent.
 #[derive(Debug, Serialize, Deserialize)]
@@ -116,6 +125,18 @@ pub enum Report {
         stream: usize,
     },
     Pong,
+    /// These ranks, which are all of the host's, are past start-up in a job that tolerates faults.
+    Tolerant(Vec<u32>),
+    /// The job can go on without this rank, and the other hosts must hear of its death.
+    Died(u32),
+    /// From a relay: its invitation, unless it cannot listen.
+    Listening(Option<ByteBuf>),
+    /// The agent cannot reach its relay, and wants its briefing from the supervisor.
+    Stays,
+    /// In the agent's place: its connection has failed, for that reason unless it was closed.
+    CutOff(Option<String>),
+    /// In the agent's place: nothing more will be heard of the host.
+    Lost(Verdict),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -60,14 +60,12 @@ impl Launch {
             let plan = Plan { memory: options.memory, ..orders.into_plan(0)? };
             return Ok(Self::Here(Box::new(plan), rules));
         }
-        if of_ranks.mpi_ft_enable {
-            return Err("--with-ft works on one host only; leave it out, or the other hosts".into());
-        }
         if options.do_not_launch {
             return Ok(Self::Checked);
         }
-        let route = options.route;
-        Ok(Self::Elsewhere(Box::new(remote::Plan { orders, hosts, rules, network, route })))
+        let (route, is_tolerant) = (options.route, of_ranks.mpi_ft_enable);
+        let plan = remote::Plan { orders, hosts, rules, network, route, is_tolerant };
+        Ok(Self::Elsewhere(Box::new(plan)))
     }
 }
 

@@ -108,6 +108,27 @@ pub fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
+/// Goes on in a child that whoever started this process neither waits for nor signals. Returns whether
+/// this is the child.
+pub fn detach() -> io::Result<bool> {
+    let (mut has_left, leaving) = io::pipe()?;
+    if fork()?.is_some() {
+        drop(leaving);
+        // The launcher may kill this process's group as soon as it has ended.
+        return io::copy(&mut has_left, &mut io::sink()).map(|_| false);
+    }
+    process::setsid()?;
+    let nothing = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&nothing)?;
+    rustix::stdio::dup2_stdout(&nothing)?;
+    rustix::stdio::dup2_stderr(&nothing)?;
+    if let Some(socket) = std::env::var("PMI_FD").ok().and_then(|number| number.parse().ok()) {
+        // SAFETY: it is Hydra's socket, which nothing here owns, and for whose end Hydra waits.
+        unsafe { libc::close(socket) };
+    }
+    Ok(true)
+}
+
 /// Has the launcher that `command` starts take signals as usual, and end its job if this process dies.
 /// In a session of its own it gets none that is meant for the ranks, which it would kill at once.
 pub fn prepare_launcher(command: &mut Command) {

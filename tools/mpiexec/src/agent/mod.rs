@@ -125,6 +125,7 @@ impl<'a> Agent<'a> {
             for (_, alarm) in self.alarms.extract_if(.., |it| it.0 <= now).collect::<Vec<_>>() {
                 self.ring(alarm);
             }
+            self.server.take_events().into_iter().for_each(|event| self.handle(event));
             if !self.has_processes() {
                 self.sweep();
             }
@@ -176,7 +177,8 @@ impl<'a> Agent<'a> {
                 self.end_within(GRACE);
             }
             Command::Ping => self.reports.push(Report::Pong),
-            Command::Briefing(_) => {}
+            Command::Died(ranks) => self.server.hear_of_deaths(&ranks),
+            Command::Briefing(_) | Command::Redirect(_) => {}
         }
     }
 

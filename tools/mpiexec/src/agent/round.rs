@@ -14,7 +14,9 @@ pub struct Round {
     pub memory: Option<OwnedFd>,
     pub joined: usize,
     pub protocols: Vec<Protocol>,
-    pub fencing: usize,
+    /// The local ranks that are at the fence, and how many it does not wait for.
+    pub fencing: HashSet<usize>,
+    pub dead: usize,
     own: HashMap<Key, Vec<u8>>,
     unsent: HashSet<Key>,
     /// What other hosts have put, or have not, as of the last fence. Each is fetched once.
@@ -49,7 +51,7 @@ impl Round {
 
     /// The values that have been put since the last fence.
     pub fn enter_fence(&mut self) -> Vec<(Key, ByteBuf)> {
-        self.fencing = 0;
+        self.fencing.clear();
         self.fetched.clear();
         let entry = |key: Key| (key.clone(), self.own[&key].clone().into());
         self.unsent.drain().map(entry).collect()

@@ -129,7 +129,36 @@ impl<'a> Server<'a> {
 
     /// Tells the others of a rank's death, if the job is to go on without it, and says whether it is.
     pub fn survive(&mut self, local_rank: usize) -> bool {
-        self.obituaries.announce(self.plan.ranks[local_rank].rank)
+        let rank = self.plan.ranks[local_rank].rank;
+        if self.obituaries.announce(rank) && self.plan.hosts > 1 {
+            self.events.push(Event::Report(Report::Died(rank as u32)));
+            let number = self.members[local_rank].rounds_joined - 1;
+            self.rounds[number].fencing.remove(&local_rank);
+            self.rounds[number].dead += 1;
+            self.fence_if_all_wait(number);
+        }
+        self.obituaries.includes(rank)
+    }
+
+    pub fn hear_of_deaths(&mut self, ranks: &[u32]) {
+        self.obituaries.pass_on(ranks);
+    }
+
+    /// What has happened since [`Self::serve`].
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    fn fence_if_all_wait(&mut self, number: usize) {
+        let round = &mut self.rounds[number];
+        if round.fencing.is_empty() || round.fencing.len() + round.dead < self.members.len() {
+            return;
+        }
+        let values = round.enter_fence();
+        match self.plan.hosts {
+            1 => self.leave_fence(number),
+            _ => self.events.push(Event::Report(Report::Fencing { round: number, values })),
+        }
     }
 
     pub fn leave_fence(&mut self, round: usize) {
@@ -178,7 +207,7 @@ impl<'a> Server<'a> {
         self.clients.retain(|client| !client.is_gone);
         // A death explains an abort that comes with it, so it is reported first.
         self.events.sort_by_key(|event| !matches!(event, Event::Lost(_)));
-        Ok(std::mem::take(&mut self.events))
+        Ok(self.take_events())
     }
 
     fn listen(&mut self, index: usize) -> io::Result<()> {
@@ -264,16 +293,8 @@ impl<'a> Server<'a> {
             }
             Request::Fence => {
                 client.awaits = Some(Awaited::Fence { round: number });
-                round.fencing += 1;
-                if round.fencing == self.members.len() {
-                    let values = round.enter_fence();
-                    match plan.hosts {
-                        1 => self.leave_fence(number),
-                        _ => self
-                            .events
-                            .push(Event::Report(Report::Fencing { round: number, values })),
-                    }
-                }
+                round.fencing.insert(local_rank);
+                self.fence_if_all_wait(number);
             }
             Request::Hosts => {
                 if self.mapping.is_none() {
@@ -286,6 +307,10 @@ impl<'a> Server<'a> {
             Request::Deaths => {
                 let deaths = self.obituaries.subscribe(plan.ranks[local_rank].rank)?;
                 client.send(&Reply::Done, Some(deaths.as_fd()))?;
+                if self.obituaries.subscribers == plan.ranks.len() {
+                    let ranks = plan.ranks.iter().map(|it| it.rank as u32).collect();
+                    self.events.push(Event::Report(Report::Tolerant(ranks)));
+                }
             }
             Request::Pause(paused) => {
                 self.members[local_rank].is_paused = paused;

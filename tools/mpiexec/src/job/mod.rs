@@ -57,6 +57,10 @@ impl Agents for Agent<'_> {
         self.obey(command.clone());
     }
 
+    fn send_to_all(&mut self, command: &Command) {
+        self.obey(command.clone());
+    }
+
     fn have_ended(&self) -> bool {
         true
     }

@@ -33,6 +33,7 @@ pub trait Agents {
     /// Each host's reports end with `Gone` and a `Drained` for each stream, even if it is lost.
     fn turn(&mut self, ready: &Ready) -> Vec<(usize, Report)>;
     fn send(&mut self, host: usize, command: &Command);
+    fn send_to_all(&mut self, command: &Command);
     /// Whether whatever started them has ended too.
     fn have_ended(&self) -> bool;
 }
@@ -61,6 +62,8 @@ struct Supervisor<'a, A> {
     ending: Ending,
     /// Of the hosts that are ready.
     names: BTreeMap<usize, String>,
+    /// The ranks of each host that the job could go on without.
+    dispensable: BTreeMap<usize, Vec<u32>>,
     /// How many hosts have no process left, and how many no output of each stream.
     gone: usize,
     drained: [usize; 2],
@@ -98,6 +101,7 @@ pub fn supervise(
         exchange: Exchange::default(),
         ending: Ending::default(),
         names: BTreeMap::new(),
+        dispensable: BTreeMap::new(),
         gone: 0,
         drained: [0; 2],
         exit_statuses: BTreeMap::new(),
@@ -208,9 +212,8 @@ impl<A: Agents> Supervisor<'_, A> {
                 verdict.into_iter().for_each(|verdict| self.decide(verdict));
             }
             Report::Fencing { round, values } => {
-                if self.exchange.enter_fence(round, values, hosts) {
-                    self.broadcast(&Command::Fenced { round });
-                }
+                self.exchange.enter_fence(round, host, values);
+                self.end_fence();
             }
             Report::Fetch { round, key } => {
                 let value = self.exchange.get(round, &key);
@@ -243,6 +246,10 @@ impl<A: Agents> Supervisor<'_, A> {
                 self.take_signal(Delivery { signal, is_for_group: false });
             }
             Report::Gone => {
+                if self.dispensable.contains_key(&host) {
+                    self.exchange.excuse(host);
+                    self.end_fence();
+                }
                 self.gone += 1;
                 self.input.note_closed(host);
                 self.time_limit.take_if(|_| self.gone == hosts);
@@ -253,8 +260,31 @@ impl<A: Agents> Supervisor<'_, A> {
                     self.console.finish(stream);
                 }
             }
-            Report::Pong => {}
+            Report::Tolerant(ranks) => _ = self.dispensable.insert(host, ranks),
+            Report::Died(rank) => self.broadcast(&Command::Died(vec![rank])),
+            Report::Lost(verdict) => match self.dispensable.get(&host).cloned() {
+                Some(ranks) if !self.ending.is_ending() => self.go_on_without(ranks, verdict),
+                _ => self.hear(host, Report::Failed(Cause::Fault, verdict)),
+            },
+            Report::Pong | Report::Listening(_) | Report::Stays | Report::CutOff(_) => {}
         }
+    }
+
+    fn end_fence(&mut self) {
+        let round = self.exchange.end_fence(self.outline.hosts);
+        round.into_iter().for_each(|round| self.broadcast(&Command::Fenced { round }));
+    }
+
+    /// For the ranks of a host that is lost.
+    fn go_on_without(&mut self, ranks: Vec<u32>, verdict: Verdict) {
+        self.console.say(&format!("{}; the job goes on (--with-ft)", verdict.message));
+        for &rank in
+            ranks.iter().filter(|&&rank| !self.exit_statuses.contains_key(&(rank as usize)))
+        {
+            self.deadlock_finder.note_exit(rank as usize);
+            self.ending.fail(Cause::Tolerated, verdict.clone());
+        }
+        self.broadcast(&Command::Died(ranks));
     }
 
     fn take_signal(&mut self, Delivery { signal, is_for_group }: Delivery) {
@@ -292,7 +322,7 @@ impl<A: Agents> Supervisor<'_, A> {
     }
 
     fn broadcast(&mut self, command: &Command) {
-        (0..self.outline.hosts).for_each(|host| self.agents.send(host, command));
+        self.agents.send_to_all(command);
     }
 
     /// A failed job's output waits for its reader however long that takes, as any program's does.

@@ -32,9 +32,10 @@ impl Connection {
         Ok(Self { stream, unsent: VecDeque::new(), unread: Vec::new() })
     }
 
-    /// Has it fail as well when what was sent has not been acknowledged for so long.
-    pub fn limit_retransmission(&self, limit: Duration) -> io::Result<()> {
-        SockRef::from(&self.stream).set_tcp_user_timeout(Some(limit))
+    /// It fails as well when what was sent has not been acknowledged for so long.
+    pub fn to_agent(stream: TcpStream, link_timeout: Duration) -> io::Result<Self> {
+        SockRef::from(&stream).set_tcp_user_timeout(Some(link_timeout))?;
+        Self::new(stream, link_timeout)
     }
 
     /// It goes with the next [`Self::flush`].
@@ -81,6 +82,12 @@ impl Connection {
             poller.write(self);
         }
     }
+}
+
+/// For [`Report::CutOff`](crate::messages::Report::CutOff).
+pub fn reason_unless_closed(why: &io::Error) -> Option<String> {
+    let closings = [ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset, ErrorKind::BrokenPipe];
+    (!closings.contains(&why.kind())).then(|| why.to_string())
 }
 
 impl AsFd for Connection {

@@ -1,16 +1,18 @@
 //! The agents of a job that spans hosts, as the supervisor sees them, and the launcher that has
 //! started them.
 
-use super::Plan;
-use super::connection::Connection;
+use super::connection::{Connection, reason_unless_closed};
 use super::launcher::{Launcher, Running};
 use super::listener::Listener;
+use super::relay::Tree;
+use super::{Doors, Invitation, Plan};
 use crate::job::Agents;
-use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
+use crate::messages::{Cause, Command, Report, STDERR, STDOUT, Upward};
 use crate::poller::{Poller, Ready};
 use crate::verdict::Verdict;
 use crate::{Error, say, system};
-use std::io::{self, ErrorKind};
+use serde_bytes::ByteBuf;
+use std::collections::BTreeMap;
 use std::net::TcpStream;
 use std::time::Instant;
 
@@ -20,7 +22,10 @@ pub struct Fleet<'a> {
     launcher: Running,
     /// Until every host has called.
     listener: Option<Listener>,
+    tree: Tree,
     hosts: Vec<Host>,
+    /// By the host at the other end.
+    connections: BTreeMap<usize, Connection>,
     /// When the job fails unless another host calls.
     call_due: Option<Instant>,
     ping_due: Instant,
@@ -29,7 +34,12 @@ pub struct Fleet<'a> {
 
 #[derive(Default)]
 struct Host {
-    connection: Option<Connection>,
+    /// The host whose connection leads to it, once it has called.
+    via: Option<usize>,
+    /// How many hosts its connection leads to that have more to say.
+    speakers: usize,
+    /// Of a relay, once it has said whether it listens.
+    invitation: Option<Option<ByteBuf>>,
     has_called: bool,
     is_gone: bool,
     is_drained: [bool; 2],
@@ -41,8 +51,15 @@ struct Host {
 const PINGS: u32 = 4;
 
 impl<'a> Fleet<'a> {
-    pub fn launch(plan: &'a Plan, launcher: &Launcher, briefing: Vec<u8>) -> Result<Self, Error> {
-        let (listener, invitation) = Listener::open(&plan.network, plan.hosts.len())?;
+    pub(super) fn launch(
+        plan: &'a Plan,
+        launcher: &Launcher,
+        (tree, doors): (Tree, &Doors),
+        briefing: Vec<u8>,
+    ) -> Result<Self, Error> {
+        let (listener, invitation) = Listener::open(doors, plan.hosts.len())?;
+        let detaches = plan.is_tolerant && launcher.ends_all_with_one_host();
+        let invitation = Invitation { detaches, ..invitation };
         let launcher_may_queue = launcher.may_queue();
         let launcher = launcher.start(plan, &invitation)?;
         system::raise_file_limit();
@@ -52,6 +69,8 @@ impl<'a> Fleet<'a> {
             launcher,
             listener: Some(listener),
             hosts: plan.hosts.iter().map(|_| Host::default()).collect(),
+            tree,
+            connections: BTreeMap::new(),
             call_due: None,
             ping_due: Instant::now(),
             reports: Vec::new(),
@@ -88,51 +107,93 @@ impl<'a> Fleet<'a> {
         if host.is_gone {
             return;
         }
-        let limit = self.plan.network.link_timeout;
-        match Connection::new(stream, limit)
-            .and_then(|it| it.limit_retransmission(limit).map(|()| it))
-        {
-            Ok(connection) => host.connection.insert(connection).send(&self.briefing),
-            Err(why) => self.lose(number, &why),
+        match Connection::to_agent(stream, self.plan.network.link_timeout) {
+            Ok(connection) => {
+                self.connections.insert(number, connection);
+                self.reroute(number, Some(number));
+                self.direct(number);
+            }
+            Err(why) => self.lose(number, Some(why.to_string())),
         }
         self.expect_call();
     }
 
-    fn listen_to(&mut self, number: usize, ready: &Ready) {
-        let (host, mut reports) = (&mut self.hosts[number], Vec::new());
-        let Some(connection) = host.connection.as_mut().filter(|it| ready.has(it)) else { return };
-        let outcome = connection.receive(&mut reports).and_then(|()| connection.flush());
-        for report in reports {
-            host.silence = 0;
-            match report {
-                Report::Pong => continue,
-                Report::Gone => host.is_gone = true,
-                Report::Drained { stream } => host.is_drained[stream] = true,
-                _ => {}
-            }
-            self.reports.push((number, report));
-        }
-        match outcome {
-            _ if host.is_drained == [true; 2] => host.connection = None,
-            Err(why) => self.lose(number, &why),
-            Ok(()) => {}
+    /// Briefs an agent that has called, or sends it on to its relay once that is ready.
+    fn direct(&mut self, number: usize) {
+        let relay = self.tree.relay_of(number).map(|relay| self.hosts[relay].invitation.clone());
+        match relay.unwrap_or(Some(None)) {
+            Some(Some(invitation)) => self.send(number, &Command::Redirect(invitation)),
+            Some(None) => self.send(number, &self.briefing.clone()),
+            None => {}
         }
     }
 
-    fn lose(&mut self, number: usize, why: &io::Error) {
-        let (name, limit) = (&self.plan.hosts[number], self.plan.network.link_timeout);
-        let cause = match why.kind() {
-            ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
-                format!(
-                    "the agent on {name} was killed, and its ranks with it; that host's log may say why"
-                )
+    /// A connection is closed once it leads to no host.
+    fn reroute(&mut self, number: usize, via: Option<usize>) {
+        via.into_iter().for_each(|via| self.hosts[via].speakers += 1);
+        if let Some(before) = std::mem::replace(&mut self.hosts[number].via, via) {
+            self.hosts[before].speakers -= 1;
+            if self.hosts[before].speakers == 0 {
+                self.connections.remove(&before);
             }
-            _ => format!(
+        }
+    }
+
+    fn listen_to(&mut self, via: usize) {
+        let (Some(connection), mut reports) =
+            (self.connections.get_mut(&via), Vec::<Upward>::new())
+        else {
+            return;
+        };
+        let outcome = connection.receive(&mut reports).and_then(|()| connection.flush());
+        reports.into_iter().for_each(|(number, report)| self.hear(number, via, report));
+        if let Some(why) = outcome.err().filter(|_| self.connections.contains_key(&via)) {
+            let behind = (via..self.hosts.len()).filter(|&it| self.hosts[it].via == Some(via));
+            Vec::from_iter(behind)
+                .into_iter()
+                .for_each(|it| self.lose(it, reason_unless_closed(&why)));
+        }
+    }
+
+    fn hear(&mut self, number: usize, via: usize, report: Report) {
+        let Some(host) = self.hosts.get_mut(number).filter(|host| host.via.is_some()) else {
+            return;
+        };
+        host.silence = 0;
+        if host.via != Some(via) && number != via {
+            self.reroute(number, Some(via));
+        }
+        let host = &mut self.hosts[number];
+        match report {
+            Report::Pong => return,
+            Report::Stays => return self.send(number, &self.briefing.clone()),
+            Report::CutOff(why) => return self.lose(number, why),
+            Report::Listening(invitation) => {
+                host.invitation = Some(invitation);
+                return self.tree.children_of(number).for_each(|child| self.direct(child));
+            }
+            Report::Gone => host.is_gone = true,
+            Report::Drained { stream } => host.is_drained[stream] = true,
+            _ => {}
+        }
+        if host.is_drained == [true; 2] {
+            self.reroute(number, None);
+        }
+        self.reports.push((number, report));
+    }
+
+    fn lose(&mut self, number: usize, why: Option<String>) {
+        let (name, limit) = (&self.plan.hosts[number], self.plan.network.link_timeout);
+        let cause = match why {
+            None => format!(
+                "the agent on {name} was killed, and its ranks with it; that host's log may say why"
+            ),
+            Some(why) => format!(
                 "{name} has been silent for {limit:?} ({why}), so it is down or cut off; \
                  btl_tcp_link_timeout sets that time"
             ),
         };
-        self.reports.push((number, Report::Failed(Cause::Fault, Verdict::new(1, &cause))));
+        self.reports.push((number, Report::Lost(Verdict::new(1, &cause))));
         self.write_off(number);
     }
 
@@ -143,7 +204,8 @@ impl<'a> Fleet<'a> {
         let reports = (!host.is_gone).then_some(Report::Gone).into_iter();
         let reports = reports.chain(streams.map(|stream| Report::Drained { stream }));
         self.reports.extend(reports.map(|report| (number, report)));
-        (host.connection, host.is_gone, host.is_drained) = (None, true, [true; 2]);
+        (host.is_gone, host.is_drained) = (true, [true; 2]);
+        self.reroute(number, None);
     }
 
     /// Fails the job if some hosts are yet to call. `verdict` is given their names.
@@ -166,10 +228,12 @@ impl<'a> Fleet<'a> {
     fn ping(&mut self) {
         let limit = self.plan.network.link_timeout;
         self.ping_due = Instant::now() + limit / PINGS;
-        for (host, name) in self.hosts.iter_mut().zip(&self.plan.hosts) {
-            let Some(connection) = &mut host.connection else { continue };
+        for (number, (host, name)) in self.hosts.iter_mut().zip(&self.plan.hosts).enumerate() {
+            let Some(connection) = host.via.and_then(|via| self.connections.get_mut(&via)) else {
+                continue;
+            };
             match host.silence {
-                0 => connection.send(&Command::Ping),
+                0 => connection.send(&(Some(number), Command::Ping)),
                 silence if silence == 2 * PINGS => say(&format!(
                     "{name} is up, but its agent has not answered for {:?}: the job is suspended \
                      there, or a file system hangs",
@@ -188,14 +252,15 @@ impl Agents for Fleet<'_> {
     fn watch<'s>(&'s self, poller: &mut Poller<'s>) {
         self.launcher.watch(poller);
         self.listener.iter().for_each(|listener| listener.watch(poller));
-        self.hosts.iter().flat_map(|host| &host.connection).for_each(|it| it.watch(poller));
+        self.connections.values().for_each(|it| it.watch(poller));
         let has_reports = (!self.reports.is_empty()).then(Instant::now);
         poller.until([Some(self.ping_due), self.call_due, has_reports].into_iter().flatten());
     }
 
     fn turn(&mut self, ready: &Ready) -> Vec<(usize, Report)> {
         self.take_calls(ready);
-        (0..self.hosts.len()).for_each(|number| self.listen_to(number, ready));
+        let due = self.connections.iter().filter(|it| ready.has(it.1)).map(|it| *it.0);
+        Vec::from_iter(due).into_iter().for_each(|via| self.listen_to(via));
         let (lines, ending) =
             self.launcher.turn(ready, self.hosts.iter().all(|it| it.is_drained == [true; 2]));
         self.reports.extend(lines.map(|lines| (0, Report::Notice(lines))));
@@ -224,12 +289,15 @@ impl Agents for Fleet<'_> {
     }
 
     fn send(&mut self, number: usize, command: &Command) {
-        match &mut self.hosts[number].connection {
-            Some(connection) => connection.send(command),
-            None if matches!(command, Command::Fail | Command::Interrupt { .. }) => {
-                self.write_off(number)
-            }
-            None => {}
+        let connection = self.hosts[number].via.and_then(|via| self.connections.get_mut(&via));
+        connection.into_iter().for_each(|it| it.send(&(Some(number), command)));
+    }
+
+    fn send_to_all(&mut self, command: &Command) {
+        self.connections.values_mut().for_each(|it| it.send(&(None::<usize>, command)));
+        if matches!(command, Command::Fail | Command::Interrupt { .. }) {
+            let absent = (0..self.hosts.len()).filter(|&number| self.hosts[number].via.is_none());
+            Vec::from_iter(absent).into_iter().for_each(|number| self.write_off(number));
         }
     }
 

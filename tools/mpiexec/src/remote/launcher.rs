@@ -117,6 +117,12 @@ impl Launcher {
         self.kind == Kind::Srun
     }
 
+    /// Whether it ends every agent when it loses one. Slurm can be told not to, and would kill an agent
+    /// that left it.
+    pub fn ends_all_with_one_host(&self) -> bool {
+        self.kind != Kind::Srun
+    }
+
     pub(super) fn start(&self, plan: &Plan, invitation: &Invitation) -> Result<Running, Error> {
         // A host may be `USER@HOST`, which only a login can use.
         let slots = if self.kind == Kind::Hydra { ":1" } else { "" };
@@ -134,7 +140,7 @@ impl Launcher {
         let invitation = format!("{} {}", super::version(), serde_json::to_string(invitation)?);
         command.env(INVITATION_VARIABLE, &invitation).env(SPARE_INVITATION_VARIABLE, &invitation);
         let numbered_by = match self.kind {
-            Kind::Srun => srun(&mut command, &names_path),
+            Kind::Srun => srun(&mut command, &names_path, plan.is_tolerant),
             Kind::Prterun => self.prterun(&mut command, plan, &logins_path, &names_path),
             Kind::Hydra => self.hydra(&mut command, plan, &logins_path),
         };
@@ -227,7 +233,11 @@ fn host_file(mut lines: impl Iterator<Item = String>) -> io::Result<(File, Strin
     Ok((file, path))
 }
 
-fn srun(command: &mut Command, host_file: &str) -> &'static str {
+fn srun(command: &mut Command, host_file: &str, is_tolerant: bool) -> &'static str {
+    let losses: &[_] = match is_tolerant {
+        true => &["--kill-on-bad-exit=0", "--no-kill", "--wait=0"],
+        false => &["--kill-on-bad-exit"],
+    };
     command
         .env("SLURM_HOSTFILE", host_file)
         .args([
@@ -237,7 +247,8 @@ fn srun(command: &mut Command, host_file: &str) -> &'static str {
             "--export=ALL",
             "--chdir=/",
         ])
-        .args(["--overcommit", "--overlap", "--kill-on-bad-exit", "--quiet", "--input=none"]);
+        .args(["--overcommit", "--overlap", "--quiet", "--input=none"])
+        .args(losses);
     SLURM_RANK
 }
 

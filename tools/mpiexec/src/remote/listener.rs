@@ -1,7 +1,7 @@
 //! The ports at which agents call. They are open only until all have, and a caller must give the job's
 //! secret before a byte of it is believed.
 
-use super::{Invitation, Network, Secret};
+use super::{Doors, Invitation, Secret};
 use crate::hosts;
 use crate::poller::{Poller, Ready};
 use ipnet::IpNet;
@@ -27,10 +27,9 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn open(network: &Network, hosts: usize) -> Result<(Self, Invitation), String> {
-        let range = network.ports.clone().or_else(ports_of_the_site);
+    pub fn open(doors: &Doors, hosts: usize) -> Result<(Self, Invitation), String> {
         let attempts: Vec<_> =
-            own_addresses(network)?.into_iter().map(|ip| listen(ip, range.clone())).collect();
+            own_addresses(doors)?.into_iter().map(|ip| listen(ip, doors.ports.clone())).collect();
         if let (true, Some(Err(why))) = (attempts.iter().all(Result::is_err), attempts.first()) {
             return Err(format!(
                 "cannot listen for other hosts: {why}; see oob_tcp_dynamic_ipv4_ports"
@@ -42,8 +41,9 @@ impl Listener {
         let invitation = Invitation {
             addresses: ports.iter().filter_map(|port| port.local_addr().ok()).collect(),
             secrets,
-            connect_timeout: network.connect_timeout,
-            link_timeout: network.link_timeout,
+            connect_timeout: doors.connect_timeout,
+            link_timeout: doors.link_timeout,
+            detaches: false,
         };
         let most_callers = hosts + SPARE_CALLERS;
         Ok((Self { ports, secrets, callers: VecDeque::new(), most_callers }, invitation))
@@ -93,15 +93,13 @@ impl Listener {
     }
 }
 
-fn own_addresses(network: &Network) -> Result<Vec<IpAddr>, String> {
+fn own_addresses(Doors { include, exclude, .. }: &Doors) -> Result<Vec<IpAddr>, String> {
     let mut all = if_addrs::get_if_addrs()
         .map_err(|why| format!("cannot list this host's addresses: {why}"))?;
     all.retain(|it| {
         (it.is_oper_up() || it.is_loopback()) && !(it.is_link_local() && it.ip().is_ipv6())
     });
     all.sort_by_key(|it| (it.is_loopback(), it.ip().is_ipv6()));
-    let (include, exclude) =
-        (&network.params.oob_tcp_if_include, &network.params.oob_tcp_if_exclude);
     let is_among = |it: &if_addrs::Interface, words: &[String]| {
         let has_it = |word: &String| word.parse::<IpNet>().is_ok_and(|net| net.contains(&it.ip()));
         words.iter().any(|word| *word == it.name || word.parse() == Ok(it.ip()) || has_it(word))
@@ -134,7 +132,7 @@ fn listen(ip: IpAddr, range: Option<RangeInclusive<u16>>) -> io::Result<TcpListe
 }
 
 /// A login node's firewall is often open only where Hydra or `srun` has been told to listen.
-fn ports_of_the_site() -> Option<RangeInclusive<u16>> {
+pub fn ports_of_the_site() -> Option<RangeInclusive<u16>> {
     let of_hydra =
         ["MPIEXEC_PORT_RANGE", "MPIEXEC_PORTRANGE", "MPICH_PORT_RANGE", "MPIR_CVAR_CH3_PORT_RANGE"];
     of_hydra.iter().find_map(|name| parse_ports(&std::env::var(name).ok()?)).or_else(|| {

@@ -10,6 +10,7 @@ mod fleet;
 mod launcher;
 mod listener;
 mod outpost;
+mod relay;
 
 pub use outpost::run as run_agent;
 
@@ -17,6 +18,7 @@ use crate::job::{self, Outline, Rules};
 use crate::orders::Orders;
 use crate::{Error, containers, front};
 use fleet::Fleet;
+use relay::Tree;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::env;
@@ -41,6 +43,8 @@ pub struct Plan {
     pub rules: Rules,
     pub network: Network,
     pub route: Route,
+    /// Whether the job is to outlive a host.
+    pub is_tolerant: bool,
 }
 
 /// How other hosts are reached, as far as flags say.
@@ -61,7 +65,17 @@ pub struct Network {
     link_timeout: Duration,
 }
 
-/// All that an agent needs to call the supervisor.
+/// Where the supervisor or a relay listens for agents, and how long they wait for one another.
+#[derive(Clone, Serialize, Deserialize)]
+struct Doors {
+    include: Vec<String>,
+    exclude: Vec<String>,
+    ports: Option<RangeInclusive<u16>>,
+    connect_timeout: Duration,
+    link_timeout: Duration,
+}
+
+/// All that an agent needs to call the supervisor, or a relay.
 #[derive(Serialize, Deserialize)]
 struct Invitation {
     addresses: Vec<SocketAddr>,
@@ -69,6 +83,8 @@ struct Invitation {
     secrets: [Secret; 2],
     connect_timeout: Duration,
     link_timeout: Duration,
+    /// Whether the agent leaves the launcher that has started it, once it has called.
+    detaches: bool,
 }
 
 type Secret = [u8; 16];
@@ -80,6 +96,8 @@ struct Briefing<O> {
     variables: Vec<(OsString, OsString)>,
     folder: Option<OsString>,
     prefix: Option<OsString>,
+    tree: Tree,
+    doors: Doors,
 }
 
 impl Network {
@@ -103,6 +121,16 @@ impl Network {
             (time("btl_tcp_connect_timeout"), time("btl_tcp_link_timeout"));
         Ok(Self { params, ports, connect_timeout, link_timeout })
     }
+
+    fn doors(&self) -> Doors {
+        Doors {
+            include: self.params.oob_tcp_if_include.clone(),
+            exclude: self.params.oob_tcp_if_exclude.clone(),
+            ports: self.ports.clone().or_else(listener::ports_of_the_site),
+            connect_timeout: self.connect_timeout,
+            link_timeout: self.link_timeout,
+        }
+    }
 }
 
 fn version() -> String {
@@ -112,8 +140,13 @@ fn version() -> String {
 /// Returns the job's exit status.
 pub fn run(plan: &Plan) -> Result<u8, Error> {
     let (orders, launcher) = (&plan.orders, launcher::find(plan)?);
+    // A relay that was lost would take the hosts behind it along.
+    let radix = if plan.is_tolerant { plan.hosts.len() } else { plan.network.params.routed_radix };
+    let (tree, doors) = (Tree { hosts: plan.hosts.len(), radix }, plan.network.doors());
     let briefing = serde_json::to_vec(&Briefing {
         orders,
+        tree,
+        doors: doors.clone(),
         variables: env::vars_os().collect(),
         folder: env::current_dir().ok().map(Into::into),
         prefix: plan.route.prefix.clone().map(Into::into),
@@ -129,6 +162,7 @@ pub fn run(plan: &Plan) -> Result<u8, Error> {
         if_none_joins: &|| containers::explain_absence(&orders.programs, orders.layout.size()),
     };
     front::run(&plan.rules.forwarded, false, |inbox| {
-        job::supervise(Fleet::launch(plan, &launcher, briefing)?, outline, &plan.rules, inbox)
+        let fleet = Fleet::launch(plan, &launcher, (tree, &doors), briefing)?;
+        job::supervise(fleet, outline, &plan.rules, inbox)
     })
 }
