@@ -1,19 +1,21 @@
 // Passes a token round all ranks and sums their numbers. Rank 0 then prints a line of figures: the
-// hosts, and the most private memory and sockets that any rank holds.
+// hosts, and the memory of the mean rank, and the most sockets that any holds.
 #include "cases/check.h"
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
 
-// In KiB. Pages of libraries and the host's shared memory are left out: they are not one rank's.
-static long private_memory(void) {
+static long kib_in(const char *path, const char *format) {
     char line[256];
-    long kib = -1;
-    FILE *status = fopen("/proc/self/status", "r");
-    while (fgets(line, sizeof line, status)) sscanf(line, "RssAnon: %ld", &kib);
-    fclose(status);
+    long kib = 0;
+    FILE *file = fopen(path, "r");
+    while (fgets(line, sizeof line, file)) sscanf(line, format, &kib);
+    fclose(file);
     return kib;
 }
+
+// With its page tables. A shared page is divided among those that map it.
+static long memory(void) { return kib_in("/proc/self/smaps_rollup", "Pss: %ld") + kib_in("/proc/self/status", "VmPTE: %ld"); }
 
 static long sockets(void) {
     long count = 0;
@@ -38,8 +40,9 @@ int main(int argc, char **argv) {
     CHECK(token == (rank ? rank + 1 : size));
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK(sum == size * (size - 1) / 2);
-    long own[2] = {private_memory(), sockets()}, most[2];
-    MPI_Reduce(own, most, 2, MPI_LONG, MPI_MAX, 0, WORLD);
+    long own[2] = {memory(), sockets()}, all_memory, most_sockets;
+    MPI_Reduce(&own[0], &all_memory, 1, MPI_LONG, MPI_SUM, 0, WORLD);
+    MPI_Reduce(&own[1], &most_sockets, 1, MPI_LONG, MPI_MAX, 0, WORLD);
 
     MPI_Comm host;
     char name[MPI_MAX_PROCESSOR_NAME] = "", first_name[MPI_MAX_PROCESSOR_NAME];
@@ -52,7 +55,7 @@ int main(int argc, char **argv) {
     CHECK(!strcmp(name, first_name));
     int is_first = seat == 0;
     MPI_Reduce(&is_first, &hosts, 1, MPI_INT, MPI_SUM, 0, WORLD);
-    if (rank == 0) printf("%d ranks on %d hosts: %ld KiB %ld sockets\n", size, hosts, most[0], most[1]);
+    if (rank == 0) printf("%d ranks on %d hosts: %ld KiB %ld sockets\n", size, hosts, all_memory / size, most_sockets);
     MPI_Comm_free(&host);
     return MPI_Finalize();
 }

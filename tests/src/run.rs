@@ -164,10 +164,21 @@ impl Finished {
     /// A figure from `mpiexec --stats`, over the whole job.
     #[track_caller]
     pub fn counter(&self, name: &str) -> u64 {
+        self.column_of_stats(name, 0)
+    }
+
+    /// The same, of the rank that has the most.
+    #[track_caller]
+    pub fn highest(&self, name: &str) -> u64 {
+        self.column_of_stats(name, 1)
+    }
+
+    #[track_caller]
+    fn column_of_stats(&self, name: &str, column: usize) -> u64 {
         assert!(self.stderr.contains("tutti: counters"), "no --stats in {self}");
         let figure = |line: &str| {
             let mut words = line.split_whitespace();
-            (words.next()? == name).then(|| words.next()?.parse().ok())?
+            (words.next()? == name).then(|| words.nth(column)?.parse().ok())?
         };
         self.stderr.lines().find_map(figure).unwrap_or(0)
     }

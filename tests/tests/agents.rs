@@ -145,3 +145,16 @@ fn hydra_starts_agents_whichever_variable_is_last_in_the_environment() {
             sh -c 'hostname; env | grep TUTTI_SUPERVISOR || true'"#;
     assert_eq!(script_under(HYDRA, script).succeeds().sorted_lines(), ["n1", "n2"]);
 }
+
+#[test]
+fn agents_relay_for_others_and_one_that_is_lost_behind_a_relay_is_named() {
+    let script = r#"
+        export OMPI_MCA_routed_radix=1
+        seq 20000 | mpiexec --host n1:2,n2:2,n3:2 --stdin 5 sh -c 'cat; exec "$0"' "$1" | tail -n 2
+        mpiexec --host n1,n2,n3 sh -c 'echo $PPID >new.$PMI_RANK; mv new.$PMI_RANK agent.$PMI_RANK; exec sleep 777' &
+        await agent.0 agent.1 agent.2
+        echo "$(ss --no-header --tcp --processes state established | grep -c tutti-job) connection"
+        kill -KILL $(<agent.2); wait $! || echo "status $?""#;
+    let job = script_under(HYDRA, script).arg(compile("ring.c")).succeeds();
+    job.says(&["20000\n6 ranks on 3 hosts", "1 connection", "the agent on n3", "status 1"]);
+}

@@ -36,6 +36,35 @@ fn collectives_by_level_match_the_reference_however_ranks_are_placed() {
 }
 
 #[test]
+fn long_collectives_are_pipelined_through_lanes_and_keep_their_bits() {
+    let job =
+        |flags: &str| cluster(&format!("3 mpiexec --stats --mca bcol_hier_whole_limit 64 {flags}"));
+    for flags in
+        ["--host n1:3,n2:2,n3:5", "--host n1:4,n2:4 --map-by node --mca bcol_sm_warm_up_calls 0"]
+    {
+        let job = job(flags).arg(compile("collectives/reference.c")).args(["4", "200", "13"]);
+        assert!(job.succeeds().counter("bcol_hier_pipelines") > 0);
+    }
+    job("--host n1:3,n2:3,n3:3").arg(compile("collectives/same_bits.c")).succeeds();
+    let busiest = |lanes: usize| {
+        let job = job(&format!("--host n1:4,n2:4 --mca bcol_hier_lanes {lanes}")).arg(&*REPEAT);
+        job.args(["allreduce", "120000", "10"]).succeeds().highest("btl_tcp_bytes_sent")
+    };
+    assert!(3 * busiest(4) < busiest(1));
+}
+
+#[test]
+fn idle_connections_are_closed_and_messages_keep_their_order_when_they_open_again() {
+    let job = Fabric::Tcp.mpiexec(6).arg("--stats").mca("btl_tcp_kept_connections", 1);
+    let job =
+        job.arg(compile("scale/moving_partners.c")).args(["3", "16", "3000", "1.1"]).succeeds();
+    assert!(
+        job.counter("btl_tcp_retired") > 20 && job.counter("btl_tcp_connections") > 6 * 5,
+        "{job}"
+    );
+}
+
+#[test]
 fn lengths_that_disagree_are_an_error_at_any_level_and_leave_no_rank_waiting() {
     let program = compile("collectives/one_wrong_rank.c");
     for (seed, hosts) in [("1", "n1:2,n2:2"), ("2", "n1:3,n2:1"), ("3", "n1:1,n2:3")] {

@@ -61,8 +61,19 @@ fn every_algorithm_of_shared_memory_matches_the_reference() {
     let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices reduce_scatter \
         allgather allgatherv alltoall alltoallv gather scatter scan";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
-    let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree");
+    let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree reduce_levels");
     matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);
+    let in_small_chunks = format!("{SM_TREE} bcol_sm_chunk=4k bcol_sm_whole_limit=100");
+    matches_reference(&[3, 14], &in_small_chunks, 120, 14, "bcol_sm_reduce_levels");
+    matches_reference(&[2, 3, 6], SM_AT_ONCE, 600, 7, "bcol_sm_in_slots");
+}
+
+#[test]
+fn neighbours_on_any_graph_get_their_blocks_in_every_form() {
+    let program = compile("collectives/neighbors.c");
+    for ranks in [1, 2, 5] {
+        mpiexec(ranks).arg(&program).args([ranks, 8, 13].map(|it| it.to_string())).succeeds();
+    }
 }
 
 #[test]
@@ -103,6 +114,7 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
     for (fabric, ranks, settings, bits) in [
         (Fabric::chosen(), 2, SM_AT_ONCE, 16),
         (Fabric::chosen(), 4, "", 16),
+        (Fabric::chosen(), 4, SM_AT_ONCE, 6),
         (Fabric::chosen(), 5, LOW_SM, 10),
         (Fabric::chosen(), 5, SM_TREE, 12),
         (Fabric::chosen(), 4, LOW_BASIC, 9),
@@ -111,9 +123,18 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
         (Fabric::Cluster, 5, &low_levels, 10),
         // Ranks of a host choose different algorithms for a step, and some go on to the next.
         (Fabric::Cluster, 4, LOW_BASIC, 9),
+        (Fabric::Cluster, 6, "bcol_hier_whole_limit=100", 9),
     ] {
         let arguments = [ranks + settings.len(), 150, bits].map(|number| number.to_string());
         with(fabric.mpiexec(ranks), settings).arg(&program).args(arguments).succeeds();
+    }
+}
+
+#[test]
+fn nor_does_one_in_a_persistent_collective_of_which_others_are_starts_ahead() {
+    for (fabric, settings) in [(Fabric::Cluster, LOW_BASIC), (Fabric::chosen(), SM_AT_ONCE)] {
+        let job = with(fabric.mpiexec(4), settings).env("PERSISTENT", "1");
+        job.arg(compile("collectives/one_wrong_rank.c")).args(["5", "80", "9"]).succeeds();
     }
 }
 
@@ -160,7 +181,8 @@ fn only_communicators_that_are_used_get_shared_memory_and_they_give_it_back() {
 
 #[test]
 fn all_ranks_fall_back_to_messages_if_one_cannot_map_the_memory() {
-    let huge = "bcol_sm_crowded=no bcol_sm_chunk=64m bcol_base_verbose=10";
+    let huge =
+        "bcol_sm_crowded=no bcol_sm_chunk=64m mpi_shared_memory_budget=512g bcol_base_verbose=10";
     for limited in 0..2 {
         // Three ranks need 768 MiB of address space for chunks of that size.
         let script = format!(
@@ -260,7 +282,8 @@ fn collectives_between_large_groups_cost_a_few_messages_for_each_rank() {
     assert!(messages(40) - messages(0) < 40 * 5 * 3 * 23);
     let source = "library/one_bad_argument.c";
     let folder = tempfile::tempdir().unwrap();
-    let job = job(ranks_of(source), "bcol_inter_direct_ranks=0").arg(compile(source));
+    let job =
+        job(ranks_of(source), "").env("OMPI_MCA_bcol_inter_direct_ranks", "0").arg(compile(source));
     assert!(job.in_folder(folder.path()).succeeds().counter("bcol_inter_trees") > 0);
 }
 

@@ -1,6 +1,6 @@
 //! Jobs that go on when ranks die.
 
-use tutti_tests::{Fabric, Run, Ugni, compile};
+use tutti_tests::{Fabric, Run, Ugni, compile, script_under, under_each_launcher};
 
 const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
 
@@ -35,12 +35,19 @@ fn a_solver_that_loses_ranks_at_random_moments_gets_the_right_answer() {
 }
 
 #[test]
+fn across_hosts_it_outlives_ranks_and_whole_hosts() {
+    let script = r#"for seed in 1 2 3; do
+        mpiexec --with-ft ulfm --host n1:2,n2:2,n3:2 "$1" $seed host >>hosts
+        mpiexec --with-ft ulfm --host n1:2,n2:2,n3:2 "$1" $seed >>ranks
+    done; cat hosts; grep -c 'right answer' ranks"#;
+    under_each_launcher(|launcher| {
+        let job = script_under(launcher, script).arg(compile("faults/solver.c")).succeeds();
+        assert_eq!(job.count("right answer with 4 of 4 left"), 3 * 4, "{job}");
+    });
+}
+
+#[test]
 fn what_cannot_tolerate_faults_says_so() {
     let program = compile("ring.c");
     tolerant(Fabric::Ucx("self,sm"), 2).arg(&program).fails().says(&["pml ucx cannot", "ob1"]);
-    tolerant(Fabric::Host, 2)
-        .args(["--host", "a,b"])
-        .arg(&program)
-        .fails()
-        .says(&["one host only"]);
 }

@@ -3,13 +3,14 @@
 use std::thread;
 use tutti_tests::{Fabric, Run, cluster, compile, each_mpiexec, other_launchers};
 
-const RIGHT: [&str; 6] = [
+const RIGHT: [&str; 7] = [
     "after_finalize",
     "one_had_a_session",
     "quick_exit_after_finalize",
     "quick_exit_after_session",
     "late_contact",
     "outlived",
+    "one_goes_first",
 ];
 
 fn run(job: Run, case: &str) -> Run {
@@ -18,7 +19,8 @@ fn run(job: Run, case: &str) -> Run {
 
 fn succeed_at_once(job: impl Fn() -> Run + Sync, cases: &[&str]) {
     let check = |case: &str| {
-        let finished = run(job(), case).succeeds();
+        let folder = tempfile::tempdir().unwrap();
+        let finished = run(job(), case).arg(folder.path().join("sign")).succeeds();
         assert_eq!(finished.count("ran on"), (case == "quick_exit_after_finalize").into());
         assert_eq!(finished.count("tutti:") + finished.count("error"), 0, "{finished}");
     };

@@ -40,7 +40,7 @@ fn every_component_in_the_tree_passes_the_check() {
         ("btl_tcp", "atomics"),
         ("pml_ob1", "optional entries: "),
         ("bcol_basic", "it:\n  teams: of several hosts"),
-        ("bcol_sm", "it:\n  non-blocking collectives: barrier, bcast, "),
+        ("bcol_sm", "\n  non-blocking collectives: gather, "),
         ("bcol_inter", "it:\n  teams: of several hosts"),
         ("bcol_neighbor", "it:\n  teams: of several hosts"),
         ("bcol_group", "it:\n  teams: of several hosts"),

@@ -84,7 +84,11 @@ impl Basic {
             {
                 Halving
             }
-            Pairwise if call.is_bracketed() && shape.size > 2 => Doubling,
+            Pairwise
+                if collective == C::REDUCE_SCATTER && call.is_bracketed() && shape.size > 2 =>
+            {
+                Halving
+            }
             algorithm => algorithm,
         }
     }

@@ -24,6 +24,7 @@ tutti_abi::counters! {
         allreduce_halving: "All-reduces by recursive halving and doubling",
         allreduce_ring: "All-reduces round a ring",
         reduce_scatter_doubling: "Reduce-scatters by an all-reduce",
+        reduce_scatter_halving: "Long reduce-scatters that had to keep the order of an all-reduce",
         reduce_scatter_pairwise: "Reduce-scatters by pairwise exchanges",
         scan_doubling: "Scans by recursive doubling",
     }

@@ -9,15 +9,25 @@ impl Basic {
     pub async fn reduce_scatter(&self, call: &Call<'_>) -> Ended {
         let (rank, size) = rank_and_size(call);
         let all = call.send_span(0, size).expect("the blocks of a reduction are contiguous");
-        if self.choose(call, all.len()) == Algorithm::Pairwise {
-            self.used.reduce_scatter_pairwise.add(1);
-            call.choose_algorithm(1);
-            return pairwise(call).await;
-        }
-        self.used.reduce_scatter_doubling.add(1);
-        call.choose_algorithm(2);
+        let exchange = match self.choose(call, all.len()) {
+            Algorithm::Pairwise => {
+                self.used.reduce_scatter_pairwise.add(1);
+                call.choose_algorithm(1);
+                return pairwise(call).await;
+            }
+            Algorithm::Halving => {
+                self.used.reduce_scatter_halving.add(1);
+                call.choose_algorithm(3);
+                Exchange::Halves
+            }
+            _ => {
+                self.used.reduce_scatter_doubling.add(1);
+                call.choose_algorithm(2);
+                Exchange::Whole
+            }
+        };
         let result = call.scratch(all.len())?;
-        on_hypercube(call, Exchange::Whole, all, result).await?;
+        on_hypercube(call, exchange, all, result).await?;
         let start = (0..rank).map(|lower| call.send_block(lower).len()).sum();
         call.copy(result.source().slice(start, call.send_block(rank).len()), call.receive_block(0));
         Ok(())

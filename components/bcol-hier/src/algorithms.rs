@@ -16,7 +16,7 @@ pub fn schedule<'a>(
     let mut builder =
         Builder { hierarchy, call, schedule: Schedule::new(hierarchy), root_host, local_root };
     let size = call.team().size();
-    let may_regroup = || call.reducer().facts().commutative || hierarchy.is_in_rank_order;
+    let may_regroup = || hierarchy.may_regroup(call);
     match call.collective() {
         C::BARRIER => builder.barrier(),
         C::BCAST => builder.bcast(),

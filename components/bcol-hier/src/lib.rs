@@ -9,6 +9,7 @@ mod algorithms;
 mod hierarchy;
 mod order;
 mod params;
+mod pipeline;
 mod placement;
 mod schedule;
 
@@ -31,6 +32,7 @@ tutti_abi::export! {
 tutti_abi::counters! {
     struct Counters {
         schedules: "Collectives that were split into steps; a persistent one is split once",
+        pipelines: "Those of them that were long, and shared among lanes",
     }
 }
 
@@ -47,8 +49,18 @@ impl Hier {
         hierarchy: &'a Hierarchy,
         call: &Call<'a>,
     ) -> Result<Schedule<'a>, Outcome> {
-        algorithms::schedule(hierarchy, call, self.params.limit)
-            .inspect(|_| self.used.schedules.add(1))
+        let may_regroup =
+            |_: &usize| call.collective() == Collective::BCAST || hierarchy.may_regroup(call);
+        let is_long = |&len: &usize| {
+            len > self.params.whole_limit && call.team().shape().phases() >= pipeline::PHASES
+        };
+        let schedule = match pipeline::length_of(call).filter(is_long).filter(may_regroup) {
+            Some(len) => {
+                pipeline::schedule(hierarchy, call, len).inspect(|_| self.used.pipelines.add(1))
+            }
+            None => algorithms::schedule(hierarchy, call, self.params.limit),
+        };
+        schedule.inspect(|_| self.used.schedules.add(1))
     }
 }
 
@@ -73,7 +85,9 @@ impl Bcol for Hier {
             C::ALLTOALL,
         ]);
         let has_two_levels = (2..shape.size).contains(&shape.hosts);
-        let suits = self.params.enable && has_two_levels && shape.phases() >= schedule::PHASES;
+        let suits = self.params.enable
+            && has_two_levels
+            && shape.phases() >= schedule::PHASES_OF_A_SHORT_CALL;
         let offered = if suits { all } else { Collectives::NONE };
         Offer { blocking: offered, nonblocking: offered }
     }
@@ -83,7 +97,7 @@ impl Bcol for Hier {
     }
 
     fn attach(&self, team: &Team) -> Hierarchy {
-        Hierarchy::of(team, self.host)
+        Hierarchy::of(team, self.host, self.params.lanes)
     }
 
     async fn perform<'a>(&'a self, hierarchy: &'a Hierarchy, call: &Call<'a>) -> Ended {

@@ -1,6 +1,7 @@
 //! Which ranks of a team share a host. The usual placements take no memory.
 
 use std::collections::HashMap;
+use tutti_abi::bcol::Shape;
 
 /// Hosts are numbered in the order of their lowest ranks, and the ranks of each in their order.
 pub struct Placement {
@@ -20,6 +21,17 @@ enum Pattern {
 }
 
 impl Placement {
+    /// By the shape's own rule, if that is one of the usual two.
+    pub fn by_rule(shape: Shape) -> Option<Self> {
+        let (size, hosts) = (shape.size as usize, shape.hosts as usize);
+        let pattern = match shape.ranks_in_a_row()? as usize {
+            each if size <= each * hosts => Pattern::Blocks(each),
+            1 => Pattern::RoundRobin(hosts),
+            _ => return None,
+        };
+        Some(Self { size, pattern })
+    }
+
     /// `host_of` gives equal numbers for the ranks of one host.
     pub fn of(size: usize, host_of: impl Fn(usize) -> u32) -> Self {
         let each = (1..size).find(|&rank| host_of(rank) != host_of(0)).unwrap_or(size);
@@ -54,6 +66,11 @@ impl Placement {
         }
     }
 
+    /// Whether host after host is also rank order.
+    pub fn is_in_rank_order(&self) -> bool {
+        matches!(self.pattern, Pattern::Blocks(_)) || self.groups().flatten().is_sorted()
+    }
+
     /// The host of `rank`, and its local rank there.
     pub fn locate(&self, rank: usize) -> (usize, usize) {
         match &self.pattern {
@@ -69,11 +86,20 @@ impl Placement {
             Pattern::RoundRobin(hosts) => (self.size - host).div_ceil(*hosts),
             Pattern::Listed { hosts, .. } => hosts[host].len(),
         };
-        (0..count).map(move |local| match &self.pattern {
+        (0..count).map(move |local| self.rank_at(host, local))
+    }
+
+    pub fn rank_at(&self, host: usize, local: usize) -> usize {
+        match &self.pattern {
             Pattern::Blocks(each) => host * each + local,
             Pattern::RoundRobin(hosts) => local * hosts + host,
             Pattern::Listed { hosts, .. } => hosts[host][local],
-        })
+        }
+    }
+
+    /// Lanes are spread over a host's ranks, and so over its sockets and their adapters.
+    pub fn local_rank_of_lane(&self, host: usize, lane: usize, lanes: usize) -> usize {
+        lane * self.ranks_on(host).len() / lanes
     }
 
     /// The ranks of each host in turn.

@@ -10,7 +10,7 @@ const UP: u32 = 1;
 const AMONG_LEADERS: u32 = 2;
 /// The phase of a step within the host, after the leaders' step.
 const DOWN: u32 = 3;
-pub const PHASES: u32 = DOWN;
+pub const PHASES_OF_A_SHORT_CALL: u32 = DOWN;
 
 enum Action<'a> {
     Step(Step<'a>),
@@ -20,6 +20,10 @@ enum Action<'a> {
     },
     /// This rank's own lengths disagree.
     Truncate,
+    /// The ranks of the host gather their lengths. Unless all are alike, none takes a later step.
+    Compare(Step<'a>),
+    StartInLane(Step<'a>),
+    FinishInLane,
 }
 
 /// The root and the blocks of a step.
@@ -28,13 +32,50 @@ pub type Arguments<'a> = (usize, Vec<Source<'a>>, Vec<Target<'a>>);
 pub struct Schedule<'a> {
     hierarchy: &'a Hierarchy,
     actions: Vec<Action<'a>>,
-    /// Of the next step within the host.
+    /// Of the next step within the host, or in a long call of the next step of any kind.
     local_phase: u32,
+    /// The length of a long call.
+    len: Option<usize>,
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(hierarchy: &'a Hierarchy) -> Self {
-        Self { hierarchy, actions: Vec::new(), local_phase: UP }
+        Self { hierarchy, actions: Vec::new(), local_phase: UP, len: None }
+    }
+
+    /// For a [pipeline](crate::pipeline). Its steps are not those from which a rank abstains whose
+    /// arguments are wrong, so the ranks first make sure by messages that all have come this way.
+    pub fn long(hierarchy: &'a Hierarchy, call: &Call<'a>, len: usize) -> Result<Self, Outcome> {
+        const WORD: usize = size_of::<usize>();
+        let (own, all) = (call.scratch(WORD)?, call.scratch(WORD * hierarchy.local.size())?);
+        own.write(&len.to_ne_bytes());
+        let each = (0..hierarchy.local.size()).map(|rank| all.slice(rank * WORD, WORD)).collect();
+        let mut schedule = Self { local_phase: DOWN + 1, len: Some(len), ..Self::new(hierarchy) };
+        let step = schedule.next_step(Collective::ALLGATHER, (0, vec![own.source()], each));
+        schedule.actions.push(Action::Compare(Step { is_conditional: true, ..step }));
+        Ok(schedule)
+    }
+
+    /// In a long call. A phase passes even if this host has no step in it.
+    pub fn next_within_host(&mut self, step: Option<(Collective, Arguments<'a>)>) {
+        let Some((collective, arguments)) = step else { return self.local_phase += 1 };
+        let step = self.next_step(collective, arguments);
+        self.actions.push(Action::Step(Step { is_bracketed: true, ..step }));
+    }
+
+    /// In a long call. Every rank says so, but only those that have a lane take the step.
+    pub fn start_in_lane(&mut self, collective: Collective, arguments: Arguments<'a>) {
+        let step = self.next_step(collective, arguments);
+        self.actions.push(Action::StartInLane(step));
+    }
+
+    pub fn finish_in_lane(&mut self) {
+        self.actions.push(Action::FinishInLane);
+    }
+
+    fn next_step(&mut self, collective: Collective, arguments: Arguments<'a>) -> Step<'a> {
+        self.local_phase += 1;
+        step_of(collective, self.local_phase - 1, arguments)
     }
 
     pub fn within_host(&mut self, collective: Collective, arguments: Arguments<'a>) {
@@ -62,13 +103,10 @@ impl<'a> Schedule<'a> {
         &mut self,
         collective: Collective,
         phase: u32,
-        (root, send, receive): Arguments<'a>,
+        arguments: Arguments<'a>,
         is_conditional: bool,
     ) {
-        // The ranks of a host reach the steps of several calls in flight in different orders.
-        let (is_unordered, is_exact) = (phase != AMONG_LEADERS, true);
-        let step =
-            Step { collective, phase, root, send, receive, is_unordered, is_exact, is_conditional };
+        let step = Step { is_conditional, ..step_of(collective, phase, arguments) };
         self.actions.push(Action::Step(step));
     }
 
@@ -92,10 +130,11 @@ impl<'a> Schedule<'a> {
     }
 
     pub async fn execute(&self, call: &Call<'a>) -> Ended {
-        let Hierarchy { local, leaders, order, .. } = self.hierarchy;
-        // Persistent calls have no order to keep.
-        let mut position = (leaders.is_some() && !call.is_persistent()).then(|| order.join());
-        let mut ended = Ok(());
+        let Hierarchy { local, leaders, lane, order, .. } = self.hierarchy;
+        // Persistent calls and lanes have no order to keep.
+        let is_ordered = leaders.is_some() && !call.is_persistent() && self.len.is_none();
+        let mut position = is_ordered.then(|| order.join());
+        let (mut ended, mut in_lane) = (Ok(()), None);
         for action in &self.actions {
             let result = match (action, ended) {
                 (Action::Step(step), Err(cause))
@@ -121,10 +160,48 @@ impl<'a> Schedule<'a> {
                     continue;
                 }
                 (Action::Truncate, _) => Err(Outcome::TRUNCATED),
+                (Action::Compare(step), _) => {
+                    abstain(self.hierarchy, call, Outcome::TRUNCATED);
+                    call.step(local, step).await.map_err(|failure| call.fail(failure))?;
+                    let own = step.send[0].to_vec();
+                    if step.receive.iter().any(|other| other.source().to_vec() != own) {
+                        return Err(call.fail(Outcome::TRUNCATED));
+                    }
+                    continue;
+                }
+                (Action::StartInLane(step), _) => {
+                    in_lane = lane.as_ref().map(|lane| call.start_step(lane, step));
+                    continue;
+                }
+                (Action::FinishInLane, _) => match in_lane.take() {
+                    Some(started) => call.finish_step(started).await,
+                    None => continue,
+                },
             };
             ended = result.map_err(|failure| call.fail(failure));
         }
         ended
+    }
+}
+
+fn step_of<'a>(
+    collective: Collective,
+    phase: u32,
+    (root, send, receive): Arguments<'a>,
+) -> Step<'a> {
+    // The ranks of a host reach the steps of several calls in flight in different orders.
+    let (is_unordered, is_exact) = (phase != AMONG_LEADERS, true);
+    let (is_conditional, is_bracketed) = (false, false);
+    Step {
+        collective,
+        phase,
+        root,
+        send,
+        receive,
+        is_unordered,
+        is_exact,
+        is_conditional,
+        is_bracketed,
     }
 }
 

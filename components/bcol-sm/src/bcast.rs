@@ -7,7 +7,7 @@ use tutti_abi::bcol::{Call, Ended};
 use tutti_abi::{Outcome, Target};
 
 /// Shorter pieces cost more in flags than they gain in overlap.
-const SHORTEST_PIECE: usize = 4 << 10;
+pub const SHORTEST_PIECE: usize = 4 << 10;
 /// Pieces that a broadcast is cut into if it can be, so that readers start while the root writes.
 const OVERLAP: usize = 4;
 

@@ -10,11 +10,11 @@ use crate::params::Tuning;
 use crate::protocol::{BUFFERS, Word, Words};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{self, Relaxed};
-use tutti_abi::{Distance, Segment};
+use tutti_abi::{Counter, Distance, Segment};
 
 pub const LINE: usize = 64;
 /// Two cache lines, since CPUs fetch them in pairs.
-const CELL: usize = 2 * LINE;
+pub const CELL: usize = 2 * LINE;
 const FLAGS: usize = 32;
 /// Where ranks share cores, one that can run further ahead saves switches of processes.
 const CROWDED_FLAGS: usize = 128;
@@ -37,6 +37,7 @@ pub struct SharedWords {
     /// The rank after this one, whose distance stands for that of all.
     pub next: usize,
     pub distance: Distance,
+    pub lines_read: Counter,
 }
 
 impl Words for SharedWords {
@@ -68,8 +69,11 @@ impl Words for SharedWords {
         self.memory.word(AWAITED)
     }
 
-    fn saw_finished(&self) {
-        self.distance.saw(self.finished(self.next).load(Relaxed));
+    fn saw_finished(&self, count: usize, are_all: bool) {
+        self.lines_read.add(count);
+        if are_all {
+            self.distance.saw(self.finished(self.next).load(Relaxed));
+        }
     }
 }
 
@@ -104,7 +108,7 @@ pub struct Regions {
 impl Regions {
     #[inline(always)]
     pub fn new(tuning: Tuning) -> Self {
-        Self { flags: if tuning.crowded { CROWDED_FLAGS } else { FLAGS } }
+        Self { flags: if tuning.crowded && tuning.flat { CROWDED_FLAGS } else { FLAGS } }
     }
 
     /// A region is a cell more than whole pages, so the flags of one step fall into different cache sets.
@@ -119,11 +123,11 @@ impl Regions {
     }
 }
 
-/// A rank's pair buffers lie where one more buffer would.
+/// A rank's pair buffers lie where one more buffer would. Ranks that form a tree have none.
 #[inline(always)]
 pub fn buffer_at(size: usize, rank: usize, buffer: usize, tuning: Tuning) -> usize {
     Regions::new(tuning).at(size).next_multiple_of(PAGE)
-        + (rank * (BUFFERS + 1) + buffer) * tuning.chunk
+        + (rank * (BUFFERS + usize::from(tuning.flat)) + buffer) * tuning.chunk
 }
 
 #[inline(always)]
@@ -132,8 +136,9 @@ pub fn bcast_ring_at(size: usize, tuning: Tuning) -> usize {
 }
 
 /// A chunk for each flag, and one that may be skipped at the end, so the wait for a free flag is the
-/// wait for space in the ring too. Ranks that share cores share caches, and have no such ring.
+/// wait for space in the ring too. Ranks that share cores share caches, and have no such ring. Nor
+/// has a tree.
 #[inline(always)]
 pub fn bcast_ring_bytes(tuning: Tuning) -> usize {
-    if tuning.crowded { 0 } else { (FLAGS + 1) * tuning.chunk }
+    if tuning.crowded || !tuning.flat { 0 } else { (FLAGS + 1) * tuning.chunk }
 }

@@ -1,8 +1,10 @@
-//! Blocking collectives of one host, straight through shared memory.
+//! Collectives of one host, straight through shared memory.
 //!
 //! A team shares a [`ControlSegment`], on which each rank posts flags and data for the others to read. What
 //! costs time is moving cache lines between cores, or on a crowded host waiting for a rank's turn
 //! to run, so each algorithm is counted in *steps*: posts that must wait for one another.
+//!
+//! That serves the blocking calls. Short ones of the other forms go through [`slots`].
 
 #![forbid(unsafe_code)]
 
@@ -10,6 +12,7 @@ mod bcast;
 mod counters;
 mod exchange;
 mod fold;
+mod growth;
 mod layout;
 mod params;
 mod personal;
@@ -18,13 +21,17 @@ mod reduce;
 mod scan;
 mod segment;
 mod setup;
+mod slots;
+mod tree;
 mod uneven;
 
 use counters::Counters;
+use growth::Growth;
 use params::Params;
 use segment::ControlSegment;
-use std::cell::{Cell, OnceCell};
-use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Shape, Team};
+use slots::Slots;
+use std::cell::RefCell;
+use tutti_abi::bcol::{Bcol, Call, Collective, Collectives, Ended, Offer, Persistent, Shape, Team};
 use tutti_abi::{Error, Host, Outcome};
 
 tutti_abi::export! {
@@ -43,16 +50,10 @@ struct SharedMemory {
 
 #[derive(Default)]
 struct Module {
-    /// Holds `None` if the ranks could not share memory.
-    segment: OnceCell<Option<ControlSegment>>,
-    early_calls: Cell<usize>,
-}
-
-impl Module {
-    /// Returns how many calls have found no segment before. All count, so that ranks agree on it.
-    fn count_early_call(&self) -> usize {
-        self.early_calls.replace(self.early_calls.get() + 1)
-    }
+    /// Only blocking calls use it, one at a time.
+    segment: RefCell<Option<ControlSegment>>,
+    growth: Growth,
+    nonblocking: Slots,
 }
 
 impl Bcol for SharedMemory {
@@ -66,27 +67,42 @@ impl Bcol for SharedMemory {
     }
 
     fn offer(&self, shape: Shape) -> Offer {
-        let blocking = if shape.hosts == 1 { Collectives::ALL } else { Collectives::NONE };
-        Offer { blocking, nonblocking: Collectives::NONE }
+        let if_on_one_host = |some| if shape.hosts == 1 { some } else { Collectives::NONE };
+        // A sub-team's non-blocking steps come in no order.
+        let is_flat = shape.size as usize <= self.params.flat_ranks && shape.phases() > 0;
+        let in_slots =
+            Collectives::of(if self.params.slots && is_flat { &slots::SERVED } else { &[] });
+        Offer { blocking: if_on_one_host(Collectives::ALL), nonblocking: if_on_one_host(in_slots) }
+    }
+
+    fn background(&self, shape: Shape) -> Collectives {
+        self.offer(shape).nonblocking
     }
 
     fn attach(&self, _: &Team) -> Module {
         Module::default()
     }
 
-    async fn perform<'a>(&'a self, _: &'a Module, _: &Call<'a>) -> Ended {
-        Err(Outcome::DECLINED)
+    async fn perform<'a>(&'a self, module: &'a Module, call: &Call<'a>) -> Ended {
+        self.in_slots(&module.nonblocking, call, call.ordinal().ok_or(Outcome::DECLINED)? + 1).await
+    }
+
+    fn init<'a>(&'a self, _: &'a Module, _: &Call<'a>) -> Option<Box<dyn Persistent + 'a>> {
+        Some(self.persistent())
     }
 
     #[inline]
     fn run<'a>(&'a self, module: &'a Module, call: &Call<'a>) -> Ended {
-        let segment = match module.segment.get() {
-            Some(Some(segment)) => segment,
-            _ => match self.first_segment(module, call) {
-                Ok(segment) => segment,
-                Err(outcome) => return outcome.into_result(),
-            },
-        };
+        if !module.growth.is_over.get()
+            && let Err(outcome) = self.grow(module, call)
+        {
+            return outcome.into_result();
+        }
+        let segment = module.segment.borrow();
+        let segment = segment.as_ref().ok_or(Outcome::DECLINED)?;
+        if let Some(tree) = &segment.tree {
+            return self.run_in_tree(tree, segment, call);
+        }
         match call.collective() {
             Collective::BARRIER => self.barrier(segment, call),
             Collective::BCAST => self.bcast(segment, call),
@@ -104,10 +120,14 @@ impl Bcol for SharedMemory {
     }
 
     fn abstain<'a>(&'a self, module: &'a Module, call: &Call<'a>, cause: Outcome) -> Ended {
-        let Some(Some(segment)) = module.segment.get() else {
-            module.count_early_call();
-            return Err(Outcome::DECLINED);
-        };
+        if !module.growth.is_over.get() {
+            self.stay_as_is(module, call);
+        }
+        let segment = module.segment.borrow();
+        let segment = segment.as_ref().ok_or(Outcome::DECLINED)?;
+        if let Some(tree) = &segment.tree {
+            return tree.abstain(segment, call, cause);
+        }
         segment.abstain(call, cause);
         // The root of a broadcast runs ahead, so a rank that takes no part must still count its steps.
         match (call.collective() == Collective::BCAST).then(|| segment.find_poster(call)).flatten()

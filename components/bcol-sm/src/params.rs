@@ -11,6 +11,7 @@ tutti_abi::params! {
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
         /// fewer steps. Each communicator uses up to five for each rank, and 33 for long broadcasts.
+        /// It gets smaller ones while mpi_shared_memory_budget is short.
         chunk: Bytes = "32k", min "64", max "64m", agreed_by "peers";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
         crowded_chunk: Bytes = "128k", min "64", max "64m", agreed_by "peers";
@@ -21,8 +22,8 @@ tutti_abi::params! {
         /// always.
         streaming_latency: Duration = "70ns";
 
-        /// Most ranks that all watch one another in a barrier or a short reduction, which takes one
-        /// step. More form a tree, which takes more steps but far fewer reads.
+        /// Most ranks that all watch one another in a collective, which takes few steps. More form a
+        /// tree along the caches and sockets, which takes more steps but far fewer reads.
         flat_ranks: Count = "16", min "2", agreed_by "peers";
         /// `flat_ranks`, where there are more ranks than cores.
         crowded_flat_ranks: Count = "64", min "2", agreed_by "peers";
@@ -47,16 +48,21 @@ tutti_abi::params! {
         block_limit: Bytes = "1k", agreed_by "peers";
         /// `block_limit`, where there are more ranks than cores.
         crowded_block_limit: Bytes = "16k", agreed_by "peers";
+
+        /// Whether short non-blocking and persistent collectives are taken too.
+        slots: Flag = "true", agreed_by "peers";
     }
 }
 
 /// The least that a chunk should hold for each rank, as a fraction of the parameter.
 const RANKS_PER_CHUNK: usize = 16;
+/// Chunks are not made smaller than this for the budget's sake.
+const LEAST_CHUNK: usize = 4 << 10;
 
 /// The parameters as they apply to one team.
 #[derive(Clone, Copy)]
 pub struct Tuning {
-    /// A multiple of 64, and at least that much for each rank.
+    /// A multiple of 64, with at least that much for each rank, or in a tree a quarter of it.
     pub chunk: usize,
     pub flat: bool,
     pub whole_limit: usize,
@@ -72,16 +78,28 @@ impl Params {
             true => (self.crowded_chunk, self.crowded_flat_ranks, self.crowded_whole_limit),
             false => (self.chunk, self.flat_ranks, self.whole_limit),
         };
-        let share = (self.chunk / RANKS_PER_CHUNK).max(64);
+        let flat = size <= flat_ranks;
+        let share = if flat { (self.chunk / RANKS_PER_CHUNK).max(64) } else { 16 };
         let chunk = chunk.max(share * size).next_multiple_of(64);
         Tuning {
             chunk,
-            flat: size <= flat_ranks,
+            flat,
             whole_limit,
             pair_limit: self.pair_limit,
             block_limit: if crowded { self.crowded_block_limit } else { self.block_limit },
             crowded,
             streaming_latency: self.streaming_latency,
         }
+    }
+}
+
+impl Tuning {
+    /// This tuning, and then those with ever smaller chunks.
+    pub fn and_smaller(self, size: usize) -> impl Iterator<Item = Self> {
+        let least = LEAST_CHUNK.max(size * if self.flat { 64 } else { 16 });
+        std::iter::successors(Some(self), move |larger| {
+            let chunk = (larger.chunk / 2).next_multiple_of(64);
+            (chunk >= least).then_some(Self { chunk, ..*larger })
+        })
     }
 }

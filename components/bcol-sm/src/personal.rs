@@ -33,7 +33,7 @@ impl SharedMemory {
         if segment.rank != root {
             exchange.give(std::iter::once((root, mine)));
             segment.wake(root);
-            segment.finish();
+            segment.finish_after_or_all(None);
             return Ok(());
         }
         let own = call.receive_block(root);
@@ -57,7 +57,7 @@ impl SharedMemory {
             ended =
                 exchange.take(root, segment.place_among_others_of(root), (room, receive), false);
         }
-        segment.finish();
+        segment.finish_after_or_all(Some(root));
         ended
     }
 
@@ -93,7 +93,7 @@ impl<'c, 'a> Exchange<'c, 'a> {
         let is_short = |block: &Source<'_>| block.len() <= self.limit;
         let short = blocks.clone().map(|(_, block)| block).filter(is_short);
         let (len, mut has_long) = (short.fold(self.count * WORD, |len, it| len + it.len()), false);
-        self.segment.post(self.call, len, len, |post| {
+        let fill = |post: Target<'_>| {
             let mut end = self.count * WORD;
             for (index, (_, block)) in blocks.clone().enumerate() {
                 let mut word = end as u32 | BY_MESSAGE;
@@ -105,7 +105,13 @@ impl<'c, 'a> Exchange<'c, 'a> {
                 has_long |= word & BY_MESSAGE != 0;
                 post.slice(index * WORD, WORD).write(&word.to_ne_bytes());
             }
-        });
+        };
+        match self.count == 1 && !self.segment.tuning.flat {
+            true => {
+                self.segment.post_for(self.call, blocks.clone().map(|it| it.0), (len, len), fill)
+            }
+            false => self.segment.post(self.call, len, len, fill),
+        }
         if has_long {
             blocks
                 .filter(|(_, block)| !is_short(block))

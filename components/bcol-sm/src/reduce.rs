@@ -4,13 +4,9 @@ use crate::SharedMemory;
 use crate::exchange::{clipped, pieces};
 use crate::fold::Fold;
 use crate::layout::SHORT;
-use crate::protocol::DISAGREED;
-use crate::segment::{ControlSegment, failure};
-use tutti_abi::bcol::{Brackets, Call, Collective, Ended};
+use crate::segment::ControlSegment;
+use tutti_abi::bcol::{Call, Collective, Ended};
 use tutti_abi::{Outcome, Source, Target};
-
-/// Operands that a node of the tree combines. A power of two, so as to keep the reduction order.
-const RADIX: usize = 8;
 
 /// One rank's arguments.
 #[derive(Clone, Copy)]
@@ -23,11 +19,6 @@ struct Operands<'a> {
 impl SharedMemory {
     #[inline]
     pub fn barrier(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
-        if !segment.tuning.flat {
-            self.used.barrier_tree.add(1);
-            let nothing = Target::from(&mut [][..]);
-            return tree(segment, call, Operands { mine: nothing.source(), out: Some(nothing) });
-        }
         segment.post(call, 0, 0, |_| {});
         self.used.barrier_flat.add(1);
         segment.wait_for_all(call, 0)?;
@@ -42,7 +33,7 @@ impl SharedMemory {
             Operands { mine: call.send_block(0), out: wanted.then(|| call.receive_block(0)) };
         let (total, tuning) = (operands.mine.len(), &segment.tuning);
         let needless = total * (segment.size - 2);
-        if tuning.flat && needless <= tuning.whole_limit && total <= tuning.chunk {
+        if needless <= tuning.whole_limit && total <= tuning.chunk {
             self.used.reduce_whole.add(1);
             return whole(segment, call, &Fold::new(call, segment.size, total)?, operands, total);
         }
@@ -57,13 +48,7 @@ impl SharedMemory {
         all: Operands<'a>,
     ) -> Ended {
         let (total, tuning) = (all.mine.len(), &segment.tuning);
-        if !tuning.flat && total <= tuning.whole_limit.min(tuning.chunk) {
-            self.used.reduce_tree.add(1);
-            return tree(segment, call, all);
-        }
-        let element = call.reducer().facts().element_bytes;
-        // Slices keep to whole cache lines where elements allow.
-        let unit = if 64usize.is_multiple_of(element) { 64 } else { element };
+        let unit = unit_of_slices(call);
         if unit > tuning.chunk {
             return segment.decline(call, total);
         }
@@ -99,6 +84,12 @@ impl SharedMemory {
         }
         Ok(())
     }
+}
+
+/// Slices keep to whole cache lines where elements allow.
+pub fn unit_of_slices(call: &Call<'_>) -> usize {
+    let element = call.reducer().facts().element_bytes;
+    if 64usize.is_multiple_of(element) { 64 } else { element }
 }
 
 /// Each rank that wants the result combines all the operands itself: one step.
@@ -214,61 +205,4 @@ fn halves<'a>(
     segment.swap_pair_buffers(call, total)?;
     out.slice(other_at, other_share).copy_from(segment.pair_buffer(other, other_share).source());
     Ok(())
-}
-
-/// Ranks combine up a tree, and all read what rank 0 posts: a step for each level, and one more.
-#[inline(never)]
-fn tree<'a>(
-    segment: &ControlSegment,
-    call: &Call<'a>,
-    Operands { mine, out }: Operands<'a>,
-) -> Ended {
-    let (len, brackets) = (mine.len(), Brackets::new(segment.size));
-    let scratch = match len {
-        0 => None,
-        _ => Some((Fold::new(call, RADIX, len)?, call.scratch(len)?)),
-    };
-    let (mut partial, mut signature) = (mine, len);
-    // Takes in the `count - 1` children that follow this rank.
-    let mut absorb = |count: usize, child: &dyn Fn(usize) -> usize| {
-        for index in 1..count {
-            let theirs = segment.wait_for(call, child(index));
-            if theirs != len {
-                signature = signature.max(theirs).max(DISAGREED);
-            }
-        }
-        if let Some((fold, sum)) = scratch.as_ref().filter(|_| count > 1 && signature == len) {
-            let operand =
-                |index| if index == 0 { partial } else { segment.read(child(index), len) };
-            fold.all(count, operand, *sum);
-            partial = sum.source();
-        }
-    };
-    let leaf = brackets.leaf(segment.rank);
-    let (ranks, mut stride) = (brackets.ranks(leaf), 1);
-    let mut parent = ranks.start;
-    if segment.rank == ranks.start {
-        absorb(ranks.len(), &|index| ranks.start + index);
-        while stride < brackets.leaves() && leaf.is_multiple_of(stride * RADIX) {
-            let count = RADIX.min(brackets.leaves() / stride);
-            absorb(count, &|index| brackets.ranks(leaf + index * stride).start);
-            stride *= RADIX;
-        }
-        parent = brackets.ranks(leaf - leaf % (stride * RADIX)).start;
-    }
-    segment.post_copy(call, signature, partial);
-    if segment.rank == 0 {
-        segment.wake_all()
-    } else {
-        segment.wake(parent)
-    }
-    if let Some(out) = out {
-        signature = segment.wait_for(call, 0);
-        segment.all_have_posted();
-        if signature == len {
-            out.copy_from(segment.read(0, len));
-        }
-    }
-    segment.finish();
-    if signature == len { Ok(()) } else { Err(failure(signature)) }
 }

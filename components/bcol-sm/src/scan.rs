@@ -11,8 +11,7 @@ impl SharedMemory {
     #[inline(never)]
     pub fn scan(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         let (mine, tuning) = (call.send_block(0), &segment.tuning);
-        let is_short = mine.len() * (segment.size - 1) <= tuning.whole_limit.min(tuning.chunk);
-        let suits = tuning.flat && is_short;
+        let suits = mine.len() * (segment.size - 1) <= tuning.whole_limit.min(tuning.chunk);
         // A rank that disagrees with a lower one sees so here, or waits in vain for its message.
         let is_read = suits && segment.rank + 1 < segment.size;
         segment.post_copy(call, mine.len(), if is_read { mine } else { mine.slice(0, 0) });

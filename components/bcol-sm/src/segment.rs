@@ -11,17 +11,25 @@
 //! lines have left the readers' nearest caches by the time they are written again. All ranks move
 //! through it alike, and a part of it is free once the flag that it went with is.
 
-use crate::layout::{self, DATA, DEPARTED, LINE, PAGE, Regions, SHORT, SharedWords, buffer_at};
+use crate::SharedMemory;
+use crate::layout::{self, DATA, LINE, PAGE, Regions, SHORT, SharedWords, buffer_at};
 use crate::params::Tuning;
-use crate::protocol::{ABSTAINED, BUFFERS, DISAGREED, Steps, Waiter, Words};
+use crate::protocol::{ABSTAINED, BUFFERS, DISAGREED, Room, Steps, Waiter, Words};
+use crate::setup::Memory;
+use crate::tree::Tree;
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
 use tutti_abi::bcol::{Call, Ended, Team};
-use tutti_abi::{Counter, CounterKind, Distance, Doorbell, Host, Outcome, Segment, Source, Target};
+use tutti_abi::{Allowance, Counter, Distance, Doorbell, Outcome, Source, Target};
 
 /// How a call ends that has seen `signature` in place of its own.
 #[cold]
 pub fn failure(signature: usize) -> Outcome {
     if signature == ABSTAINED { Outcome::ABSTAINED } else { Outcome::TRUNCATED }
+}
+
+pub fn signature_of_abstainer(cause: Outcome) -> usize {
+    if cause == Outcome::TRUNCATED { DISAGREED } else { ABSTAINED }
 }
 
 impl Waiter for Call<'_> {
@@ -60,6 +68,9 @@ pub struct ControlSegment {
     pub pair_buffer_bytes: usize,
     doorbells: Vec<Doorbell>,
     streamed: Counter,
+    /// Unless all ranks watch one another.
+    pub tree: Option<Box<Tree>>,
+    _allowance: Allowance,
 }
 
 impl std::ops::Deref for ControlSegment {
@@ -72,25 +83,26 @@ impl std::ops::Deref for ControlSegment {
 }
 
 impl ControlSegment {
-    pub fn new(host: Host, team: &Team, mut memory: Segment, tuning: Tuning) -> Self {
-        let (rank, size) = (team.rank(), team.size());
-        memory.discard_with_last(size, DEPARTED);
+    pub fn new(bcol: &SharedMemory, team: &Team, memory: Memory, tuning: Tuning) -> Self {
+        let (rank, size, host) = (team.rank(), team.size(), bcol.host);
+        let (Memory { segment: memory, allowance }, lines_read) = (memory, bcol.used.lines_read);
         let (next, distance) = ((rank + 1) % size, Distance::new(tuning.streaming_latency));
         Self {
             steps: Steps::new(
-                SharedWords { memory, regions: Regions::new(tuning), next, distance },
+                SharedWords { memory, regions: Regions::new(tuning), next, distance, lines_read },
                 rank,
                 size,
             ),
             tuning,
             swapped: Cell::new(false),
             bcast_cursor: Cell::new(0),
-            pair_buffer_bytes: tuning.chunk / (size - 1).max(1) / LINE * LINE,
-            streamed: host.counter(
-                "streamed_bytes",
-                CounterKind::TOTAL,
-                "Bytes written past the caches",
-            ),
+            pair_buffer_bytes: match tuning.chunk / (size - 1).max(1) {
+                share @ ..LINE => share,
+                share => share / LINE * LINE,
+            },
+            streamed: bcol.used.streamed_bytes,
+            tree: (!tuning.flat).then(|| Box::new(Tree::of(bcol, team))),
+            _allowance: allowance,
             doorbells: (0..size).map(|rank| host.doorbell(team.peer(rank))).collect(),
         }
     }
@@ -119,6 +131,32 @@ impl ControlSegment {
         if reaches_second_line(len) {
             tutti_abi::prepare_to_write(next.wrapping_add(LINE));
         }
+    }
+
+    /// [`Self::post`] for `readers` alone, whom it wakes.
+    pub fn post_for(
+        &self,
+        call: &Call<'_>,
+        readers: impl Iterator<Item = usize> + Clone,
+        (signature, len): (usize, usize),
+        fill: impl FnOnce(Target<'_>),
+    ) {
+        let (step, room) = (self.step(), Room::buffer_if(len > SHORT));
+        let fill = |buffer| fill(self.data(self.rank, step, buffer, len));
+        self.raise_flag_for(call, readers.clone(), (signature, room), fill);
+        readers.for_each(|reader| self.wake(reader));
+    }
+
+    /// The word that follows the flag of a post without short data, by which its rank says how far it
+    /// has come within the step.
+    pub fn progress(&self, rank: usize) -> &AtomicU64 {
+        self.words.memory.word(self.words.regions.flag_at(rank, self.step()) + DATA)
+    }
+
+    /// Part of the buffers of `rank`, counting from the one that it has been seen to post.
+    pub fn buffers(&self, rank: usize, at: usize, len: usize) -> Target<'_> {
+        let first = buffer_at(self.size, rank, self.buffer_of(rank), self.tuning);
+        self.words.memory.bytes(first + at, len)
     }
 
     /// Waits for a post of about `len` bytes, and returns its signature. Both lines of a flag are
@@ -205,15 +243,18 @@ impl ControlSegment {
     /// A whole step, in which ranks make sure that all leave the call to the next BCOL.
     #[cold]
     pub fn decline(&self, call: &Call<'_>, signature: usize) -> Ended {
+        self.agree(call, signature).and(Err(Outcome::DECLINED))
+    }
+
+    /// A whole step, which fails on all ranks unless they have one signature.
+    pub fn agree(&self, call: &Call<'_>, signature: usize) -> Ended {
         self.post(call, signature, 0, |_| {});
-        self.wait_for_all(call, signature)?;
-        self.finish();
-        Err(Outcome::DECLINED)
+        self.wait_for_all(call, signature).map(|()| self.finish())
     }
 
     /// Posts that this rank takes no part.
     pub fn abstain(&self, call: &Call<'_>, cause: Outcome) {
-        self.post(call, if cause == Outcome::TRUNCATED { DISAGREED } else { ABSTAINED }, 0, |_| {});
+        self.post(call, signature_of_abstainer(cause), 0, |_| {});
         self.wake_all();
     }
 
@@ -260,6 +301,20 @@ impl ControlSegment {
         if self.end_step() {
             self.wake_all();
         }
+    }
+
+    /// [`Self::finish`], for a rank that has read no others than `posters`.
+    #[inline(always)]
+    pub fn finish_after(&self, posters: impl IntoIterator<Item = usize>) {
+        if self.end_step() {
+            posters.into_iter().for_each(|rank| self.wake(rank));
+        }
+    }
+
+    /// The same in a tree. Elsewhere a rank waits for all to finish, whether or not they read it.
+    #[inline(always)]
+    pub fn finish_after_or_all(&self, poster: Option<usize>) {
+        if self.tuning.flat { self.finish() } else { self.finish_after(poster) }
     }
 
     #[inline(always)]

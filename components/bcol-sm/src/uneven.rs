@@ -96,13 +96,13 @@ impl SharedMemory {
 }
 
 /// Leaves to messages a call on whose lengths ranks disagree.
-fn forgive(outcome: Outcome) -> Outcome {
+pub fn forgive(outcome: Outcome) -> Outcome {
     if outcome == Outcome::TRUNCATED { Outcome::DECLINED } else { outcome }
 }
 
 /// The longest block, and a signature that stands for all the lengths.
 #[inline(always)]
-fn longest_and_signature(
+pub fn longest_and_signature(
     segment: &ControlSegment,
     length: impl Fn(usize) -> usize,
 ) -> (usize, usize) {

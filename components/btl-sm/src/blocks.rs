@@ -4,12 +4,12 @@
 //! reads a payload from a block keeps the block, and sends in it next: its lines then cross once for
 //! each message, not twice. Nothing is ever handed back, as a rank with no block has the ring.
 
-use tutti_abi::{Error, Host, Segment, Source};
+use tutti_abi::{Allowance, Error, Host, Segment, Source};
 
 /// The count of ranks that have let go of a set, on lines of its own.
 const PREAMBLE: usize = 128;
 
-/// The shape of the set that comes with each fast box.
+/// The shape of the set that comes with the first large fast box to a peer.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub count: u32,
@@ -26,6 +26,8 @@ pub struct Blocks {
     sets: Vec<(Segment, Shape)>,
     /// Set and offset. The last is the likeliest to be in the cache.
     held: Vec<(usize, u32)>,
+    /// For the set that this rank has made.
+    allowance: Option<Allowance>,
     /// Bytes copied to blocks, until the owner takes them.
     pub filled: usize,
 }
@@ -36,16 +38,35 @@ impl Shape {
     }
 }
 
+/// A set that the peer has yet to hear of.
+pub struct NewSet(Segment, Shape, Allowance);
+
+impl NewSet {
+    pub fn key(&self) -> u64 {
+        self.0.key()
+    }
+}
+
 impl Blocks {
-    /// Makes a set, and returns the key by which the peer joins it. Without a set, payloads go
-    /// through the ring.
-    pub fn create(&mut self, host: Host, shape: Shape) -> Option<u64> {
-        let segment = (shape.count > 0).then(|| host.create_segment(shape.len()).ok())??;
-        let (set, key) = (self.sets.len(), segment.key());
+    /// What [`Self::make_set`] would take.
+    pub fn bytes_wanted(&self, shape: Shape) -> usize {
+        if shape.count > 0 && self.allowance.is_none() { shape.len() } else { 0 }
+    }
+
+    /// Each rank of a pair makes one at most. Without a set, payloads go through the ring.
+    pub fn make_set(&self, host: Host, shape: Shape) -> Option<NewSet> {
+        let allowance = host.draw(Some(self.bytes_wanted(shape)).filter(|&bytes| bytes > 0)?)?;
+        let mut segment = host.create_segment(shape.len()).ok()?;
+        segment.discard_on_drop();
+        Some(NewSet(segment, shape, allowance))
+    }
+
+    pub fn hold(&mut self, NewSet(segment, shape, allowance): NewSet) {
+        let set = self.sets.len();
         self.add(segment, shape);
+        self.allowance = Some(allowance);
         self.held
             .extend((0..shape.count).rev().map(|it| (set, PREAMBLE as u32 + it * shape.bytes)));
-        Some(key)
     }
 
     pub fn join(&mut self, host: Host, shape: Shape, key: u64) -> Result<(), Error> {

@@ -1,16 +1,23 @@
 //! Shared memory between the ranks of one host: lock-free queues for short messages and for the
 //! pieces of long ones, and a single copy by the kernel where it allows that.
 
+mod activity;
 mod blocks;
+mod inbox;
 mod mailbox;
+mod outbox;
 mod params;
 mod queue;
+mod shape;
 mod single_copy;
 
+use activity::Clock;
 use blocks::Blocks;
-use mailbox::{Inbox, MailboxShape, Outbox};
+use inbox::{Errand, Inbox};
+use mailbox::Notice;
+use outbox::{Attempt, Outbox};
 use params::Params;
-use queue::Geometry;
+use shape::MailboxShape;
 use single_copy::{Direction, Owner};
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::info;
@@ -36,6 +43,8 @@ struct SharedMemory {
     stalled: bool,
     /// The slot after the last short message, if nothing has come since.
     likely_answer: Option<*const u8>,
+    /// For the outboxes' wishes for memory.
+    clock: Clock,
     counters: Counters,
     params: Params,
     host: Host,
@@ -55,6 +64,8 @@ tutti_abi::counters! {
         streamed_bytes: "Those of them that were written past the caches, for a distant reader",
         block_bytes: "Those of them that went in blocks, which their reader keeps",
         shared_sends: "Sends through a queue that other senders share",
+        fast_boxes_made: "Queues that a sender has made for itself, or has replaced by larger ones",
+        fast_boxes_left: "Those that it has given up for a busier pair of ranks",
         stalls: "Sends that found the peer's queue full",
         single_copy_bytes: "Bytes moved by cross-memory attach",
     }
@@ -66,13 +77,7 @@ impl Btl for SharedMemory {
         if params.single_copy_mechanism != "none" {
             single_copy::admit_siblings();
         }
-        let geometry = Geometry {
-            slots: params.ring_slots.next_power_of_two() as u32,
-            ring_bytes: params.ring_size.next_power_of_two() as u32,
-        };
-        let bytes = params.max_send_size.min(geometry.max_payload()).next_multiple_of(64) as u32;
-        let blocks = blocks::Shape { count: params.fbox_blocks as u32, bytes };
-        let plan = MailboxShape { geometry, fast_boxes: params.fbox_max, blocks };
+        let plan = MailboxShape::new(&params, host.budget_left());
         let inbox = Inbox::create(host, plan)?;
         host.publish(&Address { key: inbox.key(), plan, owner: Owner::this_process()? }.to_bytes());
         let counters = Counters::register(&host);
@@ -84,6 +89,7 @@ impl Btl for SharedMemory {
             dead,
             stalled: false,
             likely_answer: None,
+            clock: Clock::default(),
             counters,
             params,
             host,
@@ -142,7 +148,7 @@ impl Btl for SharedMemory {
         }
         self.endpoints.remove(peer);
         self.blocks.remove(peer);
-        self.inbox.close_fast_boxes_of(peer);
+        self.inbox.forget(peer);
         true
     }
 
@@ -164,6 +170,9 @@ impl Btl for SharedMemory {
 impl SharedMemory {
     #[inline(never)]
     fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+        if endpoint(&mut self.endpoints, to).outbox.is_attempt_due() {
+            self.improve_queue_to(to);
+        }
         let Endpoint { outbox, limits, .. } = endpoint(&mut self.endpoints, to);
         assert!(payload.len() <= limits.max_payload);
         let blocks = self.blocks.get_or_insert_with(to, Blocks::default);
@@ -189,7 +198,55 @@ impl SharedMemory {
             tutti_abi::prepare_to_write(slot);
         }
         self.inbox.deliver(sink, &mut self.blocks);
+        if !self.inbox.errands.is_empty() {
+            self.run_errands();
+        }
         true
+    }
+
+    #[cold]
+    fn improve_queue_to(&mut self, peer: Peer) {
+        let (outbox, dead) =
+            (&mut endpoint(&mut self.endpoints, peer).outbox, self.dead.as_deref());
+        let attempt = outbox.attempt(
+            self.blocks.get_or_insert_with(peer, Blocks::default),
+            &self.clock,
+            dead,
+        );
+        self.counters.fast_boxes_made.add((attempt == Attempt::Moved).into());
+        if attempt == Attempt::WantsMemory {
+            let (for_growth, mut last_wish) = (outbox.has_fast_box(), outbox.last_wish);
+            let boxes = self.endpoints.iter_mut().filter_map(|(peer, it)| {
+                it.outbox
+                    .activity(for_growth)
+                    .map(|(activity, messages)| (peer, activity, messages))
+            });
+            let idle = self.clock.wish(&mut last_wish, boxes);
+            endpoint(&mut self.endpoints, peer).outbox.last_wish = last_wish;
+            idle.into_iter().for_each(|idle| self.leave_fast_box_of(idle));
+        }
+    }
+
+    /// One that finds no room is dropped, and comes again with a later wish.
+    #[cold]
+    fn run_errands(&mut self) {
+        for (peer, errand) in std::mem::take(&mut self.inbox.errands) {
+            match errand {
+                Errand::Leave => self.leave_fast_box_of(peer),
+                Errand::Recall if self.reach(peer).is_ok() => {
+                    endpoint(&mut self.endpoints, peer)
+                        .outbox
+                        .notify(Notice::Recall, self.dead.as_deref());
+                }
+                Errand::Recall => {}
+            }
+        }
+    }
+
+    fn leave_fast_box_of(&mut self, peer: Peer) {
+        let has_left =
+            self.endpoints.get_mut(peer).is_some_and(|it| it.outbox.leave(self.dead.as_deref()));
+        self.counters.fast_boxes_left.add(has_left.into());
     }
 
     fn meet(&self, peer: Peer, Address { key, plan, owner }: Address) -> Endpoint {
@@ -204,7 +261,7 @@ impl SharedMemory {
             eager_limit: self.params.eager_limit,
             direct_min: self.params.single_copy_min,
             least_piece: self.params.min_send_size,
-            ..Limits::new(abilities, self.params.max_send_size.min(plan.geometry.max_payload()))
+            ..Limits::new(abilities, self.params.max_send_size.min(plan.max_payload()))
         };
         Endpoint { outbox, limits, owner, attachable: None }
     }
@@ -241,20 +298,16 @@ struct Address {
 
 impl Address {
     fn to_bytes(&self) -> Vec<u8> {
-        let Self { key, plan: MailboxShape { geometry, fast_boxes, blocks }, owner } = *self;
-        let queues = [key, geometry.slots.into(), geometry.ring_bytes.into(), fast_boxes as u64];
-        let words = queues.into_iter().chain([blocks.count, blocks.bytes].map(u64::from));
-        let words = words.chain([owner.pid, owner.proof_address, owner.proof]);
+        let Self { key, plan, owner } = *self;
+        let words =
+            [key, owner.pid, owner.proof_address, owner.proof].into_iter().chain(plan.to_words());
         words.flat_map(u64::to_ne_bytes).collect()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-        let [key, slots, ring_bytes, fast_boxes, count, bytes, pid, proof_address, proof] =
-            words.try_into().ok()?;
-        let geometry = Geometry { slots: slots as u32, ring_bytes: ring_bytes as u32 };
-        let blocks = blocks::Shape { count: count as u32, bytes: bytes as u32 };
-        let plan = MailboxShape { geometry, fast_boxes: fast_boxes as usize, blocks };
+        let (&[key, pid, proof_address, proof], plan) = words.split_first_chunk()?;
+        let plan = MailboxShape::from_words(plan.try_into().ok()?);
         Some(Self { key, plan, owner: Owner { pid, proof_address, proof } })
     }
 }

@@ -6,14 +6,14 @@ tutti_abi::params! {
 
         /// Longest piece of a message. Pieces let the receiver copy out while the sender copies in:
         /// smaller ones start that sooner, and longer ones are copied faster. At most a quarter of
-        /// ring_size is used.
+        /// ring_size is used, and less where many ranks share mpi_shared_memory_budget.
         max_send_size: Bytes = "64k", min "128", max "16m";
 
         /// Size of the pieces of a message that would make only a few of max_send_size, or that is
         /// not contiguous.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
-        /// Room for payloads in each queue, rounded up to a power of two. More lets a sender run
+        /// Room for payloads in a queue that has grown, rounded up to a power of two. More lets a sender run
         /// further ahead, and finds fewer lines still in the reader's cache, but takes more memory.
         ring_size: Bytes = "1m", min "4k", max "256m";
 
@@ -27,13 +27,14 @@ tutti_abi::params! {
         streaming_latency: Duration = "70ns";
 
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the
-        /// rest share. Each costs memory, and a little time in every poll.
+        /// rest share. Each costs memory, and a little time in every poll. A sender that has gone
+        /// quiet gives its queue up to one that is busy.
         fbox_max: Count = "16", max "1k";
 
         /// Messages that a rank sends to a peer before it takes a queue of its own there.
         fbox_threshold: Count = "16";
 
-        /// Blocks of max_send_size that come with such a queue. A rank sends in those that it has
+        /// Blocks of max_send_size that come with such a queue when it grows. A rank sends in those that it has
         /// last read, which are in its cache, so traffic in both directions is faster.
         fbox_blocks: Count = "16", max "128";
 

@@ -48,6 +48,8 @@ impl Pmi for Client {
             (Reply::Welcome { size, program, universe, hosts }, memory) => {
                 let job = Job { rank, size, program, universe, hosts, ..one_host };
                 let mapping = (hosts > 1).then(|| ask_for_mapping(&link)).transpose()?;
+                let rule = mapping.as_ref().and_then(|mapping| mapping.ranks_in_a_row(size));
+                let job = job.with_ranks_in_a_row(rule);
                 Ok(Self { launcher: Some(link), job, mapping, memory })
             }
             (Reply::Alone, _) => {
@@ -68,8 +70,10 @@ impl Pmi for Client {
     }
 
     fn local_ranks(&mut self) -> Vec<u32> {
-        let here = self.host_of(self.job.rank);
-        (0..self.job.size).filter(|&rank| self.host_of(rank) == here).collect()
+        match &self.mapping {
+            Some(mapping) => mapping.ranks_on(mapping.host_of(self.job.rank), self.job.size),
+            None => (0..self.job.size).collect(),
+        }
     }
 
     fn host_memory(&mut self) -> Option<OwnedFd> {

@@ -32,9 +32,10 @@ impl Dialect for Pmi1 {
         let room = query("get_maxes")?.number("vallen_max").unwrap_or(LONGEST_VALUE);
         let program = query("get_appnum")?.number("appnum").unwrap_or(0);
         let universe = query("get_universe_size")?.number("size").unwrap_or(0).max(size);
-        let store = query("get_my_kvsname")?.get("kvsname").ok_or("the job has no store")?.into();
+        let store: String =
+            query("get_my_kvsname")?.get("kvsname").ok_or("the job has no store")?.into();
         let longest_value = room.saturating_sub(1).min(LONGEST_VALUE) as usize;
-        let job = Job { rank, size, program, universe, ..Job::default() };
+        let job = Job { rank, size, program, universe, ..Job::default() }.named(store.as_bytes());
         Ok((Self { channel, store, longest_value }, job))
     }
 

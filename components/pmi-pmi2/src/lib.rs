@@ -34,7 +34,9 @@ impl Dialect for Pmi2 {
         let program = welcome.number("appnum").unwrap_or(0);
         let universe = client.attribute("universeSize")?.and_then(|text| text.parse().ok());
         let universe = universe.unwrap_or(0).max(size);
-        Ok((client, Job { rank, size, program, universe, ..Job::default() }))
+        let job = Job { rank, size, program, universe, ..Job::default() };
+        let job = job.named(client.job_id.as_bytes());
+        Ok((client, job))
     }
 
     fn channel(&mut self) -> &mut Channel {

@@ -66,8 +66,9 @@ impl Pmi for Client {
         };
         let program = session.number(rank, APPNUM).unwrap_or(0);
         let universe = session.number(RANK_WILDCARD, UNIV_SIZE).unwrap_or(0).max(size);
-        // The server of PMIx 5.0 may take a `PMIx_Finalize` for a death, and then miscounts later fences.
-        let job = Job { rank, size, hosts, program, universe, ..Job::default() }.joined_only_once();
+        let job = Job { rank, size, hosts, program, universe, ..Job::default() };
+        let job =
+            job.named(&session.job_name()).with_ranks_in_a_row(placement.ranks_in_a_row(size));
         Ok(Self { session, job, local_ranks, placement, collects, guard, host })
     }
 

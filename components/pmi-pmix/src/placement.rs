@@ -35,6 +35,13 @@ impl Placement {
         }
     }
 
+    pub fn ranks_in_a_row(&self, ranks: u32) -> Option<u32> {
+        match self {
+            Self::Mapped(mapping) => mapping.ranks_in_a_row(ranks),
+            Self::Asked { .. } => None,
+        }
+    }
+
     pub fn host_of(&mut self, session: &Session, rank: u32) -> Result<u32, Error> {
         let (numbers, answers) = match self {
             Self::Mapped(mapping) => return Ok(mapping.host_of(rank)),

@@ -58,8 +58,13 @@ impl Session {
         self.check("PMIx_Put", unsafe { (self.pmix.put)(GLOBAL, key.as_ptr(), &mut value) })
     }
 
+    pub fn job_name(&self) -> Vec<u8> {
+        let letters = self.me.nspace.iter().map(|letter| letter.to_ne_bytes()[0]);
+        letters.take_while(|&letter| letter != 0).collect()
+    }
+
     pub fn is_under_slurm(&self) -> bool {
-        self.me.nspace.map(|letter| letter.to_ne_bytes()[0]).starts_with(b"slurm.")
+        self.job_name().starts_with(b"slurm.")
     }
 
     /// With `collect`, every host gets all that was put.

@@ -46,6 +46,7 @@ pub mod pml;
 pub mod raw;
 
 mod boundary;
+mod budget;
 mod counters;
 mod data;
 mod export;
@@ -53,6 +54,7 @@ mod host;
 mod peer_map;
 mod segment;
 
+pub use budget::Allowance;
 pub use data::{Source, Target};
 pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;

@@ -2,7 +2,7 @@
 
 use crate::host::service;
 use crate::raw::{Buffer, Mapping};
-use crate::{Host, Target};
+use crate::{Host, Peer, Target};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A mapping of shared memory. Dropping it unmaps it here; [`Self::discard`] also frees it.
@@ -60,6 +60,15 @@ impl Segment {
     pub fn bytes(&self, offset: usize, len: usize) -> Target<'_> {
         // SAFETY: the mapping lives as long as `self`, which lends no plain reference into it.
         unsafe { Target::from_raw(Buffer::contiguous(self.base(), self.len())) }.slice(offset, len)
+    }
+
+    /// Has the pages that are not yet touched lie on the memory node that `reader` is bound to, if
+    /// there is one, whoever touches them first.
+    pub fn place_near(&self, reader: Peer) {
+        if let Some(entry) = self.host.0.table.place_segment() {
+            // SAFETY: the handle and the mapping came from the core.
+            unsafe { entry(self.host.0.caller, self.mapping, reader) }
+        }
     }
 
     /// Gives the memory back to the system. Other processes must have finished with it.

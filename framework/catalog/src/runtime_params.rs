@@ -39,6 +39,12 @@ tutti_abi::params! {
         /// A folder that all hosts see, in which MPI_Publish_name keeps names. Without it a name is
         /// known only in its own job and on its own host.
         mpi_names_folder: Text = "";
+        /// Shared memory that a host's ranks may take in all for what only makes them faster: two thirds
+        /// for the transports' queues, and the rest for collectives. Each rank has an equal share.
+        mpi_shared_memory_budget: Bytes = "384m", level "3";
+        /// Most ranks of a communicator that copy or split it by gathering a record from each. More
+        /// take a few all-reduces instead, whose length does not grow with their number.
+        mpi_gather_ranks: Count = "512", agreed_by "peers";
         /// Most contexts that a rank uses, of which each communicator takes five. The PML may allow
         /// fewer. A low value tests their reuse.
         mpi_contexts: Count = "4g", min "32", level "9";

@@ -4,9 +4,13 @@ use crate::messaging::Transports;
 use crate::process::Process;
 use crate::select::Selection;
 use crate::team::Team;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use tutti_abi::Peer;
 use tutti_catalog::{Catalog, Source};
+
+/// In a job of more ranks, one stands for each other host, and for no more hosts than this.
+const MOST_SURVEYED: u32 = 1024;
 
 pub struct Choices<'a> {
     pub catalog: &'a Catalog,
@@ -58,7 +62,16 @@ impl Choices<'_> {
     fn routes(&self, btl: &Selection, ranks: u32) -> Vec<String> {
         let mut ways: Vec<(String, Vec<u32>)> = Vec::new();
         let mut refused = Vec::new();
-        for rank in 0..ranks {
+        let is_summary = ranks > MOST_SURVEYED;
+        let surveyed = match is_summary {
+            false => (0..ranks).collect(),
+            true => {
+                let others = self.process.launcher.first_ranks().into_iter().skip(1);
+                let others = others.take(MOST_SURVEYED as usize);
+                BTreeSet::from_iter(others.chain(self.process.host_ranks().iter().copied()))
+            }
+        };
+        for rank in surveyed {
             let (refusals, route) = self.transports.survey(Peer(rank));
             refused.extend(refusals);
             let name = route.map_or_else(|| "nothing".into(), |(name, _)| name);
@@ -73,7 +86,13 @@ impl Choices<'_> {
             format!("not {name}: {}", refusal.map_or("lower priority", |(_, reason)| reason))
         });
         let used = ways.iter().map(|(name, ranks)| {
-            format!("{name} to rank{} {}", if ranks.len() > 1 { "s" } else { "" }, ranges(ranks))
+            let is_here = |rank: &u32| !is_summary || self.process.host_ranks().contains(rank);
+            let (here, elsewhere): (Vec<u32>, Vec<u32>) = ranks.iter().copied().partition(is_here);
+            let plural = if here.len() > 1 { "s" } else { "" };
+            let here = (!here.is_empty()).then(|| format!("rank{plural} {}", ranges(&here)));
+            let hosts = Some(elsewhere.len()).filter(|&hosts| hosts > 0);
+            let hosts = hosts.map(|hosts| format!("the first rank of {hosts} other host(s)"));
+            format!("{name} to {}", Vec::from_iter(here.into_iter().chain(hosts)).join(", and "))
         });
         used.chain(unused).collect()
     }

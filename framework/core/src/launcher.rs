@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::report::{Reporter, locked};
 use crate::select::{Hosting, Selection};
+use std::collections::HashSet;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::{Mutex, TryLockError};
 use std::time::{Duration, Instant};
@@ -46,7 +47,25 @@ impl Launcher {
     }
 
     pub fn host_of(&self, rank: u32) -> u32 {
-        if self.job.hosts == 1 { 0 } else { entry!(self, host_of(rank)) }
+        match self.job.ranks_in_a_row() {
+            _ if self.job.hosts == 1 => 0,
+            Some(ranks) => rank / ranks % self.job.hosts,
+            None => entry!(self, host_of(rank)),
+        }
+    }
+
+    /// The lowest rank of each host, in order.
+    pub fn first_ranks(&self) -> Vec<u32> {
+        let mut seen = HashSet::new();
+        match self.job.ranks_in_a_row() {
+            Some(ranks) => (0..self.job.hosts).map(|host| host * ranks).collect(),
+            None => (0..self.job.size).filter(|&rank| seen.insert(self.host_of(rank))).collect(),
+        }
+    }
+
+    /// Whether this process has been in the job before.
+    pub fn is_again(&self) -> bool {
+        !self.key_prefix.is_empty()
     }
 
     pub fn host_ranks(&self) -> Vec<u32> {

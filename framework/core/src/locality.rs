@@ -51,6 +51,13 @@ impl Localities {
         locked(&self.known).insert(peer, locality);
         Ok(locality)
     }
+
+    /// The memory node of `peer`, if that is one of this machine's and not of a made-up one.
+    pub fn real_node_of(&self, peer: Peer, modex: &Modex, catalog: &Catalog) -> Option<u32> {
+        let node = self.of(peer, modex, catalog).ok()?.memory_node;
+        let is_real = locked(&self.machine).as_ref().is_some_and(Topology::is_real);
+        (is_real && node != Locality::UNKNOWN).then_some(node)
+    }
 }
 
 fn read_machine(catalog: &Catalog) -> Result<Topology> {

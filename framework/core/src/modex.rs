@@ -3,15 +3,19 @@
 //! A process publishes one *card*. Those of its host read it from the board; the rest ask the
 //! launcher when they first need it, so start-up does not grow with the job. Processes of other
 //! jobs bring their cards along.
+//!
+//! The exchange may run on a thread of its own. What needs another rank's card then waits for it.
 
 use crate::error::{Error, Result};
 use crate::host::Board;
 use crate::launcher::Launcher;
-use crate::report::locked;
+use crate::report::{abort, locked, spawn_thread};
 use crate::visitors::{Passport, RANK_BITS, Visitors};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 use tutti_abi::{Peer, Place};
 
 const CARD: &str = "card";
@@ -25,6 +29,9 @@ pub struct Modex {
     board: &'static Board,
     /// By local rank.
     host_ranks: Vec<u32>,
+    own_host: u32,
+    /// Set if the exchange is in the background: the thread that makes it, and whether that is done.
+    background: OnceLock<(OnceLock<ThreadId>, OnceLock<()>)>,
     own_card: Mutex<Vec<u8>>,
     /// That of rank 0, once cards have been exchanged.
     first_identity: OnceLock<u64>,
@@ -38,12 +45,14 @@ pub struct Modex {
 impl Modex {
     pub fn new(launcher: &'static Launcher, board: &'static Board, host_ranks: Vec<u32>) -> Self {
         let (own_card, first_identity, exchanges, last_fetched) = Default::default();
-        let job = launcher.job();
-        let visitors = Visitors::new(job, board.nonce(), launcher.host_of(job.rank)).into();
+        let (job, own_host) = (launcher.job(), launcher.host_of(launcher.job().rank));
+        let visitors = Visitors::new(job, board.nonce(), own_host).into();
         let modex = Self {
             launcher,
             board,
             host_ranks,
+            own_host,
+            background: OnceLock::new(),
             own_card,
             first_identity,
             visitors,
@@ -91,11 +100,13 @@ impl Modex {
 
     pub fn place(&self, peer: Peer) -> Place {
         let local_rank = self.local_rank(peer).map_or(u32::MAX, |local_rank| local_rank as u32);
-        let host = self.visitors().host_of(peer);
+        let host =
+            self.visitors().host_of(peer).or((local_rank != u32::MAX).then_some(self.own_host));
         Place { host: host.unwrap_or_else(|| self.launcher.host_of(peer.0)), seat: local_rank }
     }
 
     pub fn identity(&self, peer: Peer) -> Option<u64> {
+        self.await_exchange();
         match self.visitors().get(peer) {
             Some(visitor) => Some(visitor.passport.identity),
             None => Some(*self.first_identity.get()? + u64::from(peer.0)),
@@ -103,6 +114,7 @@ impl Modex {
     }
 
     pub fn peer_with_identity(&self, identity: u64) -> Option<Peer> {
+        self.await_exchange();
         let rank = identity.wrapping_sub(*self.first_identity.get()?);
         let is_of_this_job = rank < self.launcher.job().size.into();
         is_of_this_job.then_some(Peer(rank as u32)).or_else(|| self.visitors().find(identity))
@@ -182,16 +194,31 @@ impl Modex {
 
     /// Returns once every process's card can be looked up.
     pub fn exchange(&self) -> Result<()> {
-        if self.exchanges.fetch_add(1, Relaxed) > 0 {
+        let is_first = self.exchanges.fetch_add(1, Relaxed) == 0;
+        if !is_first {
             // Others may still be reading the last card.
             self.board.meet();
             locked(&self.last_fetched).take();
         }
         let card = self.own_card();
         self.board.post_card(&card)?;
-        if self.launcher.job().hosts > 1 {
-            self.launcher.put(&self.key_for(CARD), &card)?;
+        let (job, key) = (self.launcher.job(), self.key_for(CARD));
+        if self.launcher.is_again() {
+            // A PMIx server counts a rank out of a fence when it sees its last connection close.
+            self.board.await_others(Duration::MAX);
+        }
+        if job.hosts > 1 {
+            self.launcher.put(&key, &card)?;
+        }
+        if job.hosts > 1 || self.board.may_be_split && is_first {
             self.launcher.fence()?;
+            if !self.board.have_all_joined() {
+                return Err(Error::CannotShare(std::io::Error::other("some are out of reach")));
+            }
+        }
+        // Every rank needs this card, and one asks for the host.
+        if job.rank == self.host_ranks[0] && job.rank != 0 {
+            self.board.post_first_card(&self.launcher.get(0, &key)?)?;
         }
         self.board.meet();
         let first = self.lookup(Peer(0), JOB)?.and_then(|bytes| bytes.try_into().ok());
@@ -200,15 +227,46 @@ impl Modex {
         Ok(())
     }
 
+    /// Has another thread do `work`, which makes the exchange. An error from it ends the job.
+    pub fn exchange_in_background(
+        &'static self,
+        work: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let (exchanger, done) = self.background.get_or_init(Default::default);
+        let run = move || {
+            exchanger.get_or_init(|| thread::current().id());
+            work().unwrap_or_else(|error| abort(1, &error.to_string()));
+            done.get_or_init(|| ());
+        };
+        spawn_thread(run).map(drop)
+    }
+
+    pub fn is_exchanging(&self) -> bool {
+        self.background.get().is_some_and(|(_, done)| done.get().is_none())
+    }
+
+    /// Nothing is progressed.
+    pub fn await_exchange(&self) {
+        if let Some((exchanger, done)) = self.background.get().filter(|_| self.is_exchanging())
+            && exchanger.get() != Some(&thread::current().id())
+        {
+            done.wait();
+        }
+    }
+
     pub fn lookup(&self, peer: Peer, key: &str) -> Result<Option<Vec<u8>>> {
         if peer.0 == self.launcher.job().rank {
             return Ok(entry(&locked(&self.own_card), key));
         }
+        self.await_exchange();
         if let Some(visitor) = self.visitors().get(peer) {
             return Ok(entry(&visitor.card, key));
         }
         if let Some(local_rank) = self.local_rank(peer) {
             return Ok(entry(&self.board.card(local_rank), key));
+        }
+        if peer.0 == 0 {
+            return Ok(entry(&self.board.first_card(), key));
         }
         let mut last_fetched = locked(&self.last_fetched);
         let card = match last_fetched.take() {

@@ -26,7 +26,7 @@ pub fn publish(catalog: &Catalog, process: &Process) {
 
 pub fn print_new(catalog: &Catalog, process: &Process) -> Result<()> {
     let (rank, notices) = (process.launcher.job().rank, catalog.launch_notices());
-    if notices.is_empty() || process.launcher.host_ranks().iter().any(|&other| other < rank) {
+    if notices.is_empty() || process.host_ranks()[0] != rank {
         return Ok(());
     }
     let (said, host) = match rank {

@@ -3,7 +3,7 @@
 use crate::counters::{Counter, Counters};
 use crate::error::{Error, Result};
 use crate::failures::Failures;
-use crate::host::{self, Board, HostMemory, User};
+use crate::host::{self, Board, Budget, HostMemory, User};
 use crate::launcher::Launcher;
 use crate::locality::Localities;
 use crate::modex::Modex;
@@ -21,6 +21,7 @@ pub struct Process {
     pub(crate) launcher: &'static Launcher,
     pub(crate) memory: HostMemory,
     pub(crate) board: &'static Board,
+    pub(crate) budget: Budget,
     pub(crate) modex: Modex,
     pub(crate) sleeper: &'static Sleeper,
     pub(crate) counters: Counters,
@@ -40,6 +41,7 @@ impl Process {
         let (params, host_ranks) = (RuntimeParams::read(catalog), launcher.host_ranks());
         let (memory, board) = host::join(launcher, &host_ranks)?;
         let board = &*Box::leak(Box::new(board));
+        let budget = Budget::new(params.mpi_shared_memory_budget, host_ranks.len());
         let modex = Modex::new(launcher, board, host_ranks);
         Localities::publish(&modex);
         Ok(Box::leak(Box::new(Self {
@@ -47,6 +49,7 @@ impl Process {
             launcher,
             memory,
             board,
+            budget,
             modex,
             localities: Localities::default(),
             sleeper: Sleeper::install(board),
@@ -62,7 +65,7 @@ impl Process {
             me: self.me(),
             ranks: self.job().size,
             local_ranks: self.modex.host_ranks().len() as u32,
-            crowded: self.board.is_crowded_with(0),
+            crowded: self.board.is_crowded(),
             tolerant: self.failures.are_tolerated,
             visited: self.modex.visitors().any_elsewhere(),
             reserved: [0; 4],
@@ -80,6 +83,11 @@ impl Process {
 
     pub fn place(&self, peer: Peer) -> Place {
         self.modex.place(peer)
+    }
+
+    /// The job's ranks on this host, in order.
+    pub fn host_ranks(&self) -> &[u32] {
+        self.modex.host_ranks()
     }
 
     /// As in "rank 3 on node07".

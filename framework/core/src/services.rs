@@ -1,7 +1,7 @@
 //! The table of services that components call. A caller may hold only its own channel, so each service
 //! uses that channel or what any thread may, unless the interface lets it wait.
 
-use crate::host::User;
+use crate::host::{self, User};
 use crate::messaging::{Site, Transports};
 use crate::process::Process;
 use crate::progress::{Channel, thread};
@@ -206,6 +206,17 @@ services! {
     fn detach_segment(caller, mapping: Mapping, discard: bool) {
         // SAFETY: a component detaches a mapping that it was given, once.
         unsafe { caller.process().memory.detach(mapping, discard) }
+    }
+
+    fn charge(caller, bytes: isize) -> isize {
+        caller.process().budget.charge(caller.prefix.starts_with("bcol_"), bytes)
+    }
+
+    fn place_segment(caller, mapping: Mapping, peer: Peer) {
+        let Process { localities, modex, catalog, .. } = caller.process();
+        if host::has_several_nodes() && let Some(node) = localities.real_node_of(peer, modex, catalog) {
+            host::prefer_node(mapping, Some(node));
+        }
     }
 
     fn doorbell(caller, peer: Peer) -> *const AtomicU32 {

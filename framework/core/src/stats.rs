@@ -1,64 +1,103 @@
-//! `mpiexec --stats`: the components' counters, summed over the job.
+//! `mpiexec --stats`: the components' counters, summed over the job by one reduction.
 
-use crate::counters::{Counter, Counters};
+use crate::counters::Counters;
 use crate::team::Team;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
+use std::slice;
+use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall, Reduction};
 use tutti_abi::{CounterKind, Outcome};
 use tutti_sync::lock;
 
-/// Collective over `world`, of `size` ranks. Rank 0 gets the table; the others, nothing.
-pub fn table(
-    counters: &Counters,
-    world: &Team,
-    is_root: bool,
-    size: usize,
-) -> Result<String, Outcome> {
-    let line = |it: &Counter| format!("{} {} {}\n", it.name, it.kind.0, it.value(&lock::enter()));
-    let own: String = counters.all().into_iter().map(line).collect();
-    let all = gather(world, own.into_bytes(), if is_root { size } else { 0 })?;
-    Ok(if is_root { tabulate(&String::from_utf8_lossy(&all), size) } else { String::new() })
+/// Room for about 500 counters that are not zero.
+const ROOM: usize = 24 << 10;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Summary {
+    /// By name.
+    figures: BTreeMap<String, Figures>,
+    is_cut: bool,
 }
 
-/// Each rank's bytes, end to end, at rank 0, which alone gives the number of `senders`.
-fn gather(world: &Team, mut own: Vec<u8>, senders: usize) -> Result<Vec<u8>, Outcome> {
-    let run = |collective, send: Buffer, receive| {
-        let mut call = RawCall::new(collective, Blocks::one(send), receive);
-        // SAFETY: the buffers below are of the stated lengths, and outlive the call.
-        unsafe { world.run(&mut call) }.into_result()
-    };
-    let word = |at: *mut usize| Buffer::contiguous(at.cast(), size_of::<usize>());
-    let (mut len, mut lens) = (own.len(), vec![0; senders]);
-    let each_len = Blocks::strided(word(lens.as_mut_ptr()), size_of::<usize>() as isize, senders);
-    run(Collective::GATHER, word(&raw mut len), each_len)?;
-
-    let mut all = vec![0; lens.iter().sum()];
-    let mut next = all.as_mut_ptr();
-    let place = |&len| {
-        let start = next;
-        next = next.wrapping_add(len);
-        Buffer::contiguous(start, len)
-    };
-    let places: Vec<_> = lens.iter().map(place).collect();
-    run(Collective::GATHERV, Buffer::contiguous(own.as_mut_ptr(), len), Blocks::listed(&places))?;
-    Ok(all)
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Figures {
+    sum: u64,
+    highest: u64,
+    is_peak: bool,
 }
 
-fn tabulate(lines: &str, ranks: usize) -> String {
-    let mut figures = BTreeMap::<&str, (u64, u64)>::new();
-    for line in lines.lines() {
-        let fields: Vec<_> = line.split(' ').collect();
-        let [name, kind, value] = fields[..] else { continue };
-        let value = value.parse().unwrap_or(0);
-        let (job, highest) = figures.entry(name).or_default();
-        *highest = value.max(*highest);
-        *job = if kind.parse() == Ok(CounterKind::PEAK.0) { *highest } else { *job + value };
+impl Summary {
+    fn read(bytes: &[u8]) -> Self {
+        postcard::from_bytes(bytes).unwrap_or_default()
     }
+
+    fn write(mut self, room: &mut [u8]) {
+        while postcard::to_slice(&self, room).is_err() {
+            self.is_cut = self.figures.pop_last().is_some();
+        }
+    }
+
+    fn add(mut self, other: Self) -> Self {
+        for (name, Figures { sum, highest, is_peak }) in other.figures {
+            let own = self.figures.entry(name).or_default();
+            *own = Figures {
+                sum: own.sum.wrapping_add(sum),
+                highest: own.highest.max(highest),
+                is_peak,
+            };
+        }
+        Self { is_cut: self.is_cut || other.is_cut, ..self }
+    }
+}
+
+static ADDITION: Reduction = {
+    unsafe extern "C" fn combine(
+        _: *const Reduction,
+        left: *const u8,
+        right: *const u8,
+        out: *mut u8,
+        len: usize,
+    ) {
+        if len == ROOM {
+            // SAFETY: all three have `len` bytes, and both operands are read before `out` is written.
+            unsafe {
+                let [left, right] =
+                    [left, right].map(|it| Summary::read(slice::from_raw_parts(it, len)));
+                left.add(right).write(slice::from_raw_parts_mut(out, len));
+            }
+        }
+    }
+    Reduction {
+        combine,
+        element_bytes: ROOM,
+        commutative: true,
+        user_defined: false,
+        reserved: [0; 2],
+    }
+};
+
+/// Collective over `world`. Only rank 0 gets the figures.
+pub fn table(counters: &Counters, world: &Team, ranks: u32) -> Result<String, Outcome> {
+    let figures = counters.all().into_iter().filter_map(|it| {
+        let (value, is_peak) = (it.value(&lock::enter()), it.kind == CounterKind::PEAK);
+        (value > 0).then(|| (it.name.clone(), Figures { sum: value, highest: value, is_peak }))
+    });
+    let (mut own, mut all) = (vec![0; ROOM], vec![0; ROOM]);
+    Summary { figures: figures.collect(), is_cut: false }.write(&mut own);
+    let block = |bytes: &mut [u8]| Blocks::one(Buffer::contiguous(bytes.as_mut_ptr(), ROOM));
+    let call = RawCall::new(Collective::REDUCE, block(&mut own), block(&mut all));
+    // SAFETY: both blocks outlive the call.
+    unsafe { world.run(&mut RawCall { reduction: &ADDITION, ..call }) }.into_result()?;
+    Ok(tabulate(Summary::read(&all), ranks))
+}
+
+fn tabulate(summary: Summary, ranks: u32) -> String {
     let mut table = format!("tutti: counters of {ranks} ranks, those at zero left out\n");
     let _ = writeln!(table, "  {:<44}{:>16}{:>16}", "", "job", "highest rank");
-    for (name, (job, highest)) in figures.into_iter().filter(|(_, (job, _))| *job > 0) {
+    for (name, Figures { sum, highest, is_peak }) in summary.figures {
+        let job = if is_peak { highest } else { sum };
         let _ = writeln!(table, "  {name:<44}{job:>16}{highest:>16}");
     }
-    table
+    table + if summary.is_cut { "  and more, for which there was no room\n" } else { "" }
 }

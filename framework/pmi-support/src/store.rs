@@ -10,7 +10,7 @@ use tutti_abi::{Error, Host};
 
 /// How one version of PMI words its requests.
 pub trait Dialect: Sized + Send + 'static {
-    /// Joins the job, and returns all that [`Job`] holds but the number of hosts.
+    /// Joins the job, and returns all that [`Job`] holds but where its ranks are.
     fn open() -> Result<(Self, Job), Error>;
     fn channel(&mut self) -> &mut Channel;
     /// The launcher's `PMI_process_mapping`, if it has one.
@@ -55,7 +55,9 @@ impl<D: Dialect> Pmi for Store<D> {
             Some(mapping) => mapping,
             None => compare_host_names(&mut dialect, job)?,
         };
-        Ok(Self { dialect, job: Job { hosts: mapping.hosts(job.size), ..job }, mapping, guard })
+        let job = Job { hosts: mapping.hosts(job.size), ..job };
+        let job = job.with_ranks_in_a_row(mapping.ranks_in_a_row(job.size));
+        Ok(Self { dialect, job, mapping, guard })
     }
 
     fn job(&self) -> Job {
@@ -67,8 +69,7 @@ impl<D: Dialect> Pmi for Store<D> {
     }
 
     fn local_ranks(&mut self) -> Vec<u32> {
-        let here = self.mapping.host_of(self.job.rank);
-        (0..self.job.size).filter(|&rank| self.mapping.host_of(rank) == here).collect()
+        self.mapping.ranks_on(self.mapping.host_of(self.job.rank), self.job.size)
     }
 
     fn put(&mut self, key: &str, value: &[u8]) -> Result<(), Error> {
@@ -121,17 +122,25 @@ fn get(dialect: &mut impl Dialect, rank: u32, key: &str) -> Result<Vec<u8>, Erro
     text.trim_end_matches(END).as_bytes().chunks(2).map(byte).collect()
 }
 
-/// The last resort, since it takes a request for each rank. Hydra gives no mapping where it would be
-/// too long for a value.
+/// The last resort, since it takes two more fences, between which rank 0 asks after every rank. Hydra
+/// gives no mapping where it would be too long for a value.
 fn compare_host_names(dialect: &mut impl Dialect, job: Job) -> Result<Mapping, Error> {
-    const KEY: &str = "hostname";
-    put(dialect, job.rank, KEY, rustix::system::uname().nodename().to_bytes())?;
+    const NAME: &str = "hostname";
+    const MAPPING: &str = "mapping";
+    put(dialect, job.rank, NAME, rustix::system::uname().nodename().to_bytes())?;
     dialect.fence()?;
-    let mut numbers = HashMap::new();
-    let host_of = |rank| {
-        let next = numbers.len() as u32;
-        Ok(*numbers.entry(get(dialect, rank, KEY)?).or_insert(next))
-    };
-    let hosts = (0..job.size).map(host_of).collect::<Result<Vec<_>, Error>>()?;
-    Ok(Mapping::of_hosts(hosts).ok_or("the launcher says that the job has no ranks")?)
+    if job.rank == 0 {
+        let mut numbers = HashMap::new();
+        let host_of = |rank| {
+            let next = numbers.len() as u32;
+            Ok(*numbers.entry(get(dialect, rank, NAME)?).or_insert(next))
+        };
+        let hosts = (0..job.size).map(host_of).collect::<Result<Vec<_>, Error>>()?;
+        let mapping =
+            Mapping::of_hosts(hosts).ok_or("the launcher says that the job has no ranks")?;
+        put(dialect, 0, MAPPING, mapping.to_string().as_bytes())?;
+    }
+    dialect.fence()?;
+    let text = String::from_utf8(get(dialect, 0, MAPPING)?)?;
+    Ok(Mapping::parse(&text).ok_or("rank 0 has another version of Tutti")?)
 }

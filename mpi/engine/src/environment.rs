@@ -58,7 +58,7 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     }
     let mut levels = THREAD_LEVELS.into_iter().map(|(level, _)| level);
     let provided = levels.find(|&level| level >= required).unwrap_or(THREAD_MULTIPLE);
-    lifetime::begin(mpi, provided == THREAD_MULTIPLE)?;
+    lifetime::begin(mpi, lifetime::User::World, provided == THREAD_MULTIPLE)?;
     let comms = mpi.lifetime.comms();
     for (handle, comm) in [(WORLD, &comms.world), (SELF, &comms.alone)] {
         comm.errhandler.replace(crate::errhandler::initial(mpi));

@@ -52,8 +52,8 @@ impl Lifetime {
     }
 }
 
-/// Joins the job, unless the process is in it already.
-pub(crate) fn begin(mpi: &Engine, has_threads: bool) -> Result<()> {
+/// Joins the job, unless the process is in it already. A session does not wait for the other ranks.
+pub(crate) fn begin(mpi: &Engine, user: User, has_threads: bool) -> Result<()> {
     let Lifetime { users, comms, latest, .. } = &mpi.lifetime;
     let runtime = match latest.get() {
         Some(runtime) if comms.borrow().is_some() => runtime,
@@ -67,7 +67,8 @@ pub(crate) fn begin(mpi: &Engine, has_threads: bool) -> Result<()> {
         _ => {
             mpi.contexts.reset();
             let note = |catalog: &_, job| mpi.dynamic.serve_names(catalog, job);
-            let wishes = Wishes { catalog: mpi.tools.take_catalog(), has_threads, note: &note };
+            let (catalog, goes_ahead) = (mpi.tools.take_catalog(), user == User::Session);
+            let wishes = Wishes { catalog, has_threads, goes_ahead, note: &note };
             // SAFETY: it is kept in the engine, which only a holder of the locks can reach.
             let runtime = unsafe { Runtime::start(wishes, &lock::enter()) };
             latest.set(Some(runtime));
@@ -86,13 +87,13 @@ pub(crate) fn begin(mpi: &Engine, has_threads: bool) -> Result<()> {
     runtime.resume();
     users.set(users.get() + 1);
     mpi.runtime.set(Some(runtime));
+    mpi.lifetime.has_sessions.update(|before| before || user == User::Session);
+    if user == User::World {
+        runtime.await_peers();
+    }
     // One that was made earlier knows nothing of the job.
     mpi.infos.replace(crate::info::ENV, None);
     mpi.dynamic.start(mpi, &mpi.lifetime.comms().world)
-}
-
-pub(crate) fn begin_session(mpi: &Engine, has_threads: bool) -> Result<()> {
-    begin(mpi, has_threads).map(|()| mpi.lifetime.has_sessions.set(true))
 }
 
 #[derive(Clone, Copy, PartialEq)]

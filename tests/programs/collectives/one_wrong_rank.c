@@ -1,6 +1,7 @@
 // usage: one_wrong_rank SEED ROUNDS BITS
 // In each round one rank gives a collective a bad argument, or a length of its own below 2^BITS.
 // All come back, none succeeds unless its result is right, and the communicator goes on working.
+// With $PERSISTENT, all the wrong calls are persistent ones.
 #include "../library/library.h"
 #include "../random.h"
 
@@ -79,6 +80,9 @@ static int attempt(MPI_Comm comm) {
     MPI_Request request = MPI_REQUEST_NULL;
     int code = begin(comm, &request);
     if (!code && form == PERSISTENT) code = MPI_Start(&request);
+    // Some ranks may be several starts ahead of one that is still in the first.
+    for (int again = form == PERSISTENT ? number % 4 : 0; !code && again > 0; again--)
+        if (!(code = MPI_Wait(&request, IGNORE))) code = MPI_Start(&request);
     if (!code && number % 3) code = MPI_Wait(&request, IGNORE);
     for (int done = number % 3; !code && !done;) code = MPI_Test(&request, &done, IGNORE);
     if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
@@ -102,6 +106,7 @@ int main(int argc, char **argv) {
         // A new communicator may get the contexts of the one that has had failures.
         if (below(40) == 0) CHECK(!MPI_Comm_free(&comm) && !MPI_Comm_dup(WORLD, &comm));
         kind = below(KINDS), form = below(2) ? BLOCKING : below(FORMS), root = below(size), odd = below(size);
+        if (getenv("PERSISTENT")) form = PERSISTENT;
         usual_count = any_scale(bits);
         // Multiples make the pieces of one algorithm as long as the whole of another.
         int others[] = {REFUSED, REFUSED, any_scale(bits), usual_count * 2, usual_count / 2, usual_count * size};

@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <string.h>
 
-enum { MOST_RANKS = 40, MOST_AT_ONCE = 3, GAP = 0xa5, LAYOUTS = 3 };
+enum { MOST_RANKS = 128, MOST_AT_ONCE = 3, GAP = 0xa5, LAYOUTS = 3 };
 
 enum Kind {
     BARRIER, BCAST, GATHER, GATHERV, SCATTER, SCATTERV, ALLGATHER, ALLGATHERV, ALLTOALL, ALLTOALLV,
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     enum Kind kind;
     MPI_Comm comm;
-    int number, me, ranks, root, cells, in_place, blocking;
+    int number, me, ranks, root, cells, in_place, blocking, persistent, restarts;
     MPI_Op op;
     Side out, in;
 } Job;
@@ -65,7 +65,7 @@ static void compose(void *in, void *inout, int *count, MPI_Datatype *type) {
 }
 
 static uint64_t hash(const Job *job, int from, int to, int index) {
-    return mix(mix(((uint64_t)job->number * 64 + from) * 64 + to) + index);
+    return mix(mix(((uint64_t)job->number * MOST_RANKS + from) * MOST_RANKS + to) + index);
 }
 
 static Cell datum(const Job *job, int from, int to, int index) {
@@ -157,6 +157,7 @@ static void launch(Job *job, MPI_Request *request) {
 #define CASE(KIND, Blocking, nonblocking, ...)                              \
     case KIND:                                                              \
         if (job->blocking) MPI_##Blocking(__VA_ARGS__, job->comm);          \
+        else if (job->persistent) MPI_##Blocking##_init(__VA_ARGS__, job->comm, MPI_INFO_NULL, request); \
         else MPI_I##nonblocking(__VA_ARGS__, job->comm, request);           \
         break
     switch (job->kind) {
@@ -178,8 +179,12 @@ static void launch(Job *job, MPI_Request *request) {
         CASE(EXSCAN, Exscan, exscan, from, to, sent, o->type, job->op);
     default:
         if (job->blocking) MPI_Barrier(job->comm);
+        else if (job->persistent) MPI_Barrier_init(job->comm, MPI_INFO_NULL, request);
         else MPI_Ibarrier(job->comm, request);
     }
+    if (!job->persistent) return;
+    for (int again = 0; again < job->restarts; again++) MPI_Start(request), MPI_Wait(request, MPI_STATUS_IGNORE);
+    MPI_Start(request);
 }
 
 static void verify(Job *job) {
@@ -226,6 +231,9 @@ int main(int argc, char **argv) {
             job->cells = any_scale(atoi(argv[3]));
             job->in_place = below(3) == 0;
             job->blocking = below(3) > 0;
+            job->persistent = !job->blocking && job->number % 4 == 0;
+            // A call that is not in place gives the same result again.
+            job->restarts = job->in_place ? 0 : job->number % 3;
             if (job->kind >= REDUCE) job->op = (MPI_Op[]){MPI_SUM, MPI_MAX, composition}[below(3)];
             prepare(job);
         }
@@ -234,7 +242,10 @@ int main(int argc, char **argv) {
             launch(&jobs[n], &requests[n]);
         }
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
-        for (int n = 0; n < count; n++) verify(&jobs[n]);
+        for (int n = 0; n < count; n++) {
+            if (jobs[n].persistent) MPI_Request_free(&requests[n]);
+            verify(&jobs[n]);
+        }
     }
     MPI_Comm_free(&reversed_part);
     return MPI_Finalize();

@@ -1,9 +1,13 @@
 // A stencil solver that loses ranks to SIGKILL at moments which the seed picks, shrinks, and goes
 // back to its last checkpoint. It then compares its answer with one worked out alone.
+// usage: solver SEED [host | COMMAND]. With `host` a whole host dies, its agent included. A command is run
+// on that host instead, and cuts it off.
 #include "../library/library.h"
 #include <mpi-ext.h>
+#include <pthread.h>
 #include <signal.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { ROWS = 24, STEPS_PER_CHECKPOINT = 3 };
 static int width;
@@ -46,6 +50,33 @@ static void die_in(long microseconds) {
     timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + 1000 * microseconds}, NULL);
 }
 
+static const char *way_down;
+
+static void *take_host_down(void *microseconds) {
+    usleep((long)microseconds);
+    if (strcmp(way_down, "host")) {
+        CHECK(system(way_down) == 0);
+        return NULL;
+    }
+    // The test cluster's hosts are namespaces, so the agent and its ranks are all that there is of one.
+    kill(getppid(), SIGKILL), raise(SIGKILL);
+    return NULL;
+}
+
+// Returns how many ranks die with that of `victim`.
+static int lose_host_of(int victim, long moment) {
+    char own[MPI_MAX_PROCESSOR_NAME] = "", doomed[MPI_MAX_PROCESSOR_NAME];
+    int len;
+    MPI_Get_processor_name(own, &len);
+    MPI_Bcast(memcpy(doomed, own, sizeof own), sizeof own, MPI_CHAR, victim, WORLD);
+    int deaths = sum_over(WORLD, !strcmp(own, doomed));
+    return_errors(WORLD);
+    MPI_Barrier(WORLD);
+    pthread_t thread;
+    if (rank == victim) pthread_create(&thread, NULL, take_host_down, (void *)moment);
+    return deaths;
+}
+
 int main(int argc, char **argv) {
     srandom(atoi(argv[1]));
     MPI_Init(&argc, &argv);
@@ -54,8 +85,9 @@ int main(int argc, char **argv) {
     // A second death, if there is one, may come during the recovery from the first.
     int victim = random() % size, second = random() % (2 * size), deaths = 1;
     long moment = random() % (1 + random() % 20000), later = random() % 2000;
-    if (rank == victim) die_in(moment);
-    if (second < size && second != victim && ++deaths && rank == second) die_in(moment + later);
+    if (argc > 2) way_down = argv[2], deaths = lose_host_of(victim, moment);
+    else if (rank == victim) die_in(moment);
+    if (argc == 2 && second < size && second != victim && ++deaths && rank == second) die_in(moment + later);
 
     size_t bytes = ROWS * width * sizeof(unsigned);
     unsigned *grid = malloc(bytes), *saved = malloc(bytes), *alone = malloc(bytes);

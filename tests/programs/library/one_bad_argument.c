@@ -63,7 +63,8 @@ static void two_groups(void) {
     for (int wrong = -1; wrong < 2; wrong += 2) {
         int code = MPI_Allreduce(ones, sums, is_bad ? wrong : LONG, MPI_INT, MPI_SUM, both);
         // In a tree, the bad rank's own group needs it too.
-        CHECK(code != MPI_SUCCESS || !(is_bad || other_is_bad));
+        int is_tree = getenv("OMPI_MCA_bcol_inter_direct_ranks") != NULL;
+        CHECK(is_bad || other_is_bad ? code != MPI_SUCCESS : code == MPI_SUCCESS || is_tree);
         CHECK(sum_over(both, 1) == 2);
     }
     MPI_Comm_free(&both), MPI_Comm_free(&half);

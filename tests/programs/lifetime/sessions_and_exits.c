@@ -1,5 +1,5 @@
 // The ways in which sessions, MPI_Finalize and the end of a process can follow each other, on 4
-// ranks. The argument picks one.
+// ranks. The first argument picks one, and the second names a file that does not exist yet.
 #include "../library/library.h"
 #include <unistd.h>
 
@@ -70,8 +70,25 @@ static void outlive_senders(void) {
     for (int round = 0; round < 8; round++) use_a_session(2), usleep(400000);
 }
 
+// Rank 0 has finished with a session of its own before any other calls MPI.
+static void go_first(const char *sign) {
+    const char *number = getenv("PMIX_RANK") ? getenv("PMIX_RANK") : getenv("PMI_RANK");
+    if (atoi(number) == 0) {
+        MPI_Group alone;
+        MPI_Comm comm;
+        begin();
+        MPI_Group_from_session_pset(session, "mpi://SELF", &alone);
+        MPI_Comm_create_from_group(alone, "alone", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+        exchange(comm);
+        MPI_Comm_free(&comm), MPI_Group_free(&alone), MPI_Session_finalize(&session);
+        fclose(fopen(sign, "w"));
+    }
+    while (access(sign, F_OK)) usleep(10000);
+    use_a_session(4);
+}
+
 int main(int argc, char **argv) {
-    chosen = argv[argc - 1];
+    chosen = argv[1];
     CASE(after_finalize) use_the_world(0), use_a_session(4), use_a_session(4);
     CASE(one_had_a_session) use_the_world(1), use_a_session(4), use_a_session(2);
     CASE(quick_exit_after_finalize) {
@@ -82,6 +99,7 @@ int main(int argc, char **argv) {
     CASE(quick_exit_after_session) use_a_session(4), use_a_session(4), _exit(0);
     // The ranks first ask the launcher for each other's addresses after a pause.
     CASE(late_contact) use_a_session(1), usleep(rank * 200000), use_a_session(4);
+    CASE(one_goes_first) go_first(argv[argc - 1]);
     CASE(outlived) outlive_senders();
     // These are wrong, and must not hang.
     CASE(only_some_come_back) {

@@ -12,7 +12,8 @@
 //!    are read only after that step has been loaded, with acquire ordering.
 //! 3. A rank reads a post only until it finishes that post's step, which it stores with release
 //!    ordering. Its later posts show that too.
-//! 4. Every rank has finished step `all_finished`, and this rank has acquired that.
+//! 4. Every *reader* of this rank's posts up to step `all_finished` has finished them, and this rank has
+//!    acquired that. A post's readers are all ranks, unless it names them.
 //! 5. A flag or a buffer is written again only when the step of its last post is at most
 //!    `all_finished`. So no write meets a read, and no reader misses a post.
 //!
@@ -23,7 +24,7 @@
 #[cfg(test)]
 mod model;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 
 /// The most buffers that a rank may have.
@@ -57,8 +58,8 @@ pub trait Words {
     fn finished(&self, rank: usize) -> &Self::Word;
     /// The latest step that some rank has had to wait for the others to finish.
     fn awaited(&self) -> &Self::Word;
-    /// Told that this rank has just read the others' `finished` words.
-    fn saw_finished(&self) {}
+    /// Told that this rank has just read so many `finished` words, which may be all the others'.
+    fn saw_finished(&self, _count: usize, _are_all: bool) {}
 }
 
 /// A way to wait.
@@ -76,6 +77,26 @@ pub struct Steps<W> {
     all_finished: Cell<u64>,
     /// The step in which each of this rank's buffers was last posted.
     posted: [Cell<u64>; BUFFERS],
+    /// The last step in which it has posted for all, and for each rank that a post has named.
+    posted_for_all: Cell<u64>,
+    posted_for: RefCell<Vec<(usize, u64)>>,
+    /// Until then it waits for all ranks, as memory that they take turns to write needs.
+    has_named_readers: Cell<bool>,
+}
+
+/// What a post needs besides its flag.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    None,
+    Buffer,
+    AllBuffers,
+}
+
+impl Room {
+    #[inline(always)]
+    pub fn buffer_if(is_needed: bool) -> Self {
+        if is_needed { Self::Buffer } else { Self::None }
+    }
 }
 
 impl<W: Words> Steps<W> {
@@ -87,6 +108,9 @@ impl<W: Words> Steps<W> {
             step: Cell::new(1),
             all_finished: Cell::new(0),
             posted: Default::default(),
+            posted_for_all: Cell::new(0),
+            posted_for: RefCell::default(),
+            has_named_readers: Cell::new(false),
         }
     }
 
@@ -105,12 +129,41 @@ impl<W: Words> Steps<W> {
         needs_buffer: bool,
         fill: impl FnOnce(usize),
     ) {
+        self.raise(waiter, signature, Room::buffer_if(needs_buffer), fill);
+        self.posted_for_all.set(self.step());
+    }
+
+    /// [`Self::raise_flag`], for a post that only `readers` will look at.
+    pub fn raise_flag_for(
+        &self,
+        waiter: &impl Waiter,
+        readers: impl Iterator<Item = usize>,
+        (signature, room): (usize, Room),
+        fill: impl FnOnce(usize),
+    ) {
+        self.has_named_readers.set(true);
+        self.raise(waiter, signature, room, fill);
+        let mut posted_for = self.posted_for.borrow_mut();
+        for reader in readers {
+            match posted_for.binary_search_by_key(&reader, |&(rank, _)| rank) {
+                Ok(index) => posted_for[index].1 = self.step(),
+                Err(index) => posted_for.insert(index, (reader, self.step())),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn raise(&self, waiter: &impl Waiter, signature: usize, room: Room, fill: impl FnOnce(usize)) {
         let step = self.step();
         if step - self.all_finished.get() > self.words.flags() {
             // Waiting for half the ring keeps the readers' lines from being fetched at every step.
             self.wait_until_finished(waiter, step - self.words.flags() / 2);
         }
-        let buffer = if needs_buffer { self.claim_buffer(waiter) } else { 0 };
+        let buffer = match room {
+            Room::None => 0,
+            Room::Buffer => self.claim_buffer(waiter),
+            Room::AllBuffers => self.claim_all_buffers(waiter),
+        };
         let (signature_word, flag) =
             (self.words.signature(self.rank, step), self.words.flag(self.rank, step));
         fill(buffer);
@@ -127,11 +180,15 @@ impl<W: Words> Steps<W> {
         self.signature_of(rank)
     }
 
+    pub fn has_posted(&self, rank: usize) -> bool {
+        self.words.flag(rank, self.step()).load(Acquire) == self.step()
+    }
+
     /// Waits to see which rank, if any, posts data in this step.
     pub fn find_poster(&self, waiter: &impl Waiter) -> Option<usize> {
         let step = self.step();
         self.words.awaited().fetch_max(step, AcqRel);
-        let has_posted = |rank| self.words.flag(rank, step).load(Acquire) == step;
+        let has_posted = |rank| self.has_posted(rank);
         let has_finished = |rank| self.words.finished(rank).load(Acquire) >= step;
         let has_data = |&rank: &usize| has_posted(rank) && self.signature_of(rank) < DISAGREED;
         waiter.wait_until(|| {
@@ -157,6 +214,11 @@ impl<W: Words> Steps<W> {
     #[inline(always)]
     pub fn all_have_posted(&self) {
         self.all_finished.set(self.step() - 1);
+    }
+
+    /// The same, of the step before this one.
+    pub fn all_had_posted(&self) {
+        self.all_finished.update(|known| known.max(self.step() - 2));
     }
 
     /// This rank will read no post of this step again. Returns whether a rank may be waiting for that.
@@ -194,18 +256,39 @@ impl<W: Words> Steps<W> {
         }
     }
 
-    /// Waits until every rank has finished `step`.
+    /// Returns the first of them.
+    fn claim_all_buffers(&self, waiter: &impl Waiter) -> usize {
+        let last = self.posted.iter().map(Cell::get).fold(0, u64::max);
+        if last > self.all_finished.get() {
+            self.wait_until_finished(waiter, last);
+        }
+        self.posted.iter().for_each(|posted| posted.set(self.step()));
+        0
+    }
+
+    /// Waits until this rank's posts up to `step` have been read.
     #[inline(never)]
     fn wait_until_finished(&self, waiter: &impl Waiter, step: u64) {
-        let mut slowest = self.step() - 1;
-        for finished in self.others().map(|rank| self.words.finished(rank)) {
+        let (known, mut slowest) = (self.all_finished.get(), self.step() - 1);
+        let mut wait_for_reader = |(rank, last): (usize, u64)| {
+            let (finished, step) = (self.words.finished(rank), step.min(last));
             if finished.load(Acquire) < step {
                 self.words.awaited().fetch_max(step, AcqRel);
                 waiter.wait_until(|| finished.load(Acquire) >= step);
             }
-            slowest = slowest.min(finished.load(Acquire));
+            slowest = Some(finished.load(Acquire))
+                .filter(|&it| it < last)
+                .map_or(slowest, |it| it.min(slowest));
+        };
+        if self.posted_for_all.get() > known || !self.has_named_readers.get() {
+            self.others().map(|rank| (rank, u64::MAX)).for_each(&mut wait_for_reader);
+            self.words.saw_finished(self.size - 1, true);
+        } else {
+            let mut posted_for = self.posted_for.borrow_mut();
+            posted_for.retain(|&(_, last)| last > known);
+            posted_for.iter().copied().for_each(&mut wait_for_reader);
+            self.words.saw_finished(posted_for.len(), false);
         }
-        self.words.saw_finished();
-        self.all_finished.set(slowest);
+        self.all_finished.set(slowest.max(known));
     }
 }

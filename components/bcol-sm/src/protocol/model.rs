@@ -171,3 +171,21 @@ fn a_rank_that_abstains_from_a_broadcast_finds_the_root_and_stays_in_step() {
         rank.allgather(true);
     });
 }
+
+#[test]
+fn a_post_that_names_its_reader_waits_for_that_rank_alone() {
+    check(3, |rank| {
+        for _ in 0..2 {
+            match rank.rank {
+                0 => {
+                    let fill = |_| rank.data(0, true).set(rank.value(0));
+                    let terms = (rank.step() as usize, Room::AllBuffers);
+                    rank.raise_flag_for(&Spin, [1].into_iter(), terms, fill);
+                }
+                1 => rank.read(0, true),
+                _ => return,
+            }
+            rank.end_step();
+        }
+    });
+}

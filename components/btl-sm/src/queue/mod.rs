@@ -172,9 +172,19 @@ impl Writer {
         Self { queue, next, released, local_rank, distance, streamed: 0 }
     }
 
-    /// Goes on in a queue that has not been used.
+    /// Goes on in a shared queue, or in one that has not been used.
     pub fn move_to(&mut self, queue: Queue) {
-        self.queue = queue;
+        (self.queue, self.next, self.released) = (queue, Position::default(), Position::default());
+    }
+
+    /// The same rank, as a writer of a shared queue.
+    pub fn twin_on(&self, queue: Queue) -> Self {
+        Self::new(queue, self.local_rank, Duration::ZERO)
+    }
+
+    /// How many a sole writer has written. It wraps.
+    pub fn messages(&self) -> u32 {
+        self.next.slot
     }
 
     /// For the queue's only writer. Returns whether there was room.
@@ -379,6 +389,11 @@ impl Reader {
             released: Position::default(),
             queue,
         }
+    }
+
+    /// How many it has read. It wraps.
+    pub fn messages(&self) -> u32 {
+        self.next.slot
     }
 
     #[inline(always)]

@@ -87,6 +87,12 @@ impl<'a> Call<'a> {
         self.raw.flags & RawCall::PERSISTENT != 0
     }
 
+    /// See [`RawCall::ordinal`].
+    #[inline(always)]
+    pub fn ordinal(&self) -> Option<u64> {
+        self.raw.ordinal()
+    }
+
     /// See [`RawCall::EXACT`].
     #[inline(always)]
     pub fn is_exact(&self) -> bool {
@@ -243,6 +249,34 @@ impl<'a> Call<'a> {
         self.polling(move || if condition() { Poll::Ready(Ok(())) } else { Poll::Pending })
     }
 
+    /// Waits until `condition` holds, which `rank` brings about through shared memory. It fails if
+    /// that rank has left the call, as a receive would, or sends a message in its place. The call
+    /// must expect no other message from it.
+    pub async fn until_rank(&self, rank: usize, mut condition: impl FnMut() -> bool) -> Ended {
+        let (timer, clock) = (StallTimer::default(), self.team.stall_clock);
+        let is_late = || clock.is_some_and(|clock| timer.is_due(clock.get()));
+        let mut has_held = false;
+        self.until(|| {
+            has_held = condition();
+            has_held || is_late()
+        })
+        .await?;
+        if has_held { Ok(()) } else { Box::pin(self.until_late_rank(rank, condition)).await }
+    }
+
+    /// The core asks after pending messages only, so this posts a receive that nothing should match.
+    #[cold]
+    async fn until_late_rank(&self, rank: usize, mut condition: impl FnMut() -> bool) -> Ended {
+        let receive = self.receive(rank, Target::from(&mut [][..]));
+        let state = || self.with_workspace(|workspace| workspace.poll(receive.0));
+        self.until(|| condition() || state().is_ready()).await?;
+        if condition() {
+            self.withdraw(receive).await;
+            return Ok(());
+        }
+        self.wait(receive).await.and(Err(Outcome::TRUNCATED))
+    }
+
     /// Progresses the job until `condition` holds. Whoever makes it hold through shared memory
     /// rings this process's doorbell afterwards. It panics unless the call is a blocking one.
     #[inline]
@@ -269,7 +303,10 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    fn polling(&self, mut poll: impl FnMut() -> Poll<Ended>) -> impl Future<Output = Ended> {
+    pub(super) fn polling(
+        &self,
+        mut poll: impl FnMut() -> Poll<Ended>,
+    ) -> impl Future<Output = Ended> {
         let mut poll = move || {
             let state = poll();
             let is_due = |clock: &Cell<u32>| self.stall.is_due(clock.get());

@@ -15,7 +15,7 @@ pub use crate::raw::{
 pub use call::{Call, Ticket};
 pub use reducer::{Brackets, Reducer};
 pub use stall::StallTimer;
-pub use subteam::{Step, Subteam};
+pub use subteam::{Started, Step, Subteam};
 pub use table::table;
 pub use team::Team;
 

@@ -3,7 +3,6 @@
 use super::{Call, Collective, Ended, Team};
 use crate::raw::{Blocks, Buffer, Instance, RawCall};
 use crate::{Host, Outcome, Source, Target};
-use std::future::poll_fn;
 use std::task::Poll;
 
 /// Calls one of the host's entries for sub-teams, which a core has all of if it gives a team phases.
@@ -45,7 +44,12 @@ pub struct Step<'a> {
     /// Whether it depends on the call's arguments that there is such a step. A rank that abstains
     /// cannot know that, so the step is a non-blocking one, from which nobody has to abstain.
     pub is_conditional: bool,
+    /// See [`RawCall::BRACKETED`].
+    pub is_bracketed: bool,
 }
+
+/// A step in flight: see [`Call::start_step`].
+pub struct Started(Instance);
 
 impl Team {
     /// A team of `ranks`, in that order, each of which makes it alike. It does not communicate.
@@ -101,12 +105,48 @@ impl<'a> Call<'a> {
     /// # Panics
     /// If the step lacks a block, or is a reduction whose blocks are scattered or differ in length.
     pub async fn step(&self, subteam: &'a Subteam, step: &Step<'a>) -> Ended {
+        if !self.waits_in_place.get() || !self.is_blocking() || step.is_conditional {
+            return self.finish_step(self.begin_step(subteam, step, 0)).await;
+        }
+        let (raw, _blocks) = self.describe_step(subteam, step);
+        // SAFETY: the step was checked, and its blocks outlive the wait.
+        unsafe { subteam_service!(subteam.host, run_step(subteam.raw, &raw, step.phase)) }
+            .into_result()
+    }
+
+    /// Starts `step` as a non-blocking collective. In a blocking call it advances during the steps
+    /// that follow, and in any other only once it is [finished](Self::finish_step).
+    ///
+    /// # Panics
+    /// As [`Self::step`] does.
+    pub fn start_step(&self, subteam: &'a Subteam, step: &Step<'a>) -> Started {
+        self.begin_step(subteam, step, if self.is_blocking() { RawCall::OVERLAPPED } else { 0 })
+    }
+
+    /// Waits for a step that this call has started.
+    pub async fn finish_step(&self, Started(operation): Started) -> Ended {
+        let is_own = self.with_workspace(|it| it.steps.iter().any(|step| step.0.0 == operation.0));
+        assert!(is_own, "a step of another call");
+        self.polling(|| self.advance_step(operation)).await
+    }
+
+    fn begin_step(&self, subteam: &'a Subteam, step: &Step<'a>, flags: u32) -> Started {
+        let (mut raw, blocks) = self.describe_step(subteam, step);
+        raw.flags |= flags | if step.is_unordered { RawCall::PERSISTENT } else { 0 };
+        // SAFETY: the step was checked. The call keeps its lists, and is drained within `'a`.
+        let operation =
+            unsafe { subteam_service!(subteam.host, start_step(subteam.raw, &raw, step.phase)) };
+        self.with_workspace(|workspace| workspace.steps.push((operation, blocks)));
+        Started(operation)
+    }
+
+    /// Comes with the lists that it points to.
+    fn describe_step(&self, subteam: &Subteam, step: &Step<'a>) -> (RawCall, Vec<Buffer>) {
         step.check(subteam);
         let mut raw = self.raw_step(subteam, step.collective, step.phase);
         raw.root = step.root as u32;
-        if step.is_exact {
-            raw.flags |= RawCall::EXACT;
-        }
+        raw.flags |= if step.is_exact { RawCall::EXACT } else { 0 };
+        raw.flags |= if step.is_bracketed { RawCall::BRACKETED } else { 0 };
         if step.reduces() {
             raw.reduction = self.reducer().0;
         }
@@ -114,18 +154,7 @@ impl<'a> Call<'a> {
         let blocks: Vec<Buffer> = sides.map(|block| *block.raw()).collect();
         let (send, receive) = blocks.split_at(step.send.len());
         (raw.send, raw.receive) = (Blocks::listed(send), Blocks::listed(receive));
-        let (host, subteam, phase) = (subteam.host, subteam.raw, step.phase);
-        if self.waits_in_place.get() && self.is_blocking() && !step.is_conditional {
-            // SAFETY: the step was checked, and its blocks outlive the wait.
-            return unsafe { subteam_service!(host, run_step(subteam, &raw, phase)) }.into_result();
-        }
-        if step.is_unordered {
-            raw.flags |= RawCall::PERSISTENT;
-        }
-        // SAFETY: the step was checked. The call keeps its lists, and is drained within `'a`.
-        let operation = unsafe { subteam_service!(host, start_step(subteam, &raw, phase)) };
-        self.with_workspace(|workspace| workspace.steps.push((operation, blocks)));
-        poll_fn(|_| self.advance_step(operation)).await
+        (raw, blocks)
     }
 
     /// In place of a blocking [`Self::step`] that this rank cannot take part in, as in

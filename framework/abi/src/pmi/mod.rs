@@ -23,7 +23,8 @@ pub trait Pmi: Sized + 'static {
     fn local_ranks(&mut self) -> Vec<u32>;
 
     /// An empty memory file that the launcher gives to every rank of this host, if it does.
-    /// Otherwise the core makes one and shares it with the help of [`Self::put`]. Asked once.
+    /// Otherwise the core makes one and shares it by the job's [name](Job::named), or failing that
+    /// by one more fence. Asked once.
     fn host_memory(&mut self) -> Option<OwnedFd> {
         None
     }
@@ -44,7 +45,7 @@ pub trait Pmi: Sized + 'static {
 
     /// Asks the launcher to go on when ranks die, and to say which. Each read of the descriptor
     /// gives one rank, as four bytes. Asked once, at the end of start-up, in a job that tolerates
-    /// faults.
+    /// faults. Later fences do not wait for the dead.
     fn deaths(&mut self) -> Result<OwnedFd, Error> {
         Err("this launcher does not report deaths".into())
     }

@@ -91,7 +91,8 @@ pub struct Shape {
     pub size: u32,
     /// Hosts that they are on.
     pub hosts: u32,
-    /// [`Self::kind`], [`Self::phases`], [`Self::first_group_size`], and then zeros.
+    /// [`Self::kind`], [`Self::phases`], [`Self::first_group_size`], [`Self::ranks_in_a_row`], and
+    /// then zeros.
     pub reserved: [u32; 6],
 }
 
@@ -115,6 +116,18 @@ impl Shape {
     /// Ranks in the first group of a [`TeamKind::INTER`] team.
     pub const fn first_group_size(&self) -> u32 {
         self.reserved[2]
+    }
+
+    /// If it is known, ranks `r` and `s` share a host when `r / ranks % hosts == s / ranks % hosts`.
+    /// Ranks may differ in whether they know it.
+    pub fn ranks_in_a_row(&self) -> Option<u32> {
+        Some(self.reserved[3]).filter(|&ranks| ranks > 0)
+    }
+
+    /// Sets [`Self::ranks_in_a_row`].
+    pub fn with_ranks_in_a_row(mut self, ranks: Option<u32>) -> Self {
+        self.reserved[3] = ranks.unwrap_or(0);
+        self
     }
 }
 
@@ -278,7 +291,7 @@ pub struct RawCall {
     /// The tag of this call's messages: the same on all ranks, and no other call in flight has it.
     /// Nor has any the next [`Self::ALGORITHMS`] tags: see [`crate::bcol::Call::choose_algorithm`].
     pub tag: i32,
-    /// [`Self::PERSISTENT`], [`Self::EXACT`] and [`Self::BRACKETED`].
+    /// [`Self::PERSISTENT`], [`Self::EXACT`], [`Self::BRACKETED`] and [`Self::OVERLAPPED`].
     pub flags: u32,
     /// What this rank gives.
     pub send: Blocks,
@@ -286,7 +299,7 @@ pub struct RawCall {
     pub receive: Blocks,
     /// Null unless the collective reduces.
     pub reduction: *const Reduction,
-    /// Zero.
+    /// [`Self::ordinal`], and then zero.
     pub reserved: [usize; 2],
 }
 
@@ -300,6 +313,8 @@ impl RawCall {
     pub const EXACT: u32 = 2;
     /// The reduction must be applied in the order of [`crate::bcol::Brackets`], however long it is.
     pub const BRACKETED: u32 = 4;
+    /// For `start_step` in a blocking call: the step also advances while its caller is in others.
+    pub const OVERLAPPED: u32 = 8;
     /// The root, on a rank that does not know it: see [`TeamKind::INTER`].
     pub const NO_ROOT: u32 = u32::MAX;
     /// How many algorithms a call can keep apart, each under a tag of its own.
@@ -310,6 +325,20 @@ impl RawCall {
     pub const fn new(collective: Collective, send: Blocks, receive: Blocks) -> Self {
         let reduction = std::ptr::null();
         Self { collective, root: 0, tag: 0, flags: 0, send, receive, reduction, reserved: [0; 2] }
+    }
+
+    /// For a non-blocking collective of the program's: a number that is the same on all ranks, and
+    /// rises from each such call to the next. A rank whose arguments are wrong passes it over.
+    #[inline(always)]
+    pub fn ordinal(&self) -> Option<u64> {
+        (self.reserved[0] as u64).checked_sub(1)
+    }
+
+    /// Sets [`Self::ordinal`].
+    #[inline(always)]
+    pub fn with_ordinal(mut self, ordinal: Option<u64>) -> Self {
+        self.reserved[0] = ordinal.map_or(0, |number| number as usize + 1);
+        self
     }
 }
 

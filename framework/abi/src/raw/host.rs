@@ -247,5 +247,10 @@ pub struct HostTable {
         unsafe extern "C" fn(caller: Instance, members: Instance, call: *const RawCall) -> Outcome,
     /// While `is_busy` was last true, the caller's channel is polled even if the program is away.
     pub keep_polling: unsafe extern "C" fn(caller: Instance, is_busy: bool),
+    /// Takes `bytes` from the caller's part of the host's budget, or gives them back if negative.
+    /// Returns what is left, which may be negative.
+    pub charge: unsafe extern "C" fn(caller: Instance, bytes: isize) -> isize,
+    /// Has the pages of `mapping` that are not yet touched lie on the memory node of `peer`.
+    pub place_segment: unsafe extern "C" fn(caller: Instance, mapping: Mapping, peer: Peer),
     // New entries go here.
 }

@@ -16,21 +16,35 @@ pub struct Job {
     pub program: u32,
     /// How many processes could usefully run.
     pub universe: u32,
-    /// Zero, but for what [`Self::joined_only_once`] sets.
+    /// [`Self::ranks_in_a_row`], the two halves of [`Self::name`], and then zeros.
     pub reserved: [u32; 7],
 }
 
 impl Job {
-    /// Says that the launcher's fence cannot be trusted after a process has left and come back. Where
-    /// its transports allow, a process then pauses at `MPI_Finalize`, and closes only at its exit.
-    pub fn joined_only_once(mut self) -> Self {
-        self.reserved[0] = 1;
+    /// Says that rank `r` is on host `r / ranks % hosts`, so that nobody need ask for each.
+    pub fn with_ranks_in_a_row(mut self, ranks: Option<u32>) -> Self {
+        self.reserved[0] = ranks.unwrap_or(0);
         self
     }
 
-    /// See [`Self::joined_only_once`].
-    pub fn is_joined_only_once(&self) -> bool {
-        self.reserved[0] != 0
+    /// See [`Self::with_ranks_in_a_row`].
+    pub fn ranks_in_a_row(&self) -> Option<u32> {
+        Some(self.reserved[0]).filter(|&ranks| ranks > 0)
+    }
+
+    /// Gives the launcher's name for the job, which no other that runs now has. The ranks of a host
+    /// then find one another with no fence.
+    pub fn named(mut self, name: &[u8]) -> Self {
+        // FNV-1a, which is the same in every build.
+        let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        let hash = name.iter().fold(0xcbf2_9ce4_8422_2325, mix).max(1);
+        (self.reserved[1], self.reserved[2]) = ((hash >> 32) as u32, hash as u32);
+        self
+    }
+
+    /// A hash of what [`Self::named`] was given.
+    pub fn name(&self) -> Option<u64> {
+        Some(u64::from(self.reserved[1]) << 32 | u64::from(self.reserved[2])).filter(|&it| it != 0)
     }
 }
 

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::slice::from_raw_parts;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
 /// Only the pages that are written cost memory.
 const CARD_BYTES: usize = (28 << 10) - 4;
@@ -41,6 +42,10 @@ struct Head {
     cores: [AtomicU64; MASK_WORDS],
     /// Zero for none.
     quota: AtomicU32,
+    /// Processes that have joined.
+    joined: AtomicU32,
+    /// One more than whether the job is crowded, once some process has asked.
+    crowding: AtomicU32,
     /// Arrivals at all the meetings of start-up.
     arrivals: AtomicU32,
     finishers: AtomicU32,
@@ -68,13 +73,17 @@ pub struct Board {
     head: &'static Head,
     /// The job's, in the order of its local ranks.
     cards: &'static [CardRoom],
+    /// For a copy of the card of rank 0.
+    first_card: &'static CardRoom,
+    /// Whether ranks that cannot reach one another's sockets would have a memory each.
+    pub may_be_split: bool,
     first_local_rank: usize,
     /// This process among the job's.
     index: usize,
 }
 
 impl Board {
-    /// Waits until all `count` processes of the job have joined.
+    /// As one of the job's `count` processes here. It does not wait for the others.
     pub fn join(memory: &HostMemory, index: usize, count: usize) -> Result<Self> {
         if count > MOST_LOCAL_RANKS {
             return Err(Error::TooManyLocalRanks(MOST_LOCAL_RANKS));
@@ -93,25 +102,41 @@ impl Board {
                 let key = HostMemory::first_free() + whole_pages(COMMON_BYTES);
                 memory.keep_first(key + whole_pages(bytes_for(count)));
                 common.local_ranks_taken.fetch_max(count as u32, Relaxed);
-                if index == 0 {
-                    common.nonce.store(random_word(), Relaxed);
-                }
+                _ = common.nonce.compare_exchange(0, random_word().max(1), Relaxed, Relaxed);
                 (key, 0)
             });
         let own = memory.map_for_good(key, bytes_for(count))?;
         // SAFETY: as above.
-        let (head, cards): (&Head, _) =
-            unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), count)) };
+        let (head, rooms): (&Head, &[CardRoom]) =
+            unsafe { (&*own.cast(), from_raw_parts(own.add(size_of::<Head>()).cast(), count + 1)) };
         for (union, own) in head.cores.iter().zip(cores::allowed()) {
             union.fetch_or(own, Relaxed);
         }
-        if index == 0 && count > 1 {
+        if head.joined.load(Relaxed) == 0 && count > 1 {
             head.quota.store(cores::quota().unwrap_or(0), Relaxed);
         }
-        let board = Self { common, all, head, cards, first_local_rank, index };
+        let (cards, first_card, may_be_split) = (&rooms[..count], &rooms[count], false);
+        let board =
+            Self { common, all, head, cards, first_card, may_be_split, first_local_rank, index };
         all[board.local_rank()].process.store(std::process::id(), Relaxed);
-        board.meet();
+        if head.joined.fetch_add(1, AcqRel) + 1 == board.count() {
+            let _ = futex::wake(&head.joined, futex::Flags::empty(), i32::MAX as u32);
+        }
         Ok(board)
+    }
+
+    pub fn have_all_joined(&self) -> bool {
+        self.head.joined.load(Acquire) == self.count()
+    }
+
+    /// Sleeps until all have joined, or for about `patience`.
+    pub fn await_others(&self, patience: Duration) {
+        let (start, timeout) = (Instant::now(), futex::Timespec { tv_sec: 1, tv_nsec: 0 });
+        let mut seen = self.head.joined.load(Acquire);
+        while seen < self.count() && start.elapsed() < patience {
+            let _ = futex::wait(&self.head.joined, futex::Flags::empty(), seen, Some(&timeout));
+            seen = self.head.joined.load(Acquire);
+        }
     }
 
     /// Makes room for a job of `count` processes, and returns the value of [`ANNEX_VARIABLE`].
@@ -135,20 +160,30 @@ impl Board {
         self.first_local_rank..self.first_local_rank + self.cards.len()
     }
 
+    /// The cores that the job may use. Until all have joined, the launcher's stand for the rest.
+    fn cores(&self) -> u32 {
+        let guess = if self.have_all_joined() { 0 } else { cores::of_parent() };
+        let known: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
+        let quota = Some(self.head.quota.load(Relaxed)).filter(|&quota| quota > 0);
+        known.max(guess).min(quota.unwrap_or(u32::MAX))
+    }
+
     /// Whether the job and `others` are more processes than there are cores for.
     pub fn is_crowded_with(&self, others: usize) -> bool {
-        let cores: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
-        let (quota, all) = (self.head.quota.load(Relaxed), self.count() + others as u32);
-        all > cores || (quota > 0 && all > quota)
+        self.count() + others as u32 > self.cores()
+    }
+
+    /// The same for the job alone, as the first to ask has found it.
+    pub fn is_crowded(&self) -> bool {
+        let decide = |known| (known == 0).then(|| 1 + u32::from(self.is_crowded_with(0)));
+        _ = self.head.crowding.fetch_update(Relaxed, Relaxed, decide);
+        self.head.crowding.load(Relaxed) == 2
     }
 
     /// How many cores this process can count on: its share of the job's, within its own mask.
     pub fn own_cores(&self) -> usize {
-        let all: u32 = self.head.cores.iter().map(|word| word.load(Relaxed).count_ones()).sum();
-        let all =
-            Some(self.head.quota.load(Relaxed)).filter(|&quota| quota > 0).unwrap_or(all).min(all);
-        (all / self.count()).min(cores::allowed().iter().map(|word| word.count_ones()).sum())
-            as usize
+        let own = cores::allowed().iter().map(|word| word.count_ones()).sum();
+        (self.cores() / self.count()).min(own) as usize
     }
 
     /// Sleeps until every process of the board has called this as often. Nothing is progressed.
@@ -211,19 +246,20 @@ impl Board {
 
     /// Others may read the card after the next [`Self::meet`].
     pub fn post_card(&self, card: &[u8]) -> Result<()> {
-        let room = &self.cards[self.index];
-        if card.len() > CARD_BYTES {
-            return Err(Error::AddressesTooLong { len: card.len(), most: CARD_BYTES });
-        }
-        room.bytes.iter().zip(card).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
-        room.len.store(card.len() as u32, Relaxed);
-        Ok(())
+        self.cards[self.index].write(card)
     }
 
     pub fn card(&self, local_rank: usize) -> Vec<u8> {
-        let room = &self.cards[local_rank - self.first_local_rank];
-        let bytes = room.bytes.iter().take(room.len.load(Relaxed) as usize);
-        bytes.map(|cell| cell.load(Relaxed)).collect()
+        self.cards[local_rank - self.first_local_rank].read()
+    }
+
+    /// As [`Self::post_card`], for that of rank 0.
+    pub fn post_first_card(&self, card: &[u8]) -> Result<()> {
+        self.first_card.write(card)
+    }
+
+    pub fn first_card(&self) -> Vec<u8> {
+        self.first_card.read()
     }
 
     fn count(&self) -> u32 {
@@ -231,8 +267,24 @@ impl Board {
     }
 }
 
+impl CardRoom {
+    fn write(&self, card: &[u8]) -> Result<()> {
+        if card.len() > CARD_BYTES {
+            return Err(Error::AddressesTooLong { len: card.len(), most: CARD_BYTES });
+        }
+        self.bytes.iter().zip(card).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
+        self.len.store(card.len() as u32, Relaxed);
+        Ok(())
+    }
+
+    fn read(&self) -> Vec<u8> {
+        let bytes = self.bytes.iter().take(self.len.load(Relaxed) as usize);
+        bytes.map(|cell| cell.load(Relaxed)).collect()
+    }
+}
+
 fn bytes_for(count: usize) -> usize {
-    size_of::<Head>() + count * size_of::<CardRoom>()
+    size_of::<Head>() + (count + 1) * size_of::<CardRoom>()
 }
 
 /// The variable is inherited, so it counts only in the memory that it was made for.

@@ -13,6 +13,11 @@ pub fn allowed() -> [u64; MASK_WORDS] {
     std::array::from_fn(|word| (word * 64..word * 64 + 64).map(bit).sum())
 }
 
+/// How many cores the process that started this one may run on.
+pub fn of_parent() -> u32 {
+    sched_getaffinity(rustix::process::getppid()).map_or(0, |set| set.count())
+}
+
 /// Cores' worth of time that the process's control groups allow, rounded up.
 pub fn quota() -> Option<u32> {
     let root = Path::new("/sys/fs/cgroup");

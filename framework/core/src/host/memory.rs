@@ -134,6 +134,9 @@ impl HostMemory {
     /// # Safety
     /// The mapping came from [`Self::create`] or [`Self::attach`], and is not used again.
     pub unsafe fn detach(&self, mapping: Mapping, discard: bool) {
+        if discard && super::has_several_nodes() {
+            super::prefer_node(mapping, None);
+        }
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(mapping.base.cast(), mapping.len.max(1)) };
         locked(&self.headroom).mapped -= 1;

@@ -5,7 +5,6 @@
 //! in time, every host has exchanged messages with another, and none of them is still under way.
 
 use crate::process::Process;
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use tutti_abi::btl::{Header, Receiver, Transports};
 use tutti_abi::raw::{Buffer, Envelope, Messenger, Request, Transport};
@@ -31,12 +30,12 @@ pub trait Carrier {
 /// The ranks that take part: all if there is one host, since then its own ranks use the fabric.
 /// Empty if this one does not.
 pub fn nodes(process: &Process) -> Vec<Peer> {
-    let (job, mut hosts) = (process.launcher.job(), HashSet::new());
-    if job.hosts > 1 && process.modex.host_ranks()[0] != job.rank {
-        return Vec::new();
+    let job = process.launcher.job();
+    match job.hosts {
+        1 => (0..job.size).map(Peer).collect(),
+        _ if process.modex.host_ranks()[0] != job.rank => Vec::new(),
+        _ => process.launcher.first_ranks().into_iter().map(Peer).collect(),
     }
-    let takes_part = |&rank: &u32| job.hosts == 1 || hosts.insert(process.launcher.host_of(rank));
-    (0..job.size).filter(takes_part).map(Peer).collect()
 }
 
 /// The children of the node at `place`. One that is out of reach is replaced by its own.

@@ -11,6 +11,7 @@ pub use agreement::Terms;
 pub use transports::Transports;
 
 use crate::error::{Error, Result};
+use crate::modex::Modex;
 use crate::process::Process;
 use crate::report::{self, locked};
 use crate::select::{Hosting, Root, Selection};
@@ -41,6 +42,8 @@ pub struct Messaging {
     pub messenger: Messenger,
     /// The PML's instances on the channels after the first.
     pub further: Vec<(Messenger, Site)>,
+    /// Whether this rank may have a part in a test.
+    has_hardware: bool,
     site: Site,
     process: &'static Process,
 }
@@ -106,6 +109,7 @@ impl Messaging {
             }
             _ => site.transports.suspect().map(|name| format!("btl {name}")),
         };
+        let has_hardware = suspect.is_some() || site.transports.has_network_with_needs();
         if let Some(suspect) = suspect.filter(|_| {
             process.launcher.job().rank == 0 && !process.params.mpi_fabric_timeout.is_zero()
         }) {
@@ -115,9 +119,25 @@ impl Messaging {
             selection,
             messenger: Messenger { table, instance },
             further: Vec::new(),
+            has_hardware,
             site,
             process,
         })
+    }
+
+    /// Whether this rank keeps its components whatever the other ranks say.
+    pub fn is_settled(&self) -> bool {
+        !self.has_hardware || self.process.params.mpi_fabric_timeout.is_zero()
+    }
+
+    /// [`Self::settle`] for a rank that [is so](Self::is_settled), and has published its terms. It
+    /// keeps in step with those that test their fabric.
+    pub fn follow(modex: &Modex) -> Result<()> {
+        modex.exchange()?;
+        while modex.lookup(Peer(0), SUSPECT)?.is_some() && !modex.verdict_of_rank_0(false)? {
+            modex.exchange()?;
+        }
+        Ok(())
     }
 
     /// Exchanges cards, until they are those of components that can carry the job. `terms` says

@@ -123,6 +123,11 @@ impl Transports {
         networks.next().map(|_| best.name)
     }
 
+    pub fn has_network_with_needs(&self) -> bool {
+        let running = self.selection().map(|it| it.running()).unwrap_or_default();
+        running.iter().any(|(_, it)| it.reach == Reach::Network && it.has_needs)
+    }
+
     /// An open BTL, and its number.
     pub fn named(&self, name: &str) -> Option<(usize, Transport)> {
         let open = self.open.borrow();

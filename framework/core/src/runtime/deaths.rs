@@ -22,6 +22,10 @@ impl Runtime {
             return Err(Error::PmlNotTolerant { pml: pml.into(), others });
         }
         let mut deaths = File::from(self.launcher.deaths()?);
+        if self.job().hosts > 1 {
+            // Once any rank is past this, the launcher knows that it can do without any host.
+            self.launcher.fence()?;
+        }
         spawn_thread(move || {
             let mut rank = [0; 4];
             while deaths.read_exact(&mut rank).is_ok() {

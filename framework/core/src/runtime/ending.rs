@@ -23,8 +23,8 @@ use tutti_sync::lock::{self, Held};
 /// on whether they meet at their exit.
 const CAN_PAUSE: &str = "pause";
 
+#[derive(Default)]
 pub(super) struct Ending {
-    job_can_pause: bool,
     has_met: Cell<bool>,
     is_pausing: Cell<bool>,
     is_paused: Cell<bool>,
@@ -36,15 +36,6 @@ impl Ending {
         process.modex.withdraw(CAN_PAUSE);
         if process.launcher.job().rank == 0 && transports.pause() != Outcome::DECLINED {
             process.modex.publish(CAN_PAUSE, &[]);
-        }
-    }
-
-    pub fn new(process: &Process) -> Self {
-        Self {
-            job_can_pause: matches!(process.modex.lookup(Peer(0), CAN_PAUSE), Ok(Some(_))),
-            has_met: Cell::new(false),
-            is_pausing: Cell::new(false),
-            is_paused: Cell::new(false),
         }
     }
 }
@@ -65,6 +56,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Self::close`].
     pub unsafe fn finish_alone(&self) {
+        self.await_peers();
         if self.must_meet_at_exit() {
             self.meet(false);
         } else {
@@ -80,12 +72,13 @@ impl Runtime {
 
     /// The counters are printed at the first meeting.
     fn must_meet_at_exit(&self) -> bool {
-        !self.ending.job_can_pause || self.params.mpi_stats && !self.ending.has_met.get()
+        let job_can_pause = matches!(self.modex.lookup(Peer(0), CAN_PAUSE), Ok(Some(_)));
+        !job_can_pause || self.params.mpi_stats && !self.ending.has_met.get()
     }
 
-    /// Lets the process end without another call, if the transports allow that.
+    /// Lets the process end without another call, if the transports allow that and all ranks have come.
     pub fn pause(&self) {
-        if self.must_meet_at_exit() || self.ending.is_paused.get() {
+        if self.is_ahead() || self.must_meet_at_exit() || self.ending.is_paused.get() {
             return;
         }
         let mut outcome = Outcome::PENDING;
@@ -126,17 +119,16 @@ impl Runtime {
     /// whether any rank `stays` in the job, in which case none may close before its exit.
     pub fn meet(&self, stays: bool) -> bool {
         self.end_job_if_broken();
-        let stays = stays || self.job().is_joined_only_once() && self.ending.job_can_pause;
         let is_first = !self.ending.has_met.replace(true);
         if self.params.mpi_stats && is_first {
-            let (is_root, size) = (self.job().rank == 0, self.job().size as usize);
-            match stats::table(&self.counters, self.world(), is_root, size) {
-                Ok(table) => report::print(&table),
+            match stats::table(&self.counters, self.world(), self.job().size) {
+                Ok(table) if self.job().rank == 0 => report::print(&table),
+                Ok(_) => {}
                 Err(Outcome::PEER_FAILED) if self.tolerates_faults() => {}
                 Err(outcome) => self.failed_to_finish(outcome),
             }
         }
-        if self.job().hosts > 1 || !is_first && !self.tolerates_faults() {
+        if !self.tolerates_faults() && (self.job().hosts > 1 || !is_first) {
             return self.meet_by_messages(stays);
         }
         if is_first {
@@ -147,7 +139,17 @@ impl Runtime {
         let all_are_gone =
             || board.own_local_ranks().all(|it| board.has_finished(it) || has_died(it));
         self.wait_until(|| board.all_have_finished() || self.tolerates_faults() && all_are_gone());
+        if self.job().hosts > 1 && is_first {
+            self.meet_at_launcher();
+        }
         board.any_stays()
+    }
+
+    /// Only the launcher knows who has died, and so whom not to wait for.
+    fn meet_at_launcher(&self) {
+        let launcher = self.process.launcher;
+        let fenced = self.wait_for(move || launcher.fence()).and_then(|fenced| fenced);
+        fenced.unwrap_or_else(|error| abort(1, &format!("at the end of the job: {error}")));
     }
 
     fn arrive(&self, stays: bool) {

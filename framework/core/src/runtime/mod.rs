@@ -26,7 +26,7 @@ pub struct Runtime {
     teams: &'static Teams,
     /// The first channel's services.
     services: &'static Services,
-    terms: Terms,
+    terms: &'static Terms,
     /// All ranks, in a context that the core keeps for itself.
     world: OnceCell<Team>,
     ending: Ending,

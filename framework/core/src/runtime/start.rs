@@ -9,6 +9,7 @@ use crate::messaging::{Messaging, Terms};
 use crate::process::Process;
 use crate::progress::Progress;
 use crate::report::{self, abort};
+use crate::select::Selection;
 use crate::services::Services;
 use crate::team::{Bcols, Teams};
 use crate::{environment, notices};
@@ -16,6 +17,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use tutti_abi::Peer;
 use tutti_abi::raw::Job;
 use tutti_catalog::{Agreement, Catalog};
@@ -23,6 +25,8 @@ use tutti_sync::lock::{self, Held};
 
 /// Each channel costs time at start-up, so more need a setting.
 const MOST_CHANNELS_BY_DEFAULT: usize = 8;
+/// Ranks that have not come by then may be out of reach, which only the launcher's fence can show.
+const PATIENCE_FOR_HOST: Duration = Duration::from_secs(10);
 pub(super) const NOTE: &str = "note";
 
 static HAS_JOINED: AtomicBool = AtomicBool::new(false);
@@ -33,13 +37,16 @@ pub struct Wishes<'a> {
     pub catalog: Option<Catalog>,
     /// Whether several threads may be in calls at once.
     pub has_threads: bool,
+    /// Whether to go on before the other ranks have come, where that can be done. See
+    /// [`Runtime::await_peers`].
+    pub goes_ahead: bool,
     /// Makes what the other ranks can read as [`Runtime::note_of`].
     pub note: &'a dyn Fn(&Catalog, Job) -> Option<Vec<u8>>,
 }
 
 impl Default for Wishes<'_> {
     fn default() -> Self {
-        Self { catalog: None, has_threads: false, note: &|_, _| None }
+        Self { catalog: None, has_threads: false, goes_ahead: false, note: &|_, _| None }
     }
 }
 
@@ -79,16 +86,31 @@ impl Runtime {
     pub unsafe fn start(wishes: Wishes<'_>, held: &Held) -> &'static Self {
         lock::release_in_forked_children();
         tutti_stdio::reserve_standard_descriptors();
-        let Wishes { catalog, has_threads, note } = wishes;
+        let Wishes { catalog, has_threads, goes_ahead, note } = wishes;
         let is_again = HAS_JOINED.swap(true, Relaxed);
         let catalog = catalog.map_or_else(|| Catalog::for_rank(&installation()), Ok);
         let catalog = catalog.and_then(|it| it.check_usable("pmi").map(|()| it));
         let catalog =
             catalog.unwrap_or_else(|error| abort_for_settings(&error.to_string(), is_again));
         environment::set(&catalog.unset_exports());
-        let wishes = Wishes { catalog: None, has_threads, note };
+        let wishes = Wishes { catalog: None, has_threads, goes_ahead, note };
         Self::try_start(Box::leak(Box::new(catalog)), wishes, is_again, held)
             .unwrap_or_else(|error| abort(1, &error.to_string()))
+    }
+
+    /// Whether this process has gone ahead, and some rank may not have come yet.
+    pub fn is_ahead(&self) -> bool {
+        self.modex.is_exchanging()
+    }
+
+    /// Waits until all ranks have joined. Whatever needs another rank does so too, but keeps the
+    /// other threads out meanwhile.
+    pub fn await_peers(&self) {
+        let modex = &self.process.modex;
+        if self.is_ahead() {
+            lock::released(|| modex.await_exchange());
+        }
+        self.count_neighbours();
     }
 
     fn try_start(
@@ -103,7 +125,12 @@ impl Runtime {
         report::report_through(Some(launcher));
         let process = Process::join(catalog, launcher)?;
         first.process.get_or_init(|| process);
-        let transports = first.site().transports;
+        let (transports, params) = (first.site().transports, &process.params);
+        let goes_ahead = wishes.goes_ahead && !params.mpi_explain && !params.mpi_ft_enable;
+        if !goes_ahead {
+            // Components ask whether the host is crowded, which depends on all ranks' cores.
+            process.board.await_others(PATIENCE_FOR_HOST);
+        }
 
         let mut messaging = Messaging::open(process, first.site())?;
         let mut channels = vec![(first, Bcols::open(first)?)];
@@ -116,12 +143,24 @@ impl Runtime {
         if let Some(note) = (wishes.note)(catalog, process.job()) {
             process.modex.publish(NOTE, &note);
         }
-        let terms = messaging.settle(|pml| {
+        let terms_of = |pml: &Selection| {
             Ending::publish(process, transports);
             let picked = [(pml, pml.winners()), (&*bcols.selection, bcols.universal())];
             Terms::new(catalog, &picked, transports.selection().as_deref())
-        })?;
-        terms.compare(&process.modex, Peer(0), Agreement::Job)?;
+        };
+        let conclude = move |terms: &Terms| {
+            terms.compare(&process.modex, Peer(0), Agreement::Job)?;
+            notices::print_new(catalog, process)
+        };
+        let terms: &Terms = if goes_ahead && messaging.is_settled() {
+            let terms = &*Box::leak(Box::new(terms_of(&messaging.selection)));
+            terms.publish(&process.modex);
+            let exchange = move || Messaging::follow(&process.modex).and_then(|()| conclude(terms));
+            process.modex.exchange_in_background(exchange).map(|()| terms)?
+        } else {
+            let terms = Box::leak(Box::new(messaging.settle(terms_of)?));
+            conclude(terms).map(|()| terms)?
+        };
 
         // A job that has fallen back on other transports has one channel.
         let Messaging { selection: pml, messenger, further, .. } = messaging;
@@ -137,7 +176,7 @@ impl Runtime {
             services: first,
             terms,
             world: Default::default(),
-            ending: Ending::new(process),
+            ending: Ending::default(),
             parts_from_all: pml.running()[0].1.parts_from_all,
         }));
         if process.job().size as i64 - 1 > runtime.bounds().max_rank.into() {
@@ -149,7 +188,6 @@ impl Runtime {
         if runtime.tolerates_faults() {
             runtime.watch_for_deaths(&pml.winners())?;
         }
-        notices::print_new(catalog, process)?;
         if process.job().rank == 0 && process.params.mpi_explain {
             let (bcol, world, channels) =
                 (&teams.bcols[0].selection, runtime.world(), instances.len());

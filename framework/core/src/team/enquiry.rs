@@ -57,6 +57,8 @@ struct Topic {
     /// [`Ledger::serial`].
     ledger: u64,
     call: CallId,
+    /// [`Ledger::start_of`].
+    start: u64,
     /// The distance of the messages' context from the ledger's first.
     offset: u32,
     tag: i32,
@@ -129,7 +131,8 @@ impl Ledger {
         if outcome != Outcome::PENDING {
             _ = self.fail(call, outcome);
         }
-        let topic = Topic { ledger: self.serial, call, offset, tag, peer: to.peer.0 };
+        let start = self.start_of(call);
+        let topic = Topic { ledger: self.serial, call, start, offset, tag, peer: to.peer.0 };
         let (me, known) = (teams.identity(teams.me()), enquiries.answer_to(topic));
         match known {
             None => {
@@ -142,7 +145,14 @@ impl Ledger {
             // In a correct program the message is on its way, so it is given ample time.
             Some(Some((Outcome::DONE, heard))) if enquiries.clock.get().wrapping_sub(heard) < 2 => {
             }
-            Some(Some(_)) if is_send => {
+            Some(Some((answer, _))) if is_send => {
+                // The message of a later start has the same tag, and might be thrown away instead.
+                if start > 0 {
+                    _ = self.fail(
+                        call,
+                        if answer == Outcome::DONE { Outcome::TRUNCATED } else { answer },
+                    );
+                }
                 let Envelope { context, source, .. } = to;
                 enquiries.send(
                     teams,
@@ -203,8 +213,9 @@ impl Enquiries {
             thread::poll_now_and_then().unwrap_or_else(|error| warn(&error.to_string()));
         }
         let asked = self.asked.borrow();
-        let answers =
-            asked.range(Topic::all_of(ledger.serial, call)).filter_map(|(_, it)| it.answer);
+        let answers = asked
+            .range(Topic::all_of(ledger.serial, call, ledger.start_of(call)))
+            .filter_map(|(_, it)| it.answer);
         let cause = answers.map(|(outcome, _)| outcome).find(|&outcome| outcome != Outcome::DONE);
         if outcome == Outcome::CANCELLED { cause.unwrap_or(Outcome::TRUNCATED) } else { outcome }
     }
@@ -232,7 +243,10 @@ impl Enquiries {
                 self.last_tick.set(Some(now));
                 self.clock.set(self.clock.get().wrapping_add(1));
                 self.asked.borrow_mut().retain(|topic, asked| {
-                    asked.ledger.upgrade().is_some_and(|ledger| ledger.is_active(topic.call))
+                    asked
+                        .ledger
+                        .upgrade()
+                        .is_some_and(|ledger| ledger.is_in(topic.call, topic.start))
                 });
                 self.read_mail(teams);
                 true
@@ -312,19 +326,19 @@ impl Enquiries {
             Registered::Open(ledger) => ledger.upgrade()?,
             Registered::Closed(closed) => return closed.outcome_of(topic.call),
         };
-        match ledger.progress_of(topic.call) {
+        match ledger.progress_of(topic.call, topic.start) {
             Stage::NotStarted => None,
             Stage::Ended(outcome) => Some(outcome),
             Stage::Active => {
                 let asked = self.asked.borrow();
-                let own = asked.range(Topic::all_of(ledger.serial, topic.call)).map(|it| it.0);
+                let own = asked.range(Topic::all_of(ledger.serial, topic.call, topic.start));
+                let own = own.map(|it| it.0);
                 let mut tags = own.filter(|own| own.offset == topic.offset).map(|own| own.tag);
                 if tags.clone().any(|own| ledger::excludes(own, topic.tag)) {
                     return Some(Outcome::TRUNCATED);
                 }
                 // It has sent all that it will in the asker's phase, perhaps by another algorithm.
-                tags.any(|own| topic.call.is_in_later_phase(own, topic.tag))
-                    .then_some(Outcome::DONE)
+                tags.any(|own| ledger.has_passed(own, topic.tag)).then_some(Outcome::DONE)
             }
         }
     }
@@ -336,8 +350,8 @@ impl Enquiries {
 }
 
 impl Topic {
-    fn all_of(ledger: u64, call: CallId) -> std::ops::RangeInclusive<Self> {
-        let first = Self { ledger, call, offset: 0, tag: 0, peer: 0 };
+    fn all_of(ledger: u64, call: CallId, start: u64) -> std::ops::RangeInclusive<Self> {
+        let first = Self { ledger, call, start, offset: 0, tag: 0, peer: 0 };
         first..=Self { offset: u32::MAX, tag: i32::MAX, peer: u32::MAX, ..first }
     }
 }

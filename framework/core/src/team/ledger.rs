@@ -11,7 +11,7 @@ use super::active::Active;
 use crate::progress::Channel;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::rc::Rc;
@@ -23,7 +23,7 @@ use tutti_sync::lock;
 const SERIES_BITS: u32 = 3;
 const ALGORITHM_BITS: u32 = (RawCall::ALGORITHMS + 1).ilog2();
 /// Into how many phases a BCOL can split a call. A call that is not split is in phase zero.
-pub(super) const PHASES: u32 = 3;
+pub(super) const PHASES: u32 = 15;
 const CALL_SHIFT: u32 = ALGORITHM_BITS + (PHASES + 1).ilog2();
 /// Calls between two rounds of housekeeping.
 const ROUND: u64 = 256;
@@ -86,15 +86,28 @@ pub struct Ledger {
     active: [RefCell<Active>; SERIES.len()],
     /// How many of those are of the blocking series.
     overlapping: Cell<usize>,
+    /// Of each live persistent call, by number.
+    starts: RefCell<BTreeMap<u64, Rc<Starts>>>,
+    /// Non-blocking calls that wait for their tags, and must still start in order.
+    held_back: RefCell<BTreeSet<u64>>,
+    /// The tags of steps that go on beside later ones of their call.
+    pub(super) overlapped: RefCell<Vec<i32>>,
     /// Oldest first.
     failures: RefCell<VecDeque<(CallId, Outcome)>>,
-    last_failure: Cell<Outcome>,
+    has_failed: Cell<bool>,
+}
+
+/// How often a persistent call has been started, and how often it has ended.
+#[derive(Default)]
+struct Starts {
+    begun: Cell<u64>,
+    ended: Cell<u64>,
 }
 
 /// What is left of a ledger, for the ranks that are still in its calls.
 pub(super) struct Closed {
     issued: [u64; SERIES.len()],
-    last_failure: Outcome,
+    failures: VecDeque<(CallId, Outcome)>,
 }
 
 impl Closed {
@@ -103,7 +116,9 @@ impl Closed {
     }
 
     pub fn outcome_of(&self, call: CallId) -> Option<Outcome> {
-        (call.number < self.issued[call.series as usize]).then_some(self.last_failure)
+        let failure = self.failures.iter().find(|(failed, _)| *failed == call);
+        let outcome = failure.map_or(Outcome::DONE, |&(_, outcome)| outcome);
+        (call.number < self.issued[call.series as usize]).then_some(outcome)
     }
 }
 
@@ -111,6 +126,7 @@ impl Closed {
 pub struct Turn {
     ledger: Rc<Ledger>,
     call: CallId,
+    starts: Option<Rc<Starts>>,
 }
 
 impl Ledger {
@@ -130,8 +146,11 @@ impl Ledger {
             blocking: Cell::new(NO_CALL),
             active: Default::default(),
             overlapping: Cell::new(0),
+            starts: RefCell::default(),
+            held_back: RefCell::default(),
+            overlapped: RefCell::default(),
             failures: RefCell::default(),
-            last_failure: Cell::new(Outcome::DONE),
+            has_failed: Cell::new(false),
         })
     }
 
@@ -177,7 +196,7 @@ impl Ledger {
 
     /// Whether messages of a collective may still come that nothing will receive.
     pub fn has_failed(&self) -> bool {
-        self.last_failure.get() != Outcome::DONE
+        self.has_failed.get()
     }
 
     /// Numbers the next call of `series`. All ranks must ask in the same order.
@@ -189,7 +208,12 @@ impl Ledger {
         if call.number.is_multiple_of(ROUND) {
             self.keep_house(call);
         }
-        Turn { ledger: self.clone(), call }
+        let count_starts = || self.starts.borrow_mut().entry(call.number).or_default().clone();
+        Turn {
+            ledger: self.clone(),
+            call,
+            starts: (series == Series::Persistent).then(count_starts),
+        }
     }
 
     /// Runs the next blocking call, given its tag.
@@ -239,7 +263,18 @@ impl Ledger {
             || self.oldest_active(call.series).is_none_or(|oldest| oldest + self.lap > call.number)
     }
 
-    pub(super) fn is_active(&self, call: CallId) -> bool {
+    /// [`Self::is_due`], for a call that starts as soon as it is.
+    #[inline]
+    fn admits(&self, call: CallId) -> bool {
+        let (is_due, mut held_back) = (self.is_due(call), self.held_back.borrow_mut());
+        if call.series != Series::NonBlocking || is_due && held_back.is_empty() {
+            return is_due;
+        }
+        held_back.insert(call.number);
+        is_due && held_back.first() == Some(&call.number) && held_back.remove(&call.number)
+    }
+
+    fn is_active(&self, call: CallId) -> bool {
         call == CallId { series: Series::Blocking, number: self.blocking.get() }
             || self.active[call.series as usize].borrow().contains(call.number)
     }
@@ -254,13 +289,40 @@ impl Ledger {
         laps.map(|number| CallId { series, number }).find(|&call| self.is_active(call))
     }
 
-    pub(super) fn progress_of(&self, call: CallId) -> Stage {
+    fn starts_of(&self, call: CallId) -> Option<Rc<Starts>> {
+        self.starts
+            .borrow()
+            .get(&call.number)
+            .filter(|_| call.series == Series::Persistent)
+            .cloned()
+    }
+
+    /// Which start of the call is in progress, counting from 1. Zero unless it is persistent.
+    pub(super) fn start_of(&self, call: CallId) -> u64 {
+        self.starts_of(call).map_or(0, |starts| starts.begun.get())
+    }
+
+    /// Whether that start has begun and not ended, though it may have failed.
+    pub(super) fn is_in(&self, call: CallId, start: u64) -> bool {
+        let is_that = |it: Rc<Starts>| it.begun.get() == start && it.ended.get() < start;
+        self.is_active(call) && self.starts_of(call).is_none_or(is_that)
+    }
+
+    pub(super) fn progress_of(&self, call: CallId, start: u64) -> Stage {
+        let starts = self.starts_of(call);
         match self.failure_of(call) {
             Some(outcome) => Stage::Ended(outcome),
             None if call.number >= self.issued(call.series) => Stage::NotStarted,
-            None if self.is_active(call) => Stage::Active,
+            None if starts.is_some_and(|starts| starts.begun.get() < start) => Stage::NotStarted,
+            None if self.is_in(call, start) => Stage::Active,
             None => Stage::Ended(Outcome::DONE),
         }
+    }
+
+    /// Whether a rank that has waited with the tag `own` has left the phase of `other` behind.
+    pub(super) fn has_passed(&self, own: i32, other: i32) -> bool {
+        let goes_on = |&step: &i32| step >> ALGORITHM_BITS == other >> ALGORITHM_BITS;
+        is_in_later_phase(own, other) && !self.overlapped.borrow().iter().any(goes_on)
     }
 
     fn failure_of(&self, call: CallId) -> Option<Outcome> {
@@ -276,7 +338,7 @@ impl Ledger {
         }
         let outcome = self.teams.enquiries.note_failure(self, call, outcome);
         self.failures.borrow_mut().push_back((call, outcome));
-        self.last_failure.set(outcome);
+        self.has_failed.set(true);
         self.forget_failures(|_| self.failures.borrow().len() > MOST_FAILURES);
         outcome
     }
@@ -302,8 +364,9 @@ impl Ledger {
             let Some((call, _)) = old.and_then(|at| self.failures.borrow_mut().remove(at)) else {
                 return;
             };
-            for tag in (self.tag_of(call)..).take(1 << CALL_SHIFT) {
-                self.traffic.clone().for_each(|context| self.teams.discard_messages(context, tag));
+            for context in self.traffic.clone().filter(|&it| self.teams.has_messages(it)) {
+                let tags = (self.tag_of(call)..).take(1 << CALL_SHIFT);
+                tags.for_each(|tag| self.teams.discard_messages(context, tag));
             }
         }
     }
@@ -312,8 +375,8 @@ impl Ledger {
 impl Drop for Ledger {
     fn drop(&mut self) {
         lock::widen();
-        let (issued, last_failure) = (SERIES.map(|it| self.issued(it)), self.last_failure.get());
-        self.teams.enquiries.unregister(self.context, Closed { issued, last_failure });
+        let (issued, failures) = (SERIES.map(|it| self.issued(it)), self.failures.take());
+        self.teams.enquiries.unregister(self.context, Closed { issued, failures });
     }
 }
 
@@ -328,14 +391,9 @@ pub(super) fn excludes(own: i32, other: i32) -> bool {
     }
 }
 
-impl CallId {
-    /// Whether a rank that has waited with the tag `own` has left the phase of `other` behind. In a
-    /// persistent call the two tags may belong to different starts.
-    pub fn is_in_later_phase(self, own: i32, other: i32) -> bool {
-        let [own, other] =
-            [own, other].map(|tag| (tag & ((1 << CALL_SHIFT) - 1)) >> ALGORITHM_BITS);
-        self.series != Series::Persistent && other != 0 && own > other
-    }
+fn is_in_later_phase(own: i32, other: i32) -> bool {
+    let [own, other] = [own, other].map(|tag| (tag & ((1 << CALL_SHIFT) - 1)) >> ALGORITHM_BITS);
+    other != 0 && own > other
 }
 
 impl Turn {
@@ -355,10 +413,26 @@ impl Turn {
 
     #[inline]
     pub(super) fn poll_due(&self) -> Poll<Result<(), Outcome>> {
-        match self.ledger.is_due(self.call) {
+        match self.ledger.admits(self.call) {
             true => Poll::Ready(self.ledger.failure_of(self.call).map_or(Ok(()), Err)),
             false => Poll::Pending,
         }
+    }
+
+    /// See [`RawCall::ordinal`].
+    #[inline]
+    pub(super) fn ordinal(&self) -> Option<u64> {
+        (self.call.series == Series::NonBlocking).then_some(self.call.number)
+    }
+
+    #[inline]
+    pub(super) fn note_start(&self) {
+        self.starts.as_ref().inspect(|starts| starts.begun.update(|count| count + 1));
+    }
+
+    #[inline]
+    pub(super) fn note_end(&self) {
+        self.starts.as_ref().inspect(|starts| starts.ended.set(starts.begun.get()));
     }
 
     /// Notes how a step of the call has ended, and returns that or the cause behind it.
@@ -370,6 +444,9 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         self.ledger.active[self.call.series as usize].borrow_mut().end(self.call.number);
+        if self.starts.is_some() {
+            self.ledger.starts.borrow_mut().remove(&self.call.number);
+        }
         let is_overlapping = self.call.series == Series::Blocking;
         self.ledger.overlapping.update(|count| count - usize::from(is_overlapping));
     }
@@ -380,14 +457,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_call_that_runs_once_leaves_its_earlier_phases_behind() {
-        let [first, last] = [1, 3].map(|phase| tag_of_phase(5 << CALL_SHIFT, phase));
-        let is_past =
-            |series, own, other| CallId { series, number: 5 }.is_in_later_phase(own, other);
-        assert!(is_past(Series::Blocking, last + 1, first + 2));
-        assert!(!is_past(Series::Blocking, first + 2, first + 1));
-        assert!(!is_past(Series::NonBlocking, first, last));
-        assert!(!is_past(Series::Persistent, last, first));
+    fn a_phase_is_left_behind_for_a_later_one_whatever_the_algorithms() {
+        let [first, last] = [1, PHASES].map(|phase| tag_of_phase(5 << CALL_SHIFT, phase));
+        assert!(is_in_later_phase(last + 1, first + 2));
+        assert!(!is_in_later_phase(first + 2, first + 1));
+        assert!(!is_in_later_phase(first, last));
     }
 
     #[test]

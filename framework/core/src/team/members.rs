@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 use tutti_abi::Peer;
+use tutti_abi::raw::Job;
 
 /// Processes in rank order. Evenly spaced ones take no memory.
 #[derive(Clone, Debug)]
@@ -23,6 +24,40 @@ impl Members {
     /// Peers `0..len`.
     pub fn range(len: usize) -> Self {
         Self { first: 0, step: 1, len: len as u32, list: None }
+    }
+
+    /// `len` of these, `step` apart from rank `first` on, and in falling order if that is negative.
+    pub fn every(&self, first: usize, step: isize, len: usize) -> Self {
+        match (&self.list, u32::try_from(step)) {
+            (None, Ok(step)) if len > 1 => Self {
+                first: self.peer(first).0,
+                step: self.step * step,
+                len: len as u32,
+                list: None,
+            },
+            _ => (0..len as isize)
+                .map(|it| self.peer(first.wrapping_add_signed(it * step)))
+                .collect(),
+        }
+    }
+
+    /// On how many hosts they are, and how many in a row share one, if that follows from the job's
+    /// having `each` in a row on its `hosts`.
+    pub(super) fn placement(&self, Job { size, hosts, .. }: Job, each: u32) -> Option<(u32, u32)> {
+        let Self { first, step, len, list: None } = *self else { return None };
+        let last = Some(first + len.checked_sub(1)? * step).filter(|&last| last < size)?;
+        let rows = last / each - first / each + 1;
+        if rows == 1 {
+            Some((1, len))
+        } else if each.is_multiple_of(step) && first % each < step {
+            Some((rows.min(hosts), each / step))
+        } else if step.is_multiple_of(each) {
+            let period = (1..=len.min(hosts))
+                .find(|&it| u64::from(it) * u64::from(step / each) % u64::from(hosts) == 0);
+            Some((period.unwrap_or(len), 1))
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
@@ -124,6 +159,32 @@ impl FromIterator<u32> for Contexts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_placement_that_follows_from_the_rule_is_that_of_every_member() {
+        let (size, mut found) = (24, 0);
+        for (each, hosts) in [(1, 1), (1, 4), (1, 6), (2, 3), (4, 6), (5, 5), (6, 2)] {
+            for (first, step) in (0..8).flat_map(|first| (1..13).map(move |step| (first, step))) {
+                let members =
+                    Members::range(size).every(first, step, (size - first).div_ceil(step as usize));
+                let job = Job { size: size as u32, hosts, ..Job::default() };
+                let Some((count, row)) = members.placement(job, each) else { continue };
+                let pairs = members
+                    .iter()
+                    .zip(0..)
+                    .map(|(it, rank)| (it.0 / each % hosts, rank / row % count));
+                let pairs = std::collections::BTreeSet::from_iter(pairs);
+                let real = std::collections::BTreeSet::from_iter(pairs.iter().map(|it| it.0));
+                assert_eq!(
+                    [pairs.len(), real.len()],
+                    [count as usize; 2],
+                    "{members:?} {each} {hosts}"
+                );
+                found += 1;
+            }
+        }
+        assert!(found > 300);
+    }
 
     #[test]
     fn ranks_and_peers_translate_both_ways() {

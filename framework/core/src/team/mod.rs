@@ -44,7 +44,10 @@ pub struct TaggedCall {
 impl TaggedCall {
     #[inline]
     pub fn new(call: RawCall, turn: &Turn) -> Self {
-        Self { call: RawCall { tag: turn.tag(), ..call }, prepared: None }
+        Self {
+            call: RawCall { tag: turn.tag(), ..call }.with_ordinal(turn.ordinal()),
+            prepared: None,
+        }
     }
 }
 
@@ -129,12 +132,15 @@ impl Team {
         // SAFETY: the caller's promise.
         let mut work = unsafe { self.dispatch(&tagged.call, tagged.prepared.as_ref()) };
         let mut is_due = false;
+        turn.note_start();
         poll_fn(move |task| {
             if !is_due && let Err(failure) = ready!(turn.poll_due()) {
                 return Poll::Ready(failure);
             }
             is_due = true;
-            Pin::new(&mut work).poll(task).map(|outcome| turn.conclude(outcome))
+            let outcome = turn.conclude(ready!(Pin::new(&mut work).poll(task)));
+            turn.note_end();
+            Poll::Ready(outcome)
         })
     }
 

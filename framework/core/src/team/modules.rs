@@ -137,13 +137,23 @@ impl Attempt<'_> {
                     return Poll::Pending;
                 }
                 self.current = None;
-                // What follows may run the program's code, and no other rank waits for it.
-                if self.in_background && thread::is_this_thread() {
-                    return Poll::Pending;
-                }
             }
             let offers = |it: &&Rc<Module>| it.offer.nonblocking.contains(call.collective);
             let next = (self.outcome == Outcome::DECLINED).then(|| self.rest.iter().find(offers));
+            // A step is polled wherever the call that it is part of is.
+            let suits_background = |module: &Rc<Module>| {
+                module.background.contains(call.collective)
+                    && !module.roster.is_subteam()
+                    // SAFETY: the caller's promise.
+                    && !unsafe { call.reduction.as_ref() }.is_some_and(|it| it.user_defined)
+            };
+            // What follows may run the program's code.
+            if self.in_background
+                && thread::is_this_thread()
+                && !next.flatten().is_some_and(suits_background)
+            {
+                return Poll::Pending;
+            }
             let Some(module) = next.flatten() else { return Poll::Ready(self.outcome) };
             let prepared = prepared.filter(|prepared| Rc::ptr_eq(&prepared.module, module));
             // SAFETY: the module is attached, and the rest is the caller's promise.
@@ -153,11 +163,8 @@ impl Attempt<'_> {
                     None => module.table.start()(module.attached(), call),
                 };
                 (self.rest, self.current) = (&module.rest, Some((&**module, operation)));
-                // A step is polled wherever the call that it is part of is.
-                self.in_background = module.background.contains(call.collective)
-                    && !module.roster.is_subteam()
-                    && !call.reduction.as_ref().is_some_and(|it| it.user_defined);
             }
+            self.in_background = suits_background(module);
         }
     }
 }

@@ -87,10 +87,16 @@ impl Roster {
     pub fn shape(&self) -> Shape {
         let (teams, size) = (self.ledger.teams, self.members.len());
         let host = |rank| teams.place(self.members.peer(rank)).host;
-        let hosts = match &self.kind {
-            _ if teams.is_on_one_host() => 1,
-            Kind::Group(group) => distinct(group.sources.iter().map(|it| host(it.rank as usize))),
-            _ => distinct((0..size).map(host)),
+        let by_rule = || self.members.placement(teams.job(), teams.job().ranks_in_a_row()?);
+        let (hosts, in_a_row) = match &self.kind {
+            _ if teams.is_on_one_host() => (1, None),
+            Kind::Group(group) => {
+                (distinct(group.sources.iter().map(|it| host(it.rank as usize))), None)
+            }
+            _ => match by_rule() {
+                Some((hosts, in_a_row)) => (hosts, Some(in_a_row)),
+                None => (distinct((0..size).map(host)), None),
+            },
         };
         let (kind, first_group) = match self.kind {
             Kind::Intra => (TeamKind::INTRA, 0),
@@ -106,6 +112,7 @@ impl Roster {
             if has_phases { PHASES } else { 0 },
             first_group as u32,
         )
+        .with_ranks_in_a_row(in_a_row)
     }
 
     pub fn is_subteam(&self) -> bool {

@@ -6,8 +6,10 @@
 use super::ledger::tag_of_phase;
 use super::modules::Module;
 use super::{Stall, Team};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::future::poll_fn;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use tutti_abi::Outcome;
 use tutti_abi::raw::{Instance, RawCall, Stalled};
@@ -45,9 +47,28 @@ pub unsafe fn run_step(subteam: Instance, step: &RawCall, phase: u32) -> Outcome
 }
 
 pub unsafe fn start_step(subteam: Instance, step: &RawCall, phase: u32) -> Instance {
+    let (is_overlapped, step) = (step.flags & RawCall::OVERLAPPED != 0, in_phase(step, phase));
     // SAFETY: the caller's promise.
-    let step = unsafe { subteam.get::<Team>().perform_with_tag(in_phase(step, phase)) };
-    Instance::new::<StepInFlight>(Box::pin(step))
+    let (team, work) =
+        unsafe { (subteam.get::<Team>(), subteam.get::<Team>().perform_with_tag(step)) };
+    if !is_overlapped {
+        return Instance::new::<StepInFlight>(Box::pin(work));
+    }
+    let (ledger, ended) = (&team.roster.ledger, Rc::new(Cell::new(Poll::Pending)));
+    let outcome = ended.clone();
+    ledger.overlapped.borrow_mut().push(step.tag);
+    ledger.teams.spawn(async move {
+        let outcome = work.await;
+        ledger.overlapped.borrow_mut().retain(|&tag| tag != step.tag);
+        // Its caller may be waiting in another step, for ranks that wait for this one.
+        let is_failure = ![Outcome::DONE, Outcome::DECLINED].contains(&outcome);
+        ended.set(Poll::Ready(if is_failure {
+            ledger.fail_with_tag(step.tag, outcome)
+        } else {
+            outcome
+        }));
+    });
+    Instance::new::<StepInFlight>(Box::pin(poll_fn(move |_| outcome.get())))
 }
 
 pub unsafe fn advance_step(operation: Instance) -> Outcome {
@@ -78,5 +99,6 @@ pub unsafe fn delegate(members: Instance, call: &RawCall) -> Outcome {
 }
 
 fn in_phase(step: &RawCall, phase: u32) -> RawCall {
-    RawCall { tag: tag_of_phase(step.tag, phase), ..*step }
+    let flags = step.flags & !RawCall::OVERLAPPED;
+    RawCall { tag: tag_of_phase(step.tag, phase), flags, ..*step }
 }

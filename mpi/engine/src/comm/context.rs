@@ -3,7 +3,7 @@
 
 use crate::{Engine, Result, fail};
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 use tutti_abi::raw::Envelope;
 use tutti_core::{Channel, Ledger, MOST_CHANNELS, Runtime};
@@ -46,7 +46,8 @@ impl Traffic {
 
 pub(crate) struct ContextPool {
     first_unused: Cell<u32>,
-    free: RefCell<Vec<u32>>,
+    /// The lowest is taken first, so that ranks tend to choose alike.
+    free: RefCell<BTreeSet<u32>>,
     /// Those in which messages may yet come that nobody receives, oldest first. They are used again
     /// only when there are no others.
     retired: RefCell<VecDeque<u32>>,
@@ -87,6 +88,9 @@ impl Choice {
 /// that the collectives should begin with, and its [`Choice`].
 pub(crate) type Record = [i32; 4];
 
+/// The first two are the context and its negative.
+pub(crate) type Figures = [i64; 5];
+
 fn record_of(context: u32, first_call: u64, Choice { count, wanted }: Choice) -> Record {
     [
         context as i32,
@@ -103,7 +107,7 @@ fn first_call_of(records: impl IntoIterator<Item = Record>) -> u64 {
 
 impl ContextPool {
     pub const fn new() -> Self {
-        let free = Vec::new();
+        let free = BTreeSet::new();
         let retired = VecDeque::new();
         Self {
             first_unused: Cell::new(0),
@@ -122,7 +126,18 @@ impl ContextPool {
     }
 
     pub fn take(&self, runtime: &'static Runtime) -> Result<Context> {
-        let number = self.reuse(runtime).map_or_else(|| self.fresh(runtime), Ok)?;
+        self.take_from(runtime, 0)
+    }
+
+    /// The lowest that is free from `least` on, which another rank has. Near the limit it may be any.
+    pub fn take_from(&self, runtime: &'static Runtime, least: u32) -> Result<Context> {
+        while self.first_unused.get() < least && self.has_unused(runtime) {
+            self.free.borrow_mut().insert(self.fresh(runtime)?);
+        }
+        let number = match self.reuse(runtime, least) {
+            Some(number) => number,
+            None => self.fresh(runtime).or_else(|why| self.reuse(runtime, 0).ok_or(why))?,
+        };
         let traffic = number + Traffic::Team as u32..number + Traffic::Exchange as u32 + 1;
         let ledger = Ledger::open(runtime, number, traffic);
         let count = runtime.channels().len();
@@ -140,9 +155,10 @@ impl ContextPool {
     }
 
     /// No message that was left for an earlier communicator may meet a receive of the new one.
-    fn reuse(&self, runtime: &Runtime) -> Option<u32> {
+    fn reuse(&self, runtime: &Runtime, least: u32) -> Option<u32> {
         loop {
-            let number = self.free.borrow_mut().pop()?;
+            let number = *self.free.borrow().range(least..).next()?;
+            self.free.borrow_mut().remove(&number);
             if !Traffic::contexts_from(number).any(|context| runtime.has_messages(context)) {
                 return Some(number);
             }
@@ -158,10 +174,14 @@ impl ContextPool {
         self.retired.borrow_mut().push_back(number);
     }
 
+    fn has_unused(&self, runtime: &Runtime) -> bool {
+        let limit = (runtime.params().mpi_contexts as u64).min(fault_context(runtime).into());
+        u64::from(self.first_unused.get()) + u64::from(CONTEXTS_PER_COMM) <= limit
+    }
+
     fn fresh(&self, runtime: &Runtime) -> Result<u32> {
         let number = self.first_unused.get();
-        let limit = (runtime.params().mpi_contexts as u64).min(fault_context(runtime).into());
-        if u64::from(number) + u64::from(CONTEXTS_PER_COMM) <= limit {
+        if self.has_unused(runtime) {
             self.first_unused.set(number + CONTEXTS_PER_COMM);
             return Ok(number);
         }
@@ -182,6 +202,18 @@ impl Context {
 
     pub fn record(&self) -> Record {
         record_of(self.number, self.ledger.first(), self.channels)
+    }
+
+    /// [`Self::record`] as figures whose maxima over all ranks say as much as all the records do.
+    pub fn figures(&self) -> Figures {
+        let (number, Choice { count, wanted }) = (i64::from(self.number), self.channels);
+        [number, -number, self.ledger.first() as i64, -i64::from(count), wanted.into()]
+    }
+
+    /// [`Self::begin`], given those maxima.
+    pub fn begin_by(self, [.., first_call, count, wanted]: Figures) -> Self {
+        let choice = Choice { count: -count as u16, wanted: wanted as u16 };
+        self.begin([record_of(0, first_call as u64, choice)])
     }
 
     /// Given all ranks' records, or none for the first channel and collectives numbered from zero.
@@ -222,7 +254,7 @@ impl Drop for Context {
                 Some(runtime) if self.is_retiring.get() || self.ledger.has_failed() => {
                     pool.retire(runtime, self.number)
                 }
-                Some(_) => pool.free.borrow_mut().push(self.number),
+                Some(_) => _ = pool.free.borrow_mut().insert(self.number),
                 None => {}
             }
         });

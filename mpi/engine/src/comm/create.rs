@@ -84,6 +84,10 @@ impl Comm {
     /// `MPI_Comm_split`, with a say in the result before the program gets it.
     fn split_and(&self, mpi: &Engine, color: i32, key: i32, finish: impl FnOnce(&mut Comm)) -> New {
         let context = mpi.contexts.take(self.runtime)?;
+        if self.is_large() {
+            let groups = request::block_on(self.runtime, self.split_large(context, color, key))?;
+            return Ok(groups.map_or(Handle::NULL, |groups| self.publish(mpi, groups, finish)));
+        }
         let [number, high, low, channel] = context.record();
         let Records { local, remote } =
             self.allgather_both_now([color, key, number, high, low, channel])?;
@@ -147,6 +151,9 @@ impl Comm {
 
     /// The same groups in new contexts.
     async fn same_groups(&self, context: Context) -> Result<Groups> {
+        if self.is_large() {
+            return Box::pin(self.copy_large(context)).await;
+        }
         let Records { local, remote } = self.allgather_both(context.record()).await?;
         let context = context.begin(local.iter().chain(&remote).copied());
         let side = |Side { members, .. }: &Side, records: Vec<Record>| Side {

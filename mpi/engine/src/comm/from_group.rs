@@ -4,7 +4,7 @@
 //! of their string tag. Only threads that make several at once depend on the hashes differing.
 
 use super::create::New;
-use super::{Comm, Groups};
+use super::{Comm, Groups, Side};
 use crate::constants::MAX_STRINGTAG_LEN;
 use crate::errhandler::Errhandler;
 use crate::group::Group;
@@ -12,6 +12,7 @@ use crate::info::Hints;
 use crate::{Engine, Error, Handle, Result, fail};
 use std::rc::Rc;
 use tutti_abi::Peer;
+use tutti_core::Contexts;
 
 /// The other group and its leader, which matter only at this group's leader.
 #[derive(Clone, Copy)]
@@ -52,6 +53,13 @@ impl Comm {
         let ranks = super::ranks_in(self, group).map_err(|_| foreign("group"))?;
         let me = group.members.rank_of(self.runtime.me());
         me.ok_or_else(|| fail!(ERR_GROUP, "this process is not in the group"))?;
+        if ranks.len() == 1 {
+            let context = mpi.contexts.take(self.runtime)?;
+            let (record, contexts) = (context.record(), Contexts::Same(context.number()));
+            let local = Side { members: group.members.clone(), contexts };
+            return Ok(Groups { context: context.begin([record]), local, remote: None });
+        }
+        self.runtime.await_peers();
         self.gather_group(mpi, group, &ranks, tag)
     }
 }

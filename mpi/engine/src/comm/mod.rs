@@ -7,9 +7,11 @@ mod disconnect;
 mod from_group;
 mod hints;
 mod inter;
+mod large;
 mod meeting;
 mod persistent;
 mod query;
+mod sorting;
 mod teams;
 
 pub(crate) use context::{Context, ContextPool, Traffic, fault_context};

@@ -34,11 +34,10 @@ const SETS: [&str; 3] = ["mpi://WORLD", "mpi://SELF", "tutti://HOST"];
 /// The members of a process set, whose name may be in any case.
 pub(crate) fn set_named(runtime: &Runtime, name: &[u8]) -> Result<Members> {
     let (size, me) = (runtime.job().size, runtime.me());
-    let is_here = |&peer: &Peer| runtime.place(peer).host == runtime.place(me).host;
     match SETS.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(name)) {
         Some(0) => Ok(Members::range(size as usize)),
         Some(1) => Ok([me].into_iter().collect()),
-        Some(_) => Ok((0..size).map(Peer).filter(is_here).collect()),
+        Some(_) => Ok(runtime.host_ranks().iter().copied().map(Peer).collect()),
         None => Err(fail!(
             ERR_ARG,
             "pset_name is \"{}\"; the process sets are {}",
@@ -55,7 +54,7 @@ pub fn init(mpi: &Engine, hints: Hints, handler: &Rc<Errhandler>) -> Result<Hand
     let is_wanted =
         |&(level, name): &_| wanted.as_deref() == Some(name) || level == THREAD_MULTIPLE;
     let (level, thread_level) = levels.find(is_wanted).expect("the last level will do");
-    lifetime::begin_session(mpi, level == THREAD_MULTIPLE)?;
+    lifetime::begin(mpi, lifetime::User::Session, level == THREAD_MULTIPLE)?;
     let (handle, send_buffer) = (mpi.sessions.reserve(), SendBuffer::new());
     let session = Session { handle, errhandler, send_buffer, thread_level };
     mpi.sessions.replace(handle, Some(Rc::new(session)));

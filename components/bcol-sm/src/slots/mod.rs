@@ -1,0 +1,113 @@
+//! Short non-blocking and persistent collectives. Each rank posts once, in a [ring of slots](ring), and
+//! reads the posts that it needs.
+//!
+//! Calls that share a ring must come in one order. So a team has one for its non-blocking calls, and each
+//! persistent collective has its own.
+
+mod algorithms;
+mod ring;
+
+pub use algorithms::SERVED;
+
+use crate::SharedMemory;
+use crate::layout::LINE;
+use ring::Ring;
+use std::cell::{Cell, OnceCell};
+use std::pin::Pin;
+use tutti_abi::Outcome;
+use tutti_abi::bcol::{Call, Collective as C, Ended, Persistent};
+
+/// Attempts to make a ring, of which the first may come before the warm-up has ended.
+const ATTEMPTS: u32 = 4;
+/// A buffer takes no more than this part of what is left of the budget.
+const PART_OF_BUDGET: usize = 64;
+
+/// A ring, and the calls that wait for their turn on it.
+#[derive(Default)]
+pub struct Slots {
+    ring: OnceCell<Ring>,
+    /// How often the ranks have tried in vain to make the ring.
+    refusals: Cell<u32>,
+    begun: Cell<u64>,
+    ended: Cell<u64>,
+}
+
+/// Gives the next call its turn when it is dropped.
+struct Turn<'a>(&'a Cell<u64>);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.0.update(|ended| ended + 1);
+    }
+}
+
+impl SharedMemory {
+    #[inline(always)]
+    pub async fn in_slots<'a>(&self, slots: &Slots, call: &Call<'a>, stamp: u64) -> Ended {
+        let earlier = slots.begun.replace(slots.begun.get() + 1);
+        if slots.ended.get() != earlier {
+            call.until(|| slots.ended.get() == earlier).await?;
+        }
+        let _turn = Turn(&slots.ended);
+        // A rank cannot count the calls that it has passed over, so the stamp says when to try.
+        let is_due = || stamp.is_multiple_of(self.params.warm_up_calls as u64 + 1);
+        if slots.ring.get().is_none() && slots.refusals.get() < ATTEMPTS && is_due() {
+            Box::pin(self.make_ring(slots, call, earlier)).await?;
+        }
+        let (ring, mine) = (slots.ring.get().ok_or(Outcome::DECLINED)?, algorithms::block_of(call));
+        if !self.suits(call, mine.len(), ring.capacity) {
+            return Err(Outcome::DECLINED);
+        }
+        self.used.in_slots.add(1);
+        let ended = algorithms::perform(ring, call, stamp, mine).await;
+        ring.finish(stamp);
+        ended
+    }
+
+    /// Longer blocks have better algorithms among the messages.
+    #[inline(always)]
+    fn suits(&self, call: &Call<'_>, len: usize, capacity: usize) -> bool {
+        let (others, is_short) = (call.team().size() - 1, len <= self.params.block_limit);
+        match call.collective() {
+            _ if len > capacity => false,
+            C::ALLGATHER => is_short && others > 1,
+            _ if others == 1 => is_short,
+            C::BCAST => true,
+            _ => len * others <= capacity,
+        }
+    }
+
+    #[cold]
+    async fn make_ring(&self, slots: &Slots, call: &Call<'_>, earlier: u64) -> Ended {
+        let (team, is_warm) = (call.team(), earlier >= self.params.warm_up_calls as u64);
+        let [left, are_warm] = self.survey(call, is_warm.into()).await?;
+        let wanted = self.params.tuning(team.size(), self.is_crowded()).whole_limit;
+        let capacity = wanted.min(left as usize / PART_OF_BUDGET) / LINE * LINE;
+        let order = (Ring::bytes_for(team.size(), capacity), [capacity as u64, 0]);
+        match self.share(call, (are_warm == 1 && capacity > 0).then_some(order)).await? {
+            Some((memory, [capacity, _])) => {
+                self.used.slot_sets.add(1);
+                _ = slots.ring.set(Ring::new(self.host, team, memory, capacity as usize));
+            }
+            None => slots.refusals.update(|count| count + 1),
+        }
+        Ok(())
+    }
+
+    /// For [`tutti_abi::bcol::Bcol::init`].
+    pub fn persistent(&self) -> Box<dyn Persistent + '_> {
+        Box::new(Starts { bcol: self, slots: Slots::default() })
+    }
+}
+
+/// A persistent collective.
+struct Starts<'b> {
+    bcol: &'b SharedMemory,
+    slots: Slots,
+}
+
+impl Persistent for Starts<'_> {
+    fn start<'c, 'a>(&'a self, call: &'c Call<'a>) -> Pin<Box<dyn Future<Output = Ended> + 'c>> {
+        Box::pin(self.bcol.in_slots(&self.slots, call, self.slots.begun.get() + 1))
+    }
+}
