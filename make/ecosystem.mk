@@ -9,3 +9,10 @@ test-ecosystem: stage
 # One at a time, since the tests of files share a file name.
 test-fortran: stage
 	python3 -B tests/conformance/main.py "$(STAGE)" target/conformance --jobs 1 --again all $(or $(ONLY),fortran)
+
+# The profile's page in a browser, and its places in Python.
+.PHONY: test-profile
+test-profile: INTERFACES = all
+test-profile: stage
+	scripts/prerequisites test profile
+	cargo test -p tutti-tests --test profile_tools -- --test-threads 1

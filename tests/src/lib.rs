@@ -3,6 +3,7 @@
 //! The tree under test is `$TUTTI_PREFIX`, or else the one that `make stage` installs.
 
 pub mod foreign;
+pub mod profile;
 pub mod vendor;
 pub mod verbs;
 

@@ -166,7 +166,7 @@ fn an_abort_waits_for_no_stream_and_flushes_those_that_it_can() {
         assert_eq!(finished.status.code(), Some(status), "{finished}");
         assert_eq!(fs::read_to_string(folder.path().join("log")).unwrap(), "in the log");
         let has_room = !["writer", "full"].contains(&holder);
-        assert_eq!(finished.count("on stdout"), has_room.into(), "{finished}");
+        assert_eq!(finished.count("on stdout"), usize::from(has_room), "{finished}");
     };
     std::thread::scope(|scope| {
         scope.spawn(move || end("operation", "abort", 3));

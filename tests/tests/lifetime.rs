@@ -21,7 +21,7 @@ fn succeed_at_once(job: impl Fn() -> Run + Sync, cases: &[&str]) {
     let check = |case: &str| {
         let folder = tempfile::tempdir().unwrap();
         let finished = run(job(), case).arg(folder.path().join("sign")).succeeds();
-        assert_eq!(finished.count("ran on"), (case == "quick_exit_after_finalize").into());
+        assert_eq!(finished.count("ran on"), usize::from(case == "quick_exit_after_finalize"));
         assert_eq!(finished.count("tutti:") + finished.count("error"), 0, "{finished}");
     };
     thread::scope(|scope| cases.iter().for_each(|case| drop(scope.spawn(|| check(case)))));

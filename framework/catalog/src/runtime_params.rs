@@ -23,6 +23,13 @@ tutti_abi::params! {
         mpi_channels: Count = "0", max "16", level "2";
         /// Look for mistakes in the program's use of MPI, as `mpiexec --check` does. It is slow.
         mpi_check: Flag = "false", level "1", agreed_by "peers";
+        /// A folder that all hosts see, for a profile of the job, as with `mpiexec --profile`.
+        mpi_profile: Text = "", level "1", agreed_by "peers";
+        /// Add a timeline to the profile, as `mpiexec --trace` does.
+        mpi_trace: Flag = "false", level "1", agreed_by "peers";
+        /// Most calls and ends of messages in that timeline. Each rank has an equal share, and keeps
+        /// its first.
+        mpi_trace_events: Count = "1m", level "2";
         /// End a job in which ranks are certain to wait for each other for ever. Turn it off to
         /// keep such a job for a debugger; `tutti status` still shows what they wait for.
         mpi_find_deadlocks: Flag = "true", level "2";
@@ -51,5 +58,16 @@ tutti_abi::params! {
         /// Most collectives of one form on a communicator that have different tags, rounded down to
         /// a power of two. The PML may allow fewer. A low value tests the wrap of the tags.
         bcol_base_tags: Count = "16m", min "2", level "9", agreed_by "peers";
+    }
+}
+
+impl RuntimeParams {
+    /// Where `--profile` and `--trace` write, unless they are told.
+    pub const PROFILE_FOLDER: &str = "tutti-profile";
+
+    /// `None` unless the job is profiled.
+    pub fn profile_folder(&self) -> Option<std::path::PathBuf> {
+        let named = Some(self.mpi_profile.as_str()).filter(|name| !name.is_empty());
+        named.or(self.mpi_trace.then_some(Self::PROFILE_FOLDER)).map(Into::into)
     }
 }

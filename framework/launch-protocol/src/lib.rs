@@ -6,7 +6,9 @@
 #![forbid(unsafe_code)]
 
 pub mod diagnosis;
+pub mod frame;
 pub mod marker;
+pub mod profile;
 pub mod spawn;
 
 mod errhandler;

@@ -1,6 +1,6 @@
 //! Writes the Rust source of the entry points.
 
-use crate::{foreign, kinds};
+use crate::{foreign, kinds, profiled};
 use std::fmt::Write;
 use tutti_table::{Function, Interface, Parameter, Passing};
 
@@ -46,8 +46,20 @@ fn entry(function: &Function, interface: Interface) -> String {
         "#[inline({inline})]\n\
          pub(crate) unsafe extern \"C\" fn {name}_body{signature} {{ unsafe {{\n{body}\n}} }}\n"
     );
+    let profiled = profiled::body(function, interface, &names);
+    if let Some(body) = &profiled {
+        let parameters = [declarations.as_str(), "return_slot: f64"].join(", ");
+        let parameters = parameters.trim_start_matches(", ");
+        text += &format!(
+            "unsafe extern \"C\" fn {name}_profiled({parameters}) -> c_int {{ unsafe {{\n{body}\n}} }}\n"
+        );
+    }
     for exported in [c_name].into_iter().chain(foreign::older_name(function, interface)) {
         for prefix in ["", "P"] {
+            if profiled.is_some() {
+                text += &format!("exported!({prefix}{exported}, {name}_body, {name}_profiled);\n");
+                continue;
+            }
             writeln!(
                 text,
                 "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}{exported}{signature} {{ \
@@ -73,7 +85,7 @@ fn subject(function: &Function) -> String {
 }
 
 /// The first argument that has an error handler.
-fn first_object(function: &Function) -> String {
+pub fn first_object(function: &Function) -> String {
     let variant = |parameter: &Parameter| match parameter.kind {
         _ if parameter.passing == Passing::Out => None,
         "errhandler" if function.is("handled") => Some("Handler"),

@@ -15,7 +15,7 @@ pub fn translated(function: &Function, body: &str) -> String {
     }
 }
 
-fn input(function: &Function, parameter: &Parameter) -> Option<String> {
+pub fn input(function: &Function, parameter: &Parameter) -> Option<String> {
     let name = parameter.name;
     let may_be_ignored = match name {
         "sendtype" | "recvtype" => function.form.is_some(),

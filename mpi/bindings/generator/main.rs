@@ -5,6 +5,7 @@ mod facts;
 mod foreign;
 mod header;
 mod kinds;
+mod profiled;
 
 use tutti_table::{Interface, emit};
 

@@ -80,7 +80,7 @@ pub unsafe fn channel_of_requests(
 }
 
 #[inline(always)]
-fn catching(call: &'static str, attempt: impl FnOnce() -> c_int) -> c_int {
+pub fn catching(call: &'static str, attempt: impl FnOnce() -> c_int) -> c_int {
     catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(|_| errhandler::panicked(call))
 }
 

@@ -13,6 +13,7 @@ mod input;
 #[cfg(interface = "mpich")]
 mod mpich_extensions;
 mod output;
+mod profiled;
 mod staging;
 
 /// Each entry trusts the pointers that the standard tells the program to pass.
@@ -23,7 +24,9 @@ mod entries {
     use crate::enter::*;
     use crate::input;
     use crate::output::{Absent, InOut, Out};
+    use crate::profiled::{Given, exported, profiled};
     use std::ffi::c_int;
+    use tutti_engine::profile::{Arguments, End, Function, Role};
     use tutti_engine::{self as engine, Handle, Subject, Text, constants};
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));

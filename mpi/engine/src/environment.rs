@@ -66,7 +66,7 @@ pub fn init_thread(mpi: &Engine, _: *mut u8, _: *mut u8, required: i32) -> Resul
     }
     mpi.environment.thread_level.set(provided);
     mpi.environment.main_thread.set(Some(this_thread()));
-    Ok(provided)
+    crate::profile::align_clocks(&comms.world).map(|()| provided)
 }
 
 pub fn finalize(mpi: &Engine) -> Result<()> {
@@ -79,7 +79,7 @@ pub fn finalize(mpi: &Engine) -> Result<()> {
     mpi.checks.finish(mpi, &mpi.object(WORLD, "comm")?)?;
     mpi.comms.replace(WORLD, None);
     mpi.comms.replace(SELF, None);
-    lifetime::end(mpi, lifetime::User::World)
+    lifetime::end(mpi, lifetime::User::World).inspect(|()| crate::profile::finish_if_off())
 }
 
 pub fn initialized(mpi: &Engine) -> Result<bool> {
@@ -196,11 +196,6 @@ pub fn abi_get_info(mpi: &Engine) -> Result<Handle<Info>> {
 
 pub fn get_processor_name(mpi: &Engine, text: Text) -> Result<usize> {
     text.write(mpi.runtime()?.host_name())
-}
-
-/// The standard has this do nothing: it is there for profilers to replace.
-pub fn pcontrol(_: &Engine, _: i32) -> Result<()> {
-    Ok(())
 }
 
 pub fn alloc_mem(_: &Engine, size: i64, hints: Hints) -> Result<*mut u8> {

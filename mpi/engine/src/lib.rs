@@ -25,6 +25,7 @@ pub mod info;
 pub mod op;
 pub mod p2p;
 pub mod partitioned;
+pub mod profile;
 pub mod request;
 pub mod session;
 pub mod status;

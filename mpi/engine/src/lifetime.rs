@@ -74,6 +74,7 @@ pub(crate) fn begin(mpi: &Engine, user: User, has_threads: bool) -> Result<()> {
             latest.set(Some(runtime));
             Diagnosis::start(runtime);
             mpi.checks.start(runtime);
+            crate::profile::start(runtime);
             comms.replace(Some(Rc::new(Predefined::new(mpi, runtime)?)));
             if runtime.tolerates_faults() {
                 crate::fault::Faults::start(runtime);

@@ -20,6 +20,7 @@ mod output;
 mod placement;
 mod plan;
 mod poller;
+mod profile;
 mod remote;
 mod search;
 mod settings;
@@ -33,6 +34,7 @@ use options::{Command, Options};
 use plan::Launch;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use tutti_launch_protocol::profile::REPORT_FLAG;
 
 /// Why the job cannot start or go on, in words for the user.
 type Error = Box<dyn std::error::Error>;
@@ -51,6 +53,9 @@ fn main() -> ExitCode {
 fn run() -> Result<u8, Error> {
     if std::env::args_os().nth(1).is_some_and(|word| word == remote::AGENT_FLAG) {
         return remote::run_agent();
+    }
+    if std::env::args_os().nth(1).is_some_and(|word| word == REPORT_FLAG) {
+        return profile::report_on_request(std::env::args_os().skip(2));
     }
     let command = match std::env::args_os().nth(1).is_some_and(|word| word == spawned::FLAG) {
         true => Command::Launch(Box::new(spawned::take_order()?)),

@@ -5,10 +5,11 @@ use crate::options::Options;
 use crate::orders::{Orders, Plan};
 use crate::placement::{self, Machine, Map, Request};
 use crate::settings::{Settings, checked_catalog, job_exports, show_params};
-use crate::{Error, remote, say, spawned};
+use crate::{Error, profile, remote, say, spawned};
 use mca_params::Export;
 use std::env;
 use tutti_catalog::{Catalog, LaunchParams, RuntimeParams};
+use tutti_launch_protocol::profile::FOLDER_VARIABLE;
 use tutti_topology::StandIn;
 
 pub enum Launch {
@@ -32,14 +33,22 @@ impl Launch {
         if let Some(reader) = options.streams.reader.rank().filter(|&reader| reader >= size) {
             return Err(format!("--stdin {reader}: the last rank is {}", size - 1).into());
         }
+        let of_ranks = RuntimeParams::read(&catalog);
+        let profile = of_ranks.profile_folder().filter(|_| !options.do_not_launch);
+        let profile = profile.map(|folder| profile::prepare(&folder)).transpose()?;
+        if let Some(folder) = &profile {
+            let name =
+                folder.to_str().ok_or("the path of the profile's folder is not valid UTF-8")?;
+            options.exports.push(Export { name: FOLDER_VARIABLE.into(), value: Some(name.into()) });
+        }
         let shared = job_exports(&catalog, &options)?;
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
             program.inherited = program.inherited.take().or(options.inherited.clone());
         }
-        let of_ranks = RuntimeParams::read(&catalog);
         crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
-        let rules = Rules::new(&catalog, options.timeout.filter(|limit| !limit.is_zero()))?;
+        let rules =
+            Rules::new(&catalog, options.timeout.filter(|limit| !limit.is_zero()), profile)?;
         let network = remote::Network::new(&catalog, port)?;
         let orders = Orders {
             programs: options.programs,

@@ -54,6 +54,12 @@ impl Runtime {
         unsafe { Host::from_raw(self.services.handle_for("pml", "check")) }
     }
 
+    /// The name of the BTL that leads to `peer`, if the PML uses one.
+    pub fn transport_to(&self, peer: Peer) -> Option<String> {
+        lock::widen();
+        self.transports().survey(peer).1.map(|(name, _)| name)
+    }
+
     /// The words for [`tutti_abi::Outcome::UNREACHABLE`].
     pub fn why_unreachable(&self, peer: Peer) -> String {
         lock::widen();

@@ -14,7 +14,7 @@ use bytemuck::NoUninit;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 use tutti_core::{Series, Team, Turn};
 
-pub(super) fn buffer<T>(values: &mut [T]) -> Buffer {
+pub(crate) fn buffer<T>(values: &mut [T]) -> Buffer {
     Buffer::contiguous(values.as_mut_ptr().cast(), size_of_val(values))
 }
 

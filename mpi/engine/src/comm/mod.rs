@@ -14,6 +14,7 @@ mod query;
 mod sorting;
 mod teams;
 
+pub(crate) use collect::buffer;
 pub(crate) use context::{Context, ContextPool, Traffic, fault_context};
 pub use create::*;
 pub use disconnect::disconnect;

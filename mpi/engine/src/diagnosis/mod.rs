@@ -12,8 +12,8 @@ mod threads;
 mod waits;
 
 pub(crate) use line::Line;
-pub(crate) use stack::Stack;
 pub use stack::name_calls_with;
+pub(crate) use stack::{Origin, Stack};
 
 use crate::channel::{PerChannel, per_channel};
 use crate::{Comm, Engine, Handle};

@@ -22,6 +22,7 @@ unsafe extern "C" {
         stack: &mut Stack,
     ) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
     fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
 }
 
@@ -31,6 +32,8 @@ pub(crate) struct Stack {
     frames: [usize; DEPTH],
     /// Where the function of each begins.
     starts: [usize; DEPTH],
+    /// The stack pointer of each, as it was before its call.
+    pointers: [usize; DEPTH],
     len: usize,
 }
 
@@ -39,12 +42,14 @@ impl Stack {
     pub fn here() -> Self {
         extern "C" fn visit(frame: *mut c_void, stack: &mut Stack) -> c_int {
             // SAFETY: the unwinder has given this frame.
-            (stack.frames[stack.len], stack.starts[stack.len]) =
-                unsafe { (_Unwind_GetIP(frame), _Unwind_GetRegionStart(frame)) };
+            (stack.frames[stack.len], stack.starts[stack.len], stack.pointers[stack.len]) = unsafe {
+                (_Unwind_GetIP(frame), _Unwind_GetRegionStart(frame), _Unwind_GetCFA(frame))
+            };
             stack.len += 1;
             (stack.len == stack.frames.len()).into()
         }
-        let mut stack = Self { frames: [0; DEPTH], starts: [0; DEPTH], len: 0 };
+        let mut stack =
+            Self { frames: [0; DEPTH], starts: [0; DEPTH], pointers: [0; DEPTH], len: 0 };
         // SAFETY: `visit` stops the walk when the stack is full.
         unsafe { _Unwind_Backtrace(visit, &mut stack) };
         stack
@@ -53,6 +58,16 @@ impl Stack {
     /// Innermost first.
     pub fn frames(&self) -> &[usize] {
         &self.frames[..self.len]
+    }
+
+    /// Where the address of the frame at `depth` is kept.
+    pub fn return_slot(&self, depth: usize) -> Option<usize> {
+        (*self.frames().get(depth)? != 0).then(|| self.pointers[depth] - size_of::<usize>())
+    }
+
+    /// The frame whose address is kept at `slot`.
+    pub fn depth_at(&self, slot: usize) -> Option<usize> {
+        (0..self.len).find(|&depth| self.return_slot(depth) == Some(slot))
     }
 
     /// The depth and the name of the innermost MPI function. It allocates nothing.
@@ -65,10 +80,7 @@ impl Stack {
     /// The innermost MPI function, and its callers.
     pub fn call(&self) -> Call<u64> {
         let (depth, name) = self.entry().map_or((self.len, "an MPI call"), |it| (it.0 + 1, it.1));
-        let is_binding = |address: &&usize| {
-            let name = exported_name(**address).unwrap_or_default().to_ascii_lowercase();
-            name.trim_start_matches('p').starts_with("mpi_")
-        };
+        let is_binding = |address: &&usize| Origin::of(**address).is_binding();
         let callers = self.frames()[depth..].iter().skip_while(is_binding).take(CALLERS);
         Call {
             name: name.into(),
@@ -78,12 +90,32 @@ impl Stack {
     }
 }
 
-fn exported_name(return_address: usize) -> Option<String> {
-    // SAFETY: zeros are a valid `Dl_info`, which `dladdr` fills with null or a string.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(return_address.wrapping_sub(1) as *const _, &mut found);
-        let name = (!found.dli_sname.is_null()).then(|| CStr::from_ptr(found.dli_sname))?;
-        Some(name.to_string_lossy().into_owned())
+/// The names of the library and of the exported function that a return address is in, in lower case.
+pub(crate) struct Origin {
+    path: String,
+    function: String,
+}
+
+impl Origin {
+    pub fn of(return_address: usize) -> Self {
+        // SAFETY: zeros are a valid `Dl_info`, which `dladdr` fills with nulls or strings.
+        let [path, function] = unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(return_address.wrapping_sub(1) as *const _, &mut found);
+            [found.dli_fname, found.dli_sname].map(|it| (!it.is_null()).then(|| CStr::from_ptr(it)))
+        }
+        .map(|name| name.unwrap_or_default().to_string_lossy().to_ascii_lowercase());
+        Self { path, function }
+    }
+
+    /// Whether it is MPI's own, or a tool's wrapper of an MPI function.
+    pub fn is_binding(&self) -> bool {
+        let file = self.path.rsplit('/').next().unwrap_or_default();
+        ["libmpi", "libtutti"].iter().any(|start| file.starts_with(start))
+            || self.function.trim_start_matches('p').starts_with("mpi_")
+    }
+
+    pub fn is_python_binding(&self) -> bool {
+        self.path.contains("/mpi4py/")
     }
 }

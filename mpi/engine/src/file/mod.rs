@@ -36,7 +36,7 @@ pub struct File {
     pub(crate) handle: Handle<File>,
     pub(crate) errhandler: Slot,
     /// A private duplicate, whose collectives start in the order of the program's calls.
-    comm: Rc<Comm>,
+    pub(crate) comm: Rc<Comm>,
     /// Another, for the later steps of collective accesses, which may outlast their calls.
     exchange: Rc<Comm>,
     storage: storage::Storage,

@@ -49,7 +49,7 @@ use tutti_abi::Peer;
 
 pub struct Window {
     /// A duplicate that the program never sees.
-    comm: Rc<Comm>,
+    pub(crate) comm: Rc<Comm>,
     /// By rank.
     targets: Vec<Target>,
     /// What MPI has allocated.

@@ -6,7 +6,8 @@ mod picture;
 mod symbols;
 
 pub use crash::backtrace;
-pub use symbols::{Frame, Maps};
+pub use picture::spell;
+pub use symbols::{Frame, Maps, Spot, Symbols};
 
 use crate::verdict::Verdict;
 use picture::Picture;
@@ -15,7 +16,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
-use symbols::Symbols;
 use tutti_launch_protocol::diagnosis::{self, BEAT, Doubt, Status, StatusReport, Wait};
 
 /// A rank that has not spoken for this long is running again.

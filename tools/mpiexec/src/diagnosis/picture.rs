@@ -227,7 +227,7 @@ fn at_most(mut lines: Vec<String>) -> Vec<String> {
 }
 
 /// As in "ranks 1-3,8".
-fn spell(ranks: &[u32]) -> String {
+pub fn spell(ranks: &[u32]) -> String {
     let numbers: Vec<_> = ranks.iter().map(|&rank| rank as usize).collect();
     format!("rank{} {}", if ranks.len() > 1 { "s" } else { "" }, crate::placement::spell(&numbers))
 }

@@ -1,8 +1,9 @@
-//! What the supervisor does about time and signals.
+//! What the supervisor does about time and signals, and at the end.
 
 use super::GRACE;
 use crate::spawned;
 use rustix::process::Signal;
+use std::path::PathBuf;
 use std::time::Duration;
 use tutti_catalog::{Catalog, LaunchParams};
 
@@ -29,10 +30,16 @@ pub struct Rules {
     /// From a `SIGTERM` from outside to `SIGKILL`.
     pub checkpoint_time: Duration,
     pub forwarded: Vec<Signal>,
+    /// The folder of a profile to report on.
+    pub profile: Option<PathBuf>,
 }
 
 impl Rules {
-    pub fn new(catalog: &Catalog, timeout: Option<Duration>) -> Result<Self, String> {
+    pub fn new(
+        catalog: &Catalog,
+        timeout: Option<Duration>,
+        profile: Option<PathBuf>,
+    ) -> Result<Self, String> {
         let params = LaunchParams::read(catalog);
         let forwarded = signals(&params.ess_base_forward_signals).map_err(|why| {
             let param = catalog.param("ess_base_forward_signals").map(|param| param.describe());
@@ -41,7 +48,7 @@ impl Rules {
         // A spawned job gets the signal when its parent has died.
         let checkpoint_time =
             if spawned::is_so() { GRACE } else { params.odls_base_sigkill_timeout };
-        Ok(Self { timeout, checkpoint_time, forwarded })
+        Ok(Self { timeout, checkpoint_time, forwarded, profile })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
 use crate::poller::{Poller, Ready};
 use crate::streams::Streams;
 use crate::verdict::Verdict;
-use crate::{Error, notices, spawned};
+use crate::{Error, notices, profile, spawned};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -349,6 +349,10 @@ impl<A: Agents> Supervisor<'_, A> {
     fn give_verdict(&mut self) {
         if self.status.is_some() {
             return;
+        }
+        if let Some(folder) = self.rules.profile.as_ref().filter(|_| self.ending.has_any_joined()) {
+            self.console.say(&profile::conclude(folder));
+            self.last_progress = Instant::now();
         }
         if self.outline.streams.exit_codes {
             let statuses: Vec<_> = self.exit_statuses.values().map(u8::to_string).collect();

@@ -31,6 +31,8 @@ pub enum Flag {
     ForeignMca,
     Tune,
     WithFt,
+    /// Its folder may follow a `=`.
+    Profile,
     Display,
     RuntimeOptions,
     DoNotLaunch,
@@ -158,6 +160,8 @@ pub const ROWS: &[Row] = &[
     row(Tune, &["tune", "am", "amca"], &["FILE,..."], "read parameters from files; the leftmost wins"),
     row(Param("mpi_explain", "true"), &["explain", "display-comm", "display-comm-finalize", "prot"], &[], "say which components were chosen, and why"),
     row(Param("mpi_stats", "true"), &["stats"], &[], "print the components' counters at the end"),
+    row(Profile, &["profile"], &[], "say where the time went, and write a report; =FOLDER says where"),
+    row(Param("mpi_trace", "true"), &["trace"], &[], "add a timeline to that"),
     row(Param("mpi_check", "true"), &["check"], &[], "look for mistakes in the program's use of MPI; slow"),
     row(WithFt, &["with-ft"], &["ulfm|no"], "go on when ranks die; the program recovers with MPIX_ calls"),
 
@@ -190,7 +194,7 @@ pub const ROWS: &[Row] = &[
     row(Accepted, &["enable-hostname-propagation", "disable-hostname-propagation", "fwd-environment"], &[], ""),
     row(Accepted, &["tmpdir", "demux", "topolib", "personality"], &["VALUE"], ""),
 
-    row(Ignored("--explain and --display show what was chosen"), &["v", "verbose", "d", "debug", "show-progress", "profile"], &[], ""),
+    row(Ignored("--explain and --display show what was chosen"), &["v", "verbose", "d", "debug", "show-progress"], &[], ""),
     row(Ignored("Tutti has no daemons of its own"), &["debug-daemons", "debug-daemons-file", "leave-session-attached", "pmi-port"], &[], ""),
     row(Ignored("Tutti has no daemons of its own"), &["report-pid", "report-uri", "max-vm-size", "branch-count"], &["VALUE"], ""),
     row(Ignored("Tutti words its own reports"), &["report-state-on-timeout", "get-stack-traces", "report-child-jobs-separately", "no-aggregate-help", "silent-abort", "parsable", "parseable", "output-proctable"], &[], ""),
@@ -212,7 +216,7 @@ pub const ROWS: &[Row] = &[
     refused(&["preload-binary", "preload-files"], "copy the files to every host first"),
     refused(&["set-cwd-to-session-dir"], "use --wdir"),
     refused(&["enable-recovery", "continuous", "max-restarts", "disable-auto-cleanup"], "--with-ft ulfm lets a job outlive ranks"),
-    refused(&["xterm", "gdb", "gdb-args", "gtool", "gtoolfile", "aps", "mps", "trace", "check_mpi", "debugger", "tv"], "put the tool in front of the program, as in `mpiexec -n 2 xterm -e gdb ./program`"),
+    refused(&["xterm", "gdb", "gdb-args", "gtool", "gtoolfile", "aps", "mps", "check_mpi", "debugger", "tv"], "put the tool in front of the program, as in `mpiexec -n 2 xterm -e gdb ./program`"),
     refused(&["stop-on-exec", "stop-in-init", "stop-in-app"], "start the program under a debugger"),
     refused(&["xml", "xml-file", "output-from"], "use --tag-output or --output-filename"),
     refused(&["launch-agent", "app-prefix", "app-pmix-prefix", "pmix-prefix"], "--prefix says where Tutti is on other hosts"),

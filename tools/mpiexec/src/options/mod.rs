@@ -19,6 +19,7 @@ use std::ffi::OsString;
 use std::iter::Peekable;
 use std::path::PathBuf;
 use std::time::Duration;
+use tutti_catalog::RuntimeParams;
 use tutti_launch_protocol::InitialErrhandler;
 use tutti_topology::Cpus;
 
@@ -256,6 +257,10 @@ impl Options {
                 "no" | "false" => self.set("mpi_ft_enable", "false"),
                 _ => return Err("it must be ulfm or no".into()),
             },
+            Flag::Profile if first.is_empty() => {
+                self.set("mpi_profile", RuntimeParams::PROFILE_FOLDER)
+            }
+            Flag::Profile => self.set("mpi_profile", first),
             Flag::Display => self.take_display(first)?,
             Flag::RuntimeOptions => self.take_runtime_options(first)?,
             Flag::DoNotLaunch => self.do_not_launch = true,
@@ -320,7 +325,7 @@ fn flag_with_arguments(
         let missing = || format!("{word} needs {}", row.arguments.join(" and "));
         arguments.push(text(rest.next().ok_or_else(missing)?)?);
     }
-    if arguments.len() > row.arguments.len() {
+    if arguments.len() > row.arguments.len() && row.flag != Flag::Profile {
         return Err(format!("{word}: {} takes no value", flags::dashed(name)));
     }
     Ok((row, arguments))
