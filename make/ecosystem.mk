@@ -10,9 +10,9 @@ test-ecosystem: stage
 test-fortran: stage
 	python3 -B tests/conformance/main.py "$(STAGE)" target/conformance --jobs 1 --again all $(or $(ONLY),fortran)
 
-# The profile's page in a browser, and its places in Python.
+# The profile's times, its page in a browser, and its places in Python. It needs a quiet machine.
 .PHONY: test-profile
 test-profile: INTERFACES = all
 test-profile: stage
 	scripts/prerequisites test profile
-	cargo test -p tutti-tests --test profile_tools -- --test-threads 1
+	TUTTI_TEST_QUIET=1 cargo test -p tutti-tests --test profile --test profile_tools -- --test-threads 1 --nocapture

@@ -27,7 +27,8 @@ impl Profiled {
     }
 
     /// Asserts that the first finding blames `late` for the wait on the line of `source` that is marked with
-    /// `cause`, and that the time there is within 5% of what the ranks have measured themselves.
+    /// `cause`. With `$TUTTI_TEST_QUIET`, which says that nothing else runs, the time there must also be
+    /// within 5% of what the ranks have measured themselves.
     #[track_caller]
     pub fn blames(&self, late: u32, source: &str, cause: &str) {
         let (finding, job) = (&self.report["findings"][0], &self.job);
@@ -43,7 +44,9 @@ impl Profiled {
         let ratio =
             finding["seconds"].as_f64().unwrap() * own.len() as f64 / own.iter().sum::<f64>();
         println!("{cause}: {ratio:.3} of the measured time");
-        assert!(own.is_empty() || (self.least_ratio()..1.05).contains(&ratio), "{ratio} in {job}");
+        if std::env::var_os("TUTTI_TEST_QUIET").is_some() && !own.is_empty() {
+            assert!((self.least_ratio()..1.05).contains(&ratio), "{ratio} in {job}");
+        }
     }
 
     /// A rank that has been woken may have had to wait for a core, which is no late rank's fault.

@@ -38,9 +38,7 @@ programs! { library:
 /// Each has the words that must be said of it on a line of its own.
 #[test]
 fn wrong_programs_end_by_themselves_with_a_report() {
-    let finds_deadlocks = !matches!(Fabric::chosen(), Fabric::Ucx(_) | Fabric::UcxVerbs);
-    let deadlocks = ["both_receive_first", "skipped_collective", "tag_near_miss"];
-    for name in deadlocks.into_iter().filter(|_| finds_deadlocks).chain(["exit_without_finalize"]) {
+    for name in ["both_receive_first", "skipped_collective", "tag_near_miss", "exit_without_finalize"] {
         let source = format!("cases/wrong/{name}.c");
         let text = fs::read_to_string(repository().join("tests/programs").join(&source)).unwrap();
         let report = text.lines().find_map(|line| line.strip_prefix("// report: ")).unwrap();

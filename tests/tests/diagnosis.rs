@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tutti_tests::{Fabric, Finished, Run, compile, eventually, ranks_of, tool};
 
 const FABRICS: [Fabric; 2] = [Fabric::Host, Fabric::Tcp];
+const UCX: Fabric = Fabric::Ucx("self,tcp");
 
 fn job(fabric: Fabric, ranks: usize, flags: &[&str], program: &str) -> Run {
     fabric
@@ -44,7 +45,7 @@ const DEADLOCKS: &[(&str, &[&str])] = &[
 
 #[test]
 fn each_deadlock_is_found_and_explained() {
-    for fabric in FABRICS {
+    for fabric in [Fabric::Host, Fabric::Tcp, UCX] {
         each_at_once(DEADLOCKS, |(name, words)| {
             let finished = job(fabric, 4, &[], "wrong").arg(name).fails().says(words);
             assert_eq!((finished.status.code(), finished.count("deadlock:")), (Some(35), 1));
@@ -56,6 +57,21 @@ fn each_deadlock_is_found_and_explained() {
 fn a_deadlock_across_hosts_is_found() {
     each_at_once(&DEADLOCKS[..2], |(name, words)| {
         job(Fabric::Cluster, 4, &[], "wrong").arg(name).fails().says(words).says(&["deadlock:"]);
+    });
+}
+
+#[test]
+fn a_deadlock_between_connected_jobs_is_found_and_a_slow_pair_is_left_alone() {
+    let cases: [(_, &[&str]); 4] = [
+        ("both_receive", &["rank 0 waits for rank 0 of job", "from rank 0 of another job, tag 4"]),
+        ("barrier", &["MPI_Barrier", "MPI_Recv at connected.c:"]),
+        ("finished", &["of job", "which has exited"]),
+        ("in_turn", &[]),
+    ];
+    let all = FABRICS.map(|fabric| cases.map(|case| (fabric, case))).concat();
+    each_at_once(&all, |&(fabric, (name, words))| {
+        let finished = job(fabric, 2, &[], "connected").arg(name).finish().says(words);
+        assert_eq!(finished.status.code(), Some(if words.is_empty() { 0 } else { 35 }), "{finished}");
     });
 }
 
@@ -92,7 +108,7 @@ fn the_check_finds_nothing_in_correct_programs() {
 
 #[test]
 fn a_slow_job_is_left_alone() {
-    let cases = FABRICS.map(|fabric| ["thread", "relay", "stopped"].map(|name| (fabric, name)));
+    let cases = [Fabric::Host, Fabric::Tcp, UCX].map(|fabric| ["thread", "relay", "stopped"].map(|name| (fabric, name)));
     each_at_once(&cases.concat(), |&(fabric, name)| {
         assert_eq!(job(fabric, 3, &[], "slow").arg(name).succeeds().stderr, "");
     });
@@ -115,22 +131,26 @@ fn a_job_that_something_could_still_wake_is_described_once_and_runs_on() {
     });
 }
 
-fn over_a_cut_link(settings: &str, outage: u32) -> Finished {
+fn over_a_cut_link(settings: &str, outage: u32, source: &str) -> Finished {
     let script = format!(
         "ip link set lo up && \"$@\" 'ip link set lo down; (sleep {outage}; ip link set lo up) &'"
     );
     let mpiexec = tutti_tests::Tree::staged().prefix.join("bin/mpiexec");
     let job = Run::new("unshare").args(["--net", "sh", "-c", &script, "sh"]).arg(mpiexec);
     let job = job.args(["-n", "3", "--mca", "btl", "self,tcp"]).args(settings.split_whitespace());
-    job.arg(compile("trouble/slow.c")).finish()
+    job.env("UCX_TLS", "self,tcp").arg(compile(source)).finish()
 }
 
 #[test]
 fn a_message_on_its_way_is_no_deadlock_until_its_link_times_out() {
-    let patient = over_a_cut_link("", 5);
-    assert!(patient.status.success(), "{patient}");
-    let hasty =
-        over_a_cut_link("--mca btl_tcp_link_timeout 2s", 100).says(&["btl_tcp_link_timeout"]);
+    let programs = ["trouble/slow.c", "trouble/amid_transfer.c"];
+    let cases = ["", "--mca pml ucx"].map(|pml| programs.map(|program| (pml, program)));
+    each_at_once(&cases.concat(), |(pml, program)| {
+        let patient = over_a_cut_link(pml, 5, program);
+        assert!(patient.status.success(), "{patient}");
+    });
+    let hasty = over_a_cut_link("--mca btl_tcp_link_timeout 2s", 100, programs[0]);
+    let hasty = hasty.says(&["btl_tcp_link_timeout"]);
     assert!(!hasty.status.success() && hasty.count("deadlock") == 0, "{hasty}");
 }
 

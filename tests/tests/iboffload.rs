@@ -136,3 +136,10 @@ fn offload_names_peer_port_and_status_of_a_dead_link_in_the_guest() {
     let job = job.says(&["lost rank", "a transfer on rxe", "retry counter exceeded"]);
     assert!(!job.status.success());
 }
+
+#[test]
+fn a_deadlock_in_an_offloaded_collective_is_found_and_a_slow_job_is_left_alone() {
+    let stuck = job(4, "", "", "trouble/wrong.c", "late_barrier").fails();
+    stuck.says(&["deadlock:", "MPI_Barrier", "rank 0, which has called MPI_Finalize"]);
+    OFFLOAD.reached(&job(3, "", "", "trouble/slow.c", "relay").succeeds(), "collectives");
+}

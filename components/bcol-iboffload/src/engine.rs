@@ -15,6 +15,9 @@ pub trait Engine {
     /// is only dropped, and a dropped engine touches no task's memory.
     fn advance(&mut self, events: &mut Vec<(u64, Event)>) -> Result<bool, Failure>;
 
+    /// Whether it has sent anything that has not arrived.
+    fn is_sending(&self) -> bool;
+
     /// Makes the descriptor readable at the next completion. Advance once more before
     /// sleeping on it.
     fn arm(&self) -> Result<(), Failure>;

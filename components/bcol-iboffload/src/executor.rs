@@ -41,10 +41,16 @@ pub enum Order {
     Close,
 }
 
+enum Message {
+    ForTeam(u64, Order),
+    /// See [`tutti_abi::bcol::Bcol::activity`].
+    Activity(Sender<u64>),
+    Stop,
+}
+
 /// The program's end of the executor.
 pub struct Executor {
-    /// `None` stops the thread.
-    orders: Sender<Option<(u64, Order)>>,
+    orders: Sender<Message>,
     bell: Arc<Bell>,
     thread: Option<JoinHandle<()>>,
 }
@@ -54,7 +60,8 @@ impl Executor {
         let ((orders, inbox), bell) = (channel(), Bell::new()?);
         let own_bell = bell.clone();
         let serve = move || {
-            let mut worker = Worker { teams: BTreeMap::new(), port: None, params, tally };
+            let mut worker =
+                Worker { teams: BTreeMap::new(), port: None, activity: 0, params, tally };
             // Callers would wait for ever for a thread that had gone.
             if catch_unwind(AssertUnwindSafe(|| worker.serve(&inbox, &own_bell))).is_err() {
                 std::process::abort();
@@ -65,7 +72,7 @@ impl Executor {
     }
 
     pub fn order(&self, team: u64, order: Order) {
-        self.send(Some((team, order)));
+        self.send(Message::ForTeam(team, order));
     }
 
     /// Gives an order that needs no other rank, and waits for the answer.
@@ -75,7 +82,13 @@ impl Executor {
         answered.recv().expect("the executor answers")
     }
 
-    fn send(&self, message: Option<(u64, Order)>) {
+    pub fn activity(&self) -> u64 {
+        let (answer, answered) = channel();
+        self.send(Message::Activity(answer));
+        answered.recv().expect("the executor answers")
+    }
+
+    fn send(&self, message: Message) {
         self.bell.ring();
         self.orders.send(message).expect("the executor runs until it is dropped");
     }
@@ -83,7 +96,7 @@ impl Executor {
 
 impl Drop for Executor {
     fn drop(&mut self) {
-        self.send(None);
+        self.send(Message::Stop);
         self.thread.take().map(JoinHandle::join);
     }
 }
@@ -91,6 +104,7 @@ impl Drop for Executor {
 struct Worker {
     teams: BTreeMap<u64, Team>,
     port: Option<Result<Port, Failure>>,
+    activity: u64,
     params: Params,
     tally: Arc<Tally>,
 }
@@ -110,17 +124,20 @@ enum State {
 }
 
 impl Worker {
-    fn serve(&mut self, inbox: &Receiver<Option<(u64, Order)>>, bell: &Bell) {
+    fn serve(&mut self, inbox: &Receiver<Message>, bell: &Bell) {
         let mut is_armed = false;
         loop {
             let mut active = false;
             for message in inbox.try_iter() {
                 bell.answer();
-                let Some((team, order)) = message else { return };
-                self.obey(team, order);
+                match message {
+                    Message::ForTeam(team, order) => self.obey(team, order),
+                    Message::Activity(answer) => _ = answer.send(self.activity()),
+                    Message::Stop => return,
+                }
                 active = true;
             }
-            self.teams.values_mut().for_each(|team| active |= team.advance());
+            active |= self.advance();
             self.teams.retain(|_, team| !(team.is_closed && team.schedule.is_idle()));
             if !active && is_armed {
                 self.sleep(bell);
@@ -129,6 +146,19 @@ impl Worker {
             }
             is_armed = !active && !is_armed;
         }
+    }
+
+    fn advance(&mut self) -> bool {
+        let active = self.teams.values_mut().fold(false, |any, team| team.advance() | any);
+        self.activity += u64::from(active);
+        active
+    }
+
+    fn activity(&mut self) -> u64 {
+        self.advance();
+        let mut engines = self.teams.values().filter_map(Team::busy_engine);
+        self.activity += u64::from(engines.any(Engine::is_sending));
+        self.activity
     }
 
     fn sleep(&self, bell: &Bell) {
@@ -142,7 +172,7 @@ impl Worker {
     }
 
     fn obey(&mut self, team: u64, order: Order) {
-        let Self { teams, port, params, tally } = self;
+        let Self { teams, port, params, tally, .. } = self;
         let team = teams.entry(team).or_insert_with(|| Team {
             state: State::New,
             schedule: Schedule::new(params, tally.clone()),

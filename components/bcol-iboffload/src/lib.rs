@@ -111,6 +111,10 @@ impl Bcol for Offload {
         }
     }
 
+    fn activity(&self) -> Option<u64> {
+        Some(self.executor.get().map_or(0, |executor| executor.activity()))
+    }
+
     async fn perform<'a>(&'a self, module: &'a Module, call: &Call<'a>) -> Ended {
         if module.declines.get() || call.is_persistent() {
             return Err(Outcome::DECLINED);

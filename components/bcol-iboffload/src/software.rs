@@ -85,6 +85,11 @@ impl Engine for Software {
         Ok(active)
     }
 
+    fn is_sending(&self) -> bool {
+        let yet_to_run = |chain| self.tasks.front().is_some_and(|&(next, _)| next <= chain);
+        self.unfinished.iter().any(|(&chain, &left)| left > usize::from(yet_to_run(chain)))
+    }
+
     fn arm(&self) -> Result<(), Failure> {
         Ok(self.mesh.completions.arm()?)
     }

@@ -15,6 +15,8 @@ pub struct Delivery {
     pub own_packets: usize,
     confirmed: usize,
     asked: Option<usize>,
+    /// The packets that have come from it, if it is of another job.
+    arrived: usize,
 }
 
 impl Delivery {
@@ -23,7 +25,16 @@ impl Delivery {
     }
 }
 
+fn of(peer: Peer) -> Envelope {
+    Envelope { peer, context: 0, source: 0, tag: 0 }
+}
+
 impl State {
+    #[cold]
+    pub fn count_visitors_packet(&mut self, from: Peer) {
+        self.endpoints.of(from).delivery.arrived += 1;
+    }
+
     pub fn backlog(&mut self) -> Backlog {
         let mut backlog = Backlog { unexpected: self.unexpected.len(), ..Backlog::default() };
         let mut in_flight: Vec<Peer> = self.accesses.awaited_peers().collect();
@@ -43,28 +54,31 @@ impl State {
         in_flight.extend(self.fetches.iter().map(|(_, it)| it.envelope.peer));
         in_flight.extend(self.senders_to_be_relieved());
 
-        let (mut to_ask, ranks) = (Vec::new(), self.host.surroundings().ranks);
+        let mut to_ask = Vec::new();
         for (peer, endpoint) in self.endpoints.iter_mut() {
             for work in &endpoint.urgent {
                 if let Urgent::Eager(request, _) = work {
                     add(EntryKind::SEND, request.envelope(), request.data().len());
                 }
             }
-            let Some(route) = &endpoint.route else { continue };
-            let sent = route.packets_sent - endpoint.delivery.own_packets;
+            let packets = endpoint.packets_sent().wrapping_sub(self.first_packet_number);
+            let sent = packets - endpoint.delivery.own_packets;
             let is_idle = endpoint.urgent.is_empty() && endpoint.bulk.is_empty();
             backlog.sent += sent;
-            if !is_idle || endpoint.delivery.confirmed != sent {
+            in_flight.extend((!is_idle).then_some(peer));
+            if peer.0 >= self.ranks {
+                add(EntryKind::SENT, of(peer), sent);
+                add(EntryKind::ARRIVED, of(peer), endpoint.delivery.arrived);
+            } else if endpoint.route.is_some() && endpoint.delivery.confirmed != sent {
                 in_flight.push(peer);
-                // A process of another job may have finished, and would never answer.
-                if is_idle && endpoint.delivery.asked.is_none() && peer.0 < ranks {
+                if is_idle && endpoint.delivery.asked.is_none() {
                     endpoint.delivery.asked = Some(sent);
                     to_ask.push(peer);
                 }
             }
         }
         for peer in in_flight {
-            add(EntryKind::IN_FLIGHT, Envelope { peer, context: 0, source: 0, tag: 0 }, 0);
+            add(EntryKind::IN_FLIGHT, of(peer), 0);
         }
         to_ask.into_iter().for_each(|peer| self.answer(wire::PING, peer, 0, Outcome::DONE));
         backlog

@@ -227,6 +227,11 @@ impl Endpoints {
 }
 
 impl Endpoint {
+    /// The number of the next packet, by this route or a later one.
+    pub fn packets_sent(&self) -> usize {
+        self.route.as_ref().map_or(self.packets_before, |route| route.packets_sent)
+    }
+
     fn update_fast_path(&mut self) {
         self.fast_below = match &self.route {
             Some(Route { limits, .. })

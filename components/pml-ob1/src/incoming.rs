@@ -67,6 +67,9 @@ impl Body {
 impl Receiver for State {
     #[inline(always)]
     fn deliver(&mut self, from: Peer, header: Header, payload: &[u8]) -> bool {
+        if from.0 >= self.ranks {
+            self.count_visitors_packet(from);
+        }
         if wire::kind(header) == wire::MATCH && self.irregular == 0 {
             self.whole_message(from, header, payload)
         } else {

@@ -67,6 +67,9 @@ struct State {
     intake: Intake,
     absence: Absence,
     endpoints: Endpoints,
+    first_packet_number: usize,
+    /// Of the job. Peers beyond them are of other jobs.
+    ranks: u32,
     /// Reasons to look at an endpoint before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
     irregular: usize,
@@ -101,6 +104,8 @@ impl Pml for Ob1 {
             intake: Intake::new(&host, &params),
             absence: Absence::new(params.sender_patience),
             endpoints: Endpoints::new(params.first_packet_number as u32),
+            first_packet_number: params.first_packet_number as u32 as usize,
+            ranks: host.surroundings().ranks,
             irregular: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),

@@ -31,9 +31,20 @@ pub struct Outflow {
     unreported: u64,
     /// Reported, and not given back yet.
     owed: u64,
+    /// All that has been reported, and all the credit that the peer has been given. It wraps.
+    settled: u64,
 }
 
 impl Outflow {
+    /// Changes whenever a message or credit is sent.
+    pub fn total(&self) -> u64 {
+        self.settled.wrapping_add(self.unreported)
+    }
+
+    pub fn note_credit_given(&mut self, cost: u64) {
+        self.settled = self.settled.wrapping_add(cost);
+    }
+
     #[inline(always)]
     pub fn has_credit(&self, allowance: u64) -> bool {
         self.owed < allowance
@@ -51,7 +62,7 @@ impl Outflow {
         self.unreported += cost;
         let report =
             (self.unreported >= allowance / 4).then(|| std::mem::take(&mut self.unreported))?;
-        self.owed += report;
+        (self.owed, self.settled) = (self.owed + report, self.settled.wrapping_add(report));
         Some(report)
     }
 

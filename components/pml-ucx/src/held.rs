@@ -8,7 +8,7 @@ use crate::inbox::{Event, Inbox};
 use crate::operation::Session;
 use crate::{scattered, tag};
 use std::collections::btree_map::{BTreeMap, Entry};
-use tutti_abi::pml::SendRequest;
+use tutti_abi::pml::{self, EntryKind, SendRequest};
 use tutti_abi::raw::Buffer;
 use tutti_abi::{Outcome, Peer};
 use ucx_sys::*;
@@ -50,6 +50,14 @@ pub struct HeldSends {
 impl HeldSends {
     pub fn is_empty(&self) -> bool {
         self.sends.is_empty()
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = pml::Entry> {
+        self.sends.values().map(|Send { request, .. }| pml::Entry {
+            kind: EntryKind::SEND,
+            envelope: request.envelope(),
+            len: request.data().len(),
+        })
     }
 
     /// # Safety

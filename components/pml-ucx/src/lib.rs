@@ -1,5 +1,6 @@
 //! A messaging layer on the UCX library, which does the matching and has transports of its own.
 
+mod backlog;
 mod context;
 mod flow;
 mod held;
@@ -13,6 +14,7 @@ mod tag;
 mod throttle;
 mod worker;
 
+use backlog::Delivery;
 use context::{Context, handle_from};
 use inbox::Inbox;
 use one_sided::Remote;
@@ -21,7 +23,7 @@ use std::time::{Duration, Instant};
 use throttle::Throttle;
 use tutti_abi::pml::*;
 use tutti_abi::tracing::warn;
-use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, Sleep};
+use tutti_abi::{Counter, CounterKind, Error, Host, Outcome, Peer, PeerMap, Sleep};
 use ucx_sys::*;
 use worker::Worker;
 
@@ -47,6 +49,7 @@ struct Ucx {
     workers: Vec<Worker>,
     context: Context,
     throttle: Throttle,
+    deliveries: PeerMap<Delivery>,
     host: Host,
     me: Peer,
     has_warned_of_cancel: bool,
@@ -56,43 +59,13 @@ struct Ucx {
     inbox: &'static Inbox,
     close_timeout: Duration,
     closing_since: Option<Instant>,
+    _threads: Option<tutti_quiet_thread::Adopted>,
 }
 
 impl Pml for Ucx {
     fn open(host: Host) -> Result<Self, Error> {
-        let (params, job) = (Params::read(&host), host.surroundings());
-        let Params { num_workers, close_timeout, .. } = params;
-        let context = Context::open(&params.library, job)?;
-        if !job.is_named() && !context.has_rdma() {
-            let why = with_advice("UCX has no transport for this host's adapters".into());
-            if job.me == Peer(0) && job.ranks > job.local_ranks {
-                warn!("{why}. The job falls back on the next PML");
-            }
-            return Err(why.into());
-        }
-        let (mut card, inbox) = (Vec::new(), &*Box::leak(Box::default()));
-        let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
-        // SAFETY: here and in `Self`, the workers are dropped before the context.
-        let new = |at| unsafe { Worker::new(host, (&context, inbox), (at, num_workers), made) };
-        let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
-        workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
-        host.publish(&card);
-        let accesses =
-            host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
-        let (throttle, me) = (Throttle::new(&host, &params), job.me);
-        Ok(Self {
-            workers,
-            context,
-            throttle,
-            host,
-            me,
-            has_warned_of_cancel: false,
-            keeps_polling: false,
-            accesses,
-            inbox,
-            close_timeout,
-            closing_since: None,
-        })
+        let (opened, threads) = tutti_quiet_thread::adopting(|| Self::new(host));
+        Ok(Self { _threads: Some(threads), ..opened? })
     }
 
     fn bounds(&self) -> Bounds {
@@ -138,13 +111,13 @@ impl Pml for Ucx {
                 unsafe { self.throttle.held.start((session, endpoint), how, request) }
             }
             // SAFETY: the endpoint is live, and the data lasts until completion.
-            Ok(endpoint) => session.start(request.into_raw(), |mut it| unsafe {
+            Ok(endpoint) => session.start_send(request, |mut it| unsafe {
                 it.params.op_attr_mask |= haste;
                 send(endpoint, it.data, it.count, tag::pack(to), &it.params)
             }),
             Err(failure) => request.complete(failure),
         }
-        if !is_awaited && !self.keeps_polling && session.outgoing.get() > 0 {
+        if !is_awaited && !self.keeps_polling && session.has_outgoing() {
             self.keeps_polling = true;
             self.host.keep_polling(true);
         }
@@ -197,10 +170,14 @@ impl Pml for Ucx {
         self.workers.iter().for_each(|worker| worker.session.abandon(peer))
     }
 
+    fn backlog(&mut self) -> Option<Backlog> {
+        Some(self.list_unfinished())
+    }
+
     #[inline(always)]
     fn progress(&mut self) -> bool {
         let active = self.workers.iter().fold(false, |any, worker| worker.session.progress() | any);
-        if self.keeps_polling && self.workers.iter().all(|it| it.session.outgoing.get() == 0) {
+        if self.keeps_polling && self.workers.iter().all(|it| !it.session.has_outgoing()) {
             self.keeps_polling = false;
             self.host.keep_polling(false);
         }
@@ -283,6 +260,44 @@ impl Pml for Ucx {
 }
 
 impl Ucx {
+    fn new(host: Host) -> Result<Self, Error> {
+        let (params, job) = (Params::read(&host), host.surroundings());
+        let Params { num_workers, close_timeout, .. } = params;
+        let context = Context::open(&params.library, job)?;
+        if !job.is_named() && !context.has_rdma() {
+            let why = with_advice("UCX has no transport for this host's adapters".into());
+            if job.me == Peer(0) && job.ranks > job.local_ranks {
+                warn!("{why}. The job falls back on the next PML");
+            }
+            return Err(why.into());
+        }
+        let (mut card, inbox) = (Vec::new(), &*Box::leak(Box::default()));
+        let made = host.counter("endpoints", CounterKind::TOTAL, "Endpoints made");
+        // SAFETY: here and in `Self`, the workers are dropped before the context.
+        let new = |at| unsafe { Worker::new(host, (&context, inbox), (at, num_workers), made) };
+        let workers = (0..num_workers).map(new).collect::<Result<Vec<_>, _>>()?;
+        workers.iter().try_for_each(|worker| worker.announce(&mut card))?;
+        host.publish(&card);
+        let accesses =
+            host.counter("accesses", CounterKind::TOTAL, "Puts, gets and atomics on windows");
+        let (throttle, me) = (Throttle::new(&host, &params), job.me);
+        Ok(Self {
+            workers,
+            context,
+            throttle,
+            deliveries: PeerMap::default(),
+            host,
+            me,
+            has_warned_of_cancel: false,
+            keeps_polling: false,
+            accesses,
+            inbox,
+            close_timeout,
+            closing_since: None,
+            _threads: None,
+        })
+    }
+
     /// Both ends work it out from the context, which is all that they share.
     #[inline(always)]
     fn worker(&mut self, envelope: Envelope) -> &mut Worker {

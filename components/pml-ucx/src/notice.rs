@@ -1,4 +1,5 @@
-//! The messages of [`crate::flow`]. They are UCX's active messages, so they match no receive.
+//! The messages of [`crate::flow`] and [`crate::backlog`]. They are UCX's active messages, so they match
+//! no receive.
 
 use crate::inbox::{Event, Inbox};
 use std::ptr::{null, null_mut};
@@ -9,10 +10,9 @@ const HANDLER: u32 = 0;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Notice {
-    /// [`Self::SENT`] or [`Self::CREDIT`].
     pub kind: u64,
     pub sender: u64,
-    pub cost: u64,
+    pub figure: u64,
 }
 
 impl Notice {
@@ -20,6 +20,13 @@ impl Notice {
     pub const SENT: u64 = 0;
     /// The receiver has room for that much again.
     pub const CREDIT: u64 = 1;
+    /// The [`Self::OFFER`]s that follow replace all earlier ones.
+    pub const OFFERS: u64 = 2;
+    /// The sender has a pending send with that tag.
+    pub const OFFER: u64 = 3;
+    /// To be answered on the worker of that number.
+    pub const PING: u64 = 4;
+    pub const PONG: u64 = 5;
 
     /// A failure is left for the endpoint's error handler to report.
     ///

@@ -2,11 +2,12 @@
 
 use crate::inbox::Inbox;
 use crate::{flow, tag};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use tutti_abi::pml::{ReceiveRequest, RequestId, SendRequest};
+use tutti_abi::pml::{Entry, EntryKind, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Request;
 use tutti_abi::{Host, Outcome, Peer};
 use ucx_sys::*;
@@ -26,8 +27,8 @@ pub struct Session {
     pub inbox: &'static Inbox,
     /// The datatype of [`crate::scattered`].
     scattered: u64,
-    /// Pending operations other than receives.
-    pub outgoing: Cell<usize>,
+    /// Pending operations other than receives, with what each counts as in a backlog.
+    outgoing: RefCell<FxHashMap<NonNull<Request>, EntryKind>>,
     /// The total [`flow::cost`] of the messages received. It wraps.
     pub received: Cell<u64>,
     /// UCX does not end a receive whose sender has failed, so they are listed to be cancelled.
@@ -39,6 +40,7 @@ pub struct Session {
 struct Receive {
     peer: Peer,
     is_awaited: bool,
+    request: NonNull<Request>,
     /// UCX's request.
     operation: Handle,
 }
@@ -68,13 +70,46 @@ impl Session {
         unsafe { (self.ucp.ucp_worker_progress)(self.worker) != 0 }
     }
 
-    /// Starts anything but a receive. `call` returns what UCX's function did.
+    /// Starts a one-sided access. `call` returns what UCX's function did.
     #[inline(always)]
     pub fn start(&'static self, request: NonNull<Request>, call: impl FnOnce(Arguments) -> Handle) {
-        self.outgoing.set(self.outgoing.get() + 1);
-        if let Some(status) = status_of(call(self.describe(request, on_done as _))) {
-            self.finish(request, status);
+        self.start_as(EntryKind::IN_FLIGHT, request, call)
+    }
+
+    #[inline(always)]
+    pub fn start_send(&'static self, request: SendRequest, call: impl FnOnce(Arguments) -> Handle) {
+        self.start_as(EntryKind::SEND, request.into_raw(), call)
+    }
+
+    #[inline(always)]
+    fn start_as(
+        &'static self,
+        kind: EntryKind,
+        request: NonNull<Request>,
+        call: impl FnOnce(Arguments) -> Handle,
+    ) {
+        match status_of(call(self.describe(request, on_done as _))) {
+            Some(status) => self.finish(request, status),
+            // SAFETY: even if it has completed, its owner cannot take it back before this returns.
+            None if unsafe { request.as_ref() }.outcome != Outcome::PENDING => {}
+            None => _ = self.outgoing.borrow_mut().insert(request, kind),
         }
+    }
+
+    #[inline(always)]
+    pub fn has_outgoing(&self) -> bool {
+        !self.outgoing.borrow().is_empty()
+    }
+
+    pub fn pending_outgoing(&self) -> Vec<Entry> {
+        // SAFETY: a request is listed only while it is pending.
+        self.outgoing.borrow().iter().map(|(&it, &kind)| unsafe { entry_of(kind, it) }).collect()
+    }
+
+    pub fn pending_receives(&self) -> Vec<Entry> {
+        // SAFETY: as above.
+        let entry = |(_, it): (_, &Receive)| unsafe { entry_of(EntryKind::RECEIVE, it.request) };
+        self.receives.borrow().iter().map(entry).collect()
     }
 
     #[inline(always)]
@@ -94,7 +129,7 @@ impl Session {
             match status_of(started) {
                 None if (*request.as_ptr()).outcome != Outcome::PENDING => {}
                 None => {
-                    let receive = Receive { peer, is_awaited, operation: started };
+                    let receive = Receive { peer, is_awaited, request, operation: started };
                     (*request.as_ptr()).private[RECEIVE] =
                         self.receives.borrow_mut().insert(receive) + 1;
                     if self.failed.borrow().contains(&peer) {
@@ -178,7 +213,6 @@ impl Session {
 
     #[inline(always)]
     fn finish(&self, request: NonNull<Request>, status: Status) {
-        self.outgoing.set(self.outgoing.get() - 1);
         // SAFETY: UCX has done with the request, which happens once.
         let request = unsafe { SendRequest::from_raw(request) };
         let outcome = self.outcome(request.envelope().peer, status);
@@ -207,6 +241,14 @@ impl Session {
     }
 }
 
+/// # Safety
+/// The request is pending.
+unsafe fn entry_of(kind: EntryKind, request: NonNull<Request>) -> Entry {
+    // SAFETY: the caller's promise.
+    let Request { envelope, buffer, .. } = unsafe { request.as_ref() };
+    Entry { kind, envelope: *envelope, len: buffer.len }
+}
+
 /// `received` is given for a receive, and holds the message if one matched.
 ///
 /// # Safety
@@ -225,7 +267,10 @@ unsafe fn called_back(
     };
     match received {
         Some(message) => session.finish_receive(request, status, message),
-        None => session.finish(request, status),
+        None => {
+            session.outgoing.borrow_mut().remove(&request);
+            session.finish(request, status)
+        }
     }
     // SAFETY: UCX has done with it.
     unsafe { (session.ucp.ucp_request_free)(operation) }

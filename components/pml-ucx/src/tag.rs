@@ -9,6 +9,7 @@ const CONTEXT: u64 = (1 << SOURCE_SHIFT) - 1;
 const TAG: u64 = u64::MAX << TAG_SHIFT;
 const SOURCE: u64 = !(TAG | CONTEXT);
 
+pub const FIELDS: [u64; 3] = [TAG, SOURCE, CONTEXT];
 /// The bits that tell senders apart.
 pub const SENDER: u64 = SOURCE | CONTEXT;
 

@@ -60,15 +60,15 @@ impl Ucx {
 
     #[cold]
     fn report(&mut self, peer: Peer, cost: u64) {
-        self.notify(peer, Notice::SENT, cost);
+        self.notify(0, peer, Notice::SENT, cost);
         // A program that only sends would otherwise hear of credit when it has run out.
         self.workers[0].session.progress();
         self.attend();
     }
 
-    fn notify(&mut self, peer: Peer, kind: u64, cost: u64) {
-        let notice = Notice { kind, sender: self.host.identity(self.me), cost };
-        let worker = &mut self.workers[0];
+    pub(crate) fn notify(&mut self, worker: usize, peer: Peer, kind: u64, figure: u64) {
+        let notice = Notice { kind, sender: self.host.identity(self.me), figure };
+        let worker = &mut self.workers[worker];
         if let Ok(endpoint) = worker.endpoint(peer) {
             // SAFETY: the endpoint is live.
             unsafe { notice.send(worker.session.ucp, endpoint) }
@@ -98,16 +98,19 @@ impl Ucx {
         self.review(Activity::Polling) | is_active
     }
 
-    fn take_notice(&mut self, Notice { kind, sender, cost }: Notice) {
-        let Some(peer) = self.host.peer_with_identity(sender) else { return };
+    fn take_notice(&mut self, notice: Notice) {
+        let Some(peer) = self.host.peer_with_identity(notice.sender) else { return };
         let Throttle { outflows, allowance, held, inflow, .. } = &mut self.throttle;
-        if kind == Notice::SENT {
-            inflow.note_report(peer, cost);
-        } else if let Some(outflow) = outflows.get_mut(peer) {
-            outflow.credit(cost);
-            if outflow.has_credit(*allowance) {
-                held.note_credit(peer);
+        match (notice.kind, outflows.get_mut(peer)) {
+            (Notice::SENT, _) => inflow.note_report(peer, notice.figure),
+            (Notice::CREDIT, Some(outflow)) => {
+                outflow.credit(notice.figure);
+                if outflow.has_credit(*allowance) {
+                    held.note_credit(peer);
+                }
             }
+            (Notice::CREDIT, None) => {}
+            _ => self.take_delivery_notice(peer, notice),
         }
     }
 
@@ -124,7 +127,7 @@ impl Ucx {
         let mut awaited = senders(true);
         awaited.extend(probed.take());
         if awaited.is_empty() {
-            if sessions().any(|session| session.outgoing.get() > 0) {
+            if sessions().any(|session| session.has_outgoing()) {
                 return;
             }
             // If there are none, it is in a held send, or in a collective that needs no messages.
@@ -153,7 +156,13 @@ impl Ucx {
                  raise the limit"
             );
         }
-        credits.iter().for_each(|&(peer, cost)| self.notify(peer, Notice::CREDIT, cost));
+        for &(peer, cost) in &credits {
+            self.throttle
+                .outflows
+                .get_or_insert_with(peer, Outflow::default)
+                .note_credit_given(cost);
+            self.notify(0, peer, Notice::CREDIT, cost);
+        }
         !credits.is_empty()
     }
 }

@@ -116,12 +116,12 @@ impl Worker {
 
     /// Has the next event make the watched descriptor readable.
     pub fn arm(&self) -> Sleep {
-        let Session { ucp, worker, outgoing, .. } = self.session;
+        let Session { ucp, worker, .. } = self.session;
         // SAFETY: the worker is live.
         match unsafe { (ucp.ucp_worker_arm)(*worker) } {
             UCS_ERR_BUSY => Sleep::NOT_NOW,
             // Not every transport signals that there is room to send again.
-            UCS_OK if outgoing.get() == 0 && self.closing.is_empty() => Sleep::UNTIL_WOKEN,
+            UCS_OK if !self.session.has_outgoing() && self.closing.is_empty() => Sleep::UNTIL_WOKEN,
             _ => Sleep::BRIEFLY,
         }
     }

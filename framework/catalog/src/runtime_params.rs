@@ -35,6 +35,9 @@ tutti_abi::params! {
         mpi_find_deadlocks: Flag = "true", level "2";
         /// Show a backtrace when a rank dies of a signal for which the program has no handler.
         mpi_backtrace: Flag = "true", level "2";
+        /// Seconds for which a rank that crashes or aborts is held, having printed its process id, so
+        /// that a debugger can attach to it. -1 holds it until the job is ended.
+        opal_abort_delay: Int = "0", level "2", synonym "mpi_abort_delay";
         /// Go on when ranks die, and let the program recover with the MPIX_ calls for fault
         /// tolerance, as `mpiexec --with-ft ulfm` does.
         mpi_ft_enable: Flag = "false", level "2", agreed_by "peers";

@@ -52,7 +52,7 @@ pub use error::Error;
 pub use host::{ANNEX_VARIABLE, random_word};
 pub use process::Process;
 pub use progress::{Channel, Mailbox, Progress};
-pub use report::{abort, exit, spawn_thread, warn};
+pub use report::{abort, exit, hold_for_debugger, spawn_thread, warn};
 pub use runtime::{Runtime, Ties, Wishes, installation};
 pub use team::{Contexts, Edges, Kind, Ledger, Members, Series, Stall, TaggedCall, Team, Turn};
 pub use tutti_sync::{MOST_CHANNELS, lock};

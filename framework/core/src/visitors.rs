@@ -22,7 +22,12 @@ impl Passport {
     }
 
     pub fn rank(self) -> u64 {
-        self.identity % (1 << RANK_BITS)
+        Self::rank_in(self.identity).into()
+    }
+
+    /// The rank, in its own job, of the process with that identity.
+    pub fn rank_in(identity: u64) -> u32 {
+        (identity % (1 << RANK_BITS)) as u32
     }
 }
 

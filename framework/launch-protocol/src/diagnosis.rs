@@ -1,15 +1,11 @@
-//! What a rank tells its launcher of a wait, a crash or a mistake, and how `tutti status` asks.
+//! What a rank tells its launcher of a wait, a crash or a mistake.
 //!
 //! `F` is a place in the code: an address at first, and then a file and an offset. Ranks are those
 //! of the job unless a field says otherwise.
 
 use serde::{Deserialize, Serialize};
-use std::io;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::collections::BTreeMap;
 use std::time::Duration;
-
-pub use tutti_credentials::is_this_user;
 
 /// How often a rank that has long been waiting says so. Silence means that it runs.
 pub const BEAT: Duration = Duration::from_millis(450);
@@ -21,6 +17,10 @@ pub enum StatusReport<F> {
     Waiting(Wait<F>, u64),
     /// Nothing has changed.
     StillWaiting,
+    /// The address of eight bytes that are not all zero while the thread that began MPI is in a call.
+    Presence(u64),
+    /// It leaves its job, which has that [`Connections::job`], while still connected to another.
+    Leaving(u64),
     Crashed(Crash<F>),
     /// What `--check` has found.
     Mistake {
@@ -47,6 +47,17 @@ pub struct Wait<F> {
     pub in_flight: Vec<u32>,
     /// Whether `--check` has kept a standard send from being buffered.
     pub is_unbuffered: bool,
+    /// If the rank has ever met a process of another job.
+    pub connections: Option<Connections>,
+}
+
+/// Processes go by their identities here. Those of a job's ranks are consecutive.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Connections {
+    /// The identity of rank 0 of this rank's job.
+    pub job: u64,
+    /// The packets that have been sent to each process of another job, and that have come from it.
+    pub packets: BTreeMap<u64, [usize; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +75,8 @@ pub struct Message {
     pub is_send: bool,
     /// `None` for any.
     pub peer: Option<u32>,
+    /// Whether the peer is a rank of another job.
+    pub is_with_another_job: bool,
     pub tag: Option<i32>,
     pub comm: String,
     pub bytes: u64,
@@ -72,11 +85,13 @@ pub struct Message {
 /// Who could end a wait.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Needs {
-    /// Perhaps something other than a rank, such as another job.
+    /// Perhaps something other than a rank.
     Unknown,
     AnyRank,
     /// One of those in these ranges, whose ends are included.
     OneOf(Vec<(u32, u32)>),
+    /// Likewise, by their identities, since some are of other jobs.
+    OneAcrossJobs(Vec<(u64, u64)>),
     /// It is in `MPI_Finalize`, and will do nothing more for the others.
     TheEnd,
 }
@@ -105,9 +120,9 @@ pub struct Crash<F> {
 }
 
 impl<F> StatusReport<F> {
-    /// Whether the rank holds still until its addresses have been looked up.
+    /// Whether the rank holds still until the launcher has dealt with it.
     pub fn needs_answer(&self) -> bool {
-        matches!(self, Self::Crashed(_) | Self::Mistake { .. })
+        matches!(self, Self::Crashed(_) | Self::Mistake { .. } | Self::Leaving(_))
     }
 
     pub fn located<G>(self, mut locate: impl FnMut(F) -> Option<G>) -> StatusReport<G> {
@@ -118,30 +133,22 @@ impl<F> StatusReport<F> {
         };
         match self {
             Self::Waiting(wait, waited) => {
-                let Wait {
-                    calls,
-                    pending,
-                    held,
-                    near_miss,
-                    needs,
-                    doubt,
-                    in_flight,
-                    is_unbuffered,
-                } = wait;
-                let calls = calls.into_iter().map(call).collect();
                 let wait = Wait {
-                    calls,
-                    pending,
-                    held,
-                    near_miss,
-                    needs,
-                    doubt,
-                    in_flight,
-                    is_unbuffered,
+                    calls: wait.calls.into_iter().map(call).collect(),
+                    pending: wait.pending,
+                    held: wait.held,
+                    near_miss: wait.near_miss,
+                    needs: wait.needs,
+                    doubt: wait.doubt,
+                    in_flight: wait.in_flight,
+                    is_unbuffered: wait.is_unbuffered,
+                    connections: wait.connections,
                 };
                 StatusReport::Waiting(wait, waited)
             }
+            Self::Presence(address) => StatusReport::Presence(address),
             Self::StillWaiting => StatusReport::StillWaiting,
+            Self::Leaving(job) => StatusReport::Leaving(job),
             Self::Mistake { kind, text, call: at } => {
                 StatusReport::Mistake { kind, text, call: call(at) }
             }
@@ -152,47 +159,4 @@ impl<F> StatusReport<F> {
             }),
         }
     }
-}
-
-/// What a job's door gives each visitor, as JSON.
-#[derive(Serialize, Deserialize)]
-pub struct Status<Ranks> {
-    pub job: u32,
-    pub program: String,
-    pub size: usize,
-    pub text: String,
-    pub ranks: Ranks,
-}
-
-/// A door's name goes on with the job's number, a dash, and a random word.
-fn door_prefix() -> String {
-    format!("tutti-status-{}-", rustix::process::geteuid().as_raw())
-}
-
-/// Whether the process behind a door is stopped, as by Ctrl-Z, and so will not answer.
-pub fn is_peer_stopped(stream: &UnixStream) -> bool {
-    let process = tutti_credentials::of_peer(stream).ok().and_then(|peer| peer.process);
-    let status = process.and_then(|id| std::fs::read_to_string(format!("/proc/{id}/status")).ok());
-    status.is_some_and(|text| text.contains("\nState:\tT"))
-}
-
-/// The socket at which the job of the `mpiexec` with that process id gives its status.
-pub fn open_door(job: u32) -> io::Result<UnixListener> {
-    let name = format!("{}{job}-{:016x}", door_prefix(), crate::random_word());
-    let door = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
-    door.set_nonblocking(true).map(|()| door)
-}
-
-/// This user's jobs, each with the address of its door.
-pub fn find_doors() -> io::Result<Vec<(u32, SocketAddr)>> {
-    let (sockets, prefix) = (std::fs::read("/proc/net/unix")?, door_prefix());
-    let door = |line: &str| {
-        let name = line.rsplit_once(" @")?.1;
-        let job = name.strip_prefix(&prefix)?.split_once('-')?.0.parse().ok()?;
-        Some((job, SocketAddr::from_abstract_name(name).ok()?))
-    };
-    let mut doors: Vec<_> = String::from_utf8_lossy(&sockets).lines().filter_map(door).collect();
-    doors.sort_by_key(|door| door.0);
-    doors.dedup_by(|a, b| a.1.as_abstract_name() == b.1.as_abstract_name());
-    Ok(doors)
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod diagnosis;
+pub mod door;
 pub mod frame;
 pub mod marker;
 pub mod profile;
@@ -33,7 +34,7 @@ pub const RANK_VARIABLE: &str = "TUTTI_RANK";
 /// Is set where the library is to have C's `stdout` write each line as it ends.
 pub const LINE_BUFFERED_VARIABLE: &str = "TUTTI_LINE_BUFFERED";
 /// Rises with any change to the messages. `Join` and `Refused` keep their form and stay first.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// The longest packet.
 pub const MAX_PACKET: usize = 32 << 10;
 const HANDLER_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);

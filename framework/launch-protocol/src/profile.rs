@@ -27,6 +27,8 @@ pub struct Record {
     /// Whether the host has an RDMA adapter.
     pub has_adapter: bool,
     pub is_final: bool,
+    /// By how much its times may differ from rank 0's.
+    pub clock_error: u64,
     /// The time for which the profile was on, and two parts of that.
     pub time: u64,
     pub time_in_mpi: u64,

@@ -180,11 +180,19 @@ fn suspended<T>(body: impl FnOnce() -> T) -> T {
     impl Drop for Resume {
         fn drop(&mut self) {
             LOCKS.resume(self.0, self.1);
+            self.0.suspensions.update(|count| count - 1);
         }
     }
     let slot = own_slot();
+    slot.suspensions.update(|count| count + 1);
     let _resume = Resume(slot, LOCKS.suspend(slot));
     body()
+}
+
+/// For `tutti status`, which samples them from outside: the address of eight bytes that are not all zero
+/// while this thread is in the library, even asleep.
+pub fn presence() -> usize {
+    ptr::from_ref(own_slot()).expose_provenance()
 }
 
 /// Has a forked child find the locks free of the threads that it lacks, so that its exit handlers can

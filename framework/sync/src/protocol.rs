@@ -33,11 +33,13 @@ pub enum Scope {
 }
 
 /// One thread's hold.
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub struct Slot {
-    pub thread: usize,
     /// Nested holds, and perhaps [`LOCKED`].
     depth: AtomicU32,
+    /// How often it has given its holds up, and is yet to take them again.
+    pub suspensions: Cell<u32>,
+    pub thread: usize,
     scope: Cell<Scope>,
     /// Its first guess at its next call's channel.
     last_channel: Cell<usize>,
@@ -56,6 +58,7 @@ impl Slot {
             Self {
                 thread,
                 depth: AtomicU32::new(0),
+                suspensions: Cell::new(0),
                 scope: Cell::new(Scope::All),
                 last_channel: Cell::new(0),
                 until_look: Cell::new(0),

@@ -145,6 +145,7 @@ fn pause(mpi: &Engine, runtime: &Runtime, last: User) {
 fn leave(mpi: &Engine, close: impl FnOnce()) {
     mpi.lifetime.comms.take();
     mpi.requests.close();
+    mpi.lifetime.latest.get().inspect(|runtime| mpi.diagnosis.note_leaving(runtime));
     close();
     mpi.dynamic.finish();
     Diagnosis::finish();

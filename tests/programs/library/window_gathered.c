@@ -35,6 +35,7 @@ int main(void) {
         }
         CHECK(exposed[0] == salt + COUNT);
     }
+    MPI_Barrier(WORLD);
     MPI_Win_lock_all(0, win);
     if (rank == 0) MPI_Put(&given[41], 1, MPI_INT, 1, 0, 1, MPI_INT, win);
     while (rank == 1 && *(volatile int *)exposed != 42) MPI_Win_sync(win);

@@ -28,6 +28,7 @@ int main(int argc, char **argv) {
     if (rank == 0 && count) MPI_Recv(room, count, MPI_INT, 1, 0, WORLD, IGNORE);
     if (rank == 1 && !sigsetjmp(recovery, 1)) {
         if (strcmp(fate, "abort") == 0) abort();
+        if (strcmp(fate, "gives-up") == 0) MPI_Abort(WORLD, 3);
         if (strcmp(fate, "overflow") == 0) descend(0);
         if (strcmp(fate, "unreadable") == 0) MPI_Send(unreadable, count, MPI_INT, 0, 0, WORLD);
         stumble();

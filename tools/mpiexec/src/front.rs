@@ -4,6 +4,7 @@
 //! of the host's ranks, and adopts their orphans. All stay in the user's process group, so a
 //! terminal's Ctrl-C and Ctrl-Z reach them, and rank 0 can read the terminal itself.
 
+use crate::debugger::{Handover, Processes};
 use crate::job::INTERRUPTS;
 use crate::poller::Poller;
 use crate::system::{self, Signals};
@@ -16,6 +17,9 @@ use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::time::Instant;
 
+/// In place of a signal's number: any debugger is ready for the ranks to go on.
+const RELEASE: u8 = 0;
+
 /// The signals that the front has been sent, as its child learns of them.
 pub struct Inbox {
     pub front: Pid,
@@ -25,6 +29,9 @@ pub struct Inbox {
     /// The child's own, whose twins are yet to come from the front.
     unmatched: Vec<Signal>,
     is_orphaned: bool,
+    /// For debuggers. A job runs without it too.
+    handover: Option<Handover>,
+    is_released: bool,
     /// A `SIGCHLD` has been taken since the last wait, perhaps after the last look at the children.
     has_child_news: Cell<bool>,
 }
@@ -47,7 +54,7 @@ pub fn run(
         Signals::catch(&[&INTERRUPTS[..], forwarded, &[Signal::CHILD]].concat()).map_err(cannot)?;
     let (relayed, relay) = pipe_with(PipeFlags::CLOEXEC).map_err(|why| cannot(why.into()))?;
     fcntl_setfl(&relayed, OFlags::NONBLOCK)?;
-    let front = process::getpid();
+    let (front, handover) = (process::getpid(), Handover::new().ok());
     // Children that were inherited through `exec` are not the job's to end.
     let may_sweep = adopts && !family::has_children();
     process::set_child_subreaper(may_sweep.then_some(front))?;
@@ -56,10 +63,10 @@ pub fn run(
         // Under a name of its own it outlives `pkill -9 mpiexec` long enough to clean up.
         rustix::thread::set_name(c"tutti-job")?;
         process::set_child_subreaper(adopts.then(process::getpid))?;
-        return work(Inbox::new(front, relayed, own));
+        return work(Inbox { handover, ..Inbox::new(front, relayed, own) });
     };
     drop(relayed);
-    let ending = stand_by(child, &own, &relay)?;
+    let ending = stand_by(child, &own, &relay, handover)?;
     if let Some(signal) = ending.terminating_signal() {
         if may_sweep {
             family::sweep();
@@ -69,7 +76,12 @@ pub fn run(
     Ok(verdict::status_of(ending))
 }
 
-fn stand_by(child: Pid, signals: &Signals, relay: &OwnedFd) -> Result<WaitStatus, Error> {
+fn stand_by(
+    child: Pid,
+    signals: &Signals,
+    relay: &OwnedFd,
+    handover: Option<Handover>,
+) -> Result<WaitStatus, Error> {
     loop {
         let mut poller = Poller::default();
         poller.read(signals);
@@ -86,6 +98,9 @@ fn stand_by(child: Pid, signals: &Signals, relay: &OwnedFd) -> Result<WaitStatus
         if let Some((_, status)) = process::waitpid(Some(child), WaitOptions::NOHANG)? {
             return Ok(status);
         }
+        if handover.as_ref().and_then(Handover::publish).is_some() {
+            let _ = rustix::io::write(relay, &[RELEASE]);
+        }
     }
 }
 
@@ -97,6 +112,8 @@ impl Inbox {
             own,
             unmatched: Vec::new(),
             is_orphaned: false,
+            handover: None,
+            is_released: false,
             has_child_news: false.into(),
         }
     }
@@ -111,6 +128,17 @@ impl Inbox {
     /// Whether the front has been killed, as of the last [`Self::take`].
     pub fn is_orphaned(&self) -> bool {
         self.is_orphaned
+    }
+
+    /// Has the front offer the job's processes to debuggers.
+    pub fn publish(&mut self, all: &[Processes]) {
+        let is_written = self.handover.as_ref().is_some_and(|it| it.write(all).is_ok());
+        self.is_released = !is_written || process::kill_process(self.front, Signal::CHILD).is_err();
+    }
+
+    /// True once, when that is done and any debugger is ready.
+    pub fn take_release(&mut self) -> bool {
+        std::mem::take(&mut self.is_released)
     }
 
     /// An interrupt may be listed twice. It is listed as soon as it may have killed a rank.
@@ -129,6 +157,7 @@ impl Inbox {
             }
         }
         let relayed = numbers[..read.unwrap_or(0)].iter();
+        self.is_released |= relayed.as_slice().contains(&RELEASE);
         for signal in relayed.filter_map(|&number| Signal::from_named_raw(number.into())) {
             let is_for_group = self.unmatched.extract_if(.., |it| *it == signal).count() > 0;
             deliveries.push(Delivery { signal, is_for_group });

@@ -6,12 +6,14 @@
 
 mod agent;
 mod containers;
+mod debugger;
 mod diagnosis;
 mod family;
 mod front;
 mod hosts;
 mod interface;
 mod job;
+mod live;
 mod messages;
 mod notices;
 mod options;

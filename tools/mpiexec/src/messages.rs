@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use tutti_launch_protocol::diagnosis::StatusReport;
 
 /// Rises with any change to the messages.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 pub const STDOUT: usize = 0;
 pub const STDERR: usize = 1;
@@ -24,6 +24,14 @@ pub enum Command {
     /// Every host is ready. The agent may send so many bytes of each stream.
     Start {
         credit: usize,
+        /// Whether ranks stay in `MPI_Init` until [`Self::Release`], for a debugger.
+        holds: bool,
+    },
+    Release,
+    /// For `tutti status`. The answer quotes the number.
+    Survey {
+        number: u64,
+        with_stacks: bool,
     },
     /// Every rank has reached the fence.
     Fenced {
@@ -105,6 +113,14 @@ pub enum Report {
         marker: u64,
         status_report: Box<StatusReport<Frame>>,
     },
+    /// All the host's ranks have come to `MPI_Init`.
+    Processes(Vec<crate::debugger::Processes>),
+    Surveyed {
+        number: u64,
+        ranks: Vec<crate::live::RankView>,
+    },
+    /// The records of the host's ranks, once they have ended.
+    Profile(Box<crate::profile::Job>),
     /// With the status as a shell gives it.
     Exited {
         rank: usize,

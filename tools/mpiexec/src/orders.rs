@@ -8,6 +8,7 @@ use crate::streams::{Reader, Streams};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::iter::repeat_n;
+use std::path::PathBuf;
 
 /// The ranks that one host's agent starts.
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub struct Plan {
     pub handover: (String, String),
     pub streams: Streams,
     pub is_line_buffered: bool,
+    /// The folder in which profiled ranks leave their records.
+    pub profile: Option<PathBuf>,
     /// Whether the machine is made up, so that ranks are told their CPUs and not bound.
     pub is_made_up: bool,
     /// Shared memory that the ranks are to use, instead of their own.
@@ -62,6 +65,7 @@ pub struct Orders {
     pub job: u32,
     pub is_line_buffered: bool,
     pub streams: Streams,
+    pub profile: Option<PathBuf>,
 }
 
 impl Orders {
@@ -80,7 +84,15 @@ impl Orders {
             return Err(format!("--wdir {}: there is no such folder", folder.display()).into());
         }
         let Self {
-            mut programs, layout, universe, settings, streams, job, is_line_buffered, ..
+            mut programs,
+            layout,
+            universe,
+            settings,
+            streams,
+            job,
+            is_line_buffered,
+            profile,
+            ..
         } = self;
         let prefix = tutti_catalog::prefix_of_tool()?;
         let settings = settings.on_this_host(&prefix)?;
@@ -99,6 +111,7 @@ impl Orders {
             handover: settings.handover,
             streams,
             is_line_buffered,
+            profile,
             is_made_up,
             memory: None,
             _claim: claim,

@@ -47,8 +47,11 @@ impl Launch {
             program.inherited = program.inherited.take().or(options.inherited.clone());
         }
         crate::interface::prepare(&mut options.programs, of_ranks.mpi_explain)?;
-        let rules =
-            Rules::new(&catalog, options.timeout.filter(|limit| !limit.is_zero()), profile)?;
+        let rules = Rules::new(
+            &catalog,
+            options.timeout.filter(|limit| !limit.is_zero()),
+            profile.clone(),
+        )?;
         let network = remote::Network::new(&catalog, port)?;
         let orders = Orders {
             programs: options.programs,
@@ -60,6 +63,7 @@ impl Launch {
             is_line_buffered: LaunchParams::read(&catalog).iof_base_line_buffered,
             settings: Settings::new(&catalog, options.quiet),
             streams: options.streams,
+            profile,
         };
         if is_here && options.do_not_launch {
             orders.settings.on_this_host(&prefix)?;

@@ -2,9 +2,8 @@
 
 use crate::Error;
 use std::io::Write;
-use std::os::unix::net::{SocketAddr, UnixStream};
-use std::time::Duration;
-use tutti_launch_protocol::diagnosis::{Status, find_doors, is_peer_stopped, is_this_user};
+use std::os::unix::net::SocketAddr;
+use tutti_launch_protocol::door::{Status, Visit, find_doors};
 
 #[derive(clap::Args)]
 pub struct Request {
@@ -13,17 +12,20 @@ pub struct Request {
     /// Print a list of jobs as JSON
     #[arg(long)]
     json: bool,
+    /// Also show where each rank is in its code. Each is stopped for a moment, as by a debugger
+    #[arg(long)]
+    stacks: bool,
 }
 
 /// `None` if the job has just ended, or the socket is another user's.
-fn ask(job: u32, door: &SocketAddr) -> Result<Option<Status<serde_json::Value>>, Error> {
-    let Some(stream) = UnixStream::connect_addr(door).ok().filter(|it| is_this_user(it)) else {
+fn ask(
+    job: u32,
+    door: &SocketAddr,
+    visit: &Visit,
+) -> Result<Option<Status<serde_json::Value>>, Error> {
+    let Some(stream) = visit.pay(door).map_err(|why| format!("job {job} {why}"))? else {
         return Ok(None);
     };
-    if is_peer_stopped(&stream) {
-        return Err(format!("job {job} is stopped; resume it with `fg`, and ask again").into());
-    }
-    stream.set_read_timeout(Some(Duration::from_secs(30)))?;
     match serde_json::from_reader(std::io::BufReader::new(stream)) {
         Ok(status) => Ok(Some(status)),
         Err(why) if why.is_eof() => Ok(None),
@@ -35,7 +37,7 @@ pub fn run(request: Request, out: &mut impl Write) -> Result<(), Error> {
     let doors = find_doors().map_err(|why| format!("cannot read /proc/net/unix: {why}"))?;
     let (mut jobs, mut unanswered) = (Vec::new(), Vec::new());
     for (job, door) in doors.iter().filter(|door| request.job.is_none_or(|job| job == door.0)) {
-        match ask(*job, door) {
+        match ask(*job, door, &Visit::Status { with_stacks: request.stacks }) {
             Ok(status) => jobs.extend(status),
             Err(why) => unanswered.push(why.to_string()),
         }

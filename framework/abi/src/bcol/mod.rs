@@ -84,6 +84,13 @@ pub trait Bcol: Sized + 'static {
         Collectives::NONE
     }
 
+    /// For a BCOL with a `needs_…`, which may move data by its own means: a figure that stays the same
+    /// only while it does nothing, and nothing that it has sent is on its way. It is asked about twice a
+    /// second while the process has long been waiting. Without it, no deadlock in a collective is proven.
+    fn activity(&self) -> Option<u64> {
+        None
+    }
+
     /// Lines for `mpiexec --explain` on how it would serve `team`. It must not communicate.
     fn explain(&self, _team: &Team) -> Vec<String> {
         Vec::new()

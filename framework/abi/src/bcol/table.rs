@@ -26,6 +26,7 @@ pub fn table<B: Bcol>() -> BcolTable {
         init: init::<B>,
         start_persistent,
         free_persistent,
+        activity: activity::<B>,
     }
 }
 
@@ -122,6 +123,10 @@ boundary::entries! {
 
     fn free_persistent(prepared: Instance) {
         drop(prepared.into_inner::<Prepared>())
+    }
+
+    fn activity<B: Bcol>(bcol: Instance) -> ROption<u64> {
+        bcol.get::<Rc<Opened<B>>>().bcol.activity().into()
     }
 
     fn advance(operation: Instance) -> Outcome {

@@ -80,7 +80,8 @@ pub trait Pml: Sized + 'static {
 
     /// For explaining a hang: asked about twice a second while the process has long been waiting.
     /// A peer is in flight until it is known to have had all that was sent to it, which may take a
-    /// question of the PML's own. Without an answer, no deadlock is ever reported.
+    /// question of the PML's own. A process of another job may have finished, so it is not asked: see
+    /// [`EntryKind::SENT`]. Without a backlog, no deadlock is ever proven.
     fn backlog(&mut self) -> Option<Backlog> {
         None
     }

@@ -378,6 +378,8 @@ pub struct BcolTable {
     pub start_persistent: unsafe extern "C" fn(persistent: Instance) -> Instance,
     /// Ends a result of `init` that has no operation in flight, before its module is detached.
     pub free_persistent: unsafe extern "C" fn(persistent: Instance),
+    /// For explaining a hang: see [`crate::bcol::Bcol::activity`].
+    pub activity: unsafe extern "C" fn(bcol: Instance) -> ROption<u64>,
 }
 
 super::root_of_framework!(BcolRef, "bcol");

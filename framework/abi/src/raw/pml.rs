@@ -81,10 +81,14 @@ impl EntryKind {
     pub const RECEIVE: Self = Self(0);
     /// A send that waits to be matched.
     pub const SEND: Self = Self(1);
-    /// A message that waits for its receive.
+    /// A message that waits for its receive. Its peer may be [`Peer::ANY`], if only its source is known.
     pub const UNEXPECTED: Self = Self(2);
     /// Something that may still be on its way to or from the envelope's peer.
     pub const IN_FLIGHT: Self = Self(3);
+    /// `len` is how many packets have ever been sent to the envelope's peer, which is of another job.
+    pub const SENT: Self = Self(4);
+    /// The same for those that have come from it. Nothing is in flight once both ends count alike.
+    pub const ARRIVED: Self = Self(5);
 }
 
 /// One thing that a PML has not finished with.

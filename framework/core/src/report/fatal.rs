@@ -30,8 +30,9 @@ pub fn report_through(reporter: Option<&'static dyn Reporter>) {
 /// Shows `message` and ends the whole job, with a status that is never zero.
 pub fn abort(status: i32, message: &str) -> ! {
     let status = if status & 0xff == 0 { 1 } else { status & 0xff };
-    let message = format!("{}: {message}", super::heading());
     tutti_stdio::flush_within(FLUSH_LIMIT);
+    super::hold_for_debugger(format_args!("is ending the job: {message}"));
+    let message = format!("{}: {message}", super::heading());
     let _ = tutti_quiet_thread::spawn_unlisted("tutti-abort", move || {
         std::thread::sleep(REPORT_LIMIT);
         exit_now(status)

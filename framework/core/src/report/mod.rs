@@ -1,9 +1,11 @@
 //! What the core tells the user: logs, warnings and fatal errors.
 
 mod fatal;
+mod hold;
 pub mod log;
 
 pub use fatal::{Reporter, abort, exit, report_through};
+pub use hold::{hold_for_debugger, hold_on_failure};
 
 use crate::error::{Error, Result};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};

@@ -126,6 +126,7 @@ impl Runtime {
         let process = Process::join(catalog, launcher)?;
         first.process.get_or_init(|| process);
         let (transports, params) = (first.site().transports, &process.params);
+        report::hold_on_failure(params.opal_abort_delay);
         let goes_ahead = wishes.goes_ahead && !params.mpi_explain && !params.mpi_ft_enable;
         if !goes_ahead {
             // Components ask whether the host is crowded, which depends on all ranks' cores.

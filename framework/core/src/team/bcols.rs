@@ -64,8 +64,12 @@ impl Bcols {
         universal.map(Bcol::name).collect::<Vec<_>>().join(", ")
     }
 
-    pub fn any_needs_hardware(&self) -> bool {
-        self.all.iter().any(|bcol| bcol.candidate.has_needs)
+    /// The activity of each open BCOL that may move data by its own means, if it shows any.
+    pub fn activities(&self) -> impl Iterator<Item = Option<u64>> {
+        let own_means = self.all.iter().filter(|bcol| bcol.candidate.has_needs);
+        // SAFETY: each is open.
+        let ask = |&(table, it): &(BcolRef, _)| unsafe { table.activity()?(it) }.into_option();
+        own_means.filter_map(|bcol| bcol.opened.get()).map(ask)
     }
 
     /// Tells other ranks which of the BCOLs that depend on the host can run here.

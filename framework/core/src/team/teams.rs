@@ -29,9 +29,13 @@ impl Teams {
         teams
     }
 
-    /// Whether a collective may be under way with no sign of it in the PML or in shared memory.
-    pub fn may_offload_collectives(&self) -> bool {
-        self.bcols[0].any_needs_hardware()
+    /// A figure that changes while a collective is under way with no sign of it in the PML or in shared
+    /// memory, and whether it covers all the BCOLs that could do that.
+    pub fn offloaded_activity(&self) -> (u64, bool) {
+        let add = |(sum, is_whole): (u64, bool), it: Option<u64>| {
+            (sum.wrapping_add(it.unwrap_or(0)), is_whole && it.is_some())
+        };
+        self.bcols.iter().flat_map(Bcols::activities).fold((0, true), add)
     }
 
     /// Whether every BCOL allows other threads in while a reduction combines.

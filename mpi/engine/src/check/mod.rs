@@ -124,7 +124,11 @@ impl Checks {
         let left: Vec<_> =
             left.map(|it| it.envelope).filter(|it| is_the_programs(it.context)).collect();
         if let Some(first) = left.first() {
-            let (count, from, tag) = (left.len(), world.runtime.describe(first.peer), first.tag);
+            let from = match first.peer {
+                tutti_abi::Peer::ANY => format!("rank {} of their communicator", first.source),
+                peer => world.runtime.describe(peer),
+            };
+            let (count, tag) = (left.len(), first.tag);
             let text =
                 format!("{count} message(s) were never received, as from {from} with tag {tag}");
             self.report(mpi, "messages", &Stack::here(), text);

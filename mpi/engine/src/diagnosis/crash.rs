@@ -76,6 +76,7 @@ extern "C" fn last_words(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_vo
             libc::backtrace_symbols_fd(frames.as_ptr().cast(), frames.len() as c_int, 2);
         }
         tutti_stdio::try_flush_stdout();
+        tutti_core::hold_for_debugger(format_args!("has crashed with signal {signal}"));
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

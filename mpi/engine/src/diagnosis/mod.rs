@@ -48,7 +48,7 @@ struct State {
     wait: Wait<u64>,
     since: Vec<Instant>,
     /// What it has sent, and how often its other threads have run.
-    activity: (usize, u64),
+    activity: (u64, u64),
 }
 
 impl Diagnosis {
@@ -65,12 +65,20 @@ impl Diagnosis {
 
     pub fn start(runtime: &Runtime) {
         if line::launcher().is_some() {
+            Line::new().offer(StatusReport::Presence(tutti_core::lock::presence() as u64));
             runtime.observe_long_waits(|since, channel| {
                 Engine::with(|mpi| mpi.diagnosis.note_wait(mpi, since, channel))
             });
         }
-        if runtime.params().mpi_backtrace {
+        if runtime.params().mpi_backtrace || runtime.params().opal_abort_delay != 0 {
             crash::catch_fatal_signals();
+        }
+    }
+
+    /// A process of another job may go on to wait for this one.
+    pub fn note_leaving(&self, runtime: &Runtime) {
+        if !runtime.visitors().is_empty() {
+            self.line.deliver(StatusReport::Leaving(runtime.identity(tutti_abi::Peer(0))));
         }
     }
 

@@ -1,18 +1,20 @@
 //! What a wait is for, in the program's terms, and who could end it.
 
 use crate::{Comm, Engine};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 use tutti_abi::Peer;
 use tutti_abi::raw::{Entry, EntryKind, Envelope};
-use tutti_core::Runtime;
-use tutti_launch_protocol::diagnosis::{Call, Doubt, Message, Needs, Wait};
+use tutti_core::{Passport, Runtime};
+use tutti_launch_protocol::diagnosis::{Call, Connections, Doubt, Message, Needs, Wait};
 
 /// How many pending operations a report lists, and how many unexpected messages.
 const LISTED: usize = 4;
 /// How many of each are compared for a near miss.
 const COMPARED: usize = 64;
 const MOST_RANGES: usize = 256;
+/// A report must fit in one packet.
+const MOST_VISITORS: usize = 1024;
 
 /// Calls that end when a send or receive of their own does.
 const MESSAGE_CALLS: &str = "Send Ssend Rsend Recv Mrecv Sendrecv Sendrecv_replace Probe Mprobe";
@@ -40,12 +42,25 @@ impl Comms<'_> {
         }
     }
 
+    /// A PML may know only the source of an unexpected message.
+    fn with_sender(&self, mut entry: Entry) -> Entry {
+        let Envelope { peer, source, .. } = entry.envelope;
+        if let Some(comm) = self.of(&entry).filter(|it| peer == Peer::ANY && it.has_peer(source)) {
+            entry.envelope.peer = comm.envelope_from(source, 0).peer;
+        }
+        entry
+    }
+
     fn message(&self, entry: &Entry) -> Option<Message> {
         let Envelope { peer, tag, .. } = entry.envelope;
         let label = if self.runtime.params().mpi_check { crate::check::LABEL_BYTES } else { 0 };
+        let peer = Some(peer).filter(|&peer| peer != Peer::ANY);
+        let visitor = peer.filter(|&peer| self.runtime.is_visitor(peer));
+        let visitor = visitor.map(|peer| Passport::rank_in(self.runtime.identity(peer)));
         Some(Message {
             is_send: entry.kind == EntryKind::SEND,
-            peer: (peer != Peer::ANY).then_some(peer.0),
+            peer: visitor.or(peer.map(|peer| peer.0)),
+            is_with_another_job: visitor.is_some(),
             tag: (tag != Envelope::ANY).then_some(tag),
             comm: self.of(entry)?.title(),
             bytes: entry.len.saturating_sub(label) as u64,
@@ -59,7 +74,7 @@ pub fn describe(
     runtime: &Runtime,
     (mut calls, channel): (Vec<Call<u64>>, usize),
     doubt: Option<Doubt>,
-) -> (Wait<u64>, usize) {
+) -> (Wait<u64>, u64) {
     let backlog = runtime.backlog();
     let is_opaque = backlog.is_none() || runtime.is_pausing();
     let backlog = backlog.unwrap_or_default();
@@ -67,15 +82,19 @@ pub fn describe(
     let probes = probes.map(|envelope| Entry { kind: EntryKind::RECEIVE, envelope, len: 0 });
     let (mut pending, mut held, mut in_flight) =
         (probes.collect::<Vec<_>>(), Vec::new(), BTreeSet::new());
+    let by_context = mpi.comms.all().into_iter().map(|comm| (comm.context(), comm)).collect();
+    let (comms, mut packets) = (Comms { runtime, by_context }, BTreeMap::<_, [usize; 2]>::new());
     for entry in backlog.entries {
         match entry.kind {
             EntryKind::RECEIVE | EntryKind::SEND => pending.push(entry),
-            EntryKind::UNEXPECTED => held.push(entry),
+            EntryKind::UNEXPECTED => held.push(comms.with_sender(entry)),
+            EntryKind::SENT | EntryKind::ARRIVED => {
+                let counts = packets.entry(runtime.identity(entry.envelope.peer)).or_default();
+                counts[usize::from(entry.kind == EntryKind::ARRIVED)] += entry.len;
+            }
             _ => _ = in_flight.insert(entry.envelope.peer),
         }
     }
-    let by_context = mpi.comms.all().into_iter().map(|comm| (comm.context(), comm)).collect();
-    let comms = Comms { runtime, by_context };
     // With several threads, the latest collective may be another's.
     let collective =
         mpi.comms.get(mpi.diagnosis.collective_comm.of(channel).get()).filter(|_| calls.len() == 1);
@@ -86,9 +105,11 @@ pub fn describe(
         is_one_of(call, MESSAGE_CALLS)
             || is_one_of(call, WAIT_CALLS) && mpi.requests.pending_operations().is_empty()
     };
-    let is_opaque =
-        is_opaque || runtime.may_offload_collectives() && !calls.iter().all(is_in_messages);
-    let needs = match runtime.params().mpi_find_deadlocks && !runtime.is_being_helped() {
+    let (offloaded, is_all_shown) = runtime.offloaded_activity();
+    let is_opaque = is_opaque || !is_all_shown && !calls.iter().all(is_in_messages);
+    let is_listed = packets.len() <= MOST_VISITORS;
+    let needs = match runtime.params().mpi_find_deadlocks && !runtime.is_being_helped() && is_listed
+    {
         true => needs(mpi, &comms, &calls, (&pending, &in_flight), collective),
         false => Needs::Unknown,
     };
@@ -104,6 +125,7 @@ pub fn describe(
         (listed(&pending, pending.len()), listed(&held, backlog.unexpected));
     let is_standard = |call: &Call<u64>| !is_one_of(call, "Ssend Recv Mrecv Probe Mprobe");
     let is_sending = pending_list.0.iter().any(|it| it.is_send) && calls.iter().any(is_standard);
+    let is_connected = runtime.has_had_visitors() && is_listed;
     let wait = Wait {
         calls,
         pending: pending_list,
@@ -113,8 +135,9 @@ pub fn describe(
         doubt,
         in_flight: in_flight.into_iter().map(|peer| peer.0).collect(),
         is_unbuffered: is_sending && runtime.params().mpi_check,
+        connections: is_connected.then(|| Connections { job: runtime.identity(Peer(0)), packets }),
     };
-    (wait, backlog.sent)
+    (wait, offloaded.wrapping_add(backlog.sent as u64))
 }
 
 fn needs(
@@ -125,9 +148,10 @@ fn needs(
     collective: Option<Rc<Comm>>,
 ) -> Needs {
     let runtime = comms.runtime;
-    let any_rank = if runtime.visitors().is_empty() { Needs::AnyRank } else { Needs::Unknown };
-    let mut peers = in_flight.clone();
-    peers.retain(|&peer| runtime.is_visitor(peer));
+    if in_flight.iter().any(|&peer| runtime.is_visitor(peer)) {
+        return Needs::Unknown;
+    }
+    let mut peers = BTreeSet::<Peer>::new();
     let mut needs_anyone = false;
     for call in calls {
         let operations = is_one_of(call, WAIT_CALLS).then(|| mpi.requests.pending_operations());
@@ -162,14 +186,28 @@ fn needs(
     }
     // A transfer that is under way ends without any match.
     peers.extend(in_flight);
-    let peers: Vec<_> = peers.into_iter().collect();
-    let ranges: Vec<_> =
-        peers.chunk_by(|a, b| a.0 + 1 == b.0).map(|run| (run[0].0, run[run.len() - 1].0)).collect();
-    match peers.last() {
-        Some(&last) if runtime.is_visitor(last) => Needs::Unknown,
-        Some(_) if !needs_anyone && ranges.len() <= MOST_RANGES => Needs::OneOf(ranges),
-        _ => any_rank,
+    let (mut own, mut visitors): (Vec<Peer>, _) =
+        peers.iter().partition(|&&it| !runtime.is_visitor(it));
+    if needs_anyone || peers.is_empty() {
+        (own, visitors) = (Vec::new(), runtime.visitors());
     }
+    let own = ranges(own.into_iter().map(|peer| peer.0.into()));
+    let is_anyone = needs_anyone || peers.is_empty() || own.len() > MOST_RANGES;
+    if visitors.is_empty() {
+        let own = own.into_iter().map(|(first, last)| (first as u32, last as u32));
+        return if is_anyone { Needs::AnyRank } else { Needs::OneOf(own.collect()) };
+    }
+    let (job, size) = (runtime.identity(Peer(0)), u64::from(runtime.job().size));
+    let own = if is_anyone { vec![(0, size - 1)] } else { own };
+    let mut all = ranges(visitors.into_iter().map(|peer| runtime.identity(peer)));
+    all.extend(own.into_iter().map(|(first, last)| (job + first, job + last)));
+    if all.len() <= 2 * MOST_RANGES { Needs::OneAcrossJobs(all) } else { Needs::Unknown }
+}
+
+/// Their ends are included.
+fn ranges(numbers: impl Iterator<Item = u64>) -> Vec<(u64, u64)> {
+    let numbers = Vec::from_iter(BTreeSet::from_iter(numbers));
+    numbers.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run[run.len() - 1])).collect()
 }
 
 /// A receive and a message that differ in just one of communicator, source and tag.

@@ -79,36 +79,39 @@ fn read_both() -> (u64, u64) {
 }
 
 /// Collective. Each rank asks its parent in a binomial tree for the time. The quickest question and the
-/// quickest answer bound the offset. `None` on one host, whose ranks have one clock.
-pub fn offset_from_rank_0(world: &Comm) -> Result<Option<u64>> {
+/// quickest answer bound the offset, which comes with its greatest error. `None` on one host, whose ranks
+/// have one clock.
+pub fn offset_from_rank_0(world: &Comm) -> Result<Option<(u64, u64)>> {
     let (runtime, rank) = (world.runtime, world.runtime.me().0);
     if runtime.job().hosts == 1 {
         return Ok(None);
     }
     let (turn, now) = (world.take_turn(Series::Blocking), || nanoseconds(ClockId::Monotonic));
-    let swap = |to: i32, mut ours: [u64; 2], from: i32| {
-        let mut theirs = [0_u64; 2];
+    let swap = |to: i32, mut ours: [u64; 3], from: i32| {
+        let mut theirs = [0_u64; 3];
         let (receive, send) = ([(from, buffer(&mut theirs))], [(to, buffer(&mut ours))]);
         // SAFETY: both arrays outlive the exchange.
         let exchange =
             unsafe { Exchange::start(world, Occasion::Collective(&turn), receive, send) };
         request::block_on(runtime, exchange.finished()).map(|()| theirs)
     };
-    let (mut offset, mut least, mut most) = (offset_to_time_of_day(), i64::MIN, i64::MAX);
+    let (mut offset, mut error) = (offset_to_time_of_day(), 0);
+    let (mut least, mut most) = (i64::MIN, i64::MAX);
     for _ in 0..if rank > 0 { ROUND_TRIPS } else { 0 } {
         let (parent, start) = (rank & (rank - 1), now());
-        let [time, parents_offset] = swap(parent as i32, [0; 2], parent as i32)?;
+        let [time, parents_offset, parents_error] = swap(parent as i32, [0; 3], parent as i32)?;
         least = least.max(time.wrapping_sub(now()) as i64);
         most = most.min(time.wrapping_sub(start) as i64);
         let is_here = runtime.host_ranks().contains(&parent);
         offset = if is_here { parents_offset } else { least.midpoint(most) as u64 };
+        error = parents_error + if is_here { 0 } else { most.abs_diff(least) / 2 };
     }
     let children = (0..rank.trailing_zeros().min(31)).rev().map(|bit| rank + (1 << bit));
     for child in children.filter(|&child| child < runtime.job().size) {
         for _ in 0..ROUND_TRIPS {
-            swap(PROC_NULL, [0; 2], child as i32)?;
-            swap(child as i32, [now().wrapping_add(offset), offset], PROC_NULL)?;
+            swap(PROC_NULL, [0; 3], child as i32)?;
+            swap(child as i32, [now().wrapping_add(offset), offset, error], PROC_NULL)?;
         }
     }
-    Ok(Some(offset))
+    Ok(Some((offset, error)))
 }

@@ -186,8 +186,10 @@ impl Recorder {
         recorder
     }
 
-    pub fn restart_clock(&mut self, offset: Option<u64>) {
-        self.timeline.clock.offset = offset.unwrap_or(self.timeline.clock.offset);
+    pub fn restart_clock(&mut self, offset_and_error: Option<(u64, u64)>) {
+        if let Some(measured) = offset_and_error {
+            (self.timeline.clock.offset, self.record.clock_error) = measured;
+        }
         if self.record.sites.len() == 1 {
             self.on_since = None;
             self.switch(true);

@@ -11,18 +11,19 @@ mod server;
 mod spawn;
 
 use crate::job::{GRACE, INTERRUPTS};
+use crate::live::{Subject, Survey};
 use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
 use crate::orders::Plan;
 use crate::poller::{Poller, Ready};
 use crate::streams::Reader;
 use crate::verdict::{self, Verdict};
-use crate::{diagnosis, family, hosts};
+use crate::{debugger, diagnosis, family, hosts, profile};
 use input::Input;
 use output::Output;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use server::{Event, Server};
 use spawn::{Ends, Spawner};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
@@ -54,6 +55,9 @@ pub struct Agent<'a> {
     aborting: HashSet<usize>,
     alarms: Vec<(Instant, Alarm)>,
     marker: u64,
+    /// By local rank: see [`StatusReport::Presence`].
+    presences: HashMap<usize, u64>,
+    survey: Option<Survey>,
     is_interrupted: bool,
     is_failing: bool,
     is_gone: bool,
@@ -75,6 +79,7 @@ enum Alarm {
 impl<'a> Agent<'a> {
     pub fn new(plan: &'a Plan) -> io::Result<Self> {
         let spawner = Spawner::new(plan);
+        plan.profile.iter().for_each(|folder| profile::remove_records_of(folder, &plan.ranks));
         let reader = plan.streams.reader;
         let (mut input, mut inputs) = (Input::new(reader == Reader::All), HashMap::new());
         for (local_rank, each) in plan.ranks.iter().enumerate() {
@@ -96,6 +101,8 @@ impl<'a> Agent<'a> {
             aborting: HashSet::new(),
             alarms: Vec::new(),
             marker: 0,
+            presences: HashMap::new(),
+            survey: None,
             is_interrupted: false,
             is_failing: false,
             is_gone: false,
@@ -105,6 +112,7 @@ impl<'a> Agent<'a> {
     pub fn watch<'s>(&'s self, poller: &mut Poller<'s>) {
         let has_work = !self.reports.is_empty() || self.unstarted.iter().any(|it| !it.is_empty());
         poller.until(has_work.then(Instant::now));
+        poller.until(self.survey.as_ref().map(|survey| survey.due));
         self.output.watch(poller);
         self.input.watch(poller);
         if !self.is_gone {
@@ -130,16 +138,39 @@ impl<'a> Agent<'a> {
                 self.sweep();
             }
         }
+        self.reports.extend(self.survey.take_if(Survey::step).map(Survey::finish));
         std::mem::take(&mut self.reports)
     }
 
     pub fn obey(&mut self, command: Command) {
         match command {
-            Command::Start { credit } => {
+            Command::Start { credit, holds } => {
+                self.server.holds_ranks = holds;
                 self.unstarted.get_or_insert(0..self.plan.ranks.len());
                 [STDOUT, STDERR]
                     .into_iter()
                     .for_each(|stream| self.output.add_credit(stream, credit));
+            }
+            Command::Release => {
+                let released = self.server.release_ranks();
+                released.unwrap_or_else(|why| self.fail(Cause::Fault, Verdict::cannot_serve(&why)));
+                self.serve(None);
+            }
+            Command::Survey { number, with_stacks } if !self.is_gone => {
+                let subject = |(local_rank, process): (usize, _)| Subject {
+                    rank: self.plan.ranks[local_rank].rank,
+                    process,
+                    presence: self
+                        .presences
+                        .get(&local_rank)
+                        .copied()
+                        .filter(|_| self.server.is_in_mpi(local_rank)),
+                };
+                self.survey = Some(Survey::new(
+                    number,
+                    with_stacks,
+                    self.programs().into_iter().map(subject),
+                ));
             }
             Command::Fenced { round } => self.server.leave_fence(round),
             Command::Value { round, key, value } => {
@@ -178,7 +209,7 @@ impl<'a> Agent<'a> {
             }
             Command::Ping => self.reports.push(Report::Pong),
             Command::Died(ranks) => self.server.hear_of_deaths(&ranks),
-            Command::Briefing(_) | Command::Redirect(_) => {}
+            Command::Briefing(_) | Command::Redirect(_) | Command::Survey { .. } => {}
         }
     }
 
@@ -251,6 +282,26 @@ impl<'a> Agent<'a> {
         programs
     }
 
+    /// The process of each local rank that has one: its MPI program, or else its wrapper.
+    fn programs(&self) -> BTreeMap<usize, Pid> {
+        let started = self.living.iter().map(|(&pid, &local_rank)| (pid, local_rank));
+        started.chain(self.wrapped_programs()).map(|(pid, local_rank)| (local_rank, pid)).collect()
+    }
+
+    fn list_processes(&self) -> Vec<debugger::Processes> {
+        let mut by_program = BTreeMap::<_, Vec<_>>::new();
+        for (local_rank, pid) in self.programs() {
+            let (orders, pid) = (&self.plan.ranks[local_rank], pid.as_raw_nonzero().get());
+            by_program.entry(orders.program).or_default().push((orders.rank as u32, pid));
+        }
+        let processes = |ranks: Vec<(u32, i32)>| {
+            let program =
+                std::fs::read_link(format!("/proc/{}/exe", ranks[0].1)).unwrap_or_default();
+            debugger::Processes { host: hosts::own_name(), program: program.into(), ranks }
+        };
+        by_program.into_values().map(processes).collect()
+    }
+
     fn sweep(&mut self) {
         if std::mem::replace(&mut self.is_gone, true) {
             return;
@@ -259,6 +310,12 @@ impl<'a> Agent<'a> {
         let status = verdict::status_of_signal(libc::SIGKILL);
         let killed = self.living.drain().map(|(_, local_rank)| self.plan.ranks[local_rank].rank);
         self.reports.extend(killed.map(|rank| Report::Exited { rank, status }));
+        let part = self
+            .plan
+            .profile
+            .as_ref()
+            .and_then(|it| profile::take_records_of(it, &self.plan.ranks));
+        self.reports.extend(part.map(|part| Report::Profile(part.into())));
         self.reports.push(Report::Gone);
         self.output.drain();
         self.output.turn(&Ready::default(), &mut self.reports);
@@ -286,6 +343,7 @@ impl<'a> Agent<'a> {
                 StatusReport::Crashed(crash) => {
                     self.last_words.insert(local_rank, diagnosis::backtrace(&crash));
                 }
+                StatusReport::Presence(address) => _ = self.presences.insert(local_rank, address),
                 _ => {
                     let (rank, marker) = (self.plan.ranks[local_rank].rank, self.marker);
                     self.reports.push(Report::Told { rank, marker, status_report });
@@ -300,6 +358,7 @@ impl<'a> Agent<'a> {
                     self.fail(Cause::Abort, verdict);
                 }
             }
+            Event::AllHaveCome => self.reports.push(Report::Processes(self.list_processes())),
             Event::Report(report) => self.reports.push(report),
         }
     }
@@ -315,7 +374,9 @@ impl<'a> Agent<'a> {
     fn reap(&mut self) {
         let mut has_served = false;
         while let Ok(Some((pid, ending))) = process::wait(WaitOptions::NOHANG) {
-            let Some(local_rank) = self.living.remove(&pid) else { continue };
+            // A rank that is stopped for its stack is reported too.
+            let local_rank = (!ending.stopped()).then(|| self.living.remove(&pid));
+            let Some(local_rank) = local_rank.flatten() else { continue };
             let (rank, status) = (self.plan.ranks[local_rank].rank, verdict::status_of(ending));
             self.reports.push(Report::Exited { rank, status });
             // PMI-1 has no answer to an abort, so the exit can overtake it.

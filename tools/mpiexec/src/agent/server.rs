@@ -24,6 +24,8 @@ pub enum Event {
     /// The rank's connection closed before it finalised.
     Lost(usize),
     Told(usize, Box<StatusReport<Frame>>),
+    /// Each rank has asked to join for the first time.
+    AllHaveCome,
     Report(Report),
 }
 
@@ -37,6 +39,10 @@ pub struct Server<'a> {
     /// Holds the plan's mapping, once a rank has asked.
     mapping: Option<File>,
     events: Vec<Event>,
+    /// Whether ranks that ask to join wait for [`Self::release_ranks`].
+    pub holds_ranks: bool,
+    /// How many have not yet asked.
+    absent: usize,
 }
 
 struct Client {
@@ -57,10 +63,12 @@ enum Awaited {
     Fence { round: usize },
     Value { round: usize, key: Key },
     Abort,
+    Release { local_rank: usize },
 }
 
 #[derive(Clone, Default)]
 struct Member {
+    has_come: bool,
     rounds_joined: usize,
     in_mpi: bool,
     /// It is between sessions, and may exit.
@@ -80,6 +88,8 @@ impl<'a> Server<'a> {
             obituaries: Obituaries::default(),
             mapping: None,
             events: Vec::new(),
+            holds_ranks: false,
+            absent: plan.ranks.len(),
         })
     }
 
@@ -175,6 +185,17 @@ impl<'a> Server<'a> {
     /// taken for the cause.
     pub fn release_aborts(&mut self) {
         self.answer(&Awaited::Abort, &Reply::Done);
+    }
+
+    pub fn release_ranks(&mut self) -> io::Result<()> {
+        self.holds_ranks = false;
+        for index in 0..self.clients.len() {
+            if let Some(Awaited::Release { local_rank }) = self.clients[index].awaits {
+                self.clients[index].awaits = None;
+                self.join(index, VERSION, self.plan.ranks[local_rank].rank as u32)?;
+            }
+        }
+        Ok(())
     }
 
     fn answer(&mut self, awaited: &Awaited, reply: &Reply) {
@@ -357,25 +378,34 @@ impl<'a> Server<'a> {
         let Ok(local_rank) = local_rank.inspect_err(|reply| client.reply(reply)) else {
             return Ok(());
         };
-        let number = self.members[local_rank].rounds_joined;
+        let (protocol, process) = match client.wire {
+            Wire::Native(_, process) => (Protocol::Native, process),
+            Wire::Pmi1(_) => (Protocol::Pmi1, None),
+        };
+        let member = &mut self.members[local_rank];
+        member.process = process;
+        if !std::mem::replace(&mut member.has_come, true) {
+            self.absent -= 1;
+            self.events.extend((self.absent == 0).then_some(Event::AllHaveCome));
+        }
+        if self.holds_ranks {
+            client.awaits = Some(Awaited::Release { local_rank });
+            return Ok(());
+        }
+        let number = member.rounds_joined;
+        (member.rounds_joined, member.in_mpi, member.is_paused) = (number + 1, true, false);
         if number == self.rounds.len() {
             self.rounds.push(Round::new(match plan.memory.as_ref().filter(|_| number == 0) {
                 Some(inherited) => inherited.try_clone()?,
                 None => memfd_create("tutti", MemfdFlags::CLOEXEC)?,
             }));
         }
-        let (protocol, process) = match client.wire {
-            Wire::Native(_, process) => (Protocol::Native, process),
-            Wire::Pmi1(_) => (Protocol::Pmi1, None),
-        };
         let round = &mut self.rounds[number];
         if !round.protocols.contains(&protocol) {
             round.protocols.push(protocol);
             let joined = Report::Joined { round: number, rank: rank as usize, protocol };
             self.events.push(Event::Report(joined));
         }
-        self.members[local_rank] =
-            Member { rounds_joined: number + 1, in_mpi: true, is_paused: false, process };
         client.local_rank = Some(local_rank);
         let welcome = Reply::Welcome {
             size: plan.size as u32,

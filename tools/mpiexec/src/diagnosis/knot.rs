@@ -16,7 +16,7 @@ pub fn find<F>(
     for (&rank, wait) in &waits {
         let exchanging = wait.in_flight.iter().filter(|&peer| waits.contains_key(peer));
         free.extend(exchanging.flat_map(|&peer| [rank, peer]));
-        free.extend((wait.needs == Needs::Unknown).then_some(rank));
+        free.extend(matches!(wait.needs, Needs::Unknown | Needs::OneAcrossJobs(_)).then_some(rank));
     }
     while !free.is_empty() {
         free.sort_unstable();
@@ -34,6 +34,12 @@ pub fn find<F>(
     waits.into_keys().filter(|_| is_knot).collect()
 }
 
+/// Whether some moment after `earliest` lies in all of those spans, of which there is at least one.
+pub fn were_at_once(spans: impl Iterator<Item = (u64, u64)>, earliest: u64) -> bool {
+    let shared = spans.reduce(|a, b| (a.0.max(b.0), a.1.min(b.1)));
+    shared.is_some_and(|(start, end)| start.max(earliest) < end)
+}
+
 /// A chain of members of a knot, each waiting for the next, whose last is one of those before it, is
 /// in `MPI_Finalize` or has exited. `differ` says whether two are in different calls.
 pub fn chain<F>(waits: &BTreeMap<u32, &Wait<F>>, differ: impl Fn(u32, u32) -> bool) -> Vec<u32> {
@@ -45,7 +51,7 @@ pub fn chain<F>(waits: &BTreeMap<u32, &Wait<F>>, differ: impl Fn(u32, u32) -> bo
             _ if !seen.insert(rank) => break,
             Needs::OneOf(ranges) => ranges.iter().flat_map(|&(first, last)| first..=last).collect(),
             Needs::AnyRank => waits.keys().copied().collect(),
-            Needs::Unknown | Needs::TheEnd => break,
+            Needs::Unknown | Needs::OneAcrossJobs(_) | Needs::TheEnd => break,
         };
         // In a collective, the rank that is missing tells the story.
         let telling =
@@ -56,26 +62,31 @@ pub fn chain<F>(waits: &BTreeMap<u32, &Wait<F>>, differ: impl Fn(u32, u32) -> bo
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn on(ranks: &[u32]) -> Needs {
+    pub fn on(ranks: &[u32]) -> Needs {
         Needs::OneOf(ranks.iter().map(|&rank| (rank, rank)).collect())
     }
 
-    /// Ranks beyond those given are running.
-    fn knot(size: usize, needs: Vec<Needs>, in_flight_from_0: &[u32]) -> Vec<u32> {
-        let wait = |(rank, needs)| Wait::<()> {
+    pub fn wait(needs: Needs) -> Wait<crate::diagnosis::Frame> {
+        Wait {
             calls: Vec::new(),
             pending: Default::default(),
             held: Default::default(),
             near_miss: None,
             needs,
             doubt: None,
-            in_flight: if rank == 0 { in_flight_from_0.to_vec() } else { Vec::new() },
+            in_flight: Vec::new(),
             is_unbuffered: false,
-        };
-        let waits: Vec<_> = needs.into_iter().enumerate().map(wait).collect();
+            connections: None,
+        }
+    }
+
+    /// Ranks beyond those given are running.
+    fn knot(size: usize, needs: Vec<Needs>, in_flight_from_0: &[u32]) -> Vec<u32> {
+        let mut waits: Vec<_> = needs.into_iter().map(wait).collect();
+        waits[0].in_flight = in_flight_from_0.to_vec();
         find(size, &BTreeSet::new(), (0..).zip(&waits).collect()).into_iter().collect()
     }
 

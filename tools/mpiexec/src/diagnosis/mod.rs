@@ -1,22 +1,25 @@
 //! Explaining a job: what its ranks wait for, whether that is a deadlock, and what went wrong.
 
+mod connected;
 mod crash;
 mod knot;
 mod picture;
 mod symbols;
 
 pub use crash::backtrace;
-pub use picture::spell;
+pub use picture::{at_most, grouped, spell};
 pub use symbols::{Frame, Maps, Spot, Symbols};
 
 use crate::verdict::Verdict;
+use connected::Connected;
 use picture::Picture;
 use rustix::process::Pid;
+use rustix::time::{ClockId, clock_gettime};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
-use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
-use tutti_launch_protocol::diagnosis::{self, BEAT, Doubt, Status, StatusReport, Wait};
+use tutti_launch_protocol::diagnosis::{BEAT, Doubt, StatusReport, Wait};
+use tutti_launch_protocol::door::{JobWaits, LastingWait, Status};
 
 /// A rank that has not spoken for this long is running again.
 const SILENCE: Duration = BEAT.saturating_mul(3);
@@ -26,7 +29,7 @@ const LONG_STALL: Duration = Duration::from_secs(30);
 /// Hears what the ranks tell.
 ///
 /// Reports may take any time to arrive, so a proof of deadlock goes by their order alone. Once it has
-/// heard of a wait, the deadlock finder sends a numbered *marker* to all agents, and they quote it with what
+/// heard of a wait, the deadlock finder sends the time to all agents as a *marker*, and they quote it with what
 /// they hear afterwards. Ranks whose waits were known before one marker went out, and still last some
 /// beats after it came, were all waiting at once.
 pub struct DeadlockFinder {
@@ -36,16 +39,16 @@ pub struct DeadlockFinder {
     waiting: BTreeMap<u32, WatchedRank>,
     /// Ranks that have ended well, and so will free nobody.
     exited: BTreeSet<u32>,
-    door: Option<UnixListener>,
+    connected: Connected,
     symbols: Symbols,
     /// The kind and the place of each mistake that has been shown.
     mistakes: HashSet<(String, String)>,
     next_examination: Option<Instant>,
     has_news: bool,
-    /// The last marker that was sent, and when.
-    marker: (u64, Option<Instant>),
-    /// The last that was sent before a rank was known to have exited.
-    marker_at_exit: u64,
+    /// The last marker that was sent.
+    marker: u64,
+    /// When a rank was last known to have exited.
+    last_exit: u64,
     wants_marker: bool,
     /// When a deadlock was first proven.
     proven: Option<Instant>,
@@ -54,12 +57,12 @@ pub struct DeadlockFinder {
 
 struct WatchedRank {
     wait: Wait<Frame>,
-    since: Instant,
+    since: u64,
     /// When it first told of this very state, and when it last did.
     told: Instant,
     heard: Instant,
-    /// The last marker that was sent before this state was known.
-    known_after: u64,
+    /// When this state became known.
+    known: u64,
     /// The markers that came with its last beats, the oldest first. The oldest beat may have been
     /// prepared before its marker came; between the others, messages have had time to land.
     beats: [u64; 3],
@@ -68,41 +71,33 @@ struct WatchedRank {
 impl DeadlockFinder {
     /// `job` is the process that the user started.
     pub fn new(size: usize, job: Pid, program: &OsStr) -> Self {
-        let job = job.as_raw_nonzero().get() as u32;
-        // A job runs just as well without its door.
-        let (door, program) = (diagnosis::open_door(job).ok(), program.display().to_string());
         Self {
-            job,
-            program,
+            job: job.as_raw_nonzero().get() as u32,
+            program: program.display().to_string(),
             size,
             waiting: BTreeMap::new(),
             exited: BTreeSet::new(),
-            door,
+            connected: Connected::default(),
             symbols: Symbols::default(),
             mistakes: HashSet::new(),
             next_examination: None,
             has_news: false,
-            marker: (0, None),
-            marker_at_exit: 0,
+            marker: 0,
+            last_exit: 0,
             wants_marker: false,
             proven: None,
             has_voiced_doubt: false,
         }
     }
 
-    /// Readable when `tutti status` calls.
-    pub fn door(&self) -> Option<&UnixListener> {
-        self.door.as_ref()
-    }
-
     pub fn hear(&mut self, rank: usize, marker: u64, status_report: StatusReport<Frame>) {
         let now = Instant::now();
         match status_report {
             StatusReport::Waiting(wait, waited) => {
-                let since = now.checked_sub(Duration::from_millis(waited)).unwrap_or(now);
-                let (known_after, beats) = (self.marker.0, [0; 3]);
-                let watched_rank =
-                    WatchedRank { wait, since, told: now, heard: now, known_after, beats };
+                wait.connections.iter().for_each(|it| self.connected.identity = Some(it.job));
+                let (known, beats) = (nanoseconds(), [0; 3]);
+                let since = known.saturating_sub(waited.saturating_mul(1_000_000));
+                let watched_rank = WatchedRank { wait, since, told: now, heard: now, known, beats };
                 self.waiting.insert(rank as u32, watched_rank);
                 self.wants_marker = true;
             }
@@ -122,23 +117,33 @@ impl DeadlockFinder {
                     crate::say(&format!("--check: rank {rank}, {}{at}: {text}", call.name));
                 }
             }
-            StatusReport::Crashed(_) => {}
+            StatusReport::Leaving(identity) => self.connected.identity = Some(identity),
+            StatusReport::Crashed(_) | StatusReport::Presence(_) => {}
         }
+    }
+
+    pub fn hear_of_job(&mut self, other: JobWaits) {
+        let starts = other.waits.values().map(|it| it.certain.0).chain([other.exited.1]);
+        self.wants_marker |= !self.waiting.is_empty() && starts.max() >= Some(self.marker);
+        self.connected.hear(other);
     }
 
     pub fn note_exit(&mut self, rank: usize) {
         self.waiting.remove(&(rank as u32));
         self.exited.insert(rank as u32);
-        self.marker_at_exit = self.marker.0;
+        self.last_exit = nanoseconds();
         self.wants_marker |= !self.waiting.is_empty();
+        if self.exited.len() == self.size {
+            self.own_waits(Instant::now()).into_iter().for_each(|it| self.connected.tell_last(it));
+        }
     }
 
     /// The marker to send to all agents, if one is due. Beats bring the supervisor back here.
     pub fn next_marker(&mut self) -> Option<u64> {
-        let is_rested = self.marker.1.is_none_or(|sent| sent.elapsed() >= self.rest());
-        (self.wants_marker && is_rested).then(|| {
-            (self.marker, self.wants_marker) = ((self.marker.0 + 1, Some(Instant::now())), false);
-            self.marker.0
+        let is_rested = self.wants_marker && elapsed_since(self.marker) >= self.rest();
+        is_rested.then(|| {
+            (self.marker, self.wants_marker) = (nanoseconds(), false);
+            self.marker
         })
     }
 
@@ -147,11 +152,8 @@ impl DeadlockFinder {
         BEAT.min(Duration::from_micros(100) * self.size as u32)
     }
 
-    /// Answers a visitor, if there is one, and returns the verdict on a deadlock, if there is one.
-    pub fn attend(&mut self, has_visitor: bool) -> Option<Verdict> {
-        if has_visitor {
-            self.answer();
-        }
+    /// Returns the verdict on a deadlock, if there is one.
+    pub fn examine(&mut self) -> Option<Verdict> {
         let now = Instant::now();
         if !std::mem::take(&mut self.has_news) || self.next_examination.is_some_and(|due| now < due)
         {
@@ -163,6 +165,11 @@ impl DeadlockFinder {
             let proven = *self.proven.get_or_insert(now);
             let is_whole = knot.len() == self.waiting.len() || now - proven >= 2 * BEAT;
             return is_whole.then(|| Verdict::deadlocked(&self.picture().deadlock(&knot)));
+        }
+        if let Some(own) = self.own_waits(now)
+            && let Some(account) = self.connected.examine(own, &mut self.symbols)
+        {
+            return Some(Verdict::deadlocked(&account));
         }
         let is_suspect = |watched_rank: &WatchedRank| match watched_rank.wait.doubt {
             Some(Doubt::ActiveThread | Doubt::Opaque) => now - watched_rank.told >= LONG_STALL,
@@ -177,18 +184,40 @@ impl DeadlockFinder {
 
     /// The ranks, among those that are `eligible`, that have been seen to wait only for one another.
     fn knot(&self, now: Instant, eligible: impl Fn(&WatchedRank) -> bool) -> Option<BTreeSet<u32>> {
-        let settled = |it: &WatchedRank| now - it.heard <= SILENCE && it.beats[0] > it.known_after;
-        let candidates = self.waiting.iter().filter(|(_, it)| settled(it) && eligible(it));
+        let candidates = self.waiting.iter().filter(|(_, it)| it.is_settled(now) && eligible(it));
         let waits = candidates.map(|(&rank, it)| (rank, &it.wait)).collect();
         let knot = knot::find(self.size, &self.exited, waits);
-        let members = || knot.iter().map(|rank| &self.waiting[rank]);
-        let known_after = members().map(|it| it.known_after).max()?.max(self.marker_at_exit);
-        members().all(|it| it.beats[0] > known_after).then_some(knot)
+        let spans = knot.iter().map(|rank| self.waiting[rank].certain());
+        knot::were_at_once(spans, self.last_exit).then_some(knot)
+    }
+
+    /// `None` unless the job is connected to another.
+    fn own_waits(&self, now: Instant) -> Option<JobWaits> {
+        let (identity, all) = (self.connected.identity?, self.waiting.iter());
+        let lasting = all.filter(|(_, it)| it.is_settled(now) && it.wait.doubt.is_none());
+        let wait = |(&rank, it): (_, &WatchedRank)| {
+            (rank, LastingWait { wait: it.wait.clone(), since: it.since, certain: it.certain() })
+        };
+        Some(JobWaits {
+            job: self.job,
+            identity,
+            program: self.program.clone(),
+            size: self.size,
+            exited: (self.exited.clone(), self.last_exit),
+            waits: lasting.map(wait).collect(),
+        })
     }
 
     /// A line for each kind of rank.
-    pub fn status(&mut self) -> String {
+    pub fn lines(&mut self) -> String {
         self.picture().status()
+    }
+
+    /// Those lines, and a record for each rank.
+    pub fn status(&mut self) -> Status<Vec<serde_json::Value>> {
+        let (job, program, size) = (self.job, self.program.clone(), self.size);
+        let picture = self.picture();
+        Status { job, program, size, text: picture.status(), ranks: picture.as_json() }
     }
 
     /// For a job that has otherwise ended well.
@@ -200,46 +229,39 @@ impl DeadlockFinder {
     fn picture(&mut self) -> Picture<'_> {
         let fresh =
             self.waiting.iter().filter(|(_, watched_rank)| watched_rank.heard.elapsed() <= SILENCE);
-        let waits = fresh
-            .map(|(&rank, watched_rank)| (rank, &watched_rank.wait, watched_rank.since.elapsed()));
+        let waits = fresh.map(|(&rank, watched_rank)| {
+            (rank, &watched_rank.wait, elapsed_since(watched_rank.since))
+        });
         Picture::new(self.size, &self.exited, waits, &mut self.symbols)
     }
+}
 
-    fn answer(&mut self) {
-        let visitor = self.door.as_ref().and_then(|door| door.accept().ok());
-        let Some((visitor, _)) = visitor.filter(|(it, _)| diagnosis::is_this_user(it)) else {
-            return;
-        };
-        let (job, program, size) = (self.job, self.program.clone(), self.size);
-        let picture = self.picture();
-        let status =
-            Status { job, program, size, text: picture.status(), ranks: picture.as_json() };
-        // One that does not read must not hold the job up.
-        let _ = visitor.set_write_timeout(Some(Duration::from_secs(1)));
-        let _ = std::io::Write::write_all(
-            &mut &visitor,
-            &serde_json::to_vec(&status).unwrap_or_default(),
-        );
+impl WatchedRank {
+    fn certain(&self) -> (u64, u64) {
+        (self.known, self.beats[0])
     }
+
+    fn is_settled(&self, now: Instant) -> bool {
+        now - self.heard <= SILENCE && self.beats[0] > self.known
+    }
+}
+
+/// On the steady clock that all of the host's launchers share.
+fn nanoseconds() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+fn elapsed_since(time: u64) -> Duration {
+    Duration::from_nanos(nanoseconds().saturating_sub(time))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use diagnosis::Needs;
 
     fn waiting_for(peer: u32) -> StatusReport<Frame> {
-        let wait = Wait {
-            calls: Vec::new(),
-            pending: Default::default(),
-            held: Default::default(),
-            near_miss: None,
-            needs: Needs::OneOf(vec![(peer, peer)]),
-            doubt: None,
-            in_flight: Vec::new(),
-            is_unbuffered: false,
-        };
-        StatusReport::Waiting(wait, 0)
+        StatusReport::Waiting(knot::tests::wait(knot::tests::on(&[peer])), 0)
     }
 
     /// Has a rank beat `times` times under `marker`, and returns whether that proves a deadlock.
@@ -249,7 +271,7 @@ mod tests {
     }
 
     fn next_marker(deadlock_finder: &mut DeadlockFinder) -> u64 {
-        deadlock_finder.marker.1 = None;
+        deadlock_finder.marker = 0;
         deadlock_finder.next_marker().unwrap()
     }
 

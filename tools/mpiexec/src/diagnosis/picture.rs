@@ -51,6 +51,12 @@ impl<'a> Picture<'a> {
         lines.iter().map(|line| format!("  {line}\n")).collect()
     }
 
+    /// The lines for the ranks that wait.
+    pub fn waits(&self) -> Vec<String> {
+        let ranks = || self.ranks.keys().copied();
+        [self.lines(ranks()), self.near_misses(ranks())].concat()
+    }
+
     pub fn deadlock(&self, knot: &BTreeSet<u32>) -> String {
         format!("deadlock: {}", self.account(knot))
     }
@@ -70,17 +76,7 @@ impl<'a> Picture<'a> {
         let waits: BTreeMap<_, _> = members().map(|rank| (rank, self.ranks[&rank].wait)).collect();
         let call = |rank| self.ranks.get(&rank).map(Rank::calls);
         let chain = knot::chain(&waits, |one, other| call(one) != call(other));
-        let mut links: Vec<_> = chain.iter().map(|rank| format!("rank {rank}")).collect();
-        if links.len() > 8 {
-            links.splice(4..links.len() - 2, ["...".to_owned()]);
-        }
-        let ending = match chain.last().map(|rank| waits.get(rank)) {
-            Some(None) => ", which has exited",
-            Some(Some(wait)) if wait.needs == Needs::TheEnd => ", which has called MPI_Finalize",
-            _ => "",
-        };
-        let story =
-            links.join(", which waits for ").replacen(", which waits", " waits", 1) + ending;
+        let story = story(&chain, &waits, |rank| format!("rank {rank}"));
         let mut lines = self.lines(members());
         lines.extend(self.near_misses(members()));
         if waits.values().any(|wait| wait.is_unbuffered) {
@@ -173,7 +169,10 @@ impl Rank<'_> {
 
     fn describe(&self, name: impl Fn(u32) -> String) -> String {
         let message = |it: &Message| {
-            let peer = it.peer.map_or("any rank".into(), &name);
+            let peer = match it.peer {
+                Some(peer) if it.is_with_another_job => format!("rank {peer} of another job"),
+                peer => peer.map_or("any rank".into(), &name),
+            };
             let tag = it.tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
             format!("{peer}, {tag}, on {}", it.comm)
         };
@@ -196,6 +195,24 @@ impl Rank<'_> {
     }
 }
 
+/// Tells of a [`knot::chain`].
+pub fn story(
+    chain: &[u32],
+    waits: &BTreeMap<u32, &Wait<Frame>>,
+    name: impl Fn(u32) -> String,
+) -> String {
+    let mut links: Vec<_> = chain.iter().copied().map(name).collect();
+    if links.len() > 8 {
+        links.splice(4..links.len() - 2, ["...".to_owned()]);
+    }
+    let ending = match chain.last().map(|rank| waits.get(rank)) {
+        Some(None) => ", which has exited",
+        Some(Some(wait)) if wait.needs == Needs::TheEnd => ", which has called MPI_Finalize",
+        _ => "",
+    };
+    links.join(", which waits for ").replacen(", which waits", " waits", 1) + ending
+}
+
 fn explain(doubt: Doubt) -> String {
     match doubt {
         Doubt::Handler(signal) => {
@@ -208,7 +225,7 @@ fn explain(doubt: Doubt) -> String {
     }
 }
 
-fn grouped(
+pub fn grouped(
     ranks: impl Iterator<Item = u32>,
     describe: impl Fn(u32) -> String,
 ) -> impl Iterator<Item = (String, Vec<u32>)> {
@@ -218,7 +235,7 @@ fn grouped(
     groups.into_iter()
 }
 
-fn at_most(mut lines: Vec<String>) -> Vec<String> {
+pub fn at_most(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MOST_LINES {
         let more = lines.drain(MOST_LINES..).count();
         lines.push(format!("and {more} more such lines"));

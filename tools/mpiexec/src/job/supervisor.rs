@@ -7,11 +7,12 @@ use super::input::Input;
 use super::{GRACE, INTERRUPTS, Rules};
 use crate::diagnosis::DeadlockFinder;
 use crate::front::{Delivery, Inbox};
+use crate::live::Door;
 use crate::messages::{Cause, Command, Report, STDERR, STDOUT};
 use crate::poller::{Poller, Ready};
 use crate::streams::Streams;
 use crate::verdict::Verdict;
-use crate::{Error, notices, profile, spawned};
+use crate::{Error, debugger, notices, profile, spawned};
 use rustix::process::Signal;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -58,6 +59,10 @@ struct Supervisor<'a, A> {
     console: Console<'a>,
     input: Input,
     deadlock_finder: DeadlockFinder,
+    door: Door,
+    /// What each host has said of its processes, until all have.
+    processes: Vec<Vec<debugger::Processes>>,
+    profile: Option<profile::Job>,
     exchange: Exchange,
     ending: Ending,
     /// Of the hosts that are ready.
@@ -96,6 +101,9 @@ pub fn supervise(
         console: Console::new(outline.streams, outline.size).map_err(cannot)?,
         input: Input::new([]),
         deadlock_finder: DeadlockFinder::new(outline.size, inbox.front, outline.program),
+        door: Door::open(inbox.front),
+        processes: Vec::new(),
+        profile: None,
         inbox,
         outline,
         exchange: Exchange::default(),
@@ -148,7 +156,7 @@ impl<A: Agents> Supervisor<'_, A> {
         self.agents.watch(&mut poller);
         self.console.watch(&mut poller);
         self.input.watch(&mut poller);
-        self.deadlock_finder.door().into_iter().for_each(|door| poller.read(door));
+        self.door.watch(&mut poller);
         poller.until(self.time_limit.into_iter().chain(self.patience_due()));
         poller.wait()
     }
@@ -162,18 +170,21 @@ impl<A: Agents> Supervisor<'_, A> {
         if let Some((piece, hosts)) = self.input.turn(ready) {
             hosts.into_iter().for_each(|host| self.agents.send(host, &piece));
         }
-        let has_visitor = self.deadlock_finder.door().is_some_and(|door| ready.has(door));
-        self.deadlock_finder
-            .attend(has_visitor)
-            .into_iter()
-            .for_each(|verdict| self.decide(verdict));
+        if self.inbox.take_release() && debugger::is_in_charge() {
+            self.broadcast(&Command::Release);
+        }
+        let hosts = self.outline.hosts;
+        let running = if self.names.len() == hosts { hosts - self.gone } else { 0 };
+        let survey = self.door.turn(ready, &mut self.deadlock_finder, running);
+        survey.iter().for_each(|survey| self.broadcast(survey));
+        self.deadlock_finder.examine().into_iter().for_each(|verdict| self.decide(verdict));
         self.deadlock_finder
             .next_marker()
             .into_iter()
             .for_each(|it| self.broadcast(&Command::Marker(it)));
         if self.time_limit.take_if(|due| *due <= Instant::now()).is_some() {
             let verdict = Verdict::timed_out(self.rules.timeout.unwrap_or_default());
-            self.ending.decide(verdict.followed_by(&self.deadlock_finder.status()));
+            self.ending.decide(verdict.followed_by(&self.deadlock_finder.lines()));
             self.is_hurried = true;
             self.end_at_once();
         }
@@ -202,7 +213,7 @@ impl<A: Agents> Supervisor<'_, A> {
                 self.names.insert(host, name);
                 if self.names.len() == hosts && !self.ending.is_ending() {
                     let credit = (ALL_CREDIT / hosts).clamp(HOST_CREDIT.0, HOST_CREDIT.1);
-                    self.broadcast(&Command::Start { credit });
+                    self.broadcast(&Command::Start { credit, holds: debugger::is_in_charge() });
                     self.input = Input::new(self.outline.reading_hosts.iter().copied());
                 }
             }
@@ -227,6 +238,14 @@ impl<A: Agents> Supervisor<'_, A> {
             Report::Told { rank, marker, status_report } => {
                 self.deadlock_finder.hear(rank, marker, *status_report)
             }
+            Report::Processes(processes) => {
+                self.processes.push(processes);
+                if self.processes.len() == hosts {
+                    self.inbox.publish(&Vec::from_iter(self.processes.drain(..).flatten()));
+                }
+            }
+            Report::Surveyed { number, ranks } => self.door.hear(name, number, ranks),
+            Report::Profile(part) => part.merge_into(&mut self.profile),
             Report::Exited { rank, status } => _ = self.exit_statuses.insert(rank, status),
             Report::Departed { rank, rounds } => {
                 self.deadlock_finder.note_exit(rank);
@@ -351,7 +370,7 @@ impl<A: Agents> Supervisor<'_, A> {
             return;
         }
         if let Some(folder) = self.rules.profile.as_ref().filter(|_| self.ending.has_any_joined()) {
-            self.console.say(&profile::conclude(folder));
+            self.console.say(&profile::conclude(folder, self.profile.take()));
             self.last_progress = Instant::now();
         }
         if self.outline.streams.exit_codes {

@@ -7,16 +7,20 @@
 use std::collections::{BTreeMap, HashMap};
 use tutti_launch_protocol::profile::{Doing, Interval, Record, Run};
 
-/// Nanoseconds by which the clocks of two ranks may differ, and the part of a wait that drift may add.
+/// Nanoseconds by which the clocks of two ranks may differ beyond their known errors, and the part of a wait that drift may add.
 const SKEW: u64 = 5000;
 const DRIFT: u64 = 100;
 /// Up to so many members, a group is searched afresh for each rank.
 const SMALL_GROUP: u32 = 32;
+/// Each pass follows a chain of waits over one more link whose ends are out of order.
+const MOST_PASSES: usize = 32;
 
 /// All figures count ticks.
 #[derive(Default)]
 pub struct Blame {
     pub period: u64,
+    /// By which the clocks of two ranks may differ.
+    skew: u64,
     /// By the site of the wait, and what the late rank was doing, wherever it began to compute.
     pub waits: BTreeMap<(u32, Doing), Parties>,
     /// By site: those in it, and those of them spent waiting.
@@ -40,7 +44,8 @@ impl Blame {
         let all = || records.iter().flat_map(|record| &record.intervals);
         let (mut time, last) =
             (all().map(|it| it.start).min().unwrap_or(0), all().map(|it| it.end).max());
-        let mut blame = Self { period: ticks.period(), ..Self::default() };
+        let skew = SKEW + 2 * records.iter().map(|record| record.clock_error).max().unwrap_or(0);
+        let mut blame = Self { period: ticks.period(), skew, ..Self::default() };
         let mut rest: Vec<_> =
             records.iter().map(|it| (it.rank, it.intervals.as_slice())).collect();
         while Some(ticks.after(time)) <= last {
@@ -54,32 +59,38 @@ impl Blame {
         blame
     }
 
-    fn add_tick(&mut self, mut ranks: Vec<(u32, Interval)>, groups: &[Vec<Run>]) {
-        ranks.sort_by_key(|(_, interval)| order_of(interval));
-        let (mut known, mut open) = (Causes::default(), Vec::new());
-        for (rank, interval) in ranks {
-            match interval.doing {
-                Doing::Together { site, group } if interval.is_open => {
-                    open.push((rank, site, group))
+    fn add_tick(&mut self, ranks: Vec<(u32, Interval)>, groups: &[Vec<Run>]) {
+        // A rank can be a cause from its end on, and looks for its own a little later, since clocks differ.
+        let mut events = Vec::new();
+        let mut causes = Vec::new();
+        for (index, (rank, interval)) in ranks.iter().enumerate() {
+            let end = if interval.is_open { u64::MAX } else { interval.end };
+            let is_in_call = matches!(interval.doing, Doing::Together { .. });
+            let slack = self.skew + (interval.end - interval.start) / DRIFT;
+            events.push((end, Event::Ends, index));
+            events.extend(is_in_call.then_some((end.saturating_add(slack), Event::Looks, index)));
+            causes.push((!is_in_call).then_some((interval.end, *rank, interval.doing)));
+        }
+        events.sort_unstable();
+        for _ in 0..MOST_PASSES {
+            let (mut known, mut has_changed) = (Causes::default(), false);
+            for &(_, event, index) in &events {
+                let ((rank, interval), cause) = (ranks[index], &mut causes[index]);
+                if let (Event::Looks, Doing::Together { group, .. }) = (event, interval.doing) {
+                    let found = known.latest_in(group, groups).max(*cause);
+                    has_changed |= std::mem::replace(cause, found) != found;
                 }
-                Doing::Together { site, group } => {
-                    let cause = known.latest_in(group, groups);
-                    self.add(rank, site, cause);
-                    cause.into_iter().for_each(|cause| known.add(rank, cause));
-                }
-                doing => known.add(rank, (interval.end, rank, doing)),
+                cause.iter().for_each(|&cause| known.add(rank, cause));
+            }
+            if !has_changed {
+                break;
             }
         }
-        // Calls that never ended have no order, so a chain of them is followed link by link.
-        for _ in 0..SMALL_GROUP {
-            open.retain(|&(rank, site, group)| {
-                let cause = known.latest_in(group, groups);
-                cause
-                    .map(|cause| (self.add(rank, site, Some(cause)), known.add(rank, cause)))
-                    .is_none()
-            });
+        for ((rank, interval), cause) in ranks.into_iter().zip(causes) {
+            if let Doing::Together { site, .. } = interval.doing {
+                self.add(rank, site, cause);
+            }
         }
-        open.into_iter().for_each(|(rank, site, _)| self.add(rank, site, None));
     }
 
     fn add(&mut self, rank: u32, site: u32, cause: Option<Cause>) {
@@ -101,13 +112,10 @@ impl Blame {
     }
 }
 
-/// Only what ends earlier can have held a call up.
-fn order_of(interval: &Interval) -> u64 {
-    match interval.doing {
-        _ if interval.is_open => u64::MAX,
-        Doing::Together { .. } => interval.end + SKEW + (interval.end - interval.start) / DRIFT,
-        _ => interval.end,
-    }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Ends,
+    Looks,
 }
 
 /// What has held up each of the ranks that have been looked at.
@@ -157,7 +165,7 @@ mod tests {
                 if needs.is_empty() { WORK } else { Doing::Together { site: rank, group: rank } };
             (rank, Interval { start: 0, end: end * 1_000_000, is_open, doing })
         };
-        let mut blame = Blame::default();
+        let mut blame = Blame { skew: 2_500_000, ..Blame::default() };
         blame.add_tick((0..).zip(ranks).map(interval).collect(), &groups);
         blame
             .waits
@@ -180,5 +188,11 @@ mod tests {
         for is_open in [false, true] {
             assert_eq!(blamed(&chain, is_open), [(0, 3), (1, 3), (2, 3)]);
         }
+    }
+
+    #[test]
+    fn a_chain_is_followed_though_the_clocks_put_its_ends_out_of_order() {
+        let chain: [(u64, &[u32]); 4] = [(8, &[1]), (9, &[2]), (10, &[3]), (11, &[])];
+        assert_eq!(blamed(&chain, false), [(0, 3), (1, 3), (2, 3)]);
     }
 }

@@ -1,23 +1,35 @@
-//! All ranks' records, with their sites and groups numbered alike.
+//! Ranks' records, merged: each host's agent merges its own, and `mpiexec` merges the hosts'.
 
-use crate::Error;
 use crate::diagnosis::{Spot, Symbols};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use tutti_launch_protocol::profile::{Doing, Place, Record, Run};
 
+/// All of a job's ranks, or some of them.
+#[derive(Serialize, Deserialize)]
 pub struct Job {
+    identity: u64,
     pub size: u32,
-    /// In order of rank. Some may be missing.
+    pub command: Vec<String>,
+    /// What cannot be summed. Sites and groups go by the numbers here.
     pub records: Vec<Record>,
-    /// For each record, the job's number for each of its sites. Intervals have those numbers already.
-    pub site_numbers: Vec<Vec<u32>>,
-    pub sites: Vec<Site>,
-    pub groups: Vec<Vec<Run>>,
+    pub sites: Numbering<Site>,
+    /// The calls, nanoseconds and bytes of each site.
+    pub totals: Vec<[u64; 3]>,
+    pub groups: Numbering<Vec<Run>>,
+    /// As [`Record::sizes`].
+    pub sizes: Vec<u64>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+impl std::fmt::Debug for Job {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "the profile of {} rank(s)", self.records.len())
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     pub call: String,
     /// A line, or else a function, or else an offset in a file.
@@ -30,63 +42,92 @@ impl Site {
     }
 }
 
-pub fn record_files(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(Record::folder_in(folder)).into_iter().flatten().flatten();
-    let is_rank = |path: &PathBuf| {
-        path.file_name().and_then(|name| name.to_str()).is_some_and(|it| it.parse::<u32>().is_ok())
-    };
-    entries.map(|entry| entry.path()).filter(is_rank).collect()
-}
-
 impl Job {
-    pub fn read(folder: &Path) -> Result<Self, Error> {
-        let load =
-            |path: PathBuf| Record::load(&path).map_err(|why| format!("{}: {why}", path.display()));
-        let mut records =
-            record_files(folder).into_iter().map(load).collect::<Result<Vec<_>, _>>()?;
-        records.sort_by_key(|record| record.rank);
-        let Some(&Record { job, size, .. }) = records.first() else {
-            let folder = Record::folder_in(folder);
-            return Err(format!(
-                "no rank has left a record in {}: they ended at once, or cannot see that folder",
-                folder.display()
-            )
-            .into());
-        };
-        // The rest are of an earlier job that had more ranks.
-        records.retain(|record| record.job == job);
-
+    /// Merges the records in those files into `whole`, and leaves that in order of rank.
+    pub fn read(files: Vec<PathBuf>, whole: &mut Option<Self>) -> Result<(), String> {
         let (mut symbols, mut names) = (Symbols::default(), HashMap::new());
-        let (mut sites, mut groups) = (Numbering::default(), Numbering::default());
-        let mut site_numbers = Vec::new();
-        for record in &mut records {
-            let number_of = |site: &tutti_launch_protocol::profile::Site| {
-                let name = || name_of(&site.place, &mut symbols);
-                let place = names.entry(site.place.clone()).or_insert_with(name).clone();
-                sites.number_of(Site { call: site.call.clone(), place })
+        for path in files {
+            let record = Record::load(&path).map_err(|why| format!("{}: {why}", path.display()))?;
+            let name = |place: &Place| {
+                names.entry(place.clone()).or_insert_with(|| name_of(place, &mut symbols)).clone()
             };
-            let own_sites = Vec::from_iter(record.sites.iter().map(number_of));
-            let own_groups = Vec::from_iter(record.groups.drain(..).map(|it| groups.number_of(it)));
-            for interval in &mut record.intervals {
-                let of = |site: u32| own_sites[site as usize];
-                interval.doing = match interval.doing {
-                    Doing::Computing { after, before } => {
-                        Doing::Computing { after: of(after), before: before.map(of) }
-                    }
-                    Doing::Alone { site } => Doing::Alone { site: of(site) },
-                    Doing::Together { site, group } => {
-                        Doing::Together { site: of(site), group: own_groups[group as usize] }
-                    }
-                };
-            }
-            site_numbers.push(own_sites);
+            Self::of_rank(record, name).merge_into(whole);
         }
-        Ok(Self { size, records, site_numbers, sites: sites.in_order, groups: groups.in_order })
+        if let Some(Self { records, .. }) = whole {
+            records.sort_by_key(|record| record.rank);
+            records.dedup_by_key(|record| record.rank);
+        }
+        Ok(())
+    }
+
+    fn of_rank(mut record: Record, mut name: impl FnMut(&Place) -> Option<String>) -> Self {
+        let split = |it: tutti_launch_protocol::profile::Site| {
+            (Site { call: it.call, place: name(&it.place) }, [it.calls, it.time, it.bytes])
+        };
+        let (sites, totals) = std::mem::take(&mut record.sites).into_iter().map(split).unzip();
+        Self {
+            identity: record.job,
+            size: record.size,
+            command: std::mem::take(&mut record.command),
+            sites: Numbering::of(sites),
+            totals,
+            groups: Numbering::of(std::mem::take(&mut record.groups)),
+            sizes: std::mem::take(&mut record.sizes),
+            records: vec![record],
+        }
+    }
+
+    pub fn merge_into(mut self, whole: &mut Option<Self>) {
+        let whole = whole.get_or_insert_with(|| Self {
+            command: Vec::new(),
+            records: Vec::new(),
+            sites: Numbering::of(Vec::new()),
+            totals: Vec::new(),
+            groups: Numbering::of(Vec::new()),
+            sizes: vec![0; self.sizes.len()],
+            ..self
+        });
+        // Otherwise it is of an earlier job that had more ranks.
+        if self.identity != whole.identity {
+            return;
+        }
+        if whole.command.is_empty() || self.records.iter().any(|record| record.rank == 0) {
+            whole.command = self.command;
+        }
+        let (sites, groups) = (whole.sites.take_in(self.sites), whole.groups.take_in(self.groups));
+        whole.totals.resize(whole.sites.len(), [0; 3]);
+        sites
+            .iter()
+            .zip(&self.totals)
+            .for_each(|(&site, it)| add(&mut whole.totals[site as usize], it));
+        add(&mut whole.sizes, &self.sizes);
+        self.records.iter_mut().for_each(|record| renumber(record, &sites, &groups));
+        whole.records.append(&mut self.records);
     }
 
     pub fn is_complete(&self) -> bool {
         self.records.len() == self.size as usize && self.records.iter().all(|it| it.is_final)
     }
+}
+
+fn add(sums: &mut [u64], more: &[u64]) {
+    sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+}
+
+fn renumber(record: &mut Record, sites: &[u32], groups: &[u32]) {
+    let of = |site: u32| sites[site as usize];
+    for interval in &mut record.intervals {
+        interval.doing = match interval.doing {
+            Doing::Computing { after, before } => {
+                Doing::Computing { after: of(after), before: before.map(of) }
+            }
+            Doing::Alone { site } => Doing::Alone { site: of(site) },
+            Doing::Together { site, group } => {
+                Doing::Together { site: of(site), group: groups[group as usize] }
+            }
+        };
+    }
+    record.trace.iter_mut().flat_map(|trace| &mut trace.calls).for_each(|call| call.0 = of(call.0));
 }
 
 fn name_of(place: &Place, symbols: &mut Symbols) -> Option<String> {
@@ -102,22 +143,36 @@ fn name_of(place: &Place, symbols: &mut Symbols) -> Option<String> {
     line.or_else(|| function.and_then(without_parameters)).or_else(in_file)
 }
 
-struct Numbering<T> {
-    numbers: HashMap<T, u32>,
+/// Values, each known by its place in a list.
+#[derive(Serialize, Deserialize)]
+pub struct Numbering<T> {
     in_order: Vec<T>,
-}
-
-impl<T> Default for Numbering<T> {
-    fn default() -> Self {
-        Self { numbers: HashMap::new(), in_order: Vec::new() }
-    }
+    /// Kept only by the one that others are merged into.
+    #[serde(skip, default = "HashMap::new")]
+    numbers: HashMap<T, u32>,
 }
 
 impl<T: Clone + Eq + Hash> Numbering<T> {
-    fn number_of(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.in_order.push(value.clone());
-            self.in_order.len() as u32 - 1
-        })
+    fn of(in_order: Vec<T>) -> Self {
+        Self { in_order, numbers: HashMap::new() }
+    }
+
+    /// Returns the number here of each of `other`'s values.
+    fn take_in(&mut self, other: Self) -> Vec<u32> {
+        let number_of = |value: T| {
+            *self.numbers.entry(value).or_insert_with_key(|value| {
+                self.in_order.push(value.clone());
+                self.in_order.len() as u32 - 1
+            })
+        };
+        other.in_order.into_iter().map(number_of).collect()
+    }
+}
+
+impl<T> std::ops::Deref for Numbering<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.in_order
     }
 }

@@ -50,7 +50,7 @@ pub struct Finding {
     pub share: f64,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Site {
     pub call: String,
     pub place: Option<String>,
@@ -118,13 +118,11 @@ impl Report {
         let mut findings: Vec<_> = blame.waits.iter().map(finding).collect();
         findings.retain(|finding| finding.share >= LEAST_SHARE);
         findings.sort_by(|a, b| b.share.total_cmp(&a.share));
-        let size_of = |bits: usize| Size {
-            most_bytes: ((1_u128 << bits) - 1) as u64,
-            messages: records.iter().filter_map(|record| record.sizes.get(bits)).sum(),
-        };
+        let size_of =
+            |(bits, &messages)| Size { most_bytes: ((1_u128 << bits) - 1) as u64, messages };
         let mut report = Self {
             format: 1,
-            command: records[0].command.clone(),
+            command: job.command.clone(),
             size: job.size,
             is_complete: job.is_complete(),
             is_trace_cut: records.iter().any(|it| it.trace.as_ref().is_some_and(|it| it.is_cut)),
@@ -135,7 +133,13 @@ impl Report {
             advice: Vec::new(),
             sites,
             ranks,
-            sizes: (0..=64).map(size_of).filter(|size| size.messages > 0).collect(),
+            sizes: job
+                .sizes
+                .iter()
+                .enumerate()
+                .map(size_of)
+                .filter(|size| size.messages > 0)
+                .collect(),
             matrix: matrix_of(job),
         };
         report.advice = advice::on(job, &report);
@@ -219,20 +223,15 @@ fn ranks_of(job: &Job, blame: &Blame) -> Vec<Rank> {
 
 /// A site's time is exact, and the ticks say which part of it was waiting.
 fn sites_of(job: &Job, blame: &Blame) -> Vec<Site> {
-    let named = |it: &super::job::Site| Site {
+    let named = |(it, &[calls, time, bytes]): (&super::job::Site, &[u64; 3])| Site {
         call: it.call.clone(),
         place: it.place.clone(),
-        ..Site::default()
+        calls,
+        bytes,
+        seconds: seconds(time),
+        seconds_waiting: 0.0,
     };
-    let mut sites: Vec<_> = job.sites.iter().map(named).collect();
-    for (record, numbers) in job.records.iter().zip(&job.site_numbers) {
-        for (own, &number) in record.sites.iter().zip(numbers) {
-            let site = &mut sites[number as usize];
-            (site.calls, site.bytes) =
-                (site.calls + own.calls, site.bytes.saturating_add(own.bytes));
-            site.seconds += seconds(own.time);
-        }
-    }
+    let mut sites: Vec<_> = job.sites.iter().zip(&job.totals).map(named).collect();
     for (&number, &[all, waiting]) in &blame.in_sites {
         let site = &mut sites[number as usize];
         site.seconds_waiting = site.seconds * waiting as f64 / all as f64;

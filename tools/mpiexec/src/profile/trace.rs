@@ -6,14 +6,9 @@ use std::collections::HashMap;
 
 /// `None` unless the job was traced.
 pub fn events_of(job: &Job) -> Option<String> {
-    let traces = || {
-        job.records
-            .iter()
-            .zip(&job.site_numbers)
-            .filter_map(|(it, sites)| Some((it, it.trace.as_ref()?, sites)))
-    };
+    let traces = || job.records.iter().filter_map(|it| Some((it, it.trace.as_ref()?)));
     let origin =
-        traces().map(|(_, trace, _)| trace.calls.first().map_or(u64::MAX, |it| it.1)).min()?;
+        traces().map(|(_, trace)| trace.calls.first().map_or(u64::MAX, |it| it.1)).min()?;
     let microseconds = |nanoseconds: u64| nanoseconds as f64 / 1e3;
     let moment = |time: u64| microseconds(time.saturating_sub(origin));
     let (mut lines, mut sends) = (Vec::new(), HashMap::new());
@@ -21,14 +16,12 @@ pub fn events_of(job: &Job) -> Option<String> {
         (event["pid"], event["tid"]) = ((rank + 1).into(), (rank + 1).into());
         lines.push(event.to_string());
     };
-    for (record, trace, sites) in traces() {
+    for (record, trace) in traces() {
         let name = format!("rank {} on {}", record.rank, record.host);
         add(record.rank, json!({"ph": "M", "name": "process_name", "args": {"name": name}}));
         for &(site, start, end) in &trace.calls {
-            let (site, length) = (
-                &job.sites[sites[site as usize] as usize],
-                microseconds(end.saturating_sub(start)),
-            );
+            let (site, length) =
+                (&job.sites[site as usize], microseconds(end.saturating_sub(start)));
             add(
                 record.rank,
                 json!({"ph": "X", "name": site.call, "ts": moment(start), "dur": length, "args": {"at": site.place}}),
@@ -39,7 +32,7 @@ pub fn events_of(job: &Job) -> Option<String> {
         );
     }
     let receives =
-        traces().flat_map(|(record, trace, _)| trace.receives.iter().map(|it| (record.rank, it)));
+        traces().flat_map(|(record, trace)| trace.receives.iter().map(|it| (record.rank, it)));
     for (id, (rank, receive)) in receives.enumerate() {
         let Some(&sent) = sends.get(&(receive.peer, rank, receive.tag, receive.number)) else {
             continue;
