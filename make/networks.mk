@@ -17,6 +17,24 @@ test-one-ucx:
 	TUTTI_TEST_FABRIC=ucx-tcp $(SUITES) -- $(addprefix --skip ,$(OF_BTLS))
 	TUTTI_TEST_FABRIC=ucx-sm $(SUITES) -- $(addprefix --skip ,$(OF_BTLS) give_it_back)
 
+# The MPI suites over btl-ofi: on the system's libfabric and conda-forge's, on psm3 between test hosts,
+# and under each strict profile. `make test-rdma` has verbs.
+PROVIDERS ?= tcp newest psm3 $(addprefix strict-,cxi efa efa-direct opx psm3)
+.PHONY: test-ofi test-ucc
+test-ofi: stage
+	scripts/prerequisites test
+	for provider in $(PROVIDERS); do \
+	    export TUTTI_TEST_FABRIC=ofi-$$provider; \
+	    cargo test -p tutti-tests --test ofi each_provider && \
+	    $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST) give_it_back) || exit; \
+	done
+
+# The collectives' suites with bcol-ucc, on the UCC of conda-forge's Open MPI.
+test-ucc: stage
+	TUTTI_TEST_UCC="$$(tests/ecosystem/conda openmpi)" cargo test -p ucc-sys -- --ignored
+	cargo test -p tutti-tests --test ucc
+	TUTTI_TEST_FABRIC=ucc cargo test -p tutti-tests --no-fail-fast --test cases -- $(COLLECTIVE) bcast_ collective_forms
+
 .PHONY: test-ugni
 test-ugni: stage
 	for fabric in ugni ugni-cramped ugni-faulty; do \
@@ -56,15 +74,19 @@ ifndef ONLY
 	$(call verbs-cases,openib-cramped,$(POINT_TO_POINT) $(COLLECTIVE) rma_tickets)
 	$(call verbs-cases,iboffload,$(COLLECTIVE) bcast_)
 	$(call verbs-cases,iboffload-cramped,$(COLLECTIVE))
+	$(call verbs-cases,ofi-verbs,$(POINT_TO_POINT))
 	$(call verbs-cases,ucx-verbs,$(POINT_TO_POINT) $(COLLECTIVE) bcast_ collective_forms $(ONE_SIDED))
 endif
 
 # Figures as ratios to Open MPI, which needs micromamba. Run them on a quiet machine.
 ROUNDS ?= 5
-.PHONY: bench-rdma bench-ucx
+.PHONY: bench-rdma bench-ucx bench-ofi
 bench-rdma: stage
 	scripts/prerequisites rxe perftest
 	bench/rdma "$(STAGE)" $(ROUNDS)
 
 bench-ucx: stage
 	bench/ucx "$(STAGE)" $(ROUNDS)
+
+bench-ofi: stage
+	bench/ofi "$(STAGE)" $(ROUNDS)

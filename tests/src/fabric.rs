@@ -1,5 +1,6 @@
 //! Where a job's ranks run, and what carries their messages.
 
+use crate::ofi::Provider;
 use crate::verbs::{self, OFFLOAD, OPENIB};
 use crate::{Run, Tree, repository, vendor};
 use std::env;
@@ -21,6 +22,10 @@ pub enum Fabric {
     Verbs { offloaded: bool, cramped: bool },
     /// pml-ucx over UCX's verbs transports.
     UcxVerbs,
+    /// btl-ofi, between all ranks.
+    Ofi(Provider),
+    /// One host, with bcol-ucc over UCX's TCP.
+    Ucc,
     /// One host, with a BTL that delays, reorders and refuses at random.
     Chaos,
     /// One host, under `mpiexec --check`.
@@ -76,8 +81,11 @@ impl Fabric {
             Ok("ugni") => Self::Ugni(Ugni::Usual),
             Ok("ugni-cramped") => Self::Ugni(Ugni::Cramped),
             Ok("ugni-faulty") => Self::Ugni(Ugni::Faulty),
+            Ok("ucc") => Self::Ucc,
             Ok(other) => {
-                panic!("TUTTI_TEST_FABRIC={other}: tests/src/fabric.rs lists what there is")
+                Self::Ofi(other.strip_prefix("ofi-").and_then(Provider::named).unwrap_or_else(
+                    || panic!("TUTTI_TEST_FABRIC={other}: tests/src/fabric.rs lists what there is"),
+                ))
             }
         }
     }
@@ -92,6 +100,10 @@ impl Fabric {
                 let path = vendor::search_path(&[vendor::chaos()]);
                 tree.mpiexec(ranks).mca("mca_base_component_path", path)
             }
+            Self::Ofi(provider) => provider.mpiexec(ranks),
+            Self::Ucc => with_ucc("mpiexec")
+                .args(["-n", &ranks.to_string()])
+                .env("TUTTI_MCA_bcol", "ucc,basic"),
             Self::Tcp => tree.mpiexec(ranks).mca("btl", "self,tcp"),
             Self::Ucx(transports) => {
                 with_ucx(transports, "mpiexec").args(["-n", &ranks.to_string()]).mca("pml", "ucx")
@@ -132,7 +144,7 @@ impl Fabric {
 }
 
 /// For the guest, where ranks that spin take the processors from the network itself.
-fn patient(job: Run) -> Run {
+pub(crate) fn patient(job: Run) -> Run {
     job.limit_seconds(600).env("OMPI_MCA_mpi_yield_when_idle", "1")
 }
 
@@ -153,16 +165,17 @@ pub fn cluster(words: &str) -> Run {
 /// A tool of the tree under test, in a network namespace of its own, since UCX opens every
 /// interface that it sees.
 pub fn with_ucx(transports: &str, tool: &str) -> Run {
-    Run::new("unshare")
-        .args([
-            "--map-root-user",
-            "--net",
-            "sh",
-            "-c",
-            r#"/sbin/ip link set lo up && exec "$@""#,
-            "sh",
-        ])
-        .arg(Tree::staged().prefix.join("bin").join(tool))
-        .env("UCX_TLS", transports)
-        .env("TUTTI_MCA_pml_ucx_library", ucx_library())
+    let command = on_own_loopback(Tree::staged().prefix.join("bin").join(tool));
+    command.env("UCX_TLS", transports).env("TUTTI_MCA_pml_ucx_library", ucx_library())
+}
+
+/// The same, with the UCC that conda-forge's Open MPI brings.
+pub fn with_ucc(tool: &str) -> Run {
+    let library = crate::foreign::peer("openmpi").join("lib/libucc.so.1");
+    with_ucx("self,tcp", tool).env("TUTTI_MCA_bcol_ucc_library", library)
+}
+
+pub(crate) fn on_own_loopback(program: impl AsRef<std::ffi::OsStr>) -> Run {
+    let script = r#"/sbin/ip link set lo up && exec "$@""#;
+    Run::new("unshare").args(["--map-root-user", "--net", "sh", "-c", script, "sh"]).arg(program)
 }

@@ -15,6 +15,15 @@ pub fn peer(name: &str) -> PathBuf {
     script("conda").arg(name).succeeds().stdout.trim().into()
 }
 
+/// A virtual environment with one package's wheel.
+pub fn from_pypi(name: &str, package: &str) -> PathBuf {
+    let venv = repository().join("target/ecosystem").join(name);
+    let install = r#"python3 -m venv "$0"; "$0/bin/pip" install -q --only-binary :all: "$1""#;
+    let installer = Run::new("sh").args(["-ec", install]).arg(&venv).arg(package);
+    installer.env("HOME", std::env::home_dir().unwrap()).limit_seconds(600).succeeds();
+    venv
+}
+
 pub fn source(name: &str) -> PathBuf {
     repository().join("tests/programs").join(name)
 }

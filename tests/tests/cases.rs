@@ -1,7 +1,7 @@
 //! Programs that check themselves. Each says on its first line how many ranks it needs.
 
 use std::fs;
-use tutti_tests::{Fabric, Run, Tree, compile, mpiexec, ranks_of, repository};
+use tutti_tests::{Run, Tree, compile, mpiexec, ranks_of, repository};
 
 fn job(source: &str) -> Run {
     mpiexec(ranks_of(source)).arg(compile(source)).in_folder(env!("CARGO_TARGET_TMPDIR"))
@@ -38,7 +38,9 @@ programs! { library:
 /// Each has the words that must be said of it on a line of its own.
 #[test]
 fn wrong_programs_end_by_themselves_with_a_report() {
-    for name in ["both_receive_first", "skipped_collective", "tag_near_miss", "exit_without_finalize"] {
+    for name in
+        ["both_receive_first", "skipped_collective", "tag_near_miss", "exit_without_finalize"]
+    {
         let source = format!("cases/wrong/{name}.c");
         let text = fs::read_to_string(repository().join("tests/programs").join(&source)).unwrap();
         let report = text.lines().find_map(|line| line.strip_prefix("// report: ")).unwrap();

@@ -71,7 +71,11 @@ fn a_deadlock_between_connected_jobs_is_found_and_a_slow_pair_is_left_alone() {
     let all = FABRICS.map(|fabric| cases.map(|case| (fabric, case))).concat();
     each_at_once(&all, |&(fabric, (name, words))| {
         let finished = job(fabric, 2, &[], "connected").arg(name).finish().says(words);
-        assert_eq!(finished.status.code(), Some(if words.is_empty() { 0 } else { 35 }), "{finished}");
+        assert_eq!(
+            finished.status.code(),
+            Some(if words.is_empty() { 0 } else { 35 }),
+            "{finished}"
+        );
     });
 }
 
@@ -108,7 +112,8 @@ fn the_check_finds_nothing_in_correct_programs() {
 
 #[test]
 fn a_slow_job_is_left_alone() {
-    let cases = [Fabric::Host, Fabric::Tcp, UCX].map(|fabric| ["thread", "relay", "stopped"].map(|name| (fabric, name)));
+    let cases = [Fabric::Host, Fabric::Tcp, UCX]
+        .map(|fabric| ["thread", "relay", "stopped"].map(|name| (fabric, name)));
     each_at_once(&cases.concat(), |&(fabric, name)| {
         assert_eq!(job(fabric, 3, &[], "slow").arg(name).succeeds().stderr, "");
     });

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
-use tutti_tests::foreign::{built, peer, project, script, source, symbols, witness};
+use tutti_tests::foreign::{built, from_pypi, peer, project, script, source, symbols, witness};
 use tutti_tests::{Fabric, Run, Tree, mpiexec, repository};
 
 const BOTH: [&str; 2] = ["openmpi", "mpich"];
@@ -122,15 +122,6 @@ fn petsc4py() {
     let command = format!(r#""$@" {prefix}/bin/python {}"#, program.display());
     let job = Job { ranks: 2, conda: Some(prefix.into()), ..Job::new("mpich", &command) };
     assert_eq!(job.results(&["found"]), "found 1.000000 to 1.000000 on 2 ranks\n");
-}
-
-/// A virtual environment with one package's wheel.
-fn from_pypi(name: &str, package: &str) -> PathBuf {
-    let venv = repository().join("target/ecosystem").join(name);
-    let install = r#"python3 -m venv "$0"; "$0/bin/pip" install -q --only-binary :all: "$1""#;
-    let installer = Run::new("sh").args(["-ec", install]).arg(&venv).arg(package);
-    installer.env("HOME", std::env::home_dir().unwrap()).limit_seconds(600).succeeds();
-    venv
 }
 
 #[test]

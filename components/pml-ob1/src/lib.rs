@@ -41,6 +41,8 @@ tutti_abi::export! {
     pml "ob1": Ob1, params Params,
     about "Matching and message protocols over BTLs",
     priority "20",
+    // Open MPI's PML for libfabric, which is a BTL here.
+    alias "cm",
     channels "true",
     uses "btl",
 }

@@ -88,7 +88,7 @@ pub(crate) fn answer<T>(result: Result<T, Error>) -> Answer<T> {
 
 /// Runs the body of an entry, and ends the job if it panics.
 #[inline(always)]
-pub(crate) fn guard<T>(body: impl FnOnce() -> T) -> T {
+pub fn guard<T>(body: impl FnOnce() -> T) -> T {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(value) => value,
         Err(payload) => {

@@ -23,7 +23,8 @@
 /// | `needs_path "/sys/class/x"` | it cannot run unless that exists |
 /// | `needs_env "X"` | it cannot run unless that variable is set |
 /// | `volunteers_with "/sys/class/x/y*"` | unless the user names it, it is left out where no such path exists; a final `*` matches any ending |
-/// | `volunteers_with_adapter "mlx"` | likewise, where no RDMA device has a name or a driver that starts so |
+/// | `volunteers_with_adapter "mlx"` | likewise, where no RDMA or Slingshot device has a name or a driver that starts so, or with one of several words between commas |
+/// | `named_in "mtl"` | it also counts as named, whatever its framework's list says, if this `List` of its own has its name |
 /// | `on_request "why"` | it is left out unless the user names it or sets its priority |
 /// | `parts_from_all "true"` | before this PML is closed, it is told to `part` from [`Peer::ANY`](crate::Peer::ANY), and all ranks wait until all have |
 /// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
@@ -52,10 +53,6 @@ macro_rules! export {
         $(, $fact:ident $value:literal)* $(,)?
     ) => {
         const _: () = {
-            use $crate::__private::abi_stable::library::{LibHeader, RootModuleResult};
-            use $crate::__private::abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
-            use $crate::__private::abi_stable::{library::CheckTypeLayout, std_types::ROk};
-
             const PARTS: &[&str] = &[
                 concat!("tutti-manifest 1\nframework ", stringify!($framework), "\nname ", $name),
                 concat!("\nversion ", env!("CARGO_PKG_VERSION"), "\ninterface "),
@@ -68,6 +65,15 @@ macro_rules! export {
             #[unsafe(link_section = ".tutti.manifest")]
             static MANIFEST: [u8; $crate::__private::joined_len(PARTS)] =
                 $crate::__private::joined(PARTS);
+        };
+        $crate::export!(root "tutti_component", $framework: $table);
+    };
+    // The header alone, under that symbol.
+    (root $symbol:literal, $framework:ident: $table:expr) => {
+        const _: () = {
+            use $crate::__private::abi_stable::library::{LibHeader, RootModuleResult};
+            use $crate::__private::abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
+            use $crate::__private::abi_stable::{library::CheckTypeLayout, std_types::ROk};
 
             extern "C" fn root() -> RootModuleResult {
                 let table: $crate::$framework::Root = $table.leak_into_prefix();
@@ -75,7 +81,7 @@ macro_rules! export {
                 ROk(unsafe { table.to_prefix_ref().cast() })
             }
 
-            #[unsafe(export_name = "tutti_component")]
+            #[unsafe(export_name = $symbol)]
             // SAFETY: `root` returns a table of the type that is named here.
             static HEADER: LibHeader = unsafe {
                 LibHeader::from_constructor::<$crate::$framework::Root>(root, CheckTypeLayout::Yes)

@@ -219,6 +219,11 @@ impl Counter {
         self.0.set(self.0.get().wrapping_add(amount as u64));
     }
 
+    /// For C code, which may change the value whenever these methods may be called.
+    pub fn as_ptr(self) -> *mut u64 {
+        self.0.as_ptr()
+    }
+
     /// Sets a level.
     #[inline(always)]
     pub fn set(self, value: usize) {

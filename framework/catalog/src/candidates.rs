@@ -42,8 +42,10 @@ impl Catalog {
         let mut candidates = Vec::new();
         for component in self.components_of(framework) {
             let Component { name, path, reach, uses_btl, .. } = component;
-            let named = selection.included().contains(name);
-            let ruled_out = if !selection.allows(name) && !self.is_implied(component, &selection) {
+            let naming = selection.included().contains(name).then_some(param);
+            let naming = naming.or_else(|| component.naming(self));
+            let is_allowed = naming.is_some() || selection.allows(name);
+            let ruled_out = if !is_allowed && !self.is_implied(component, &selection) {
                 Some(format!("excluded by {}", param.describe()))
             } else if must_use_btl && !uses_btl {
                 Some(format!("uses no BTL, so would ignore {}", btl_param.describe()))
@@ -52,8 +54,10 @@ impl Catalog {
             {
                 Some(reason)
             } else {
-                let listed = |need| format!("listed in {}, but {need}", param.source);
-                component.unmet_need(self).map(|need| if named { listed(need) } else { need })
+                component.unmet_need(self).map(|need| match naming {
+                    Some(list) => format!("listed in {}, but {need}", list.source),
+                    None => need,
+                })
             };
             candidates.push(Candidate {
                 name: name.clone(),
@@ -66,8 +70,8 @@ impl Catalog {
                 serves: component.serves.clone(),
                 accepts_memory: component.accepts_memory.clone(),
                 has_needs: !component.needs.is_empty(),
-                named,
-                required: named && !is_lenient(param),
+                named: naming.is_some(),
+                required: naming.is_some_and(|list| !is_lenient(list)),
                 ruled_out,
             });
         }
@@ -104,7 +108,9 @@ impl Catalog {
     pub fn is_named(&self, framework: &str, name: &str) -> bool {
         let Ok((_, list)) = self.selection(framework) else { return false };
         if framework != "pml" || !list.included().is_empty() {
-            return list.included().iter().any(|it| it == name);
+            let is_it = |it: &Component| it.name == name && it.naming(self).is_some();
+            return list.included().iter().any(|it| it == name)
+                || self.components_of(framework).any(is_it);
         }
         let is_only_self = |(param, btls): (&Param, Selection)| {
             let reaches_itself = |name: &String| {

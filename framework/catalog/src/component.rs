@@ -189,14 +189,24 @@ impl Component {
             return Some(format!("runs only if named or given a priority, as {why}"));
         }
         let path = facts(&self.manifest, "volunteers_with").find(|path| !need::exists(path));
-        let adapter = facts(&self.manifest, "volunteers_with_adapter")
-            .find(|maker| !need::has_adapter(Path::new(need::RDMA_DEVICES), maker));
-        let absent = path.map(String::from).or(adapter.map(|maker| format!("{maker} adapter")))?;
+        let adapter = facts(&self.manifest, "volunteers_with_adapter").find(|makers| {
+            !need::ADAPTERS.iter().any(|class| need::has_adapter(Path::new(class), makers))
+        });
+        let absent = path
+            .map(String::from)
+            .or(adapter.map(|maker| format!("{} adapter", maker.replace(',', " or "))))?;
         Some(format!("runs only if named, as there is no {absent}"))
+    }
+
+    /// The parameter of its own in which the user has named it, if any.
+    pub(crate) fn naming<'a>(&self, catalog: &'a crate::Catalog) -> Option<&'a mca_params::Param> {
+        let param = facts(&self.manifest, "named_in").next()?;
+        let param = catalog.registry.get(&format!("{}_{}_{param}", self.framework, self.name))?;
+        param.value.split(',').any(|name| name == self.name).then_some(param)
     }
 
     /// Why its manifest says that it cannot run on this machine, if it does.
     pub fn unmet_need(&self, catalog: &crate::Catalog) -> Option<String> {
-        self.needs.iter().find_map(|need| need.unmet(catalog))
+        self.needs.iter().find_map(|need| need.unmet(catalog, &self.path))
     }
 }

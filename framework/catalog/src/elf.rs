@@ -1,7 +1,7 @@
 //! Reads a library's manifest with a few small reads. Loading it could be slow, or fatal.
 
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{Dyn, FileHeader, SectionHeader};
 use object::{NativeEndian, ReadCache, ReadRef};
 use std::fs::File;
 use std::path::Path;
@@ -55,7 +55,24 @@ pub(crate) fn read_manifest(path: &Path) -> Result<String, Unreadable> {
         return Err(Unreadable::Truncated);
     }
     let bytes = section.data(endian, file).map_err(truncated)?;
-    str::from_utf8(bytes).map(String::from).map_err(|_| Unreadable::Truncated)
+    // C ends its strings so.
+    str::from_utf8(bytes.strip_suffix(&[0]).unwrap_or(bytes))
+        .map(String::from)
+        .map_err(|_| Unreadable::Truncated)
+}
+
+/// The folders in which the library's own dependencies are looked for first, between colons.
+pub(crate) fn read_run_path(path: &Path) -> Option<String> {
+    let file = &ReadCache::new(File::open(path).ok()?);
+    let sections =
+        FileHeader64::<NativeEndian>::parse(file).ok()?.sections(NativeEndian, file).ok()?;
+    let (entries, strings) = sections.dynamic(NativeEndian, file).ok()??;
+    let is_run_path = |it: &&elf::Dyn64<_>| {
+        matches!(it.tag32(NativeEndian), Some(elf::DT_RUNPATH | elf::DT_RPATH))
+    };
+    let strings = sections.strings(NativeEndian, file, strings).ok()?;
+    let start = entries.iter().find(is_run_path)?.val32(NativeEndian)?;
+    Some(String::from_utf8_lossy(strings.get(start).ok()?).into())
 }
 
 fn this_machine() -> Option<u16> {

@@ -17,12 +17,21 @@ impl Catalog {
     pub fn check_usable(&self, framework: &str) -> Result<(), Error> {
         self.check_installed(framework)?;
         let (param, selection) = self.selection(framework)?;
-        let named =
-            self.components_of(framework).filter(|c| selection.included().contains(&c.name));
-        let needs = Vec::from_iter(named.map(|it| Some((it, it.unmet_need(self)?))));
+        let list_of = |it: &Component| {
+            selection.included().contains(&it.name).then_some(param).or(it.naming(self))
+        };
+        let named = self.components_of(framework).filter_map(|it| Some((it, list_of(it)?)));
+        let needs = Vec::from_iter(named.map(|(it, list)| Some((it, list, it.unmet_need(self)?))));
         match needs.iter().flatten().next() {
-            Some(_) if is_lenient(param) && needs.iter().any(Option::is_none) => Ok(()),
-            Some((component, need)) => Err(unusable(param, &component.name, format!("it {need}"))),
+            Some((_, list, _))
+                if is_lenient(list)
+                    && (list.name != param.name || needs.iter().any(Option::is_none)) =>
+            {
+                Ok(())
+            }
+            Some((component, list, need)) => {
+                Err(unusable(list, &component.name, format!("it {need}")))
+            }
             None => Ok(()),
         }
     }

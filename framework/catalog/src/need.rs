@@ -16,7 +16,7 @@ pub(crate) enum Need {
 
 impl Need {
     /// Why it is not met here, if it is not.
-    pub fn unmet(&self, catalog: &crate::Catalog) -> Option<String> {
+    pub fn unmet(&self, catalog: &crate::Catalog, component: &Path) -> Option<String> {
         match self {
             Self::Variable(name) if env::var_os(name).is_none() => {
                 Some(format!("needs the variable {name}, which is not set"))
@@ -24,11 +24,11 @@ impl Need {
             Self::Path(path) if !Path::new(path).exists() => {
                 Some(format!("needs {path}, which does not exist"))
             }
-            Self::Library(name) if !has_library(name) => {
+            Self::Library(name) if !has_library(name) && !is_bundled(name, component) => {
                 Some(format!("needs {name}, which is not installed"))
             }
             Self::LibraryIn(param) => {
-                let unmet = Self::Library(catalog.value(param)?).unmet(catalog)?;
+                let unmet = Self::Library(catalog.value(param)?).unmet(catalog, component)?;
                 Some(format!("{unmet}; {param} can name another"))
             }
             _ => None,
@@ -47,10 +47,13 @@ pub(crate) fn exists(pattern: &str) -> bool {
 
 pub(crate) const RDMA_DEVICES: &str = "/sys/class/infiniband";
 
-/// Whether the name or the driver of one of the `devices` starts with `maker`. udev may have renamed
-/// `mlx5_0` to the like of `ibp59s0`.
-pub(crate) fn has_adapter(devices: &Path, maker: &str) -> bool {
-    adapter_names(devices).any(|name| name.starts_with(maker))
+/// Slingshot's adapters have a class of their own.
+pub(crate) const ADAPTERS: [&str; 2] = [RDMA_DEVICES, "/sys/class/cxi"];
+
+/// Whether the name or the driver of one of the `devices` starts with one of `makers`, which are between
+/// commas. udev may have renamed `mlx5_0` to the like of `ibp59s0`.
+pub(crate) fn has_adapter(devices: &Path, makers: &str) -> bool {
+    adapter_names(devices).any(|name| makers.split(',').any(|maker| name.starts_with(maker)))
 }
 
 /// The names of the `devices`, and of their drivers.
@@ -58,6 +61,15 @@ pub(crate) fn adapter_names(devices: &Path) -> impl Iterator<Item = String> {
     let devices = fs::read_dir(devices).into_iter().flatten().flatten().map(|it| it.path());
     let paths = devices.flat_map(|it| [fs::read_link(it.join("device/driver")).ok(), Some(it)]);
     paths.filter_map(|path| Some(path?.file_name()?.to_string_lossy().into()))
+}
+
+/// Whether it is on the component's own run path.
+fn is_bundled(name: &str, component: &Path) -> bool {
+    let real = component.canonicalize().unwrap_or_default();
+    let origin = real.parent().unwrap_or(&real).to_string_lossy();
+    let run_path = crate::elf::read_run_path(component).unwrap_or_default();
+    let run_path = run_path.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin);
+    !run_path.is_empty() && env::split_paths(&run_path).any(|folder| folder.join(name).exists())
 }
 
 /// Looks where the dynamic loader would.

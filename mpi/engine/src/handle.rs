@@ -69,6 +69,13 @@ impl<T> Handle<T> {
 
 impl<T: Kind> Handle<T> {
     pub const NULL: Self = Self::new(T::NULL);
+
+    /// Its place in its table, unless it is predefined or of another kind.
+    #[inline(always)]
+    pub(crate) fn place(self) -> Option<usize> {
+        Some(self.number().wrapping_sub(Self::FIRST) as usize).filter(|&it| it < 1 << SLOT_BITS)
+    }
+
     const FIRST: u32 = (T::MARK as u32) << SLOT_BITS;
 
     pub(crate) const fn of_slot(slot: usize) -> Self {

@@ -34,3 +34,54 @@ macro_rules! functions {
         }
     };
 }
+
+/// Declares constants under their C names, and `CONSTANTS` for [`compare_with_header`].
+#[macro_export]
+macro_rules! constants {
+    ($($name:ident: $kind:ty = $value:expr;)*) => {
+        $(pub const $name: $kind = $value;)*
+        /// Each constant's name and value.
+        pub const CONSTANTS: &[(&str, i64)] = &[$((stringify!($name), $name as i64)),*];
+    };
+}
+
+/// Declares the first fields of C structs, and `FIELDS` for [`compare_with_header`].
+#[macro_export]
+macro_rules! structs {
+    ($($(#[$attribute:meta])* $name:ident = $c_name:literal { $($field:ident: $kind:ty,)* })*) => {
+        $($(#[$attribute])*
+        #[repr(C)]
+        #[derive(Clone, Copy)]
+        pub struct $name { $(pub $field: $kind,)* })*
+        /// Each field's C type, name and offset.
+        pub const FIELDS: &[(&str, &str, usize)] =
+            &[$($(($c_name, stringify!($field), std::mem::offset_of!($name, $field)),)*)*];
+    };
+}
+
+/// For tests: whether the C compiler, given `flags` and then `source`, agrees with those values and offsets.
+/// It prints those that it does not.
+pub fn compare_with_header(
+    flags: impl IntoIterator<Item = String>,
+    source: &str,
+    constants: &[(&str, i64)],
+    fields: &[(&str, &str, usize)],
+) -> std::io::Result<bool> {
+    use std::process::{Command, Stdio};
+    let constants = constants.iter().map(|(name, value)| format!("{name} == {value}"));
+    let field = |(kind, field, at): &(_, &str, _)| {
+        format!("offsetof({kind}, {}) == {at}", field.trim_start_matches("r#"))
+    };
+    let claims = constants.chain(fields.iter().map(field));
+    let claims: String = claims.map(|it| format!("_Static_assert({it}, \"{it}\");\n")).collect();
+    let mut compiler = Command::new("cc");
+    let mut compiler =
+        compiler.args(flags).args(["-fsyntax-only", "-xc", "-"]).stdin(Stdio::piped()).spawn()?;
+    let text = format!("#include <stddef.h>\n{source}\n{claims}");
+    compiler
+        .stdin
+        .take()
+        .map(|mut input| std::io::Write::write_all(&mut input, text.as_bytes()))
+        .transpose()?;
+    Ok(compiler.wait()?.success())
+}

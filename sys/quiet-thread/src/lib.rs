@@ -84,7 +84,8 @@ pub struct Adopted(#[expect(dead_code, reason = "they are only dropped")] Vec<En
 /// Runs `open`, which opens another library, and takes the threads that it starts for quiet ones. They
 /// are told from any that the program starts meanwhile by the signal mask that they inherit.
 pub fn adopting<T>(open: impl FnOnce() -> T) -> (T, Adopted) {
-    const UNBLOCKED: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSTKFLT];
+    const UNBLOCKED: [i32; 5] =
+        [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSTKFLT];
     let threads = || {
         let all = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
         Vec::from_iter(all.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok()))
@@ -92,17 +93,21 @@ pub fn adopting<T>(open: impl FnOnce() -> T) -> (T, Adopted) {
     let mask_of = |thread: i32| {
         let status = std::fs::read(format!("/proc/self/task/{thread}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix("SigBlk:"))?.trim(), 16).ok()
+        u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix("SigBlk:"))?.trim(), 16)
+            .ok()
     };
     let before = threads();
     let (opened, mask) = with_signals_blocked(&UNBLOCKED, || (open(), mask_of(own_number())));
     let has_inherited = |&thread: &i32| {
         // Until it first runs, a new thread has all signals blocked.
         let is_new = || mask_of(thread).is_some_and(|it| it >> (libc::SIGSTKFLT - 1) & 1 == 1);
-        (0..100).take_while(|_| is_new()).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+        (0..100)
+            .take_while(|_| is_new())
+            .for_each(|_| std::thread::sleep(Duration::from_millis(1)));
         mask.is_some() && mask_of(thread) == mask
     };
-    let new = threads().into_iter().filter(|thread| !before.contains(thread) && !is_running(*thread));
+    let new =
+        threads().into_iter().filter(|thread| !before.contains(thread) && !is_running(*thread));
     (opened, Adopted(new.filter(has_inherited).map(Entry::of).collect()))
 }
 

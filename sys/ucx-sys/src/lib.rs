@@ -16,15 +16,7 @@ pub type Status = i8;
 /// The oldest release that has all of this.
 pub const OLDEST: (c_uint, c_uint) = (1, 13);
 
-macro_rules! constants {
-    ($($name:ident: $kind:ty = $value:expr;)*) => {
-        $(pub const $name: $kind = $value;)*
-        /// Each constant, to compare with a header.
-        pub const CONSTANTS: &[(&str, i64)] = &[$((stringify!($name), $name as i64)),*];
-    };
-}
-
-constants! {
+tutti_loader::constants! {
     UCS_OK: Status = 0;
     UCS_INPROGRESS: Status = 1;
     UCS_ERR_NO_MEMORY: Status = -4;
@@ -68,18 +60,8 @@ constants! {
     UCP_ATOMIC_OP_XOR: c_uint = 5;
 }
 
-macro_rules! structs {
-    ($($name:ident = $c_name:literal { $($field:ident: $kind:ty,)* })*) => {
-        $(#[repr(C)]
-        #[derive(Clone, Copy, Default)]
-        pub struct $name { $(pub $field: $kind,)* })*
-        /// Each field's C type, name and offset, to compare with a header.
-        pub const FIELDS: &[(&str, &str, usize)] =
-            &[$($(($c_name, stringify!($field), std::mem::offset_of!($name, $field)),)*)*];
-    };
-}
-
-structs! {
+tutti_loader::structs! {
+    #[derive(Default)]
     ContextParams = "ucp_params_t" {
         field_mask: u64,
         features: u64,
@@ -91,20 +73,24 @@ structs! {
         estimated_num_eps: usize,
         estimated_num_ppn: usize,
     }
+    #[derive(Default)]
     WorkerParams = "ucp_worker_params_t" {
         field_mask: u64,
         thread_mode: c_uint,
     }
+    #[derive(Default)]
     EndpointParams = "ucp_ep_params_t" {
         field_mask: u64,
         address: *const u8,
         err_mode: c_uint,
         err_handler: ErrorHandler,
     }
+    #[derive(Default)]
     ErrorHandler = "ucp_err_handler_t" {
         cb: Option<unsafe extern "C" fn(Handle, Handle, Status)>,
         arg: Handle,
     }
+    #[derive(Default)]
     ActiveMessageHandler = "ucp_am_handler_param_t" {
         field_mask: u64,
         id: c_uint,
@@ -112,11 +98,13 @@ structs! {
         cb: Option<unsafe extern "C" fn(Handle, *const u8, usize, Handle, usize, Handle) -> Status>,
         arg: Handle,
     }
+    #[derive(Default)]
     MapParams = "ucp_mem_map_params_t" {
         field_mask: u64,
         address: *mut u8,
         length: usize,
     }
+    #[derive(Default)]
     RequestParams = "ucp_request_param_t" {
         op_attr_mask: u32,
         flags: u32,
@@ -126,10 +114,12 @@ structs! {
         user_data: *mut c_void,
         reply_buffer: *mut u8,
     }
+    #[derive(Default)]
     TagInfo = "ucp_tag_recv_info_t" {
         sender_tag: u64,
         length: usize,
     }
+    #[derive(Default)]
     GenericOps = "ucp_generic_dt_ops_t" {
         start_pack: Option<unsafe extern "C" fn(Handle, Handle, usize) -> Handle>,
         start_unpack: Option<unsafe extern "C" fn(Handle, Handle, usize) -> Handle>,

@@ -21,6 +21,8 @@ fn main() {
         "type_maps.c",
         "trouble/soak.c",
         "trouble/flood.c",
+        "trouble/slow.c",
+        "trouble/wrong.c",
     ]
     .map(String::from);
     let folders = ["cases", "collectives", "dynamic", "library", "rdma"];

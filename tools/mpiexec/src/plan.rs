@@ -41,6 +41,14 @@ impl Launch {
                 folder.to_str().ok_or("the path of the profile's folder is not valid UTF-8")?;
             options.exports.push(Export { name: FOLDER_VARIABLE.into(), value: Some(name.into()) });
         }
+        // libfabric's providers opx and psm3 keep jobs apart by these. A spawned job has its parent's.
+        let word = tutti_launch_protocol::random_word;
+        let key = uuid_of(u128::from(word()) << 64 | u128::from(word()));
+        let unset =
+            ["FI_OPX_UUID", "FI_PSM3_UUID"].into_iter().filter(|it| env::var_os(it).is_none());
+        options
+            .exports
+            .splice(..0, unset.map(|name| Export { name: name.into(), value: Some(key.clone()) }));
         let shared = job_exports(&catalog, &options)?;
         for program in &mut options.programs {
             program.exports.splice(..0, shared.iter().cloned());
@@ -80,6 +88,11 @@ impl Launch {
         let plan = remote::Plan { orders, hosts, rules, network, route, is_tolerant };
         Ok(Self::Elsewhere(Box::new(plan)))
     }
+}
+
+fn uuid_of(number: u128) -> String {
+    let digits = format!("{number:032x}");
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-")
 }
 
 /// Whether the user has asked for ssh or the like, where a scheduler would start the job otherwise.

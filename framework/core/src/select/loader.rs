@@ -60,6 +60,9 @@ pub fn load<R: Root>(path: &Path) -> Result<R> {
 }
 
 fn header_of(path: &Path) -> Result<AbiHeaderRef> {
+    // `$ORIGIN` would otherwise be the folder of the link, and not that of any bundled library.
+    let real = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+    let path = real.as_deref().unwrap_or(path);
     // SAFETY: a component is trusted as the program is, and the catalog has seen that it is whole.
     let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
     // It is never unloaded: its tables, thread-locals and exit handlers may be used to the end.

@@ -10,7 +10,7 @@ use super::Teams;
 use super::active::Active;
 use crate::progress::Channel;
 use serde::{Deserialize, Serialize};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::future::poll_fn;
 use std::ops::Range;
@@ -126,7 +126,8 @@ impl Closed {
 pub struct Turn {
     ledger: Rc<Ledger>,
     call: CallId,
-    starts: Option<Rc<Starts>>,
+    /// From the first start of a persistent call on.
+    starts: OnceCell<Rc<Starts>>,
 }
 
 impl Ledger {
@@ -208,12 +209,7 @@ impl Ledger {
         if call.number.is_multiple_of(ROUND) {
             self.keep_house(call);
         }
-        let count_starts = || self.starts.borrow_mut().entry(call.number).or_default().clone();
-        Turn {
-            ledger: self.clone(),
-            call,
-            starts: (series == Series::Persistent).then(count_starts),
-        }
+        Turn { ledger: self.clone(), call, starts: OnceCell::new() }
     }
 
     /// Runs the next blocking call, given its tag.
@@ -290,11 +286,8 @@ impl Ledger {
     }
 
     fn starts_of(&self, call: CallId) -> Option<Rc<Starts>> {
-        self.starts
-            .borrow()
-            .get(&call.number)
-            .filter(|_| call.series == Series::Persistent)
-            .cloned()
+        let known = || self.starts.borrow().get(&call.number).cloned().unwrap_or_default();
+        (call.series == Series::Persistent && self.is_active(call)).then(known)
     }
 
     /// Which start of the call is in progress, counting from 1. Zero unless it is persistent.
@@ -427,12 +420,16 @@ impl Turn {
 
     #[inline]
     pub(super) fn note_start(&self) {
-        self.starts.as_ref().inspect(|starts| starts.begun.update(|count| count + 1));
+        if self.call.series == Series::Persistent {
+            let list =
+                || self.ledger.starts.borrow_mut().entry(self.call.number).or_default().clone();
+            self.starts.get_or_init(list).begun.update(|count| count + 1);
+        }
     }
 
     #[inline]
     pub(super) fn note_end(&self) {
-        self.starts.as_ref().inspect(|starts| starts.ended.set(starts.begun.get()));
+        self.starts.get().inspect(|starts| starts.ended.set(starts.begun.get()));
     }
 
     /// Notes how a step of the call has ended, and returns that or the cause behind it.
@@ -444,7 +441,7 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         self.ledger.active[self.call.series as usize].borrow_mut().end(self.call.number);
-        if self.starts.is_some() {
+        if self.starts.get().is_some() {
             self.ledger.starts.borrow_mut().remove(&self.call.number);
         }
         let is_overlapping = self.call.series == Series::Blocking;

@@ -108,8 +108,10 @@ pub fn describe(
     let (offloaded, is_all_shown) = runtime.offloaded_activity();
     let is_opaque = is_opaque || !is_all_shown && !calls.iter().all(is_in_messages);
     let is_listed = packets.len() <= MOST_VISITORS;
-    let needs = match runtime.params().mpi_find_deadlocks && !runtime.is_being_helped() && is_listed
-    {
+    // A lost peer is about to end the job, and is the better explanation.
+    let is_failing = !runtime.tolerates_faults() && runtime.why_failed(None).is_some();
+    let is_judged = runtime.params().mpi_find_deadlocks && is_listed && !is_failing;
+    let needs = match is_judged && !runtime.is_being_helped() {
         true => needs(mpi, &comms, &calls, (&pending, &in_flight), collective),
         false => Needs::Unknown,
     };

@@ -37,8 +37,9 @@ impl Arguments {
     pub const NONE: Self =
         Self { object: Subject::NONE, is_collective: false, to: None, from: None, data: None };
 
+    /// A result that was returned would be copied in wider pieces than it was written in, which stalls.
     #[inline(always)]
-    pub(super) fn resolve(&self) -> Resolved {
+    pub(super) fn resolve_into(&self, resolved: &mut Resolved) {
         let needed = |mpi: &Engine, _| match self.object {
             Subject::Comm(comm) => channel::of_comm(mpi, comm),
             _ => channel::Scope::All,
@@ -55,7 +56,7 @@ impl Arguments {
             let comm = self.comm(mpi);
             let peer = |end: End| Some((peer_of(comm.as_ref()?, end.rank)?, end.tag));
             let is_wild = |end: End| end.rank == ANY_SOURCE || end.tag == Some(ANY_TAG);
-            Resolved {
+            *resolved = Resolved {
                 bytes: self.data.and_then(size_of).unwrap_or(0),
                 to: self.to.and_then(peer),
                 from: self.from.and_then(peer),

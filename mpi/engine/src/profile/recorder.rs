@@ -6,6 +6,7 @@ use super::clock::{self, Clock, cycles};
 use super::timeline::Timeline;
 use super::trace::Tracer;
 use super::{Function, Requests, Role, recorder};
+use crate::request::Request;
 use crate::{Engine, Handle};
 use parking_lot::MappedMutexGuard;
 use rustc_hash::FxHashMap;
@@ -27,7 +28,7 @@ pub struct Recorder {
     record: Record,
     traffic: FxHashMap<u32, Traffic>,
     /// What each request was last made for.
-    operations: FxHashMap<u32, Arguments>,
+    operations: Operations,
     timeline: Timeline,
     tracer: Option<Tracer>,
     /// Since when the profile has been on, and how long the thread had then waited for a core.
@@ -41,6 +42,25 @@ pub struct Recorder {
     /// The latest call to begin, until some call returns.
     current: Option<(u32, u64, Arguments)>,
     current_requests: Vec<u32>,
+}
+
+/// By the places of their requests.
+#[derive(Default)]
+struct Operations(Vec<Arguments>);
+
+impl Operations {
+    fn get(&self, request: u32) -> Option<&Arguments> {
+        self.0.get(Handle::<Request>::new(request).place()?)
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, request: u32, arguments: &Arguments) -> Option<()> {
+        let place = Handle::<Request>::new(request).place()?;
+        if place >= self.0.len() {
+            self.0.resize(place + 1, Arguments::NONE);
+        }
+        self.0.get_mut(place).map(|known| *known = *arguments)
+    }
 }
 
 /// The ranks that could hold a call up. `None` if it needs none.
@@ -78,12 +98,17 @@ pub fn record(
 
     let is_done = code == 0 && role != Role::Preparation;
     let has_data = arguments.data.is_some() || arguments.from.is_some() && is_traced;
-    let operation = (is_done && has_data).then(|| arguments.resolve());
+    let mut operation = Resolved::default();
+    if is_done && has_data {
+        arguments.resolve_into(&mut operation);
+    }
     let made = (code == 0 && requests.are_made).then(|| (requests.get)(0).number());
     let Some(mut locked) = recorder() else { return code };
     let (span, is_due) = locked.end(site, (start, end), is_looping);
-    made.map(|request| locked.operations.insert(request, *arguments));
-    let new_peer = operation.and_then(|it| locked.note_start(site, it, made, (start, end)));
+    made.map(|request| locked.operations.insert(request, arguments));
+    let new_peer = (is_done && has_data)
+        .then(|| locked.note_start(site, &operation, made, (start, end)))
+        .flatten();
     if is_due || !given.is_empty() && (role == Role::Start || locked.tracer.is_some()) {
         let is_complete = |index| role == Role::Wait || (requests.get)(index) == Handle::NULL;
         let call = Ended { site, role, span, early_needs, is_due, is_done };
@@ -121,14 +146,15 @@ impl Ended {
             let completed = given.iter().enumerate().filter(|&(index, _)| is_complete(index));
             completed.for_each(|(_, &request)| tracer.note_completion(request, end));
         }
-        let known = given.iter().filter_map(|it| Some((*it, *locked.operations.get(it)?)));
+        let known = given.iter().filter_map(|it| Some((*it, *locked.operations.get(*it)?)));
         let known: SmallVec<[_; 8]> = known.collect();
         drop(locked);
         for (request, operation) in
             known.iter().filter(|_| self.is_done && self.role == Role::Start)
         {
-            let operation = operation.resolve();
-            let new_peer = recorder()?.note_start(self.site, operation, Some(*request), self.span);
+            let mut resolved = Resolved::default();
+            operation.resolve_into(&mut resolved);
+            let new_peer = recorder()?.note_start(self.site, &resolved, Some(*request), self.span);
             new_peer.and_then(name_transport);
         }
         if self.is_due {
@@ -273,14 +299,14 @@ impl Recorder {
     fn note_start(
         &mut self,
         site: u32,
-        operation: Resolved,
+        operation: &Resolved,
         request: Option<u32>,
         span: (u64, u64),
     ) -> Option<u32> {
         self.record.sites[site as usize].bytes += operation.bytes;
         if let Some(tracer) = &mut self.tracer {
             let times = [span.0, span.1].map(|it| self.timeline.clock.time_at(it));
-            tracer.note_start(operation, request, times.into());
+            tracer.note_start(*operation, request, times.into());
         }
         let peer = operation.to.map(|(peer, _)| peer).filter(|&peer| peer < self.record.size)?;
         self.record.sizes[(u64::BITS - operation.bytes.leading_zeros()) as usize] += 1;
@@ -305,7 +331,7 @@ impl Recorder {
     /// What the call in progress stands for, if it has lasted for so many nanoseconds.
     fn operations_after(&self, time: u64) -> Option<(u64, Vec<Arguments>)> {
         let (_, start, arguments) = self.current?;
-        let known = self.current_requests.iter().filter_map(|it| self.operations.get(it).copied());
+        let known = self.current_requests.iter().filter_map(|it| self.operations.get(*it).copied());
         let is_long = self.timeline.clock.duration_of(cycles().saturating_sub(start)) >= time;
         is_long.then(|| (start, known.chain([arguments]).collect()))
     }

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Write a working crate, in a new folder KIND-NAME, to make your own component of
+    /// Write a working component, in a new folder KIND-NAME, to make your own of
     New {
+        #[arg(long, default_value = "rust")]
+        language: new::Language,
         #[arg(value_parser = ["btl", "pml", "bcol"])]
         kind: String,
         /// Lower-case letters and digits: what users will give to --mca
@@ -30,7 +32,7 @@ pub enum Command {
 
 pub fn run(command: Command, prefix: &Path, out: &mut impl Write) -> Result<(), Error> {
     match command {
-        Command::New { kind, name } => new::write_crate(&kind, &name, prefix, out),
+        Command::New { language, kind, name } => new::write((&kind, &name), language, prefix, out),
         Command::Check { library } => check::run(&library, prefix, out),
         Command::CheckRank { framework, name, coverage } => {
             check::run_rank(&framework, name, coverage.as_deref())
