@@ -16,7 +16,9 @@ static STRICT: LazyLock<PathBuf> = LazyLock::new(|| {
     )
 });
 
-static INTEL: LazyLock<PathBuf> = LazyLock::new(|| from_pypi("intel", "impi-rt").join("lib"));
+/// Later releases have no psm3.
+static INTEL: LazyLock<PathBuf> =
+    LazyLock::new(|| from_pypi("psm3", "impi-rt==2021.18.1").join("lib"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provider {

@@ -40,9 +40,6 @@ tutti_abi::export! {
     needs_library_in "library",
 }
 
-/// The most payload of a packet, unless the user says.
-const PAYLOAD: usize = 16 << 10;
-const PAYLOAD_OVER_TCP: usize = 128 << 10;
 /// cxi can miss a wake-up, so even a sleep on a descriptor is short.
 const LONGEST_SLEEP: Sleep = Sleep(10_000);
 /// The core goes on polling in the program's absence for so many idle polls, which saves telling it at
@@ -202,10 +199,9 @@ impl Btl for Ofi {
 impl Ofi {
     fn new(host: Host, params: Params, port: Port, threads: Adopted) -> Result<Self, String> {
         let (facts, overhead) = (&port.facts, HEAD_BYTES + FRAME_BYTES);
-        let usual = overhead + if port.found.offer.is_tcp() { PAYLOAD_OVER_TCP } else { PAYLOAD };
         let least = overhead + Limits::LEAST_PAYLOAD;
-        let packet = if params.packet_size == 0 { usual } else { params.packet_size.max(least) };
-        let packet = Some(packet.min(facts.longest_message)).filter(|&packet| packet >= least);
+        let packet = Some(params.packet_size.max(least).min(facts.longest_message))
+            .filter(|&packet| packet >= least);
         let packet =
             packet.ok_or_else(|| format!("the messages of {} are too short", port.title()))?;
         let offered = [
@@ -216,11 +212,7 @@ impl Ofi {
         let abilities =
             offered.iter().filter(|it| it.0).fold(Abilities::ORDERED, |all, it| all | it.1);
         let limits = Limits {
-            eager_limit: if params.eager_limit == 0 {
-                packet - overhead
-            } else {
-                params.eager_limit
-            },
+            eager_limit: params.eager_limit,
             direct_min: if facts.can_get { 0 } else { usize::MAX },
             ..Limits::new(abilities, packet - overhead)
         };

@@ -20,12 +20,13 @@ tutti_abi::params! {
         /// whatever `btl` says.
         mtl: List = "", level "3", full_synonym "mtl";
 
-        /// Longest packet. 0 means 16k, or 128k over TCP, and never more than the provider can send.
-        /// Longer packets save system calls, and each buffer takes that much memory once it is used.
-        packet_size: Bytes = "0", max "1m", agreed_by "peers";
+        /// Longest packet, unless the provider's messages end sooner. Beyond 16k, cxi and ofi_rxm add a
+        /// rendezvous of their own.
+        packet_size: Bytes = "16k", max "1m", agreed_by "peers";
 
-        /// Longest message that is sent before its receive is posted. 0 means one packet.
-        eager_limit: Bytes = "0", max "16m";
+        /// Longest message that is sent before its receive is posted. A longer one is read from its
+        /// sender's memory, which takes a round trip more and two copies fewer.
+        eager_limit: Bytes = "24k", max "16m";
 
         /// Receives that are kept posted. Packets beyond them wait in the provider, or in the network.
         receives: Count = "64", min "1", max "4k";
