@@ -28,9 +28,12 @@ run: stage
 	"$(STAGE)/bin/mpicc" -O2 examples/heat.c -lm -o target/heat
 	"$(STAGE)/bin/mpiexec" -n 4 target/heat
 
+# Most job tests wait more than they compute, so at least four run at once.
+TEST_THREADS := $(shell echo $$(( $$(nproc) < 4 ? 4 : $$(nproc) )))
+
 test: INTERFACES = all
 test: lint stage
-	cargo test --workspace --no-fail-fast
+	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --no-fail-fast
 	cargo test -p tutti-sync -p tutti-btl-sm --features tutti-sync/loom,tutti-btl-sm/loom --lib model
 	$(MAKE) -o stage test-rdma ONLY=smoke
 

@@ -44,6 +44,18 @@ fn each_scaffold_builds_passes_the_check_and_carries_a_job() {
 }
 
 #[test]
+fn a_btl_for_the_host_that_one_rank_has_leaves_it_shared_memory() {
+    let home = TempDir::new().unwrap();
+    let (folder, ring) = (scaffold("btl", &home), compile("ring.c"));
+    make(&folder, &[]).succeeds();
+    let path = format!("TUTTI_MCA_mca_base_component_path={}", folder.display());
+    let job = Fabric::Host.mpiexec(1).arg("--stats").args(["env", &path]).arg(&ring);
+    let job = job.args([":", "-n", "1"]).arg(&ring).succeeds();
+    assert_eq!(job.counter("btl_tcp_messages_sent"), 0, "{job}");
+    job.says(&["btl_acme_", "btl_sm_"]);
+}
+
+#[test]
 fn its_parameters_are_checked_and_a_library_beside_it_is_found() {
     let home = TempDir::new().unwrap();
     let folder = scaffold("btl", &home);

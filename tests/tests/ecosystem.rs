@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tutti_tests::foreign::{built, from_pypi, peer, project, script, source, symbols, witness};
+use tutti_tests::profile::json_in;
 use tutti_tests::{Fabric, Run, Tree, mpiexec, repository};
 
 const BOTH: [&str; 2] = ["openmpi", "mpich"];
@@ -72,10 +73,11 @@ fn hpc_challenge() {
     assert!(results.contains("Success=1") && results.contains("CommWorldProcs=4"));
 }
 
+const LAMMPS: &str = r#""$@" lmp -in /usr/share/lammps/examples/melt/in.melt -log none"#;
+
 #[test]
 fn lammps() {
-    let command = r#""$@" lmp -in /usr/share/lammps/examples/melt/in.melt -log none"#;
-    let results = Job::new("openmpi", command).results(&[" 250   ", "processor grid"]);
+    let results = Job::new("openmpi", LAMMPS).results(&[" 250   ", "processor grid"]);
     assert!(results.contains("1.6645597") && results.contains("-2.2812174"));
 }
 
@@ -197,17 +199,34 @@ fn h5py() {
     assert!(Job::new("openmpi", &command).results(&["found"]).contains("[20, 21, 22, 23]"));
 }
 
+const GROMACS: &str = r#"
+    printf '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spc.itp"\n' >topol.top
+    printf '[ system ]\nwater\n[ molecules ]\n' >>topol.top
+    printf 'nsteps = 50\ncoulombtype = PME\n' >grompp.mdp
+    gmx solvate -cs spc216 -box 4 -o conf.gro -p topol.top
+    gmx grompp -maxwarn 5
+    "$@" gmx_mpi mdrun -reprod -npme 1
+    grep -A1 'Total Energy' md.log | sed 's/^/found /'"#;
+
 #[test]
 fn gromacs() {
-    let command = r#"
-        printf '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spc.itp"\n' >topol.top
-        printf '[ system ]\nwater\n[ molecules ]\n' >>topol.top
-        printf 'nsteps = 50\ncoulombtype = PME\n' >grompp.mdp
-        gmx solvate -cs spc216 -box 4 -o conf.gro -p topol.top
-        gmx grompp -maxwarn 5
-        "$@" gmx_mpi mdrun -reprod -npme 1
-        grep -A1 'Total Energy' md.log | sed 's/^/found /'"#;
-    Job::new("openmpi", command).results(&["found"]);
+    Job::new("openmpi", GROMACS).results(&["found"]);
+}
+
+#[test]
+fn lammps_and_gromacs_are_profiled_unchanged() {
+    for (command, place) in [(LAMMPS, "LAMMPS_NS::"), (GROMACS, "gmx")] {
+        let folder = TempDir::new().unwrap();
+        let shell = debian("sh").args(["-ec", command, "sh"]).in_folder(folder.path());
+        let launcher = Tree::staged().prefix.join("bin/mpiexec");
+        let job = shell.arg(launcher).args(["-n", "4", "--profile", "--trace"]).succeeds();
+        let summary = job.stderr.split_once("profile of 4 rank(s)").expect("a profile").1;
+        println!("{summary}");
+        assert!(summary.contains(place) && summary.contains("MPI_"), "{job}");
+        for file in ["report.json", "trace.json"] {
+            assert!(json_in(&folder.path().join("tutti-profile").join(file)).is_some());
+        }
+    }
 }
 
 /// They have no results but times, so they are only run to their end.

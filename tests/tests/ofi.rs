@@ -92,6 +92,13 @@ fn what_is_missing_is_named_if_ofi_is() {
 }
 
 #[test]
+fn ranks_with_different_job_keys_are_told_so() {
+    let own_key = r#"FI_PSM3_UUID=00000000-0000-0000-0000-00000000000$TUTTI_RANK exec "$0""#;
+    let job = Provider::Strict("psm3").mpiexec(2).args(["sh", "-c", own_key]);
+    job.arg(compile("ring.c")).fails().says(&["job key FI_PSM3_UUID=", "Give both the same"]);
+}
+
+#[test]
 fn a_peer_that_cannot_be_reached_is_named_with_the_provider() {
     let script = r#"ssh n1 ip route add blackhole 10.77.0.2 && exec mpiexec --host n1,n2 "$@""#;
     let job =

@@ -181,27 +181,27 @@ fn a_sites_variable_is_a_default_unless_it_is_in_the_override_file() {
 
 #[test]
 fn a_list_in_a_file_may_name_what_this_node_lacks() {
-    let list = "btl = self,vader,ugni,ofi,acme\npml = ob1,cm\nbtl_acme_limit = 1";
+    let list = "btl = self,vader,ugni,usnic,acme\npml = ob1,yalla\nbtl_acme_limit = 1";
     let site = Site::with(SITE, list);
     assert_eq!(site.ring(&[]).succeeds().stderr, "");
     let explained = site.ring(&["--explain"]).succeeds().says(&[
         "not ugni: listed in",
         "mca-params.conf:1, but needs libugni",
-        "not cm: listed in",
+        "not yalla: listed in",
         "mca-params.conf:2, but not installed",
         "btl_acme_limit is for btl acme, which is not installed",
-        "pml = ob1,cm (",
+        "pml = ob1,yalla (",
     ]);
     assert_eq!(explained.count("audit.so"), 0);
     site.check(&[]).fails().says(&["no btl component \"acme\""]);
-    site.ring(&["--mca", "btl", "self,sm,ofi"]).fails().says(&["no btl component \"ofi\""]);
+    site.ring(&["--mca", "btl", "self,sm,usnic"]).fails().says(&["no btl component \"usnic\""]);
 
     for (list, phrase) in [
         ("btl = self,ugni", "leaves no transport between the ranks of this host"),
-        ("btl = self,ofi", "leaves no transport between the ranks of this host"),
+        ("btl = self,usnic", "leaves no transport between the ranks of this host"),
         ("btl = self,sm,tpc", "did you mean tcp?"),
         ("btl = self,vadre,tcp", "did you mean vader?"),
-        ("pml = cm", "though Open MPI has one"),
+        ("pml = yalla", "though Open MPI has one"),
         ("pml = ^ob1,ucx", "leaves no pml component"),
     ] {
         site.write(SITE, list);
@@ -212,8 +212,8 @@ fn a_list_in_a_file_may_name_what_this_node_lacks() {
 
 #[test]
 fn a_list_in_open_mpis_own_file_stops_no_job() {
-    let site = Site::with("home/.openmpi/mca-params.conf", "pml = cm");
-    site.ring(&[]).succeeds().says(&["mca-params.conf:1: pml = cm", "ignored"]);
+    let site = Site::with("home/.openmpi/mca-params.conf", "pml = yalla");
+    site.ring(&[]).succeeds().says(&["mca-params.conf:1: pml = yalla", "ignored"]);
 }
 
 #[test]
@@ -242,7 +242,7 @@ fn a_check_fails_what_a_launch_refuses() {
         "btl_tcp_if_include = eth0 eth1",
         "bcol = ^basic",
         "btl = self\npml = ob1",
-        "btl = self,ofi",
+        "btl = self,usnic",
         "-x OMPI_MCA_btl_sm_eager_limit=big",
         &format!("btl_tcp_if_include = {}", "eth0,".repeat(30_000)),
     ] {
@@ -301,10 +301,10 @@ fn an_array_is_a_list_whatever_separates_its_items() {
 
 #[test]
 fn a_launch_is_quiet_about_the_sites_needless_settings_but_not_about_those_that_matter() {
-    let needless = "mtl = ^ofi\nosc = ^ucx\nbtl_sm_free_list_max = 768\nopal_cuda_support = 0\n";
+    let needless = "coll = ^hcoll\nosc = ^ucx\nbtl_sm_free_list_max = 768\nopal_cuda_support = 0\n";
     let site = Site::with(SITE, needless);
     assert_eq!(site.ring(&[]).succeeds().stderr, "");
-    let line = "mca-params.conf:1: mtl, osc, btl_sm_free_list_max are Open MPI settings";
+    let line = "mca-params.conf:1: coll, osc, btl_sm_free_list_max are Open MPI settings";
     site.ring(&["--explain"]).succeeds().says(&[line]);
     site.check(&[]).succeeds().says(&[line]);
 

@@ -31,3 +31,9 @@ fn it_runs_only_if_named_and_then_says_what_is_missing() {
     let job = Fabric::Ucc.mpiexec(2).mca("bcol_ucc_library", "/nonexistent/libucc.so").arg(&ring);
     job.fails().says(&["/nonexistent/libucc.so", "bcol_ucc_library"]);
 }
+
+#[test]
+fn one_ranks_bad_argument_ends_the_job_with_the_cure() {
+    let job = Fabric::Ucc.mpiexec(3).arg(compile("collectives/one_bad_count.c")).fails();
+    job.says(&["bad argument on this rank", "leave ucc out"]);
+}

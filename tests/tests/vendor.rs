@@ -159,6 +159,17 @@ fn a_new_component_of_each_kind_builds_passes_wins_and_carries_a_job() {
 }
 
 #[test]
+fn the_crates_that_tuttis_own_components_use_are_installed() {
+    let kit = Tree::staged().prefix.join("share/tutti");
+    let crates = ["support", "pmi-support", "loader", "quiet-thread", "unmap-watch"];
+    let lines =
+        crates.map(|it| format!("tutti-{it}.path = {:?}\n", kit.join(format!("tutti-{it}"))));
+    let wanted = format!("[dependencies]\n{}", lines.concat());
+    let component = NewComponent::new("btl", "kit").edit("Cargo.toml", "[dependencies]\n", &wanted);
+    check(&component.build()).succeeds().says(&["has passed"]);
+}
+
+#[test]
 fn a_rank_that_picks_another_pml_stops_the_job() {
     let component = NewComponent::new("pml", "other");
     let script = "[ $OMPI_COMM_WORLD_RANK = 2 ] && export TUTTI_MCA_pml=^other; exec \"$0\" 1 1";

@@ -76,6 +76,13 @@ impl Bcol for Component {
         self.count(call, ended)
     }
 
+    fn abstain<'a>(&'a self, _: &'a Group, _: &Call<'a>, _: Outcome) -> Ended {
+        self.host.fatal(
+            "a collective has a bad argument on this rank, and UCC cannot tell the others. \
+             To go on after such errors, leave ucc out of `bcol`",
+        )
+    }
+
     fn init<'a>(&'a self, _: &'a Group, call: &Call<'a>) -> Option<Box<dyn Persistent + 'a>> {
         let mut plan = Plan::new(call, &self.params).ok()?;
         (plan.arguments.mask, plan.arguments.flags) =

@@ -1,4 +1,4 @@
-//! Which provider and adapter to use, as logic with no I/O.
+//! Which provider and adapter to use.
 
 use crate::params::Params;
 
@@ -19,6 +19,15 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// What two ends must share. opx and psm3 silently drop the packets of a job with another key.
+    pub fn network(&self) -> String {
+        let variable = format!("FI_{}_UUID", self.provider.to_uppercase());
+        match std::env::var(&variable) {
+            Ok(key) => format!("{} (job key {variable}={key})", self.provider),
+            Err(_) => self.provider.clone(),
+        }
+    }
+
     pub fn is_tcp(&self) -> bool {
         matches!(self.provider.split(';').next(), Some("tcp" | "net"))
     }

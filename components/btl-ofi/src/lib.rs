@@ -107,7 +107,7 @@ impl Btl for Ofi {
                 .into_iter()
                 .for_each(|buffer| ofi.post_receive(buffer));
         }
-        let (abilities, provider) = (ofi.limits.abilities, &*ofi.port.found.offer.provider);
+        let (abilities, provider) = (ofi.limits.abilities, &*ofi.port.found.offer.network());
         let (packet_size, address) = (ofi.sends.each as u32, &ofi.port.own_address()?);
         host.publish(&Card { abilities, packet_size, provider, address }.encode());
         ofi.port.descriptor().into_iter().for_each(|descriptor| host.watch(descriptor));
@@ -181,6 +181,11 @@ impl Btl for Ofi {
         }
         let link = self.links.get_or_insert_with(peer, Link::default);
         link.has_parted = link.is_over();
+        // A later process may get the same address, and psm3 would take it for this one.
+        if let Some(address) = link.address.take_if(|_| link.has_parted && !link.has_failed) {
+            // SAFETY: it was inserted, and the link's last packet has left.
+            unsafe { self.port.remove(address) };
+        }
         link.has_parted
     }
 
@@ -249,12 +254,12 @@ impl Ofi {
 
     fn check_card<'a>(&self, published: &'a [u8]) -> Result<Card<'a>, String> {
         let card = Card::decode(published).ok_or("the peer has another version of it")?;
-        let own = (&*self.port.found.offer.provider, self.sends.each as u32);
+        let own = (&*self.port.found.offer.network(), self.sends.each as u32);
         match (card.provider, card.packet_size) {
             theirs if theirs == own => Ok(card),
             (provider, size) => Err(format!(
                 "the peer uses the provider {provider} with packets of {size} bytes, and this rank {} with {}. \
-                 Set btl_ofi_provider_include and btl_ofi_packet_size",
+                 Give both the same btl_ofi_provider_include, btl_ofi_packet_size and job key",
                 own.0, own.1
             )),
         }

@@ -27,7 +27,7 @@
 /// | `named_in "mtl"` | it also counts as named, whatever its framework's list says, if this `List` of its own has its name |
 /// | `on_request "why"` | it is left out unless the user names it or sets its priority |
 /// | `parts_from_all "true"` | before this PML is closed, it is told to `part` from [`Peer::ANY`](crate::Peer::ANY), and all ranks wait until all have |
-/// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; BTLs of lower priority stay unopened if no peer is left for them |
+/// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; network BTLs of lower priority stay unopened if no peer is left for them |
 /// | `partial "true"` | a BCOL that leaves some collectives to others, so that `tutti config check` fails a list of only such |
 /// | `serves "intra"`, `"several_hosts"`, `"inter"`, `"neighbors"`, `"group"` | the [kinds of team](crate::bcol::TeamKind) that a BCOL is offered; the default is `intra`, and `several_hosts` means those `intra` teams that span hosts. A BCOL without `intra` is opened only at its first team, where it must not fail or publish |
 /// | `accepts_memory "cuda:device"` | a [kind of memory](crate::MemoryKind::NAMES) that it moves or reduces where it lies |

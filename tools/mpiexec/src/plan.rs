@@ -44,8 +44,9 @@ impl Launch {
         // libfabric's providers opx and psm3 keep jobs apart by these. A spawned job has its parent's.
         let word = tutti_launch_protocol::random_word;
         let key = uuid_of(u128::from(word()) << 64 | u128::from(word()));
-        let unset =
-            ["FI_OPX_UUID", "FI_PSM3_UUID"].into_iter().filter(|it| env::var_os(it).is_none());
+        let unset = ["FI_OPX_UUID", "FI_PSM3_UUID"]
+            .into_iter()
+            .filter(|it| env::var_os(it).is_none() && !spawned::is_so());
         options
             .exports
             .splice(..0, unset.map(|name| Export { name: name.into(), value: Some(key.clone()) }));

@@ -83,10 +83,13 @@ impl Transports {
         for entrant in &mut selection.entrants {
             entrant.lost.take_if(|reason| reason == NOT_NEEDED);
         }
+        let has_neighbours = unserved[1];
         for (entrant, candidate) in selection.running() {
             let within = &mut unserved[..distances_within(candidate.reach)];
+            // A neighbour may lack a better BTL for the host that this rank has.
+            let is_fallback = has_neighbours && candidate.reach == Reach::Host;
             if self.open.borrow().iter().all(|open| open.entrant != entrant) {
-                if !within.contains(&true) {
+                if !within.contains(&true) && !is_fallback {
                     // A library that was asked for by name must at least be sound.
                     if candidate.named {
                         selection.load::<BtlRef>(entrant)?;
