@@ -18,7 +18,7 @@ test-one-ucx:
 	TUTTI_TEST_FABRIC=ucx-sm $(SUITES) -- $(addprefix --skip ,$(OF_BTLS) give_it_back)
 
 # The MPI suites over btl-ofi: on the system's libfabric and conda-forge's, on psm3 between test hosts,
-# and under each strict profile. `make test-rdma` has verbs.
+# and under each strict profile. `make test-rdma` has verbs. psm3 does not lead to spawned jobs.
 PROVIDERS ?= tcp newest psm3 $(addprefix strict-,cxi efa efa-direct opx psm3)
 .PHONY: test-ofi test-ucc
 test-ofi: stage
@@ -26,7 +26,8 @@ test-ofi: stage
 	for provider in $(PROVIDERS); do \
 	    export TUTTI_TEST_FABRIC=ofi-$$provider; \
 	    cargo test -p tutti-tests --test ofi each_provider && \
-	    $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST) give_it_back) || exit; \
+	    $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST) give_it_back) \
+	        $$(test $$provider != psm3 || echo --skip library::spawn) || exit; \
 	done
 
 # The collectives' suites with bcol-ucc, on the UCC of conda-forge's Open MPI.

@@ -78,6 +78,16 @@ fn open_mpis_settings_select_it_between_hosts() {
     assert!(job.counter("btl_ofi_packets_sent") > 0 && job.count("Open MPI setting") == 0, "{job}");
 }
 
+/// psm3 leaves them to TCP.
+#[test]
+fn each_provider_or_tcp_reaches_spawned_jobs_on_other_hosts() {
+    let job = match Fabric::chosen() {
+        Fabric::Ofi(Provider::Psm3) => Provider::Psm3.mpiexec(2).mca("btl", "self,ofi,tcp"),
+        _ => Provider::Tcp.settings(Fabric::Cluster.mpiexec(2)).mca("btl", "self,ofi"),
+    };
+    job.arg(compile("library/spawn.c")).succeeds();
+}
+
 #[test]
 fn what_is_missing_is_named_if_ofi_is() {
     let job =

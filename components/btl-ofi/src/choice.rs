@@ -67,11 +67,11 @@ pub fn pick(offers: &[Offer], params: &Params, seat: &Seat) -> Option<usize> {
     let mut allowed = Vec::from_iter(allowed);
     let best = &offers[*allowed.first()?];
     allowed.retain(|&at| offers[at].provider == best.provider);
-    // Within one host, traffic stays on loopback. Every host has IPv4 there, and nearly all elsewhere.
+    // Loopback comes last, since even a job on one host may later meet another. Nearly all hosts have IPv4.
     let first = allowed
         .iter()
         .map(|&at| &offers[at])
-        .min_by_key(|it| (it.domain != "lo", it.is_tcp() && it.fabric.contains(':')))?;
+        .min_by_key(|it| (it.domain == "lo", it.is_tcp() && it.fabric.contains(':')))?;
     // Only adapters of one fabric reach one another. Each may be listed several times.
     let mut adapters: Vec<usize> = Vec::new();
     for at in allowed.into_iter().filter(|&at| offers[at].fabric == first.fabric) {
@@ -127,10 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn loopback_is_for_one_host_alone_and_an_excluded_layer_rules_its_provider_out() {
+    fn loopback_is_the_last_resort_of_one_host_and_an_excluded_layer_rules_its_provider_out() {
         let host = "udp;ofi_rxd 10.0/8 udp0 -, tcp 172.17/16 docker0 -, tcp fe80::/64 ib0 -, tcp 127.0/8 lo -, tcp 10.0/8 eth0 -";
         assert_eq!(picked(host, "provider_exclude=ofi_rxd", true, 0), "eth0 eth0 eth0 eth0");
-        assert_eq!(picked(host, "provider_exclude=ofi_rxd", false, 0), "lo lo lo lo");
+        assert_eq!(picked(host, "provider_exclude=ofi_rxd", false, 0), "eth0 eth0 eth0 eth0");
+        let alone = [false, true].map(|spans| picked("tcp 127.0/8 lo -", "", spans, 0));
+        assert_eq!(alone, ["lo lo lo lo", "none none none none"]);
         assert_eq!(picked(host, "provider_exclude=udp,tcp", false, 0), "none none none none");
     }
 }

@@ -121,6 +121,10 @@ impl Btl for Ofi {
         if peer == self.host.surroundings().me {
             return Err("it does not lead from a rank to itself; btl self does".into());
         }
+        // Seen over its sockets, after some such processes had come and gone.
+        if peer.0 >= self.host.surroundings().ranks && self.port.found.offer.provider == "psm3" {
+            return Err("psm3 can lose messages between jobs, so those need btl tcp".into());
+        }
         let published = self.host.lookup(peer).ok_or("the peer has not opened it")?;
         let abilities =
             Abilities(self.check_card(&published)?.abilities.0 & self.limits.abilities.0);
@@ -181,11 +185,6 @@ impl Btl for Ofi {
         }
         let link = self.links.get_or_insert_with(peer, Link::default);
         link.has_parted = link.is_over();
-        // A later process may get the same address, and psm3 would take it for this one.
-        if let Some(address) = link.address.take_if(|_| link.has_parted && !link.has_failed) {
-            // SAFETY: it was inserted, and the link's last packet has left.
-            unsafe { self.port.remove(address) };
-        }
         link.has_parted
     }
 

@@ -187,13 +187,6 @@ impl Port {
             .map(|()| number)
     }
 
-    /// # Safety
-    /// It came from [`Self::insert`], nothing is pending for it, and it is not used again.
-    pub unsafe fn remove(&self, mut address: Address) {
-        // SAFETY: the caller's promise. A provider that cannot remove it only keeps a little memory.
-        unsafe { call!(self.vector, ops.remove(&mut address, 1, 0)) };
-    }
-
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         // SAFETY: it is open as long as the queue is.
         self.wait.map(|descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })

@@ -188,9 +188,6 @@ tutti_loader::structs! {
     VectorTable = "struct fi_ops_av" {
         size: usize,
         insert: unsafe extern "C" fn(*mut Vector, *const u8, usize, *mut Address, u64, Handle) -> c_int,
-        insertsvc: Handle,
-        insertsym: Handle,
-        remove: unsafe extern "C" fn(*mut Vector, *mut Address, usize, u64) -> c_int,
     }
     #[derive(Default)]
     QueueAttributes = "struct fi_cq_attr" {
