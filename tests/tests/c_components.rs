@@ -49,10 +49,13 @@ fn a_btl_for_the_host_that_one_rank_has_leaves_it_shared_memory() {
     let (folder, ring) = (scaffold("btl", &home), compile("ring.c"));
     make(&folder, &[]).succeeds();
     let path = format!("TUTTI_MCA_mca_base_component_path={}", folder.display());
-    let job = Fabric::Host.mpiexec(1).arg("--stats").args(["env", &path]).arg(&ring);
+    let job = Fabric::Host
+        .mpiexec(1)
+        .args(["--stats", "env", &path, "TUTTI_MCA_btl_base_verbose=10"])
+        .arg(&ring);
     let job = job.args([":", "-n", "1"]).arg(&ring).succeeds();
     assert_eq!(job.counter("btl_tcp_messages_sent"), 0, "{job}");
-    job.says(&["btl_acme_", "btl_sm_"]);
+    job.says(&["receiving at", "btl_sm_bytes_sent"]);
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn its_parameters_are_checked_and_a_library_beside_it_is_found() {
         .mca("btl_acme_max_send_size", "1m")
         .arg(&ring)
         .fails()
-        .says(&["btl_acme_max_send_size", "64k"]);
+        .says(&["btl_acme_max_send_size", "65536"]);
     fs::remove_dir_all(folder.join("lib")).unwrap();
     job_with(&folder).arg("--explain").arg(&ring).succeeds().says(&["needs libwire.so.1"]);
 }

@@ -28,7 +28,8 @@ impl Context {
     pub fn open(library: &str, job: Surroundings) -> Result<Self, String> {
         let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
         // SAFETY: the user vouches for the library.
-        let ucp = unsafe { Ucp::open(library) }.map_err(|why| format!("{why}. {cure}"))?;
+        let ucp = keeping_hangup(|| unsafe { Ucp::open(library) });
+        let ucp = ucp.map_err(|why| format!("{why}. {cure}"))?;
         let (major, minor) = ucp.version();
         if (major, minor) < OLDEST {
             return Err(format!("{library} is UCX {major}.{minor}. {cure}"));
@@ -156,4 +157,19 @@ fn only_a_resource_of_an_adapter_counts_as_rdma() {
     let resources =
         ["rc_mlx5/ibp59s0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/rxe0:1", "tcp/rc_0", "cma/memory"];
     assert_eq!(resources.map(|it| lists_rdma(&info(it))), [true, true, true, false, false]);
+}
+
+/// As it is loaded, UCX takes `SIGHUP` to raise its log level. That would displace the program's action, and
+/// keep a deadlock among threads from being proven. Whoever sets `UCX_DEBUG_SIGNO` has asked for it.
+fn keeping_hangup<T>(load: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are a valid action, and the one that is read is put back.
+    unsafe {
+        let mut before = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut before);
+        let loaded = load();
+        if std::env::var_os("UCX_DEBUG_SIGNO").is_none() {
+            libc::sigaction(libc::SIGHUP, &before, std::ptr::null_mut());
+        }
+        loaded
+    }
 }
