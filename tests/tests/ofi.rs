@@ -89,6 +89,12 @@ fn each_provider_or_tcp_reaches_spawned_jobs_on_other_hosts() {
 }
 
 #[test]
+fn the_libraries_that_it_loads_leave_a_crash_to_be_explained() {
+    let job = Provider::Tcp.mpiexec(3).arg(compile("trouble/crash.c")).arg("fault").fails();
+    job.says(&["killed by signal 11", "stumble (crash.c:"]);
+}
+
+#[test]
 fn what_is_missing_is_named_if_ofi_is() {
     let job =
         |name, value| Provider::Tcp.mpiexec(2).mca(name, value).arg(compile("ring.c")).fails();

@@ -79,6 +79,10 @@ pub fn pick(offers: &[Offer], params: &Params, seat: &Seat) -> Option<usize> {
             adapters.iter().all(|&it| offers[it].domain != offers[at].domain).then_some(at),
         );
     }
+    // All RoCE ports claim one fabric, whatever their networks.
+    if first.provider.starts_with("verbs") && params.if_include.is_empty() {
+        adapters.truncate(1);
+    }
     let is_near = |at: &usize| offers[*at].memory_node == Some(seat.memory_node);
     if adapters.iter().any(is_near) {
         adapters.retain(is_near);
@@ -124,6 +128,9 @@ mod tests {
         assert_eq!(picked(host, "", true, 1), "cxi2 cxi2 cxi2 cxi2");
         assert_eq!(picked(host, "", true, u32::MAX), "cxi0 cxi1 cxi2 cxi0");
         assert_eq!(picked(host, "if_include=cxi3", true, 0), "cxi3 cxi3 cxi3 cxi3");
+        let roce = "verbs;ofi_rxm IB-0xfe80 a 0, verbs;ofi_rxm IB-0xfe80 b 0";
+        assert_eq!(picked(roce, "", true, 0), "a a a a");
+        assert_eq!(picked(roce, "if_include=a,b", true, 0), "a b a b");
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use crate::choice::{self, Offer, Seat};
 use crate::params::Params;
 use ofi_sys::*;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 
 /// A list of the library's.
@@ -27,7 +27,18 @@ pub struct Found {
     pub has_delivery: bool,
 }
 
+/// Variables that are set to 1 unless the user has set them.
+const DEFAULTS: [&CStr; 3] = [
+    // As they are loaded, PSM's libraries would take the program's signals, and exit at each.
+    c"IPATH_NO_BACKTRACE",
+    c"HFI_NO_BACKTRACE",
+    // Without a shared receive queue, ofi_rxm 1.17 can crash when a peer closes right after a message.
+    c"FI_OFI_RXM_USE_SRX",
+];
+
 pub fn open_library(name: &str) -> Result<&'static Library, String> {
+    // SAFETY: these are C strings. Only the first call changes the environment.
+    DEFAULTS.iter().for_each(|name| _ = unsafe { libc::setenv(name.as_ptr(), c"1".as_ptr(), 0) });
     // SAFETY: a libfabric has those functions.
     let library = unsafe { Library::open(name) }
         .map_err(|why| format!("{why}; btl_ofi_library can name another libfabric"))?;
