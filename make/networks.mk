@@ -27,7 +27,7 @@ test-ofi: stage
 	    export TUTTI_TEST_FABRIC=ofi-$$provider; \
 	    cargo test -p tutti-tests --test ofi each_provider && \
 	    $(SUITES) -- $(addprefix --skip ,$(OF_SM) $(OF_ONE_HOST) give_it_back) \
-	        $$(test $$provider != psm3 || echo --skip library::spawn) || exit; \
+	        $$(test $${provider#strict-} != psm3 || echo --skip library::spawn) || exit; \
 	done
 
 # The collectives' suites with bcol-ucc, on the UCC of conda-forge's Open MPI.

@@ -85,7 +85,9 @@ impl Provider {
 
     pub fn mpiexec(self, ranks: usize) -> Run {
         let job = match self {
-            Self::Psm3 => self.settings(crate::Fabric::Cluster.mpiexec(ranks)),
+            Self::Psm3 => {
+                self.settings(crate::fabric::patient(crate::Fabric::Cluster.mpiexec(ranks)))
+            }
             Self::Verbs => self.settings(crate::fabric::patient(verbs::mpiexec(ranks))),
             _ => self.tool("mpiexec").args(["-n", &ranks.to_string()]),
         };
