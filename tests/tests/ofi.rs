@@ -29,8 +29,11 @@ fn each_provider_matches_as_the_reference_does_and_carries_windows() {
     for provider in providers() {
         let run = |ranks, source| provider.mpiexec(ranks).arg("--stats").arg(compile(source));
         let job = run(3, "matching.c").args(["1", "10", "100", "8192", "300000"]).succeeds();
-        assert!(job.counter("btl_ofi_gets") > 0 && job.counter("btl_ofi_addresses") == 6, "{job}");
-        assert!(run(3, "library/window_accesses.c").succeeds().counter("btl_ofi_puts") > 0);
+        let windows = run(3, "library/window_accesses.c").succeeds();
+        let has_rma = ![Provider::Psm3, Provider::Strict("psm3")].contains(&provider);
+        let accesses = [job.counter("btl_ofi_gets"), windows.counter("btl_ofi_puts")];
+        assert_eq!(accesses.map(|count| count > 0), [has_rma; 2], "{job}");
+        assert_eq!(job.counter("btl_ofi_addresses"), 6, "{job}");
     }
 }
 
@@ -82,7 +85,7 @@ fn open_mpis_settings_select_it_between_hosts() {
 #[test]
 fn each_provider_or_tcp_reaches_spawned_jobs_on_other_hosts() {
     let job = match Fabric::chosen() {
-        Fabric::Ofi(Provider::Psm3) => Provider::Psm3.mpiexec(2).mca("btl", "self,ofi,tcp"),
+        Fabric::Ofi(Provider::Psm3) => Provider::Psm3.mpiexec(2).mca("btl", "self,sm,ofi,tcp"),
         _ => Provider::Tcp.settings(Fabric::Cluster.mpiexec(2)).mca("btl", "self,ofi"),
     };
     job.arg(compile("library/spawn.c")).succeeds();

@@ -42,7 +42,8 @@ tutti_abi::params! {
         coalesce_limit: Bytes = "1k";
 
         /// What is asked of the provider beyond messages. Over TCP, `auto` leaves out atomics, which
-        /// would only be emulated, and slow all else down.
+        /// would only be emulated, and slow all else down. Over psm3 it asks for nothing, since a read crawls
+        /// while its target sleeps.
         remote_memory: Choice = "auto", choices "auto,atomics,rma,none", agreed_by "peers";
 
         /// How long the provider may refuse a first message to a peer before the job ends with an error.

@@ -70,8 +70,9 @@ pub fn find(
         // SAFETY: as above.
         let offers = Vec::from_iter(infos.iter().map(|info| unsafe { offer_of(info) }));
         let at = choice::pick(&offers, params, seat)?;
-        let is_slowed =
-            caps & FI_ATOMIC != 0 && params.remote_memory == "auto" && offers[at].is_tcp();
+        let is_slowed = params.remote_memory == "auto"
+            && (caps & FI_ATOMIC != 0 && offers[at].is_tcp()
+                || caps != 0 && offers[at].provider == "psm3");
         // SAFETY: as above.
         let info = Infos { library, first: unsafe { (library.fi_dupinfo)(infos[at]) } };
         (!is_slowed && !info.first.is_null()).then(|| Found {
