@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use tutti_tests::ofi::Provider;
 use tutti_tests::{Fabric, Finished, Run, cluster, compile, mpiexec, ranks_of};
 
 static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/reference.c"));
@@ -39,7 +40,8 @@ fn matches_reference(ranks: &[usize], settings: &str, rounds: usize, bits: usize
     };
     let runs: Vec<Finished> = ranks.iter().map(run).collect();
     // Over several hosts the teams are smaller, and call for other algorithms.
-    for counter in counters.split_whitespace().filter(|_| Fabric::chosen() != Fabric::Cluster) {
+    let spans_hosts = matches!(Fabric::chosen(), Fabric::Cluster | Fabric::Ofi(Provider::Psm3));
+    for counter in counters.split_whitespace().filter(|_| !spans_hosts) {
         assert!(runs.iter().any(|run| run.counter(counter) > 0), "{counter} was never chosen");
     }
 }
