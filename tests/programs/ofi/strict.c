@@ -262,7 +262,7 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
         return -FI_ENODATA;
     for (struct fi_info *info = *found = real_offers(NULL); info; info = info->next) {
         free(info->fabric_attr->prov_name), info->fabric_attr->prov_name = strdup(profile->provider);
-        info->caps &= profile->has_atomics ? ~0ULL : ~FI_ATOMIC, info->mode = profile->mode;
+        info->caps &= hints->caps | ~(FI_RMA | FI_ATOMIC), info->mode = profile->mode;
         info->domain_attr->mr_mode = profile->memory_mode, info->ep_attr->max_msg_size = profile->longest_message;
         if (profile->inject < info->tx_attr->inject_size) info->tx_attr->inject_size = profile->inject;
     }
