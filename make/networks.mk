@@ -32,7 +32,7 @@ test-ofi: stage
 
 # The collectives' suites with bcol-ucc, on the UCC of conda-forge's Open MPI.
 test-ucc: stage
-	TUTTI_TEST_UCC="$$(tests/ecosystem/conda openmpi)" cargo test -p ucc-sys -- --ignored
+	TUTTI_TEST_UCC="$$(tests/ecosystem/conda openmpi)" cargo test -p ucc-sys --test header
 	cargo test -p tutti-tests --test ucc
 	TUTTI_TEST_FABRIC=ucc cargo test -p tutti-tests --no-fail-fast --test cases -- $(COLLECTIVE) bcast_ collective_forms
 

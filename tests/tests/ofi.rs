@@ -14,13 +14,12 @@ fn providers() -> Vec<Provider> {
 #[test]
 fn each_provider_passes_the_conformance_suite() {
     let library = Tree::staged().prefix.join("lib/tutti/mca_btl_ofi.so");
-    for provider in providers().into_iter().filter(|&it| it != Provider::Psm3) {
-        provider
-            .tool("tutti")
-            .args(["component", "check"])
-            .arg(&library)
-            .succeeds()
-            .says(&["has passed"]);
+    for provider in providers() {
+        let tutti = match provider {
+            Provider::Psm3 => provider.settings(cluster("1 tutti")),
+            _ => provider.tool("tutti"),
+        };
+        tutti.args(["component", "check"]).arg(&library).succeeds().says(&["has passed"]);
     }
 }
 

@@ -150,15 +150,6 @@ pub fn handle_from(number: u64) -> Handle {
     ptr::with_exposed_provenance_mut(number as usize)
 }
 
-#[test]
-fn only_a_resource_of_an_adapter_counts_as_rdma() {
-    let info =
-        |last| format!("#   md 1  :  mlx5_0\n#  resource 0  :  md 0  dev 0  flags -- {last}\n");
-    let resources =
-        ["rc_mlx5/ibp59s0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/rxe0:1", "tcp/rc_0", "cma/memory"];
-    assert_eq!(resources.map(|it| lists_rdma(&info(it))), [true, true, true, false, false]);
-}
-
 /// As it is loaded, UCX takes `SIGHUP` to raise its log level. That would displace the program's action, and
 /// keep a deadlock among threads from being proven. Whoever sets `UCX_DEBUG_SIGNO` has asked for it.
 fn keeping_hangup<T>(load: impl FnOnce() -> T) -> T {
@@ -172,4 +163,13 @@ fn keeping_hangup<T>(load: impl FnOnce() -> T) -> T {
         }
         loaded
     }
+}
+
+#[test]
+fn only_a_resource_of_an_adapter_counts_as_rdma() {
+    let info =
+        |last| format!("#   md 1  :  mlx5_0\n#  resource 0  :  md 0  dev 0  flags -- {last}\n");
+    let resources =
+        ["rc_mlx5/ibp59s0:1", "dc_mlx5/mlx5_0:1", "ud_verbs/rxe0:1", "tcp/rc_0", "cma/memory"];
+    assert_eq!(resources.map(|it| lists_rdma(&info(it))), [true, true, true, false, false]);
 }

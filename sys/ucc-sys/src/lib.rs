@@ -156,13 +156,3 @@ impl Ucc {
         if status >= UCC_OK { Ok(()) } else { Err(format!("UCC cannot {attempt}: {}", words())) }
     }
 }
-
-#[test]
-#[ignore = "it needs UCC's headers, under $TUTTI_TEST_UCC; `make test-ucc` runs it"]
-fn constants_and_offsets_are_the_headers() {
-    let include = format!("-I{}/include", std::env::var("TUTTI_TEST_UCC").unwrap());
-    assert!(
-        tutti_loader::compare_with_header([include], "#include <ucc/api/ucc.h>", CONSTANTS, FIELDS)
-            .unwrap()
-    );
-}
