@@ -31,9 +31,8 @@ const ASK_FOR_QUIET: &str = "bml_r2_show_unreach_errors btl_base_warn_component_
 const ON_ALREADY: &str = "rmaps_base_oversubscribe";
 
 /// Flags for what Tutti does not do, so that turning them off changes nothing.
-const OFF_ALREADY: &str = "mpi_cuda_support opal_cuda_support coll_hcoll_enable \
-    coll_tuned_use_dynamic_rules mpi_show_handle_leaks btl_tcp_progress_thread \
-    orte_allocation_required";
+const OFF_ALREADY: &str = "coll_hcoll_enable coll_tuned_use_dynamic_rules mpi_show_handle_leaks \
+    btl_tcp_progress_thread orte_allocation_required";
 
 const NEEDLESS: Treatment = Treatment::Ignore("that Tutti does not need");
 
@@ -46,10 +45,8 @@ const ROWS: &[(&str, Treatment)] = &[
          prte_fork_agent orte_launch_agent prte_launch_agent",
         Treatment::Report("for where or how ranks run, which Tutti does not obey"),
     ),
-    (
-        "mpi_cuda_support opal_cuda_support",
-        Treatment::Report("for messages in GPU memory, which it does not turn on in Tutti"),
-    ),
+    // GPU buffers need no switch, and packages ship files that turn these off.
+    ("mpi_cuda_support opal_cuda_support", Treatment::Accept),
     (
         "btl_base_include btl_base_exclude",
         Treatment::Report("for choosing transports, which in Tutti only `btl` does"),
@@ -88,7 +85,8 @@ const NEEDLESS_PARTS: &str = "accelerator allocator bml btl_ofi btl_portals4 btl
     sharedfp shmem smsc spml threads topo vprotocol";
 
 /// The components of Open MPI's releases.
-const COMPONENTS: [(&str, &str); 3] = [
+const COMPONENTS: [(&str, &str); 4] = [
+    ("accelerator", "cuda null rocm ze"),
     ("btl", "mx ofi openib portals4 scif self sm smcuda tcp uct udapl ugni usnic vader"),
     ("pml", "bfo cm crcpw csum monitoring ob1 ucx v yalla"),
     ("bcol", "basesmuma iboffload ptpcoll"),

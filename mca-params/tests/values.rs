@@ -109,13 +109,12 @@ fn a_bare_number_for_a_brief_time_gets_a_notice() {
 
 #[test]
 fn names_from_open_mpi() {
-    assert!(notices("rmaps_base_oversubscribe = 1\nopal_warn_on_missing_libcuda = 0").is_empty());
+    assert!(notices("rmaps_base_oversubscribe = 1\nopal_warn_on_missing_libcuda = 0\nopal_cuda_support = true").is_empty());
     for (text, phrase) in [
         ("osc = ^ucx\nosc = sm", "ignored"),
         ("coll_tuned_use_dynamic_rules = 1", "ignored"),
         ("BTL = self", "did you mean btl?"),
         ("btl_sm_old_limit = 1", "deprecated; write btl_sm_eager_limit"),
-        ("opal_cuda_support = true", "GPU memory"),
         ("rmaps_base_oversubscribe = 0", "does not obey"),
         ("btl_sm_folder = $HOME/x", "write ~/"),
         ("btl_vader_single_copy_mechanism = xpmem", "uses cma"),

@@ -1,9 +1,7 @@
 // usage: type_maps SEED ROUNDS
 // Random nested datatypes, each beside the list of bytes that its type map stands for, are measured,
 // packed, sent and received.
-#include "cases/check.h"
-#include "random.h"
-#include <string.h>
+#include "gpu/placed.h"
 
 enum { BLOCKS = 4, GAP = 0xa5 };
 
@@ -108,25 +106,28 @@ static void exercise(Model *model, int count) {
     }
     MPI_Type_size(model->type, &type_size);
     CHECK(type_size == model->len);
-    MPI_Pack(base, count, model->type, got, all.len, &position, WORLD);
-    CHECK(position == all.len && memcmp(got, packed, all.len) == 0);
+    Placed data = place(memory, span), room = place(got, all.len);
+    MPI_Pack(data.at - low, count, model->type, room.at, all.len, &position, WORLD);
+    CHECK(position == all.len && memcmp(download(&room), packed, all.len) == 0);
 
     int next = (rank + 1) % size, previous = (rank + size - 1) % size;
     MPI_Status status;
-    memset(got, GAP, all.len);
-    MPI_Sendrecv(base, count, model->type, next, 0, got, all.len, MPI_PACKED, previous, 0, WORLD, &status);
+    memset(got, GAP, all.len), upload(&room);
+    MPI_Sendrecv(data.at - low, count, model->type, next, 0, room.at, all.len, MPI_PACKED, previous, 0, WORLD, &status);
     MPI_Get_count(&status, model->type, &received);
-    CHECK(received == (model->len ? count : 0) && memcmp(got, packed, all.len) == 0);
+    CHECK(received == (model->len ? count : 0) && memcmp(download(&room), packed, all.len) == 0);
 
     // Nothing may be received into a type that names a byte twice.
+    Placed spread = place(expected, span);
     for (int way = 0; way < 3 && !overlaps; way++) {
-        memset(memory, GAP, span);
+        memset(memory, GAP, span), upload(&data);
         position = 0;
-        if (way == 0) MPI_Unpack(packed, all.len, &position, base, count, model->type, WORLD);
-        else if (way == 1) MPI_Sendrecv(packed, all.len, MPI_PACKED, next, 0, base, count, model->type, previous, 0, WORLD, &status);
-        else MPI_Sendrecv(expected - low, count, model->type, next, 0, base, count, model->type, previous, 0, WORLD, &status);
-        CHECK(memcmp(memory, expected, span) == 0);
+        if (way == 0) MPI_Unpack(room.at, all.len, &position, data.at - low, count, model->type, WORLD);
+        else if (way == 1) MPI_Sendrecv(room.at, all.len, MPI_PACKED, next, 0, data.at - low, count, model->type, previous, 0, WORLD, &status);
+        else MPI_Sendrecv(spread.at - low, count, model->type, next, 0, data.at - low, count, model->type, previous, 0, WORLD, &status);
+        CHECK(memcmp(download(&data), expected, span) == 0);
     }
+    retrieve(&data), retrieve(&room), retrieve(&spread);
     free(all.bytes), free(memory), free(expected), free(packed), free(got);
 }
 

@@ -175,7 +175,7 @@ pub fn with_ucc(tool: &str) -> Run {
     with_ucx("self,tcp", tool).env("TUTTI_MCA_bcol_ucc_library", library)
 }
 
-pub(crate) fn on_own_loopback(program: impl AsRef<std::ffi::OsStr>) -> Run {
+pub fn on_own_loopback(program: impl AsRef<std::ffi::OsStr>) -> Run {
     let script = r#"/sbin/ip link set lo up && exec "$@""#;
     Run::new("unshare").args(["--map-root-user", "--net", "sh", "-c", script, "sh"]).arg(program)
 }

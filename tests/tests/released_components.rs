@@ -2,6 +2,7 @@
 //! These tests need the repository's history.
 
 use std::path::{Path, PathBuf};
+use tutti_tests::gpu::{Gpu, REFERENCES, reference};
 use tutti_tests::vendor::{NewComponent, check, search_path};
 use tutti_tests::{compile, mpiexec, ranks_of};
 
@@ -39,6 +40,8 @@ fn carry_jobs(libraries: &[&Path], counters: &[(&str, &str)]) {
     let mut runs =
         Vec::from_iter(sources.iter().map(|it| job(ranks_of(it)).arg(compile(it)).succeeds()));
     runs.push(job(4).arg(compile("collectives/reference.c")).args(["7", "150", "12"]).succeeds());
+    let on_devices = |&program| reference(Gpu::Cuda.on(job(2), "host,device"), program, 7, 13);
+    runs.extend([REFERENCES[0], REFERENCES[2]].iter().map(|it| on_devices(it).succeeds()));
     for (run, (_, counter)) in runs.iter().flat_map(|run| counters.iter().map(move |it| (run, it)))
     {
         assert!(run.counter(counter) > 0, "{counter} is zero in {run}");

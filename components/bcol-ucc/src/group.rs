@@ -1,7 +1,8 @@
 //! A UCC team. It is made within its first collective, whose messages carry what UCC must exchange.
 
-use crate::Component;
 use crate::context::Context;
+use crate::plan::Plan;
+use crate::{Component, devices};
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::ptr::null_mut;
@@ -23,6 +24,8 @@ pub struct Group {
     /// UCC matches collectives by their order, so each takes a number and waits for its turn.
     issued: Cell<u64>,
     served: Cell<u64>,
+    /// What all ranks have [`crate::devices::available`], once the team is made.
+    device_types: Cell<u8>,
 }
 
 /// An all-gather that UCC has asked for: its block, the room for all, and the length of one.
@@ -30,8 +33,24 @@ type Wanted = Cell<Option<(*mut u8, *mut u8, usize)>>;
 
 impl Group {
     pub fn new(context: &Rc<Context>) -> Self {
-        let (id, team, issued, served) = Default::default();
-        Self { context: context.clone(), id, team, issued, served }
+        let (id, team, issued, served, device_types) = Default::default();
+        Self { context: context.clone(), id, team, issued, served, device_types }
+    }
+
+    /// `plan`, or the same call on devices if every rank can make that.
+    pub async fn best<'a>(&self, plan: Plan<'a>, call: &Call<'_>) -> Result<Plan<'a>, Outcome> {
+        if !call.is_blocking() || plan.shape.len < devices::SHORTEST {
+            return Ok(plan);
+        }
+        // An earlier call may still be making the team.
+        call.until(|| self.served.get() >= self.issued.get()).await?;
+        if self.device_types.get() == 0 {
+            return Ok(plan);
+        }
+        let direct = plan.on_devices(call, self.device_types.get());
+        let own = direct.as_ref().map_or(0, |&(_, memory_type)| memory_type as u8);
+        let is_agreed = allgather(call, &[own]).await?.iter().all(|&theirs| theirs == own);
+        Ok(direct.filter(|_| is_agreed).map_or(plan, |(direct, _)| direct))
     }
 
     /// Calls `post` with the team, in the order of the calls.
@@ -54,6 +73,8 @@ impl Group {
 
     async fn create(&self, bcol: &Component, call: &Call<'_>) -> Result<Handle, Outcome> {
         let (id, context) = (self.agree_on_id(call).await?, &self.context);
+        let types = allgather(call, &[devices::available(context.ucc)]).await?;
+        self.device_types.set(types.into_iter().fold(u8::MAX, |all, theirs| all & theirs));
         let (rank, size) = (call.team().rank() as u32, call.team().size() as u32);
         let wanted = Wanted::new(None);
         let params = TeamParams {

@@ -1,6 +1,7 @@
 //! Collectives by the UCC library, which can have switches and adapters carry them out.
 
 mod context;
+mod devices;
 mod group;
 mod params;
 mod plan;
@@ -26,6 +27,9 @@ tutti_abi::export! {
     partial "true",
     on_request "it has not been measured to be faster than the others",
     needs_library_in "library",
+    accepts_memory "cuda:device",
+    accepts_memory "cuda:managed",
+    accepts_memory "rocm:device",
 }
 
 /// A wait of fewer polls than this is spared the system calls that keep the process awake.
@@ -70,7 +74,10 @@ impl Bcol for Component {
     async fn perform<'a>(&'a self, group: &'a Group, call: &Call<'a>) -> Ended {
         let ended = match Plan::new(call, &self.params) {
             _ if call.is_persistent() => Err(Outcome::DECLINED),
-            Ok(plan) => self.carry_out(group, &plan, call, &OnceCell::new()).await,
+            Ok(plan) => match group.best(plan, call).await {
+                Ok(plan) => self.carry_out(group, &plan, call, &OnceCell::new()).await,
+                Err(outcome) => Err(outcome),
+            },
             Err(outcome) => Err(outcome),
         };
         self.count(call, ended)
@@ -149,6 +156,9 @@ impl Component {
                 }
                 kept.get_or_init(|| Started(ucc, request));
             }
+            self.counters
+                .on_devices
+                .add((plan.arguments.src.0.mem_type != UCC_MEMORY_TYPE_HOST).into());
             plan.before.iter().for_each(|&(from, to)| call.copy(from, to));
             let request = kept.get().expect("it was just made").1;
             // SAFETY: it is live, and not in progress.

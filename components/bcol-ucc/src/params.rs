@@ -21,6 +21,7 @@ tutti_abi::counters! {
         allreduce: "All-reductions that UCC took",
         nonblocking: "Those of them all that were non-blocking",
         persistent: "Those of them all that were starts of persistent ones",
+        on_devices: "Those of them all that UCC took in a GPU's memory",
         declined: "Calls that were left to another BCOL",
         teams: "UCC teams made",
     }

@@ -47,8 +47,17 @@ fn translate<K: PartialEq, V: Copy>(table: &[(K, V)], key: K) -> Result<V, Outco
     table.iter().find(|row| row.0 == key).map(|row| row.1).ok_or(Outcome::DECLINED)
 }
 
+/// How many blocks this rank sends and receives, and the length of each.
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    pub sends: usize,
+    pub receives: usize,
+    pub len: usize,
+}
+
 pub struct Plan<'a> {
     pub arguments: Arguments,
+    pub shape: Shape,
     /// The copies that come before each start, and after each end.
     pub before: Vec<(Source<'a>, Target<'a>)>,
     pub after: Vec<(Source<'a>, Target<'a>)>,
@@ -60,9 +69,9 @@ impl<'a> Plan<'a> {
         let (collective, size) = (call.collective(), call.team().size());
         let coll_type = translate(&COLLECTIVES, collective)?;
         let arguments = Arguments { coll_type, root: call.root() as u64, ..Arguments::default() };
-        let mut plan = Self { arguments, before: Vec::new(), after: Vec::new() };
+        let mut plan =
+            Self { arguments, shape: Shape::default(), before: Vec::new(), after: Vec::new() };
         let at_root = usize::from(call.team().rank() == call.root());
-        // How many blocks this rank sends and receives.
         let (sends, receives) = match collective {
             Collective::BARRIER => return Ok(plan),
             Collective::BCAST => (0, 1),
@@ -75,6 +84,7 @@ impl<'a> Plan<'a> {
         };
         let len =
             if receives == 1 { call.receive_block(0).len() } else { call.send_block(0).len() };
+        plan.shape = Shape { sends, receives, len };
         let (datatype, element_bytes) = plan.take_elements(call, params)?;
         if len == 0 {
             return Err(Outcome::DECLINED);

@@ -30,12 +30,18 @@ enum Work {
 }
 
 impl Ofi {
+    /// `device` is libfabric's number for a driver, and that driver's for the device.
+    ///
     /// # Safety
     /// As for [`tutti_abi::btl::Btl::register`].
-    pub(crate) unsafe fn open_region(&mut self, region: &mut Region) -> Outcome {
+    pub(crate) unsafe fn open_region(
+        &mut self,
+        region: &mut Region,
+        device: Option<(i32, u32)>,
+    ) -> Outcome {
         let base = with_exposed_provenance_mut(region.address as usize);
         // SAFETY: the caller's promise.
-        let register = || unsafe { self.port.register(base, region.len as usize, true) };
+        let register = || unsafe { self.port.register(base, region.len as usize, true, device) };
         let registered = (self.limits.direct_min < usize::MAX && region.len > 0).then(register);
         let Some(Ok(number)) = registered.map(|it| it.inspect_err(|why| info!("{why}"))) else {
             return Outcome::DECLINED;

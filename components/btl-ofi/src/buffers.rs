@@ -73,7 +73,7 @@ impl Pool {
         let number = port
             .facts
             .registers_buffers
-            .then(|| unsafe { port.register(base, count * stride, false) });
+            .then(|| unsafe { port.register(base, count * stride, false, None) });
         let descriptor =
             number.transpose()?.map_or(null_mut(), |number| port.registration(number).0);
         let buffer = |index| {

@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 use tutti_abi::btl::{Abilities, Atomic, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::info;
-use tutti_abi::{Error, Host, Outcome, Peer, PeerMap, Sleep};
+use tutti_abi::{Error, Host, MemoryKind, Outcome, Peer, PeerMap, Sleep};
 use tutti_quiet_thread::Adopted;
 use wire::{Card, FRAME_BYTES, HEAD_BYTES};
 
@@ -156,7 +156,23 @@ impl Btl for Ofi {
 
     unsafe fn register(&mut self, _: Peer, region: &mut Region) -> Outcome {
         // SAFETY: the caller's promise.
-        unsafe { self.open_region(region) }
+        unsafe { self.open_region(region, None) }
+    }
+
+    unsafe fn register_device(
+        &mut self,
+        _: Peer,
+        region: &mut Region,
+        (kind, device): (MemoryKind, u32),
+    ) -> Outcome {
+        // An adapter cannot pin managed memory, whose pages move.
+        let driver = match kind {
+            MemoryKind::CUDA_DEVICE => ofi_sys::FI_HMEM_CUDA,
+            MemoryKind::ROCM_DEVICE => ofi_sys::FI_HMEM_ROCR,
+            _ => return Outcome::DECLINED,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.open_region(region, Some((driver, device))) }
     }
 
     fn deregister(&mut self, region: &Region) {
@@ -212,6 +228,7 @@ impl Ofi {
             (facts.can_get, Abilities::GET),
             (facts.can_put, Abilities::PUT),
             (facts.has_atomics, Abilities::ATOMIC),
+            (facts.reaches_devices, Abilities::DEVICE),
         ];
         let abilities =
             offered.iter().filter(|it| it.0).fold(Abilities::ORDERED, |all, it| all | it.1);

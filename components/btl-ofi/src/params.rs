@@ -46,6 +46,10 @@ tutti_abi::params! {
         /// while its target sleeps.
         remote_memory: Choice = "auto", choices "auto,atomics,rma,none", agreed_by "peers";
 
+        /// Ask the provider to reach GPU memory itself, which can slow its other traffic. `auto` asks in a
+        /// process that has loaded a GPU's driver before MPI_Init. Otherwise such data goes as packets.
+        device_memory: Choice = "auto", choices "auto,true,false";
+
         /// How long the provider may refuse a first message to a peer before the job ends with an error.
         connect_timeout: Duration = "60s", min "10ms", level "2";
 

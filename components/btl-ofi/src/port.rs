@@ -33,6 +33,7 @@ pub struct Facts {
     pub can_get: bool,
     pub can_put: bool,
     pub has_atomics: bool,
+    pub reaches_devices: bool,
     /// Whether even a message's buffer must be registered.
     pub registers_buffers: bool,
     /// Otherwise a remote address is an offset in its region.
@@ -137,6 +138,7 @@ impl Port {
                         == 0
                     && call!(self.endpoint, atomic.compwritevalid(FI_UINT64, FI_CSWAP, &mut count))
                         == 0,
+                reaches_devices: can_get && (*info).caps & FI_HMEM != 0,
                 registers_buffers: self.memory_mode & FI_MR_LOCAL != 0,
                 has_virtual_addresses: self.memory_mode & FI_MR_VIRT_ADDR != 0,
             };
@@ -246,24 +248,30 @@ impl Port {
         base: *mut u8,
         len: usize,
         is_for_peers: bool,
+        device: Option<(c_int, u32)>,
     ) -> Result<usize, String> {
         let (mut memory, number) = (null_mut::<Memory>(), self.registered.vacant_key());
         let allowed = if is_for_peers { u64::MAX } else { !(FI_REMOTE_READ | FI_REMOTE_WRITE) };
         // SAFETY: the caller's promise. No live registration has that key.
         let mut register = |access: u64| unsafe {
-            call!(
-                self.domain,
-                mr.reg(
-                    base,
-                    len,
-                    access & allowed,
-                    0,
-                    number as u64 + 1,
-                    0,
-                    &mut memory,
-                    null_mut()
-                )
-            )
+            let (access, key) = (access & allowed, number as u64 + 1);
+            let Some((iface, device)) = device else {
+                return call!(
+                    self.domain,
+                    mr.reg(base, len, access, 0, key, 0, &mut memory, null_mut())
+                );
+            };
+            let span = LocalSpan { iov_base: base, iov_len: len };
+            let attributes = MemoryAttributes {
+                mr_iov: &span,
+                iov_count: 1,
+                access,
+                requested_key: key,
+                iface,
+                device: device.into(),
+                ..Default::default()
+            };
+            call!(self.domain, mr.regattr(&attributes, 0, &mut memory))
         };
         let reading = FI_SEND | FI_WRITE | FI_REMOTE_READ;
         let code = match register(reading | FI_RECV | FI_READ | FI_REMOTE_WRITE) {

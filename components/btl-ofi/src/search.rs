@@ -87,9 +87,25 @@ pub fn find(
         "rma" => 1,
         _ => 0,
     }..];
+    let has_driver =
+        || ["libcuda.so", "libamdhip64.so"].iter().any(|it| tutti_loader::loaded(it).is_some());
+    let wants_devices =
+        params.device_memory == "true" || params.device_memory == "auto" && has_driver();
+    // Only in addition to what the provider would have been asked anyway.
+    let with_devices = |provider, (caps, has_delivery): (u64, bool)| {
+        let plain = attempt(provider, (caps, has_delivery))?;
+        let better =
+            (wants_devices && caps != 0).then(|| attempt(provider, (caps | FI_HMEM, has_delivery)));
+        Some(
+            better
+                .flatten()
+                .filter(|it| it.offer.network() == plain.offer.network())
+                .unwrap_or(plain),
+        )
+    };
     let mut found = providers
         .iter()
-        .filter_map(|&provider| wishes.iter().find_map(|&wish| attempt(provider, wish)));
+        .filter_map(|&provider| wishes.iter().find_map(|&wish| with_devices(provider, wish)));
     found.next().ok_or_else(|| {
         let names = Vec::from_iter(providers.iter().map(|name| name.unwrap_or("any other"))).join(", ");
         format!(
@@ -120,6 +136,7 @@ fn ask(
         (domain.resource_mgmt, domain.av_type) = (FI_RM_ENABLED, FI_AV_TABLE);
         domain.mr_mode =
             FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+        domain.mr_mode |= if caps & FI_HMEM != 0 { FI_MR_HMEM } else { 0 };
         let mut first = null_mut();
         ((library.fi_getinfo)(API_VERSION, null(), null(), 0, info, &mut first) == 0)
             .then(|| Infos { library, first })

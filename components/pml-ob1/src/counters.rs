@@ -11,6 +11,7 @@ pub struct Counters {
     pub data_packets: Counter,
     pub puts: Counter,
     pub gets: Counter,
+    pub loans: Counter,
     pub reordered: Counter,
 }
 
@@ -54,6 +55,7 @@ impl Counters {
             data_packets: total("data_packets", "Pieces of rendezvous messages sent as packets"),
             puts: total("puts", "Parts of messages written into the receiver's memory"),
             gets: total("gets", "Parts of messages read from the sender's memory"),
+            loans: total("loans", "Parts of messages offered to be copied from GPU to GPU"),
             reordered: total("reordered", "Packets held until those before them had come"),
         }
     }

@@ -2,6 +2,7 @@
 
 use crate::backlog::Delivery;
 use crate::intake::BETWEEN_POLLS;
+use crate::loans::Loans;
 use crate::rendezvous::{Moved, Way};
 use crate::wire::{self, Words};
 use rustc_hash::FxHashMap;
@@ -32,6 +33,7 @@ pub struct Endpoint {
     /// What the peer has added to the unexpected messages while they were over their limit.
     pub excess: usize,
     pub delivery: Delivery,
+    pub loans: Loans,
     /// Whether the eager message that is partly sent is to be recalled once it has gone.
     pub regrets_current: bool,
     /// Packets that were sent on routes which have since been given up.
@@ -98,9 +100,11 @@ pub enum Urgent {
 }
 
 pub enum Bulk {
-    /// Moved of a long send, to be put if there is a region and sent otherwise.
+    /// Part of a long send, to be put if there is a region and sent otherwise.
     Push { send: usize, receive: usize, range: Range<usize>, region: Option<Region> },
-    /// Moved of a long receive, to be got.
+    /// The same, to be lent if it can be.
+    Lend { send: usize, receive: usize, range: Range<usize> },
+    /// Part of a long receive, to be got.
     Pull { receive: usize, range: Range<usize> },
 }
 

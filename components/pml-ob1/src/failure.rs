@@ -21,6 +21,7 @@ impl State {
         self.irregular += 1;
         self.intake.paused.retain(|&paused| paused != peer);
         self.absence.forget(peer);
+        self.abandon_loans(peer);
         for work in self.endpoints.give_up(peer) {
             if let Urgent::Eager(request, _) = work {
                 request.complete(FAILED);

@@ -177,6 +177,8 @@ impl State {
             wire::CTS => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA if subject & FETCH != 0 => self.fetched(subject & !FETCH, payload),
             wire::DATA => return self.data(subject, figure, payload),
+            wire::LENT => self.take_loan(from, subject, figure, payload),
+            wire::RETURNED => self.loan_returned(from, figure > 0),
             wire::PUT_DONE => self.received(subject, figure),
             wire::FIN => self.sent(subject, figure),
             wire::WITHDRAW => self.withdrawn(envelope, Words::decode(payload).subject),

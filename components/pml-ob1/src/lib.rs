@@ -9,6 +9,7 @@ mod endpoint;
 mod failure;
 mod incoming;
 mod intake;
+mod loans;
 mod matching;
 mod one_sided;
 mod outgoing;

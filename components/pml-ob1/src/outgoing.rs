@@ -91,6 +91,16 @@ impl Ob1 {
             Bulk::Push { send, receive, range, region } => {
                 self.push(peer, send, receive, range, region)
             }
+            Bulk::Lend { send, receive, mut range } => match self.lend(peer, send, receive, &range)
+            {
+                None => Step::Advanced(Bulk::Push { send, receive, range, region: None }),
+                Some(0) => Step::Blocked(Bulk::Lend { send, receive, range }),
+                Some(len) if len == range.len() => Step::Finished,
+                Some(len) => {
+                    range.start += len;
+                    Step::Advanced(Bulk::Lend { send, receive, range })
+                }
+            },
         };
         let active = !matches!(step, Step::Blocked(_));
         if let Step::Advanced(left) | Step::Blocked(left) = step {
@@ -120,7 +130,9 @@ impl Ob1 {
                 self.state.endpoints.of(peer).delivery.own_packets += 1
             }
             Urgent::Moved(Moved::Put { send, len, .. }) => self.state.sent(send, len),
-            Urgent::Moved(Moved::Get { receive, len }) => self.state.received(receive, len),
+            Urgent::Moved(Moved::Get { receive, len } | Moved::Taken { receive, len }) => {
+                self.state.received(receive, len)
+            }
             _ => {}
         }
         Step::Finished
@@ -206,9 +218,15 @@ impl Ob1 {
         if !request.is_awaited() {
             self.state.absence.note_unattended();
         }
-        let registration = self.register(envelope.peer, way, request.data());
+        let registration = self.register(envelope.peer, way, request.data(), false);
         let subject = self.state.add_send(LongSend { request, unaccounted: len, registration });
-        let words = Words { len, subject, region: registration.map(|each| each.region), is_huge };
+        let words = Words {
+            len,
+            subject,
+            region: registration.map(|each| each.region),
+            is_huge,
+            takes_loans: false,
+        };
         let mut kind = wire::RTS;
         if can_be_got && registration.is_some() {
             self.state.absence.note_offer(envelope.peer);
@@ -261,13 +279,25 @@ impl Ob1 {
     }
 
     /// `data` must be that of a request which is completed only after deregistration.
-    fn register(&mut self, peer: Peer, way: Way, data: Source<'_>) -> Option<Registration> {
+    fn register(
+        &mut self,
+        peer: Peer,
+        way: Way,
+        data: Source<'_>,
+        is_room: bool,
+    ) -> Option<Registration> {
         let Route { transport, limits, .. } = *routed(&mut self.state.endpoints, peer);
         if way == Way::Send || data.is_empty() || data.len() < limits.direct_min {
             return None;
         }
+        let btl = self.transports.get(transport);
         // SAFETY: a request's memory is valid until it is completed.
-        let region = unsafe { self.transports.get(transport).register(peer, data) }?;
+        let region = unsafe {
+            match limits.abilities.has(Abilities::DEVICE) && data.is_on_device() {
+                true => btl.register_device(peer, data, is_room),
+                false => btl.register(peer, data),
+            }
+        }?;
         Some(Registration { transport, region })
     }
 
@@ -289,7 +319,7 @@ impl Ob1 {
         // SAFETY: the request stays in `receives` while this view of its room is used.
         let room = unsafe { Source::from_raw(*self.state.receives[receive].request.room().raw()) };
         let registration =
-            offer.region.and_then(|_| self.register(peer, way, room.slice(0, wanted)));
+            offer.region.and_then(|_| self.register(peer, way, room.slice(0, wanted), true));
         self.state.receives[receive].registration = registration;
         let got_here = match registration.map_or(Way::Send, |_| way) {
             Way::Get => wanted,
@@ -376,7 +406,7 @@ impl Ob1 {
         remote: Region,
         offset: usize,
     ) -> Outcome {
-        let (Moved::Put { len, .. } | Moved::Get { len, .. }) = part;
+        let (Moved::Put { len, .. } | Moved::Get { len, .. } | Moved::Taken { len, .. }) = part;
         let transfer = Transfer {
             local: local.region,
             remote,
@@ -390,7 +420,7 @@ impl Ob1 {
         let outcome = unsafe {
             match part {
                 Moved::Put { .. } => transport.put(peer, &transfer),
-                Moved::Get { .. } => transport.get(peer, &transfer),
+                _ => transport.get(peer, &transfer),
             }
         };
         match outcome {
@@ -413,6 +443,6 @@ fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
     share.clamp(limits.least_piece, limits.max_payload)
 }
 
-fn routed(endpoints: &mut crate::endpoint::Endpoints, peer: Peer) -> &mut Route {
+pub fn routed(endpoints: &mut crate::endpoint::Endpoints, peer: Peer) -> &mut Route {
     endpoints.of(peer).route.as_mut().expect("the route is found before the queues are worked")
 }

@@ -33,8 +33,20 @@ pub struct Registration {
 /// been told, since the program may make no further call after its request is complete.
 #[derive(Clone, Copy)]
 pub enum Moved {
-    Put { send: usize, receive: usize, len: usize },
-    Get { receive: usize, len: usize },
+    Put {
+        send: usize,
+        receive: usize,
+        len: usize,
+    },
+    Get {
+        receive: usize,
+        len: usize,
+    },
+    /// Of a loan.
+    Taken {
+        receive: usize,
+        len: usize,
+    },
 }
 
 /// A request that is over, and that is completed once its memory is deregistered.
@@ -121,19 +133,27 @@ impl State {
     ) {
         let header =
             wire::with_subject(wire::CTS, self.receives[receive].offer.subject, part.start);
-        let words = Words { len: part.len(), subject: receive, region, is_huge: false };
+        let is_on_device = self.receives[receive].request.room().is_on_device();
+        let takes_loans = is_on_device && region.is_none() && self.host.is_local(peer);
+        let words =
+            Words { len: part.len(), subject: receive, region, is_huge: false, takes_loans };
         self.endpoints.queue_urgent(peer, Urgent::Control(header, words));
     }
 
     pub fn cleared(&mut self, peer: Peer, send: usize, offset: usize, words: Words) {
         let (receive, range, region) = (words.subject, offset..offset + words.len, words.region);
-        self.endpoints.queue_bulk(peer, Bulk::Push { send, receive, range, region });
+        let work = match words.takes_loans && self.sends[send].request.data().is_on_device() {
+            true => Bulk::Lend { send, receive, range },
+            false => Bulk::Push { send, receive, range, region },
+        };
+        self.endpoints.queue_bulk(peer, work);
     }
 
     /// The packet that tells the other end of a part that has been moved.
     pub fn news_of(&self, part: &Moved) -> Header {
         match *part {
             Moved::Put { receive, len, .. } => wire::with_subject(wire::PUT_DONE, receive, len),
+            Moved::Taken { len, .. } => wire::with_subject(wire::RETURNED, 0, len),
             Moved::Get { receive, len } => {
                 wire::with_subject(wire::FIN, self.receives[receive].offer.subject, len)
             }

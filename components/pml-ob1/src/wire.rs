@@ -7,6 +7,7 @@
 //! | synchronous, and no longer than [`BROUGHT`] | [`FULL_RTS`], answered by a [`FIN`] |
 //! | longer, or synchronous | [`RTS`]; the receiver then accounts for every byte, either with a [`CTS`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`FIN`] once it has got the bytes itself or has no room for them |
 //! | long and non-blocking, over shared memory | [`UNATTENDED_RTS`] and [`PRESENT`]: see [`crate::absence`] |
+//! | long, between GPUs of one host | [`LENT`] in place of [`DATA`], answered by [`RETURNED`]: see [`crate::loans`] |
 //! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_RTS`] or [`DEFERRED_FULL_RTS`], which the receiver may answer before a receive has matched |
 //!
 //! Every packet has a number, by which one that no receive has matched can be [`RECALL`]ed.
@@ -54,6 +55,10 @@ pub const DEFERRED_FULL_RTS: u8 = 18;
 pub const UNATTENDED_RTS: u8 = 19;
 /// The sender of the [`UNATTENDED_RTS`]s so far is waiting in MPI.
 pub const PRESENT: u8 = 20;
+/// A receive and an offset; the payload is the words of a loan that belongs there.
+pub const LENT: u8 = 21;
+/// Nothing, and how many bytes of the oldest loan were taken: all, or none.
+pub const RETURNED: u8 = 22;
 
 /// The longest message that goes in a [`DEFERRED_FULL_RTS`], which is then as long as any other RTS.
 pub const CARRIED: usize = 56;
@@ -122,15 +127,19 @@ pub struct Words {
     pub region: Option<Region>,
     /// In an RTS: whether the sender has found the message huge, by `split_min`.
     pub is_huge: bool,
+    /// In a CTS: whether the room is on a device of the sender's host.
+    pub takes_loans: bool,
 }
 
 const HUGE: u64 = 1 << 63;
+const TAKES_LOANS: u64 = 1 << 62;
 
 impl Words {
     /// Zeros at the end are left off, which mostly lets the rest travel in one cache line.
     pub fn encode<'a>(&self, room: &'a mut [[u8; 8]; 8]) -> &'a [u8] {
         let Region { address, len, key: [a, b, c, d] } = self.region.unwrap_or_default();
-        let subject = self.subject as u64 | if self.is_huge { HUGE } else { 0 };
+        let flags = HUGE * u64::from(self.is_huge) + TAKES_LOANS * u64::from(self.takes_loans);
+        let subject = self.subject as u64 | flags;
         let words = [self.len as u64, subject, len, address, a, b, c, d];
         *room = words.map(u64::to_le_bytes);
         let used = words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
@@ -142,8 +151,9 @@ impl Words {
         let word = |index| words.get(index).copied().map_or(0, u64::from_le_bytes);
         let region = Region { len: word(2), address: word(3), key: [4, 5, 6, 7].map(word) };
         let region = (region.len > 0).then_some(region);
-        let (subject, is_huge) = ((word(1) & !HUGE) as usize, word(1) & HUGE != 0);
-        Self { len: word(0) as usize, subject, region, is_huge }
+        let [is_huge, takes_loans] = [HUGE, TAKES_LOANS].map(|flag| word(1) & flag != 0);
+        let subject = (word(1) & !(HUGE | TAKES_LOANS)) as usize;
+        Self { len: word(0) as usize, subject, region, is_huge, takes_loans }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Loading UCX, and its context, which owns registered memory.
 
+use crate::devices::DeviceTypes;
 use crate::{held, scattered, tag};
 use std::collections::BTreeMap;
 use std::ptr::{self, null_mut};
@@ -14,6 +15,7 @@ pub struct Context {
     pub scattered: u64,
     /// The datatype of [`held`].
     pub held: u64,
+    pub device_types: DeviceTypes,
     /// By address and length. One serves every peer that the memory is opened to.
     mappings: BTreeMap<(usize, usize), Mapping>,
 }
@@ -25,7 +27,7 @@ struct Mapping {
 }
 
 impl Context {
-    pub fn open(library: &str, job: Surroundings) -> Result<Self, String> {
+    pub fn open(library: &str, takes_devices: bool, job: Surroundings) -> Result<Self, String> {
         let cure = "Install UCX 1.13 or later, or give the path of its libucp in pml_ucx_library";
         // SAFETY: the user vouches for the library.
         let ucp = keeping_hangup(|| unsafe { Ucp::open(library) });
@@ -59,7 +61,13 @@ impl Context {
             ucp.check(status, "start").map_err(crate::with_advice)?;
         }
         let ucp = Box::leak(Box::new(ucp));
-        Ok(Self { handle, ucp, scattered, held, mappings: BTreeMap::new() })
+        let device_types = if takes_devices {
+            // SAFETY: it was just made.
+            unsafe { DeviceTypes::of(ucp, handle) }
+        } else {
+            Default::default()
+        };
+        Ok(Self { handle, ucp, scattered, held, device_types, mappings: BTreeMap::new() })
     }
 
     /// Whether UCX has a transport for an RDMA adapter. It tells that only in print.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod context;
+mod devices;
 mod flow;
 mod held;
 mod inbox;
@@ -263,7 +264,7 @@ impl Ucx {
     fn new(host: Host) -> Result<Self, Error> {
         let (params, job) = (Params::read(&host), host.surroundings());
         let Params { num_workers, close_timeout, .. } = params;
-        let context = Context::open(&params.library, job)?;
+        let context = Context::open(&params.library, params.device_memory, job)?;
         if !job.is_named() && !context.has_rdma() {
             let why = with_advice("UCX has no transport for this host's adapters".into());
             if job.me == Peer(0) && job.ranks > job.local_ranks {

@@ -1,5 +1,7 @@
 //! A request's time inside UCX: describing it, and completing it when UCX calls back.
 
+use crate::context::Context;
+use crate::devices::DeviceTypes;
 use crate::inbox::Inbox;
 use crate::{flow, tag};
 use rustc_hash::FxHashMap;
@@ -9,7 +11,7 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use tutti_abi::pml::{Entry, EntryKind, ReceiveRequest, RequestId, SendRequest};
 use tutti_abi::raw::Request;
-use tutti_abi::{Host, Outcome, Peer};
+use tutti_abi::{Host, Outcome, Peer, Source};
 use ucx_sys::*;
 
 /// The places in a request's private words: one more than a receive's key in
@@ -27,6 +29,7 @@ pub struct Session {
     pub inbox: &'static Inbox,
     /// The datatype of [`crate::scattered`].
     scattered: u64,
+    device_types: DeviceTypes,
     /// Pending operations other than receives, with what each counts as in a backlog.
     outgoing: RefCell<FxHashMap<NonNull<Request>, EntryKind>>,
     /// The total [`flow::cost`] of the messages received. It wraps.
@@ -53,15 +56,21 @@ pub struct Arguments {
 }
 
 impl Session {
-    pub fn new(
-        ucp: &'static Ucp,
-        host: Host,
-        worker: Handle,
-        inbox: &'static Inbox,
-        scattered: u64,
-    ) -> Self {
+    pub fn new(context: &Context, host: Host, worker: Handle, inbox: &'static Inbox) -> Self {
         let (outgoing, received, receives, failed) = Default::default();
-        Self { ucp, host, worker, inbox, scattered, outgoing, received, receives, failed }
+        let Context { ucp, scattered, device_types, .. } = *context;
+        Self {
+            ucp,
+            host,
+            worker,
+            inbox,
+            scattered,
+            device_types,
+            outgoing,
+            received,
+            receives,
+            failed,
+        }
     }
 
     #[inline(always)]
@@ -88,7 +97,7 @@ impl Session {
         request: NonNull<Request>,
         call: impl FnOnce(Arguments) -> Handle,
     ) {
-        match status_of(call(self.describe(request, on_done as _))) {
+        match status_of(call(self.describe(request, on_done as _, false))) {
             Some(status) => self.finish(request, status),
             // SAFETY: even if it has completed, its owner cannot take it back before this returns.
             None if unsafe { request.as_ref() }.outcome != Outcome::PENDING => {}
@@ -120,7 +129,7 @@ impl Session {
     ) {
         let (peer, is_awaited) = (request.envelope().peer, request.is_awaited());
         let request = request.into_raw();
-        let mut arguments = self.describe(request, on_received as _);
+        let mut arguments = self.describe(request, on_received as _, true);
         // Older releases give the tag and length of a message that is at hand only to a callback.
         arguments.params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         let started = call(arguments);
@@ -175,7 +184,12 @@ impl Session {
     }
 
     #[inline(always)]
-    fn describe(&'static self, request: NonNull<Request>, callback: *const c_void) -> Arguments {
+    fn describe(
+        &'static self,
+        request: NonNull<Request>,
+        callback: *const c_void,
+        is_receive: bool,
+    ) -> Arguments {
         let request = request.as_ptr();
         let mut params = RequestParams {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -189,6 +203,16 @@ impl Session {
             let buffer = &raw mut (*request).buffer;
             if (*buffer).layout.is_null() {
                 return Arguments { data: (*buffer).base, count: (*buffer).len, params };
+            }
+            if let Some((data, memory_type)) =
+                self.device_types.take(Source::from_raw(*buffer), is_receive)
+            {
+                params.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+                return Arguments {
+                    data,
+                    count: (*buffer).len,
+                    params: RequestParams { memory_type, ..params },
+                };
             }
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
             params.datatype = self.scattered;

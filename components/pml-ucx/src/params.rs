@@ -13,6 +13,9 @@ tutti_abi::params! {
         /// it takes more. One that only tests, or blocks on other ranks, holds out 8 times as long,
         /// and again before each further doubling.
         unexpected_patience: Duration = "2s";
+        /// Give UCX the addresses of GPU buffers, if it is 1.19 or later and says that it takes them.
+        /// Otherwise they go through pinned buffers.
+        device_memory: Flag = "true", level "3";
         /// How long MPI_Finalize waits for peers to acknowledge that endpoints are closing.
         close_timeout: Duration = "2s";
     }

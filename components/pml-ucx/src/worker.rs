@@ -39,8 +39,7 @@ impl Worker {
         ucp.check(status, "make a worker")?;
         // SAFETY: the worker was just made.
         unsafe { notice::listen(ucp, handle, inbox) }?;
-        let session =
-            Box::leak(Box::new(Session::new(ucp, host, handle, inbox, context.scattered)));
+        let session = Box::leak(Box::new(Session::new(context, host, handle, inbox)));
         Ok(Self { session, place, endpoints: PeerMap::default(), endpoints_made, closing: vec![] })
     }
 

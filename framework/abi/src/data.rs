@@ -61,7 +61,7 @@ impl<'a> Source<'a> {
         self.0.memory_kind()
     }
 
-    /// Where the bytes are, in packing order. `None` if their layout can only pack them.
+    /// Where the bytes are, in packing order. `None` if their layout can only pack them, as a device's.
     pub fn runs(&self) -> Option<impl Iterator<Item = Run> + use<'a>> {
         const BATCH: usize = 32;
         // SAFETY: a layout is valid throughout `'a`, and so is its geometry.
@@ -265,7 +265,9 @@ impl<'a> Target<'a> {
                 (Some(source), None) => self.unpack_from(source),
                 (None, Some(target)) => from.pack_to(target),
                 (None, None) => {
-                    from.in_pieces(|offset, piece, len| self.slice(offset, len).unpack_from(piece))
+                    let done = self.copy_between_devices(from);
+                    let unpack = |at, piece, len| self.slice(done + at, len).unpack_from(piece);
+                    from.slice(done, from.len() - done).in_pieces(unpack)
                 }
             }
         }

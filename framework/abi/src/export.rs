@@ -30,7 +30,9 @@
 /// | `reach "self"`, `"host"`, `"network"` | a BTL reaches at most, and unless it is `network` certainly, those peers; network BTLs of lower priority stay unopened if no peer is left for them |
 /// | `partial "true"` | a BCOL that leaves some collectives to others, so that `tutti config check` fails a list of only such |
 /// | `serves "intra"`, `"several_hosts"`, `"inter"`, `"neighbors"`, `"group"` | the [kinds of team](crate::bcol::TeamKind) that a BCOL is offered; the default is `intra`, and `several_hosts` means those `intra` teams that span hosts. A BCOL without `intra` is opened only at its first team, where it must not fail or publish |
-/// | `accepts_memory "cuda:device"` | a [kind of memory](crate::MemoryKind::NAMES) that it moves or reduces where it lies |
+/// | `accepts_memory "cuda:device"` | a BCOL that can reduce in this [kind of memory](crate::MemoryKind::NAMES): a blocking call's operands may then have a [device address](crate::Source::device_address) and no other |
+/// | `follows_library "libx.so.1"` | an accelerator is loaded only in a process that has loaded that library, in any version |
+/// | `memory_kind "cuda"` | what `mpi_memory_alloc_kinds` calls an accelerator's memory; its own name by default |
 /// | `channels "true"` | it may be opened once for each channel, and those instances called at the same time. A BCOL also lets other threads in while a program's own operation combines, as in a wait; a process with a component that lacks this has one channel |
 /// | `uses "btl"` | a PML that sends through BTLs |
 ///

@@ -8,6 +8,7 @@
 //! | `pml` | [`pml::Pml`] | matches sends with receives |
 //! | `bcol` | [`bcol::Bcol`] | carries out collectives |
 //! | `pmi` | [`pmi::Pmi`] | talks to the launcher |
+//! | `accelerator` | [`accelerator::Accelerator`] | reaches a GPU's memory |
 //!
 //! [`raw`] is the binary interface underneath. The kit upholds its contracts for you.
 //!
@@ -38,6 +39,7 @@
 //!   structs are frozen; their reserved words are zero. Binaries of one major version work together
 //!   whichever is the newer.
 
+pub mod accelerator;
 pub mod bcol;
 pub mod btl;
 pub mod params;
@@ -49,6 +51,7 @@ mod boundary;
 mod budget;
 mod counters;
 mod data;
+mod device;
 mod export;
 mod host;
 mod peer_map;
@@ -58,7 +61,7 @@ pub use budget::Allowance;
 pub use data::{Source, Target};
 pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;
-pub use raw::{CounterKind, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
+pub use raw::{CounterKind, Loan, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;
 pub use tutti_copy::{Distance, copy_bytes, is_intel, prepare_to_read, prepare_to_write};

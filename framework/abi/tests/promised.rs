@@ -7,10 +7,11 @@ use abi_stable::type_layout::{TLField, TypeLayout};
 use std::collections::BTreeSet;
 use std::fs;
 use tutti_abi::INTERFACE_VERSION;
-use tutti_abi::raw::{self, BcolRef, BtlRef, PmiRef, PmlRef};
+use tutti_abi::raw::{self, AcceleratorRef, BcolRef, BtlRef, PmiRef, PmlRef};
 
 /// The tables, and the types that are reached through reserved words.
-const ROOTS: [&TypeLayout; 10] = [
+const ROOTS: [&TypeLayout; 12] = [
+    AcceleratorRef::LAYOUT,
     BcolRef::LAYOUT,
     BtlRef::LAYOUT,
     PmiRef::LAYOUT,
@@ -19,6 +20,7 @@ const ROOTS: [&TypeLayout; 10] = [
     raw::Geometry::LAYOUT,
     raw::MemoryKind::LAYOUT,
     raw::Neighborhood::LAYOUT,
+    raw::OnDevice::LAYOUT,
     raw::Operation::LAYOUT,
     raw::TeamKind::LAYOUT,
 ];

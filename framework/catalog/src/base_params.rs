@@ -4,11 +4,12 @@ use crate::{LaunchParams, PlacementParams, RuntimeParams};
 use mca_params::{DeclarationError, Group, Registry};
 
 /// Each framework, and what its components are.
-pub const FRAMEWORKS: [(&str, &str); 4] = [
+pub const FRAMEWORKS: [(&str, &str); 5] = [
     ("btl", "transports"),
     ("pml", "point-to-point layers"),
     ("bcol", "collective components"),
     ("pmi", "start-up clients"),
+    ("accelerator", "GPU drivers"),
 ];
 
 pub(crate) const COMPONENT_PATH: &str = "mca_base_component_path";
@@ -50,6 +51,7 @@ pub(crate) fn declare_all(registry: &mut Registry) -> Result<(), DeclarationErro
     FRAMEWORKS.iter().try_for_each(|(framework, members)| {
         let exception = match *framework {
             "bcol" => " A list leaves in those that serve a kind of team which none in it does.",
+            "accelerator" => " `null` allows none.",
             _ => "",
         };
         let manifest = format!(

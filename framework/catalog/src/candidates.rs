@@ -128,7 +128,7 @@ impl Catalog {
         self.registry.get(&name).and_then(|param| param.value.parse().ok()).unwrap_or(0)
     }
 
-    pub(crate) fn components_of(&self, framework: &str) -> impl Iterator<Item = &Component> {
+    pub fn components_of(&self, framework: &str) -> impl Iterator<Item = &Component> {
         self.components.iter().filter(move |component| component.framework == framework)
     }
 

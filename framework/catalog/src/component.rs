@@ -56,7 +56,7 @@ pub struct Component {
     /// Whether several instances can be open, and in calls, at once.
     pub allows_channels: bool,
     pub serves: Vec<Served>,
-    /// The kinds of memory, besides ordinary memory, that it moves or reduces where they lie.
+    /// The kinds of memory, besides ordinary memory, that it reduces where they lie.
     pub accepts_memory: Vec<MemoryKind>,
     /// A BCOL that leaves some collectives to others.
     pub(crate) is_partial: bool,
@@ -196,6 +196,20 @@ impl Component {
             .map(String::from)
             .or(adapter.map(|maker| format!("{} adapter", maker.replace(',', " or "))))?;
         Some(format!("runs only if named, as there is no {absent}"))
+    }
+
+    /// The library that a process must have loaded before this accelerator is of use.
+    pub fn driver(&self) -> Option<&str> {
+        facts(&self.manifest, "follows_library").next()
+    }
+
+    pub fn is_driver_installed(&self) -> bool {
+        self.driver().is_none_or(need::has_library)
+    }
+
+    /// What `mpi_memory_alloc_kinds` calls this accelerator's memory.
+    pub fn memory_kind(&self) -> &str {
+        facts(&self.manifest, "memory_kind").next().unwrap_or(&self.name)
     }
 
     /// The parameter of its own in which the user has named it, if any.

@@ -39,8 +39,11 @@ impl Catalog {
     /// Checks that the list leaves components that are installed, whatever the hardware.
     pub fn check_installed(&self, framework: &str) -> Result<(), Error> {
         let (param, selection) = self.selection(framework)?;
-        let is_any_left = self.allowed(framework).next().is_some();
-        for name in self.absent(framework) {
+        // A job can do without these, and Open MPI's `null` is the way to say so.
+        let is_optional = framework == "accelerator";
+        let is_any_left = is_optional || self.allowed(framework).next().is_some();
+        let is_missed = |name: &String| !(is_optional && is_open_mpi_component(framework, name));
+        for name in self.absent(framework).into_iter().filter(is_missed) {
             let identity = Some((framework.to_owned(), name.clone()));
             if let Some(skipped) = self.skipped.iter().find(|it| it.identity == identity) {
                 let reason = format!("{}: {}", skipped.path.display(), skipped.reason);
@@ -99,7 +102,8 @@ impl Catalog {
         selection.included().iter().filter(is_absent).cloned().collect()
     }
 
-    pub(crate) fn allowed(&self, framework: &str) -> impl Iterator<Item = &Component> {
+    /// The components that the framework's list leaves in.
+    pub fn allowed(&self, framework: &str) -> impl Iterator<Item = &Component> {
         let selection = self.selection(framework).map(|it| it.1).unwrap_or_default();
         self.components_of(framework).filter(move |component| selection.allows(&component.name))
     }

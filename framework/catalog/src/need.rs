@@ -73,7 +73,7 @@ fn is_bundled(name: &str, component: &Path) -> bool {
 }
 
 /// Looks where the dynamic loader would.
-fn has_library(name: &str) -> bool {
+pub(crate) fn has_library(name: &str) -> bool {
     if name.contains('/') {
         return Path::new(name).exists();
     }

@@ -52,6 +52,18 @@ tutti_abi::params! {
         /// Shared memory that a host's ranks may take in all for what only makes them faster: two thirds
         /// for the transports' queues, and the rest for collectives. Each rank has an equal share.
         mpi_shared_memory_budget: Bytes = "384m", level "3";
+        /// Kinds of memory that the program means to use, as with `mpiexec --memory-alloc-kinds`. It
+        /// changes only what the info key of this name reports: GPU buffers work without it.
+        mpi_memory_alloc_kinds: List = "", level "3";
+        /// The length of the pinned buffers through which a GPU's data goes. Longer ones take fewer
+        /// driver calls, and delay the start of a message.
+        accelerator_base_chunk: Bytes = "512k", min "64", max "1g";
+        /// Most of those buffers that a rank keeps for each GPU context. While all are in use, further
+        /// copies do not overlap with the transport.
+        accelerator_base_chunks: Count = "32", min "1";
+        /// GPU memory that a rank allocates, at its first long message to a GPU of its own host, for
+        /// copies from device to device. With 0, they go through the host's memory.
+        accelerator_base_ipc_bytes: Bytes = "16m", level "3";
         /// Most ranks of a communicator that copy or split it by gathering a record from each. More
         /// take a few all-reduces instead, whose length does not grow with their number.
         mpi_gather_ranks: Count = "512", agreed_by "peers";

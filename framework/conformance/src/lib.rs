@@ -1,8 +1,9 @@
-//! The conformance suites: one each for BTLs, PMLs and BCOLs, be they Tutti's own or a vendor's.
+//! The conformance suites: one each for BTLs, PMLs, BCOLs and accelerators, be they Tutti's own or a vendor's.
 //!
 //! A suite runs in every rank of a small job in which the component has been made to win. It drives
 //! the component's raw table, and ends the job at the first broken contract, naming it.
 
+mod accelerator;
 mod atomics;
 mod bcol;
 mod btl;
@@ -32,6 +33,7 @@ impl Suite {
             "btl" => Self { job_sizes: &[3], body: btl::check },
             "pml" => Self { job_sizes: &[1, 3], body: pml::check },
             "bcol" => Self { job_sizes: &[2, 3, 4, 7], body: bcol::check },
+            "accelerator" => Self { job_sizes: &[2], body: accelerator::check },
             _ => return None,
         })
     }

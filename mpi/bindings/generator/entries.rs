@@ -254,6 +254,10 @@ impl Call {
             }
             rest = &rest[taken..];
         }
+        if call.arguments.iter().any(|argument| argument.ends_with("owner)")) {
+            // The object's hints say where its buffers may lie. The checks shadow its handle.
+            call.checks.insert(0, format!("let owner = {};\n", first_object(function)));
+        }
         call
     }
 
@@ -263,7 +267,9 @@ impl Call {
         let members = &parameters[..=last];
         let values = members.iter().map(kinds::unchecked).collect::<Vec<_>>().join(", ");
         let names: Vec<_> = members.iter().map(|member| member.name).collect();
-        self.arguments.push(format!("engine::{group}::new({values}, &{names:?})"));
+        let has_buffers = ["Region", "Regions", "Operands", "Partitions"].contains(&group);
+        let subject = if has_buffers { "owner" } else { "" };
+        self.arguments.push(format!("engine::{group}::new({values}, &{names:?}, {subject})"));
         members.len()
     }
 

@@ -7,14 +7,9 @@
 use crate::abi::facts::{self, Code, Comm};
 use crate::abi::{self, CHandle, Family, Form};
 use crate::enter::enter;
-use crate::input;
 use crate::output::Out;
 use std::ffi::c_int;
-use tutti_engine::{
-    Engine, Handle, Result, Subject, errhandler, fail, info, not_null, op, request,
-};
-
-const STREAM_NULL: c_int = 0x3c00_0000;
+use tutti_engine::{Handle, Result, Subject, errhandler, fail, op, request};
 
 /// Exports `body` as `MPIX_name` and `PMPIX_name`.
 macro_rules! export {
@@ -38,17 +33,10 @@ macro_rules! entries {
     )*};
 }
 
-/// Each `_` is an argument that comes before the communicator.
+/// `comm` marks those whose first argument is a communicator.
 macro_rules! absent {
-    ($($feature:literal: $($name:ident($($before:tt),* $(; $comm:ident)?))*;)*) => {$($(
-        entries!($name($($before: usize),* $(, $comm: Comm)?) $(on $comm)? = |_| lacks($feature););
-    )*)*};
-}
-
-/// As [`absent`], where the communicator comes first.
-macro_rules! absent_on_first {
-    ($($feature:literal: $($name:ident)*;)*) => {$($(
-        entries!($name(comm: Comm) on comm = |_| lacks($feature););
+    ($($feature:literal: $($name:ident($($comm:ident)?))*;)*) => {$($(
+        entries!($name($($comm: Comm)?) $(on $comm)? = |_| lacks($feature););
     )*)*};
 }
 
@@ -61,28 +49,13 @@ fn lacks(feature: &'static str) -> Result<()> {
 }
 
 absent! {
-    "streams":
-        Stream_create() Stream_free() Wait_enqueue() Waitall_enqueue()
-        Start_progress_thread() Stop_progress_thread()
-        Allreduce_enqueue(_, _, _, _, _; comm) Allreduce_enqueue_c(_, _, _, _, _; comm)
-        Send_enqueue(_, _, _, _, _; comm) Send_enqueue_c(_, _, _, _, _; comm)
-        Recv_enqueue(_, _, _, _, _; comm) Recv_enqueue_c(_, _, _, _, _; comm)
-        Isend_enqueue(_, _, _, _, _; comm) Isend_enqueue_c(_, _, _, _, _; comm)
-        Irecv_enqueue(_, _, _, _, _; comm) Irecv_enqueue_c(_, _, _, _, _; comm)
-        Stream_send(_, _, _, _, _; comm) Stream_send_c(_, _, _, _, _; comm)
-        Stream_recv(_, _, _, _, _; comm) Stream_recv_c(_, _, _, _, _; comm)
-        Stream_isend(_, _, _, _, _; comm) Stream_isend_c(_, _, _, _, _; comm)
-        Stream_irecv(_, _, _, _, _; comm) Stream_irecv_c(_, _, _, _, _; comm);
-    "thread communicators": Threadcomm_free();
+    "threads that a program starts for progress": Start_progress_thread() Stop_progress_thread();
+    "thread communicators":
+        Threadcomm_init(comm) Threadcomm_start(comm) Threadcomm_finish(comm) Threadcomm_free();
     "progress hooks":
         Async_start() Async_spawn()
         Grequest_start() Grequest_class_create() Grequest_class_allocate();
     "lists of a datatype's segments": Type_iov() Type_iov_len();
-}
-
-absent_on_first! {
-    "streams": Stream_comm_create Stream_comm_create_multiplex;
-    "thread communicators": Threadcomm_init Threadcomm_start Threadcomm_finish;
 }
 
 export!(Async_get_state() -> *mut u8 {
@@ -101,24 +74,9 @@ export!(Request_is_complete(handle: facts::Request) -> c_int {
 
 entries! {
     Comm_test_threadcomm(comm: Comm, flag: *mut c_int) on comm = |mpi| {
+        mpi.object(abi::handle::<tutti_engine::Comm>(comm), "comm")?;
         // SAFETY: the program's word.
-        unsafe { answer(mpi, comm, (flag, "flag"), 0) }
-    };
-    Comm_get_stream(comm: Comm, _: c_int, stream: *mut c_int) on comm = |mpi| {
-        // SAFETY: the program's word.
-        unsafe { answer(mpi, comm, (stream, "stream"), STREAM_NULL) }
-    };
-    Stream_progress(stream: c_int) = |mpi| match stream {
-        STREAM_NULL => request::progress(mpi),
-        _ => lacks("streams"),
-    };
-    Info_set_hex(info: facts::Info, key: *mut u8, value: *mut u8, len: c_int) = |mpi| {
-        let len = input::length(len.into(), "value_size")?;
-        not_null(value, "value")?;
-        // SAFETY: the program's word.
-        let (key, value) = unsafe { (input::string(key, "key")?, std::slice::from_raw_parts(value, len)) };
-        let text: String = value.iter().map(|byte| format!("{byte:02X}")).collect();
-        info::set(mpi, &*mpi.object(abi::handle(info), "info")?, key, text.as_bytes())
+        unsafe { Out::new(flag, "flag") }?.put(0)
     };
     Op_create_x(function: Option<UserFunction>, destructor: Destructor, commute: c_int, state: *mut u8, op: *mut facts::Op) = |mpi| {
         let function = function.ok_or_else(|| fail!(ERR_ARG, "user_fn_x is a null pointer"))?;
@@ -129,18 +87,6 @@ entries! {
         };
         op.put(op::create(mpi, Box::new(apply), commute != 0)?)
     };
-}
-
-/// For a question that has the same answer on every communicator of Tutti's.
-unsafe fn answer(
-    mpi: &Engine,
-    comm: Comm,
-    (place, name): (*mut c_int, &'static str),
-    value: c_int,
-) -> Result<()> {
-    mpi.object(abi::handle::<tutti_engine::Comm>(comm), "comm")?;
-    // SAFETY: the program's word.
-    unsafe { Out::new(place, name) }?.put(value)
 }
 
 type UserFunction = extern "C" fn(*const u8, *mut u8, i64, facts::Datatype, *mut u8);

@@ -5,6 +5,7 @@ use crate::contents::Recipe;
 use crate::indexed::Indexed;
 use crate::plan::PackPlan;
 use crate::{Basic, Error};
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::OnceLock;
 use tutti_abi::raw::Buffer;
@@ -18,6 +19,8 @@ pub struct Datatype {
     pub(crate) recipe: Recipe,
     pub(crate) uniform: Option<Basic>,
     plan: OnceLock<PackPlan>,
+    /// See [`Self::keeping`].
+    _kept: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// A type map, in the few forms that all constructors come down to.
@@ -65,7 +68,14 @@ impl Datatype {
             summary = summary.marked(lb, ub);
         }
         let (bounds, uniform) = (summary.bounds()?, map.uniform());
-        Ok(Self { summary, bounds, map, recipe, uniform, plan: OnceLock::new() })
+        Ok(Self { summary, bounds, map, recipe, uniform, plan: OnceLock::new(), _kept: None })
+    }
+
+    /// A copy of `old` that also keeps `layout` alive, for a buffer whose layout is not the type's own.
+    pub fn keeping(old: &Arc<Self>, layout: Box<dyn Any + Send + Sync>) -> Arc<Self> {
+        let mut copy = Self::dup(old);
+        Arc::get_mut(&mut copy).expect("it is new")._kept = Some(layout);
+        copy
     }
 
     /// Packed bytes in one element. At most `i64::MAX`.

@@ -105,7 +105,9 @@ pub fn query_thread(mpi: &Engine) -> Result<i32> {
 
 /// Whether threads may be in MPI at once. A session is not held to the level that it asked for.
 pub(crate) fn has_threads(mpi: &Engine) -> bool {
-    mpi.environment.thread_level.get() == THREAD_MULTIPLE || mpi.lifetime.has_sessions()
+    mpi.environment.thread_level.get() == THREAD_MULTIPLE
+        || mpi.lifetime.has_sessions()
+        || mpi.streams.has_workers()
 }
 
 pub fn is_thread_main(mpi: &Engine) -> Result<bool> {

@@ -33,13 +33,6 @@ impl Engine {
 }
 
 impl Info {
-    /// The start of the hints that an object reports: all of them take the same memory.
-    pub(crate) fn with_memory_kinds() -> Self {
-        let info = Self::default();
-        info.put("mpi_memory_alloc_kinds", "mpi,system");
-        info
-    }
-
     /// `None` too if the value is no `T`.
     pub(crate) fn parsed<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         str::from_utf8(&self.get(key.as_bytes())?).ok()?.trim().parse().ok()
@@ -144,4 +137,26 @@ pub fn get_nthkey(_: &Engine, info: &Info, n: i32, text: Text) -> Result<()> {
         .get(n as usize)
         .ok_or_else(|| fail!(ERR_ARG, "n is {n}, but there are {count} keys"))?;
     text.write(key).map(|_| ())
+}
+
+/// MPICH's way to give a handle as a value.
+///
+/// # Safety
+/// `value` is null, or has `len` bytes.
+pub unsafe fn set_hex(
+    mpi: &Engine,
+    info: &Info,
+    key: &[u8],
+    value: *mut u8,
+    len: usize,
+) -> Result<()> {
+    crate::not_null(value, "value")?;
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { std::slice::from_raw_parts(value, len) };
+    set(
+        mpi,
+        info,
+        key,
+        String::from_iter(bytes.iter().map(|byte| format!("{byte:02X}"))).as_bytes(),
+    )
 }

@@ -1,22 +1,37 @@
 //! Opens a system library at run time, so that building needs neither it nor its headers.
 
+mod loaded;
+
 pub use libloading::Error;
 pub use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
+pub use loaded::loaded;
+
+/// A C struct of so many words that is only passed on, by value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Opaque<const WORDS: usize>(pub [u64; WORDS]);
 
 /// Declares a struct of a library's functions, and `open` to fill it, with the given flags of
-/// `dlopen`. A function's symbol is its name, unless another is given.
+/// `dlopen`. A function's symbol is its name, unless another is given. Those after `optional` may be
+/// missing.
 #[macro_export]
 macro_rules! functions {
     (
         $(#[$attribute:meta])* pub struct $library:ident, opened $($flag:ident)|+;
         $($name:ident $(= $symbol:literal)? ($($argument:ty),*) $(-> $result:ty)?;)*
+        $({ optional $($extra:ident($($extra_argument:ty),*) -> $extra_result:ty;)* })?
     ) => {
         $(#[$attribute])*
         pub struct $library {
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            $($(pub $extra: Option<unsafe extern "C" fn($($extra_argument),*) -> $extra_result>,)*)?
         }
 
         impl $library {
+            /// The symbols that it looks for.
+            pub const SYMBOLS: &[&str] =
+                &[$([$($symbol,)? stringify!($name)][0],)* $($(stringify!($extra),)*)?];
+
             /// Opens the library for good, since it may have started threads.
             ///
             /// # Safety
@@ -28,6 +43,7 @@ macro_rules! functions {
                     let library = std::mem::ManuallyDrop::new(library);
                     Ok(Self {
                         $($name: *library.get([$($symbol,)? stringify!($name)][0].as_bytes())?,)*
+                        $($($extra: library.get(stringify!($extra).as_bytes()).ok().map(|it| *it),)*)?
                     })
                 }
             }

@@ -27,6 +27,7 @@ tutti_loader::constants! {
     FI_REMOTE_WRITE: u64 = 1 << 13;
     FI_COMPLETION: u64 = 1 << 24;
     FI_DELIVERY_COMPLETE: u64 = 1 << 28;
+    FI_HMEM: u64 = 1 << 47;
     FI_CONTEXT: u64 = 1 << 59;
     FI_CONTEXT2: u64 = 1 << 52;
     FI_ADDR_UNSPEC: Address = u64::MAX;
@@ -35,6 +36,9 @@ tutti_loader::constants! {
     FI_MR_ALLOCATED: c_int = 1 << 5;
     FI_MR_PROV_KEY: c_int = 1 << 6;
     FI_MR_ENDPOINT: c_int = 1 << 9;
+    FI_MR_HMEM: c_int = 1 << 10;
+    FI_HMEM_CUDA: c_int = 1;
+    FI_HMEM_ROCR: c_int = 2;
     FI_EP_RDM: c_int = 3;
     FI_THREAD_DOMAIN: c_int = 3;
     FI_PROGRESS_MANUAL: c_int = 2;
@@ -165,6 +169,21 @@ tutti_loader::structs! {
     MemoryTable = "struct fi_ops_mr" {
         size: usize,
         reg: unsafe extern "C" fn(*mut Fid, *const u8, usize, u64, u64, u64, u64, Out<Memory>, Handle) -> c_int,
+        regv: usize,
+        regattr: unsafe extern "C" fn(*mut Fid, *const MemoryAttributes, u64, Out<Memory>) -> c_int,
+    }
+    #[derive(Default)]
+    MemoryAttributes = "struct fi_mr_attr" {
+        mr_iov: *const LocalSpan,
+        iov_count: usize,
+        access: u64,
+        offset: u64,
+        requested_key: u64,
+        context: Handle,
+        auth_key_size: usize,
+        auth_key: Handle,
+        iface: c_int,
+        device: u64,
     }
     Memory = "struct fid_mr" {
         fid: Fid,

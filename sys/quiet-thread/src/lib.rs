@@ -70,7 +70,8 @@ pub fn spawn<T: Send + 'static>(
     })
 }
 
-/// [`spawn`] for a process that is about to end. It takes no lock, which a fork may have copied.
+/// [`spawn`] for a thread that does the program's work, and so is not quiet, or in a process that is about
+/// to end. It takes no lock, which a fork may have copied.
 pub fn spawn_unlisted<T: Send + 'static>(
     name: &str,
     body: impl FnOnce() -> T + Send + 'static,

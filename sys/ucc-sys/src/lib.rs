@@ -27,7 +27,11 @@ tutti_loader::constants! {
     UCC_COLLECTIVE_EP_RANGE_CONTIG: c_int = 0;
     UCC_COLL_ARGS_FIELD_FLAGS: u64 = 1;
     UCC_COLL_ARGS_FLAG_PERSISTENT: u64 = 2;
+    UCC_COLL_ARGS_FLAG_IN_PLACE: u64 = 1;
     UCC_MEMORY_TYPE_HOST: c_int = 0;
+    UCC_MEMORY_TYPE_CUDA: c_int = 1;
+    UCC_MEMORY_TYPE_CUDA_MANAGED: c_int = 2;
+    UCC_MEMORY_TYPE_ROCM: c_int = 3;
     UCC_COLL_TYPE_ALLGATHER: c_int = 1;
     UCC_COLL_TYPE_ALLREDUCE: c_int = 1 << 2;
     UCC_COLL_TYPE_ALLTOALL: c_int = 1 << 3;
@@ -145,6 +149,10 @@ tutti_loader::functions! {
     ucc_collective_init(*mut Padded<Arguments>, *mut *mut Request, Handle) -> Status;
     ucc_collective_post(*mut Request) -> Status;
     ucc_collective_finalize(*mut Request) -> Status;
+    {
+        optional
+        ucc_mc_available(c_int) -> Status;
+    }
 }
 
 impl Ucc {

@@ -48,6 +48,12 @@ tutti_loader::constants! {
     UCP_OP_ATTR_FIELD_USER_DATA: u32 = 1 << 2;
     UCP_OP_ATTR_FIELD_DATATYPE: u32 = 1 << 3;
     UCP_OP_ATTR_FIELD_REPLY_BUFFER: u32 = 1 << 5;
+    UCP_OP_ATTR_FIELD_MEMORY_TYPE: u32 = 1 << 6;
+    UCP_ATTR_FIELD_MEMORY_TYPES: u64 = 1 << 2;
+    UCS_MEMORY_TYPE_CUDA: c_int = 1;
+    UCS_MEMORY_TYPE_CUDA_MANAGED: c_int = 2;
+    UCS_MEMORY_TYPE_ROCM: c_int = 3;
+    UCS_MEMORY_TYPE_ROCM_MANAGED: c_int = 4;
     UCP_OP_ATTR_FLAG_NO_IMM_CMPL: u32 = 1 << 16;
     UCP_OP_ATTR_FLAG_FAST_CMPL: u32 = 1 << 17;
     UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL: u32 = 1 << 18;
@@ -113,6 +119,14 @@ tutti_loader::structs! {
         datatype: u64,
         user_data: *mut c_void,
         reply_buffer: *mut u8,
+        memory_type: c_int,
+    }
+    #[derive(Default)]
+    ContextAttributes = "ucp_context_attr_t" {
+        field_mask: u64,
+        request_size: usize,
+        thread_mode: c_int,
+        memory_types: u64,
     }
     #[derive(Default)]
     TagInfo = "ucp_tag_recv_info_t" {
@@ -147,6 +161,7 @@ tutti_loader::functions! {
     ucs_status_string(Status) -> *const c_char;
     ucp_init_version(c_uint, c_uint, *const ContextParams, Handle, *mut Handle) -> Status;
     ucp_cleanup(Handle);
+    ucp_context_query(Handle, *mut ContextAttributes) -> Status;
     ucp_context_print_info(Handle, *mut c_void);
     ucp_worker_create(Handle, *const WorkerParams, *mut Handle) -> Status;
     ucp_worker_destroy(Handle);

@@ -1,8 +1,7 @@
 // usage: reference SEED ROUNDS BITS
 // Random collectives of fewer than 2^BITS cells a block, a few in flight at once. Each rank works out
 // alone what its whole receive buffer must hold afterwards, gaps included.
-#include "../cases/check.h"
-#include "../random.h"
+#include "../gpu/placed.h"
 #include <sched.h>
 #include <string.h>
 
@@ -29,6 +28,7 @@ typedef struct {
     int counts[MOST_RANKS], places[MOST_RANKS], bytes[MOST_RANKS];
     size_t len;
     uint32_t *memory, *expected;
+    Placed placed;
 } Side;
 
 typedef struct {
@@ -149,9 +149,10 @@ static void prepare(Job *job) {
 
 static void launch(Job *job, MPI_Request *request) {
     Side *o = &job->out, *i = &job->in;
-    void *from = job->in_place ? MPI_IN_PLACE : o->memory, *to = i->memory;
-    if (job->in_place && IS(SCATTER, SCATTERV)) from = o->memory, to = MPI_IN_PLACE;
-    if (job->in_place && IS(REDUCE_SCATTER, REDUCE_SCATTER_BLOCK)) to = o->memory;
+    o->placed = place(o->memory, o->len), i->placed = place(i->memory, i->len);
+    void *from = job->in_place ? MPI_IN_PLACE : o->placed.at, *to = i->placed.at;
+    if (job->in_place && IS(SCATTER, SCATTERV)) from = o->placed.at, to = MPI_IN_PLACE;
+    if (job->in_place && IS(REDUCE_SCATTER, REDUCE_SCATTER_BLOCK)) to = o->placed.at;
     int sent = o->counts[0], got = i->counts[0], root = job->root;
     *request = MPI_REQUEST_NULL;
 #define CASE(KIND, Blocking, nonblocking, ...)                              \
@@ -189,6 +190,7 @@ static void launch(Job *job, MPI_Request *request) {
 
 static void verify(Job *job) {
     Side *out = &job->out, *in = &job->in;
+    retrieve(&out->placed), retrieve(&in->placed);
     int right = memcmp(out->memory, out->expected, out->len) == 0;
     if (job->in_place && IS(REDUCE_SCATTER, REDUCE_SCATTER_BLOCK))
         right = memcmp(out->memory, in->expected, in->cells[0] * in->layout->words * sizeof(uint32_t)) == 0;

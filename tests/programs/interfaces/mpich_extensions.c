@@ -28,10 +28,10 @@ int main(void) {
     MPIX_Comm_create_errhandler_x(handle, destroy, &handled, &handler);
     MPI_Comm_set_errhandler(WORLD, handler);
     MPI_Errhandler_free(&handler);
-    FAILS(UNSUPPORTED_OPERATION, MPIX_Isend_enqueue(&value, 1, MPI_INT, 0, 0, WORLD, &request));
-    CHECK(handled == 1 && says(last_code, "MPIX_Isend_enqueue") && says(last_code, "not implemented"));
+    FAILS(UNSUPPORTED_OPERATION, MPIX_Threadcomm_init(WORLD, 2, &comm));
+    CHECK(handled == 1 && says(last_code, "MPIX_Threadcomm_init") && says(last_code, "not implemented"));
     FAILS(UNSUPPORTED_OPERATION, PMPIX_Threadcomm_init(WORLD, 2, &comm));
-    FAILS(UNSUPPORTED_OPERATION, MPIX_Stream_create(MPI_INFO_NULL, &stream));
+    FAILS(UNSUPPORTED_OPERATION, MPIX_Start_progress_thread(MPIX_STREAM_NULL));
     CHECK(handled == 2 && destroyed == 0);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
     CHECK(destroyed == 1);

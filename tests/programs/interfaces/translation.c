@@ -1,6 +1,7 @@
 // ranks: 4
 // Each kind of value that differs between binary interfaces, in and out. It needs only MPI-3.
 #include "../library/library.h"
+#include <dlfcn.h>
 #include <unistd.h>
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
@@ -192,7 +193,7 @@ int main(void) {
     int level;
     start_with(MPI_THREAD_SERIALIZED, 4);
     MPI_Query_thread(&level);
-    CHECK(level == MPI_THREAD_SERIALIZED && !MPIX_Query_cuda_support());
+    CHECK(level == MPI_THREAD_SERIALIZED && MPIX_Query_cuda_support() == (dlopen("libcuda.so.1", RTLD_LAZY) != NULL));
     ranks_and_statuses();
     collectives();
     datatypes();

@@ -1,6 +1,7 @@
 // A stand-in for libfabric that holds the real tcp;ofi_rxm to the documented limits and rules of the provider
 // that $STRICT_PROFILE names. A broken rule aborts. It also does what the manuals allow and tcp never does:
 // it scribbles on contexts, asks for retries at random, and reorders completions.
+// As cxi it also reaches the memory of the model of CUDA's driver.
 //
 // It shows obedience to the manuals, and nothing about those networks' speed or flow control.
 #define _GNU_SOURCE
@@ -9,6 +10,7 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,7 +61,7 @@ struct port {
     struct fid_ep *endpoint;
     int unready_regions;
     unsigned seed;
-    bool must_read;
+    bool must_read, has_devices;
 };
 
 // A descriptor points at one of these.
@@ -69,6 +71,8 @@ struct region {
     void *real_descriptor;
     const char *start, *end;
     bool is_bound, is_ready;
+    // From a device's address to where the CPU finds the same bytes.
+    ptrdiff_t shift;
 };
 
 #define PORT(object) ((struct port *)(object)->fid.context)
@@ -98,6 +102,8 @@ static void *described(void *descriptor, const char *start, size_t len) {
     return region ? region->real_descriptor : NULL;
 }
 
+static void *reachable(void *descriptor, void *start) { return (char *)start + (descriptor ? ((struct region *)descriptor)->shift : 0); }
+
 static ssize_t receive(struct fid_ep *ep, void *room, size_t len, void *descriptor, fi_addr_t from, void *context) {
     if (is_refused(PORT(ep), len, context)) return -FI_EAGAIN;
     return PORT(ep)->real_messages.recv(ep, room, len, described(descriptor, room, len), from, context);
@@ -115,7 +121,7 @@ static ssize_t inject(struct fid_ep *ep, const void *data, size_t len, fi_addr_t
 
 static ssize_t get(struct fid_ep *ep, void *room, size_t len, void *descriptor, fi_addr_t from, uint64_t at, uint64_t key, void *context) {
     if (is_refused(PORT(ep), len, context)) return -FI_EAGAIN;
-    return PORT(ep)->real_rma.read(ep, room, len, described(descriptor, room, len), from, at, key, context);
+    return PORT(ep)->real_rma.read(ep, reachable(descriptor, room), len, described(descriptor, room, len), from, at, key, context);
 }
 
 static ssize_t put(struct fid_ep *ep, const struct fi_msg_rma *given, uint64_t flags) {
@@ -124,6 +130,7 @@ static ssize_t put(struct fid_ep *ep, const struct fi_msg_rma *given, uint64_t f
     struct fi_msg_rma message = *given;
     void *descriptor = described(*given->desc, given->msg_iov->iov_base, given->msg_iov->iov_len);
     message.desc = &descriptor;
+    message.msg_iov = &(struct iovec){reachable(*given->desc, given->msg_iov->iov_base), given->msg_iov->iov_len};
     return PORT(ep)->real_rma.writemsg(ep, &message, flags);
 }
 
@@ -198,6 +205,21 @@ static int register_region(struct fid *domain, const void *start, size_t len, ui
     return 0;
 }
 
+// Peers name a region's bytes by their offsets, so they need no shift.
+static int register_device(struct fid *domain, const struct fi_mr_attr *attributes, uint64_t flags, struct fid_mr **made) {
+    struct port *port = domain->context;
+    REQUIRE(port->has_devices && attributes->iface == FI_HMEM_CUDA && attributes->iov_count == 1, "it was not asked for such memory");
+    char *(*view_of)(void *, size_t) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), "gpu_model_view");
+    char *start = attributes->mr_iov->iov_base, *view = view_of(start, attributes->mr_iov->iov_len);
+    REQUIRE(view, "it is not a device's memory");
+    int code = register_region(domain, view, attributes->mr_iov->iov_len, attributes->access, attributes->offset,
+                               attributes->requested_key, flags, made, attributes->context);
+    if (code) return code;
+    struct region *region = REGION(*made);
+    region->shift = view - start, region->start = start, region->end -= region->shift;
+    return 0;
+}
+
 // ---- Objects ----
 
 static int open_queue(struct fid_domain *domain, struct fi_cq_attr *attributes, struct fid_cq **made, void *context) {
@@ -225,11 +247,11 @@ static int open_endpoint(struct fid_domain *domain, struct fi_info *info, struct
 static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **made, void *context) {
     struct port *port = PORT(fabric);
     REQUIRE(!context && (!profile->job_key || getenv(profile->job_key)), "the job has no key of its own");
-    port->info->caps = info->caps;
+    port->info->caps = info->caps & ~FI_HMEM, port->has_devices = info->caps & FI_HMEM;
     int code = port->real_fabric.domain(fabric, port->info, made, port);
     if (code) return code;
     WRAP((*made)->ops, domain), port->domain.cq_open = open_queue, port->domain.endpoint = open_endpoint;
-    WRAP((*made)->mr, registrar), port->registrar.reg = register_region;
+    WRAP((*made)->mr, registrar), port->registrar.reg = register_region, port->registrar.regattr = register_device;
     return 0;
 }
 
@@ -258,11 +280,11 @@ int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t
     REQUIRE(version <= FI_VERSION(1, 15) && !node && !service && !flags, "it is asked for more than 1.15 has");
     const char *name = hints->fabric_attr->prov_name;
     if ((name && strcmp(name, profile->provider)) || profile->mode & ~hints->mode || profile->memory_mode & ~hints->domain_attr->mr_mode ||
-        (hints->caps & FI_ATOMIC && !profile->has_atomics))
+        (hints->caps & FI_ATOMIC && !profile->has_atomics) || (hints->caps & FI_HMEM && strcmp(profile->name, "cxi")))
         return -FI_ENODATA;
     for (struct fi_info *info = *found = real_offers(NULL); info; info = info->next) {
         free(info->fabric_attr->prov_name), info->fabric_attr->prov_name = strdup(profile->provider);
-        info->caps &= hints->caps | ~(FI_RMA | FI_ATOMIC), info->mode = profile->mode;
+        info->caps &= hints->caps | ~(FI_RMA | FI_ATOMIC), info->caps |= hints->caps & FI_HMEM, info->mode = profile->mode;
         info->domain_attr->mr_mode = profile->memory_mode, info->ep_attr->max_msg_size = profile->longest_message;
         if (profile->inject < info->tx_attr->inject_size) info->tx_attr->inject_size = profile->inject;
     }

@@ -552,7 +552,8 @@ impl Network {
                 ),
                 _ if error.raw_os_error() == Some(libc::EFAULT) => self.host.fatal(
                     "a message's buffer is not memory that the CPU can use. Check its address, count \
-                     and datatype, and copy data in a GPU's memory to the host's first",
+                     and datatype. If it is a GPU's, see that `accelerator` and \
+                     mpi_assert_memory_alloc_kinds allow that",
                 ),
                 _ => error.to_string(),
             };

@@ -8,7 +8,7 @@ pub use table::table;
 pub use transports::{Landing, Receiver, Transport, Transports};
 
 use crate::raw::RawSink;
-use crate::{Error, Host, Outcome, Peer, Sleep, Source};
+use crate::{Error, Host, MemoryKind, Outcome, Peer, Sleep, Source};
 
 /// A transport. It delivers every message that it accepts exactly once, or reports the peer as
 /// failed. Only the first five methods are needed.
@@ -46,6 +46,19 @@ pub trait Btl: Sized + 'static {
     /// # Safety
     /// The region stays valid until [`Self::deregister`].
     unsafe fn register(&mut self, _peer: Peer, _region: &mut Region) -> Outcome {
+        Outcome::DECLINED
+    }
+
+    /// [`Self::register`] for memory of that kind on that device, if [`Abilities::DEVICE`] was offered.
+    ///
+    /// # Safety
+    /// As for that.
+    unsafe fn register_device(
+        &mut self,
+        _peer: Peer,
+        _region: &mut Region,
+        _place: (MemoryKind, u32),
+    ) -> Outcome {
         Outcome::DECLINED
     }
 

@@ -21,6 +21,7 @@ pub fn table<B: Btl>() -> BtlTable {
         part: part::<B>,
         atomic: atomic::<B>,
         pause: pause::<B>,
+        register_device: register_device::<B>,
         close: close::<B>,
     }
 }
@@ -53,6 +54,12 @@ boundary::entries! {
 
     fn register<B: Btl>(btl: Instance, peer: Peer, region: *mut Region) -> Outcome {
         btl.get_mut::<B>().register(peer, &mut *region)
+    }
+
+    fn register_device<B: Btl>(
+        btl: Instance, peer: Peer, region: *mut Region, kind: MemoryKind, device: u32,
+    ) -> Outcome {
+        btl.get_mut::<B>().register_device(peer, &mut *region, (kind, device))
     }
 
     fn deregister<B: Btl>(btl: Instance, region: *const Region) {

@@ -169,6 +169,25 @@ impl Transport {
         (outcome == Outcome::DONE).then_some(region)
     }
 
+    /// [`Self::register`] for a device's bytes. `may_write` is as for [`Source::device_address`].
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn register_device(
+        &mut self,
+        peer: Peer,
+        memory: Source<'_>,
+        may_write: bool,
+    ) -> Option<Region> {
+        let (entry, instance) = (self.raw.table.register_device()?, self.raw.instance);
+        let address = memory.device_address(may_write)? as u64;
+        let mut region = Region { address, len: memory.len() as u64, key: [0; 4] };
+        let (kind, device) = (memory.memory_kind(), memory.raw().device());
+        // SAFETY: as in `register`.
+        (unsafe { entry(instance, peer, &mut region, kind, device) } == Outcome::DONE)
+            .then_some(region)
+    }
+
     /// # Safety
     /// This BTL registered the region, and no transfer uses it.
     pub unsafe fn deregister(&mut self, region: &Region) {

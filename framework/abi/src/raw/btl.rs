@@ -1,4 +1,4 @@
-use super::{Answer, Buffer, HostHandle, Instance, Outcome, Peer, Sleep};
+use super::{Answer, Buffer, HostHandle, Instance, MemoryKind, Outcome, Peer, Sleep};
 use abi_stable::StableAbi;
 
 /// Two words that travel with every message. Only the PML gives them meaning.
@@ -27,6 +27,8 @@ impl Abilities {
     pub const ATOMIC: Self = Self(16);
     /// Those operations are also atomic with the instructions of the peer's own CPU.
     pub const CPU_ATOMIC: Self = Self(32);
+    /// [`BtlTable::register_device`] is worth trying.
+    pub const DEVICE: Self = Self(64);
 
     /// Whether all of `wanted` are here.
     #[inline]
@@ -194,6 +196,14 @@ pub struct BtlTable {
     pub part: unsafe extern "C" fn(btl: Instance, peer: Peer, failed: bool) -> Outcome,
     pub atomic: unsafe extern "C" fn(btl: Instance, at: Peer, atomic: *const Atomic) -> Outcome,
     pub pause: unsafe extern "C" fn(btl: Instance) -> Outcome,
+    /// `register`, for memory of that kind on that device.
+    pub register_device: unsafe extern "C" fn(
+        btl: Instance,
+        peer: Peer,
+        region: *mut Region,
+        kind: MemoryKind,
+        device: u32,
+    ) -> Outcome,
 }
 
 super::root_of_framework!(BtlRef, "btl");

@@ -89,6 +89,8 @@ impl MemoryKind {
     pub const ROCM_MANAGED: Self = Self(5);
     /// The memory of a ROCm device.
     pub const ROCM_DEVICE: Self = Self(6);
+    /// The memory of any other maker's device.
+    pub const OTHER_DEVICE: Self = Self(7);
 
     /// Every kind's name in a manifest, by number.
     pub const NAMES: &[&str] = &[
@@ -99,6 +101,7 @@ impl MemoryKind {
         "rocm:host",
         "rocm:managed",
         "rocm:device",
+        "other:device",
     ];
 
     /// Whether the CPU can read and write it. False for a kind that is newer than this interface.
@@ -136,7 +139,7 @@ pub struct Layout {
         from: *const u8,
         len: usize,
     ),
-    /// [`Self::geometry`], and then zeros.
+    /// [`Self::geometry`], [`Self::on_device`], and then zeros.
     pub reserved: [usize; 4],
 }
 
@@ -151,6 +154,43 @@ impl Layout {
     pub fn geometry(&self) -> *const Geometry {
         std::ptr::with_exposed_provenance(self.reserved[0])
     }
+
+    /// Sets [`Self::on_device`].
+    pub fn with_on_device(mut self, entries: &'static OnDevice) -> Self {
+        self.reserved[1] = std::ptr::from_ref(entries).expose_provenance();
+        self
+    }
+
+    /// Null unless the bytes are a device's.
+    pub fn on_device(&self) -> *const OnDevice {
+        std::ptr::with_exposed_provenance(self.reserved[1])
+    }
+}
+
+/// Ways to move a device's bytes that spare the host's memory. [`crate::Source`] and [`crate::Target`]
+/// describe each, under the same name.
+#[repr(C)]
+#[derive(StableAbi, Debug)]
+#[allow(missing_docs)]
+pub struct OnDevice {
+    /// Null for `None`.
+    pub device_address: unsafe extern "C" fn(buffer: *const Buffer, may_write: bool) -> *mut u8,
+    /// A loan of no bytes for `None`.
+    pub lend: unsafe extern "C" fn(buffer: *const Buffer) -> Loan,
+    pub reclaim: unsafe extern "C" fn(buffer: *const Buffer, loan: Loan),
+    pub take: unsafe extern "C" fn(buffer: *const Buffer, loan: Loan) -> bool,
+    /// Zero.
+    pub reserved: [usize; 4],
+}
+
+/// Packed bytes in device memory that Tutti owns, which any process of the host can be told of.
+#[repr(C)]
+#[derive(StableAbi, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Loan {
+    /// In bytes.
+    pub len: u64,
+    /// Where they are, in words that only Tutti understands.
+    pub place: [u64; 11],
 }
 
 /// Where a [`Layout`]'s bytes are, for those who move them without packing. No entry reads them.
@@ -175,7 +215,7 @@ pub struct Geometry {
     pub reserved: [usize; 4],
 }
 
-/// Contiguous bytes, in whatever kind of memory their buffer is in.
+/// Contiguous bytes.
 #[repr(C)]
 #[derive(StableAbi, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {

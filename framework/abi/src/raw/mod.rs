@@ -3,6 +3,7 @@
 //! Each table's entries take the [`Instance`] that its `open` returned. All are `unsafe` for the
 //! same reasons: the instance is open and in no other call, and pointers are valid as described.
 
+mod accelerator;
 mod bcol;
 mod btl;
 mod data;
@@ -11,6 +12,7 @@ mod one_sided;
 mod pmi;
 mod pml;
 
+pub use accelerator::*;
 pub use bcol::*;
 pub use btl::*;
 pub use data::*;

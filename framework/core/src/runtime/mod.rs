@@ -11,12 +11,13 @@ pub use start::{Wishes, installation};
 use crate::error::Result;
 use crate::messaging::{Terms, Transports};
 use crate::report::locked;
-use crate::select::Hosting;
+use crate::select::{Hosting, Selection};
 use crate::services::Services;
 use crate::team::{Contexts, Ledger, Members, Team, Teams};
 use ending::Ending;
 use std::cell::OnceCell;
 use std::ops::Deref;
+use tutti_abi::accelerator::Driver;
 use tutti_abi::{Host, Peer};
 use tutti_sync::lock;
 
@@ -52,6 +53,15 @@ impl Runtime {
     pub fn host_of_a_pml(&self) -> Host {
         // SAFETY: the handle is the core's own.
         unsafe { Host::from_raw(self.services.handle_for("pml", "check")) }
+    }
+
+    /// Opens an accelerator for good. `None` if the user has left it out. All channels are held.
+    pub fn open_accelerator(&self, name: &str) -> Result<Option<Driver>> {
+        let selection = Selection::of(self.services, "accelerator")?;
+        let candidate = selection.running().into_iter().find(|(_, it)| it.name == name);
+        let opened = candidate.map(|(_, it)| selection.open_late(&it, self.services));
+        // SAFETY: the instance is that table's.
+        Ok(opened.transpose()?.map(|(table, instance)| unsafe { Driver::new(table, instance) }))
     }
 
     /// The name of the BTL that leads to `peer`, if the PML uses one.

@@ -10,7 +10,9 @@ use abi_stable::abi_stability::abi_checking::{
 use abi_stable::library::{AbiHeaderRef, RootModule};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::path::Path;
-use tutti_abi::raw::{BcolRef, BtlRef, HostHandle, Instance, PmiRef, PmlRef, ROOT_SYMBOL};
+use tutti_abi::raw::{
+    AcceleratorRef, BcolRef, BtlRef, HostHandle, Instance, PmiRef, PmlRef, ROOT_SYMBOL,
+};
 
 /// A framework's table.
 pub trait Root: RootModule + Copy {
@@ -27,7 +29,7 @@ macro_rules! roots {
         }
     )*};
 }
-roots!(BcolRef, BtlRef, PmiRef, PmlRef);
+roots!(AcceleratorRef, BcolRef, BtlRef, PmiRef, PmlRef);
 
 pub fn load<R: Root>(path: &Path) -> Result<R> {
     let header = header_of(path)?.upgrade().map_err(|error| Error::ForeignHeader {

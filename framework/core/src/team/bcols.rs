@@ -102,6 +102,10 @@ impl Bcol {
         &self.candidate.name
     }
 
+    pub fn accepts(&self, kind: tutti_abi::MemoryKind) -> bool {
+        self.candidate.accepts_memory.contains(&kind)
+    }
+
     /// Whether its manifest asks to be offered a team of that shape.
     pub fn serves(&self, shape: Shape) -> bool {
         self.candidate.serves.iter().any(|served| match served {

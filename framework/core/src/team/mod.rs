@@ -49,6 +49,10 @@ impl TaggedCall {
             prepared: None,
         }
     }
+
+    pub fn raw(&self) -> &RawCall {
+        &self.call
+    }
 }
 
 impl Team {
@@ -87,6 +91,26 @@ impl Team {
             // SAFETY: the caller's promise.
             unsafe { self.run_with_tag(call) }
         })
+    }
+
+    /// [`Self::run`] for a reduction whose operands are on a device. BCOLs that do not accept that
+    /// memory get the call that `stage` makes, of copies in the host's.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], for both calls.
+    pub unsafe fn run_on_device(&self, call: RawCall, stage: impl Fn() -> RawCall) -> Outcome {
+        self.roster.ledger.run(|tag| {
+            let staged = std::cell::LazyCell::new(|| RawCall { tag, ..stage() });
+            let (direct, kind) = (RawCall { tag, ..call }, call.send.first.memory_kind());
+            let pick = |bcol: &bcols::Bcol| if bcol.accepts(kind) { &direct } else { &*staged };
+            // SAFETY: the caller's promise.
+            unsafe { self.modules().run_as(call.collective, pick) }
+        })
+    }
+
+    /// Whether any of its BCOLs reduces in that kind of memory.
+    pub fn accepts(&self, kind: tutti_abi::MemoryKind) -> bool {
+        !self.is_alone() && self.modules().iter().any(|module| module.bcol.accepts(kind))
     }
 
     /// [`Self::run`] as a future, which must be polled to its end.

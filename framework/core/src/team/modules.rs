@@ -7,7 +7,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 use tutti_abi::Outcome;
-use tutti_abi::raw::{BcolRef, Collectives, Envelope, Instance, Offer, RawCall, RawTeam, Shape};
+use tutti_abi::raw::{BcolRef, Collective, Collectives, Envelope, Instance, Offer};
+use tutti_abi::raw::{RawCall, RawTeam, Shape};
 
 /// A list, by falling priority.
 #[derive(Default)]
@@ -69,9 +70,23 @@ impl Modules {
     /// As for [`super::Team::run`].
     #[inline]
     pub unsafe fn run(&self, call: &RawCall) -> Outcome {
-        for module in self.iter().filter(|it| it.offer.blocking.contains(call.collective)) {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_as(call.collective, |_| call) }
+    }
+
+    /// [`Self::run`], with the form of the call that suits each BCOL.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn run_as<'a>(
+        &self,
+        collective: Collective,
+        call_for: impl Fn(&Bcol) -> &'a RawCall,
+    ) -> Outcome {
+        for module in self.iter().filter(|it| it.offer.blocking.contains(collective)) {
             // SAFETY: the module is attached, and the rest is the caller's promise.
-            match unsafe { module.table.run()(module.attached(), call) } {
+            match unsafe { module.table.run()(module.attached(), call_for(module.bcol)) } {
                 Outcome::DECLINED => {}
                 outcome => return outcome,
             }

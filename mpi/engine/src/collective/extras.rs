@@ -3,10 +3,10 @@
 
 use crate::datatype::Data;
 use crate::op::Reducer;
-use crate::{Engine, Error, Handle, Region, Regions, Result, fail, out_of_line};
+use crate::{Engine, Error, Handle, Region, Regions, Result, device, fail, out_of_line};
 use std::cell::Cell;
 use std::sync::Arc;
-use tutti_abi::raw::{Blocks, Buffer, Reduction};
+use tutti_abi::raw::{Blocks, Buffer, RawCall, Reduction};
 use tutti_abi::{Source, Target};
 use tutti_datatype::Datatype;
 
@@ -19,6 +19,8 @@ thread_local!(static SPARE: Cell<Option<Box<Kept>>> = const { Cell::new(None) })
 #[derive(Default)]
 struct Kept {
     datatypes: Vec<Arc<Datatype>>,
+    /// A buffer of each layout on a device.
+    on_devices: Vec<Buffer>,
     reducer: Option<Reducer>,
     /// The first `lists_in_use` belong to the call.
     lists: Vec<Vec<Buffer>>,
@@ -65,9 +67,9 @@ pub(super) fn block(blocks: &Blocks, index: usize) -> Buffer {
 impl Extras {
     #[inline(always)]
     pub fn has_no_work(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_none_or(|it| it.before.is_empty() && it.after.is_empty() && it.failure.is_none())
+        self.0.as_ref().is_none_or(|it| {
+            it.before.len() + it.after.len() + it.on_devices.len() == 0 && it.failure.is_none()
+        })
     }
 
     #[inline(never)]
@@ -80,9 +82,10 @@ impl Extras {
         let Data { buffer, datatype, .. } = data;
         if let Some(datatype) = datatype {
             out_of_line(move || {
-                let held = &mut self.kept().datatypes;
-                if !held.last().is_some_and(|last| Arc::ptr_eq(last, &datatype)) {
-                    held.push(datatype);
+                let Kept { datatypes, on_devices, .. } = self.kept();
+                if !datatypes.last().is_some_and(|last| Arc::ptr_eq(last, &datatype)) {
+                    datatypes.push(datatype);
+                    on_devices.extend(device::staged(&buffer).map(|_| buffer));
                 }
             });
         }
@@ -98,6 +101,13 @@ impl Extras {
     #[inline(always)]
     pub fn each(&mut self, mpi: &Engine, region: Region, count: usize) -> Result<Blocks> {
         let data = region.check(mpi)?;
+        if let Some(place) = device::staged(&data.buffer).map(|staged| staged.place()) {
+            let len = data.buffer.len;
+            return out_of_line(move || {
+                let all = self.hold(region.repeated_at(mpi, &place, count)?);
+                Ok(self.list((0..count).map(|index| all.part(index * len, len)).collect()))
+            });
+        }
         let stride = data.stride;
         Ok(Blocks::strided(self.hold(data), stride, count))
     }
@@ -180,32 +190,59 @@ impl Extras {
         self.kept().after.push(Copying { from, to });
     }
 
-    /// An operand in packed form.
+    /// An operand in packed form, in the host's memory.
     #[inline(always)]
     pub fn packed_input(&mut self, input: Buffer) -> Result<Buffer> {
-        let (base, memory) = match input.layout.is_null() {
-            true => (input.base, input.memory),
-            false => (out_of_line(move || self.copy_of(input).map(|packed| packed.base))?, 0),
+        let base = match input.layout.is_null() {
+            true => input.base,
+            false => out_of_line(move || self.copy_of(input).map(|packed| packed.base))?,
         };
-        Ok(Buffer { memory, ..Buffer::contiguous(base, input.len) })
+        Ok(Buffer::contiguous(base, input.len))
     }
 
-    /// A buffer for a result in packed form.
+    /// The same for a result.
     #[inline(always)]
     pub fn packed_output(&mut self, output: Buffer) -> Result<Buffer> {
-        let (base, memory) = match output.layout.is_null() {
-            true => (output.base, output.memory),
+        let base = match output.layout.is_null() {
+            true => output.base,
             false => out_of_line(move || {
                 let packed = self.scratch(output.len)?;
                 self.deliver(packed, output);
-                Result::Ok((packed.base, packed.memory))
+                Result::Ok(packed.base)
             })?,
         };
-        Ok(Buffer { memory, ..Buffer::contiguous(base, output.len) })
+        Ok(Buffer::contiguous(base, output.len))
     }
 
-    pub fn begin(&self) {
+    /// `call`, a reduction, with the program's own operands, if each lies side by side on a device.
+    pub fn unstaged(&self, call: &RawCall) -> Option<RawCall> {
+        let Kept { before, after, .. } = self.0.as_deref()?;
+        let whole = |buffer: Buffer| {
+            // SAFETY: it is a checked region of the call.
+            unsafe { Source::from_raw(buffer) }.device_address(false).map(|_| Blocks::one(buffer))
+        };
+        let (send, receive) = match (&before[..], &after[..], call.receive.count) {
+            ([input], [output], _) => (whole(input.from)?, whole(output.to)?),
+            ([input], [], 0) => (whole(input.from)?, call.receive),
+            _ => return None,
+        };
+        Some(RawCall { send, receive, ..*call })
+    }
+
+    fn on_devices(&self) -> impl Iterator<Item = &Buffer> {
+        self.0.iter().flat_map(|kept| &kept.on_devices)
+    }
+
+    pub fn settle(&self) -> Result<()> {
+        self.on_devices().map(device::settle).fold(Ok(()), Result::and)
+    }
+
+    /// After a failure, this rank must not take part.
+    pub fn begin(&self) -> Result<()> {
         self.0.iter().flat_map(|kept| &kept.before).for_each(Copying::make);
+        self.settle()?;
+        self.on_devices().filter_map(device::staged).for_each(|staged| staged.read_for_peers());
+        Ok(())
     }
 
     /// For a fault that this rank alone can see. It still takes part, or the others' messages
@@ -216,6 +253,7 @@ impl Extras {
 
     pub fn end(&self) -> Result<()> {
         self.0.iter().flat_map(|kept| &kept.after).for_each(Copying::make);
+        self.settle()?;
         self.0.as_ref().and_then(|kept| kept.failure.clone()).map_or(Ok(()), Err)
     }
 }
@@ -227,6 +265,7 @@ impl Drop for Extras {
         fn recycle(mut kept: Box<Kept>) {
             let Kept {
                 datatypes,
+                on_devices,
                 reducer,
                 lists: _,
                 lists_in_use,
@@ -237,6 +276,7 @@ impl Drop for Extras {
             } = &mut *kept;
             (*reducer, *lists_in_use, *failure) = (None, 0, None);
             datatypes.clear();
+            on_devices.clear();
             scratch.clear();
             before.clear();
             after.clear();

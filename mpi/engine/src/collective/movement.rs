@@ -56,7 +56,13 @@ fn misfit(sent: usize, capacity: usize) -> Error {
 /// mean `MPI_IN_PLACE` by it, and other MPIs run them.
 #[inline(always)]
 fn is_aliased(mpi: &Engine, one: Buffer, other: Buffer) -> bool {
-    let is_aliased = one.base == other.base && one.layout == other.layout && one.len > 0;
+    let is_aliased = match one.memory {
+        0 => one.base == other.base && one.layout == other.layout && one.len > 0,
+        _ => crate::out_of_line(move || {
+            let start = |it: &Buffer| crate::device::staged(it).map(|staged| staged.start_of(it));
+            start(&one) == start(&other)
+        }),
+    };
     if is_aliased {
         mpi.checks.note_aliasing(mpi);
     }

@@ -1,10 +1,12 @@
 //! A checked collective, and the three ways to carry it out.
 
-use super::extras::Extras;
+use super::extras::{Extras, block};
 use crate::request::{self, Recipe, Request, Work};
-use crate::{Comm, Engine, Error, Handle, Result, Status, out_of_line};
+use crate::{Comm, Engine, Error, Handle, Result, Status, device, out_of_line};
+use std::cell::Cell;
 use std::rc::Rc;
-use tutti_abi::raw::RawCall;
+use tutti_abi::Outcome;
+use tutti_abi::raw::{Collective, RawCall};
 use tutti_core::{Series, TaggedCall, Team, Turn};
 
 /// Who the blocks of a call belong to.
@@ -57,7 +59,7 @@ impl<'a> Plan<'a> {
     pub fn run(mut self, mpi: &Engine) -> Result<()> {
         mpi.diagnosis.collective_comm.of(self.comm.channel.number()).set(self.comm.handle);
         if self.scope != Among::Intra || !self.extras.has_no_work() || mpi.checks.are_on() {
-            return out_of_line(move || self.run_in_full(mpi).map_err(Error::after_taking_part));
+            return out_of_line(move || self.run_in_full(mpi));
         }
         // SAFETY: see `new`.
         self.comm
@@ -67,19 +69,49 @@ impl<'a> Plan<'a> {
 
     #[inline(never)]
     fn run_in_full(mut self, mpi: &Engine) -> Result<()> {
-        let comm = self.comm;
+        let (comm, team) = (self.comm, self.scope.team(self.comm)?);
+        let is_reduction =
+            [Collective::REDUCE, Collective::ALLREDUCE].contains(&self.call.collective);
+        let unstaged = is_reduction.then(|| self.extras.unstaged(&self.call)).flatten();
+        let unstaged = unstaged.filter(|call| team.accepts(call.send.first.memory_kind()));
+        if unstaged.is_none() {
+            begin(comm, &self.call, &self.extras)?;
+        }
         if let Some(comparison) = self.comparison(mpi) {
             request::block_on(comm.runtime, comparison);
         }
-        let team = self.scope.team(comm)?;
-        self.extras.begin();
+        let result = match unstaged {
+            Some(call) => self.run_on_device(team, call),
+            None => {
+                // SAFETY: see `new`.
+                let outcome = unsafe { team.run(&mut self.call) };
+                end(comm, outcome, &self.extras)
+            }
+        };
+        result.map_err(Error::after_taking_part)
+    }
+
+    /// The operands are copied to the host only if a BCOL that reduces on devices has declined.
+    fn run_on_device(&self, team: &Team, call: RawCall) -> Result<()> {
+        let is_staged = Cell::new(false);
+        let stage = || {
+            is_staged.set(true);
+            let abort = |it: Error| tutti_core::abort(it.code(), it.message());
+            self.extras.begin().map_or_else(abort, |()| self.call)
+        };
+        device::staged(&call.send.first).inspect(|staged| staged.read_for_peers());
         // SAFETY: see `new`.
-        comm.conclude(unsafe { team.run(&mut self.call) }).and_then(|()| self.extras.end())
+        let outcome = unsafe { team.run_on_device(call, stage) };
+        match is_staged.get() {
+            true => end(self.comm, outcome, &self.extras),
+            false => self.comm.conclude(outcome).and(self.extras.settle()),
+        }
     }
 
     /// The non-blocking form.
     #[inline(never)]
     pub fn start(self, mpi: &Engine) -> Result<Handle<Request>> {
+        begin(self.comm, &self.call, &self.extras)?;
         self.compare_meanwhile(mpi);
         let comm = self.comm;
         let turn = comm.take_turn(Series::NonBlocking);
@@ -121,6 +153,25 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// After a failure, this rank has sent nothing.
+#[inline(always)]
+fn begin(comm: &Comm, call: &RawCall, extras: &Extras) -> Result<()> {
+    if extras.has_no_work() {
+        return Ok(());
+    }
+    extras.begin()?;
+    let is_source =
+        call.collective == Collective::BCAST && !comm.is_inter && call.root == comm.rank as u32;
+    let sent = if is_source { &call.receive } else { &call.send };
+    if sent.count == 1 { device::begin_send(&block(sent, 0)) } else { Ok(()) }
+}
+
+#[inline(always)]
+fn end(comm: &Comm, outcome: Outcome, extras: &Extras) -> Result<()> {
+    comm.conclude(outcome).inspect_err(|_| _ = extras.settle())?;
+    extras.end()
+}
+
 /// A plan that has its place among the communicator's collectives.
 struct Job {
     /// First, so that it is dropped before what it points to.
@@ -134,15 +185,14 @@ struct Job {
 impl Job {
     async fn perform(&self) -> Result<()> {
         let team = self.scope.team(&self.comm)?;
-        self.extras.begin();
         // SAFETY: see `Plan::new`; tasks poll their work to its end, and an active request cannot start.
-        self.comm.conclude(unsafe { team.start(&self.call, &self.turn) }.await)?;
-        self.extras.end()
+        end(&self.comm, unsafe { team.start(&self.call, &self.turn) }.await, &self.extras)
     }
 }
 
 impl Recipe for Job {
     fn work(self: Rc<Self>) -> Result<Work> {
+        begin(&self.comm, self.call.raw(), &self.extras)?;
         Ok(Box::pin(async move { (Status::EMPTY, self.perform().await) }))
     }
 }

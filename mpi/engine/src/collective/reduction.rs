@@ -3,9 +3,9 @@
 use super::extras::Extras;
 use super::{Plan, Role, aliased};
 use crate::constants::IN_PLACE;
-use crate::datatype::{Names, Type};
-use crate::op::Op;
-use crate::{Array, Comm, Engine, Handle, Region, Result, fail};
+use crate::datatype::{Data, Names, Type};
+use crate::op::{Op, Reducer};
+use crate::{Array, Comm, Engine, Handle, Region, Result, Subject, fail};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Buffer, Collective, RawCall};
 
@@ -18,6 +18,7 @@ pub struct Operands<C> {
     datatype: Handle<Type>,
     op: Handle<Op>,
     names: &'static [&'static str; 5],
+    subject: Subject,
 }
 
 impl<C> Operands<C> {
@@ -31,20 +32,27 @@ impl<C> Operands<C> {
         datatype: Handle<Type>,
         op: Handle<Op>,
         names: &'static [&'static str; 5],
+        subject: Subject,
     ) -> Self {
-        Self { send, receive, count, datatype, op, names }
+        Self { send, receive, count, datatype, op, names, subject }
     }
 
     #[inline(always)]
     fn input(&self, count: i64) -> Region {
         let names = Names { all: self.names, address: 0, count: 2, datatype: 3 };
-        Region { address: self.send, count, datatype: self.datatype, names }
+        Region { address: self.send, count, datatype: self.datatype, names, subject: self.subject }
     }
 
     #[inline(always)]
     fn output(&self, count: i64) -> Region {
         let names = Names { all: self.names, address: 1, count: 2, datatype: 3 };
-        Region { address: self.receive, count, datatype: self.datatype, names }
+        Region {
+            address: self.receive,
+            count,
+            datatype: self.datatype,
+            names,
+            subject: self.subject,
+        }
     }
 
     #[inline(always)]
@@ -117,6 +125,32 @@ pub fn allreduce<'a>(
     comm: &'a Rc<Comm>,
 ) -> Result<Plan<'a>> {
     reducing(mpi, Collective::ALLREDUCE, operands, Role::EVERYONE, comm)
+}
+
+/// The input, the output and the operation of an all-reduce that is made later, by [`allreduce_checked`].
+pub(crate) fn check_allreduce(
+    mpi: &Engine,
+    operands: Operands<i64>,
+    comm: &Comm,
+) -> Result<(Option<Data>, Data, Reducer)> {
+    let Operands { count, op, datatype, .. } = operands;
+    let input = (!operands.is_in_place(comm)).then(|| operands.input(count).check(mpi));
+    let (input, output) = (input.transpose()?, operands.output(count).check(mpi)?);
+    operands.require_apart(output.buffer)?;
+    Ok((input, output, Reducer::new(mpi, op, datatype)?))
+}
+
+/// All that it is given outlives the plan.
+pub(crate) fn allreduce_checked<'a>(
+    (input, output): (Buffer, Buffer),
+    reducer: &'a Reducer,
+    comm: &'a Rc<Comm>,
+) -> Result<Plan<'a>> {
+    let mut extras = Extras::default();
+    let [send, receive] =
+        [extras.packed_input(input)?, extras.packed_output(output)?].map(Blocks::one);
+    let call = RawCall::new(Collective::ALLREDUCE, send, receive);
+    Ok(Plan::new(comm, RawCall { reduction: reducer.raw(), ..call }, extras))
 }
 
 #[inline(always)]
@@ -200,7 +234,7 @@ pub fn reduce_local(mpi: &Engine, operands: Operands<i64>) -> Result<()> {
     let (left, right) = (extras.packed_input(left)?, extras.packed_input(inout)?);
     let out = extras.packed_output(inout)?;
     let reduction = extras.reduction(mpi, operands.op, operands.datatype)?;
-    extras.begin();
+    extras.begin()?;
     if out.len > 0 {
         // SAFETY: all three are packed and equally long, and `extras` keeps the reduction.
         unsafe { ((*reduction).combine)(reduction, left.base, right.base, out.base, out.len) };

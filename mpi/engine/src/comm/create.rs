@@ -164,11 +164,14 @@ impl Comm {
         Ok(Groups { context, local: side(&self.local, local), remote })
     }
 
-    /// A duplicate for the engine's own use, which has no handle and inherits nothing.
+    /// A duplicate for the engine's own use, which has no handle and inherits only the session.
     pub(crate) fn private_duplicate(&self, mpi: &Engine) -> Result<Rc<Self>> {
         let context = mpi.contexts.take(self.runtime)?;
         let groups = request::block_on(self.runtime, self.same_groups(context))?;
-        Ok(Rc::new(Self::new(self.runtime, Handle::NULL, groups)))
+        Ok(Rc::new(Self {
+            session: self.session.clone(),
+            ..Self::new(self.runtime, Handle::NULL, groups)
+        }))
     }
 
     /// Copies now what a duplicate inherits, and returns the work that makes its handle valid.

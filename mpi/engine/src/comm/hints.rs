@@ -1,5 +1,6 @@
 //! The hints that a communicator keeps.
 
+use crate::device::Asserted;
 use crate::info::{Hints, Info};
 use crate::{Error, fail};
 use std::cell::Cell;
@@ -27,17 +28,21 @@ pub(crate) struct CommHints {
     asserted: [Cell<bool>; ASSERTIONS.len()],
     /// A longer standard send waits for its receive, whatever the transport would allow.
     pub eager_limit: Cell<usize>,
+    /// A window's or a file's is in its private communicator.
+    pub memory: Asserted,
 }
 
 impl Default for CommHints {
     fn default() -> Self {
-        Self { asserted: Default::default(), eager_limit: Cell::new(usize::MAX) }
+        let (asserted, memory) = Default::default();
+        Self { asserted, eager_limit: Cell::new(usize::MAX), memory }
     }
 }
 
 impl CommHints {
     /// Keeps what it has for a key that is absent, or whose value makes no sense.
     pub fn adopt(&self, given: Hints) {
+        self.memory.adopt(&given);
         let Some(given) = given else { return };
         for (key, asserted) in ASSERTIONS.iter().zip(&self.asserted) {
             asserted.set(given.parsed(key).unwrap_or(asserted.get()));
@@ -47,13 +52,11 @@ impl CommHints {
         }
     }
 
-    pub fn report(&self) -> Info {
-        let info = Info::with_memory_kinds();
+    pub fn report(&self, info: &Info) {
         ASSERTIONS.iter().zip(&self.asserted).for_each(|(key, value)| info.put(key, value.get()));
         if self.eager_limit.get() != usize::MAX {
             info.put(EAGER_LIMIT, self.eager_limit.get());
         }
-        info
     }
 
     #[inline(always)]
@@ -73,5 +76,15 @@ impl Assertion {
                 fail!(ERR_RANK, "source is MPI_ANY_SOURCE, though comm has the hint {key}")
             }
         }
+    }
+}
+
+impl super::Comm {
+    /// The start of the hints that it reports, or a window or a file that has it.
+    pub(crate) fn memory_hints(&self) -> Info {
+        let info = Info::default();
+        crate::device::report_kinds(&info, self.session.as_deref());
+        self.hints.memory.report(&info);
+        info
     }
 }

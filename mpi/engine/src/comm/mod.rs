@@ -73,6 +73,7 @@ pub struct Comm {
     pub(crate) send_buffer: SendBuffer,
     name: RefCell<Vec<u8>>,
     pub(crate) hints: hints::CommHints,
+    pub(crate) streams: OnceCell<Box<crate::stream::Attached>>,
     /// Where it comes from, unless that is the world model.
     pub(crate) session: Option<Rc<Session>>,
 }
@@ -180,6 +181,7 @@ impl Comm {
             send_buffer: SendBuffer::new(),
             name: RefCell::default(),
             hints: Default::default(),
+            streams: OnceCell::new(),
             session: None,
         }
     }

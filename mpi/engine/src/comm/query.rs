@@ -59,5 +59,7 @@ pub fn set_info(_: &Engine, comm: &Comm, hints: Hints) -> Result<()> {
 }
 
 pub fn get_info(mpi: &Engine, comm: &Comm) -> Result<Handle<Info>> {
-    Ok(mpi.infos.insert(comm.hints.report()))
+    let info = comm.memory_hints();
+    comm.hints.report(&info);
+    Ok(mpi.infos.insert(info))
 }

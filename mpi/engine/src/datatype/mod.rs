@@ -4,12 +4,14 @@ mod construct;
 mod decode;
 mod pack;
 mod region;
+mod regions;
 
 pub use construct::*;
 pub use decode::*;
 pub use pack::*;
+pub use region::Region;
 pub(crate) use region::{Data, Names};
-pub use region::{Region, Regions};
+pub use regions::Regions;
 
 use crate::arguments::object_name;
 use crate::attribute::Attributes;

@@ -5,9 +5,32 @@
 
 #![allow(clippy::missing_safety_doc)]
 
-use super::{Region, Type};
-use crate::{Comm, Engine, Result, fail};
+use super::{Data, Region, Type};
+use crate::constants::BYTE;
+use crate::{Comm, Engine, Handle, Result, Subject, fail};
 use std::slice;
+
+/// What a communicator asserts of memory is about its messages.
+fn checked(mpi: &Engine, region: Region) -> Result<Data> {
+    Region { subject: Subject::NONE, ..region }.check(mpi)
+}
+
+/// [`claim`], as data that may be on a device.
+unsafe fn claimed(
+    mpi: &Engine,
+    (packed, size): (*mut u8, i64),
+    position: &mut i64,
+    len: usize,
+) -> Result<Data> {
+    let (first, names) = (claim(packed, size, position, len)?, &["the packed buffer", "", ""]);
+    // SAFETY: the bytes claimed lie within the packed buffer.
+    unsafe { Region::new(first, len as i64, Handle::new(BYTE), names, Subject::NONE) }.check(mpi)
+}
+
+fn copy(from: &Data, to: &Data) -> Result<()> {
+    to.target().copy_from(from.source());
+    from.settle().and(to.settle())
+}
 
 /// Takes the next `len` bytes of a packed buffer, and moves the position past them.
 fn claim(packed: *mut u8, size: i64, position: &mut i64, len: usize) -> Result<*mut u8> {
@@ -55,11 +78,9 @@ pub unsafe fn pack(
     position: &mut i64,
     _: &Comm,
 ) -> Result<()> {
-    let data = from.check(mpi)?;
-    let to = claim(packed, size, position, data.buffer.len)?;
-    // SAFETY: the bytes claimed lie within the packed buffer.
-    unsafe { data.source().pack_to(to) };
-    Ok(())
+    let data = checked(mpi, from)?;
+    // SAFETY: the caller's promise.
+    copy(&data, &unsafe { claimed(mpi, (packed, size), position, data.buffer.len) }?)
 }
 
 pub unsafe fn unpack(
@@ -70,11 +91,9 @@ pub unsafe fn unpack(
     to: Region,
     _: &Comm,
 ) -> Result<()> {
-    let data = to.check(mpi)?;
-    let from = claim(packed, size, position, data.buffer.len)?;
-    // SAFETY: the bytes claimed lie within the packed buffer.
-    unsafe { data.target().unpack_from(from) };
-    Ok(())
+    let data = checked(mpi, to)?;
+    // SAFETY: the caller's promise.
+    copy(&unsafe { claimed(mpi, (packed, size), position, data.buffer.len) }?, &data)
 }
 
 pub fn pack_size(_: &Engine, count: usize, datatype: &Type, _: &Comm) -> Result<usize> {
@@ -91,10 +110,16 @@ pub unsafe fn pack_external(
 ) -> Result<()> {
     let (data, datatype) = (from.check(mpi)?, mpi.object(from.datatype, "datatype")?);
     let len = pack_external_size(mpi, datarep, from.count as usize, &datatype)?;
-    // SAFETY: the bytes claimed lie within the packed buffer.
-    let to = unsafe { slice::from_raw_parts_mut(claim(packed, size, position, len)?, len) };
-    datatype.inner.pack_external(data.source(), to);
-    Ok(())
+    // SAFETY: the caller's promise.
+    let to = unsafe { claimed(mpi, (packed, size), position, len) }?;
+    let Some(first) = to.source().address() else {
+        let mut bytes = vec![0; len];
+        datatype.inner.pack_external(data.source(), &mut bytes);
+        return data.settle().and_then(|()| copy(&Data::of(&mut bytes), &to));
+    };
+    // SAFETY: as above.
+    datatype.inner.pack_external(data.source(), unsafe { slice::from_raw_parts_mut(first, len) });
+    data.settle()
 }
 
 pub unsafe fn unpack_external(
@@ -107,10 +132,15 @@ pub unsafe fn unpack_external(
 ) -> Result<()> {
     let (data, datatype) = (to.check(mpi)?, mpi.object(to.datatype, "datatype")?);
     let len = pack_external_size(mpi, datarep, to.count as usize, &datatype)?;
-    // SAFETY: the bytes claimed lie within the packed buffer.
-    let from = unsafe { slice::from_raw_parts(claim(packed, size, position, len)?, len) };
-    datatype.inner.unpack_external(from, data.target());
-    Ok(())
+    // SAFETY: the caller's promise.
+    let from = unsafe { claimed(mpi, (packed, size), position, len) }?;
+    let bytes = match from.source().address() {
+        // SAFETY: as above.
+        Some(first) => unsafe { slice::from_raw_parts(first, len) },
+        None => &from.copy(mpi)?,
+    };
+    datatype.inner.unpack_external(bytes, data.target());
+    data.settle()
 }
 
 pub fn pack_external_size(_: &Engine, datarep: &[u8], count: usize, of: &Type) -> Result<usize> {

@@ -2,11 +2,12 @@
 
 use super::Type;
 use crate::constants::IN_PLACE;
-use crate::{Array, Engine, Handle, Result, fail, out_of_line};
+use crate::{Engine, Handle, Result, Subject, device, fail, out_of_line};
 use std::sync::Arc;
 use tutti_abi::raw::Buffer;
 use tutti_abi::{Source, Target};
 use tutti_datatype::Datatype;
+use tutti_device::Place;
 
 /// A buffer, a count and a datatype, not yet checked, since in some calls they do not matter.
 #[derive(Clone, Copy)]
@@ -16,6 +17,8 @@ pub struct Region {
     pub(crate) datatype: Handle<Type>,
     /// The three arguments' names.
     pub(crate) names: Names,
+    /// What the call is made on, which may assert that it is the host's memory.
+    pub(crate) subject: Subject,
 }
 
 /// Picks a region's names out of those of a group of arguments.
@@ -28,6 +31,7 @@ pub(crate) struct Names {
 }
 
 /// A checked region.
+#[derive(Clone)]
 pub(crate) struct Data {
     pub buffer: Buffer,
     /// Bytes to a like region that follows this one.
@@ -45,9 +49,10 @@ impl Region {
         count: i64,
         datatype: Handle<Type>,
         names: &'static [&'static str; 3],
+        subject: Subject,
     ) -> Self {
         let names = Names { all: names, address: 0, count: 1, datatype: 2 };
-        Self { address, count, datatype, names }
+        Self { address, count, datatype, names, subject }
     }
 
     #[inline(always)]
@@ -57,37 +62,70 @@ impl Region {
 
     #[inline(always)]
     pub(crate) fn check(self, mpi: &Engine) -> Result<Data> {
+        self.check_as::<false>(mpi)
+    }
+
+    /// [`Self::check`] for a send that starts now.
+    #[inline(always)]
+    pub(crate) fn check_to_send(self, mpi: &Engine) -> Result<Data> {
+        self.check_as::<true>(mpi)
+    }
+
+    #[inline(always)]
+    fn check_as<const SENDS: bool>(self, mpi: &Engine) -> Result<Data> {
         let (address, count, size) = (self.address, self.count, self.datatype.plain_size());
         let is_plain = size > 0 && (count as u64) < mpi.checks.plain_counts.get();
         // The two sides meet as scalars, which stay in registers.
-        let (base, len, layout, stride, datatype) =
-            if is_plain && (address.addr() > IN_PLACE || count == 0) {
+        let (base, len, layout, memory, stride, datatype) =
+            if is_plain && (address.addr() > IN_PLACE || count == 0) && !mpi.devices.are_possible()
+            {
                 let len = count as usize * size;
-                (address, len, std::ptr::null(), len as isize, None)
+                (address, len, std::ptr::null(), 0, len as isize, None)
             } else {
-                let Data { buffer, stride, datatype } = out_of_line(move || self.check_fully(mpi))?;
-                (buffer.base, buffer.len, buffer.layout, stride, datatype)
+                let Data { buffer, stride, datatype } =
+                    out_of_line(move || self.check_fully(mpi, SENDS))?;
+                (buffer.base, buffer.len, buffer.layout, buffer.memory, stride, datatype)
             };
-        Ok(Data { buffer: Buffer::scattered(base, len, layout), stride, datatype })
-    }
-
-    /// [`Self::check`] for hot calls. With the layout's owner in a variable apart, the rest never
-    /// has to leave the registers.
-    #[inline(always)]
-    pub(crate) fn source<'a>(
-        self,
-        mpi: &Engine,
-        keep: &'a mut Option<Arc<Datatype>>,
-    ) -> Result<Source<'a>> {
-        let Data { buffer, datatype, .. } = self.check(mpi)?;
-        *keep = datatype;
-        // SAFETY: promised to `new`; `keep` holds the layout for as long as the result lives.
-        Ok(unsafe { Source::from_raw(buffer) })
+        Ok(Data {
+            buffer: Buffer { memory, ..Buffer::scattered(base, len, layout) },
+            stride,
+            datatype,
+        })
     }
 
     #[inline(never)]
-    fn check_fully(self, mpi: &Engine) -> Result<Data> {
-        let name = |index: u8| self.names.all[usize::from(index)];
+    fn check_fully(self, mpi: &Engine, sends: bool) -> Result<Data> {
+        let mut data = self.describe(mpi)?;
+        if mpi.devices.are_possible()
+            && let Some(place) = self.place_of(mpi, &data)?
+        {
+            // SAFETY: promised to `new`.
+            unsafe { device::stage_blocks(&place, std::slice::from_mut(&mut data)) };
+            sends.then(|| device::begin_send(&data.buffer)).transpose()?;
+        }
+        Ok(data.noted(mpi))
+    }
+
+    pub(super) fn place_of(self, mpi: &Engine, data: &Data) -> Result<Option<Place>> {
+        data.place(mpi, (self.address.is_null(), self.name(self.names.address)), self.subject)
+    }
+
+    /// `count` regions like this one, one after another, of which the first has turned out to be at `place`.
+    pub(crate) fn repeated_at(self, mpi: &Engine, place: &Place, count: usize) -> Result<Data> {
+        let mut all =
+            Self { count: self.count.saturating_mul(count as i64), ..self }.describe(mpi)?;
+        // SAFETY: promised to `new`.
+        unsafe { device::stage_blocks(place, std::slice::from_mut(&mut all)) };
+        Ok(all)
+    }
+
+    fn name(self, index: u8) -> &'static str {
+        self.names.all[usize::from(index)]
+    }
+
+    /// The data as if it were the host's, with its datatype unless that is null.
+    pub(super) fn describe(self, mpi: &Engine) -> Result<Data> {
+        let name = |index| self.name(index);
         let (count, count_name) = (self.count, name(self.names.count));
         if count < 0 {
             return Err(fail!(ERR_COUNT, "{count_name} is {count}; it cannot be negative"));
@@ -111,9 +149,7 @@ impl Region {
         }
         let buffer = datatype.buffer(self.address, count as usize);
         let stride = count.wrapping_mul(datatype.extent()) as isize;
-        mpi.checks.note(buffer, &datatype);
-        let is_needed = !buffer.layout.is_null() || mpi.checks.are_on();
-        Ok(Data { buffer, stride, datatype: is_needed.then_some(datatype) })
+        Ok(Data { buffer, stride, datatype: Some(datatype) })
     }
 }
 
@@ -130,94 +166,42 @@ impl Data {
         unsafe { Source::from_raw(self.buffer) }
     }
 
+    /// For hot calls. With the layout's owner in a variable apart, the rest never has to leave the
+    /// registers.
+    #[inline(always)]
+    pub fn kept_in(self, keep: &mut Option<Arc<Datatype>>) -> Source<'_> {
+        let Self { buffer, datatype, .. } = self;
+        *keep = datatype;
+        // SAFETY: promised to `Region::new`; `keep` holds the layout for as long as the result lives.
+        unsafe { Source::from_raw(buffer) }
+    }
+
+    /// Tells `--check` of it, and keeps its datatype only if that or the layout needs it.
+    pub(super) fn noted(self, mpi: &Engine) -> Self {
+        self.datatype.as_ref().inspect(|datatype| mpi.checks.note(self.buffer, datatype));
+        let is_needed = !self.buffer.layout.is_null() || mpi.checks.are_on();
+        Self { datatype: self.datatype.filter(|_| is_needed), ..self }
+    }
+
     /// A packed copy that is to be sent in its stead.
-    pub fn copy(&self, mpi: &Engine) -> Vec<u8> {
+    pub fn copy(&self, mpi: &Engine) -> Result<Vec<u8>> {
         let mut copy = self.source().to_vec();
         self.datatype.as_ref().inspect(|it| mpi.checks.note(Self::of(&mut copy).buffer, it));
-        copy
+        self.settle().map(|()| copy)
+    }
+
+    /// See [`device::settle`].
+    pub fn settle(&self) -> Result<()> {
+        device::settle(&self.buffer)
+    }
+
+    /// A second handle to it, if it has to be settled.
+    pub fn if_on_device(&self) -> Option<Self> {
+        device::staged(&self.buffer).map(|_| self.clone())
     }
 
     pub fn target(&self) -> Target<'_> {
         // SAFETY: as for `source`.
         unsafe { Target::from_raw(self.buffer) }
-    }
-}
-
-/// A region for each rank, as the `v` and `w` collectives describe them.
-#[derive(Clone, Copy)]
-pub struct Regions {
-    address: *mut u8,
-    counts: Array,
-    displacements: Array,
-    types: Types,
-    names: &'static [&'static str; 4],
-}
-
-#[derive(Clone, Copy)]
-pub enum Types {
-    /// Displacements count its extents.
-    One(Handle<Type>),
-    /// Displacements count bytes.
-    Each(Array),
-}
-
-impl From<Handle<Type>> for Types {
-    fn from(datatype: Handle<Type>) -> Self {
-        Self::One(datatype)
-    }
-}
-
-impl From<Array> for Types {
-    fn from(datatypes: Array) -> Self {
-        Self::Each(datatypes)
-    }
-}
-
-impl Regions {
-    /// # Safety
-    /// As for [`Region::new`].
-    pub unsafe fn new(
-        address: *mut u8,
-        counts: Array,
-        displacements: Array,
-        types: impl Into<Types>,
-        names: &'static [&'static str; 4],
-    ) -> Self {
-        Self { address, counts, displacements, types: types.into(), names }
-    }
-
-    pub(crate) fn is_in_place(self) -> bool {
-        self.address.addr() == IN_PLACE
-    }
-
-    /// Checks the first `len` regions, and gives each to `take`.
-    #[inline(always)]
-    pub(crate) fn check(self, mpi: &Engine, len: usize, mut take: impl FnMut(Data)) -> Result<()> {
-        let names = Names { all: self.names, address: 0, count: 1, datatype: 3 };
-        let region = |count, offset: i64, datatype| {
-            // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
-            let offset = if self.is_in_place() { 0 } else { offset as isize };
-            Region { address: self.address.wrapping_offset(offset), count, datatype, names }
-        };
-        let blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
-        match self.types {
-            Types::One(datatype) => {
-                let extent = match datatype.plain_size() {
-                    0 => Type::described(mpi, datatype, self.names[3])?.extent(),
-                    size => size as i64,
-                };
-                for (count, at) in blocks {
-                    take(region(count, at.wrapping_mul(extent), datatype).check(mpi)?);
-                }
-            }
-            Types::Each(datatypes) => {
-                for ((count, at), datatype) in blocks.zip(datatypes.handles(len)?) {
-                    // Programs leave the type of an empty block null.
-                    let byte = Handle::new(crate::constants::BYTE);
-                    take(region(count, at, if count == 0 { byte } else { datatype }).check(mpi)?);
-                }
-            }
-        }
-        Ok(())
     }
 }

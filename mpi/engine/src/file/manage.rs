@@ -60,6 +60,7 @@ pub fn open(
 ) -> Result<Handle<File>> {
     comm.require_intra()?;
     let comm = comm.private_duplicate(mpi)?;
+    comm.hints.memory.adopt(&hints);
     let (storage, striping, Opening { position, tuning }) = block_on(comm.runtime, async {
         let storage = open_on_all(&comm, storage::path_of(name), mode, &hints).await?;
         let striping = storage.striping();
@@ -164,12 +165,13 @@ pub fn mode(_: &Engine, file: &File) -> Result<i32> {
 }
 
 pub fn set_info(_: &Engine, file: &Rc<File>, hints: Hints) -> Result<()> {
+    file.comm.hints.memory.adopt(&hints);
     let tuning = file.hints.get().with(&file.comm, &hints);
     file.together(file.comm.allgather(tuning)).map(|all| file.hints.set(all[0]))
 }
 
 pub fn get_info(mpi: &Engine, file: &File) -> Result<Handle<Info>> {
-    let (info, name) = (Info::with_memory_kinds(), &file.name);
+    let (info, name) = (file.comm.memory_hints(), &file.name);
     if name.len() <= MAX_INFO_VAL as usize {
         info.set(b"filename", name);
     }

@@ -4,7 +4,7 @@
 use super::representation::{Conversion, Representation};
 use super::{Direction, resize_copy};
 use crate::datatype::{Data, Type};
-use crate::{Result, fail};
+use crate::{Result, device, fail};
 use std::rc::Rc;
 use tutti_abi::Target;
 use tutti_datatype::{Basic, Cursor};
@@ -53,6 +53,9 @@ impl Payload {
         data: Data,
     ) -> Result<Self> {
         let len = data.buffer.len;
+        // A broken device then leaves the file as it was.
+        let staged = device::staged(&data.buffer).filter(|_| direction == Direction::Write);
+        staged.map_or(Ok(()), |staged| staged.prime(&data.buffer)).map_err(device::failure)?;
         if matches!(representation, Representation::Native(_)) || len == 0 {
             return Ok(Self { data, direction, len, handed_out: 0, converter: None });
         }
@@ -110,11 +113,13 @@ impl Payload {
 
     /// Ends an access that has moved the first `moved` bytes, and returns their length in memory.
     pub fn finish(&mut self, moved: usize) -> Result<usize> {
-        let Some(converter) = &mut self.converter else { return Ok(moved) };
+        let Some(converter) = &mut self.converter else {
+            return self.data.settle().map(|()| moved);
+        };
         if self.direction == Direction::Read {
             converter.decode(&self.data, moved)?;
         }
-        Ok(converter.done.native)
+        self.data.settle().map(|()| converter.done.native)
     }
 }
 

@@ -51,7 +51,7 @@ fn send_and_wait_with(
 #[inline(always)]
 pub fn send(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
     let mut keep = None;
-    let data = from.source(mpi, &mut keep)?;
+    let data = from.check_to_send(mpi)?.kept_in(&mut keep);
     let to = outgoing(comm, dest, tag)?;
     if went_at_once(comm, to, data) {
         return Ok(());
@@ -60,7 +60,7 @@ pub fn send(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Res
 }
 
 pub fn ssend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    let (data, to) = (from.check_to_send(mpi)?, outgoing(comm, dest, tag)?);
     send_and_wait(comm, to, data.buffer, Request::AWAITED | Request::SYNCHRONOUS)
 }
 
@@ -74,7 +74,7 @@ pub fn recv(
     status: impl Statuses,
 ) -> Result<()> {
     let mut keep = None;
-    let room = *into.source(mpi, &mut keep)?.raw();
+    let room = *into.check(mpi)?.kept_in(&mut keep).raw();
     let transfer = Transfer::with(incoming(comm, source, tag)?, room, Request::AWAITED);
     // SAFETY: it is done before this returns.
     unsafe { transfer.receive(comm) };
@@ -120,8 +120,8 @@ pub fn sendrecv(
     status: impl Statuses,
 ) -> Result<()> {
     let (mut keep_data, mut keep_room) = (None, None);
-    let data = from.source(mpi, &mut keep_data)?;
-    let room = *into.source(mpi, &mut keep_room)?.raw();
+    let data = from.check_to_send(mpi)?.kept_in(&mut keep_data);
+    let room = *into.check(mpi)?.kept_in(&mut keep_room).raw();
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
     swap(comm, (to, data), (from, room, keep_room.as_deref()), status)
 }
@@ -139,7 +139,7 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    let copy = room.copy(mpi);
+    let copy = room.copy(mpi)?;
     swap(comm, (to, copy[..].into()), (from, room.buffer, room.datatype.as_deref()), status)
 }
 

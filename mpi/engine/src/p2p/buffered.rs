@@ -174,7 +174,7 @@ pub(super) fn send_copy(
     if let Some(sent) = sent_at_once(comm, envelope, data.source()) {
         return Ok(parcel(sent, Vec::new()));
     }
-    let mut bytes = data.copy(mpi);
+    let mut bytes = data.copy(mpi)?;
     let transfer = Transfer::new(envelope, Data::of(&mut bytes).buffer, 0);
     let parcel = parcel(transfer, bytes);
     // SAFETY: the buffer keeps the parcel until it is done.

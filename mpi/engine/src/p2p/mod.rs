@@ -29,7 +29,7 @@ pub const ANY_TAG: i32 = Envelope::ANY;
 
 /// Where a send goes, or `None` for `MPI_PROC_NULL`.
 #[inline(always)]
-fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
+pub(crate) fn outgoing(comm: &Comm, dest: i32, tag: i32) -> Result<Option<Envelope>> {
     match dest {
         _ if comm.is_open_to(dest) => Ok(Some(comm.envelope_to(dest, in_register(tag)))),
         PROC_NULL => Ok(None),
@@ -51,7 +51,7 @@ fn in_register(tag: i32) -> i32 {
 
 /// What a receive matches, or `None` for `MPI_PROC_NULL`.
 #[inline(always)]
-fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
+pub(crate) fn incoming(comm: &Comm, source: i32, tag: i32) -> Result<Option<Envelope>> {
     if tag == ANY_TAG && comm.hints.has(Assertion::NoAnyTag) {
         return Err(Assertion::NoAnyTag.broken());
     }

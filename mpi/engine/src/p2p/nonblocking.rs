@@ -15,7 +15,7 @@ type Started = Result<Handle<Request>>;
 #[inline(always)]
 pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
     let mut keep = None;
-    let data = from.source(mpi, &mut keep)?;
+    let data = from.check_to_send(mpi)?.kept_in(&mut keep);
     let to = outgoing(comm, dest, tag)?;
     comm.channel.note_send();
     if let Some(sent) = to.and_then(|to| sent_at_once(comm, to, data)) {
@@ -25,7 +25,7 @@ pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -
 }
 
 pub fn issend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, tag)?);
+    let (data, to) = (from.check_to_send(mpi)?, outgoing(comm, dest, tag)?);
     let transfer = Transfer::with(to, data.buffer, raw::Request::SYNCHRONOUS);
     Ok(start_send(mpi, comm, transfer, data.datatype))
 }
@@ -64,7 +64,7 @@ pub fn isendrecv(
     receive_tag: i32,
     comm: &Rc<Comm>,
 ) -> Started {
-    let (data, to) = (from.check(mpi)?, outgoing(comm, dest, send_tag)?);
+    let (data, to) = (from.check_to_send(mpi)?, outgoing(comm, dest, send_tag)?);
     let (room, from) = (into.check(mpi)?, incoming(comm, source, receive_tag)?);
     Ok(Swap::start(mpi, comm, (to, data), (from, room), Vec::new()))
 }
@@ -80,7 +80,7 @@ pub fn isendrecv_replace(
 ) -> Started {
     let room = region.check(mpi)?;
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    let mut copy = room.copy(mpi);
+    let mut copy = room.copy(mpi)?;
     Ok(Swap::start(mpi, comm, (to, Data::of(&mut copy)), (from, room), copy))
 }
 
@@ -124,6 +124,10 @@ impl Operation for Swap {
 
     fn state(&self) -> State {
         State::complete_if(self.send.is_done() && self.receive.is_done())
+    }
+
+    fn abandon(&self) {
+        self.receive.abandon();
     }
 
     fn report(&self) -> (Status, Result<()>) {

@@ -41,7 +41,10 @@ impl Restart {
     ) -> Result<()> {
         let Self { mode, envelope, buffer } = *self;
         comm.require_unrevoked()?;
-        datatype.inspect(|datatype| mpi.checks.note(buffer, datatype));
+        if let Some(datatype) = datatype {
+            mpi.checks.note(buffer, datatype);
+            (mode != Mode::Receive).then(|| crate::device::begin_send(&buffer)).transpose()?;
+        }
         let fresh = |flags| Transfer::with(envelope, buffer, flags);
         // SAFETY: the caller's promise, and the program's for the buffer.
         unsafe {

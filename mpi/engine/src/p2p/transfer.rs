@@ -2,7 +2,7 @@
 
 use super::blocking::sent_at_once;
 use crate::constants::{ANY_TAG, PROC_NULL};
-use crate::{Comm, Error, Result, Status, fail};
+use crate::{Comm, Error, Result, Status, device, fail};
 use std::cell::UnsafeCell;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 use tutti_abi::{Outcome, Peer, Source};
@@ -173,17 +173,26 @@ impl Transfer {
         Status { cancelled: self.read(|it| it.outcome == Outcome::CANCELLED), ..Status::EMPTY }
     }
 
-    /// How it ended.
+    /// How it ended. What it has received is in place afterwards, also on a device.
     #[inline(always)]
     pub fn result(&self, comm: &Comm) -> Result<()> {
-        if self.succeeded() { Ok(()) } else { self.unusual_result(comm) }
+        let is_usual = self.succeeded() && self.read(|it| it.buffer.memory == 0);
+        if is_usual { Ok(()) } else { self.unusual_result(comm) }
+    }
+
+    /// For a pending one of which nobody will ask the [`Self::result`].
+    pub fn abandon(&self) {
+        if !self.is_done() {
+            device::staged(&self.read(|it| it.buffer)).inspect(|staged| staged.abandon());
+        }
     }
 
     /// [`Self::result`] for a receive. `datatype` is what its layout lives in, if it has one.
     #[inline(always)]
     pub fn receive_result(&self, comm: &Comm, datatype: Option<&Datatype>) -> Result<()> {
         match datatype {
-            None => self.result(comm),
+            None if self.succeeded() => Ok(()),
+            None => self.unusual_result(comm),
             Some(datatype) => {
                 self.result(comm).and_then(|()| self.require_whole_elements(datatype))
             }
@@ -195,7 +204,7 @@ impl Transfer {
     #[inline(never)]
     fn require_whole_elements(&self, datatype: &Datatype) -> Result<()> {
         let Status { source, tag, bytes, .. } = self.receive_status();
-        if self.read(|it| it.buffer.layout.is_null())
+        if datatype.is_contiguous(self.read(|it| it.buffer.len) / datatype.size().max(1))
             || bytes.is_multiple_of(datatype.size())
             || datatype.elements_in(bytes as u64).is_some()
         {
@@ -214,8 +223,9 @@ impl Transfer {
         let (outcome, Envelope { peer, source, tag, .. }) =
             self.read(|it| (it.outcome, it.envelope));
         let (sent, room) = self.read(|it| (it.message_len, it.buffer.len));
+        let settled = device::settle(&self.read(|it| it.buffer));
         match outcome {
-            Outcome::CANCELLED => Ok(()),
+            Outcome::DONE | Outcome::CANCELLED => settled,
             Outcome::TRUNCATED => Err(fail!(
                 ERR_TRUNCATE,
                 "the message from rank {source} with tag {tag} has {sent} bytes, but count and \

@@ -49,9 +49,11 @@ impl Partitions {
         count: i64,
         datatype: Handle<crate::datatype::Type>,
         _: &[&str; 4],
+        subject: crate::Subject,
     ) -> Self {
+        let names = &["buf", "count", "datatype"];
         // SAFETY: the caller's promise.
-        let each = unsafe { Region::new(address, count, datatype, &["buf", "count", "datatype"]) };
+        let each = unsafe { Region::new(address, count, datatype, names, subject) };
         Self { partitions, each }
     }
 

@@ -76,8 +76,9 @@ impl Sender {
     }
 
     fn note(&self, transfer: &Transfer) {
-        if !transfer.succeeded() && self.result.borrow().is_ok() {
-            *self.result.borrow_mut() = transfer.result(&self.comm);
+        let result = transfer.result(&self.comm);
+        if let Ok(()) = self.result.clone().into_inner() {
+            *self.result.borrow_mut() = result;
         }
     }
 
@@ -93,6 +94,14 @@ impl Sender {
         let header = Cell::new(Header { first: run.start, count: run.len(), of, bytes_each });
         let flight = Box::new(Flight { header, transfers: [const { Transfer::with_nobody() }; 2] });
         let bytes = *data.source().slice(run.start * bytes_each, run.len() * bytes_each).raw();
+        // What a device has read ahead of these partitions was not ready then.
+        let fetched = data.settle().and_then(|()| crate::device::begin_send(&bytes));
+        if let Err(error) = fetched {
+            tutti_core::abort(
+                error.code(),
+                &format!("cannot send a partition: {}", error.message()),
+            );
+        }
         let parts = [(HEADER_TAG, buffer_of(&flight.header)), (DATA_TAG, bytes)];
         for (transfer, (tag, buffer)) in flight.transfers.iter().zip(parts) {
             let to = Envelope { context, ..self.comm.envelope_to(dest, tag) };

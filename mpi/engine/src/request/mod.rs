@@ -82,6 +82,9 @@ pub(crate) trait Operation: Any {
         false
     }
 
+    /// Called if the program frees its request while it is pending.
+    fn abandon(&self) {}
+
     fn cancel(&self) -> Result<()> {
         Err(fail!(
             ERR_REQUEST,

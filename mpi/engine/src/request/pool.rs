@@ -338,6 +338,7 @@ impl Pool {
         if request.state() == State::Pending {
             let sends_on = request.comm().filter(|_| request.is_send());
             request.was_send.set(request.operation().map_or(request.is_send(), |it| it.is_send()));
+            request.operation().map_or_else(|| request.transfer.abandon(), |it| it.abandon());
             request.role.set(Role::Nameless);
             self.abandoned.borrow_mut().push(request);
             let count = self.abandoned.borrow().len();

@@ -77,6 +77,10 @@ impl Operation for Staged {
         self.inner.operation().map_or(self.inner.transfer.awaits_anyone(), |it| it.awaits_anyone())
     }
 
+    fn abandon(&self) {
+        self.inner.transfer.abandon();
+    }
+
     fn cancel(&self) -> Result<()> {
         Engine::with(|mpi| super::cancel(mpi, self.inner.handle))
     }

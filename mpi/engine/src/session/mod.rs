@@ -19,6 +19,8 @@ pub struct Session {
     pub(crate) errhandler: Slot,
     pub(crate) send_buffer: SendBuffer,
     thread_level: &'static str,
+    /// Those that the program has asked for.
+    pub(crate) memory_kinds: Option<String>,
 }
 
 kind!(Session, Session, SESSION_NULL + 1, "session", ERR_SESSION);
@@ -49,6 +51,7 @@ pub(crate) fn set_named(runtime: &Runtime, name: &[u8]) -> Result<Members> {
 
 pub fn init(mpi: &Engine, hints: Hints, handler: &Rc<Errhandler>) -> Result<Handle<Session>> {
     let errhandler = handler.slot_for::<Session>()?;
+    let memory_kinds = hints.as_ref().and_then(|hints| hints.parsed("mpi_memory_alloc_kinds"));
     let wanted = hints.and_then(|hints| hints.parsed::<String>("thread_level"));
     let mut levels = environment::THREAD_LEVELS.into_iter();
     let is_wanted =
@@ -56,7 +59,7 @@ pub fn init(mpi: &Engine, hints: Hints, handler: &Rc<Errhandler>) -> Result<Hand
     let (level, thread_level) = levels.find(is_wanted).expect("the last level will do");
     lifetime::begin(mpi, lifetime::User::Session, level == THREAD_MULTIPLE)?;
     let (handle, send_buffer) = (mpi.sessions.reserve(), SendBuffer::new());
-    let session = Session { handle, errhandler, send_buffer, thread_level };
+    let session = Session { handle, errhandler, send_buffer, thread_level, memory_kinds };
     mpi.sessions.replace(handle, Some(Rc::new(session)));
     Ok(handle)
 }
@@ -70,7 +73,8 @@ pub fn finalize(mpi: &Engine, handle: &mut Handle<Session>) -> Result<()> {
 }
 
 pub fn get_info(mpi: &Engine, session: &Session) -> Result<Handle<Info>> {
-    let info = Info::with_memory_kinds();
+    let info = Info::default();
+    crate::device::report_kinds(&info, Some(session));
     info.put("thread_level", session.thread_level);
     Ok(mpi.infos.insert(info))
 }

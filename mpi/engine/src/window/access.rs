@@ -9,7 +9,7 @@ use crate::constants::IN_PLACE;
 use crate::datatype::{Data, Names, Type};
 use crate::op::Op;
 use crate::request::{self, Request, SENT};
-use crate::{Engine, Handle, Region, Result, fail, out_of_line};
+use crate::{Engine, Handle, Region, Result, Subject, fail, out_of_line};
 use std::ptr::null_mut;
 use std::sync::atomic::{Ordering::Acquire, fence};
 use tutti_abi::Target;
@@ -18,8 +18,13 @@ use tutti_datatype::{Basic, Op as BuiltIn};
 
 /// The origin's bytes and the target's, if both are plain, alike and in reach of the CPU.
 #[inline(always)]
-fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_>; 2]> {
-    let (address, len) = at.direct(window).filter(|_| is_like(origin, at))?;
+fn both_direct<'a>(
+    mpi: &Engine,
+    origin: Region,
+    at: Remote,
+    window: &'a Window,
+) -> Option<[Target<'a>; 2]> {
+    let (address, len) = at.direct(window).filter(|_| is_like(mpi, origin, at))?;
     // SAFETY: the one was promised to `Region::new`, and the other is within the window.
     Some(
         [origin.address, address]
@@ -29,8 +34,14 @@ fn both_direct(origin: Region, at: Remote, window: &Window) -> Option<[Target<'_
 
 /// Gathers a short put or get of plain data, or returns `None` for the general way to make or refuse it.
 #[inline(always)]
-fn gather_plain(verb: Verb, origin: Region, at: Remote, window: &Window) -> Option<()> {
-    let (target, run) = at.plain(window).filter(|_| is_like(origin, at))?;
+fn gather_plain(
+    mpi: &Engine,
+    verb: Verb,
+    origin: Region,
+    at: Remote,
+    window: &Window,
+) -> Option<()> {
+    let (target, run) = at.plain(window).filter(|_| is_like(mpi, origin, at))?;
     // An epoch whose accesses are being gathered has its lock.
     let is_open = window.is_fenced.get() || !target.link.gathered.borrow().is_empty();
     (is_open && window.can_gather(verb, run) && window.prefers_message(target, run.len))
@@ -46,13 +57,19 @@ fn gather_plain(verb: Verb, origin: Region, at: Remote, window: &Window) -> Opti
 }
 
 #[inline(always)]
-fn is_like(region: Region, at: Remote) -> bool {
-    region.datatype == at.datatype && region.count == at.count && is_memory(region.address)
+fn is_like(mpi: &Engine, region: Region, at: Remote) -> bool {
+    region.datatype == at.datatype && region.count == at.count && is_memory(mpi, region.address)
 }
 
+/// Whether the CPU can follow it with no further check.
 #[inline(always)]
-fn is_memory(address: *mut u8) -> bool {
-    address.addr() > IN_PLACE
+fn is_memory(mpi: &Engine, address: *mut u8) -> bool {
+    address.addr() > IN_PLACE && !mpi.devices.are_possible()
+}
+
+/// Reports what has failed of an access so far, and finishes what it has stored.
+fn settle<const N: usize>(on_devices: [Option<Data>; N]) -> Result<()> {
+    on_devices.iter().flatten().map(Data::settle).fold(Ok(()), Result::and)
 }
 
 fn require_room(
@@ -73,47 +90,48 @@ fn require_room(
 
 #[inline(always)]
 pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<()> {
-    if let Some([from, to]) = both_direct(origin, at, window) {
+    if let Some([from, to]) = both_direct(mpi, origin, at, window) {
         to.copy_from(from.source());
         return Ok(());
     }
     out_of_line(move || {
-        if gather_plain(Verb::Put, origin, at, window).is_some() {
+        if gather_plain(mpi, Verb::Put, origin, at, window).is_some() {
             return Ok(());
         }
         let data = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
-        let len = data.buffer.len;
+        let (len, on_device) = (data.buffer.len, data.if_on_device());
         require_room(len, "origin", place.len, "target")?;
         match place.mapped() {
             _ if len == 0 => {}
             Some(mapped) => mapped.copy_from(data.source()),
             None => window.access_remotely((&place, len), Verb::Put, Some(Load::Lent(data)), None),
         }
-        Ok(())
+        settle([on_device])
     })
 }
 
 #[inline(always)]
 pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<()> {
-    if let Some([to, from]) = both_direct(origin, at, window) {
+    if let Some([to, from]) = both_direct(mpi, origin, at, window) {
         to.copy_from(from.source());
         return Ok(());
     }
     out_of_line(move || {
-        if gather_plain(Verb::Get, origin, at, window).is_some() {
+        if gather_plain(mpi, Verb::Get, origin, at, window).is_some() {
             return Ok(());
         }
         let mut room = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
         require_room(place.len, "target", room.buffer.len, "origin")?;
         room.buffer.len = place.len;
+        let on_device = room.if_on_device();
         match place.mapped() {
             _ if place.len == 0 => {}
             Some(mapped) => room.target().copy_from(mapped.source()),
             None => window.access_remotely((&place, place.len), Verb::Get, None, Some(room)),
         }
-        Ok(())
+        settle([on_device])
     })
 }
 
@@ -170,8 +188,8 @@ fn combine(
     window: &Window,
 ) -> Result<()> {
     if let Some(basic) = at.datatype.basic()
-        && (op == BuiltIn::NoOp || is_like(origin, at))
-        && result.is_none_or(|result| is_like(result, at))
+        && (op == BuiltIn::NoOp || is_like(mpi, origin, at))
+        && result.is_none_or(|result| is_like(mpi, result, at))
         && let Ok(update) = checked_update(op, basic)
     {
         let old = result.map_or(null_mut(), |result| result.address);
@@ -205,8 +223,9 @@ fn combine_any(
     }
     let basic = basic
         .ok_or_else(|| fail!(ERR_TYPE, "target_datatype must be made of one predefined type"))?;
+    let on_devices = [&operand, &result].map(|it| it.as_ref()?.if_on_device());
     perform(window, (&place, len), checked_update(op, basic)?, operand.map(Load::Lent), result);
-    Ok(())
+    settle(on_devices)
 }
 
 /// Updates the first `len` bytes of `place`, which `result` has room for.
@@ -263,9 +282,13 @@ pub fn get_accumulate(
 }
 
 /// One element at `address`. `names` are those of the address and the datatype.
-fn element(address: *mut u8, datatype: Handle<Type>, names: &'static [&'static str; 2]) -> Region {
+fn element(
+    (address, datatype): (*mut u8, Handle<Type>),
+    names: &'static [&'static str; 2],
+    window: &Window,
+) -> Region {
     let names = Names { all: names, address: 0, count: 1, datatype: 1 };
-    Region { address, count: 1, datatype, names }
+    Region { address, count: 1, datatype, names, subject: Subject::Window(window.handle) }
 }
 
 #[inline(always)]
@@ -285,7 +308,7 @@ pub fn fetch_and_op(
     let at = Remote { rank, displacement, count: 1, datatype };
     if let Some(((address, _), basic)) = at.direct(window).zip(datatype.basic()) {
         let update = checked_update(op, basic)?;
-        let has_buffers = is_memory(result) && (is_memory(origin) || op == BuiltIn::NoOp);
+        let has_buffers = is_memory(mpi, result) && (is_memory(mpi, origin) || op == BuiltIn::NoOp);
         if has_buffers && update.suits_cpu(address) && window.targets[rank as usize].is_lockless() {
             // SAFETY: the element is within the segment, and the buffers are the program's word.
             unsafe { update.apply_atomically(address, origin, result) };
@@ -293,8 +316,8 @@ pub fn fetch_and_op(
         }
     }
     out_of_line(move || {
-        let origin = element(origin, datatype, &["origin_addr", "datatype"]);
-        let result = element(result, datatype, &["result_addr", "datatype"]);
+        let origin = element((origin, datatype), &["origin_addr", "datatype"], window);
+        let result = element((result, datatype), &["result_addr", "datatype"], window);
         combine(mpi, (origin, Some(result)), at, op, window)
     })
 }
@@ -321,7 +344,8 @@ pub fn compare_and_swap(
     let (datatype, update) = (datatype.handle, Update { op: None, basic });
     let at = Remote { rank, displacement, count: 1, datatype };
     let (mut both, size) = ([0_u8; 16], basic.size());
-    if 2 * size <= both.len() && [origin, compare, result].into_iter().all(is_memory) {
+    if 2 * size <= both.len() && [origin, compare, result].into_iter().all(|it| is_memory(mpi, it))
+    {
         // SAFETY: the buffers are the program's word, and there is room for two elements.
         unsafe {
             both.as_mut_ptr().copy_from_nonoverlapping(origin, size);
@@ -331,15 +355,14 @@ pub fn compare_and_swap(
             return Ok(());
         }
     }
-    let origin = element(origin, datatype, &["origin_addr", "datatype"]).check(mpi)?;
-    let compare = element(compare, datatype, &["compare_addr", "datatype"]).check(mpi)?;
-    let result = element(result, datatype, &["result_addr", "datatype"]).check(mpi)?;
-    if let Some(place) = at.check(mpi, window)? {
-        let mut operand = origin.source().to_vec();
-        compare.source().append_to(&mut operand);
-        perform(window, (&place, place.len), update, Some(Load::Own(operand)), Some(result));
-    }
-    Ok(())
+    let origin = element((origin, datatype), &["origin_addr", "datatype"], window).check(mpi)?;
+    let compare = element((compare, datatype), &["compare_addr", "datatype"], window).check(mpi)?;
+    let result = element((result, datatype), &["result_addr", "datatype"], window).check(mpi)?;
+    let Some(place) = at.check(mpi, window)? else { return Ok(()) };
+    let (operand, on_device) =
+        ([origin.copy(mpi)?, compare.copy(mpi)?].concat(), result.if_on_device());
+    perform(window, (&place, place.len), update, Some(Load::Own(operand)), Some(result));
+    settle([on_device])
 }
 
 /// A request that is complete when the buffers of `access` are free again.

@@ -7,7 +7,7 @@ use super::{Coverage, Epoch, Target, Window, server};
 use crate::constants::*;
 use crate::info::Hints;
 use crate::request::block_on;
-use crate::{Comm, Engine, Handle, Result, fail};
+use crate::{Comm, Engine, Handle, Result, Subject, device, fail};
 use bytemuck::{Pod, Zeroable};
 use std::ptr::null_mut;
 use std::rc::Rc;
@@ -100,7 +100,12 @@ fn open(
     let alignment = asked.unwrap_or(0).max(ALIGNMENT);
     let noncontiguous = hints.as_ref().and_then(|it| it.parsed("alloc_shared_noncontig"));
     let may_leave_gaps = u32::from(noncontiguous == Some(true));
-    let ((), shapes) =
+    comm.hints.memory.adopt(&hints);
+    let may_be_on_device =
+        flavor == WIN_FLAVOR_CREATE && size > 0 && !comm.hints.memory.is_host_only();
+    let locate = || device::place_of(mpi, base, "base", Subject::NONE);
+    let checked = checked.and_then(|()| if may_be_on_device { locate() } else { Ok(None) });
+    let (place, shapes) =
         agree(&comm, checked, Shape { flavor, size, unit, alignment, may_leave_gaps })?;
     if let Some(other) = shapes.iter().position(|shape| shape.flavor != flavor) {
         return Err(fail!(
@@ -124,7 +129,7 @@ fn open(
         }
     };
     let (mut targets, mut memory): (Vec<_>, _) = (shapes.iter().map(target).collect(), None);
-    targets[rank].mapped = base;
+    targets[rank].mapped = if place.is_some() { null_mut() } else { base };
     neighbours.iter().for_each(|&it| targets[it].is_at_hand = !runtime.shares_cores());
     if allocates {
         let strictest = neighbours.iter().map(|&it| shapes[it].alignment).fold(0, usize::max);
@@ -140,7 +145,8 @@ fn open(
             shared => shared?,
         });
     }
-    let (base, handle) = (targets[rank].mapped, mpi.windows.reserve());
+    let (base, handle) =
+        (if allocates { targets[rank].mapped } else { base }, mpi.windows.reserve());
     let (is_fenced, standing, exposure, attached, fault, is_served, quiet_calls) =
         Default::default();
     let window = Rc::new(Window {
@@ -163,6 +169,9 @@ fn open(
         attributes: Default::default(),
         errhandler: Default::default(),
     });
+    if place.is_some() {
+        window.attached.borrow_mut().add(base.addr(), size as usize, place)?;
+    }
     adopt_hints(&window, hints);
     window.hints.put("alloc_shared_noncontig", may_leave_gaps);
     asked.inspect(|asked| window.hints.put(ALIGNMENT_HINT, asked));
@@ -193,14 +202,17 @@ pub fn free(mpi: &Engine, handle: &mut Handle<Window>) -> Result<()> {
     deleted.and(window.outcome())
 }
 
-pub fn attach(_: &Engine, window: &Window, base: *mut u8, size: i64) -> Result<()> {
+pub fn attach(mpi: &Engine, window: &Window, base: *mut u8, size: i64) -> Result<()> {
     window.require_dynamic()?;
     let len = usize::try_from(size)
         .map_err(|_| fail!(ERR_SIZE, "size is {size}; it cannot be negative"))?;
     if len > 0 && base.is_null() {
         return Err(fail!(ERR_BASE, "base is a null pointer, but size is {size}"));
     }
-    window.attached.borrow_mut().add(base.expose_provenance(), len)
+    let place =
+        (len > 0).then(|| device::place_of(mpi, base, "base", Subject::Window(window.handle)));
+    let place = place.transpose()?.flatten();
+    window.attached.borrow_mut().add(base.expose_provenance(), len, place)
 }
 
 pub fn detach(_: &Engine, window: &Window, base: *mut u8) -> Result<()> {

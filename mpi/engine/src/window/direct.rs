@@ -106,6 +106,7 @@ impl Window {
             Tenure::Unasked => result.is_some(),
             state => state == Tenure::Held,
         };
+        let is_worth_trying = is_worth_trying && result.is_none_or(|it| it.buffer.layout.is_null());
         let access = is_worth_trying.then(|| self.as_atomic(rank, (update, runs), operand));
         let mut started = Err(Outcome::DECLINED);
         if let Some(access) = access.flatten().filter(|_| self.borrow(rank, lease)) {

@@ -204,16 +204,16 @@ impl Parcel {
 
     pub fn result(&self, comm: &Comm) -> Result<()> {
         self.transfer.result(comm)?;
-        self.rooms.take().iter().fold(0, |at, room| {
+        self.rooms.take().iter().try_fold(0, |at, room| {
             room.target().copy_from(self.load.source().slice(at, room.buffer.len));
-            at + room.buffer.len
-        });
+            room.settle().map(|()| at + room.buffer.len)
+        })?;
         let crate::Status { source, bytes, .. } = self.transfer.receive_status();
         if bytes < self.expected {
             return Err(fail!(
                 ERR_RMA_RANGE,
-                "rank {source} refused an access to memory that is not attached to its window; \
-                 check target_disp, and call MPI_Win_attach there first"
+                "rank {source} refused an access to memory that is not attached to its window, or \
+                 whose GPU has failed; check target_disp, and call MPI_Win_attach there first"
             ));
         }
         Ok(())
@@ -243,7 +243,7 @@ impl Endpoint {
         let mut parcels = self.parcels.borrow_mut();
         while let Some(parcel) = parcels.front().filter(|parcel| parcel.is_done()) {
             if let Err(error) = parcel.result(&window.comm) {
-                window.fault.set(window.fault.take().or(Some(error)));
+                window.note_fault(error);
             }
             parcels.pop_front();
             self.retired.update(|retired| retired.plus(1));

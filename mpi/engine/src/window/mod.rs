@@ -17,6 +17,7 @@ mod link;
 mod lock;
 mod lock_all;
 mod memory;
+mod on_device;
 mod passive;
 mod place;
 mod query;

@@ -87,17 +87,17 @@ pub(super) fn adopt_hints(window: &Window, given: Hints) {
 }
 
 pub fn set_info(_: &Engine, window: &Window, hints: Hints) -> Result<()> {
+    window.comm.hints.memory.adopt(&hints);
     adopt_hints(window, hints);
     Ok(())
 }
 
 pub fn get_info(mpi: &Engine, window: &Window) -> Result<Handle<Info>> {
-    let info = Info::default();
+    let info = window.comm.memory_hints();
     for (key, default) in HINTS.map(|(key, default)| (key.as_bytes(), default.as_bytes())) {
         info.set(key, window.hints.get(key).as_deref().unwrap_or(default));
     }
     let key = ALIGNMENT_HINT.as_bytes();
     window.hints.get(key).inspect(|value| info.set(key, value));
-    info.set(b"mpi_memory_alloc_kinds", b"mpi,system");
     Ok(mpi.infos.insert(info))
 }

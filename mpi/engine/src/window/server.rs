@@ -10,11 +10,11 @@ use super::lock::{Claim, host_clock};
 use super::lock_all::Register;
 use super::place::{Run, gather, scatter};
 use super::shared::Locks;
-use crate::Result;
-use crate::constants::{ERR_PROC_ABORTED, X_ERR_PROC_FAILED};
+use crate::constants::{ERR_OTHER, ERR_PROC_ABORTED, X_ERR_PROC_FAILED};
 use crate::datatype::Data;
 use crate::p2p::Transfer;
 use crate::request::until;
+use crate::{Error, Result, device};
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -195,6 +195,7 @@ impl Server {
     fn open_to(&mut self, origin: i32) -> Option<Vec<u8>> {
         let (window, base) = (&self.window, self.window.facts.base);
         let (peer, len) = (window.peer(origin), window.own().size as usize);
+        window.place_of(&[Run { at: 0, len }]).is_none().then_some(())?;
         // SAFETY: the origin has the same PML, which offers this. The memory outlasts the server.
         let registered = unsafe { window.comm.messenger.register(peer, base, len) }.ok()?;
         self.registrations.push(registered.handle);
@@ -256,11 +257,15 @@ impl Server {
         let runs = decode_runs(&self.part(continuation, runs * RUN_BYTES, rest).await?);
         let is_valid = runs.iter().all(|&run| self.window.exposes(run));
         let base = self.window.facts.base;
-        // SAFETY: used for valid runs only, which the program keeps exposed during an epoch.
-        let in_place = |run: Run| *unsafe { run.within(base) }.raw();
+        let place = is_valid.then(|| self.window.place_of(&runs)).flatten();
         if let (Verb::Put, &[run], true) = (verb, &runs[..], is_valid && operand_len > INLINE_BYTES)
         {
-            return self.receive(continuation, in_place(run)).await;
+            let room = self.window.data_of(run, place);
+            match self.receive(continuation, room.buffer).await {
+                Err(error) if error.code() == ERR_OTHER => self.refuse_for(origin, error),
+                result => result?,
+            }
+            return Ok(());
         }
         let operand = self.part(continuation, operand_len, rest).await?;
         if matches!(verb, Verb::Update { alone: false, .. }) {
@@ -268,26 +273,38 @@ impl Server {
         }
         // SAFETY: the runs are valid, and the origin has sent the operand that they call for.
         let reply = unsafe {
-            match (verb, &runs[..]) {
-                (Verb::Put | Verb::Update { fetches: false, .. }, _) if !is_valid => {
+            match (verb, &runs[..], place) {
+                (Verb::Put | Verb::Update { fetches: false, .. }, ..) if !is_valid => {
                     self.refused.insert(origin);
                     None
                 }
                 _ if !is_valid => Some(NOTHING),
-                (Verb::Put, _) => {
+                // A short one is copied, since its unlock may follow before it has left.
+                (Verb::Get, &[run], place) if run.len > INLINE_BYTES => {
+                    let data = self.window.data_of(run, place);
+                    let failed =
+                        device::begin_send(&data.buffer).map_err(|it| self.window.note_fault(it));
+                    Some(failed.map_or(NOTHING, |()| Load::Lent(data)))
+                }
+                (.., Some(place)) => {
+                    match self.window.access_on_device(&place, (verb, &runs), &operand) {
+                        Ok(old) => old.map(Load::Own),
+                        Err(error) => {
+                            self.refuse_for(origin, error);
+                            verb.fetches().then_some(NOTHING)
+                        }
+                    }
+                }
+                (Verb::Put, ..) => {
                     scatter(base, &runs, &operand);
                     None
                 }
-                (Verb::Update { update, fetches, alone }, _) => {
+                (Verb::Update { update, fetches, alone }, ..) => {
                     let shared = (!alone).then(|| self.window.own());
                     let (place, operand) = ((base, &runs[..]), operand.as_ptr());
                     self.window
                         .update_fetching(update, shared, place, operand, fetches)
                         .map(Load::Own)
-                }
-                // A short one is copied, since its unlock may follow before it has left.
-                (_, &[run]) if run.len > INLINE_BYTES => {
-                    Some(Load::Lent(Data { buffer: in_place(run), stride: 0, datatype: None }))
                 }
                 _ => Some(Load::Own(gather(base, &runs))),
             }
@@ -308,6 +325,13 @@ impl Server {
             let fetches = verb.fetches();
             let old = &mut reply[replied..][..if fetches { run.len } else { 0 }];
             replied += old.len();
+            if let Some(place) = window.place_of(&[run]).filter(|_| window.exposes(run)) {
+                match window.access_on_device(&place, (verb, &[run]), operand) {
+                    Ok(fetched) => old.copy_from_slice(&fetched.unwrap_or_default()),
+                    Err(error) => _ = (window.note_fault(error), self.refused.insert(origin)),
+                }
+                continue;
+            }
             // SAFETY: the run is exposed, and the operand and `old` are as long as it calls for.
             unsafe {
                 match verb {
@@ -333,6 +357,12 @@ impl Server {
 
     fn reply(&mut self, origin: i32, tag: Tag, load: Load) {
         self.replies.extend(Parcel::send(&self.window.comm, origin, tag, load));
+    }
+
+    /// This rank's program is told why, and the origin's that it was refused.
+    fn refuse_for(&mut self, origin: i32, error: Error) {
+        self.window.note_fault(error);
+        self.refused.insert(origin);
     }
 
     fn confirm(&mut self, origin: i32) {

@@ -4,6 +4,7 @@
 //! can, and otherwise a copy that its request fills at each start and stores on completion.
 
 mod datatype;
+mod device;
 mod shape;
 mod staged;
 
@@ -30,6 +31,7 @@ struct Packed {
     /// Aligned for any element.
     copy: Vec<u128>,
     is_written: bool,
+    is_on_device: bool,
 }
 
 impl Packed {
@@ -43,12 +45,17 @@ impl Packed {
     }
 
     fn fill(&mut self) {
+        if self.is_on_device {
+            return device::fill(self);
+        }
         // SAFETY: the program's word for the section, and the copy has its size.
         self.each(|stretch, copy, len| unsafe { copy.copy_from(stretch, len) });
     }
 
     fn store(&mut self) {
-        if self.is_written {
+        if self.is_written && self.is_on_device {
+            device::store(self, None);
+        } else if self.is_written {
             // SAFETY: the program's word for the section, and the copy has its size.
             self.each(|stretch, copy, len| unsafe { stretch.copy_from(copy, len) });
         }
@@ -80,7 +87,8 @@ impl Sections {
             self.is_refused |= self.duration == Use::Lasting;
             return shape.first;
         }
-        let mut packed = Packed { copy: vec![0; shape.size().div_ceil(16)], shape, is_written };
+        let (copy, is_on_device) = (vec![0; shape.size().div_ceil(16)], device::holds(&shape));
+        let mut packed = Packed { copy, shape, is_written, is_on_device };
         packed.fill();
         let first = packed.copy.as_mut_ptr().cast();
         self.copies.push(packed);

@@ -63,7 +63,9 @@ unsafe extern "C" fn take_step(copies: Address, step: i32) {
 /// The rest of the section may have been the program's to write meanwhile, or another request's.
 fn store_changes(packed: &mut Packed, before: &[u128]) {
     let first = packed.copy.as_ptr().addr();
-    if packed.is_written {
+    if packed.is_written && packed.is_on_device {
+        super::device::store(packed, Some(before));
+    } else if packed.is_written {
         // SAFETY: the program's word for the section, and both copies have its size.
         packed.each(|stretch, copy, len| unsafe {
             let before = before.as_ptr().cast::<u8>().add(copy.addr() - first);

@@ -14,8 +14,8 @@ pub fn backtrace(crash: &Crash<Frame>) -> String {
         (Some(address), Some((depth, call))) if !is_called_back(*depth) => {
             let cause = format!(
                 "{call} could not use the memory at {address:#x}. Check its buffers, counts and \
-                 datatypes, and those of pending requests; data in a GPU's memory must be copied to \
-                 the host's first"
+                 datatypes, and those of pending requests. If it is a GPU's, see that `accelerator` \
+                 and mpi_assert_memory_alloc_kinds allow that"
             );
             (*depth, vec![cause])
         }

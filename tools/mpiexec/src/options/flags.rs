@@ -118,6 +118,7 @@ pub const ROWS: &[Row] = &[
     row(Scheduler, &["rmk"], &["NAME"], ""),
     row(Param("rmaps_base_no_schedule_local", "true"), &["nolocal"], &[], "keep ranks off this host"),
     row(Count("rmaps_ppr_n_pernode"), &["N", "npernode"], &["N"], "at most so many ranks on each host"),
+    row(Param("mpi_memory_alloc_kinds", "{}"), &["memory-alloc-kinds", "memory-allocation-kinds"], &["KINDS"], ""),
     row(Param("rmaps_ppr_pernode", "true"), &["pernode"], &[], ""),
     row(Param(PER_TURN, "{}"), &["ppn", "perhost", "grr"], &["N"], "so many ranks to each host in turn"),
     row(Param("rmaps_base_oversubscribe", "true"), &["oversubscribe"], &[], ""),
@@ -206,7 +207,7 @@ pub const ROWS: &[Row] = &[
     row(Ignored("pages go where they are first touched; start the program under numactl"), &["membind"], &["POLICY"], ""),
     row(Ignored("all the ranks of -n are started"), &["soft"], &["SIZES"], ""),
     row(Ignored("--timeout limits the whole job"), &["spawn-timeout"], &["TIME"], ""),
-    row(Ignored("ask for them with the hint mpi_memory_alloc_kinds"), &["memory-alloc-kinds", "gpu-support"], &["VALUE"], ""),
+    row(Ignored("GPU buffers need no switch"), &["gpu-support"], &["VALUE"], ""),
 
     refused(&["arch", "order-nodes", "hybrid-hosts", "skip-launch-node"], "name the hosts, in order, with --host"),
     refused(&["file"], "list the programs in a file for --app"),

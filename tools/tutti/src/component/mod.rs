@@ -13,7 +13,7 @@ pub enum Command {
     New {
         #[arg(long, default_value = "rust")]
         language: new::Language,
-        #[arg(value_parser = ["btl", "pml", "bcol"])]
+        #[arg(value_parser = ["btl", "pml", "bcol", "accelerator"])]
         kind: String,
         /// Lower-case letters and digits: what users will give to --mca
         name: String,

@@ -37,6 +37,12 @@ pub fn write(
             "/target/release",
             format!("lib{kind}_{name}.so"),
         ),
+        Language::C if kind == "accelerator" => {
+            return Err(
+                "the C header has no accelerators; leave out --language to write one in Rust"
+                    .into(),
+            );
+        }
         Language::C => (c_files(kind, name, prefix), "make", "", format!("mca_{kind}_{name}.so")),
     };
     fs::create_dir(&folder).map_err(|error| format!("cannot make the folder {folder}: {error}"))?;
@@ -63,6 +69,7 @@ fn crate_files(kind: &str, folder: &str, prefix: &Path) -> Result<Vec<(String, S
     let source = match kind {
         "btl" => include_str!("../../templates/btl.rs"),
         "pml" => include_str!("../../templates/pml.rs"),
+        "accelerator" => include_str!("../../templates/accelerator.rs"),
         _ => include_str!("../../templates/bcol.rs"),
     };
     let interface = serde_json::to_string(&prefix.join("share/tutti/tutti-abi"))?;

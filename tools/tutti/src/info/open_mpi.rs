@@ -13,6 +13,7 @@ pub fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     if report.is_overview {
         line("Tutti", VERSION.into())?;
         line("Prefix", report.prefix.display().to_string())?;
+        line("MPI extensions", "cuda, ftmpi, rocm".into())?;
     }
     for component in &report.components {
         let (name, api, version) = (&component.name, &component.interface, &component.version);
@@ -45,6 +46,11 @@ pub fn write_parsable(report: &Report<'_>, out: &mut impl Write) -> io::Result<(
     if report.is_overview {
         writeln!(out, "tutti:version:full:{VERSION}")?;
         writeln!(out, "path:prefix:{}", quoted(&report.prefix.to_string_lossy()))?;
+        for kind in ["cuda", "rocm"] {
+            let has_it =
+                report.catalog.components_of("accelerator").any(|it| it.memory_kind() == kind);
+            writeln!(out, "mca:mpi:base:param:mpi_built_with_{kind}_support:value:{has_it}")?;
+        }
     }
     for component in &report.components {
         for (part, version) in

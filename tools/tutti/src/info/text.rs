@@ -27,18 +27,18 @@ pub fn write(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
 
 fn write_components(report: &Report<'_>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Tutti {VERSION} in {}\n", report.prefix.display())?;
-    writeln!(out, "{:<16}{:<9}{:>8}  about", "component", "version", "priority")?;
+    writeln!(out, "{:<18}{:<9}{:>8}  about", "component", "version", "priority")?;
     for component in &report.components {
         let name = format!("{} {}", component.framework, component.name);
         let priority = report.catalog.priority(component);
-        writeln!(out, "{name:<15} {:<8} {priority:>8}  {}", component.version, component.about)?;
+        writeln!(out, "{name:<17} {:<8} {priority:>8}  {}", component.version, component.about)?;
         if let Some(need) = component.unmet_need(report.catalog) {
             // What a start-up client needs, only a rank has.
             let place = if component.framework == "pmi" { "outside its launcher" } else { "here" };
-            writeln!(out, "{:35}cannot run {place}: {need}", "")?;
+            writeln!(out, "{:37}cannot run {place}: {need}", "")?;
         }
         if let Some(note) = component.reluctance(report.catalog) {
-            writeln!(out, "{:35}{note}", "")?;
+            writeln!(out, "{:37}{note}", "")?;
         }
     }
     for (path, reason) in report.catalog.skipped() {

@@ -1,0 +1,132 @@
+//! A region for each rank, as the `v` and `w` collectives describe them.
+
+use super::{Data, Names, Region, Type};
+use crate::constants::IN_PLACE;
+use crate::{Array, Engine, Handle, Result, Subject, device, out_of_line};
+
+/// Not yet checked.
+#[derive(Clone, Copy)]
+pub struct Regions {
+    address: *mut u8,
+    counts: Array,
+    displacements: Array,
+    types: Types,
+    names: &'static [&'static str; 4],
+    subject: Subject,
+}
+
+#[derive(Clone, Copy)]
+pub enum Types {
+    /// Displacements count its extents.
+    One(Handle<Type>),
+    /// Displacements count bytes.
+    Each(Array),
+}
+
+impl From<Handle<Type>> for Types {
+    fn from(datatype: Handle<Type>) -> Self {
+        Self::One(datatype)
+    }
+}
+
+impl From<Array> for Types {
+    fn from(datatypes: Array) -> Self {
+        Self::Each(datatypes)
+    }
+}
+
+impl Regions {
+    /// # Safety
+    /// As for [`Region::new`].
+    pub unsafe fn new(
+        address: *mut u8,
+        counts: Array,
+        displacements: Array,
+        types: impl Into<Types>,
+        names: &'static [&'static str; 4],
+        subject: Subject,
+    ) -> Self {
+        Self { address, counts, displacements, types: types.into(), names, subject }
+    }
+
+    pub(crate) fn is_in_place(self) -> bool {
+        self.address.addr() == IN_PLACE
+    }
+
+    /// Checks the first `len` regions, and gives each to `take`.
+    #[inline(always)]
+    pub(crate) fn check(self, mpi: &Engine, len: usize, mut take: impl FnMut(Data)) -> Result<()> {
+        if mpi.devices.are_possible() {
+            let blocks = out_of_line(move || self.check_anywhere(mpi, len))?;
+            blocks.into_iter().for_each(take);
+            return Ok(());
+        }
+        self.for_each(
+            mpi,
+            len,
+            #[inline(always)]
+            |region| region.check(mpi).map(&mut take),
+        )
+    }
+
+    /// All blocks are taken to be of one allocation, unless they are counted from `MPI_BOTTOM`.
+    fn check_anywhere(self, mpi: &Engine, len: usize) -> Result<Vec<Data>> {
+        let (mut blocks, mut first) = (Vec::with_capacity(len), None);
+        self.for_each(mpi, len, |region| {
+            let data =
+                if self.address.is_null() { region.check(mpi) } else { region.describe(mpi) }?;
+            first = first.or((data.buffer.len > 0).then_some((region, blocks.len())));
+            blocks.push(data);
+            Ok(())
+        })?;
+        if let Some((region, index)) = first.filter(|_| !self.address.is_null())
+            && let Some(place) = region.place_of(mpi, &blocks[index])?
+        {
+            // SAFETY: promised to `new`.
+            unsafe { device::stage_blocks(&place, &mut blocks) };
+        }
+        Ok(blocks.into_iter().map(|data| data.noted(mpi)).collect())
+    }
+
+    #[inline(always)]
+    fn for_each(
+        self,
+        mpi: &Engine,
+        len: usize,
+        mut take: impl FnMut(Region) -> Result<()>,
+    ) -> Result<()> {
+        let (names, subject) =
+            (Names { all: self.names, address: 0, count: 1, datatype: 3 }, self.subject);
+        let region = |count, offset: i64, datatype| {
+            // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
+            let offset = if self.is_in_place() { 0 } else { offset as isize };
+            Region {
+                address: self.address.wrapping_offset(offset),
+                count,
+                datatype,
+                names,
+                subject,
+            }
+        };
+        let blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
+        match self.types {
+            Types::One(datatype) => {
+                let extent = match datatype.plain_size() {
+                    0 => Type::described(mpi, datatype, self.names[3])?.extent(),
+                    size => size as i64,
+                };
+                for (count, at) in blocks {
+                    take(region(count, at.wrapping_mul(extent), datatype))?;
+                }
+            }
+            Types::Each(datatypes) => {
+                for ((count, at), datatype) in blocks.zip(datatypes.handles(len)?) {
+                    // Programs leave the type of an empty block null.
+                    let byte = Handle::new(crate::constants::BYTE);
+                    take(region(count, at, if count == 0 { byte } else { datatype }))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
