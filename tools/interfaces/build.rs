@@ -10,6 +10,7 @@ fn main() {
         .args(["src/lib.rs", "--edition=2024", "--crate-type=cdylib", "--cfg=audit"])
         .args(["-Cpanic=abort", "-Copt-level=s", "-Clto", "-Cstrip=debuginfo"])
         .args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs", "--target", &variable("TARGET")])
+        .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
         .arg("-o")
         .arg(Path::new(&variable("OUT_DIR")).join("audit.so"))
         .status();

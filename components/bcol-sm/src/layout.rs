@@ -10,7 +10,7 @@ use crate::params::Tuning;
 use crate::protocol::{BUFFERS, Word, Words};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{self, Relaxed};
-use tutti_abi::{Counter, Distance, Segment};
+use tutti_abi::{Counter, Distance, LINE_SPACING, Segment};
 
 pub const LINE: usize = 64;
 /// Two cache lines, since CPUs fetch them in pairs.
@@ -18,6 +18,7 @@ pub const CELL: usize = 2 * LINE;
 const FLAGS: usize = 32;
 /// Where ranks share cores, one that can run further ahead saves switches of processes.
 const CROWDED_FLAGS: usize = 128;
+/// The smallest page. It only aligns buffers within a segment, so it suits larger ones too.
 pub const PAGE: usize = 4096;
 
 /// In the header: see [`Words::awaited`].
@@ -111,15 +112,15 @@ impl Regions {
         Self { flags: if tuning.crowded && tuning.flat { CROWDED_FLAGS } else { FLAGS } }
     }
 
-    /// A region is a cell more than whole pages, so the flags of one step fall into different cache sets.
+    /// A region is a little more than whole pages, so the flags of one step fall into different cache sets.
     #[inline(always)]
     fn at(self, rank: usize) -> usize {
-        CELL + rank * (1 + self.flags) * CELL
+        LINE_SPACING + rank * (LINE_SPACING + self.flags * CELL)
     }
 
     #[inline(always)]
     pub fn flag_at(self, rank: usize, step: u64) -> usize {
-        self.at(rank) + CELL * (1 + (step as usize & (self.flags - 1)))
+        self.at(rank) + LINE_SPACING + CELL * (step as usize & (self.flags - 1))
     }
 }
 

@@ -36,7 +36,8 @@ impl SharedMemory {
             if made.is_none() {
                 made = or_log(self.host.attach_segment(key, len as usize));
             }
-            let allowance = made.as_ref().and_then(|_| self.host.draw(len as usize / size));
+            let allowance =
+                made.as_ref().and_then(|_| self.host.draw_for_segment(len as usize, size));
             let have_all = spread(call, minima(call, [allowance.is_some().into()]).await?).await?;
             call.wait_all().await?;
             Ok(allowance.filter(|_| have_all == [1]).map(|allowance| (allowance, words)))

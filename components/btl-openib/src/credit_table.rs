@@ -33,7 +33,9 @@ impl CreditTable {
     #[inline]
     pub fn read(&self, entry: usize) -> u64 {
         let value = self.cell.peek(entry * ENTRY);
-        if self.cell.peek(entry * ENTRY + 8) == !value { value } else { 0 }
+        let complement = self.cell.peek(entry * ENTRY + 8);
+        tutti_abi::acquire_from_adapter();
+        if complement == !value { value } else { 0 }
     }
 
     pub fn set(&mut self, entry: usize, value: u64) {

@@ -106,13 +106,14 @@ impl Buffer {
         unsafe { std::slice::from_raw_parts_mut(self.base, self.len) }
     }
 
-    /// Reads a word that a device may be writing. Later reads are not moved before it.
+    /// Reads a word that a device may be writing. The compiler moves no later read before it; to
+    /// keep the processor from that too, call [`tutti_abi::acquire_from_adapter`].
     #[inline]
     pub fn peek(&self, offset: usize) -> u64 {
         assert!(offset.is_multiple_of(8) && offset < self.len);
         // SAFETY: the word is aligned and within the buffer.
         let word = unsafe { self.base.add(offset).cast::<u64>().read_volatile() };
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::Acquire);
         word
     }
 

@@ -127,6 +127,8 @@ impl RingReader {
         if slot.peek(end) != checksum(bytemuck::cast_slice(&copy), self.place) {
             return None;
         }
+        // The packet may announce data that the adapter has written elsewhere.
+        tutti_abi::acquire_from_adapter();
         let header = if start == HEAD {
             wire::read_header(slot.bytes(PREFIX..HEAD))
         } else {

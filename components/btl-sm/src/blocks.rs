@@ -7,7 +7,7 @@
 use tutti_abi::{Allowance, Error, Host, Segment, Source};
 
 /// The count of ranks that have let go of a set, on lines of its own.
-const PREAMBLE: usize = 128;
+const PREAMBLE: usize = tutti_abi::LINE_SPACING;
 
 /// The shape of the set that comes with the first large fast box to a peer.
 #[derive(Clone, Copy)]
@@ -55,7 +55,8 @@ impl Blocks {
 
     /// Each rank of a pair makes one at most. Without a set, payloads go through the ring.
     pub fn make_set(&self, host: Host, shape: Shape) -> Option<NewSet> {
-        let allowance = host.draw(Some(self.bytes_wanted(shape)).filter(|&bytes| bytes > 0)?)?;
+        let bytes = Some(self.bytes_wanted(shape)).filter(|&bytes| bytes > 0)?;
+        let allowance = host.draw_for_segment(bytes, 1)?;
         let mut segment = host.create_segment(shape.len()).ok()?;
         segment.discard_on_drop();
         Some(NewSet(segment, shape, allowance))

@@ -53,7 +53,7 @@ impl Inbox {
             clock,
             last_wishes,
             // No rank can do without this queue, whatever the budget.
-            _allowance: host.draw(memory.segment.len()),
+            _allowance: host.draw_for_segment(memory.segment.len(), 1),
             memory,
             shape,
             host,

@@ -10,7 +10,7 @@ use tutti_abi::btl::Header;
 use tutti_abi::{Error, Host, Segment};
 
 /// Words before the queue, on lines of their own.
-const PREAMBLE: usize = 128;
+const PREAMBLE: usize = tutti_abi::LINE_SPACING;
 /// In the preamble of a fast box: the count of its users that have let go of it.
 pub const DEPARTED: usize = 0;
 /// In place of the key of a set of blocks.

@@ -160,7 +160,7 @@ impl Outbox {
         dead: Option<&[u16]>,
     ) -> Option<()> {
         let geometry = if is_large { self.shape.large } else { self.shape.small };
-        let allowance = self.host.draw(QueueMemory::bytes_for(geometry))?;
+        let allowance = self.host.draw_for_segment(QueueMemory::bytes_for(geometry), 1)?;
         let mut memory = QueueMemory::create(self.host, geometry).ok()?;
         memory.segment.place_near(self.peer);
         let set = is_large.then(|| blocks.make_set(self.host, self.shape.blocks)).flatten();

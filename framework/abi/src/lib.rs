@@ -62,6 +62,7 @@ pub use raw::{CounterKind, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;
 pub use tutti_copy::{Distance, copy_bytes, is_intel, prepare_to_read, prepare_to_write};
+pub use tutti_copy::{LINE_SPACING, acquire_from_adapter, fence_with_adapters};
 
 /// The version of this interface.
 pub const INTERFACE_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -17,6 +17,7 @@ const OVERDUE: u8 = 3;
 
 /// Whether one channel is owed a poll. It has its own cache line, since every poll writes it.
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 pub struct Debt(AtomicU8);
 
 impl Debt {

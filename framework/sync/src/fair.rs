@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 const PATIENCE: u32 = if cfg!(feature = "loom") { 1 } else { 70 };
 
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 pub struct FairLock {
     is_taken: AtomicBool,
     next_ticket: AtomicU32,

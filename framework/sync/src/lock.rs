@@ -292,7 +292,14 @@ fn thread_identity() -> usize {
         std::arch::asm!("mov {}, fs:0", out(reg) identity, options(nostack, pure, readonly, preserves_flags));
         identity
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: this register has the thread's own address, and any program may read it.
+    unsafe {
+        let identity;
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) identity, options(nostack, pure, nomem, preserves_flags));
+        identity
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     // SAFETY: it has no preconditions.
     unsafe {
         libc::pthread_self() as usize

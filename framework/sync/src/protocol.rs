@@ -34,6 +34,7 @@ pub enum Scope {
 
 /// One thread's hold.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 pub struct Slot {
     /// Nested holds, and perhaps [`LOCKED`].
     depth: AtomicU32,

@@ -48,7 +48,7 @@ fn entry(function: &Function, interface: Interface) -> String {
     );
     let profiled = profiled::body(function, interface, &names);
     if let Some(body) = &profiled {
-        let parameters = [declarations.as_str(), "return_slot: f64"].join(", ");
+        let parameters = [declarations.as_str(), "way_back: crate::profiled::Link"].join(", ");
         let parameters = parameters.trim_start_matches(", ");
         text += &format!(
             "unsafe extern \"C\" fn {name}_profiled({parameters}) -> c_int {{ unsafe {{\n{body}\n}} }}\n"

@@ -83,7 +83,7 @@ pub fn body(function: &Function, interface: Interface, names: &str) -> Option<St
         "static FUNCTION: Function = Function {{ name: {:?}, role: Role::{role} }};\n\
          let arguments = Arguments {{ object: {object}, is_collective: {is_collective}, to: {to}, \
          from: {from}, data: {data} }};\n\
-         profiled(&FUNCTION, return_slot, &arguments, {requests}, &mut || {name}_body({names}))",
+         profiled(&FUNCTION, way_back, &arguments, {requests}, &mut || {name}_body({names}))",
         function.c_name().trim_end_matches("_c"),
     ))
 }

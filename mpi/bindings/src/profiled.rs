@@ -4,16 +4,31 @@ use crate::abi::{RequestArray, facts};
 use crate::enter::catching;
 use std::ffi::c_int;
 use tutti_engine::Handle;
-use tutti_engine::profile::{self, Arguments, Function};
+use tutti_engine::profile::{self, Arguments, Function, Return};
 use tutti_engine::request::Requests;
 
-/// Defines an exported function that jumps to `$body`, or under the profile to `$profiled`. That gets the
-/// address of the return address as a further argument, in a register that no MPI function uses.
+/// Defines an exported function that jumps to `$body`, or under the profile to `$profiled`. That gets a
+/// [`Link`] as a further argument, in registers that no MPI function uses.
 macro_rules! exported {
     ($name:ident, $body:ident, $profiled:ident) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                "adrp x16, {is_on}",
+                "ldrb w16, [x16, :lo12:{is_on}]",
+                "cbnz w16, 2f",
+                "b {body}",
+                "2: mov x16, sp",
+                "fmov d0, x16",
+                "fmov d1, x30",
+                "b {profiled}",
+                is_on = sym tutti_engine::profile::IS_ON,
+                body = sym $body,
+                profiled = sym $profiled,
+            );
+            #[cfg(target_arch = "x86_64")]
             std::arch::naked_asm!(
                 "cmp byte ptr [rip + {is_on}], 0",
                 "je {body}",
@@ -22,11 +37,33 @@ macro_rules! exported {
                 is_on = sym tutti_engine::profile::IS_ON,
                 body = sym $body,
                 profiled = sym $profiled,
-            )
+            );
         }
     };
 }
 pub(crate) use exported;
+
+/// The way back from an exported function, as it was on entry.
+#[repr(C)]
+pub struct Link {
+    stack_pointer: f64,
+    #[cfg(target_arch = "aarch64")]
+    link_register: f64,
+}
+
+impl Link {
+    /// # Safety
+    /// It is from [`exported`], whose call is in progress.
+    #[inline(always)]
+    unsafe fn follow(self) -> Return {
+        let stack = std::ptr::with_exposed_provenance(self.stack_pointer.to_bits() as usize);
+        #[cfg(target_arch = "aarch64")]
+        return Return { address: self.link_register.to_bits() as usize, stack };
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the call has pushed its return address there.
+        return unsafe { Return { address: *stack, stack: stack.add(1) } };
+    }
+}
 
 /// The requests among a call's arguments.
 pub struct Given {
@@ -40,11 +77,11 @@ impl Given {
 }
 
 /// # Safety
-/// `return_slot` is from [`exported`], and the requests are as for [`RequestArray::new`].
+/// `link` is from [`exported`], and the requests are as for [`RequestArray::new`].
 #[inline(never)]
 pub unsafe fn profiled(
     function: &'static Function,
-    return_slot: f64,
+    link: Link,
     arguments: &Arguments,
     Given { first, count, are_made }: Given,
     body: &mut dyn FnMut() -> c_int,
@@ -55,9 +92,7 @@ pub unsafe fn profiled(
         let get =
             |index| RequestArray::new(first, count, "").map_or(Handle::NULL, |it| it.get(index));
         let requests = profile::Requests { count, are_made: are_made && count > 0, get: &get };
-        let return_slot = std::ptr::with_exposed_provenance(return_slot.to_bits() as usize);
-        catching(function.name, || {
-            profile::call(function, return_slot, (arguments, requests), body)
-        })
+        let from = link.follow();
+        catching(function.name, || profile::call(function, from, (arguments, requests), body))
     }
 }

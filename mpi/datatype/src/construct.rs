@@ -107,7 +107,9 @@ fn real_kind(precision: Option<i32>, range: Option<i32>) -> Result<usize, Error>
     let unset = if range.is_some() { 0 } else { -1 };
     let precision = within("the precision", precision.unwrap_or(unset).into(), 0, 33)?;
     let range = within("the range", range.unwrap_or(0).into(), 0, 4931)?;
-    let limits = [(6, 37), (15, 307), (18, 4931)];
+    // The third kind is x87's. Arm's compilers go straight to quadruple precision.
+    let limits =
+        [(6, 37), (15, 307), if cfg!(target_arch = "x86_64") { (18, 4931) } else { (15, 307) }];
     Ok(limits.iter().take_while(|most| precision > most.0 || range > most.1).count())
 }
 

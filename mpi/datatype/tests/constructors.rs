@@ -92,6 +92,8 @@ fn contents_follow_the_form_of_the_constructor() {
 
     let real = Datatype::f90_real(Some(10), None).unwrap();
     assert_eq!((real.size(), real.contents(&CODES).integers), (8, vec![10, -1]));
+    let extended = if cfg!(target_arch = "x86_64") { Basic::LongDouble } else { Basic::Real16 };
+    assert_eq!(Datatype::f90_real(Some(16), None).unwrap().uniform(), Some(extended));
     assert_eq!(Datatype::f90_integer(10).unwrap().size(), 8);
 }
 
@@ -110,9 +112,8 @@ fn external32_has_its_own_sizes_and_formats() {
     let parts = [1.5f32, -2.0];
     let (native, external) = (parts.map(f32::to_ne_bytes), parts.map(f32::to_be_bytes));
     round_trip(Basic::Complex, native.as_flattened(), external.as_flattened());
-    if cfg!(target_arch = "x86_64") {
-        // -1.5, as x87 and as binary128.
-        let (x87, quad) = (0xbfff_c000u128 << 48, 0xbfff_8000u128 << 96);
-        round_trip(Basic::LongDouble, &x87.to_ne_bytes(), &quad.to_be_bytes());
-    }
+    // -1.5, as x87 and as binary128.
+    let (x87, quad) = (0xbfff_c000u128 << 48, 0xbfff_8000u128 << 96);
+    let native = if cfg!(target_arch = "x86_64") { x87 } else { quad };
+    round_trip(Basic::LongDouble, &native.to_ne_bytes(), &quad.to_be_bytes());
 }

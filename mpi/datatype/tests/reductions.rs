@@ -93,13 +93,15 @@ fn reals_and_complex_numbers() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn long_doubles() {
     let bytes = |value: f64| {
         let bits = u128::from(value.to_bits());
-        let magnitude =
-            ((bits >> 52 & 0x7ff) + 15360) << 64 | 1 << 63 | bits << 11 & ((1 << 63) - 1);
-        (bits >> 63 << 79 | if value == 0.0 { 0 } else { magnitude }).to_ne_bytes().into()
+        let (exponent, fraction) = ((bits >> 52 & 0x7ff) + 15360, bits & ((1 << 52) - 1));
+        let (sign, magnitude) = match cfg!(target_arch = "x86_64") {
+            true => (bits >> 63 << 79, exponent << 64 | 1 << 63 | fraction << 11),
+            false => (bits >> 63 << 127, exponent << 112 | fraction << 60),
+        };
+        (sign | if value == 0.0 { 0 } else { magnitude }).to_ne_bytes().into()
     };
     check(Op::Sum, Basic::LongDouble, f64::from, bytes, |a, b| a + b);
     check(Op::Prod, Basic::LongDouble, f64::from, bytes, |a, b| a * b);
@@ -126,9 +128,7 @@ fn every_kernel_takes_whole_elements_and_the_rest_are_refused() {
     for (op, basic) in Op::ALL[..12].iter().flat_map(|op| Basic::ALL.map(|basic| (op, basic))) {
         match op.on(basic) {
             Ok(reduction) => assert_eq!(reduction.element_bytes, basic.size(), "{op:?} {basic:?}"),
-            Err(Error::UnsupportedOp { .. }) if cfg!(target_arch = "x86_64") => {
-                panic!("{op:?} {basic:?}")
-            }
+            Err(Error::UnsupportedOp { .. }) => panic!("{op:?} {basic:?}"),
             Err(_) => {}
         }
     }

@@ -14,6 +14,7 @@ pub use tutti_core::lock::Scope;
 pub(crate) struct PerChannel<T>(pub [Apart<T>; MOST_CHANNELS]);
 
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 pub(crate) struct Apart<T>(pub T);
 
 impl<T> PerChannel<T> {

@@ -26,7 +26,7 @@ fn main() {
 /// The library must name the C library, which need not be built yet: an empty one stands in.
 fn link(interface: Interface) {
     let stand_in = format!("{}/stand-in.so", std::env::var("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let status = Command::new("cc")
+    let status = Command::new(std::env::var("RUSTC_LINKER").unwrap_or("cc".into()))
         .args(["-shared", "-xc", "/dev/null", "-o", &stand_in])
         .arg(format!("-Wl,-soname,{}", interface.soname()))
         .status();

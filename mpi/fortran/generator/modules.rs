@@ -39,6 +39,12 @@ fn handle_type(handle: &str) -> String {
 }
 
 fn sizeof(name: &str, kind: &str) -> String {
+    // Only x86 has these kinds.
+    if kind.ends_with("(10)")
+        && std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|it| it != "x86_64")
+    {
+        return String::new();
+    }
     format!(
         "subroutine tutti_sizeof_{name}(x, size, ierror)\n{kind}, intent(in) :: x(..)\n\
          integer :: size\ninteger, optional :: ierror\nend subroutine\n"

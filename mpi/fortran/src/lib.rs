@@ -56,7 +56,10 @@ macro_rules! export {
             #[unsafe(naked)]
             #[unsafe(export_name = $name)]
             extern "C" fn alias() {
-        std::arch::naked_asm!("jmp {}", sym $target)
+                #[cfg(target_arch = "x86_64")]
+        std::arch::naked_asm!("jmp {}", sym $target);
+                #[cfg(target_arch = "aarch64")]
+        std::arch::naked_asm!("b {}", sym $target);
             }
         };
     };

@@ -3,6 +3,7 @@
 #include "library.h"
 
 typedef unsigned __int128 Bits;
+typedef _Float128 Quad;
 enum { EDGES = 18, COUNT = 20000 };
 
 static uint64_t next_random(void) {
@@ -60,8 +61,11 @@ int main(void) {
     start(2);
     MPI_Type_create_f90_real(33, MPI_UNDEFINED, &real);
     MPI_Type_create_f90_complex(33, MPI_UNDEFINED, &complex);
-    CHECK_PRECISION(__float128, MPI_REAL16, MPI_COMPLEX32, 112, 15);
-    CHECK_PRECISION(__float128, real, complex, 112, 15);
+    CHECK_PRECISION(Quad, MPI_REAL16, MPI_COMPLEX32, 112, 15);
+    CHECK_PRECISION(Quad, real, complex, 112, 15);
+#if __LDBL_MANT_DIG__ == 113
+    CHECK_PRECISION(long double, MPI_LONG_DOUBLE, MPI_C_LONG_DOUBLE_COMPLEX, 112, 15);
+#endif
 #if defined __FLT16_MAX__ && !defined OPEN_MPI
     CHECK_PRECISION(_Float16, MPI_REAL2, MPI_COMPLEX4, 10, 5);
 #endif

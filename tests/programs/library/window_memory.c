@@ -2,6 +2,7 @@
 // Allocated memory is aligned as asked, and used again. Running out of it is an error on all ranks.
 #include "library.h"
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { FILE_LIMIT = 200 << 20, MOST = 1 << 12 };
 
@@ -87,7 +88,7 @@ static long number_in(const char *name) {
 static void out_of_address_space(void) {
     struct rlimit usual;
     getrlimit(RLIMIT_AS, &usual);
-    if (rank == 1) setrlimit(RLIMIT_AS, &(struct rlimit){number_in("/proc/self/statm") * 4096 + (100 << 20), usual.rlim_max});
+    if (rank == 1) setrlimit(RLIMIT_AS, &(struct rlimit){number_in("/proc/self/statm") * getpagesize() + (100 << 20), usual.rlim_max});
     until_refused(0, 4 << 20, "ulimit -v");
     setrlimit(RLIMIT_AS, &usual);
 }
@@ -96,10 +97,10 @@ static void out_of_address_space(void) {
 static void out_of_mappings(void) {
     long limit = number_in("/proc/sys/vm/max_map_count"), pages = limit - 1000;
     if (limit > 1 << 21) return (void)puts("vm.max_map_count is too high to be reached here");
-    char *taken = mmap(NULL, pages * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (long i = 0; rank_in(host) == size_of(host) - 1 && i < pages; i += 2) mprotect(taken + i * 4096, 4096, PROT_READ);
+    char *taken = mmap(NULL, pages * getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; rank_in(host) == size_of(host) - 1 && i < pages; i += 2) mprotect(taken + i * getpagesize(), getpagesize(), PROT_READ);
     until_refused(1, 4, "vm.max_map_count");
-    munmap(taken, pages * 4096);
+    munmap(taken, pages * getpagesize());
 }
 
 int main(void) {

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tutti_abi::bcol::{Call, Ended, Team};
-use tutti_abi::{Doorbell, Host, Outcome, Source, Target};
+use tutti_abi::{Doorbell, Host, LINE_SPACING, Outcome, Source, Target};
 
 const SLOTS: usize = 16;
 const BUFFERS: usize = 2;
@@ -162,10 +162,10 @@ impl Ring {
 
 #[inline(always)]
 fn region_at(rank: usize) -> usize {
-    CELL + rank * (1 + SLOTS) * CELL
+    LINE_SPACING + rank * (LINE_SPACING + SLOTS * CELL)
 }
 
 #[inline(always)]
 fn slot_at(rank: usize, stamp: u64) -> usize {
-    region_at(rank) + CELL * (1 + stamp as usize % SLOTS)
+    region_at(rank) + LINE_SPACING + CELL * (stamp as usize % SLOTS)
 }

@@ -36,9 +36,11 @@ struct Slot {
     payload: [u8; SHORT_PAYLOAD],
 }
 
-/// Two lines apart, since processors fetch lines in pairs.
+/// Aligned to [`tutti_abi::LINE_SPACING`], since each has other writers.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 struct Word(AtomicU64);
+const _: () = assert!(align_of::<Word>() == tutti_abi::LINE_SPACING);
 
 #[repr(C)]
 struct Control {
@@ -104,7 +106,7 @@ pub struct Queue {
 
 impl Queue {
     /// # Safety
-    /// `base` is aligned to 128, and has [`Geometry::footprint`] bytes that began as zeros, are
+    /// `base` is aligned as a [`Word`], and has [`Geometry::footprint`] bytes that began as zeros, are
     /// used only as this queue, and outlive every use of it. It gets one [`Reader`], and either one
     /// sole [`Writer`] or any number of sharing ones.
     pub unsafe fn at(base: *mut u8, geometry: Geometry) -> Self {

@@ -28,7 +28,8 @@ const GEOMETRY: Geometry = Geometry { slots: 2, ring_bytes: 0x80 };
 
 /// It is never freed, as loom's threads cannot borrow.
 fn queue() -> Queue {
-    let layout = std::alloc::Layout::from_size_align(GEOMETRY.footprint(), 128).unwrap();
+    let layout =
+        std::alloc::Layout::from_size_align(GEOMETRY.footprint(), align_of::<Word>()).unwrap();
     // SAFETY: the memory is fresh and aligned, and each of loom's objects is made in its place.
     unsafe {
         let queue = Queue::at(std::alloc::alloc_zeroed(layout), GEOMETRY);

@@ -18,7 +18,8 @@ fn skip_to(queue: Queue, start: Position) {
 }
 
 fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source<'_>) -> bool) {
-    let mut memory: Vec<_> = (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+    let mut memory: Vec<_> =
+        (0..GEOMETRY.footprint() / size_of::<Word>()).map(|_| Word(0.into())).collect();
     let address = memory.as_mut_ptr().expose_provenance();
     // SAFETY: the memory is aligned and zeroed, and outlives the threads.
     let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
@@ -70,7 +71,8 @@ fn from_writers_that_take_turns() {
 #[test]
 fn a_writer_that_dies_in_its_turn_holds_nobody_up() {
     for has_filled in [false, true] {
-        let mut memory: Vec<_> = (0..GEOMETRY.footprint() / 128).map(|_| Word(0.into())).collect();
+        let mut memory: Vec<_> =
+            (0..GEOMETRY.footprint() / size_of::<Word>()).map(|_| Word(0.into())).collect();
         // SAFETY: the memory is aligned and zeroed, and outlives its use.
         let queue = unsafe { Queue::at(memory.as_mut_ptr().cast(), GEOMETRY) };
         let [mut victim, mut other] = [4, 5].map(|it| Writer::new(queue, it, Duration::ZERO));

@@ -46,6 +46,11 @@ pub fn prepare_to_write(_address: *const u8) {
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) _address.addr(), options(nostack, readonly, preserves_flags));
     }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) _address.addr(), options(nostack, readonly, preserves_flags));
+    }
 }
 
 /// As [`prepare_to_write`], for a line that will be read.
@@ -55,6 +60,11 @@ pub fn prepare_to_read(_address: *const u8) {
     // SAFETY: as above.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address.addr(), options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -112,6 +122,7 @@ pub unsafe fn overwrite_bytes(from: *const u8, to: *mut u8, len: usize) {
 }
 
 /// Copies to memory itself, leaving no line in this core's caches. Later stores stay behind it.
+/// On Arm it is a plain copy, which only a release keeps ahead of later stores.
 ///
 /// # Safety
 /// As for [`copy_bytes`].

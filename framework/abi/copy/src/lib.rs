@@ -2,8 +2,10 @@
 
 mod distance;
 mod kernels;
+mod order;
 mod processor;
 
 pub use distance::Distance;
 pub use kernels::{copy_bytes, overwrite_bytes, prepare_to_read, prepare_to_write, stream_bytes};
-pub use processor::is_intel;
+pub use order::{acquire_from_adapter, fence_with_adapters};
+pub use processor::{LINE_SPACING, is_intel};

@@ -2,6 +2,10 @@
 
 use std::sync::LazyLock;
 
+/// Words this far apart share no cache line. x86 fetches its lines of 64 bytes in pairs, and A64FX's
+/// have 256.
+pub const LINE_SPACING: usize = if cfg!(target_arch = "aarch64") { 256 } else { 128 };
+
 /// A hypervisor traps the question, so it is asked once.
 static THIS: LazyLock<Processor> = LazyLock::new(Processor::identify);
 

@@ -24,6 +24,7 @@ pub const ANNEX_VARIABLE: &str = "TUTTI_ANNEX";
 
 /// What all jobs in this memory share. All zeros is the right state to begin with, here and below.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 struct Common {
     /// Names this memory, and sets its socket names apart from others'.
     nonce: AtomicU64,
@@ -33,10 +34,12 @@ struct Common {
 
 /// Only those who run on one core write it.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 struct LastOffer(AtomicU64);
 
 /// What the processes of one job share.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 struct Head {
     /// The union of all processes' affinity masks.
     cores: [AtomicU64; MASK_WORDS],
@@ -55,6 +58,7 @@ struct Head {
 
 /// On lines of its own, since every sender keeps it in cache.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 struct Resident {
     bell: AtomicU32,
     process: AtomicU32,

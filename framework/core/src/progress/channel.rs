@@ -22,6 +22,7 @@ const BUSY_TOUR_INTERVAL: Duration = Duration::from_micros(20);
 
 /// Whoever has a reference holds its lock.
 #[repr(align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 pub struct Channel {
     messenger: Messenger,
     debt: &'static Debt,

@@ -86,8 +86,54 @@ unsafe fn widest<C: Combine<T>, T>(a: *const T, b: *const T, out: *mut T, count:
             }
         }
     }
+    #[cfg(all(target_arch = "aarch64", not(miri)))]
+    if const { size_of::<T>() <= 2 * align_of::<T>() && align_of::<T>() <= 8 } && *sve::IS_WIDER {
+        // SAFETY: the CPU has the instructions.
+        unsafe { sve::all::<C, T>(a, b, out, count) };
+        return count;
+    }
     // SAFETY: the caller's promise.
     unsafe { blocks::<C, T>(a, b, out, count) }
+}
+
+/// Arm's scalable vectors, for CPUs on which they are wider than NEON's, as on A64FX and Graviton 3.
+#[cfg(all(target_arch = "aarch64", not(miri)))]
+mod sve {
+    use super::{Combine, each};
+    use std::sync::LazyLock;
+
+    const NEON_BYTES: usize = 16;
+
+    pub static IS_WIDER: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: the CPU has the instruction.
+        std::arch::is_aarch64_feature_detected!("sve") && unsafe { vector_bytes() } > NEON_BYTES
+    });
+
+    #[target_feature(enable = "sve")]
+    fn vector_bytes() -> usize {
+        let bytes;
+        // SAFETY: it only sets the register.
+        unsafe { std::arch::asm!("rdvl {}, #1", out(reg) bytes, options(nomem, nostack)) };
+        bytes
+    }
+
+    /// A block of fixed length would get NEON's instructions. A loop gets scalable ones, but takes them
+    /// only for operands that lie apart, or that the compiler knows to be the same as `out`.
+    #[target_feature(enable = "sve")]
+    pub unsafe fn all<C: Combine<T>, T>(a: *const T, b: *const T, out: *mut T, count: usize) {
+        // Or the compiler merges the three loops.
+        let same = std::hint::black_box(out);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if a == out {
+                each::<C, T>(same, b, same, count)
+            } else if b == out {
+                each::<C, T>(a, same, same, count)
+            } else {
+                each::<C, T>(a, b, out, count)
+            }
+        }
+    }
 }
 
 /// Combines as many whole blocks as there are, and returns how many elements that was.

@@ -3,7 +3,6 @@
 mod description;
 mod kernel;
 mod number;
-#[cfg(target_arch = "x86_64")]
 mod quad;
 mod table;
 mod user;

@@ -1,8 +1,12 @@
-//! IEEE's binary128, which is Fortran's `REAL(16)`, and for which Rust has no stable type.
+//! IEEE's binary128, which is Fortran's `REAL(16)` and on Arm C's `long double`. Rust has no stable
+//! type for it.
 
 use super::number::Arithmetic;
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::uint8x16_t as Vector;
 use std::arch::asm;
-use std::arch::x86_64::__m128i;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::__m128i as Vector;
 use std::cmp::Ordering;
 use std::mem::transmute;
 
@@ -24,10 +28,12 @@ impl Quad {
     fn call(routine: unsafe extern "C" fn(), left: Self, right: Self) -> Self {
         // SAFETY: any bits are valid in both types, and the routine follows C's calling convention.
         unsafe {
-            let [mut result, right] =
-                [left.0, right.0].map(|bits| transmute::<u128, __m128i>(bits));
+            let [mut result, right] = [left.0, right.0].map(|bits| transmute::<u128, Vector>(bits));
+            #[cfg(target_arch = "aarch64")]
+            asm!("blr {}", in(reg) routine, inout("v0") result, in("v1") right, clobber_abi("C"));
+            #[cfg(target_arch = "x86_64")]
             asm!("call {}", in(reg) routine, inout("xmm0") result, in("xmm1") right, clobber_abi("C"));
-            Self(transmute::<__m128i, u128>(result))
+            Self(transmute::<Vector, u128>(result))
         }
     }
 

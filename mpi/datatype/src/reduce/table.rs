@@ -4,8 +4,11 @@ use super::Op;
 use super::description::describe;
 use super::kernel::{NO_OP, REPLACE, kernel};
 use super::number::*;
+use super::quad::Quad;
+#[cfg(target_arch = "aarch64")]
+use super::quad::Quad as LongDouble;
 #[cfg(target_arch = "x86_64")]
-use super::{quad::Quad, x87::LongDouble};
+use super::x87::LongDouble;
 use crate::Basic;
 use crate::basic::Class;
 use half::f16;
@@ -85,13 +88,9 @@ const fn entry(op: Op, basic: Basic) -> Entry {
         (_, Class::Complex, 4) => among!(op, Complex<f16>: Sum Prod),
         (_, Class::Complex, 8) => among!(op, Complex<f32>: Sum Prod),
         (_, Class::Complex, 16) => among!(op, Complex<f64>: Sum Prod),
-        #[cfg(target_arch = "x86_64")]
         (_, Class::Real, 16) => among!(op, Quad: Sum Prod Min Max),
-        #[cfg(target_arch = "x86_64")]
         (_, Class::Complex, 32) => among!(op, Complex<Quad>: Sum Prod),
-        #[cfg(target_arch = "x86_64")]
         (_, Class::LongDouble, _) => among!(op, LongDouble: Sum Prod Min Max),
-        #[cfg(target_arch = "x86_64")]
         (_, Class::LongDoubleComplex, _) => among!(op, Complex<LongDouble>: Sum Prod),
         _ => match basic {
             Basic::FloatInt => among!(op, Pair<f32, i32>: Minloc Maxloc),
@@ -101,7 +100,6 @@ const fn entry(op: Op, basic: Basic) -> Entry {
             Basic::ShortInt => among!(op, Pair<i16, i32>: Minloc Maxloc),
             Basic::TwoReal => among!(op, Pair<f32, f32>: Minloc Maxloc),
             Basic::TwoDoublePrecision => among!(op, Pair<f64, f64>: Minloc Maxloc),
-            #[cfg(target_arch = "x86_64")]
             Basic::LongDoubleInt => among!(op, Pair<LongDouble, i32>: Minloc Maxloc),
             _ => None,
         },

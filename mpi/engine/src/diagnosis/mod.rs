@@ -12,8 +12,8 @@ mod threads;
 mod waits;
 
 pub(crate) use line::Line;
-pub use stack::name_calls_with;
-pub(crate) use stack::{Origin, Stack};
+pub(crate) use stack::{FrameShape, Origin, Stack};
+pub use stack::{Return, name_calls_with};
 
 use crate::channel::{PerChannel, per_channel};
 use crate::{Comm, Engine, Handle};

@@ -23,6 +23,8 @@ unsafe extern "C" {
     ) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
     fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+    #[cfg(target_arch = "aarch64")]
+    fn _Unwind_GetGR(frame: *mut c_void, register: c_int) -> usize;
     fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
 }
 
@@ -34,7 +36,50 @@ pub(crate) struct Stack {
     starts: [usize; DEPTH],
     /// The stack pointer of each, as it was before its call.
     pointers: [usize; DEPTH],
+    /// The frame pointer of each, if its function keeps one.
+    #[cfg(target_arch = "aarch64")]
+    records: [usize; DEPTH],
     len: usize,
+}
+
+/// Where a call returns to.
+#[derive(Clone, Copy)]
+pub struct Return {
+    pub address: usize,
+    /// The stack pointer, as it was before the call.
+    pub stack: *const usize,
+}
+
+/// From a [`Return`] into a function to that function's own, in words up the stack.
+#[derive(Clone, Copy)]
+pub(crate) struct FrameShape {
+    words: u32,
+    return_address_at: u32,
+}
+
+impl Return {
+    /// # Safety
+    /// The call is in progress on this thread, and the function that made it has such a frame.
+    #[inline(always)]
+    pub(crate) unsafe fn past(self, frame: FrameShape) -> Self {
+        // SAFETY: the caller's promise.
+        let saved = unsafe { *self.stack.wrapping_add(frame.return_address_at as usize) };
+        Self { address: unsigned(saved), stack: self.stack.wrapping_add(frame.words as usize) }
+    }
+}
+
+/// A saved return address, less the code with which Arm's pointer authentication may have signed it.
+#[inline(always)]
+fn unsigned(address: usize) -> usize {
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: this is XPACLRI, which changes only that register, and on older processors nothing.
+    unsafe {
+        let mut address = address;
+        std::arch::asm!("hint #7", inout("x30") address, options(pure, nomem, nostack));
+        address
+    }
+    #[cfg(not(target_arch = "aarch64"))]
+    address
 }
 
 impl Stack {
@@ -45,11 +90,22 @@ impl Stack {
             (stack.frames[stack.len], stack.starts[stack.len], stack.pointers[stack.len]) = unsafe {
                 (_Unwind_GetIP(frame), _Unwind_GetRegionStart(frame), _Unwind_GetCFA(frame))
             };
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: as above, and the unwinder restores x29 in every frame.
+            unsafe {
+                stack.records[stack.len] = _Unwind_GetGR(frame, 29)
+            };
             stack.len += 1;
             (stack.len == stack.frames.len()).into()
         }
-        let mut stack =
-            Self { frames: [0; DEPTH], starts: [0; DEPTH], pointers: [0; DEPTH], len: 0 };
+        let mut stack = Self {
+            frames: [0; DEPTH],
+            starts: [0; DEPTH],
+            pointers: [0; DEPTH],
+            #[cfg(target_arch = "aarch64")]
+            records: [0; DEPTH],
+            len: 0,
+        };
         // SAFETY: `visit` stops the walk when the stack is full.
         unsafe { _Unwind_Backtrace(visit, &mut stack) };
         stack
@@ -60,14 +116,33 @@ impl Stack {
         &self.frames[..self.len]
     }
 
-    /// Where the address of the frame at `depth` is kept.
-    pub fn return_slot(&self, depth: usize) -> Option<usize> {
-        (*self.frames().get(depth)? != 0).then(|| self.pointers[depth] - size_of::<usize>())
+    /// The frame that `call` returns to.
+    pub fn depth_of(&self, call: Return) -> Option<usize> {
+        let is_it =
+            |&depth: &usize| self.pointers[depth] == call.stack.addr() && self.frames[depth] != 0;
+        (0..self.len).find(is_it)
     }
 
-    /// The frame whose address is kept at `slot`.
-    pub fn depth_at(&self, slot: usize) -> Option<usize> {
-        (0..self.len).find(|&depth| self.return_slot(depth) == Some(slot))
+    /// The shape of the frame at `depth`, if it has a caller whose address can be found.
+    ///
+    /// # Safety
+    /// That frame is still on this thread's stack.
+    pub unsafe fn shape_at(&self, depth: usize) -> Option<FrameShape> {
+        const WORD: usize = size_of::<usize>();
+        let caller = *self.frames().get(depth + 1).filter(|&&address| address != 0)?;
+        let (start, end) = (self.pointers[depth], self.pointers[depth + 1]);
+        #[cfg(target_arch = "x86_64")]
+        let slot = end.wrapping_sub(WORD);
+        // A frame record is the caller's frame pointer, and then the return address.
+        #[cfg(target_arch = "aarch64")]
+        let slot = self.records[depth].wrapping_add(WORD);
+        // SAFETY: the word is aligned, and within the frame.
+        let saved = || unsafe { *std::ptr::with_exposed_provenance::<usize>(slot) };
+        let is_right =
+            (start..end).contains(&slot) && slot % WORD == 0 && unsigned(saved()) == caller;
+        let words_to = |address: usize| u32::try_from((address - start) / WORD).ok();
+        is_right.then_some(())?;
+        Some(FrameShape { words: words_to(end)?, return_address_at: words_to(slot)? })
     }
 
     /// The depth and the name of the innermost MPI function. It allocates nothing.

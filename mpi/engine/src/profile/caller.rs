@@ -5,7 +5,7 @@
 
 use super::recorder::Recorder;
 use super::{Function, python, recorder};
-use crate::diagnosis::{Origin, Stack};
+use crate::diagnosis::{FrameShape, Origin, Return, Stack};
 use parking_lot::MappedMutexGuard;
 use tutti_launch_protocol::frame::Maps;
 use tutti_launch_protocol::profile::Place;
@@ -14,8 +14,7 @@ use tutti_launch_protocol::profile::Place;
 #[derive(Clone, Copy)]
 pub enum Caller {
     Site(u32),
-    /// A binding, whose own return address lies so many words further up the stack.
-    Binding(usize),
+    Binding(FrameShape),
     Python,
 }
 
@@ -23,26 +22,26 @@ pub enum Caller {
 pub type Key = (usize, usize, i32);
 
 /// # Safety
-/// A return address is at `slot`, on this thread's stack.
+/// `call` is in progress on this thread.
 #[inline(always)]
 pub unsafe fn find_site(
     function: &'static Function,
-    mut slot: *const usize,
+    mut call: Return,
 ) -> Option<(MappedMutexGuard<'static, Recorder>, u32)> {
     let mut locked = recorder()?;
     loop {
-        // SAFETY: the caller's promise, and a binding's frame is as long as it was before.
-        let key = key_of(function, unsafe { *slot }, 0);
+        let key = key_of(function, call.address, 0);
         match locked.callers.get(&key) {
             Some(&Caller::Site(site)) => return Some((locked, site)),
-            Some(&Caller::Binding(words)) => slot = slot.wrapping_add(words),
+            // SAFETY: the caller's promise, and a binding's frame has the shape that it had before.
+            Some(&Caller::Binding(frame)) => call = unsafe { call.past(frame) },
             known => {
                 let is_python = known.is_some();
                 drop(locked);
                 let site = if is_python {
                     Some(python_site(function)?)
                 } else {
-                    learn(function, key, slot)
+                    learn(function, key, call)
                 };
                 locked = recorder()?;
                 if let Some(site) = site {
@@ -58,18 +57,17 @@ fn key_of(function: &'static Function, address: usize, line: i32) -> Key {
     (std::ptr::from_ref(function).addr(), address, line)
 }
 
-/// Returns a site only if what is at `slot` is no return address, and so must not be remembered.
+/// Returns a site only if `call` is not on the stack, and so must not be remembered.
 #[cold]
-fn learn(function: &'static Function, key: Key, slot: *const usize) -> Option<u32> {
+fn learn(function: &'static Function, key: Key, call: Return) -> Option<u32> {
     let (address, stack) = (key.1, Stack::here());
-    let Some(depth) = stack.depth_at(slot.addr()) else {
+    let Some(depth) = stack.depth_of(call) else {
         return site_for(function, key_of(function, 0, 0), || Place::Unknown);
     };
-    let caller = match (Origin::of(address), stack.return_slot(depth + 1)) {
+    // SAFETY: that frame has made the call that this is in.
+    let caller = match (Origin::of(address), unsafe { stack.shape_at(depth) }) {
         (origin, _) if origin.is_python_binding() => Caller::Python,
-        (origin, Some(next)) if origin.is_binding() => {
-            Caller::Binding((next - slot.addr()) / size_of::<usize>())
-        }
+        (origin, Some(frame)) if origin.is_binding() => Caller::Binding(frame),
         _ => {
             let frame = Maps::of_this_process().find(address as u64);
             site_for(function, key, || frame.map_or(Place::Unknown, Place::ReturnAddress));

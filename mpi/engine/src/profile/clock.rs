@@ -13,8 +13,18 @@ const ROUND_TRIPS: usize = 32;
 
 #[inline(always)]
 pub fn cycles() -> u64 {
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction.
-    unsafe { std::arch::x86_64::_rdtsc() }
+    unsafe {
+        std::arch::x86_64::_rdtsc()
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: Linux lets any program read the counter.
+    unsafe {
+        let ticks;
+        std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
+        ticks
+    }
 }
 
 fn nanoseconds(clock: ClockId) -> u64 {

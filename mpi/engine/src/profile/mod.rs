@@ -12,6 +12,7 @@ mod saving;
 mod timeline;
 mod trace;
 
+pub use crate::diagnosis::Return;
 pub use arguments::{Arguments, End};
 
 use crate::request::Request;
@@ -62,16 +63,16 @@ fn recorder() -> Option<MappedMutexGuard<'static, Recorder>> {
 /// Runs `body`, which is the program's call of `function` and returns its error code.
 ///
 /// # Safety
-/// The call's return address is at `return_slot`, on this thread's stack.
+/// `from` is of that call, on this thread.
 #[inline(always)]
 pub unsafe fn call(
     function: &'static Function,
-    return_slot: *const usize,
+    from: Return,
     (arguments, requests): (&Arguments, Requests<'_>),
     body: &mut dyn FnMut() -> i32,
 ) -> i32 {
     // SAFETY: the caller's promise.
-    let found = IS_ON.load(Relaxed).then(|| unsafe { caller::find_site(function, return_slot) });
+    let found = IS_ON.load(Relaxed).then(|| unsafe { caller::find_site(function, from) });
     let code = match found.flatten() {
         Some((recorder, site)) => {
             recorder::record(recorder, (function, site), arguments, &requests, body)

@@ -128,7 +128,7 @@ pub fn flush_local_all(_: &Engine, window: &Window) -> Result<()> {
 pub fn sync(mpi: &Engine, window: &Window) -> Result<()> {
     take_deferred_lock(mpi);
     window.comm.runtime.poll();
-    fence(SeqCst);
+    tutti_abi::fence_with_adapters();
     Ok(())
 }
 

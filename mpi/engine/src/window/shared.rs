@@ -6,6 +6,7 @@ use super::rivals::Updaters;
 
 /// All zeros is the right state to begin with. A rank's server takes them for other hosts' origins.
 #[repr(C, align(128))]
+#[cfg_attr(target_arch = "aarch64", repr(align(256)))]
 #[derive(Default)]
 pub(super) struct Locks {
     pub access: Lock,

@@ -1,5 +1,6 @@
 //! A library that the linker has mapped, and not yet run.
 
+use super::machine::{FLAGS_STATIC_TLS, STATIC_TLS_RELOCATION};
 use super::system::{Path, bytes_of, read_file};
 use core::ffi::c_char;
 
@@ -12,8 +13,6 @@ const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const DF_STATIC_TLS: usize = 0x10;
 const PT_TLS: u32 = 7;
-/// The relocation by which code reaches a variable in static TLS.
-const R_X86_64_TPOFF64: u32 = 18;
 
 /// The public start of glibc's `struct link_map`. Only the linker makes one.
 #[repr(C)]
@@ -75,24 +74,28 @@ impl LinkMap {
     /// Whether a library's code takes some thread-local variable to be in static TLS.
     pub fn uses_static_tls(&self) -> bool {
         self.value(DT_FLAGS).is_some_and(|flags| flags & DF_STATIC_TLS != 0)
+            || !FLAGS_STATIC_TLS && self.static_tls_relocations().next().is_some()
     }
 
     /// The names of other libraries' variables that it takes to be there.
     pub fn static_tls_imports(&self) -> impl Iterator<Item = &[u8]> {
-        let tables =
-            || Some((self.table(DT_RELA)?, self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?));
-        let count = self.value(DT_RELASZ).unwrap_or(0) / size_of::<Relocation>();
-        // Those that come first, and are nearly all, name no symbol.
-        let indices = self.value(DT_RELACOUNT).unwrap_or(0)..count;
-        let tables = tables();
+        let tables = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB));
         // SAFETY: these are the reads that the linker itself makes to relocate.
-        indices.filter_map(move |index| unsafe {
-            let (relocations, symbols, strings) = tables?;
-            let relocation = &*relocations.cast::<Relocation>().add(index);
-            (relocation.kind == R_X86_64_TPOFF64 && relocation.symbol != 0).then_some(())?;
-            let symbol = &*symbols.cast::<Symbol>().add(relocation.symbol as usize);
+        self.static_tls_relocations().filter(|it| it.symbol != 0).filter_map(move |it| unsafe {
+            let (symbols, strings) = tables?;
+            let symbol = &*symbols.cast::<Symbol>().add(it.symbol as usize);
             (symbol.section == 0).then(|| bytes_of(strings.add(symbol.name as usize).cast()))
         })
+    }
+
+    fn static_tls_relocations(&self) -> impl Iterator<Item = &Relocation> {
+        let count = self.value(DT_RELASZ).unwrap_or(0) / size_of::<Relocation>();
+        // Those that come first, and are nearly all, are relative.
+        let (indices, table) = (self.value(DT_RELACOUNT).unwrap_or(0)..count, self.table(DT_RELA));
+        // SAFETY: the table has that many.
+        let all =
+            indices.filter_map(move |it| Some(unsafe { &*table?.cast::<Relocation>().add(it) }));
+        all.filter(|it| it.kind == STATIC_TLS_RELOCATION)
     }
 
     /// The size of its thread-local variables, with room to align them.

@@ -5,6 +5,9 @@
 //! than the rest of its start-up.
 
 mod elf;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod machine;
 mod static_tls;
 mod system;
 

@@ -7,6 +7,7 @@
 //! code has run.
 
 use super::elf::LinkMap;
+use super::machine::HAS_TLS_DESCRIPTORS;
 use super::system::{Environment, Path, allocate, execute, read_file};
 use core::ffi::c_char;
 
@@ -22,11 +23,14 @@ pub struct StaticTls {
     needed: usize,
     /// Whether some library so far has static TLS imports.
     has_importers: bool,
+    /// Libraries with TLS descriptors may take the tunable's room before one that needs it. So once
+    /// that room is needed, every library counts.
+    counts_all: bool,
 }
 
 impl StaticTls {
     pub fn new(environment: Environment) -> Self {
-        Self { environment, needed: 0, has_importers: false }
+        Self { environment, needed: 0, has_importers: false, counts_all: false }
     }
 
     /// Takes account of a library that was just loaded. It does not return if that needs more room.
@@ -40,18 +44,26 @@ impl StaticTls {
             imports && !is_of_glibc(user) && user.static_tls_imports().any(|it| owner.defines(it))
         };
         let is_program = library.name().is_empty();
-        let is_static = library.uses_static_tls()
+        let is_static = self.counts_all
+            || library.uses_static_tls()
             || self.has_importers && library.earlier().any(|user| serves(library, user));
         if is_static && !is_program {
             self.needed += library.tls_bytes().unwrap_or(0);
         }
-        if (is_program || library.uses_static_tls())
+        if !self.counts_all
+            && (is_program || library.uses_static_tls())
             && library.static_tls_imports().next().is_some()
         {
             self.has_importers = true;
             let owners =
                 library.earlier().filter(|it| !it.uses_static_tls() && serves(it, library));
             self.needed += owners.filter_map(LinkMap::tls_bytes).sum::<usize>();
+        }
+        if HAS_TLS_DESCRIPTORS && !self.counts_all && self.needed > USUAL_BYTES {
+            self.counts_all = true;
+            let all = library.earlier().chain([library]);
+            let libraries = all.filter(|it| !it.name().is_empty() && !is_of_glibc(it));
+            self.needed = libraries.filter_map(LinkMap::tls_bytes).sum();
         }
         if self.needed > self.granted() {
             self.start_again();

@@ -1,36 +1,10 @@
 //! The little that the auditor needs of a libc.
 
-use core::arch::asm;
+use super::machine::*;
 use core::ffi::{CStr, c_char};
 
-const READ: usize = 0;
-const WRITE: usize = 1;
-const OPEN: usize = 2;
-const CLOSE: usize = 3;
-const MMAP: usize = 9;
-const ACCESS: usize = 21;
-const EXECVE: usize = 59;
-const READLINK: usize = 89;
-const EXIT_GROUP: usize = 231;
-
-/// # Safety
-/// The arguments are what the call takes.
-unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> isize {
-    let argument = |index: usize| given.get(index).copied().unwrap_or(0);
-    let result;
-    // SAFETY: the caller's promise.
-    unsafe {
-        asm!(
-            "syscall",
-            inlateout("rax") number => result,
-            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
-            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            lateout("rcx") _, lateout("r11") _,
-            options(nostack),
-        );
-    }
-    result
-}
+/// Makes a path relative to the current folder.
+const AT_FDCWD: usize = -100_isize as usize;
 
 pub fn exit(status: usize) -> ! {
     loop {
@@ -51,7 +25,7 @@ pub fn read_file<'a>(path: &Path, room: &'a mut [u8]) -> &'a [u8] {
     let mut len = 0;
     // SAFETY: the calls take a string, a buffer and the descriptor. They all fail if the first does.
     unsafe {
-        let file = call(OPEN, [path.as_ptr() as usize]) as usize;
+        let file = call(OPENAT, [AT_FDCWD, path.as_ptr() as usize]) as usize;
         while let read @ 1.. =
             call(READ, [file, room.as_mut_ptr().add(len) as usize, room.len() - len])
         {
@@ -165,15 +139,16 @@ impl Path {
 
     pub fn exists(&self) -> bool {
         // SAFETY: it takes a string and a mode.
-        unsafe { call(ACCESS, [self.as_ptr() as usize, 0, 0]) == 0 }
+        unsafe { call(FACCESSAT, [AT_FDCWD, self.as_ptr() as usize, 0]) == 0 }
     }
 
     /// Returns whether it was a link.
     pub fn follow_link(&mut self) -> bool {
         let (link, mut target) = (*self, [0_u8; 4096]);
-        let arguments = [link.as_ptr() as usize, target.as_mut_ptr() as usize, target.len()];
+        let arguments =
+            [AT_FDCWD, link.as_ptr() as usize, target.as_mut_ptr() as usize, target.len()];
         // SAFETY: it takes a string and a buffer.
-        let Ok(len) = usize::try_from(unsafe { call(READLINK, arguments) }) else { return false };
+        let Ok(len) = usize::try_from(unsafe { call(READLINKAT, arguments) }) else { return false };
         let slash = link.bytes().iter().rposition(|&byte| byte == b'/');
         let folder = slash.filter(|_| target[0] != b'/').map_or(0, |slash| slash + 1);
         self.set(&[&link.bytes()[..folder], &target[..len]]);
@@ -181,26 +156,9 @@ impl Path {
     }
 }
 
-/// What compiled code takes for granted.
 #[cfg(audit)]
-mod builtins {
-    #[panic_handler]
-    fn panicked(_: &core::panic::PanicInfo) -> ! {
-        super::say(&[b"tutti: audit.so itself failed; please report this\n"]);
-        super::exit(127)
-    }
-
-    core::arch::global_asm!(
-        ".globl memcpy, memset, memcmp, bcmp, strlen, rust_eh_personality",
-        ".hidden memcpy, memset, memcmp, bcmp, strlen, rust_eh_personality",
-        "memcpy: mov rax, rdi; mov rcx, rdx; rep movsb; ret",
-        "memset: mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb; mov rax, r8; ret",
-        "memcmp: bcmp: xor eax, eax; xor ecx, ecx",
-        "2: cmp rcx, rdx; je 3f; movzx eax, byte ptr [rdi + rcx]; movzx r8d, byte ptr [rsi + rcx]",
-        "inc rcx; sub eax, r8d; jz 2b",
-        "3: ret",
-        "strlen: mov rax, -1",
-        "4: inc rax; cmp byte ptr [rdi + rax], 0; jne 4b; ret",
-        "rust_eh_personality: ud2",
-    );
+#[panic_handler]
+fn panicked(_: &core::panic::PanicInfo) -> ! {
+    say(&[b"tutti: audit.so itself failed; please report this\n"]);
+    exit(127)
 }

@@ -2,7 +2,10 @@
 
 use super::{StackFrame, tracee};
 use crate::diagnosis::{Frame, Maps, Spot, Symbols};
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+#[cfg(target_arch = "aarch64")]
+use framehop::aarch64::{CacheAarch64 as Cache, UnwinderAarch64 as Tables};
+#[cfg(target_arch = "x86_64")]
+use framehop::x86_64::{CacheX86_64 as Cache, UnwinderX86_64 as Tables};
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
 use object::{Object, ObjectSection};
 use rustix::process::Pid;
@@ -37,7 +40,7 @@ impl Unwinder {
     }
 
     fn addresses_of(&mut self, process: Pid, maps: &mut Maps) -> io::Result<Vec<u64>> {
-        let (memory, mut unwinder) = (tracee::memory_of(process)?, UnwinderX86_64::new());
+        let (memory, mut unwinder) = (tracee::memory_of(process)?, Tables::new());
         for mapping in maps.code() {
             let table =
                 self.tables.entry(mapping.file.into()).or_insert_with(|| read_table(mapping.file));
@@ -46,7 +49,7 @@ impl Unwinder {
             let base = code.wrapping_sub(sections.text_svma.as_ref().map_or(0, |text| text.start));
             unwinder.add_module(Module::new(String::new(), mapping.addresses, base, sections));
         }
-        tracee::while_stopped(process, |&libc::user_regs_struct { rip, rsp, rbp, .. }| {
+        tracee::while_stopped(process, |registers| {
             let mut read = |address| {
                 let mut word = [0; 8];
                 memory
@@ -54,12 +57,25 @@ impl Unwinder {
                     .map(|()| u64::from_ne_bytes(word))
                     .map_err(drop)
             };
-            let (registers, mut cache) =
-                (UnwindRegsX86_64::new(rip, rsp, rbp), CacheX86_64::<_>::new());
-            let mut frames = unwinder.iter_frames(rip, registers, &mut cache, &mut read);
+            let ((address, registers), mut cache) = (innermost(registers), Cache::<_>::new());
+            let mut frames = unwinder.iter_frames(address, registers, &mut cache, &mut read);
             std::iter::from_fn(|| Some(frames.next().ok()??.address())).take(MOST_FRAMES).collect()
         })
     }
+}
+
+/// Where a thread is, and the registers that unwinding starts from.
+#[cfg(target_arch = "x86_64")]
+fn innermost(all: &libc::user_regs_struct) -> (u64, framehop::x86_64::UnwindRegsX86_64) {
+    (all.rip, framehop::x86_64::UnwindRegsX86_64::new(all.rip, all.rsp, all.rbp))
+}
+
+#[cfg(target_arch = "aarch64")]
+fn innermost(all: &libc::user_regs_struct) -> (u64, framehop::aarch64::UnwindRegsAarch64) {
+    use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64};
+    // The first thread's stack lies above all code, so higher bits are pointer authentication's.
+    let mask = PtrAuthMask::from_max_known_address(all.sp);
+    (all.pc, UnwindRegsAarch64::new_with_ptr_auth_mask(mask, all.regs[30], all.sp, all.regs[29]))
 }
 
 fn read_table(path: &Path) -> Option<(Sections, u64)> {

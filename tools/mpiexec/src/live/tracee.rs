@@ -47,15 +47,23 @@ impl Tracee {
     /// For a request that takes no pointer.
     fn order(&self, request: libc::c_uint, number: usize) -> io::Result<()> {
         // SAFETY: the kernel takes `number` for a number.
-        unsafe { self.ptrace(request, ptr::without_provenance_mut(number)) }
+        unsafe { self.ptrace(request, 0, ptr::without_provenance_mut(number)) }
     }
 
     fn registers(&self) -> io::Result<libc::user_regs_struct> {
-        let mut registers = MaybeUninit::uninit();
-        // SAFETY: the request fills in such a struct.
+        let mut registers = MaybeUninit::zeroed();
+        let mut room = libc::iovec {
+            iov_base: ptr::from_mut(&mut registers).cast(),
+            iov_len: size_of_val(&registers),
+        };
+        // SAFETY: the request fills in at most that room, and any bits are valid registers.
         unsafe {
-            self.ptrace(libc::PTRACE_GETREGS, ptr::from_mut(&mut registers).cast())
-                .map(|()| registers.assume_init())
+            self.ptrace(
+                libc::PTRACE_GETREGSET,
+                libc::NT_PRSTATUS as usize,
+                ptr::from_mut(&mut room).cast(),
+            )
+            .map(|()| registers.assume_init())
         }
     }
 
@@ -64,7 +72,7 @@ impl Tracee {
         let mut info = MaybeUninit::<libc::siginfo_t>::uninit();
         // SAFETY: the request fills in such a struct.
         let info = unsafe {
-            self.ptrace(libc::PTRACE_GETSIGINFO, info.as_mut_ptr().cast())
+            self.ptrace(libc::PTRACE_GETSIGINFO, 0, info.as_mut_ptr().cast())
                 .map(|()| info.assume_init())
         };
         info.ok()
@@ -73,12 +81,15 @@ impl Tracee {
     }
 
     /// # Safety
-    /// `data` is what `request` takes.
-    unsafe fn ptrace(&self, request: libc::c_uint, data: *mut libc::c_void) -> io::Result<()> {
+    /// `kind` and `data` are what `request` takes.
+    unsafe fn ptrace(
+        &self,
+        request: libc::c_uint,
+        kind: usize,
+        data: *mut libc::c_void,
+    ) -> io::Result<()> {
         // SAFETY: the caller's promise.
-        match unsafe {
-            libc::ptrace(request, self.0.as_raw_nonzero().get(), ptr::null_mut::<()>(), data)
-        } {
+        match unsafe { libc::ptrace(request, self.0.as_raw_nonzero().get(), kind, data) } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(()),
         }
