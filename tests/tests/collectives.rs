@@ -109,11 +109,18 @@ fn a_host_forgives_ranks_that_order_blocking_and_other_calls_differently() {
     Fabric::Host.mpiexec(3).arg(compile("collectives/out_of_order.c")).succeeds();
 }
 
+/// Each row is a fabric, a number of ranks, settings, and the bits of the longest block.
+fn one_wrong_rank(rows: &[(Fabric, usize, &str, usize)]) {
+    let program = compile("collectives/one_wrong_rank.c");
+    for &(fabric, ranks, settings, bits) in rows {
+        let arguments = [ranks + settings.len(), 150, bits].map(|number| number.to_string());
+        with(fabric.mpiexec(ranks), settings).arg(&program).args(arguments).succeeds();
+    }
+}
+
 #[test]
 fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
-    let program = compile("collectives/one_wrong_rank.c");
-    let low_levels = format!("{LOW_SM} bcol_base_hierarchy_limit=1k");
-    for (fabric, ranks, settings, bits) in [
+    one_wrong_rank(&[
         (Fabric::chosen(), 2, SM_AT_ONCE, 16),
         (Fabric::chosen(), 4, "", 16),
         (Fabric::chosen(), 4, SM_AT_ONCE, 6),
@@ -121,15 +128,19 @@ fn one_wrong_rank_leaves_none_waiting_and_none_with_a_false_success() {
         (Fabric::chosen(), 5, SM_TREE, 12),
         (Fabric::chosen(), 4, LOW_BASIC, 9),
         (Fabric::chosen(), 5, LOW_BASIC, 9),
+    ]);
+}
+
+#[test]
+fn nor_does_one_over_ucx_or_across_hosts() {
+    let low_levels = format!("{LOW_SM} bcol_base_hierarchy_limit=1k");
+    one_wrong_rank(&[
         (Fabric::Ucx("self,sm"), 3, "bcol=basic", 16),
         (Fabric::Cluster, 5, &low_levels, 10),
         // Ranks of a host choose different algorithms for a step, and some go on to the next.
         (Fabric::Cluster, 4, LOW_BASIC, 9),
         (Fabric::Cluster, 6, "bcol_hier_whole_limit=100", 9),
-    ] {
-        let arguments = [ranks + settings.len(), 150, bits].map(|number| number.to_string());
-        with(fabric.mpiexec(ranks), settings).arg(&program).args(arguments).succeeds();
-    }
+    ]);
 }
 
 #[test]
