@@ -115,13 +115,13 @@ fn messages_collectives_windows_and_files_work_on_pages_of_16_kib() {
         mpiexec -n 3 --mca bcol_sm_warm_up_calls 0 "$3" 3 60 17
         mpiexec -n 3 "$4"
         mpiexec -n {} "$5""#,
-        tutti_tests::ranks_of("library/file_views.c")
+        tutti_tests::ranks_of("library/file_strided.c")
     );
     let sources = [
         "matching.c",
         "collectives/reference.c",
         "library/window_memory.c",
-        "library/file_views.c",
+        "library/file_strided.c",
     ];
     let programs = Vec::from_iter([debian("bin/NPmpich2")].into_iter().chain(sources.map(compile)));
     let finished = in_guest(&script, &programs).says(&[" 16 kB"]);
