@@ -31,6 +31,11 @@ fn use_mpi_f08() {
 }
 
 #[test]
+fn logical_values() {
+    mpiexec(4).arg(compile("mpifort", "logicals.f90")).succeeds();
+}
+
+#[test]
 fn array_sections() {
     mpiexec(4).arg(compile("mpifort", "sections.f90")).succeeds();
 }
@@ -60,7 +65,10 @@ fn one_command_builds_the_modules() {
     compiler().arg("-fsyntax-only").fails().says(&["tutti fortran-modules"]);
     let rebuild = || tree.tool("tutti").arg("fortran-modules");
     rebuild().args(["--compiler", "gfortran-0"]).fails().says(&["cannot run gfortran-0"]);
-    rebuild().args(["--compiler", "true"]).fails().says(&["true is no gfortran"]);
+    rebuild()
+        .args(["--compiler", "true"])
+        .fails()
+        .says(&["true is no gfortran 8, flang 19 or ifx"]);
 
     let folder = tree.prefix.with_file_name("modules");
     rebuild().arg("--into").arg(&folder).limit_seconds(600).succeeds();

@@ -10,7 +10,7 @@ fn the_library_exports_exactly_what_the_header_declares() {
     let header = fs::read_to_string(prefix.join("include/mpi.h")).unwrap();
     let prototypes = header.lines().filter(|line| !line.starts_with(['#', '/', ' ']));
     let declared: BTreeSet<_> = prototypes
-        .filter(|line| !line.starts_with("typedef") && !line.starts_with("extern"))
+        .filter(|line| !["typedef", "extern", "static"].iter().any(|it| line.starts_with(it)))
         .filter_map(|line| line.split_once('(')?.0.split(' ').next_back())
         .collect();
     let symbols = Run::new("nm").args(["-D", "--defined-only"]);

@@ -13,9 +13,7 @@ fn main() {
     let (interface, functions) = (Interface::of_package(), tutti_table::functions::read());
     emit("entries.rs", &entries::generate(&functions, interface));
     emit("facts.rs", &facts::generate(interface));
-    if interface == Interface::Standard {
-        emit("mpi.h", &header::generate(&functions));
-    }
+    emit("mpi.h", &header::generate(&functions, interface));
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,{}", interface.soname());
     // Its threads and its components outlive a `dlclose`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");

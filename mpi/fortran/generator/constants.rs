@@ -1,9 +1,10 @@
 //! Writes the declarations of constants, in a form that suits both fixed and free source.
 
-use tutti_table::Interface::Standard;
+use std::collections::BTreeMap;
+use tutti_table::Interface::{self, Mpich, OpenMpi, Standard};
 use tutti_table::{Constant, c_name, sentinels};
 
-pub fn header() -> String {
+pub fn header(interface: Interface) -> String {
     let functions =
         [("DOUBLE PRECISION", "WTIME WTICK"), ("INTEGER(KIND=8)", "AINT_ADD AINT_DIFF")];
     let functions = functions.iter().flat_map(|(kind, names)| {
@@ -11,9 +12,10 @@ pub fn header() -> String {
             names.split(' ').flat_map(|name| [format!("MPI_{name}"), format!("PMPI_{name}")]);
         names.map(move |name| format!("{kind} {name}\nEXTERNAL {name}\n"))
     });
-    let text = [integers(), of_integer_handles(), functions.collect()].concat();
+    let text = [integers(interface), of_integer_handles(interface), functions.collect()].concat();
     let lines: String = text.lines().map(|line| format!("      {line}\n")).collect();
-    format!("! MPI-5.0 as provided by Tutti. Generated: do not edit.\n{lines}")
+    let owner = interface.owner();
+    format!("! MPI-5.0 with {owner} ABI, from Tutti. Generated: do not edit.\n{lines}")
 }
 
 fn parameter(kind: &str, name: &str, value: impl std::fmt::Display) -> String {
@@ -21,9 +23,9 @@ fn parameter(kind: &str, name: &str, value: impl std::fmt::Display) -> String {
 }
 
 /// What all three bindings declare alike.
-pub fn integers() -> String {
-    let of_c = Standard.constants().iter().filter_map(|constant| {
-        let (name, value) = (c_name(constant.name), Standard.fortran_value(constant));
+pub fn integers(interface: Interface) -> String {
+    let of_c = interface.declared().into_iter().filter_map(|constant| {
+        let (name, value) = (c_name(constant.name), interface.fortran_value(&constant));
         Some(match (constant.c_type, constant.name.split_once('_')) {
             (_, Some(("T", _))) => return None,
             (_, Some(("F", "STATUS_SIZE"))) => parameter("INTEGER", "MPI_STATUS_SIZE", value),
@@ -38,9 +40,11 @@ pub fn integers() -> String {
     of_c.chain(kinds).collect()
 }
 
-fn handles(declare: impl Fn(&str, String, &Constant) -> String) -> String {
-    let each = |it: &Constant| Some(declare(it.handle()?, c_name(it.name), it));
-    Standard.constants().iter().filter_map(each).collect()
+/// `declare` gets each handle's kind, name and value.
+fn handles(interface: Interface, declare: impl Fn(&str, String, i64) -> String) -> String {
+    let each =
+        |it: &Constant| Some(declare(it.handle()?, c_name(it.name), interface.fortran_value(it)));
+    interface.declared().iter().filter_map(each).collect()
 }
 
 fn capabilities(value: &str) -> String {
@@ -65,20 +69,28 @@ fn callbacks() -> impl Iterator<Item = (String, &'static str)> {
 }
 
 /// The rest of `mpif.h` and `use mpi`.
-pub fn of_integer_handles() -> String {
-    let mut text = handles(|_, name, it| parameter("INTEGER", &name, it.value));
+pub fn of_integer_handles(interface: Interface) -> String {
+    let mut text = handles(interface, |_, name, value| parameter("INTEGER", &name, value));
     text += &capabilities(".FALSE.");
     // Removed by MPI-3. Programs still test for them, though no call gives these unused values.
-    for (value, name) in (181..).zip(["HVECTOR", "HINDEXED", "STRUCT"]) {
+    let removed = match interface {
+        Standard => [181, 182, 183],
+        Mpich => [5, 8, 11],
+        OpenMpi => [4, 7, 10],
+    };
+    for (value, name) in removed.into_iter().zip(["HVECTOR", "HINDEXED", "STRUCT"]) {
         text += &parameter("INTEGER", &format!("MPI_COMBINER_{name}_INTEGER"), value);
     }
-    for sentinel in sentinels::of(Standard) {
-        let (kind, shape) = match sentinel.name {
+    let all = sentinels::of(interface);
+    let in_order: BTreeMap<_, _> =
+        all[..sentinels::NAMES.len()].iter().map(|it| ((&it.block, it.offset), it.name)).collect();
+    for ((block, _), name) in in_order {
+        let (kind, shape) = match name {
             "STATUS_IGNORE" => ("INTEGER", "(MPI_STATUS_SIZE)"),
             "STATUSES_IGNORE" => ("INTEGER", "(MPI_STATUS_SIZE,1)"),
             name => declaration(name),
         };
-        let (name, block) = (c_name(sentinel.name), sentinel.block.trim_end_matches('_'));
+        let (name, block) = (c_name(name), block.trim_end_matches('_'));
         text += &format!("{kind} {name}{shape}\nCOMMON /{block}/ {name}\n");
     }
     let callbacks = callbacks().filter(|(name, _)| !name.ends_with("_C"));
@@ -86,12 +98,13 @@ pub fn of_integer_handles() -> String {
 }
 
 /// The rest of `mpi_f08`.
-pub fn of_typed_handles() -> String {
-    let mut text = handles(|handle, name, it| {
-        format!("type(MPI_{handle}), parameter :: {name} = MPI_{handle}({})\n", it.value)
+pub fn of_typed_handles(interface: Interface) -> String {
+    let mut text = handles(interface, |handle, name, value| {
+        format!("type(MPI_{handle}), parameter :: {name} = MPI_{handle}({value})\n")
     });
     text += &capabilities(".TRUE.");
-    for sentinel in sentinels::of(Standard) {
+    let mut all = sentinels::of(interface);
+    for sentinel in all.split_off(all.len() - sentinels::NAMES.len()) {
         let (kind, shape) = match sentinel.name {
             "STATUS_IGNORE" => ("type(MPI_Status)", ""),
             "STATUSES_IGNORE" => ("type(MPI_Status)", "(1)"),

@@ -11,8 +11,8 @@ pub fn generate(procedures: &[Function], interface: Interface) -> String {
         if function.takes("buffer_addr") {
             text += &body(function, interface, true);
         }
-        if function.has_choice() && interface != Interface::OpenMpi {
-            text += &sections::entry(function);
+        if function.has_choice() {
+            text += &sections::entries(function);
         }
         text
     };

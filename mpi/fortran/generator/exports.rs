@@ -1,7 +1,9 @@
 //! Writes the names under which compiled programs look for things. Those that start with `__` are
 //! gfortran's for what a module holds, so the library serves whichever version compiled it.
+//! Each library has the names of Tutti's own modules, and those of its interface's own MPI.
 
 use crate::procedure::Procedure;
+use crate::sections::OTHER_COMPILERS;
 use tutti_table::Function;
 use tutti_table::Interface::{self, Mpich, OpenMpi, Standard};
 use tutti_table::constants::HANDLES;
@@ -68,10 +70,18 @@ impl Exports {
                 self.profiled(&format!("{c_name}_cptr_"), name, interface);
             }
         }
-        let suffix = if function.has_choice() && interface != OpenMpi { "_f08ts" } else { "_f08" };
-        let has_own_body = suffix == "_f08ts" || function.takes("buffer_addr");
+        let suffix = if function.has_choice() { "_f08ts" } else { "_f08" };
+        let has_own_body = function.has_choice() || function.takes("buffer_addr");
         let target = if has_own_body { format!("{name}{suffix}") } else { name.clone() };
         self.profiled(&format!("{c_name}{suffix}_"), &target, interface);
+        for compiler in OTHER_COMPILERS.iter().filter(|_| function.has_choice()) {
+            let target = format!("{target}_{compiler}");
+            self.profiled(&format!("{c_name}{suffix}_{compiler}_"), &target, Standard);
+        }
+        // Open MPI's own module passes a buffer by its address.
+        if function.has_choice() && interface == OpenMpi {
+            self.profiled(&format!("{c_name}_f08_"), name, interface);
+        }
         if function.large && interface == Mpich {
             let generic = tutti_table::c_name(function.generic());
             self.profiled(&format!("{generic}{suffix}_large_"), &target, interface);
@@ -85,6 +95,10 @@ impl Exports {
     fn hand_written(&mut self, interface: Interface) {
         for suffix in ["", "_f08", "_f08ts"] {
             self.profiled(&format!("mpi_f_sync_reg{suffix}_"), "intrinsic::nothing", interface);
+        }
+        for compiler in OTHER_COMPILERS {
+            let name = format!("mpi_f_sync_reg_f08ts_{compiler}_");
+            self.profiled(&name, "intrinsic::nothing", Standard);
         }
         if interface == Mpich {
             // Its library finds the common blocks here. This one needs no telling.
@@ -116,12 +130,13 @@ impl Exports {
             let ranks = (1..=15).map(|rank| format!("r{rank}")).chain(["scalar".into()]);
             let mark = if name.ends_with(char::is_numeric) { "x" } else { "" };
             let symbols = match interface {
-                Standard => vec![format!("tutti_sizeof_{name}_")],
+                Standard => Vec::new(),
                 Mpich => vec![format!("__mpi_f08_types_MOD_mpi_sizeof_{mark}{name}")],
                 OpenMpi => ranks
                     .flat_map(|it| ["", "p"].map(|p| format!("{p}mpi_sizeof_{name}_{it}_")))
                     .collect(),
             };
+            self.function(&format!("tutti_sizeof_{name}_"), &target(size));
             symbols.iter().for_each(|symbol| self.function(symbol, &target(size)));
         }
         for (names, size) in SIZED_BY_MPICH.into_iter().filter(|_| interface == Mpich) {
@@ -134,7 +149,7 @@ impl Exports {
     fn operators(&mut self, handle: &str, interface: Interface) {
         for (short, long, target) in [("eq", "eq", "same"), ("ne", "neq", "different")] {
             let symbols = match interface {
-                Standard => vec![format!("tutti_{handle}_{short}_")],
+                Standard => Vec::new(),
                 OpenMpi => type_modules(interface)
                     .iter()
                     .map(|module| format!("__{module}_MOD_ompi_{handle}_op_{short}"))
@@ -145,9 +160,9 @@ impl Exports {
                     .chain([format!("__mpi_constants_MOD_{handle}{long}")])
                     .collect(),
             };
-            symbols
-                .iter()
-                .for_each(|symbol| self.function(symbol, &format!("intrinsic::{target}")));
+            for symbol in symbols.into_iter().chain([format!("tutti_{handle}_{short}_")]) {
+                self.function(&symbol, &format!("intrinsic::{target}"));
+            }
         }
     }
 
@@ -173,11 +188,13 @@ impl Exports {
 
     /// gfortran passes a named constant of a derived type by the address of the module's copy.
     fn constants(&mut self, interface: Interface) {
-        let module = ["mpi_f08", "mpi_f08_compile_constants", "mpi_f08_types"][interface as usize];
+        let theirs = [None, Some("mpi_f08_compile_constants"), Some("mpi_f08_types")];
         for constant in interface.constants().iter().filter(|it| it.handle().is_some()) {
             let name = tutti_table::c_name(constant.name).to_lowercase();
             let value = interface.fortran_value(constant).to_string();
-            self.variable(&format!("__{module}_MOD_{name}"), "i32", &value);
+            for module in theirs[interface as usize].into_iter().chain(["mpi_f08"]) {
+                self.variable(&format!("__{module}_MOD_{name}"), "i32", &value);
+            }
             if interface == OpenMpi {
                 self.variable(&format!("ompi_f08_{}", name.trim_end_matches("_t")), "i32", &value);
             }

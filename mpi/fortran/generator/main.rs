@@ -16,10 +16,8 @@ fn main() {
     let parts =
         [entries::generate(&procedures, interface), exports::generate(&procedures, interface)];
     emit("entries.rs", &parts.concat());
-    if interface == Interface::Standard {
-        emit("mpif.h", &constants::header());
-        emit("mpi.f90", &modules::generate(&procedures));
-    }
+    emit("mpif.h", &constants::header(interface));
+    emit("mpi.f90", &modules::generate(&procedures, interface));
     link(interface);
 }
 

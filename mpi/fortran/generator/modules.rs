@@ -1,22 +1,24 @@
-//! Fills in the template of the modules. They hold only declarations, and so have no object code.
+//! Fills in the template of the modules, which hold only declarations. They are in gfortran's dialect,
+//! which `tutti fortran-modules` adapts to other compilers.
 
 use crate::constants;
 use crate::exports::SIZED;
 use crate::procedure::{Procedure, is_boolean, is_input, is_text, is_wide};
 use tutti_table::constants::HANDLES;
-use tutti_table::{Function, Parameter, Passing};
+use tutti_table::{Function, Interface, Parameter, Passing};
 
-pub fn generate(procedures: &[Function]) -> String {
+pub fn generate(procedures: &[Function], interface: Interface) -> String {
     let of_mpi = procedures.iter().filter(|it| !it.large).map(in_mpi);
     let forms = procedures.chunk_by(|a, b| a.generic() == b.generic() && !has_own_name(b));
     let of_f08 = forms.filter(|forms| !forms[0].is_narrow()).map(in_f08);
     include_str!("../mpi.f90.in")
-        .replace("@INTEGERS@\n", &constants::integers())
+        .replace("@INTEGERS@\n", &constants::integers(interface))
         .replace("@HANDLE_TYPES@\n", &HANDLES.map(handle_type).concat())
+        .replace("@STATUS@\n", &status_fields(interface))
         .replace("@SIZEOF@\n", &SIZED.map(|(name, kind, _)| sizeof(name, kind)).concat())
         .replace("@CALLBACKS@\n", &callbacks())
-        .replace("@INTEGER_HANDLES@\n", &constants::of_integer_handles())
-        .replace("@TYPED_HANDLES@\n", &constants::of_typed_handles())
+        .replace("@INTEGER_HANDLES@\n", &constants::of_integer_handles(interface))
+        .replace("@TYPED_HANDLES@\n", &constants::of_typed_handles(interface))
         .replace("@PROCEDURES@\n", &of_mpi.collect::<String>())
         .replace("@F08_PROCEDURES@\n", &of_f08.collect::<String>())
 }
@@ -36,6 +38,15 @@ fn handle_type(handle: &str) -> String {
     };
     let operators = [("==", "eq"), ("/=", "ne")].map(operator).concat();
     format!("type, bind(C) :: MPI_{handle}\ninteger(c_int) :: MPI_VAL\nend type\n{operators}")
+}
+
+fn status_fields(interface: Interface) -> String {
+    const PUBLIC: &str = "integer(c_int) :: MPI_SOURCE, MPI_TAG, MPI_ERROR\n";
+    match interface {
+        Interface::Standard => format!("{PUBLIC}integer(c_int) :: MPI_internal(5)\n"),
+        Interface::Mpich => format!("integer(c_int) :: count_lo, count_hi_and_cancelled\n{PUBLIC}"),
+        Interface::OpenMpi => format!("{PUBLIC}integer(c_int) :: MPI_internal(3)\n"),
+    }
 }
 
 fn sizeof(name: &str, kind: &str) -> String {

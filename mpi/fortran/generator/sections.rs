@@ -4,6 +4,10 @@ use crate::entries::{arguments, signature};
 use crate::procedure::Procedure;
 use tutti_table::Function;
 
+/// The compilers whose array descriptors are not gfortran's. Each has its own name for a procedure
+/// that takes any, and a constructor of `section::Converted`.
+pub const OTHER_COMPILERS: [&str; 2] = ["flang", "intel"];
+
 /// These want no more of a buffer than where it starts.
 fn takes_first_element(function: &Function) -> bool {
     let names = "Address Get_address Free_mem Win_detach Fetch_and_op Compare_and_swap";
@@ -24,7 +28,28 @@ fn duration(function: &Function) -> &'static str {
     }
 }
 
-pub fn entry(function: &Function) -> String {
+pub fn entries(function: &Function) -> String {
+    entry(function) + &OTHER_COMPILERS.map(|compiler| converting(function, compiler)).concat()
+}
+
+fn converting(function: &Function, compiler: &str) -> String {
+    let buffers = function.parameters.iter().filter(|it| it.kind == "buffer").map(|it| it.name);
+    let convert = |name| {
+        format!(
+            "let mut room = section::Converted::ROOM;\n\
+             let {name} = section::Converted::from_{compiler}({name}, &mut room);\n"
+        )
+    };
+    format!(
+        "unsafe extern \"C\" fn {0}_f08ts_{compiler}({1}) {{ unsafe {{\n{2}{0}_f08ts({3})\n}} }}\n",
+        function.name,
+        signature(function),
+        buffers.map(convert).collect::<String>(),
+        arguments(function).join(", "),
+    )
+}
+
+fn entry(function: &Function) -> String {
     let mut steps = String::new();
     for (index, buffer) in function.parameters.iter().enumerate().filter(|it| it.1.kind == "buffer")
     {

@@ -15,7 +15,6 @@ mod comm;
 mod handle;
 mod intrinsic;
 mod number;
-#[cfg_attr(interface = "openmpi", allow(dead_code))]
 mod section;
 mod sentinel;
 mod text;

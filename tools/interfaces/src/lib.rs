@@ -25,7 +25,8 @@ pub const NO_SUCH_INTERFACE: &str = ", whose binary interface Tutti does not hav
 
 /// Follows the names of two libraries.
 pub const TWO_MPIS: &str = ", which are two different MPIs, and a process can use only one. \
-    Use builds of the program and of its libraries that are for the same MPI";
+    Build the program for its libraries' MPI: with Tutti's mpicc, set TUTTI_INTERFACE to mpich or \
+    openmpi";
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub enum Interface {
@@ -35,6 +36,17 @@ pub enum Interface {
 }
 
 impl Interface {
+    pub const ALL: [Self; 3] = [Self::Standard, Self::Mpich, Self::OpenMpi];
+
+    /// As `TUTTI_INTERFACE` and the tree's folders spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Standard => "standard",
+            Self::Mpich => "mpich",
+            Self::OpenMpi => "openmpi",
+        }
+    }
+
     /// Of its C library.
     pub fn soname(self) -> &'static str {
         match self {

@@ -9,7 +9,6 @@ pub struct Language {
     pub variables: &'static [&'static str],
     /// Name another compiler on the command line.
     pub options: &'static [&'static str],
-    pub libraries: &'static [&'static str],
     default: &'static str,
 }
 
@@ -17,7 +16,6 @@ const C: Language = Language {
     name: "C",
     variables: &["TUTTI_CC", "OMPI_CC", "MPICH_CC"],
     options: &["-cc="],
-    libraries: &["mpi_abi"],
     default: "cc",
 };
 
@@ -25,7 +23,6 @@ const CXX: Language = Language {
     name: "C++",
     variables: &["TUTTI_CXX", "OMPI_CXX", "MPICH_CXX"],
     options: &["-cxx="],
-    libraries: &["mpi_abi"],
     default: "c++",
 };
 
@@ -33,7 +30,6 @@ const FORTRAN: Language = Language {
     name: "Fortran",
     variables: &["TUTTI_FC", "OMPI_FC", "MPICH_FC", "OMPI_F77", "MPICH_F77", "MPICH_F90"],
     options: &["-fc=", "-f77=", "-f90="],
-    libraries: &["tutti_fortran", "mpi_abi"],
     default: "gfortran",
 };
 

@@ -1,18 +1,19 @@
 //! `mpicc`, `mpicxx`, `mpifort` and their other names: the system's compiler, with the flags for this tree's MPI.
 #![forbid(unsafe_code)]
 
+mod inputs;
 mod language;
 
 use language::Language;
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-
-/// Names a folder that `tutti fortran-modules --into` has filled.
-const MODULES_VARIABLE: &str = "TUTTI_FORTRAN_MODULES";
+use std::{env, fs};
+use tutti_mpicc::{
+    Family, INTERFACE_VARIABLE, MODULES_LABEL, MODULES_LIBRARY, MODULES_VARIABLE, Target,
+};
 
 /// With any of these the compiler does not link.
 const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
@@ -35,13 +36,13 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
     let tool = env::current_exe().map_err(|why| (1, format!("cannot find its own tree: {why}")))?;
     let prefix = tool.ancestors().nth(2).unwrap_or(Path::new("/"));
     let language = Language::of_wrapper(name);
-    let modules =
-        env::var_os(MODULES_VARIABLE).filter(|it| language.is_fortran() && !it.is_empty());
+    let target = Target::chosen(prefix).map_err(|why| (2, why))?;
     let mut wrapper = Wrapper {
-        libraries: language.libraries,
+        libraries: vec![target.libraries()[0]],
         compiler: language.compiler(),
-        includes: modules.into_iter().chain([prefix.join("include").into()]).collect(),
-        lib: prefix.join("lib").into(),
+        includes: vec![target.include.clone().into()],
+        lib: target.lib.clone().into(),
+        modules_lib: None,
         passed: Vec::new(),
     };
     let mut query = None;
@@ -59,17 +60,25 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
             wrapper.passed.push(argument);
         }
     }
+    if language.is_fortran() {
+        wrapper.add_fortran(&target).map_err(|why| (2, why))?;
+    }
     if let Some(query) = query {
         let answer = wrapper.answer(&query, language);
         let answer = answer.ok_or_else(|| (2, format!("there is no -{query}; use {QUERIES}")))?;
         return writeln!(io::stdout(), "{answer}").map_err(|why| (1, why.to_string()));
     }
-    let has_modules = |folder: &OsString| Path::new(folder).join("mpi.mod").exists();
-    if language.is_fortran() && !wrapper.includes.iter().any(has_modules) {
-        let note = "there is mpif.h, but no modules yet; `tutti fortran-modules` builds them";
+    if language.is_fortran() && !Path::new(&wrapper.includes[0]).join("mpi.mod").exists() {
+        let compiler = wrapper.compiler.join(" ".as_ref());
+        let cure = format!("tutti fortran-modules --compiler {}", for_shell(&compiler));
+        let note = format!("there is mpif.h, but no modules yet; `{cure}` builds them");
         let _ = writeln!(io::stderr(), "{name}: {note}");
     }
-    let command = wrapper.command(wrapper.links() && wrapper.has_work());
+    let links = wrapper.links() && wrapper.has_work();
+    if links {
+        inputs::check(&wrapper.passed, &wrapper.compiler, &target).map_err(|why| (1, why))?;
+    }
+    let command = wrapper.command(links);
     let why = Command::new(&command[0]).args(&command[1..]).exec();
     let (compiler, variable) = (command[0].display(), language.variables[0]);
     Err((
@@ -82,12 +91,43 @@ struct Wrapper {
     /// Never empty.
     compiler: Vec<OsString>,
     includes: Vec<OsString>,
-    libraries: &'static [&'static str],
+    libraries: Vec<&'static str>,
     lib: OsString,
+    /// The folder of the Fortran modules, if they have object code.
+    modules_lib: Option<OsString>,
     passed: Vec<OsString>,
 }
 
 impl Wrapper {
+    /// Puts the folder of this compiler's modules first among the includes.
+    fn add_fortran(&mut self, target: &Target) -> Result<(), String> {
+        let named = env::var_os(MODULES_VARIABLE).filter(|it| !it.is_empty());
+        let modules = named.map_or(target.modules(Family::named_in(&self.compiler)), Into::into);
+        let chosen = target.interface.name();
+        if let Ok(theirs) = fs::read_to_string(modules.join(MODULES_LABEL))
+            && theirs != chosen
+        {
+            return Err(format!(
+                "the modules in {} are for {INTERFACE_VARIABLE}={theirs}, not {chosen}. Set that, \
+                 or name other modules in {MODULES_VARIABLE}",
+                modules.display()
+            ));
+        }
+        self.libraries.insert(0, target.libraries()[1]);
+        if modules.join(format!("lib{MODULES_LIBRARY}.a")).exists() {
+            self.libraries.insert(0, MODULES_LIBRARY);
+            self.modules_lib = Some(modules.clone().into());
+        }
+        if modules != target.include {
+            self.includes.insert(0, modules.into());
+        }
+        Ok(())
+    }
+
+    fn library_folders(&self) -> impl Iterator<Item = &OsString> {
+        [&self.lib].into_iter().chain(&self.modules_lib)
+    }
+
     fn links(&self) -> bool {
         !self.passed.iter().any(|argument| STOPS_EARLY.iter().any(|flag| argument == flag))
     }
@@ -110,8 +150,9 @@ impl Wrapper {
         };
         // New tags let LD_LIBRARY_PATH, which mpiexec sets, lead to a tree that has been moved.
         let tags = vec!["-Wl,--enable-new-dtags".into()];
+        let folders = self.library_folders().map(|folder| joined("-L", folder)).collect();
         let libraries = self.libraries.iter().map(|name| format!("-l{name}").into()).collect();
-        [vec![joined("-L", &self.lib)], run_path, tags, libraries].concat()
+        [folders, run_path, tags, libraries].concat()
     }
 
     fn command(&self, links: bool) -> Vec<OsString> {
@@ -128,7 +169,7 @@ impl Wrapper {
             "showme:compile" => self.compile_flags(),
             "showme:link" => self.link_flags(),
             "showme:incdirs" => self.includes.clone(),
-            "showme:libdirs" => vec![self.lib.clone()],
+            "showme:libdirs" => self.library_folders().cloned().collect(),
             "showme:libs" => self.libraries.iter().map(OsString::from).collect(),
             "showme:version" => {
                 let version = env!("CARGO_PKG_VERSION");

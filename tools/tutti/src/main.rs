@@ -6,6 +6,7 @@ mod config;
 mod env;
 mod fortran;
 mod info;
+mod installation;
 mod status;
 mod tune;
 
@@ -24,7 +25,7 @@ enum Command {
     Info(info::Request),
     /// Show what the ranks of a running job are waiting for
     Status(status::Request),
-    /// Measure this machine, and write a parameter file of switch points
+    /// Measure this machine, and write a parameter file of thresholds
     Tune(tune::Request),
     /// Check and write parameter files
     #[command(subcommand)]
@@ -34,16 +35,20 @@ enum Command {
     Component(component::Command),
     /// Print the settings with which programs built for other MPIs use Tutti, as under srun
     Env(env::Request),
-    /// Build the Fortran modules for another version of gfortran
+    /// Build the Fortran modules for flang, ifx or another version of gfortran
     FortranModules(fortran::Request),
+    #[command(skip)]
+    Installation(installation::Request),
 }
 
 fn main() -> ExitCode {
     let called = std::env::args_os().next().unwrap_or_default();
-    let command = if Path::new(&called).ends_with("ompi_info") {
-        Command::Info(info::Request::parse().in_open_mpi_format())
-    } else {
-        Command::parse()
+    let command = match Path::new(&called).ends_with("ompi_info") {
+        true if installation::Request::is_asked() => {
+            Command::Installation(installation::Request::parse())
+        }
+        true => Command::Info(info::Request::parse().in_open_mpi_format()),
+        false => Command::parse(),
     };
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
@@ -65,6 +70,7 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Component(command) => component::run(command, &prefix, out)?,
         Command::Env(request) => env::run(request, &prefix, out)?,
         Command::FortranModules(request) => fortran::run(request, &prefix, out)?,
+        Command::Installation(request) => installation::run(request, &prefix, out)?,
         Command::Config(command) => config::run(command, &prefix, out)?,
     }
     Ok(out.flush()?)

@@ -3,6 +3,7 @@
 //! A blocking call works on a packed copy. Another gets a datatype that follows the section if it
 //! can, and otherwise a copy that its request fills at each start and stores on completion.
 
+mod converted;
 mod datatype;
 mod shape;
 mod staged;
@@ -11,6 +12,7 @@ use crate::entries::facts::{COMM_SELF, COMM_WORLD, ERR_BUFFER, ERRORS_ARE_FATAL}
 use crate::entries::{Comm, Datatype, Errhandler};
 use crate::handle::Handle;
 use crate::{Address, read};
+pub use converted::Converted;
 use datatype::Made;
 use shape::Shape;
 

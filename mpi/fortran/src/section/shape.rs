@@ -4,7 +4,7 @@ use crate::Address;
 
 /// gfortran's descriptor since release 8. A [`Dimension`] for each subscript follows it.
 #[repr(C)]
-struct Descriptor {
+pub struct Descriptor {
     first: Address,
     offset: isize,
     element_size: usize,
@@ -15,11 +15,19 @@ struct Descriptor {
     span: isize,
 }
 
+impl Descriptor {
+    /// For dimensions whose strides are in bytes.
+    pub fn new(first: Address, element_size: usize, rank: u8) -> Self {
+        let kind_and_attributes = [0; 3];
+        Self { first, offset: 0, element_size, version: 0, rank, kind_and_attributes, span: 1 }
+    }
+}
+
 #[repr(C)]
-struct Dimension {
-    stride: isize,
-    lowest: isize,
-    highest: isize,
+pub struct Dimension {
+    pub stride: isize,
+    pub lowest: isize,
+    pub highest: isize,
 }
 
 #[derive(Clone, Copy)]
