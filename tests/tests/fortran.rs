@@ -36,6 +36,12 @@ fn logical_values() {
 }
 
 #[test]
+fn a_data_representation_has_fortrans_callbacks() {
+    let folder = tempfile::tempdir().unwrap();
+    mpiexec(2).arg(compile("mpifort", "representation.f90")).in_folder(folder.path()).succeeds();
+}
+
+#[test]
 fn array_sections() {
     mpiexec(4).arg(compile("mpifort", "sections.f90")).succeeds();
 }

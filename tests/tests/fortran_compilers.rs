@@ -4,8 +4,15 @@ use std::path::Path;
 use tutti_tests::foreign::{built, script, source};
 use tutti_tests::{Run, Tree};
 
-const PROGRAMS: [&str; 6] =
-    ["header.f", "module.f90", "f08.f90", "sections.f90", "lasting_sections.f90", "logicals.f90"];
+const PROGRAMS: [&str; 7] = [
+    "header.f",
+    "module.f90",
+    "f08.f90",
+    "sections.f90",
+    "lasting_sections.f90",
+    "logicals.f90",
+    "representation.f90",
+];
 
 /// Builds the modules for each of `interfaces`, and runs each program on four ranks.
 fn check(compiler: &str, interfaces: &[&str], prepare: impl Fn(Run) -> Run) {
@@ -22,7 +29,8 @@ fn check(compiler: &str, interfaces: &[&str], prepare: impl Fn(Run) -> Run) {
         for file in PROGRAMS {
             let compiler = tool("mpifort").args(["-O2", "-w"]).arg(&in_c);
             let program = built(compiler.arg(source(&format!("fortran/{file}"))));
-            let job = tool("mpiexec").args(["-n", "4"]).arg(program).limit_seconds(120).succeeds();
+            let job = tool("mpiexec").args(["-n", "4"]).arg(program).in_folder(&tree.prefix);
+            let job = job.limit_seconds(120).succeeds();
             assert!(file != "f08.f90" || job.stdout == "4 6 4 MPI_REAL8\n", "{job}");
         }
     }
@@ -43,5 +51,7 @@ fn ifx() {
     let prefix = script("conda").args(["ifx", "ifx_impl_linux-64"]).succeeds().stdout;
     let prefix = Path::new(prefix.trim());
     let compiler = prefix.join("bin/ifx").display().to_string();
-    check(&compiler, &["standard", "mpich"], |run| run.env("LD_LIBRARY_PATH", prefix.join("lib")));
+    check(&compiler, &["standard", "openmpi"], |run| {
+        run.env("LD_LIBRARY_PATH", prefix.join("lib"))
+    });
 }

@@ -1,6 +1,6 @@
 //! Writes each procedure's body, which converts its arguments and calls the C function.
 
-use crate::procedure::{Procedure, is_boolean, is_command_line, is_text, is_wide};
+use crate::procedure::{Procedure, intel_thunk, is_boolean, is_command_line, is_text, is_wide};
 use crate::sections;
 use tutti_table::constants::HANDLES;
 use tutti_table::{Function, Interface, Parameter, Passing, families, sentinels};
@@ -14,10 +14,28 @@ pub fn generate(procedures: &[Function], interface: Interface) -> String {
         if function.has_choice() {
             text += &sections::entries(function);
         }
-        text
+        text + &for_intel(function).unwrap_or_default()
     };
     let handles = HANDLES.map(|handle| handle_type(handle, interface)).concat();
     [handles, facts(interface), procedures.iter().map(entry).collect()].concat()
+}
+
+/// The entry for Intel's `mpi_f08`, if the function's callbacks need thunks there.
+fn for_intel(function: &Function) -> Option<String> {
+    let adapt = |it: &Parameter| {
+        Some(format!(
+            "let Some({0}) = intel::{1}({0}) else {{ return report(ierror, intel::too_many()) }};\n",
+            it.name,
+            intel_thunk(it)?
+        ))
+    };
+    let steps = function.parameters.iter().filter_map(adapt).reduce(|a, b| a + &b)?;
+    Some(format!(
+        "unsafe extern \"C\" fn {0}_intel({1}) {{ unsafe {{\n{steps}{0}({2})\n}} }}\n",
+        function.name,
+        signature(function),
+        arguments(function).join(", "),
+    ))
 }
 
 fn handle_type(handle: &str, interface: Interface) -> String {

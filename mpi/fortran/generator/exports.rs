@@ -2,7 +2,7 @@
 //! gfortran's for what a module holds, so the library serves whichever version compiled it.
 //! Each library has the names of Tutti's own modules, and those of its interface's own MPI.
 
-use crate::procedure::Procedure;
+use crate::procedure::{Procedure, intel_thunk};
 use crate::sections::OTHER_COMPILERS;
 use tutti_table::Function;
 use tutti_table::Interface::{self, Mpich, OpenMpi, Standard};
@@ -77,6 +77,9 @@ impl Exports {
         for compiler in OTHER_COMPILERS.iter().filter(|_| function.has_choice()) {
             let target = format!("{target}_{compiler}");
             self.profiled(&format!("{c_name}{suffix}_{compiler}_"), &target, Standard);
+        }
+        if function.parameters.iter().any(|it| intel_thunk(it).is_some()) {
+            self.profiled(&format!("{c_name}_f08_intel_"), &format!("{name}_intel"), Standard);
         }
         // Open MPI's own module passes a buffer by its address.
         if function.has_choice() && interface == OpenMpi {

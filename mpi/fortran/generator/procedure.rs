@@ -65,6 +65,15 @@ pub fn is_command_line(function: &Function, parameter: &Parameter) -> bool {
     function.takes("argc") && matches!(parameter.name, "argc" | "argv")
 }
 
+/// For a callback that takes `TYPE(C_PTR)` by value: the function of `intel.rs` that adapts it.
+pub fn intel_thunk(parameter: &Parameter) -> Option<&'static str> {
+    match parameter.detail {
+        "User_function+c" => Some("reduction"),
+        "Datarep_conversion_function+c" => Some("conversion"),
+        _ => None,
+    }
+}
+
 /// Whether its length follows all the other arguments.
 pub fn is_text(parameter: &Parameter) -> bool {
     matches!(parameter.kind, "string" | "char*" | "char**")

@@ -83,7 +83,7 @@ macro_rules! no_conversion {
             extern "C" fn $name() {}
         )*
 
-        fn no_conversion() -> Vec<Address> {
+        pub fn no_conversion() -> Vec<Address> {
             vec![$($name as Address),*]
         }
     };

@@ -12,7 +12,9 @@
 mod attribute;
 mod callback;
 mod comm;
+mod error;
 mod handle;
+mod intel;
 mod intrinsic;
 mod number;
 mod section;
@@ -68,7 +70,7 @@ mod entries {
     use crate::handle::{Handle, Handles, Slot, handle};
     use crate::number::{Index, Indices, Narrowed, Unwanted, Widened};
     use crate::text::{Length, Room, Text, Words};
-    use crate::{Address, attribute, callback, intrinsic, read, report, section, sentinel};
+    use crate::{Address, attribute, callback, intel, intrinsic, read, report, section, sentinel};
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));
 }

@@ -14,7 +14,9 @@ program lasting_sections
   end interface
   integer, asynchronous :: given(3, 8), got(2, 8)
   integer :: rank, other, way, i
-  real(16) :: quad(2, 2)
+  ! Some builds of flang have no quadruple precision.
+  integer, parameter :: widest = max(selected_real_kind(33), 8)
+  real(widest) :: quad(2, 2)
   type(MPI_Datatype) :: pair
   type(MPI_Request) :: requests(2)
 
@@ -65,10 +67,12 @@ program lasting_sections
   call MPI_Barrier(MPI_COMM_WORLD)
   if (any(got(1, :) /= [(10 * i + 2, i = 1, 8)])) error stop 'freed'
 
-  quad = 1 + rank * 2.0_16**(-100)
-  call MPI_Iallreduce(MPI_IN_PLACE, quad(1, :), 2, MPI_REAL16, MPI_SUM, MPI_COMM_WORLD, requests(1))
-  call complete(1)
-  if (any(quad(1, :) /= 4 + 6 * 2.0_16**(-100))) error stop 'quadruple precision'
+  if (widest == 16) then
+    quad = 1 + rank * 2.0_widest**(-100)
+    call MPI_Iallreduce(MPI_IN_PLACE, quad(1, :), 2, MPI_REAL16, MPI_SUM, MPI_COMM_WORLD, requests(1))
+    call complete(1)
+    if (any(quad(1, :) /= 4 + 6 * 2.0_widest**(-100))) error stop 'quadruple precision'
+  end if
   call MPI_Wait(requests(1), MPI_STATUS_IGNORE)
   call MPI_Finalize()
 contains

@@ -58,14 +58,20 @@ pub fn run(request: Request, prefix: &Path, out: &mut impl Write) -> Result<(), 
     Ok(())
 }
 
-/// The library has a procedure for each compiler's array descriptors, under a name of its own.
+/// Where compilers pass arguments differently, the library has a procedure for each, under a name of
+/// its own. That is so for array descriptors, and for Intel's callbacks that take C's pointers.
 fn in_dialect(source: String, family: Family) -> String {
-    let (unchecked, specific) = match family {
+    let (unchecked, mark, endings): (_, _, &[_]) = match family {
         Family::Gnu => return source,
-        Family::Flang => ("!DIR$ IGNORE_TKR", "_f08ts_flang("),
-        Family::Intel => ("!DIR$ ATTRIBUTES NO_ARG_CHECK ::", "_f08ts_intel("),
+        Family::Flang => ("!DIR$ IGNORE_TKR", "flang", &["_f08ts"]),
+        Family::Intel => (
+            "!DIR$ ATTRIBUTES NO_ARG_CHECK ::",
+            "intel",
+            &["_f08ts", "Op_create_f08", "Op_create_c_f08", "datarep_f08", "datarep_c_f08"],
+        ),
     };
-    source.replace(UNCHECKED, unchecked).replace("_f08ts(", specific)
+    let rename = |text: String, end| text.replace(&format!("{end}("), &format!("{end}_{mark}("));
+    endings.iter().fold(source.replace(UNCHECKED, unchecked), rename)
 }
 
 #[derive(Clone, Copy)]

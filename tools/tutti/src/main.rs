@@ -43,7 +43,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let called = std::env::args_os().next().unwrap_or_default();
-    let command = match Path::new(&called).ends_with("ompi_info") {
+    // Debian's and the RPM's commands end in `.tutti`.
+    let command = match Path::new(&called).file_stem() == Some("ompi_info".as_ref()) {
         true if installation::Request::is_asked() => {
             Command::Installation(installation::Request::parse())
         }

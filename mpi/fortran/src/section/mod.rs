@@ -8,10 +8,10 @@ mod datatype;
 mod shape;
 mod staged;
 
-use crate::entries::facts::{COMM_SELF, COMM_WORLD, ERR_BUFFER, ERRORS_ARE_FATAL};
-use crate::entries::{Comm, Datatype, Errhandler};
+use crate::entries::Datatype;
+use crate::entries::facts::ERR_BUFFER;
 use crate::handle::Handle;
-use crate::{Address, read};
+use crate::{Address, error, read};
 pub use converted::Converted;
 use datatype::Made;
 use shape::Shape;
@@ -128,7 +128,8 @@ impl Sections {
     #[inline]
     pub unsafe fn pass(mut self, name: &str, request: Address, call: &dyn Fn(Address)) -> i32 {
         if self.is_refused {
-            return refuse(name);
+            let cure = "cannot keep an array section that has gaps; pass a contiguous array";
+            return error::raise(ERR_BUFFER, &format!("{name} {cure}"));
         }
         let mut code = 0;
         if self.copies.is_empty() || request.is_null() {
@@ -141,27 +142,4 @@ impl Sections {
         // SAFETY: the program's word.
         if code == 0 { unsafe { copies.attach(request) } } else { code }
     }
-}
-
-/// Raises an error that has no communicator, as C does.
-#[cold]
-fn refuse(call: &str) -> i32 {
-    unsafe extern "C" {
-        safe fn PMPI_Add_error_code(class: i32, code: &mut i32) -> i32;
-        fn PMPI_Add_error_string(code: i32, text: *const u8) -> i32;
-        safe fn PMPI_Comm_get_errhandler(comm: Comm, handler: &mut Errhandler) -> i32;
-        safe fn PMPI_Errhandler_free(handler: &mut Errhandler) -> i32;
-        safe fn PMPI_Comm_call_errhandler(comm: Comm, code: i32) -> i32;
-    }
-    let text =
-        format!("{call} cannot keep an array section that has gaps; pass a contiguous array\0");
-    let (mut code, mut handler) = (ERR_BUFFER, Errhandler::UNSET);
-    PMPI_Add_error_code(ERR_BUFFER, &mut code);
-    // SAFETY: the text is terminated.
-    unsafe { PMPI_Add_error_string(code, text.as_ptr()) };
-    PMPI_Comm_get_errhandler(Comm::from_fortran(COMM_SELF), &mut handler);
-    let comm = if handler.to_fortran() == ERRORS_ARE_FATAL { COMM_WORLD } else { COMM_SELF };
-    PMPI_Errhandler_free(&mut handler);
-    PMPI_Comm_call_errhandler(Comm::from_fortran(comm), code);
-    code
 }
