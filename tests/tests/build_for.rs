@@ -115,10 +115,11 @@ fn prebuilt(interface: Interface) -> tempfile::TempDir {
             int inner(MPI_Comm), outer(void);
             int main(void) { MPI_Init(0, 0); return outer() || inner(MPI_COMM_WORLD) != 2 || MPI_Finalize(); }' >main.c
         echo 'int outer(void) { return 0; }' >outer.c
-        cc -shared -fPIC -I"$0/include" inner.c -o libinner.so -L"$0/lib" -lmpi
+        cc -shared -fPIC -I"$0/include" inner.c -o libinner.so -L"$0/lib" -Wl,--no-as-needed -lmpi "$1"
         cc -shared -fPIC outer.c -o libouter.so -Wl,--no-as-needed,-rpath,'$ORIGIN' -L. -linner"#;
     let folder = tempfile::tempdir().unwrap();
-    let shell = Run::new("sh").args(["-ec", script]).arg(peer(interface.name()));
+    let fortran = if interface == Mpich { "-lmpifort" } else { "-lmpi_mpifh" };
+    let shell = Run::new("sh").args(["-ec", script]).arg(peer(interface.name())).arg(fortran);
     shell.in_folder(folder.path()).succeeds();
     folder
 }
@@ -145,7 +146,9 @@ fn a_prebuilt_library_is_refused_with_the_cure_and_then_works() {
         assert!(!folder.path().join("a.out").exists());
 
         let compiler = wrapper("mpicc", interface).arg("-Wl,--fatal-warnings,-rpath,$ORIGIN");
-        link(compiler, "-L. -louter -linner").succeeds();
+        // As in a conda environment, the real MPI lies where the program looks for libraries.
+        let real = peer(interface.name()).join("lib").display().to_string();
+        link(compiler, &format!("-L{real} -Wl,-rpath,{real} -L. -louter -linner")).succeeds();
         runs(folder.path().join("a.out"), interface, 2);
         // What an earlier build left under the output's name is no input.
         let again = tool("mpicc").args(["-shared", "outer.c", "-o", "libouter.so"]);

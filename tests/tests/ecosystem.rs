@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tutti_tests::foreign::{built, from_pypi, peer, project, script, source, symbols, witness};
 use tutti_tests::profile::json_in;
-use tutti_tests::{Fabric, Run, Tree, mpiexec, repository};
+use tutti_tests::{Fabric, Run, Tree, mpiexec, repository, tool};
 
 const BOTH: [&str; 2] = ["openmpi", "mpich"];
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
@@ -124,6 +124,32 @@ fn petsc4py() {
     let command = format!(r#""$@" {prefix}/bin/python {}"#, program.display());
     let job = Job { ranks: 2, conda: Some(prefix.into()), ..Job::new("mpich", &command) };
     assert_eq!(job.results(&["found"]), "found 1.000000 to 1.000000 on 2 ranks\n");
+}
+
+#[test]
+fn programs_of_ones_own_build_against_condas_petsc_and_hdf5() {
+    let prefix = script("conda").args(["petsc", "petsc4py", "petsc=*=*real*", "mpich"]).succeeds();
+    let (prefix, folder) = (prefix.stdout.trim(), TempDir::new().unwrap());
+    let flags =
+        ["-I{}/include", "-L{}/lib", "-Wl,-rpath,{}/lib"].map(|it| it.replace("{}", prefix));
+    // HDF5's modules are for conda-forge's gfortran, so Tutti's must be too.
+    let gfortran = script("conda").args(["gfortran", "gfortran"]).succeeds().stdout;
+    let gfortran = format!("{}/bin/gfortran", gfortran.trim());
+    let modules = tool("tutti").args(["fortran-modules", "--compiler", &gfortran, "--into"]);
+    modules.arg(folder.path()).env("TUTTI_INTERFACE", "mpich").succeeds();
+    for (wrapper, file, library, result) in [
+        ("mpicc", "vector_sum.c", "-lpetsc", "sum 15.\n"),
+        ("mpifort", "parallel_hdf5.f90", "-lhdf5_fortran", "read 0 1 2\n"),
+    ] {
+        let program = source("interfaces").join(file);
+        let compiler = || tool(wrapper).arg(&program).args(&flags).arg(library);
+        compiler().in_folder(&folder).fails().says(&["TUTTI_INTERFACE=mpich"]);
+        let program =
+            compiler().env("TUTTI_FC", &gfortran).env("TUTTI_FORTRAN_MODULES", folder.path());
+        let program = built(program.env("TUTTI_INTERFACE", "mpich"));
+        let job = tool("mpiexec").args(["-n", "3"]).args(witness()).arg(program).in_folder(&folder);
+        assert_eq!(job.succeeds().ran_on_tutti("mpich", 3).stdout, result);
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
+use tutti_interfaces::Interface;
 use tutti_mpicc::{
     Family, INTERFACE_VARIABLE, MODULES_LABEL, MODULES_LIBRARY, MODULES_VARIABLE, Target,
 };
@@ -38,6 +39,7 @@ fn run(name: &str, arguments: Vec<OsString>) -> Result<(), (u8, String)> {
     let language = Language::of_wrapper(name);
     let target = Target::chosen(prefix).map_err(|why| (2, why))?;
     let mut wrapper = Wrapper {
+        interface: target.interface,
         libraries: vec![target.libraries()[0]],
         compiler: language.compiler(),
         includes: vec![target.include.clone().into()],
@@ -91,6 +93,7 @@ struct Wrapper {
     /// Never empty.
     compiler: Vec<OsString>,
     includes: Vec<OsString>,
+    interface: Interface,
     libraries: Vec<&'static str>,
     lib: OsString,
     /// The folder of the Fortran modules, if they have object code.
@@ -143,11 +146,16 @@ impl Wrapper {
 
     fn link_flags(&self) -> Vec<OsString> {
         // `-Wl,` is what build systems know, but it would split the path at a comma.
-        let run_path = if self.lib.as_encoded_bytes().contains(&b',') {
-            vec!["-Xlinker".into(), joined("-rpath=", &self.lib)]
-        } else {
-            vec![joined("-Wl,-rpath,", &self.lib)]
+        let for_linker = |flag: &str| match self.lib.as_encoded_bytes().contains(&b',') {
+            true => vec!["-Xlinker".into(), joined(&format!("{flag}="), &self.lib)],
+            false => vec![joined(&format!("-Wl,{flag},"), &self.lib)],
         };
+        let mut run_path = for_linker("-rpath");
+        // Or the linker would follow a prebuilt library to its own MPI's Fortran library, which
+        // needs that MPI's internal symbols.
+        if self.interface != Interface::Standard {
+            run_path.extend(for_linker("-rpath-link"));
+        }
         // New tags let LD_LIBRARY_PATH, which mpiexec sets, lead to a tree that has been moved.
         let tags = vec!["-Wl,--enable-new-dtags".into()];
         let folders = self.library_folders().map(|folder| joined("-L", folder)).collect();
