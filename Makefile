@@ -1,4 +1,7 @@
 PREFIX ?= $(HOME)/.local
+# A distribution's own folders: see docs/installing.md.
+LIBDIR =
+SYSCONFDIR =
 # `dev` builds sooner and keeps debug assertions; only `release` is fit for measuring.
 PROFILE ?= release
 # `standard` leaves out MPICH's and Open MPI's interfaces, and Fortran.
@@ -10,14 +13,15 @@ STAGE := $(CURDIR)/target/stage
 OTHER_INTERFACES := tutti-fortran $(foreach it,mpich openmpi,tutti-bindings-$(it) tutti-fortran-$(it))
 LEFT_OUT = tutti-tests $(if $(filter standard,$(INTERFACES)),$(OTHER_INTERFACES))
 
-.PHONY: build install stage run test test-compilers reference lint clean
+.PHONY: build install stage run test test-compilers reference lint lint-rust lint-scripts clean
 
 build:
 	scripts/prerequisites build
-	cargo build --profile $(PROFILE) --workspace $(addprefix --exclude ,$(LEFT_OUT))
+	cargo build --locked --profile $(PROFILE) --workspace $(addprefix --exclude ,$(LEFT_OUT))
 
 install: build
-	scripts/install "$(BUILT)" "$(DESTDIR)$(PREFIX)" $(INTERFACES)
+	scripts/install "$(BUILT)" "$(DESTDIR)$(if $(LIBDIR),$(LIBDIR)/tutti,$(PREFIX))" $(INTERFACES)
+	packaging/spread "$(DESTDIR)" "$(PREFIX)" "$(LIBDIR)" "$(SYSCONFDIR)"
 
 # The tree that the example and the tests run against.
 stage: build
@@ -32,10 +36,15 @@ run: stage
 TEST_THREADS := $(shell echo $$(( $$(nproc) < 4 ? 4 : $$(nproc) )))
 
 test: INTERFACES = all
-test: lint stage
-	RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --no-fail-fast
-	cargo test -p tutti-sync -p tutti-btl-sm --features tutti-sync/loom,tutti-btl-sm/loom --lib model
-	$(MAKE) -o stage test-rdma ONLY=smoke
+test:
+	scripts/prerequisites --optional build test slurm
+	scripts/run-suites \
+	    '$(MAKE) lint-rust' '$(MAKE) lint-scripts' \
+	    '$(MAKE) stage INTERFACES=$(INTERFACES)' \
+	    '$(MAKE) -o stage conformance-quick' \
+	    'RUST_TEST_THREADS=$(TEST_THREADS) cargo test --workspace --no-fail-fast' \
+	    'cargo test -p tutti-sync -p tutti-btl-sm --features tutti-sync/loom,tutti-btl-sm/loom --lib model' \
+	    '$(MAKE) -o stage test-rdma ONLY=smoke'
 
 # The MPI suites again, over TCP and across hosts, less the tests that count on one host's memory.
 .PHONY: test-tcp test-cluster hpcc bench-scale
@@ -67,9 +76,14 @@ reference: stage
 
 lint:
 	scripts/prerequisites build test
+	$(MAKE) lint-rust lint-scripts
+
+lint-rust:
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check tools/tutti/templates/*.rs tests/faults/*.rs
 	cargo clippy --workspace --all-targets -- -D warnings
+
+lint-scripts:
 	scripts/lint-scripts
 
 # The longer suites, benchmarks and packages.

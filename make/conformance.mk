@@ -10,7 +10,7 @@ conformance: stage
 conformance-checked: stage
 	$(CONFORMANCE) --again $(AGAIN) --check $(or $(ONLY),mpich)
 
-test: conformance-quick
+# Part of `make test`.
 conformance-quick: stage
 	$(CONFORMANCE) --again all functions $(addprefix mpich/,errhan errors/io group info io topo)
 

@@ -155,9 +155,11 @@ fn ucx_library() -> String {
 
 /// `tests/cluster/cluster WORDS`, with the tree under test on the `PATH`.
 pub fn cluster(words: &str) -> Run {
-    static PREPARED: Once = Once::new();
+    static PREPARED: [Once; 2] = [Once::new(), Once::new()];
     let script = |name| Run::new(repository().join("tests/cluster").join(name));
-    PREPARED.call_once(|| _ = script("prepare").limit_seconds(1200).succeeds());
+    let slurm = words.contains("--slurm").then_some("slurm");
+    let prepare = script("prepare").args(slurm).limit_seconds(1200);
+    PREPARED[usize::from(slurm.is_some())].call_once_force(|_| _ = prepare.succeeds());
     let path = format!("{}/bin:{}", Tree::staged().prefix.display(), env::var("PATH").unwrap());
     script("cluster").env("PATH", path).args(words.split_whitespace())
 }

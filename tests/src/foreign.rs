@@ -18,7 +18,8 @@ pub fn peer(name: &str) -> PathBuf {
 /// A virtual environment with one package's wheel.
 pub fn from_pypi(name: &str, package: &str) -> PathBuf {
     let venv = repository().join("target/ecosystem").join(name);
-    let install = r#"python3 -m venv "$0"; "$0/bin/pip" install -q --only-binary :all: "$1""#;
+    let install = r#"python3 -m venv "$0" && "$0/bin/pip" install -q --only-binary :all: "$1" ||
+        { echo "cannot run here: needs $1 from PyPI"; exit 1; }"#;
     let installer = Run::new("sh").args(["-ec", install]).arg(&venv).arg(package);
     installer.env("HOME", std::env::home_dir().unwrap()).limit_seconds(600).succeeds();
     venv

@@ -56,6 +56,8 @@ fn a_limit_that_is_too_low_is_named() {
 
 #[test]
 fn another_user_learns_nothing_of_a_job() {
+    let as_another = Run::new("setpriv").args(["--reuid=65534", "true"]).finish();
+    assert!(as_another.status.success(), "cannot run here: needs root, to be a second user");
     let soak = Fabric::Host.mpiexec(2).arg(compile("trouble/soak.c")).args(["3", "1"]);
     let finished = soak.finish_after(|job| {
         let job = job.as_raw_nonzero().to_string();
