@@ -6,7 +6,7 @@ bench: stage
 	target/bench/bin/pip install --quiet matplotlib
 	target/bench/bin/python -B bench/main.py "$(STAGE)" --rounds $(ROUNDS) --plot docs/sizes.svg --only $(PARTS)
 
-# A rank's memory at 64, 128 and 256 ranks, beside Open MPI's: see docs/scaling.md.
+# A rank's memory at 64, 128 and 256 ranks, beside Open MPI's: see docs/performance.md.
 .PHONY: bench-footprint
 bench-footprint: stage
 	bench/footprint "$(STAGE)"

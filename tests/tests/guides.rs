@@ -43,6 +43,33 @@ fn the_parameter_reference_is_up_to_date() {
     assert!(generated == committed, "run `make reference`");
 }
 
+/// A heading as a link names it.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+    words.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    let pages = ["", "docs"].map(|it| repository().join(it).read_dir().unwrap());
+    let pages = pages.into_iter().flatten().map(|it| it.unwrap().path());
+    let mut broken = Vec::new();
+    for page in pages.filter(|it| it.extension() == Some("md".as_ref())) {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|it| Some(it.split_once(')')?.0));
+        for link in links.filter(|it| !it.contains("://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_it = |line: &str| line.starts_with('#') && anchor(line) == heading;
+            let has_heading = || fs::read_to_string(&target).unwrap().lines().any(is_it);
+            if !target.exists() || !heading.is_empty() && !has_heading() {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
 #[test]
 fn running() {
     let finished = follow("running.md").says(&["rank 3 of 4", "excluded by bcol = ^sm"]);
