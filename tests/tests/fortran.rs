@@ -44,6 +44,7 @@ fn a_data_representation_has_fortrans_callbacks() {
 #[test]
 fn array_sections() {
     mpiexec(4).arg(compile("mpifort", "sections.f90")).succeeds();
+    mpiexec(4).arg(compile("mpifort", "descriptors.f90")).succeeds();
 }
 
 #[test]

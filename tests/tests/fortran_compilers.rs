@@ -4,12 +4,13 @@ use std::path::Path;
 use tutti_tests::foreign::{built, script, source};
 use tutti_tests::{Run, Tree};
 
-const PROGRAMS: [&str; 7] = [
+const PROGRAMS: [&str; 8] = [
     "header.f",
     "module.f90",
     "f08.f90",
     "sections.f90",
     "lasting_sections.f90",
+    "descriptors.f90",
     "logicals.f90",
     "representation.f90",
 ];
