@@ -108,6 +108,9 @@ fn the_check_finds_nothing_in_correct_programs() {
         let finished = Fabric::Checked.mpiexec(ranks_of(&source)).arg(compile(&source)).succeeds();
         assert_eq!(finished.stderr, "");
     }
+    // Among these are freed sends, whose buffers are used again once a reply has come.
+    let messages = Fabric::Checked.mpiexec(2).arg(compile("gpu/messages.c"));
+    assert_eq!(messages.args(["30", "150", "17"]).succeeds().stderr, "");
 }
 
 #[test]

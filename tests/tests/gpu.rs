@@ -116,10 +116,13 @@ fn programs_are_told_what_is_supported_and_no_driver_is_loaded_for_them() {
 #[test]
 fn each_interface_and_fortran_take_device_memory() {
     for interface in ["mpich", "openmpi"] {
-        let program =
-            built(tool("mpicc").env("TUTTI_INTERFACE", interface).arg(source("gpu/messages.c")));
-        let job = pair(Gpu::Cuda).args(witness()).arg(program).args(["6", "40", "12"]);
-        job.succeeds().ran_on_tutti(interface, 2);
+        for (name, arguments) in
+            [("gpu/messages.c", &["6", "40", "12"][..]), ("gpu/streams.c", &[])]
+        {
+            let program = built(tool("mpicc").env("TUTTI_INTERFACE", interface).arg(source(name)));
+            let job = pair(Gpu::Cuda).args(witness()).arg(program).args(arguments);
+            job.succeeds().ran_on_tutti(interface, 2);
+        }
     }
     let in_c = built(tool("mpicc").arg("-c").arg(source("gpu/from_fortran.c")));
     let object = in_c.with_extension("o");

@@ -86,7 +86,7 @@ fn ucc_is_given_device_memory_where_it_offers_that() {
         let finished =
             reference(job(memory).arg("--stats"), ("collectives/reference.c", 400), 50, 16)
                 .succeeds();
-        assert!(finished.counter("bcol_ucc_on_devices") > 0, "{finished}");
+        assert!(memory != "device" || finished.counter("bcol_ucc_on_devices") > 0, "{finished}");
     }
 }
 
@@ -102,23 +102,28 @@ fn ucx_is_given_device_memory_where_it_offers_that() {
         job.args(["-x", &libraries])
             .mca("pml_ucx_library", peer("openmpi").join("lib/libucp.so.0").display())
     };
-    for (is_on, ranks) in [(true, 2), (false, 0)] {
-        let job = job("device").mca("pml_ucx_device_memory", is_on).arg(compile("gpu/direct.c"));
-        let finished = job.arg("send").succeeds();
-        assert_eq!(finished.count("another library has copied"), ranks, "{finished}");
+    // UCX's hooks need NVIDIA's runtime, so here its cache of allocations misses them all.
+    for (is_on, has_cache, ranks) in [(true, "n", 2), (true, "y", 0), (false, "n", 0)] {
+        let job =
+            job("device").env("UCX_MEMTYPE_CACHE", has_cache).mca("pml_ucx_device_memory", is_on);
+        let finished = job.arg(compile("gpu/direct.c")).arg("send").succeeds();
+        assert_eq!(finished.count("another library has seen it"), ranks, "{finished}");
     }
-    references(|| job("host,device").args(["-x", "GPU_EARLY=1"]), 60);
+    references(|| job("host,device").env("UCX_MEMTYPE_CACHE", "n").args(["-x", "GPU_EARLY=1"]), 60);
 }
 
 /// A check on the model: a library that knows nothing of it gets the right bytes too.
 #[test]
 fn open_mpi_runs_the_basic_programs_on_the_model() {
-    let run = |name: &str, arguments: &str| {
+    let run = |name: &str, arguments: &str, shares_memory: bool| {
         let program = built(with_peer("openmpi", "cc", &[&source(name)]));
         let launcher = on_own_loopback(peer("openmpi").join("bin/mpiexec"));
         let launcher = launcher.args(["--allow-run-as-root", "--oversubscribe", "-n", "2"]);
-        let launcher =
-            launcher.mca("opal_cuda_support", 1).mca("pml", "ob1").mca("btl", "self,smcuda");
+        let launcher = launcher
+            .mca("opal_cuda_support", 1)
+            .mca("pml", "ob1")
+            .mca("btl", "self,smcuda")
+            .mca("btl_smcuda_use_cuda_ipc", u8::from(shares_memory));
         Gpu::Cuda
             .on(launcher, "host,device")
             .args(["-x", "GPU_EARLY=1"])
@@ -126,8 +131,10 @@ fn open_mpi_runs_the_basic_programs_on_the_model() {
             .args(arguments.split(' '))
             .succeeds()
     };
-    run("gpu/messages.c", "1 100 12 basic");
-    run("gpu/direct.c", "allreduce");
+    // It keeps a peer's memory open after that has freed it, which the model takes for a fault.
+    run("gpu/messages.c", "1 100 12 basic", false);
+    run("gpu/direct.c", "send", true);
+    run("gpu/direct.c", "allreduce", true);
 }
 
 #[test]

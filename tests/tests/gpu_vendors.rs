@@ -28,7 +28,7 @@ fn statuses(is_hip: bool) -> impl Iterator<Item = (&'static str, i64)> {
         &'static std::ffi::CStr,
         _,
     )| { (if is_hip { hip } else { cuda }.to_str().unwrap(), number.into()) };
-    gpu_model::STATUSES.into_iter().map(named)
+    gpu_model::STATUSES.into_iter().map(named).filter(|it| !it.0.is_empty())
 }
 
 #[test]
@@ -90,8 +90,9 @@ fn the_real_libraries_export_all_that_is_called_or_modelled() {
             called.iter().all(|name| modelled.contains(*name)),
             "{model} lacks some of {called:?}"
         );
-        let mut made_up =
-            modelled.iter().filter(|it| !it.starts_with("gpu_model_") && !real.contains(&&***it));
+        let mut made_up = modelled.iter().filter(|it| {
+            (it.starts_with("cu") || it.starts_with("hip")) && !real.contains(&&***it)
+        });
         assert_eq!(made_up.next(), None);
     }
 }

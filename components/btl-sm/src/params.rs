@@ -20,9 +20,9 @@ tutti_abi::params! {
         /// Messages that each queue holds, rounded up to a power of two.
         ring_slots: Count = "256", min "8", max "32k";
 
-        /// Long pieces that find no block are written past the caches while a cache line takes at
-        /// least this long to come from their reader, as it does from another socket or chiplet. On
-        /// Intel's processors it must take half as long again, and from Zen 5 on three times as long.
+        /// When a cache line takes at least this long to come from the receiver, as from another socket
+        /// or chiplet, long messages are written to its queue with stores that bypass the caches. The
+        /// limit is half as long again on Intel's processors, and three times as long from Zen 5 on.
         /// 0 means always.
         streaming_latency: Duration = "70ns";
 

@@ -32,9 +32,21 @@ impl DeviceTypes {
 
     /// The address of `data` and UCX's type for it, if UCX takes it where it lies.
     #[inline(never)]
-    pub fn take(self, data: Source<'_>, may_write: bool) -> Option<(*mut u8, c_int)> {
+    pub fn take(self, ucp: &Ucp, data: Source<'_>, may_write: bool) -> Option<(*mut u8, c_int)> {
         let (_, number) =
             TYPES.into_iter().find(|it| it.0 == data.memory_kind() && self.0 >> it.1 & 1 != 0)?;
-        Some((data.device_address(may_write)?, number))
+        let address = data.device_address(may_write)?;
+        is_known_as_device(ucp, address, data.len()).then_some((address, number))
     }
+}
+
+/// UCX trusts its cache of allocations over the type that it is given. Where its hooks have missed one, it
+/// would have the CPU touch that memory.
+fn is_known_as_device(ucp: &Ucp, address: *mut u8, len: usize) -> bool {
+    let mut found = [0; _];
+    // SAFETY: any range may be looked up, and there is room for the answer.
+    let status = ucp.ucs_memtype_cache_lookup.map(|ask| unsafe { ask(address, len, &mut found) });
+    // With no cache, UCX asks the driver.
+    status == Some(UCS_ERR_UNSUPPORTED)
+        || status == Some(UCS_OK) && found[0] != UCS_MEMORY_TYPE_HOST
 }

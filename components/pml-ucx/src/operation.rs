@@ -205,7 +205,7 @@ impl Session {
                 return Arguments { data: (*buffer).base, count: (*buffer).len, params };
             }
             if let Some((data, memory_type)) =
-                self.device_types.take(Source::from_raw(*buffer), is_receive)
+                self.device_types.take(self.ucp, Source::from_raw(*buffer), is_receive)
             {
                 params.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
                 return Arguments {

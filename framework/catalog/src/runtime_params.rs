@@ -14,8 +14,8 @@ tutti_abi::params! {
         /// answers a late message a little sooner.
         mpi_spin_time: Duration = "50us";
         /// How long a wait stays awake before it sleeps. A sleeping rank uses no processor, but
-        /// takes tens of microseconds to wake. While something keeps the core that is offered for an
-        /// eighth of this or more, and has to be interrupted, a wait sleeps instead of offering it.
+        /// takes tens of microseconds to wake. A wait also sleeps, and does not yield, while other
+        /// processes hold on to a yielded core for an eighth of this time or more.
         mpi_awake_time: Duration = "5ms";
         /// How many channels a rank opens if its program asks for MPI_THREAD_MULTIPLE. Threads whose
         /// communicators are on different channels run in parallel, and each channel that is used has

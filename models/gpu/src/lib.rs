@@ -47,7 +47,7 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Each status's number, CUDA's name, HIP's name, and words.
+/// Each status's number, CUDA's name, HIP's name if it has one, and words.
 #[rustfmt::skip]
 pub const STATUSES: [(i32, &CStr, &CStr, &CStr); 16] = [
     (0, c"CUDA_SUCCESS", c"hipSuccess", c"no error"),
@@ -64,7 +64,7 @@ pub const STATUSES: [(i32, &CStr, &CStr, &CStr); 16] = [
     (700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"hipErrorIllegalAddress", c"illegal memory access"),
     (712, c"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", c"hipErrorHostMemoryAlreadyRegistered", c"it is pinned already"),
     (713, c"CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", c"hipErrorHostMemoryNotRegistered", c"it is not pinned"),
-    (800, c"CUDA_ERROR_NOT_PERMITTED", c"hipErrorNotPermitted", c"not permitted here"),
+    (800, c"CUDA_ERROR_NOT_PERMITTED", c"", c"not permitted here"),
     (801, c"CUDA_ERROR_NOT_SUPPORTED", c"hipErrorNotSupported", c"the model does not support it"),
 ];
 

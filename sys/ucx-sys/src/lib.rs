@@ -19,6 +19,7 @@ pub const OLDEST: (c_uint, c_uint) = (1, 13);
 tutti_loader::constants! {
     UCS_OK: Status = 0;
     UCS_INPROGRESS: Status = 1;
+    UCS_ERR_UNSUPPORTED: Status = -22;
     UCS_ERR_NO_MEMORY: Status = -4;
     UCS_ERR_MESSAGE_TRUNCATED: Status = -9;
     UCS_ERR_BUSY: Status = -15;
@@ -50,6 +51,7 @@ tutti_loader::constants! {
     UCP_OP_ATTR_FIELD_REPLY_BUFFER: u32 = 1 << 5;
     UCP_OP_ATTR_FIELD_MEMORY_TYPE: u32 = 1 << 6;
     UCP_ATTR_FIELD_MEMORY_TYPES: u64 = 1 << 2;
+    UCS_MEMORY_TYPE_HOST: c_int = 0;
     UCS_MEMORY_TYPE_CUDA: c_int = 1;
     UCS_MEMORY_TYPE_CUDA_MANAGED: c_int = 2;
     UCS_MEMORY_TYPE_ROCM: c_int = 3;
@@ -194,6 +196,11 @@ tutti_loader::functions! {
     ucp_put_nbx(Handle, *const u8, usize, u64, Handle, Params) -> Handle;
     ucp_get_nbx(Handle, *mut u8, usize, u64, Handle, Params) -> Handle;
     ucp_atomic_op_nbx(Handle, c_uint, *const u8, usize, u64, Handle, Params) -> Handle;
+    {
+        optional
+        // It stores a `ucs_memory_info_t`, which grows with releases and starts with the type.
+        ucs_memtype_cache_lookup(*const u8, usize, *mut [c_int; 32]) -> Status;
+    }
 }
 
 impl Ucp {

@@ -5,7 +5,7 @@
 #include "shapes.h"
 
 int main(int argc, char **argv) {
-    use_device(0);
+    setenv("GPU_MEMORY", "device", 1), use_device(0);
     start(2);
     Shaped it = shaped(DENSE, LONG);
     int reduces = !strcmp(argv[1], "allreduce");
@@ -22,6 +22,6 @@ int main(int argc, char **argv) {
     }
     puts(copied < LONG ? "in place" : "through the host");
     // Tutti makes no such call.
-    if (calls("EventRecord")) puts("another library has copied");
+    if (calls("GetAddressRange")) puts("another library has seen it");
     return MPI_Finalize();
 }

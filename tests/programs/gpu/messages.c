@@ -45,8 +45,6 @@ static void one_way(int seed, int len) {
     int is_posted_first = below(2) || mode == READY, polls = below(2);
     if (is_posted_first && (receiving == BLOCKING || receiving >= MATCHED)) receiving = IMMEDIATE;
     if (!is_posted_first && sending == BLOCKING && from == to) sending = IMMEDIATE;
-    // Only a send that is known to be over tells that a freed receive is, and then only to its own rank.
-    if (receiving == FREED && (from != to || mode != SYNCHRONOUS || sending == FREED)) receiving = IMMEDIATE;
     Shaped out = shaped(below(SHAPES), len), in = shaped(below(SHAPES), len + slack);
     MPI_Request send = MPI_REQUEST_NULL, receive = MPI_REQUEST_NULL;
     for (int again = 0; again < 2; again++) {
@@ -59,9 +57,15 @@ static void one_way(int seed, int len) {
         for (int done = receive == MPI_REQUEST_NULL; !done;)
             polls ? MPI_Test(&receive, &done, &status) : (done = !MPI_Wait(&receive, &status));
         MPI_Wait(&send, IGNORE);
-        if (receiving == FREED && rank == to) MPI_Barrier(MPI_COMM_SELF);
+        // No call says when a freed receive is over.
+        while (receiving == FREED && rank == to && !has_values(&in, seed + again, len))
+            MPI_Iprobe(MPI_ANY_SOURCE, DATA_TAG, WORLD, &(int){0}, IGNORE);
         CHECK(rank != to || receiving == FREED || count_of(&status, MPI_INT) == len);
-        CHECK(has_values(&in, seed + again, rank == to ? len : 0) && has_values(&out, seed + again, len));
+        int is_right = has_values(&in, seed + again, rank == to ? len : 0) && has_values(&out, seed + again, len);
+        if (!is_right)
+            fprintf(stderr, "%d integers from %d (%s, mode %d, form %d) to %d (%s, form %d)\n", len, from,
+                    MEMORY_NAMES[out.memory.kind], mode, sending, to, MEMORY_NAMES[in.memory.kind], receiving);
+        CHECK(is_right);
         signal_from(to, from, DONE_TAG);
     }
     if (send != MPI_REQUEST_NULL) MPI_Request_free(&send);

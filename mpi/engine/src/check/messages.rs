@@ -38,6 +38,15 @@ enum Original {
     Receive(ReceiveRequest),
 }
 
+impl Original {
+    fn id(&self) -> RequestId {
+        match self {
+            Self::Send(send) => send.id(),
+            Self::Receive(receive) => receive.id(),
+        }
+    }
+}
+
 pub fn wrap(runtime: &'static Runtime) -> Messenger {
     let instance = Instance::new(Checker { real: *runtime.messenger(), pending: Vec::new() });
     runtime.spawn(poll_fn(move |_| {
@@ -117,13 +126,9 @@ impl Pml for Checker {
     }
 
     fn cancel(&mut self, request: RequestId) {
-        let is_it = |copy: &Copy| match &copy.original {
-            Original::Send(send) => send.id() == request,
-            Original::Receive(receive) => receive.id() == request,
-        };
         self.pending
             .iter()
-            .find(|copy| is_it(copy))
+            .find(|copy| copy.original.id() == request)
             .inspect(|copy| unsafe { self.real.cancel(copy.request.get()) });
         self.progress();
     }
@@ -144,10 +149,12 @@ impl Copy {
         let Self { request, bytes, original, datatype, stack } = self;
         let Request { envelope, outcome, message_len, .. } = request.into_inner();
         let report = |kind, text| Engine::with(|mpi| mpi.checks.report(mpi, kind, &stack, text));
+        let was_freed =
+            Engine::with(|mpi| mpi.checks.freed.borrow_mut().remove(&original.id().number()));
         let (label, data) = bytes.split_at(LABEL_BYTES);
         match original {
             Original::Send(send) => {
-                if datatype.is_some() && send.data().to_vec() != data {
+                if datatype.is_some() && !was_freed && send.data().to_vec() != data {
                     let tag = envelope.tag;
                     report(
                         "changed",

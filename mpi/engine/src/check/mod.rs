@@ -33,6 +33,8 @@ pub(crate) struct Checks {
     messenger: Cell<Option<Messenger>>,
     /// The last two regions that were checked, newest last: no call has more for its messages.
     notes: RefCell<[Option<Region>; 2]>,
+    /// The addresses of pending requests that the program has freed.
+    freed: RefCell<BTreeSet<usize>>,
     /// That of the latest reduction.
     pub op: Cell<Handle<Op>>,
     /// The kind and the stack of each mistake that has been reported.
@@ -45,6 +47,7 @@ impl Checks {
             plain_counts: Cell::new(SAFE_COUNT),
             messenger: Cell::new(None),
             notes: RefCell::new([None, None]),
+            freed: RefCell::new(BTreeSet::new()),
             op: Cell::new(Handle::NULL),
             reported: RefCell::new(BTreeSet::new()),
         }
@@ -71,6 +74,13 @@ impl Checks {
         if self.are_on() {
             let mut notes = self.notes.borrow_mut();
             *notes = [notes[1].take(), Some((buffer, datatype.clone()))];
+        }
+    }
+
+    /// The program may learn from a reply that such a send is over, and use its buffer again.
+    pub fn note_freed(&self, request: usize) {
+        if self.are_on() {
+            self.freed.borrow_mut().insert(request);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::blocking::sent_at_once;
 use crate::constants::{ANY_TAG, PROC_NULL};
-use crate::{Comm, Error, Result, Status, device, fail};
+use crate::{Comm, Engine, Error, Result, Status, device, fail};
 use std::cell::UnsafeCell;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 use tutti_abi::{Outcome, Peer, Source};
@@ -184,6 +184,7 @@ impl Transfer {
     pub fn abandon(&self) {
         if !self.is_done() {
             device::staged(&self.read(|it| it.buffer)).inspect(|staged| staged.abandon());
+            Engine::with(|mpi| mpi.checks.note_freed(self.as_ptr().addr()));
         }
     }
 
