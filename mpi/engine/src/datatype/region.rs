@@ -71,21 +71,26 @@ impl Region {
         self.check_as::<true>(mpi)
     }
 
+    /// Its bytes, if they are the host's and contiguous, and need no further check.
     #[inline(always)]
-    fn check_as<const SENDS: bool>(self, mpi: &Engine) -> Result<Data> {
+    pub(crate) fn plain(self, mpi: &Engine) -> Option<Buffer> {
         let (address, count, size) = (self.address, self.count, self.datatype.plain_size());
         let is_plain = size > 0 && (count as u64) < mpi.checks.plain_counts.get();
+        (is_plain && (address.addr() > IN_PLACE || count == 0) && !mpi.devices.are_possible())
+            .then(|| Buffer::contiguous(address, count as usize * size))
+    }
+
+    #[inline(always)]
+    fn check_as<const SENDS: bool>(self, mpi: &Engine) -> Result<Data> {
         // The two sides meet as scalars, which stay in registers.
-        let (base, len, layout, memory, stride, datatype) =
-            if is_plain && (address.addr() > IN_PLACE || count == 0) && !mpi.devices.are_possible()
-            {
-                let len = count as usize * size;
-                (address, len, std::ptr::null(), 0, len as isize, None)
-            } else {
+        let (base, len, layout, memory, stride, datatype) = match self.plain(mpi) {
+            Some(Buffer { base, len, .. }) => (base, len, std::ptr::null(), 0, len as isize, None),
+            None => {
                 let Data { buffer, stride, datatype } =
                     out_of_line(move || self.check_fully(mpi, SENDS))?;
                 (buffer.base, buffer.len, buffer.layout, buffer.memory, stride, datatype)
-            };
+            }
+        };
         Ok(Data {
             buffer: Buffer { memory, ..Buffer::scattered(base, len, layout) },
             stride,
@@ -93,8 +98,9 @@ impl Region {
         })
     }
 
+    /// For one that is not [`Self::plain`]. If it `sends`, that starts now.
     #[inline(never)]
-    fn check_fully(self, mpi: &Engine, sends: bool) -> Result<Data> {
+    pub(crate) fn check_fully(self, mpi: &Engine, sends: bool) -> Result<Data> {
         let mut data = self.describe(mpi)?;
         if mpi.devices.are_possible()
             && let Some(place) = self.place_of(mpi, &data)?
@@ -124,6 +130,7 @@ impl Region {
     }
 
     /// The data as if it were the host's, with its datatype unless that is null.
+    #[inline(always)]
     pub(super) fn describe(self, mpi: &Engine) -> Result<Data> {
         let name = |index| self.name(index);
         let (count, count_name) = (self.count, name(self.names.count));
@@ -177,6 +184,7 @@ impl Data {
     }
 
     /// Tells `--check` of it, and keeps its datatype only if that or the layout needs it.
+    #[inline(always)]
     pub(super) fn noted(self, mpi: &Engine) -> Self {
         self.datatype.as_ref().inspect(|datatype| mpi.checks.note(self.buffer, datatype));
         let is_needed = !self.buffer.layout.is_null() || mpi.checks.are_on();

@@ -1,7 +1,7 @@
 //! Sends and receives that return when they are done. Their transfers live on the stack.
 
 use super::{Transfer, incoming, outgoing};
-use crate::{Comm, Engine, Region, Result, Statuses};
+use crate::{Comm, Engine, Region, Result, Statuses, out_of_line};
 use tutti_abi::Source;
 use tutti_abi::raw::{Buffer, Envelope, Request};
 use tutti_datatype::Datatype;
@@ -50,13 +50,23 @@ fn send_and_wait_with(
 
 #[inline(always)]
 pub fn send(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
-    let mut keep = None;
-    let data = from.check_to_send(mpi)?.kept_in(&mut keep);
+    match from.plain(mpi) {
+        Some(buffer) => send_checked(buffer, dest, tag, comm),
+        None => out_of_line(move || {
+            let data = from.check_fully(mpi, true)?;
+            send_checked(data.buffer, dest, tag, comm)
+        }),
+    }
+}
+
+#[inline(always)]
+fn send_checked(buffer: Buffer, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
     let to = outgoing(comm, dest, tag)?;
-    if went_at_once(comm, to, data) {
+    // SAFETY: it is a checked region's, whose layout the caller keeps.
+    if went_at_once(comm, to, unsafe { Source::from_raw(buffer) }) {
         return Ok(());
     }
-    send_and_wait(comm, to, *data.raw(), Request::AWAITED)
+    send_and_wait(comm, to, buffer, Request::AWAITED)
 }
 
 pub fn ssend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Comm) -> Result<()> {
@@ -73,12 +83,27 @@ pub fn recv(
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
-    let mut keep = None;
-    let room = *into.check(mpi)?.kept_in(&mut keep).raw();
+    match into.plain(mpi) {
+        Some(room) => receive_checked((room, None), source, tag, comm, status),
+        None => out_of_line(move || {
+            let data = into.check_fully(mpi, false)?;
+            receive_checked((data.buffer, data.datatype.as_deref()), source, tag, comm, status)
+        }),
+    }
+}
+
+#[inline(always)]
+fn receive_checked(
+    (room, datatype): (Buffer, Option<&Datatype>),
+    source: i32,
+    tag: i32,
+    comm: &Comm,
+    status: impl Statuses,
+) -> Result<()> {
     let transfer = Transfer::with(incoming(comm, source, tag)?, room, Request::AWAITED);
     // SAFETY: it is done before this returns.
     unsafe { transfer.receive(comm) };
-    finish_receive(&transfer, keep.as_deref(), comm, status)
+    finish_receive(&transfer, datatype, comm, status)
 }
 
 #[inline(always)]
@@ -119,11 +144,17 @@ pub fn sendrecv(
     comm: &Comm,
     status: impl Statuses,
 ) -> Result<()> {
-    let (mut keep_data, mut keep_room) = (None, None);
-    let data = from.check_to_send(mpi)?.kept_in(&mut keep_data);
-    let room = *into.check(mpi)?.kept_in(&mut keep_room).raw();
+    let (Some(data), Some(room)) = (from.plain(mpi), into.plain(mpi)) else {
+        return out_of_line(move || {
+            let (data, room) = (from.check_to_send(mpi)?, into.check(mpi)?);
+            let (to, from) =
+                (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
+            swap(comm, (to, data.source()), (from, room.buffer, room.datatype.as_deref()), status)
+        });
+    };
     let (to, from) = (outgoing(comm, dest, send_tag)?, incoming(comm, source, receive_tag)?);
-    swap(comm, (to, data), (from, room, keep_room.as_deref()), status)
+    // SAFETY: promised to `Region::new`.
+    swap(comm, (to, unsafe { Source::from_raw(data) }), (from, room, None), status)
 }
 
 #[allow(clippy::too_many_arguments, reason = "they are the standard's")]
