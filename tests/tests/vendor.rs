@@ -214,9 +214,7 @@ fn a_fault_planted_in_a_pml_or_bcol_fails_the_check() {
 
 #[test]
 fn components_for_an_older_and_a_newer_interface_load_together_in_either_order() {
-    let older = (NewComponent::new("btl", "older").with_own_interface())
-        .edit("abi/src/raw/btl.rs", "    pub pause: unsafe", "    // pub pause: unsafe")
-        .edit("abi/src/btl/table.rs", "pause: pause::<B>,", "");
+    let older = NewComponent::new("btl", "older").with_released_source().with_released_interface();
     let later = "    pub later: extern \"C\" fn(),\n}\n";
     let newer = (NewComponent::new("btl", "newer").with_own_interface())
         .edit("abi/Cargo.toml", "version = \"1.1.0\"", "version = \"1.7.0\"")

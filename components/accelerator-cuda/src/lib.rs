@@ -121,9 +121,10 @@ impl Accelerator for Component {
         Ok(Some(Residence { kind, context: driver.context(handle, device)? }))
     }
 
-    unsafe fn create_stream(&self, context: Context) -> Result<Stream, Error> {
-        let mut stream = 0;
-        self.within(context, |it| call!(it, cuStreamCreate(&mut stream, self.stream_flags)))?;
+    unsafe fn create_stream(&self, context: Context, is_apart: bool) -> Result<Stream, Error> {
+        let (mut stream, flags) =
+            (0, if is_apart { CU_STREAM_NON_BLOCKING } else { self.stream_flags });
+        self.within(context, |it| call!(it, cuStreamCreate(&mut stream, flags)))?;
         Ok(Stream(stream))
     }
 
@@ -214,6 +215,12 @@ impl Accelerator for Component {
             call!(it, cuCtxGetDevice(&mut device))
         })?;
         driver.context(handle, device as u32).map(Some)
+    }
+
+    unsafe fn holds_default_stream(&self, context: Context, stream: Stream) -> Result<bool, Error> {
+        let mut flags = 0;
+        self.within(context, |it| call!(it, cuStreamGetFlags(stream.0, &mut flags)))?;
+        Ok(flags & CU_STREAM_NON_BLOCKING == 0)
     }
 
     unsafe fn write_word(

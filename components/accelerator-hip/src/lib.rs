@@ -109,11 +109,10 @@ impl Accelerator for Component {
         }))
     }
 
-    unsafe fn create_stream(&self, context: Context) -> Result<Stream, Error> {
-        let mut stream = 0;
-        self.within(context, |it| {
-            call!(it, hipStreamCreateWithFlags(&mut stream, self.stream_flags))
-        })?;
+    unsafe fn create_stream(&self, context: Context, is_apart: bool) -> Result<Stream, Error> {
+        let (mut stream, flags) =
+            (0, if is_apart { hipStreamNonBlocking } else { self.stream_flags });
+        self.within(context, |it| call!(it, hipStreamCreateWithFlags(&mut stream, flags)))?;
         Ok(Stream(stream))
     }
 
@@ -187,6 +186,15 @@ impl Accelerator for Component {
             None => call!(runtime, hipGetDevice(&mut device))?,
         }
         self.resets.context_of(runtime, device).map(Some)
+    }
+
+    unsafe fn holds_default_stream(&self, context: Context, stream: Stream) -> Result<bool, Error> {
+        let mut flags = 0;
+        // Older releases take no null stream here.
+        if stream.0 != 0 {
+            self.within(context, |it| call!(it, hipStreamGetFlags(stream.0, &mut flags)))?;
+        }
+        Ok(flags & hipStreamNonBlocking == 0)
     }
 
     unsafe fn write_word(

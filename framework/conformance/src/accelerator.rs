@@ -62,7 +62,7 @@ pub fn check(runtime: &'static Runtime, trial: &Trial) {
         let pinned = passed(trial, driver.allocate_pinned(context, 2 * LEN));
         let claims_any = [&raw mut on_stack, pinned].into_iter().any(|it| locate(it).is_some());
         trial.require(!claims_any, || "it claims the stack, or pinned memory".into());
-        let stream = passed(trial, driver.create_stream(context));
+        let stream = passed(trial, driver.create_stream(context, false));
         let bench = Bench { trial, driver, context, stream, device, pinned };
 
         trial.step("copies rows, and leaves the gaps between them");

@@ -10,6 +10,7 @@ entries! { call;
     };
     cuStreamDestroy_v2(stream: Handle) = |gpu| gpu.destroy_stream(stream);
     cuStreamGetCtx(stream: Handle, context: *mut Handle) = |gpu| put(context, gpu.context_of_stream(stream)?);
+    cuStreamGetFlags(stream: Handle, flags: *mut c_uint) = |gpu| put(flags, (!gpu.is_blocking(stream)?).into());
     cuStreamQuery(stream: Handle) = |gpu| gpu.query_stream(stream);
     cuStreamSynchronize(stream: Handle) = |gpu| gpu.drain(stream);
     cuStreamWaitEvent(stream: Handle, event: Handle, _flags: c_uint) = |gpu| gpu.queue_wait(stream, event);

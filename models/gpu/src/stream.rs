@@ -69,6 +69,10 @@ impl Gpu {
         }
     }
 
+    pub fn is_blocking(&mut self, stream: usize) -> Result<bool> {
+        self.key_of(stream).map(|key| self.streams[&key].is_blocking)
+    }
+
     /// Its key, if it is of the thread's context.
     pub(crate) fn key_of(&mut self, stream: usize) -> Result<usize> {
         let context = self.context()?;

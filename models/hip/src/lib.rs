@@ -145,6 +145,7 @@ entries! { call;
     hipStreamGetDevice(stream: Stream, device: *mut c_int) = |gpu| {
         put(device, gpu.describe(gpu.context_of_stream(stream)?)?.0 as c_int)
     };
+    hipStreamGetFlags(stream: Stream, flags: *mut c_uint) = |gpu| put(flags, (!gpu.is_blocking(stream)?).into());
     hipStreamQuery(stream: Stream) = |gpu| gpu.query_stream(stream);
     hipStreamSynchronize(stream: Stream) = |gpu| gpu.drain(stream);
     hipStreamWaitEvent(stream: Stream, event: usize, _flags: c_uint) = |gpu| gpu.queue_wait(stream, event);

@@ -3,6 +3,7 @@
 use crate::{Device, Result};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use tutti_abi::accelerator::{Copy2D, Stream};
 use tutti_abi::raw::Instance;
 
@@ -27,7 +28,8 @@ pub(crate) struct Pool {
 pub(crate) struct Chunk {
     device: Arc<Device>,
     parts: Parts,
-    is_busy: bool,
+    /// The stream that has its latest copies, unless it is idle.
+    busy: Option<Stream>,
 }
 
 impl Device {
@@ -43,13 +45,13 @@ impl Chunk {
         let free = pool.lock().free.pop();
         // SAFETY: the context is the component's.
         let make = || unsafe {
-            let stream = driver.create_stream(*context)?;
+            let stream = driver.create_stream(*context, false)?;
             let bytes = driver.allocate_pinned(*context, settings.chunk)?;
             Result::Ok(Parts { bytes, stream, list: null_mut() })
         };
         let parts = free.map_or_else(make, Ok)?;
         pool.lock().in_use += 1;
-        Ok(Self { device: device.clone(), parts, is_busy: false })
+        Ok(Self { device: device.clone(), parts, busy: None })
     }
 
     /// Of its bytes, which are the CPU's only while it is idle.
@@ -74,33 +76,39 @@ impl Chunk {
             }
         }
         let Device { driver, context, .. } = *self.device;
-        self.is_busy = true;
+        let stream = self.occupy();
         // SAFETY: the caller's promise.
-        unsafe { driver.copy(context, self.parts.stream, copies, waits) }?;
-        self.is_busy = !waits;
+        unsafe { driver.copy(context, stream, copies, waits) }?;
+        self.busy.take_if(|_| waits);
         Ok(())
+    }
+
+    /// The stream for its next copies. Its own may wait for the default one, and so for an enqueued call.
+    fn occupy(&mut self) -> Stream {
+        let Device { holds, apart, .. } = &*self.device;
+        let apart = apart.get().filter(|_| holds.load(SeqCst) > 0);
+        *self.busy.get_or_insert(*apart.unwrap_or(&self.parts.stream))
     }
 
     unsafe fn launch(&mut self, copies: &[Copy2D], kernels: Instance) -> Result<()> {
         self.wait()?;
-        let (Device { driver, context, .. }, Parts { list, stream, .. }) =
-            (&*self.device, &mut self.parts);
+        let stream = self.occupy();
+        let (Device { driver, context, .. }, list) = (&*self.device, &mut self.parts.list);
         // SAFETY: no launch is reading the list, which has room. The rest is as in `queue`.
         unsafe {
             if list.is_null() {
                 *list = driver.allocate_pinned(*context, LIST_LEN * size_of::<Copy2D>())?.cast();
             }
             list.copy_from_nonoverlapping(copies.as_ptr(), copies.len());
-            self.is_busy = true;
             let copies = std::slice::from_raw_parts(*list, copies.len());
-            driver.copy_in_kernel(*context, *stream, kernels, copies)
+            driver.copy_in_kernel(*context, stream, kernels, copies)
         }
     }
 
     /// Returns once it is idle.
     pub fn wait(&mut self) -> Result<()> {
         // SAFETY: nothing is queued.
-        if self.is_busy { unsafe { self.queue(&[], None, true) } } else { Ok(()) }
+        if self.busy.is_some() { unsafe { self.queue(&[], None, true) } } else { Ok(()) }
     }
 }
 

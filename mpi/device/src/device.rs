@@ -6,9 +6,10 @@ use crate::copies::{Way, plan};
 use crate::loans::{Imports, Lender};
 use crate::mirror::Spares;
 use parking_lot::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use tutti_abi::MemoryKind;
-use tutti_abi::accelerator::{Context, Copy2D, Driver, Residence};
+use tutti_abi::accelerator::{Context, Copy2D, Driver, Residence, Stream};
 use tutti_abi::raw::{Instance, Run};
 
 /// A kernel's launch costs as much as a few copies.
@@ -39,6 +40,9 @@ pub struct Device {
     pub(crate) lender: OnceLock<Option<Lender>>,
     pub(crate) imports: Mutex<Imports>,
     kernels: OnceLock<Option<Instance>>,
+    /// How many gates may be holding the default stream, and the stream for copies meanwhile.
+    pub(crate) holds: AtomicUsize,
+    pub(crate) apart: OnceLock<Stream>,
 }
 
 // SAFETY: its pointers are the driver's handles and memory, which any thread may use.
@@ -80,9 +84,20 @@ impl Accelerator {
         }
         let (Self { driver, settings, .. }, Context { handle, device, .. }) = (self, context);
         devices.retain(|it| (it.context.handle, it.context.device) != (handle, device));
-        let (pool, spares, lender, imports, kernels) = Default::default();
+        let (pool, spares, lender, imports, kernels, holds, apart) = Default::default();
         let (driver, settings) = (*driver, *settings);
-        let made = Device { driver, context, settings, pool, spares, lender, imports, kernels };
+        let made = Device {
+            driver,
+            context,
+            settings,
+            pool,
+            spares,
+            lender,
+            imports,
+            kernels,
+            holds,
+            apart,
+        };
         devices.push(Arc::new(made));
         devices[devices.len() - 1].clone()
     }

@@ -5,9 +5,10 @@
 
 use crate::copies::Way;
 use crate::{Accelerator, Device, Result, Staged};
+use parking_lot::Mutex;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Acquire, Ordering::Release};
+use std::sync::atomic::{AtomicU32, Ordering::Acquire, Ordering::Release, Ordering::SeqCst};
 use tutti_abi::accelerator::{Copy2D, Stream};
 use tutti_abi::raw::{Buffer, Instance};
 
@@ -53,6 +54,7 @@ pub struct ProgramStream {
     /// How many gates the stream has reached.
     reached: Arc<Block>,
     gates: AtomicU32,
+    holds_default_stream: bool,
 }
 
 /// A point in a stream's order.
@@ -61,6 +63,23 @@ pub struct Gate {
     number: u32,
     /// The word that holds the stream there, if one does.
     latch: Option<Block>,
+    hold: Mutex<Option<Hold>>,
+}
+
+/// One of [`Device::holds`].
+struct Hold(Arc<Device>);
+
+impl Hold {
+    fn new(device: &Arc<Device>) -> Self {
+        device.holds.fetch_add(1, SeqCst);
+        Self(device.clone())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.holds.fetch_sub(1, SeqCst);
+    }
 }
 
 /// A buffer's packed bytes in pinned memory.
@@ -103,7 +122,14 @@ impl Accelerator {
         let device = self.device(context);
         // Loading them waits for all streams, which must not be held by then.
         device.kernels();
+        // SAFETY: the stream is of that context.
+        let holds_default_stream = unsafe { self.driver.holds_default_stream(context, stream) }?;
+        if holds_default_stream && device.apart.get().is_none() {
+            // SAFETY: the context is the component's.
+            _ = device.apart.set(unsafe { self.driver.create_stream(context, true) }?);
+        }
         Ok(Some(ProgramStream {
+            holds_default_stream,
             reached: zeroed_word(&device)?.into(),
             device,
             stream,
@@ -117,6 +143,7 @@ impl ProgramStream {
     pub fn gate(&self, holds: bool) -> Result<Gate> {
         let (Device { driver, context, .. }, stream) = (&*self.device, self.stream);
         let latch = holds.then(|| zeroed_word(&self.device)).transpose()?;
+        let hold = (holds && self.holds_default_stream).then(|| Hold::new(&self.device)).into();
         let number = self.gates.fetch_add(1, Release).wrapping_add(1);
         // SAFETY: both words are pinned, and stay so for good.
         unsafe {
@@ -125,7 +152,7 @@ impl ProgramStream {
                 driver.await_word(*context, stream, latch.address.cast(), 1)?;
             }
         }
-        Ok(Gate { reached: self.reached.clone(), number, latch })
+        Ok(Gate { reached: self.reached.clone(), number, latch, hold })
     }
 
     /// Room for a copy of all of `staged`.
@@ -185,6 +212,7 @@ impl Gate {
     /// Lets the stream go on. The gate is then kept until a later one is reached.
     pub fn open(&self) {
         self.latch.as_ref().inspect(|latch| word(latch).store(1, Release));
+        self.hold.lock().take();
     }
 }
 

@@ -86,6 +86,7 @@ tutti_loader::functions! {
     cuCtxPushCurrent_v2(Handle) -> Status;
     cuCtxPopCurrent_v2(*mut Handle) -> Status;
     cuStreamCreate(*mut Handle, c_uint) -> Status;
+    cuStreamGetFlags(Handle, *mut c_uint) -> Status;
     cuStreamGetCtx(Handle, *mut Handle) -> Status;
     cuStreamSynchronize(Handle) -> Status;
     cuMemcpyAsync(Address, Address, usize, Handle) -> Status;

@@ -63,6 +63,7 @@ tutti_loader::functions! {
     hipGetDevice(*mut c_int) -> Status;
     hipSetDevice(c_int) -> Status;
     hipStreamCreateWithFlags(*mut Stream, c_uint) -> Status;
+    hipStreamGetFlags(Stream, *mut c_uint) -> Status;
     hipStreamSynchronize(Stream) -> Status;
     hipStreamWriteValue32(Stream, *mut u32, u32, c_uint) -> Status;
     hipStreamWaitValue32(Stream, *mut u32, u32, c_uint, u32) -> Status;

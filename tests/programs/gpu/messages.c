@@ -5,7 +5,7 @@
 
 enum Mode { STANDARD, SYNCHRONOUS, BUFFERED, READY, MODES };
 enum Form { BLOCKING, IMMEDIATE, PERSISTENT, FREED, MATCHED, MATCHED_IMMEDIATE, RECEIVE_FORMS, SEND_FORMS = MATCHED };
-enum { DATA_TAG, READY_TAG, DONE_TAG, PARTITIONS = 4 };
+enum { DATA_TAG, READY_TAG, DONE_TAG, PARTITIONS = 4, UNUSED_TAG = 1000 };
 
 static int is_basic;
 
@@ -59,7 +59,7 @@ static void one_way(int seed, int len) {
         MPI_Wait(&send, IGNORE);
         // No call says when a freed receive is over.
         while (receiving == FREED && rank == to && !has_values(&in, seed + again, len))
-            MPI_Iprobe(MPI_ANY_SOURCE, DATA_TAG, WORLD, &(int){0}, IGNORE);
+            MPI_Iprobe(rank, UNUSED_TAG, WORLD, &(int){0}, IGNORE);
         CHECK(rank != to || receiving == FREED || count_of(&status, MPI_INT) == len);
         int is_right = has_values(&in, seed + again, rank == to ? len : 0) && has_values(&out, seed + again, len);
         if (!is_right)

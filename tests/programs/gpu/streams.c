@@ -79,6 +79,18 @@ static void beside_plain_calls(void) {
     CHECK(int_at(word) == 6);
 }
 
+// The stream waits for a reply to a plain send, and work on the default stream may wait for that stream.
+static void while_it_is_held(void) {
+    int *words = on_device((int[]){1, 2, 3}, 3 * sizeof(int));
+    if (rank == 0) {
+        MPIX_Recv_enqueue(words, 1, MPI_INT, 1, 0, comm, IGNORE);
+        enqueue_fill(words + 2, 0, sizeof(int), NULL);
+        MPI_Send(words + 1, 1, MPI_INT, 1, 0, WORLD);
+    } else MPI_Recv(words, 1, MPI_INT, 0, 0, WORLD, IGNORE), MPI_Send(words, 1, MPI_INT, 0, 0, comm);
+    drain(stream);
+    CHECK(int_at(words) == 2);
+}
+
 static void by_index(void) {
     MPIX_Stream threads[2], found;
     MPI_Comm both;
@@ -101,11 +113,12 @@ static void by_index(void) {
 int main(void) {
     start(2);
     use_device(rank);
-    for (int flags = 0; flags <= NON_BLOCKING; flags++) {
-        MPIX_Stream adopted = adopt(stream = new_stream(flags));
+    void *streams[] = {new_stream(0), new_stream(NON_BLOCKING), NULL};
+    for (int n = 0; n < 3; n++) {
+        MPIX_Stream adopted = adopt(stream = streams[n]);
         MPIX_Stream_comm_create(WORLD, adopted, &comm);
         for (int len = 1; len < 2 << 20; len *= 1100) messages(len, 0), messages(len, 1), shapes(1 + len / 50), reductions(1 + len / 4);
-        beside_plain_calls();
+        beside_plain_calls(), while_it_is_held();
         MPI_Comm_free(&comm), MPIX_Stream_free(&adopted);
         CHECK(adopted == MPIX_STREAM_NULL);
     }

@@ -48,7 +48,7 @@ impl Accelerator for Example {
         Ok(is_ours.then_some(Residence { kind: MemoryKind::OTHER_DEVICE, context: self.context }))
     }
 
-    unsafe fn create_stream(&self, _: Context) -> Result<Stream, Error> {
+    unsafe fn create_stream(&self, _: Context, _: bool) -> Result<Stream, Error> {
         Ok(Stream(0))
     }
 

@@ -29,7 +29,9 @@ pub trait Accelerator: Sync + Sized + 'static {
     fn locate(&self, address: *mut u8) -> Result<Option<Residence>, Error>;
 
     /// A stream that lasts as long as the context.
-    unsafe fn create_stream(&self, context: Context) -> Result<Stream, Error>;
+    ///
+    /// One that `is_apart` never waits for the program's default stream.
+    unsafe fn create_stream(&self, context: Context, is_apart: bool) -> Result<Stream, Error>;
 
     /// Queues `copies`, which may be none. If it `waits`, it returns once the stream is idle.
     unsafe fn copy(
@@ -89,6 +91,15 @@ pub trait Accelerator: Sync + Sized + 'static {
         _stream: Stream,
     ) -> Result<Option<Context>, Error> {
         Ok(None)
+    }
+
+    /// Whether the default stream may have to wait for one of the program's streams, or is that one.
+    unsafe fn holds_default_stream(
+        &self,
+        _context: Context,
+        _stream: Stream,
+    ) -> Result<bool, Error> {
+        Ok(false)
     }
 
     /// Queues a store to a pinned word.

@@ -52,7 +52,7 @@ macro_rules! calls {
 
 calls! {
     locate(address: *mut u8 => *mut u8) -> Option<Residence> => ROption<Residence>;
-    create_stream(context: Context => Context) -> Stream => Stream;
+    create_stream(context: Context => Context, is_apart: bool => bool) -> Stream => Stream;
     copy(
         context: Context => Context, stream: Stream => Stream,
         copies: &[Copy2D] => RSlice<'_, Copy2D>, waits: bool => bool
@@ -70,6 +70,7 @@ calls! {
     close_import(context: Context => Context, address: *mut u8 => *mut u8) -> () => ();
     context_of_stream(type_name: &str => RStr<'_>, stream: Stream => Stream)
         -> Option<Context> => ROption<Context>;
+    holds_default_stream(context: Context => Context, stream: Stream => Stream) -> bool => bool;
     write_word(
         context: Context => Context, stream: Stream => Stream, word: *mut u32 => *mut u32,
         value: u32 => u32

@@ -85,7 +85,8 @@ pub struct Exported {
 pub struct AcceleratorTable {
     pub open: unsafe extern "C" fn(host: HostHandle) -> Answer<Instance>,
     pub locate: unsafe extern "C" fn(it: Instance, address: *mut u8) -> Answer<ROption<Residence>>,
-    pub create_stream: unsafe extern "C" fn(it: Instance, context: Context) -> Answer<Stream>,
+    pub create_stream:
+        unsafe extern "C" fn(it: Instance, context: Context, is_apart: bool) -> Answer<Stream>,
     pub copy: unsafe extern "C" fn(
         it: Instance,
         context: Context,
@@ -117,6 +118,8 @@ pub struct AcceleratorTable {
         type_name: RStr<'_>,
         stream: Stream,
     ) -> Answer<ROption<Context>>,
+    pub holds_default_stream:
+        unsafe extern "C" fn(it: Instance, context: Context, stream: Stream) -> Answer<bool>,
     pub write_word: unsafe extern "C" fn(
         it: Instance,
         context: Context,

@@ -180,10 +180,10 @@ impl Transfer {
         if is_usual { Ok(()) } else { self.unusual_result(comm) }
     }
 
-    /// For a pending one of which nobody will ask the [`Self::result`].
+    /// For one of which nobody will ask the [`Self::result`]. Its datatype is still kept.
     pub fn abandon(&self) {
+        device::staged(&self.read(|it| it.buffer)).inspect(|staged| staged.abandon());
         if !self.is_done() {
-            device::staged(&self.read(|it| it.buffer)).inspect(|staged| staged.abandon());
             Engine::with(|mpi| mpi.checks.note_freed(self.as_ptr().addr()));
         }
     }

@@ -118,6 +118,11 @@ impl Request {
         self.direction() == Some(Direction::Send)
     }
 
+    /// For one that has been started, and of which nobody will ask the result.
+    pub(super) fn abandon(&self) {
+        self.operation().map_or_else(|| self.transfer.abandon(), |it| it.abandon());
+    }
+
     /// Of a transfer that has been started.
     fn direction(&self) -> Option<Direction> {
         match self.role.get() {
@@ -338,7 +343,7 @@ impl Pool {
         if request.state() == State::Pending {
             let sends_on = request.comm().filter(|_| request.is_send());
             request.was_send.set(request.operation().map_or(request.is_send(), |it| it.is_send()));
-            request.operation().map_or_else(|| request.transfer.abandon(), |it| it.abandon());
+            request.abandon();
             request.role.set(Role::Nameless);
             self.abandoned.borrow_mut().push(request);
             let count = self.abandoned.borrow().len();
@@ -351,6 +356,9 @@ impl Pool {
                 self.throttle.hold(comm.runtime, || marker.state() != State::Pending, sweep);
             }
         } else {
+            if request.direction() == Some(Direction::Receive) {
+                request.abandon();
+            }
             self.release(request);
         }
     }

@@ -78,7 +78,7 @@ impl Operation for Staged {
     }
 
     fn abandon(&self) {
-        self.inner.transfer.abandon();
+        self.inner.abandon();
     }
 
     fn cancel(&self) -> Result<()> {
