@@ -103,11 +103,15 @@ fn ucx_is_given_device_memory_where_it_offers_that() {
             .mca("pml_ucx_library", peer("openmpi").join("lib/libucp.so.0").display())
     };
     // UCX's hooks need NVIDIA's runtime, so here its cache of allocations misses them all.
-    for (is_on, has_cache, ranks) in [(true, "n", 2), (true, "y", 0), (false, "n", 0)] {
+    for (is_on, has_cache, is_direct) in
+        [(true, "n", true), (true, "y", false), (false, "n", false)]
+    {
         let job =
             job("device").env("UCX_MEMTYPE_CACHE", has_cache).mca("pml_ucx_device_memory", is_on);
-        let finished = job.arg(compile("gpu/direct.c")).arg("send").succeeds();
-        assert_eq!(finished.count("another library has seen it"), ranks, "{finished}");
+        let finished =
+            job.env("UCX_PROTO_INFO", "y").arg(compile("gpu/direct.c")).arg("send").succeeds();
+        assert_eq!(finished.count("generic host memory") == 0, is_direct, "{finished}");
+        assert_eq!(finished.count("from cuda") > 0, is_direct, "{finished}");
     }
     references(|| job("host,device").env("UCX_MEMTYPE_CACHE", "n").args(["-x", "GPU_EARLY=1"]), 60);
 }

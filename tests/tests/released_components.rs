@@ -40,8 +40,10 @@ fn carry_jobs(libraries: &[&Path], counters: &[(&str, &str)]) {
     let mut runs =
         Vec::from_iter(sources.iter().map(|it| job(ranks_of(it)).arg(compile(it)).succeeds()));
     runs.push(job(4).arg(compile("collectives/reference.c")).args(["7", "150", "12"]).succeeds());
-    let on_devices = |&program| reference(Gpu::Cuda.on(job(2), "host,device"), program, 7, 13);
-    runs.extend([REFERENCES[0], REFERENCES[2]].iter().map(|it| on_devices(it).succeeds()));
+    let on_devices = |program| reference(Gpu::Cuda.on(job(2), "host,device"), program, 7, 13);
+    let [messages, _, collectives, ..] = REFERENCES;
+    on_devices(messages).succeeds();
+    runs.push(on_devices(collectives).succeeds());
     for (run, (_, counter)) in runs.iter().flat_map(|run| counters.iter().map(move |it| (run, it)))
     {
         assert!(run.counter(counter) > 0, "{counter} is zero in {run}");

@@ -21,7 +21,5 @@ int main(int argc, char **argv) {
         CHECK(has_multiples(&it, seed, LONG, 1 + reduces));
     }
     puts(copied < LONG ? "in place" : "through the host");
-    // Tutti makes no such call.
-    if (calls("GetAddressRange")) puts("another library has seen it");
     return MPI_Finalize();
 }
