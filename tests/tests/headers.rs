@@ -196,3 +196,12 @@ fn mpichs_interface_exports_every_extension_of_releases_4_3_and_5() {
     let lacking = &wanted - &symbols("--defined-only", &[library(Mpich)]);
     assert!(wanted.len() > 100 && lacking.is_empty(), "{lacking:?}");
 }
+
+#[test]
+fn a_constant_in_place_of_an_array_draws_no_warning() {
+    let source = "#include <mpi.h>\nint f(MPI_Request *all) { return MPI_Waitall(2, all, MPI_STATUSES_IGNORE); }";
+    for interface in ["standard", "mpich", "openmpi"] {
+        let compiler = Tree::staged().tool("mpicc").env("TUTTI_INTERFACE", interface);
+        built(compiler.args(["-c", "-O2", "-Wall", "-Werror"]).arg(written("ignore.c", source)));
+    }
+}

@@ -59,8 +59,10 @@ pub fn c_declaration(parameter: &Parameter, large: bool) -> String {
     let space = if c.ends_with('*') { "" } else { " " };
     match parameter.passing {
         Passing::Value => format!("{constant}{c}{space}{name}"),
-        // GCC warns of reading past the end if MPI_UNWEIGHTED is passed for an array.
-        Passing::Array(_) if parameter.kind == "weights" => format!("{constant}{c} *{name}"),
+        // GCC warns of going past the end if MPI_UNWEIGHTED or MPI_STATUSES_IGNORE is passed for an array.
+        Passing::Array(_) if ["weights", "status"].contains(&parameter.kind) => {
+            format!("{constant}{c} *{name}")
+        }
         Passing::Array(brackets) => format!("{constant}{c}{space}{name}{brackets}"),
         _ => format!("{constant}{c} *{name}"),
     }
