@@ -127,6 +127,7 @@ impl Operation for Swap {
     }
 
     fn abandon(&self) {
+        self.send.abandon();
         self.receive.abandon();
     }
 
