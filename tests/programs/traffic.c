@@ -1,6 +1,7 @@
-// usage: traffic COUNT BYTES [late|echo|together]
+// usage: traffic COUNT BYTES [late|echo|together|sendrecv]
 // Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause. The
 // only other rank returns each with `echo`, and is sent all of them at once with `together`.
+// With `sendrecv`, the call that sends each also receives an empty message.
 #include "cases/check.h"
 #include <string.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ int main(int argc, char **argv) {
         if (rank == peer) MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
     }
     const char *way = argc > 3 ? argv[3] : "";
-    int echoes = !strcmp(way, "echo");
+    int echoes = !strcmp(way, "echo"), exchanges = !strcmp(way, "sendrecv");
     if (rank > 0 && !strcmp(way, "late")) usleep(300 * 1000);
     if (rank == 0 && !strcmp(way, "together")) {
         send_together(count, bytes);
@@ -35,7 +36,11 @@ int main(int argc, char **argv) {
     }
     for (int i = 0; i < count; i++) {
         if (rank == 0) memset(data, i, bytes);
-        for (int peer = 1; rank == 0 && peer < size; peer++) MPI_Send(data, bytes, MPI_BYTE, peer, 0, WORLD);
+        for (int peer = 1; rank == 0 && peer < size; peer++) {
+            if (exchanges) MPI_Sendrecv(data, bytes, MPI_BYTE, peer, 0, NULL, 0, MPI_BYTE, peer, 1, WORLD, MPI_STATUS_IGNORE);
+            else MPI_Send(data, bytes, MPI_BYTE, peer, 0, WORLD);
+        }
+        if (exchanges && rank > 0) MPI_Send(NULL, 0, MPI_BYTE, 0, 1, WORLD);
         if (rank > 0) MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
         if (echoes && rank == 0) MPI_Recv(memset(data, ~i, bytes), bytes, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
         if (echoes && rank == 1) MPI_Send(data, bytes, MPI_BYTE, 0, 0, WORLD);

@@ -61,6 +61,15 @@ fn pieces_grow_with_the_message_between_two_limits() {
 }
 
 #[test]
+fn a_message_goes_whole_if_its_receiver_could_not_start_sooner() {
+    let pieced =
+        |settings, way| traffic(settings, 1, 32 << 10, &[way]).counter("pml_ob1_pieced_messages");
+    assert_eq!(["", "together", "sendrecv"].map(|way| pieced(&[], way)), [1, 1, 0]);
+    let crowded = [("hwloc_base_cpu_list", "0")];
+    assert_eq!(["", "together"].map(|way| pieced(&crowded, way)), [1, 0]);
+}
+
+#[test]
 fn the_eager_limit_of_self_decides_what_is_buffered() {
     let rendezvous = |limit| {
         let job = mpiexec(1).mca("btl_self_eager_limit", limit).arg("--stats");

@@ -148,7 +148,7 @@ impl Ob1 {
         if before.is_none() {
             request.set_receipt(route.packets_sent + 1);
         }
-        let (data, piece) = (request.data(), piece_of(&request, &route.limits));
+        let (data, piece) = (request.data(), piece_of(&request, &route.limits, self.crowded));
         let mut sent = before;
         if data.len() <= piece {
             let header = wire::with_envelope(wire::MATCH, request.envelope());
@@ -377,7 +377,7 @@ impl Ob1 {
         }
         let (route, start) = (routed(&mut self.state.endpoints, peer), range.start);
         let request = &self.state.sends[send].request;
-        let (data, most) = (request.data(), piece_of(request, &route.limits));
+        let (data, most) = (request.data(), piece_of(request, &route.limits, self.crowded));
         for _ in 0..PIECES_PER_TURN {
             let piece = data.slice(range.start, range.len().min(most));
             let header = wire::with_subject(wire::DATA, receive, range.start);
@@ -436,10 +436,15 @@ impl Ob1 {
 }
 
 /// The receiver starts when the first piece is there, which matters most if the sender is waiting
-/// or has to pack.
-fn piece_of(request: &SendRequest, limits: &Limits) -> usize {
-    let fewest = if request.is_awaited() && !request.is_exchanging() { 8 } else { 2 };
-    let share = request.data().address().map_or(0, |_| request.data().len() / fewest / PAGE * PAGE);
+/// or has to pack. It gains nothing if the receiver is copying a message of its own, or lacks a core.
+fn piece_of(request: &SendRequest, limits: &Limits, crowded: bool) -> usize {
+    let (data, is_exchanging) = (request.data(), request.is_exchanging());
+    let receiver_is_busy = is_exchanging || crowded && !request.is_awaited();
+    if receiver_is_busy && data.address().is_some() && data.len() <= limits.max_payload {
+        return limits.max_payload;
+    }
+    let fewest = if request.is_awaited() && !is_exchanging { 8 } else { 2 };
+    let share = data.address().map_or(0, |_| data.len() / fewest / PAGE * PAGE);
     share.clamp(limits.least_piece, limits.max_payload)
 }
 
