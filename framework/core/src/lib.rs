@@ -55,5 +55,5 @@ pub use progress::{Channel, Mailbox, Progress};
 pub use report::{abort, exit, hold_for_debugger, spawn_thread, warn};
 pub use runtime::{Runtime, Ties, Wishes, installation};
 pub use team::{Contexts, Edges, Kind, Ledger, Members, Series, Stall, TaggedCall, Team, Turn};
-pub use tutti_sync::{MOST_CHANNELS, lock};
+pub use tutti_sync::{MOST_CHANNELS, lock, mutex};
 pub use visitors::Passport;

@@ -3,6 +3,8 @@
 
 #[cfg(not(feature = "loom"))]
 pub mod lock;
+#[cfg(not(feature = "loom"))]
+pub mod mutex;
 
 mod atomic;
 mod demand;
@@ -11,6 +13,8 @@ mod fair;
 mod model;
 #[cfg_attr(feature = "loom", allow(dead_code))]
 mod protocol;
+#[cfg(not(feature = "loom"))]
+mod slots;
 
 pub use demand::{Debt, Demands, Tick};
 

@@ -5,17 +5,17 @@
 //! [`crate::protocol`] has the invariants.
 
 use crate::protocol::{Locks, Slot};
+use crate::slots::{NOBODY, Slots, thread_identity};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Once, OnceLock};
 
 pub use crate::protocol::Scope;
 
-static NOBODY: Slot = Slot::new(0);
 static LOCKS: Locks = Locks::new(&NOBODY);
 static WAKE_SLEEPERS: OnceLock<fn()> = OnceLock::new();
 
@@ -247,12 +247,6 @@ impl<T> Locked<T> {
     }
 }
 
-/// A slot, in the list of all that there are.
-struct Listed {
-    slot: Slot,
-    older: AtomicPtr<Listed>,
-}
-
 thread_local!(static OWN: Cell<Option<&'static Slot>> = const { Cell::new(None) });
 
 #[inline]
@@ -262,48 +256,9 @@ fn own_slot() -> &'static Slot {
 
 #[cold]
 fn find_slot() -> &'static Slot {
-    // The list has no lock, which a fork could copy.
-    static NEWEST: AtomicPtr<Listed> = AtomicPtr::new(ptr::null_mut());
-    let thread = thread_identity();
-    // SAFETY: nothing in the list is ever freed.
-    let follow = |link: &AtomicPtr<Listed>| unsafe { link.load(Acquire).as_ref() };
-    let mut all = std::iter::successors(follow(&NEWEST), |listed| follow(&listed.older));
-    // A new thread may have a dead one's identity, and must then have its slot too.
-    let listed = all.find(|listed| listed.slot.thread == thread).unwrap_or_else(|| {
-        let listed =
-            &*Box::leak(Box::new(Listed { slot: Slot::new(thread), older: AtomicPtr::default() }));
-        let _ = NEWEST.fetch_update(SeqCst, SeqCst, |newest| {
-            listed.older.store(newest, Relaxed);
-            Some(ptr::from_ref(listed).cast_mut())
-        });
-        listed
-    });
-    OWN.set(Some(&listed.slot));
-    &listed.slot
-}
-
-/// Never zero. Cheaper than a thread-local, which costs a call in a shared library.
-#[inline(always)]
-fn thread_identity() -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the platform keeps the thread's own address in the first word of its segment.
-    unsafe {
-        let identity;
-        std::arch::asm!("mov {}, fs:0", out(reg) identity, options(nostack, pure, readonly, preserves_flags));
-        identity
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: this register has the thread's own address, and any program may read it.
-    unsafe {
-        let identity;
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) identity, options(nostack, pure, nomem, preserves_flags));
-        identity
-    }
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    // SAFETY: it has no preconditions.
-    unsafe {
-        libc::pthread_self() as usize
-    }
+    static SLOTS: Slots = Slots::new();
+    OWN.set(Some(SLOTS.own()));
+    own_slot()
 }
 
 #[cfg(test)]

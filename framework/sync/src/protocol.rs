@@ -72,6 +72,11 @@ impl Slot {
         self.depth.load(Relaxed) != 0
     }
 
+    #[inline(always)]
+    pub fn is_outermost(&self) -> bool {
+        self.depth.load(Relaxed) & !LOCKED == 1
+    }
+
     pub fn scope(&self) -> Scope {
         self.scope.get()
     }

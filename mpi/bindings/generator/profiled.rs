@@ -79,11 +79,15 @@ pub fn body(function: &Function, interface: Interface, names: &str) -> Option<St
         )
     });
     let (name, is_collective) = (&function.name, function.is("joint") || function.form.is_some());
+    let [profiled, arguments, body] = match function.is("hot") {
+        true => ["profiled_inline", "#[inline(always)] move", "move"],
+        false => ["profiled", "&", "&mut"],
+    };
     Some(format!(
         "static FUNCTION: Function = Function {{ name: {:?}, role: Role::{role} }};\n\
-         let arguments = Arguments {{ object: {object}, is_collective: {is_collective}, to: {to}, \
-         from: {from}, data: {data} }};\n\
-         profiled(&FUNCTION, way_back, &arguments, {requests}, &mut || {name}_body({names}))",
+         {profiled}(&FUNCTION, way_back, {arguments} || Arguments {{ object: {object}, \
+         is_collective: {is_collective}, to: {to}, from: {from}, data: {data} }}, \
+         {requests}, {body} || {name}_body({names}))",
         function.c_name().trim_end_matches("_c"),
     ))
 }

@@ -24,7 +24,7 @@ mod entries {
     use crate::enter::*;
     use crate::input;
     use crate::output::{Absent, InOut, Out};
-    use crate::profiled::{Given, exported, profiled};
+    use crate::profiled::{Given, exported, profiled, profiled_inline};
     use std::ffi::c_int;
     use tutti_engine::profile::{Arguments, End, Function, Role};
     use tutti_engine::{self as engine, Handle, Subject, Text, constants};

@@ -78,21 +78,42 @@ impl Given {
 
 /// # Safety
 /// `link` is from [`exported`], and the requests are as for [`RequestArray::new`].
-#[inline(never)]
-pub unsafe fn profiled(
+#[inline(always)]
+pub unsafe fn profiled_inline(
     function: &'static Function,
     link: Link,
-    arguments: &Arguments,
+    arguments: impl Fn() -> Arguments,
     Given { first, count, are_made }: Given,
-    body: &mut dyn FnMut() -> c_int,
+    body: impl FnOnce() -> c_int,
 ) -> c_int {
     let count = if first.is_null() { 0 } else { count.max(0) as usize };
     // SAFETY: the caller's promise.
     unsafe {
-        let get =
-            |index| RequestArray::new(first, count, "").map_or(Handle::NULL, |it| it.get(index));
-        let requests = profile::Requests { count, are_made: are_made && count > 0, get: &get };
+        let get = move |index| {
+            RequestArray::new(first, count, "").map_or(Handle::NULL, |it| it.get(index))
+        };
+        let requests = profile::Requests { count, are_made: are_made && count > 0, get };
         let from = link.follow();
-        catching(function.name, || profile::call(function, from, (arguments, requests), body))
+        catching(
+            function.name,
+            #[inline(always)]
+            move || profile::call(function, from, (arguments, requests), body),
+        )
     }
+}
+
+/// [`profiled_inline`], shared by all the calls whose speed does not matter.
+///
+/// # Safety
+/// As there.
+#[inline(never)]
+pub unsafe fn profiled(
+    function: &'static Function,
+    link: Link,
+    arguments: &dyn Fn() -> Arguments,
+    given: Given,
+    body: &mut dyn FnMut() -> c_int,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { profiled_inline(function, link, arguments, given, body) }
 }

@@ -24,10 +24,9 @@ pub struct End {
     pub tag: Option<i32>,
 }
 
-/// The same in the job's ranks.
-#[derive(Clone, Copy, Default)]
+/// Its ends, in the job's ranks.
+#[derive(Clone, Copy)]
 pub(super) struct Resolved {
-    pub bytes: u64,
     pub to: Option<(u32, Option<i32>)>,
     pub from: Option<(u32, Option<i32>)>,
     pub has_wildcard: bool,
@@ -37,33 +36,43 @@ impl Arguments {
     pub const NONE: Self =
         Self { object: Subject::NONE, is_collective: false, to: None, from: None, data: None };
 
-    /// A result that was returned would be copied in wider pieces than it was written in, which stalls.
+    /// The bytes of its data, and the rank of the job that they go to.
     #[inline(always)]
-    pub(super) fn resolve_into(&self, resolved: &mut Resolved) {
-        let needed = |mpi: &Engine, _| match self.object {
+    pub(super) fn sent(self) -> (u64, Option<u32>) {
+        let (count, datatype) = self.data.unwrap_or((0, Handle::NULL));
+        let bytes = |size: usize| (count as u64).checked_mul(size as u64).unwrap_or(0);
+        match (datatype.plain_size(), self.to) {
+            (size @ 1.., None) => (bytes(size), None),
+            (size, to) => self.with_engine(
+                #[inline(always)]
+                |mpi| {
+                    let size = if size == 0 { size_of(mpi, datatype).unwrap_or(0) } else { size };
+                    (bytes(size), to.and_then(|to| peer_of(&*self.comm(mpi)?, to.rank)))
+                },
+            ),
+        }
+    }
+
+    pub(super) fn resolve(self) -> Resolved {
+        let peer = |end: End| {
+            self.with_engine(|mpi| Some((peer_of(&*self.comm(mpi)?, end.rank)?, end.tag)))
+        };
+        let is_wild = |end: End| end.rank == ANY_SOURCE || end.tag == Some(ANY_TAG);
+        Resolved {
+            to: self.to.and_then(peer),
+            from: self.from.and_then(peer),
+            has_wildcard: self.from.is_some_and(is_wild),
+        }
+    }
+
+    #[inline(always)]
+    fn with_engine<T>(self, read: impl FnOnce(&Engine) -> T) -> T {
+        let object = self.object;
+        let needed = move |mpi: &Engine, _| match object {
             Subject::Comm(comm) => channel::of_comm(mpi, comm),
             _ => channel::Scope::All,
         };
-        let read = |mpi: &Engine| {
-            let size_of = |(count, datatype): (i64, Handle<Type>)| {
-                // A predefined type enters the table only when it is first needed there.
-                let size = match datatype.basic() {
-                    Some(basic) => basic.size(),
-                    None => mpi.types.peek(datatype, |it| it.inner.size())?,
-                };
-                (count as u64).checked_mul(size as u64)
-            };
-            let comm = self.comm(mpi);
-            let peer = |end: End| Some((peer_of(comm.as_ref()?, end.rank)?, end.tag));
-            let is_wild = |end: End| end.rank == ANY_SOURCE || end.tag == Some(ANY_TAG);
-            *resolved = Resolved {
-                bytes: self.data.and_then(size_of).unwrap_or(0),
-                to: self.to.and_then(peer),
-                from: self.from.and_then(peer),
-                has_wildcard: self.from.is_some_and(is_wild),
-            }
-        };
-        // SAFETY: both only read, and of a communicator only under its own channel.
+        // SAFETY: this module only reads, and of a communicator only under its own channel.
         unsafe { Engine::with_channel(needed, read) }
     }
 
@@ -93,4 +102,9 @@ impl Arguments {
 #[inline(always)]
 fn peer_of(comm: &Comm, rank: i32) -> Option<u32> {
     comm.has_peer(rank).then(|| comm.envelope_from(rank, 0).peer.0)
+}
+
+fn size_of(mpi: &Engine, datatype: Handle<Type>) -> Option<usize> {
+    // A predefined type enters the table only when it is first needed there.
+    datatype.basic().map(|it| it.size()).or_else(|| mpi.types.peek(datatype, |it| it.inner.size()))
 }

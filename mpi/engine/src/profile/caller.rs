@@ -4,9 +4,9 @@
 //! from then on its caller is found by one load.
 
 use super::recorder::Recorder;
-use super::{Function, python, recorder};
+use super::{Function, python, recent, recorder};
 use crate::diagnosis::{FrameShape, Origin, Return, Stack};
-use parking_lot::MappedMutexGuard;
+use tutti_core::mutex::Guard;
 use tutti_launch_protocol::frame::Maps;
 use tutti_launch_protocol::profile::Place;
 
@@ -21,20 +21,27 @@ pub enum Caller {
 /// The function, and a return address or an object of Python's with a line.
 pub type Key = (usize, usize, i32);
 
+impl recent::Key for Key {
+    #[inline(always)]
+    fn hint(self) -> usize {
+        (self.1 >> 2) + self.2 as u32 as usize
+    }
+}
+
 /// # Safety
 /// `call` is in progress on this thread.
 #[inline(always)]
 pub unsafe fn find_site(
     function: &'static Function,
     mut call: Return,
-) -> Option<(MappedMutexGuard<'static, Recorder>, u32)> {
+) -> Option<(Guard<Recorder>, u32)> {
     let mut locked = recorder()?;
     loop {
         let key = key_of(function, call.address, 0);
-        match locked.callers.get(&key) {
-            Some(&Caller::Site(site)) => return Some((locked, site)),
+        match locked.callers.get(key) {
+            Some(Caller::Site(site)) => return Some((locked, site)),
             // SAFETY: the caller's promise, and a binding's frame has the shape that it had before.
-            Some(&Caller::Binding(frame)) => call = unsafe { call.past(frame) },
+            Some(Caller::Binding(frame)) => call = unsafe { call.past(frame) },
             known => {
                 let is_python = known.is_some();
                 drop(locked);
@@ -82,7 +89,7 @@ fn learn(function: &'static Function, key: Key, call: Return) -> Option<u32> {
 fn python_site(function: &'static Function) -> Option<u32> {
     let in_python = python::with_current_line(|line| {
         let key = key_of(function, line.code(), line.number());
-        let known = recorder()?.callers.get(&key).copied();
+        let known = recorder()?.callers.get(key);
         match known {
             Some(Caller::Site(site)) => Some(site),
             _ => {
@@ -96,7 +103,7 @@ fn python_site(function: &'static Function) -> Option<u32> {
 
 fn site_for(function: &'static Function, key: Key, place: impl FnOnce() -> Place) -> Option<u32> {
     let mut recorder = recorder()?;
-    if let Some(&Caller::Site(site)) = recorder.callers.get(&key) {
+    if let Some(Caller::Site(site)) = recorder.callers.get(key) {
         return Some(site);
     }
     let site = recorder.add_site(function.name, place());

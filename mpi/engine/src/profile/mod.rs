@@ -7,7 +7,9 @@ mod arguments;
 mod caller;
 mod clock;
 mod python;
+mod recent;
 mod recorder;
+mod recording;
 mod saving;
 mod timeline;
 mod trace;
@@ -17,14 +19,14 @@ pub use arguments::{Arguments, End};
 
 use crate::request::Request;
 use crate::{Comm, Engine, Handle, Result};
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use recorder::Recorder;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tutti_core::Runtime;
+use tutti_core::mutex::{BiasedMutex, Guard};
 
 pub static IS_ON: AtomicBool = AtomicBool::new(false);
 /// From the start of the first job to `MPI_Finalize`.
-static RECORDER: Mutex<Option<Recorder>> = Mutex::new(None);
+static RECORDER: BiasedMutex<Option<Recorder>> = BiasedMutex::new(None);
 
 pub struct Function {
     pub name: &'static str,
@@ -49,18 +51,19 @@ pub enum Role {
 }
 
 /// The program's requests: those that a call is given, or the one that it makes.
-pub struct Requests<'a> {
+pub struct Requests<G> {
     pub count: usize,
     pub are_made: bool,
-    pub get: &'a dyn Fn(usize) -> Handle<Request>,
+    pub get: G,
 }
 
 #[inline(always)]
-fn recorder() -> Option<MappedMutexGuard<'static, Recorder>> {
-    MutexGuard::try_map(RECORDER.lock(), Option::as_mut).ok()
+fn recorder() -> Option<Guard<Recorder>> {
+    RECORDER.lock()?.transpose()
 }
 
-/// Runs `body`, which is the program's call of `function` and returns its error code.
+/// Runs `body`, which is the program's call of `function` and returns its error code. The arguments are
+/// made anew for each use, since a copy would stall on the narrow stores that had made them.
 ///
 /// # Safety
 /// `from` is of that call, on this thread.
@@ -68,14 +71,17 @@ fn recorder() -> Option<MappedMutexGuard<'static, Recorder>> {
 pub unsafe fn call(
     function: &'static Function,
     from: Return,
-    (arguments, requests): (&Arguments, Requests<'_>),
-    body: &mut dyn FnMut() -> i32,
+    (arguments, requests): (
+        impl Fn() -> Arguments,
+        Requests<impl Fn(usize) -> Handle<Request> + Copy>,
+    ),
+    body: impl FnOnce() -> i32,
 ) -> i32 {
     // SAFETY: the caller's promise.
     let found = IS_ON.load(Relaxed).then(|| unsafe { caller::find_site(function, from) });
     let code = match found.flatten() {
         Some((recorder, site)) => {
-            recorder::record(recorder, (function, site), arguments, &requests, body)
+            recording::record(recorder, (function, site), arguments, requests, body)
         }
         None => body(),
     };
@@ -87,8 +93,10 @@ pub unsafe fn call(
 
 /// For a process that has just joined its first job.
 pub(crate) fn start(runtime: &Runtime) {
-    if let Some(folder) = saving::folder(runtime) {
-        *RECORDER.lock() = Some(Recorder::new(runtime, &folder));
+    if let Some(folder) = saving::folder(runtime)
+        && let Some(mut recorder) = RECORDER.lock()
+    {
+        *recorder = Some(Recorder::new(runtime, &folder));
         IS_ON.store(true, Relaxed);
         saving::begin();
     }

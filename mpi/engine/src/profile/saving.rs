@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use tutti_core::{Runtime, abort, installation, spawn_thread, warn};
+use tutti_core::{Runtime, abort, installation, mutex, spawn_thread, warn};
 use tutti_launch_protocol::profile::{AWAIT_FLAG, FOLDER_VARIABLE, REPORT_FLAG, Record};
 
 /// A rank that is killed loses at most this part of its time, or the shortest pause. So a job of an hour
@@ -35,6 +35,7 @@ pub fn begin() {
     PROCESS.get_or_init(std::process::id);
     let start = Instant::now();
     let keep_saving = move || {
+        mutex::prepare_to_share();
         while !*IS_FINISHED.lock() {
             std::thread::sleep(SHORTEST_PAUSE.max(start.elapsed() / LOST_PART));
             save();
@@ -44,13 +45,17 @@ pub fn begin() {
         warn(&format!("the profile will be saved only at the end: {why}"));
     }
     extern "C" fn at_exit() {
-        // A signal's handler may exit on a thread that holds the recorder.
-        if RECORDER.try_lock_for(SHORTEST_PAUSE).is_some() {
-            finish()
-        }
+        finish()
+    }
+    // The child lacks the thread that may have held the recorder.
+    extern "C" fn in_child() {
+        IS_ON.store(false, Relaxed);
     }
     // SAFETY: this library is never unloaded.
-    unsafe { libc::atexit(at_exit) };
+    unsafe {
+        libc::atexit(at_exit);
+        libc::pthread_atfork(None, None, Some(in_child));
+    }
 }
 
 /// A failure is left for [`finish`] to report.
@@ -70,7 +75,7 @@ pub fn finish() {
     IS_ON.store(false, Relaxed);
     recorder().into_iter().for_each(|mut recorder| recorder.finish());
     let Some((folder, record)) = snapshot(u64::MAX) else { return };
-    RECORDER.lock().take();
+    RECORDER.lock().and_then(|mut recorder| recorder.take());
     let mut is_finished = IS_FINISHED.lock();
     *is_finished = true;
     let (is_first, record) = (record.rank == 0, Record { is_final: true, ..record });
