@@ -17,6 +17,6 @@ mod tree;
 
 pub use fabric::{Fabric, Ugni, cluster, on_own_loopback, with_ucc, with_ucx};
 pub use launchers::{each_mpiexec, other_launchers, script_under, under_each_launcher};
-pub use run::{Finished, Run, eventually};
+pub use run::{Finished, Run, eventually, per_round};
 pub use scripts::{command_line, folder_with};
 pub use tree::{Tree, compile, mpiexec, ranks_of, repository, tool};

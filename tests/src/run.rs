@@ -121,6 +121,19 @@ pub fn eventually(condition: impl Fn() -> bool) {
     }
 }
 
+/// What one more round of a program adds to each of `counters`, to the nearest whole number. `job` runs
+/// so many rounds under `--stats`. Ranks that a busy machine keeps waiting send pings and enquiries, up
+/// to a few for each pair, so `rounds` must be far more than that.
+pub fn per_round<const N: usize>(
+    rounds: u64,
+    counters: [&str; N],
+    job: impl Fn(u64) -> Finished,
+) -> [u64; N] {
+    const WARM_UP: u64 = 10;
+    let (few, many) = (job(WARM_UP), job(WARM_UP + rounds));
+    counters.map(|name| (many.counter(name) + rounds / 2 - few.counter(name)) / rounds)
+}
+
 fn ends_within(pid: Pid, limit: Duration) -> bool {
     let process = pidfd_open(pid, PidfdFlags::empty()).unwrap();
     let limit = Timespec::try_from(limit).unwrap();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
-use tutti_tests::{Fabric, Finished, Run, cluster, compile};
+use tutti_tests::{Fabric, Finished, Run, cluster, compile, per_round};
 
 static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
 
@@ -82,12 +82,11 @@ fn explain_shows_the_mix() {
 /// Network messages for one `call`, with `ranks_each` on each of `hosts`.
 fn messages(call: &str, hosts: usize, ranks_each: usize, flags: &str) -> u64 {
     let names: Vec<_> = (1..=hosts).map(|number| format!("n{number}:{ranks_each}")).collect();
-    let [few, many] = ["10", "20"].map(|times| {
+    let [messages] = per_round(300, ["btl_tcp_messages_sent"], |times| {
         let job = cluster(&format!("{hosts} mpiexec --stats --host {} {flags}", names.join(",")));
-        job.arg(&*REPEAT).args([call, "8", times]).succeeds().counter("btl_tcp_messages_sent")
+        job.arg(&*REPEAT).args([call, "8", &times.to_string()]).succeeds()
     });
-    assert_eq!((many - few) % 10, 0, "{few} and {many}");
-    (many - few) / 10
+    messages
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use tutti_tests::ofi::Provider;
-use tutti_tests::{Fabric, Finished, Run, cluster, compile, mpiexec, ranks_of};
+use tutti_tests::{Fabric, Finished, Run, cluster, compile, mpiexec, per_round, ranks_of};
 
 static REFERENCE: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/reference.c"));
 static REPEAT: LazyLock<PathBuf> = LazyLock::new(|| compile("collectives/repeat.c"));
@@ -285,14 +285,12 @@ fn every_algorithm_is_right_at_sizes_that_only_a_rule_would_give_it() {
 
 #[test]
 fn collectives_between_large_groups_cost_a_few_messages_for_each_rank() {
-    let messages = |calls: usize| {
+    let [messages] = per_round(100, ["btl_sm_shared_sends"], |calls| {
         let job = Fabric::Host.mpiexec(23).arg("--stats").mca("btl_sm_fbox_max", 0);
-        let run =
-            job.arg(compile("collectives/between_groups.c")).arg(calls.to_string()).succeeds();
-        run.counter("btl_sm_shared_sends") as usize
-    };
-    // Five collectives, where a message for each pair would make 224 of one. Slow ranks add enquiries.
-    assert!(messages(40) - messages(0) < 40 * 5 * 3 * 23);
+        job.arg(compile("collectives/between_groups.c")).arg(calls.to_string()).succeeds()
+    });
+    // Five collectives, where a message for each pair would make 224 of one.
+    assert!(messages < 5 * 3 * 23, "{messages}");
     let source = "library/one_bad_argument.c";
     let folder = tempfile::tempdir().unwrap();
     let job =

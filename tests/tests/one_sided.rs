@@ -1,6 +1,6 @@
 //! The ways that one-sided accesses take. The `window_*` programs of `cases.rs` check what they do.
 
-use tutti_tests::{Fabric, Finished, Ugni, compile};
+use tutti_tests::{Fabric, Finished, Ugni, compile, per_round};
 
 const PROGRAMS: [(&str, usize); 5] =
     [("accesses", 3), ("atomics", 4), ("progress", 3), ("streams", 2), ("locks", 4)];
@@ -14,15 +14,12 @@ fn window_program(fabric: Fabric, (name, ranks): (&str, usize)) -> Finished {
         .succeeds()
 }
 
-fn updates(count: usize, way: &str) -> Finished {
-    let job = MODEL.mpiexec(2).arg("--stats").arg(compile("rdma/updates.c"));
-    job.args([&count.to_string(), way]).succeeds()
-}
-
-/// What ten more rounds add to some counters.
+/// What an update of one `way` adds to some counters.
 fn cost<const N: usize>(way: &str, counters: [&str; N]) -> [u64; N] {
-    let (few, more) = (updates(5, way), updates(15, way));
-    counters.map(|name| more.counter(name) - few.counter(name))
+    per_round(200, counters, |count| {
+        let job = MODEL.mpiexec(2).arg("--stats").arg(compile("rdma/updates.c"));
+        job.args([&count.to_string(), way]).succeeds()
+    })
 }
 
 #[test]
@@ -56,13 +53,12 @@ fn locks_hold_in_a_large_window() {
 
 #[test]
 fn locking_all_of_a_large_window_costs_no_message_for_each_rank() {
-    let sends = |count: usize| {
+    let sends = per_round(3000, ["btl_ugni_smsg_sends"], |count| {
         let job = MODEL.mpiexec(18).arg("--stats").arg(compile("rdma/lock_all.c"));
-        job.arg(count.to_string()).succeeds().counter("btl_ugni_smsg_sends")
-    };
-    // An entry in rank 0's register for each lock and unlock, and its answer. On a busy machine
-    // ranks also ask after slow collectives, so it is rounded.
-    assert_eq!((sends(205) - sends(5) + 100) / 200, 4);
+        job.arg(count.to_string()).succeeds()
+    });
+    // An entry in rank 0's register for each lock and unlock, and its answer.
+    assert_eq!(sends, [4]);
 }
 
 #[test]
@@ -91,14 +87,14 @@ fn short_accesses_are_gathered_into_few_messages() {
 
 #[test]
 fn a_short_locked_update_is_one_message_each_way() {
-    assert_eq!(cost("locked", ["btl_ugni_smsg_sends", "btl_ugni_fma_posts"]), [20, 0]);
+    assert_eq!(cost("locked", ["btl_ugni_smsg_sends", "btl_ugni_fma_posts"]), [2, 0]);
 }
 
 #[test]
 fn puts_gets_and_atomics_send_no_message_where_there_is_rdma() {
     let counters = ["btl_ugni_smsg_sends", "pml_ob1_window_atomics", "btl_ugni_fma_posts"];
-    assert_eq!(cost("fetched", counters), [0, 10, 10]);
+    assert_eq!(cost("fetched", counters), [0, 1, 1]);
     let counters =
         ["btl_ugni_smsg_sends", "btl_ugni_puts", "btl_ugni_gets", "btl_ugni_registrations"];
-    assert_eq!(cost("moved", counters), [0, 20, 20, 0]);
+    assert_eq!(cost("moved", counters), [0, 2, 2, 0]);
 }
