@@ -46,6 +46,13 @@ fn a_loop_of_tests_and_a_slow_file_are_blamed_too() {
 }
 
 #[test]
+fn each_start_of_a_persistent_send_counts_all_its_bytes() {
+    let program = compile("profile/persistent.c");
+    let report = Profiled::run(Fabric::Host.mpiexec(3), |job| job.arg(program)).report;
+    assert_eq!(report["matrix"]["cells"], serde_json::json!([[0, 1, 10, 400], [0, 2, 10, 4000]]));
+}
+
+#[test]
 fn places_are_the_programs_own_in_fortran_and_through_every_interface() {
     let fortran = built(tool("mpifort").arg("-g").arg(source("profile/planted.f90")));
     Profiled::run(Fabric::Host.mpiexec(3), |job| job.arg(fortran)).blames(

@@ -10,7 +10,8 @@ tutti_abi::params! {
         max_send_size: Bytes = "64k", min "128", max "16m";
 
         /// Size of the pieces of a message that would make only a few of max_send_size, or that is
-        /// not contiguous.
+        /// not contiguous. A contiguous one that fits in max_send_size goes whole in MPI_Sendrecv, and
+        /// in a non-blocking send on a crowded host.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
         /// Room for payloads in a queue that has grown, rounded up to a power of two. More lets a sender run

@@ -59,8 +59,9 @@ pub fn body(function: &Function, interface: Interface, names: &str) -> Option<St
             "target_datatype",
         ])),
     };
+    let in_all = find(&["partitions"]).map_or("", |_| ".saturating_mul(partitions.into())");
     let data = option(data.map(|(count, datatype)| {
-        format!("({} as i64, abi::handle({}))", count.name, datatype.name)
+        format!("(({} as i64){in_all}, abi::handle({}))", count.name, datatype.name)
     }));
     let object = match role {
         "Finalize" => "Subject::Comm(Handle::new(constants::COMM_WORLD))".into(),

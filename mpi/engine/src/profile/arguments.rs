@@ -32,37 +32,41 @@ pub(super) struct Resolved {
     pub has_wildcard: bool,
 }
 
+/// The bytes of an operation's data, and the rank of the job that they go to.
+pub(super) type Sent = (u64, Option<u32>);
+
 impl Arguments {
     pub const NONE: Self =
         Self { object: Subject::NONE, is_collective: false, to: None, from: None, data: None };
 
-    /// The bytes of its data, and the rank of the job that they go to.
     #[inline(always)]
-    pub(super) fn sent(self) -> (u64, Option<u32>) {
-        let (count, datatype) = self.data.unwrap_or((0, Handle::NULL));
+    pub(super) fn sent(self) -> Option<Sent> {
+        let (count, datatype) = self.data?;
         let bytes = |size: usize| (count as u64).checked_mul(size as u64).unwrap_or(0);
-        match (datatype.plain_size(), self.to) {
+        Some(match (datatype.plain_size(), self.to) {
             (size @ 1.., None) => (bytes(size), None),
             (size, to) => self.with_engine(
                 #[inline(always)]
                 |mpi| {
                     let size = if size == 0 { size_of(mpi, datatype).unwrap_or(0) } else { size };
-                    (bytes(size), to.and_then(|to| peer_of(&*self.comm(mpi)?, to.rank)))
+                    (bytes(size), self.peer_at(mpi, to))
                 },
             ),
-        }
+        })
     }
 
     pub(super) fn resolve(self) -> Resolved {
-        let peer = |end: End| {
-            self.with_engine(|mpi| Some((peer_of(&*self.comm(mpi)?, end.rank)?, end.tag)))
-        };
+        let [to, from] = self.with_engine(|mpi| {
+            [self.to, self.from].map(|end| Some((self.peer_at(mpi, end)?, end?.tag)))
+        });
         let is_wild = |end: End| end.rank == ANY_SOURCE || end.tag == Some(ANY_TAG);
-        Resolved {
-            to: self.to.and_then(peer),
-            from: self.from.and_then(peer),
-            has_wildcard: self.from.is_some_and(is_wild),
-        }
+        Resolved { to, from, has_wildcard: self.from.is_some_and(is_wild) }
+    }
+
+    #[inline(always)]
+    fn peer_at(self, mpi: &Engine, end: Option<End>) -> Option<u32> {
+        let rank = end?.rank;
+        peer_of(&*self.comm(mpi)?, rank)
     }
 
     #[inline(always)]

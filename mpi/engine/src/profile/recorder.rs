@@ -1,6 +1,6 @@
 //! This rank's figures. Times are in cycles until a record is made.
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Sent};
 use super::caller::{Caller, Key};
 use super::clock::{self, Clock, cycles};
 use super::recent::RecentMap;
@@ -26,6 +26,8 @@ pub struct Recorder {
     record: Record,
     /// The place of each peer in the record.
     traffic_of: RecentMap<u32, u32>,
+    /// So many of the record's peers have had their transports looked up.
+    named_peers: usize,
     /// What each request was last made for.
     pub operations: Operations,
     pub timeline: Timeline,
@@ -44,20 +46,28 @@ pub struct Recorder {
     pub current_requests: Vec<u32>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub arguments: Arguments,
+    /// By each start of a persistent request. The program may have freed the type by then.
+    pub sent: Option<Sent>,
+}
+
 /// By the places of their requests.
 #[derive(Default)]
-pub struct Operations(Vec<Arguments>);
+pub struct Operations(Vec<Operation>);
 
 impl Operations {
-    pub fn get(&self, request: u32) -> Option<&Arguments> {
+    #[inline(always)]
+    pub fn get(&self, request: u32) -> Option<&Operation> {
         self.0.get(Handle::<Request>::new(request).place()?)
     }
 
     #[inline(always)]
-    pub fn entry(&mut self, request: u32) -> Option<&mut Arguments> {
+    pub fn entry(&mut self, request: u32) -> Option<&mut Operation> {
         let place = Handle::<Request>::new(request).place()?;
         if place >= self.0.len() {
-            self.0.resize(place + 1, Arguments::NONE);
+            self.0.resize(place + 1, Operation { arguments: Arguments::NONE, sent: None });
         }
         self.0.get_mut(place)
     }
@@ -74,13 +84,17 @@ pub fn needs_of(operations: &[Arguments]) -> Needs {
     })
 }
 
-#[cold]
-pub fn name_transport(peer: u32) -> Option<()> {
-    let name = Engine::with(|mpi| mpi.runtime.get()?.transport_to(Peer(peer)));
-    let mut locked = recorder()?;
-    let place = locked.traffic_of.get(peer)?;
-    locked.record.traffic[place as usize].transport = name;
-    Some(())
+/// For the peers that are new in the record.
+pub fn name_transports() -> Option<()> {
+    loop {
+        let mut locked = recorder()?;
+        let place = locked.named_peers;
+        let peer = locked.record.traffic.get(place)?.peer;
+        locked.named_peers += 1;
+        drop(locked);
+        let name = Engine::with(|mpi| mpi.runtime.get()?.transport_to(Peer(peer)));
+        recorder()?.record.traffic[place].transport = name;
+    }
 }
 
 impl Recorder {
@@ -104,6 +118,7 @@ impl Recorder {
             callers: RecentMap::new(),
             record,
             traffic_of: RecentMap::new(),
+            named_peers: 0,
             operations: Operations::default(),
             timeline: Timeline::new(clock, now, job.size),
             tracer: params
@@ -196,17 +211,21 @@ impl Recorder {
         (span, end >= self.timeline.next_tick && !self.has_kept_last)
     }
 
-    /// Returns the peer if that is a new one.
     #[inline(always)]
-    pub fn count(&mut self, site: u32, (bytes, peer): (u64, Option<u32>)) -> Option<u32> {
+    pub fn count(&mut self, site: u32, sent: Option<Sent>) {
+        let Some((bytes, peer)) = sent else { return };
         self.record.sites[site as usize].bytes += bytes;
-        let peer = peer.filter(|&peer| peer < self.record.size)?;
+        let Some(peer) = peer.filter(|&peer| peer < self.record.size) else { return };
         self.record.sizes[(u64::BITS - bytes.leading_zeros()) as usize] += 1;
         let place = self.traffic_of.get(peer).unwrap_or_else(|| self.add_peer(peer));
         let traffic = &mut self.record.traffic[place as usize];
         traffic.messages += 1;
         traffic.bytes += bytes;
-        (traffic.messages == 1).then_some(peer)
+    }
+
+    #[inline(always)]
+    pub fn has_new_peers(&self) -> bool {
+        self.named_peers < self.record.traffic.len()
     }
 
     #[cold]
@@ -227,7 +246,8 @@ impl Recorder {
     /// What the call in progress stands for, if it has lasted for so many nanoseconds.
     fn operations_after(&self, time: u64) -> Option<(u64, Vec<Arguments>)> {
         let (_, start) = self.current?;
-        let known = self.current_requests.iter().filter_map(|it| self.operations.get(*it).copied());
+        let known =
+            self.current_requests.iter().filter_map(|it| Some(self.operations.get(*it)?.arguments));
         let is_long = self.timeline.clock.duration_of(cycles().saturating_sub(start)) >= time;
         is_long.then(|| (start, known.chain([self.current_arguments]).collect()))
     }

@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::clock::cycles;
-use super::recorder::{Needs, Recorder, name_transport, needs_of};
+use super::recorder::{Needs, Operation, Recorder, name_transports, needs_of};
 use super::{Function, Requests, Role, recorder};
 use crate::Handle;
 use crate::request::Request;
@@ -35,23 +35,26 @@ pub fn record(
     let end = cycles();
 
     let is_done = code == 0 && role != Role::Preparation;
-    let sent = if is_done && arguments().data.is_some() { Some(arguments().sent()) } else { None };
+    let sent = if code == 0 { arguments().sent() } else { None };
+    let (sent, sent_by_each_start) = if is_done { (sent, None) } else { (None, sent) };
     let made = (code == 0 && are_made).then(|| get(0).number());
     let Some(mut locked) = recorder() else { return code };
     let (span, is_due) = locked.end(site, (start, end), is_looping);
     if let Some(known) = made.and_then(|request| locked.operations.entry(request)) {
-        *known = arguments();
+        *known = Operation { arguments: arguments(), sent: sent_by_each_start };
     }
-    let new_peer = if let Some(sent) = sent { locked.count(site, sent) } else { None };
-    if is_due || role == Role::Start || locked.tracer.is_some() {
+    locked.count(site, sent);
+    for index in 0..if is_done && role == Role::Start { count } else { 0 } {
+        let sent = locked.operations.get(get(index).number()).and_then(|it| it.sent);
+        locked.count(site, sent);
+    }
+    let may_send = role == Role::Start || sent.is_some();
+    if is_due || locked.tracer.is_some() || may_send && locked.has_new_peers() {
         let (arguments, times) = (arguments(), (start, end));
         let call =
             Ended { function, site, arguments, made, times, span, is_looping, is_due, is_done };
         call.note_the_rest(locked, early_needs, &given, &move |index| get(index));
-    } else {
-        drop(locked);
     }
-    new_peer.and_then(name_transport);
     code
 }
 
@@ -87,9 +90,11 @@ impl Ended {
             let completed = (0..given.len()).filter(|&it| self.is_done && is_complete(it));
             completed.for_each(|index| tracer.note_completion(given[index], times.1));
         }
-        let known = given.iter().filter_map(|it| Some((*it, *locked.operations.get(*it)?)));
+        let known =
+            given.iter().filter_map(|it| Some((*it, locked.operations.get(*it)?.arguments)));
         let known: SmallVec<[_; 8]> = known.collect();
         drop(locked);
+        name_transports();
         let trace = |operation: Arguments, request| {
             let resolved = is_tracing.then(|| operation.resolve())?;
             recorder()?.tracer.as_mut().map(|tracer| tracer.note_start(resolved, request, times))
@@ -100,10 +105,6 @@ impl Ended {
             trace(self.arguments, self.made);
         }
         for &(request, operation) in known.iter().filter(|_| self.is_done && role == Role::Start) {
-            if let Some(sent) = operation.data.map(|_| operation.sent()) {
-                let new_peer = recorder()?.count(self.site, sent);
-                new_peer.and_then(name_transport);
-            }
             trace(operation, Some(request));
         }
         if self.is_due {
