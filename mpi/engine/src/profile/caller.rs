@@ -24,7 +24,8 @@ pub type Key = (usize, usize, i32);
 impl recent::Key for Key {
     #[inline(always)]
     fn hint(self) -> usize {
-        (self.1 >> 2) + self.2 as u32 as usize
+        // A binding may make the calls of many functions from one address.
+        (self.0 >> 3) + (self.1 >> 2) + self.2 as u32 as usize
     }
 }
 
