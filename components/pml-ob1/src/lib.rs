@@ -357,10 +357,8 @@ impl Ob1 {
 
     #[inline(always)]
     fn is_known_to_be_reachable(&self, peer: Peer) -> bool {
-        self.state
-            .endpoints
-            .existing(peer)
-            .map_or(peer == Peer::ANY, |endpoint| endpoint.route.is_some())
+        peer == Peer::ANY
+            || self.state.endpoints.existing(peer).is_some_and(|it| it.route.is_some())
     }
 
     /// Waiting for a message that cannot come would be a hang.
