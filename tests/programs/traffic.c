@@ -1,7 +1,8 @@
-// usage: traffic COUNT BYTES [late|echo|together|sendrecv]
+// usage: traffic COUNT BYTES [late|echo|together|sendrecv|alltoall|bcast]
 // Rank 0 sends COUNT checked messages to each other rank. With `late`, they receive after a pause. The
 // only other rank returns each with `echo`, and is sent all of them at once with `together`.
-// With `sendrecv`, the call that sends each also receives an empty message.
+// With `sendrecv`, the call that sends each also receives an empty message. The last two name a
+// collective that carries one block of BYTES instead.
 #include "cases/check.h"
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +14,13 @@ static void send_together(int count, int bytes) {
         MPI_Isend(memset(data + (size_t)i * bytes, i, bytes), bytes, MPI_BYTE, 1, 0, WORLD, &requests[i]);
     MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
     free(data);
+}
+
+static void collective(const char *name, int bytes) {
+    char *out = calloc(size, bytes), *in = calloc(size, bytes);
+    if (!strcmp(name, "bcast")) MPI_Bcast(out, bytes, MPI_BYTE, 0, WORLD);
+    else MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
+    free(out), free(in);
 }
 
 int main(int argc, char **argv) {
@@ -30,6 +38,10 @@ int main(int argc, char **argv) {
     const char *way = argc > 3 ? argv[3] : "";
     int echoes = !strcmp(way, "echo"), exchanges = !strcmp(way, "sendrecv");
     if (rank > 0 && !strcmp(way, "late")) usleep(300 * 1000);
+    if (!strcmp(way, "alltoall") || !strcmp(way, "bcast")) {
+        collective(way, bytes);
+        return MPI_Finalize();
+    }
     if (rank == 0 && !strcmp(way, "together")) {
         send_together(count, bytes);
         return MPI_Finalize();

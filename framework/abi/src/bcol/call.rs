@@ -189,9 +189,20 @@ impl<'a> Call<'a> {
             }
             let (ticket, request) =
                 self.hold(envelope, data, Terms { rank: to as u32, is_send: true, least: 0 });
-            (*request).flags = if self.blocking { Request::AWAITED } else { 0 };
+            (*request).flags = self.flags_of_send();
             messenger.send(request);
             ticket
+        }
+    }
+
+    #[inline(always)]
+    fn flags_of_send(&self) -> u32 {
+        use Collective as C;
+        match self.collective() {
+            _ if !self.blocking => 0,
+            C::BCAST | C::GATHER | C::GATHERV | C::SCATTER | C::SCATTERV => Request::AWAITED,
+            C::REDUCE | C::SCAN | C::EXSCAN => Request::AWAITED,
+            _ => Request::AWAITED | Request::EXCHANGING,
         }
     }
 
