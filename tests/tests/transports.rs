@@ -67,6 +67,8 @@ fn a_message_goes_whole_if_its_receiver_could_not_start_sooner() {
     assert_eq!(["", "together", "sendrecv"].map(|way| pieced(&[], way)), [1, 1, 0]);
     let crowded = [("hwloc_base_cpu_list", "0")];
     assert_eq!(["", "together"].map(|way| pieced(&crowded, way)), [1, 0]);
+    let by_messages = [("bcol", "basic")];
+    assert_eq!(["bcast", "alltoall"].map(|way| pieced(&by_messages, way)), [1, 0]);
 }
 
 #[test]
@@ -127,6 +129,8 @@ fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
     };
     // Blocks come first, however far the reader is.
     assert_eq!(["0", "1000s"].map(streamed), [20 * (16 << 10), 0]);
+    let crowded = [("hwloc_base_cpu_list", "0"), ("btl_sm_streaming_latency", "1ns")];
+    assert_eq!(traffic(&crowded, 1000, 16 << 10, &[]).counter("btl_sm_streamed_bytes"), 0);
 }
 
 #[test]

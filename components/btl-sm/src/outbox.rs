@@ -7,6 +7,7 @@ use crate::params::Params;
 use crate::queue::Writer;
 use crate::shape::MailboxShape;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use tutti_abi::btl::Header;
 use tutti_abi::{Allowance, Doorbell, Error, Host, Peer, Source};
 
@@ -63,9 +64,12 @@ impl Outbox {
     ) -> Result<Self, Error> {
         let shared = QueueMemory::attach(host, key, shape.shared)?;
         let local_rank = u16::try_from(host.place(host.surroundings().me).seat)?;
+        // In a crowd the reader may run on this very core, and its word may have left the cache meanwhile.
+        let is_never_far = host.surroundings().crowded && !params.streaming_latency.is_zero();
+        let far_from = if is_never_far { Duration::MAX } else { params.streaming_latency };
         Ok(Self {
             // SAFETY: it only shares that queue, and is kept beside the memory.
-            writer: Writer::new(unsafe { shared.queue() }, local_rank, params.streaming_latency),
+            writer: Writer::new(unsafe { shared.queue() }, local_rank, far_from),
             has_fast_box: false,
             doorbell: host.doorbell(peer),
             until_attempt: if shape.fast_boxes == 0 { usize::MAX } else { params.fbox_threshold },

@@ -10,8 +10,8 @@ tutti_abi::params! {
         max_send_size: Bytes = "64k", min "128", max "16m";
 
         /// Size of the pieces of a message that would make only a few of max_send_size, or that is
-        /// not contiguous. A contiguous one that fits in max_send_size goes whole in MPI_Sendrecv, and
-        /// in a non-blocking send on a crowded host.
+        /// not contiguous. A contiguous one that fits in max_send_size goes whole in MPI_Sendrecv, in
+        /// a blocking collective's exchanges, and in a non-blocking send on a crowded host.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
         /// Room for payloads in a queue that has grown, rounded up to a power of two. More lets a sender run
@@ -24,7 +24,7 @@ tutti_abi::params! {
         /// When a cache line takes at least this long to come from the receiver, as from another socket
         /// or chiplet, long messages are written to its queue with stores that bypass the caches. The
         /// limit is half as long again on Intel's processors, and three times as long from Zen 5 on.
-        /// 0 means always.
+        /// 0 means always. With any other value it is never done where ranks outnumber cores.
         streaming_latency: Duration = "70ns";
 
         /// Senders to whom a rank gives a queue of their own, which is faster than the one that the
@@ -37,7 +37,7 @@ tutti_abi::params! {
 
         /// Blocks of max_send_size that come with such a queue when it grows. A rank sends in those that it has
         /// last read, which are in its cache, so traffic in both directions is faster.
-        fbox_blocks: Count = "16", max "128";
+        fbox_blocks: Count = "12", max "128";
 
         /// How long messages are moved in one copy: `cma` for the kernel's cross-memory attach, or
         /// `none`. Where the kernel refuses, they are copied twice.
