@@ -67,6 +67,9 @@ macro_rules! export {
             #[unsafe(link_section = ".tutti.manifest")]
             static MANIFEST: [u8; $crate::__private::joined_len(PARTS)] =
                 $crate::__private::joined(PARTS);
+
+            #[unsafe(export_name = "tutti_abi_digest")]
+            static DIGEST: u64 = $crate::__private::DIGEST;
         };
         $crate::export!(root "tutti_component", $framework: $table);
     };
@@ -91,6 +94,12 @@ macro_rules! export {
         };
     };
 }
+
+/// Two libraries that have the same one were built from the same interface: see `build.rs`.
+pub const DIGEST: u64 = match u64::from_str_radix(env!("TUTTI_ABI_DIGEST"), 10) {
+    Ok(digest) => digest,
+    Err(_) => panic!("the digest is not a number"),
+};
 
 /// Bytes in all the parts.
 pub const fn joined_len(parts: &[&str]) -> usize {

@@ -76,6 +76,6 @@ pub type Error = Box<dyn std::error::Error>;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::boundary::guard;
-    pub use crate::export::{joined, joined_len};
+    pub use crate::export::{DIGEST, joined, joined_len};
     pub use abi_stable;
 }

@@ -10,6 +10,7 @@ use abi_stable::abi_stability::abi_checking::{
 use abi_stable::library::{AbiHeaderRef, RootModule};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::path::Path;
+use tutti_abi::__private::DIGEST;
 use tutti_abi::raw::{
     AcceleratorRef, BcolRef, BtlRef, HostHandle, Instance, PmiRef, PmlRef, ROOT_SYMBOL,
 };
@@ -32,7 +33,8 @@ macro_rules! roots {
 roots!(AcceleratorRef, BcolRef, BtlRef, PmiRef, PmlRef);
 
 pub fn load<R: Root>(path: &Path) -> Result<R> {
-    let header = header_of(path)?.upgrade().map_err(|error| Error::ForeignHeader {
+    let (header, digest) = header_and_digest(path)?;
+    let header = header.upgrade().map_err(|error| Error::ForeignHeader {
         path: path.into(),
         why: error.to_string().trim().replace('\n', " "),
     })?;
@@ -54,14 +56,17 @@ pub fn load<R: Root>(path: &Path) -> Result<R> {
     let extends = |older, newer| {
         check_layout_compatibility_with_globals(older, newer, &CheckingGlobals::new())
     };
-    extends(R::LAYOUT, layout)
-        .or_else(|errors| extends(layout, R::LAYOUT).map_err(|_| errors))
-        .map_err(|errors| refusal(summary(&errors)))?;
+    // Comparing layouts that come from one source would take a fifth of a rank's start.
+    if digest != Some(DIGEST) || layout.name() != R::LAYOUT.name() {
+        extends(R::LAYOUT, layout)
+            .or_else(|errors| extends(layout, R::LAYOUT).map_err(|_| errors))
+            .map_err(|errors| refusal(summary(&errors)))?;
+    }
     // SAFETY: the layouts were just found to agree.
     unsafe { header.unchecked_layout() }.map_err(|error| refusal(error.to_string()))
 }
 
-fn header_of(path: &Path) -> Result<AbiHeaderRef> {
+fn header_and_digest(path: &Path) -> Result<(AbiHeaderRef, Option<u64>)> {
     // `$ORIGIN` would otherwise be the folder of the link, and not that of any bundled library.
     let real = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
     let path = real.as_deref().unwrap_or(path);
@@ -76,7 +81,10 @@ fn header_of(path: &Path) -> Result<AbiHeaderRef> {
     }
     // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
-    symbol.map(|header| *header).map_err(|_| Error::NotAComponent(path.into()))
+    let header = *symbol.map_err(|_| Error::NotAComponent(path.into()))?;
+    // SAFETY: a component that has this name has it for a `u64`.
+    let digest = unsafe { library.get::<*const u64>(b"tutti_abi_digest\0").map(|it| **it) };
+    Ok((header, digest.ok()))
 }
 
 fn with_cure(error: libloading::Error) -> Error {
