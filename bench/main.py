@@ -32,6 +32,7 @@ from plot import draw
 # A virtual machine's cores move, which changes these times threefold. So runs are short and many, and
 # only those with like placements are compared.
 PLACED = ("--brief", "--placed")
+MOST_REPEATS = 4
 GROUPS = {
     "node": [Job(2, {
         "pingpong": [8, 512, 8 * KIB, 64 * KIB, MIB, 16 * MIB],
@@ -131,23 +132,35 @@ def compare(times: Times) -> list[float]:
     return ratios
 
 
-def timed_by(everyone: set[str], times: Times, place: str) -> Times:
-    """The cases of one placement that no contender has missed."""
+def timed_by(everyone: set[str], times: Times, place: str, often: int = 1) -> Times:
+    """The cases of one placement that every contender has met so often."""
     return {
         case: rounds
         for case, rounds in times.items()
-        if case.endswith(place) and (not place or set(rounds) == everyone)
+        if case.endswith(place)
+        and (not place or all(len(rounds.get(name, [])) >= often for name in everyone))
     }
 
 
 def race(setup: Setup, group: str) -> None:
-    is_placed = "--placed" in GROUPS[group][0].flags
-    times = replace(setup, rounds=setup.rounds * (2 if is_placed else 1)).run(group, GROUPS[group])
+    """Placed cases get more rounds, until all have met one placement as often as was asked."""
+    jobs = GROUPS[group]
+    places = ["near", "far"] if "--placed" in jobs[0].flags else [""]
+    times = setup.run(group, jobs)
     everyone = {name for rounds in times.values() for name in rounds}
-    for place in ["near", "far"] if is_placed else [""]:
-        if complete := timed_by(everyone, times, place):
+    cases = {case.split(",")[0] for case in times}
+    for _ in range(MOST_REPEATS):
+        if any(len(timed_by(everyone, times, it, setup.rounds)) == len(cases) for it in places):
+            break
+        for case, rounds in setup.run(group, jobs).items():
+            for name, figures in rounds.items():
+                times[case][name] += figures
+    for place in places:
+        if complete := timed_by(everyone, times, place, setup.rounds):
             ratios = compare(complete)
-            print(f"\ngeometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}\n")
+            print(f"\ngeometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
+        if place:
+            print(f"{len(complete)} of {len(cases)} cases were timed often enough when {place}\n")
 
 
 def sizes(setup: Setup) -> None:
