@@ -4,15 +4,28 @@ use tutti_abi::accelerator::Copy2D;
 use tutti_abi::raw::Run;
 
 /// Drivers take no longer step between rows.
-const LONGEST_PITCH: usize = i32::MAX as usize;
+pub const LONGEST_PITCH: usize = i32::MAX as usize;
 /// Most runs of a pattern that is looked for, such as the members of a struct.
-const LONGEST_PERIOD: usize = 64;
+pub const LONGEST_PERIOD: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
     /// From the runs to their packed form.
     Pack,
     Unpack,
+}
+
+impl Way {
+    /// Turns copies that pack into copies that go this way.
+    pub(crate) fn of(self, mut copies: Vec<Copy2D>) -> Vec<Copy2D> {
+        if self == Self::Unpack {
+            for Copy2D { to, from, to_pitch, from_pitch, .. } in &mut copies {
+                (*to, *from) = (from.cast_mut(), *to);
+                std::mem::swap(to_pitch, from_pitch);
+            }
+        }
+        copies
+    }
 }
 
 /// The copies between `runs` and the bytes at `packed`, which touch no gap. Equal runs at equal steps
@@ -34,12 +47,7 @@ pub fn plan(
     if may_join && let Some(fewer) = by_period(&copies) {
         copies = fewer;
     }
-    if way == Way::Unpack {
-        for Copy2D { to, from, to_pitch, from_pitch, .. } in &mut copies {
-            (*to, *from, *to_pitch, *from_pitch) = (from.cast_mut(), *to, *from_pitch, *to_pitch);
-        }
-    }
-    copies
+    way.of(copies)
 }
 
 fn add_row(copy: &mut Copy2D, address: *mut u8) -> bool {

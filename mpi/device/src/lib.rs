@@ -17,6 +17,7 @@ mod mirror;
 mod pipeline;
 mod readable;
 mod staged;
+mod strided;
 
 pub use copies::Way;
 pub use device::{Accelerator, Device, Place, Settings};

@@ -5,7 +5,7 @@
 
 use crate::chunk::Chunk;
 use crate::copies::{Way, plan};
-use crate::{Place, Result};
+use crate::{Place, Result, strided};
 use std::ops::Range;
 use tutti_abi::Source;
 use tutti_abi::accelerator::Copy2D;
@@ -46,6 +46,14 @@ impl Pipeline {
     pub fn plan(&self, range: Range<usize>, packed: *mut u8, way: Way) -> Vec<Copy2D> {
         // SAFETY: listing runs follows no address.
         let part = unsafe { Source::from_raw(self.data) }.slice(range.start, range.len());
+        let start = part.raw().offset;
+        if self.place.is_whole
+            && part.address().is_none()
+            && let Some(strides) = part.strides()
+            && let Some(copies) = strided::packing(&strides, start..start + part.len(), packed)
+        {
+            return way.of(copies);
+        }
         plan(part.runs().expect("a datatype lists its runs"), packed, way, self.place.is_whole)
     }
 
