@@ -248,22 +248,33 @@ impl<'a> Target<'a> {
         }
     }
 
+    #[inline(never)]
     fn copy_any(&self, from: Source<'_>) {
+        let (Some(source), Some(target), len) = (from.address(), self.address(), from.len()) else {
+            return self.copy_with_layout(from);
+        };
+        // SAFETY: both are valid for the one length, and overlap is harmless to `copy`.
+        unsafe {
+            match source.addr().abs_diff(target.addr()) {
+                distance if distance >= len => copy_bytes(source, target, len),
+                0 => {}
+                _ => std::ptr::copy(source, target, len),
+            }
+        }
+    }
+
+    /// Apart, so that a contiguous copy does not pay for its large frame.
+    #[inline(never)]
+    fn copy_with_layout(&self, from: Source<'_>) {
         if from.is_empty() || self.is_same_as(&from) {
             return;
         }
-        // SAFETY: both are valid for the one length. Overlap is harmless to `copy`, and a layout
-        // with another view of its own bytes can only be made by unsafe code.
+        // SAFETY: both are valid for the one length. A layout with another view of its own bytes can
+        // only be made by unsafe code.
         unsafe {
             match (from.address(), self.address()) {
-                (Some(source), Some(target))
-                    if source.addr().abs_diff(target.addr()) < from.len() =>
-                {
-                    std::ptr::copy(source, target, from.len())
-                }
-                (Some(source), Some(target)) => copy_bytes(source, target, from.len()),
-                (Some(source), None) => self.unpack_from(source),
-                (None, Some(target)) => from.pack_to(target),
+                (Some(source), _) => self.unpack_from(source),
+                (_, Some(target)) => from.pack_to(target),
                 (None, None) => {
                     let done = self.copy_between_devices(from);
                     let unpack = |at, piece, len| self.slice(done + at, len).unpack_from(piece);

@@ -87,6 +87,12 @@ static void collectives(void) {
     CHECK(sum_over(WORLD, 1) == 2);
     FAILS(COUNT, MPI_Reduce_scatter(data, room, (int[]){1, -1}, MPI_INT, MPI_SUM, WORLD));
     FAILS(ARG, MPI_Allgatherv(data, 1, MPI_INT, room, NULL, NULL, MPI_INT, WORLD));
+    // A call that reuses the list of an earlier one is checked as well.
+    int counts[] = {1, 1}, places[] = {1, 0};
+    for (int call = 0; call < 2; call++) CHECK(!MPI_Allgatherv(&rank, 1, MPI_INT, room, counts, places, MPI_INT, WORLD) && HOLDS(room, 1, 0));
+    FAILS(COUNT, MPI_Allgatherv(data, 1, MPI_INT, room, (int[]){1, -1}, places, MPI_INT, WORLD));
+    FAILS(BUFFER, MPI_Allgatherv(data, 1, MPI_INT, NULL, counts, places, MPI_INT, WORLD));
+    FAILS(BUFFER, MPI_Allgatherv(data, 1, MPI_INT, MPI_IN_PLACE, counts, places, MPI_INT, WORLD));
     // What only the root uses is not looked at elsewhere.
     CHECK(!MPI_Gather(&rank, 1, MPI_INT, rank ? NULL : room, rank ? -1 : 1,
                       rank ? MPI_DATATYPE_NULL : MPI_INT, 0, WORLD));

@@ -1,9 +1,10 @@
 //! What a collective needs beyond its call: objects to keep alive, scratch memory, and copies to
 //! and from it. A collective on predefined types usually needs none, and then allocates nothing.
 
+use super::scratch::Scratch;
 use crate::datatype::Data;
 use crate::op::Reducer;
-use crate::{Engine, Error, Handle, Region, Regions, Result, device, fail, out_of_line};
+use crate::{Engine, Error, Handle, Region, Regions, Result, device, out_of_line};
 use std::cell::Cell;
 use std::sync::Arc;
 use tutti_abi::raw::{Blocks, Buffer, RawCall, Reduction};
@@ -37,23 +38,6 @@ struct Kept {
 struct Copying {
     from: Buffer,
     to: Buffer,
-}
-
-/// Memory that suits every type, and is not initialized.
-struct Scratch {
-    _memory: Vec<u128>,
-    pub buffer: Buffer,
-}
-
-impl Scratch {
-    pub fn new(len: usize) -> Result<Self> {
-        let mut memory = Vec::<u128>::new();
-        memory.try_reserve_exact(len.div_ceil(size_of::<u128>())).map_err(|_| {
-            fail!(ERR_NO_MEM, "there is no memory for a working copy of {len} bytes")
-        })?;
-        let buffer = Buffer::contiguous(memory.as_mut_ptr().cast(), len);
-        Ok(Self { _memory: memory, buffer })
-    }
 }
 
 /// Block `index`, which `blocks` has.
@@ -113,18 +97,26 @@ impl Extras {
     }
 
     pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<Blocks> {
-        let kept = self.kept();
-        let mut list =
-            kept.lists.get_mut(kept.lists_in_use).map(std::mem::take).unwrap_or_default();
-        list.clear();
-        list.reserve(count);
-        regions.check(
-            mpi,
-            count,
-            #[inline(always)]
-            |data| list.push(self.hold(data)),
-        )?;
-        Ok(self.list(list))
+        let Kept { lists, lists_in_use, .. } = self.kept();
+        if let Some(spare) = lists.get_mut(*lists_in_use) {
+            spare.clear();
+            if regions.list_plain(mpi, count, spare) {
+                *lists_in_use += 1;
+                return Ok(Blocks::listed(spare));
+            }
+        }
+        let mut list = lists.get_mut(*lists_in_use).map(std::mem::take).unwrap_or_default();
+        out_of_line(move || {
+            list.clear();
+            list.reserve(count);
+            regions.check(
+                mpi,
+                count,
+                #[inline(always)]
+                |data| list.push(self.hold(data)),
+            )?;
+            Ok(self.list(list))
+        })
     }
 
     pub fn list(&mut self, list: Vec<Buffer>) -> Blocks {

@@ -8,6 +8,7 @@ mod movement;
 mod neighbor;
 mod plan;
 mod reduction;
+mod scratch;
 
 pub use movement::*;
 pub use neighbor::*;

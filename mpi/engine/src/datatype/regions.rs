@@ -3,6 +3,7 @@
 use super::{Data, Names, Region, Type};
 use crate::constants::IN_PLACE;
 use crate::{Array, Engine, Handle, Result, Subject, device, out_of_line};
+use tutti_abi::raw::Buffer;
 
 /// Not yet checked.
 #[derive(Clone, Copy)]
@@ -51,6 +52,28 @@ impl Regions {
 
     pub(crate) fn is_in_place(self) -> bool {
         self.address.addr() == IN_PLACE
+    }
+
+    /// Appends the first `len` regions to `list` if each is [`Region::plain`]. If not, it returns
+    /// false, and what it has appended is of no use.
+    #[inline(always)]
+    pub(crate) fn list_plain(self, mpi: &Engine, len: usize, list: &mut Vec<Buffer>) -> bool {
+        let (Types::One(datatype), Ok(counts), Ok(displacements)) =
+            (self.types, self.counts.iter(len), self.displacements.iter(len))
+        else {
+            return false;
+        };
+        let (size, limit) = (datatype.plain_size(), mpi.checks.plain_counts.get());
+        if size == 0 || self.address.addr() <= IN_PLACE || mpi.devices.are_possible() {
+            return false;
+        }
+        let mut are_plain = true;
+        list.extend(counts.zip(displacements).map(|(count, at)| {
+            let address = self.address.wrapping_offset((at as isize).wrapping_mul(size as isize));
+            are_plain &= (count as u64) < limit && address.addr() > IN_PLACE;
+            Buffer::contiguous(address, (count as usize).wrapping_mul(size))
+        }));
+        are_plain
     }
 
     /// Checks the first `len` regions, and gives each to `take`.
