@@ -152,6 +152,15 @@ fn nor_does_one_in_a_persistent_collective_of_which_others_are_starts_ahead() {
 }
 
 #[test]
+fn the_post_of_another_collective_is_the_programs_error() {
+    let program = compile("collectives/different_calls.c");
+    for call in ["barrier", "allreduce", "allgatherv"] {
+        let job = with(Fabric::Host.mpiexec(2), SM_AT_ONCE).arg(&program).arg(call);
+        job.fails().says(&["MPI_Scatter", "or are in different calls"]);
+    }
+}
+
+#[test]
 fn a_block_that_only_one_end_takes_for_empty_leaves_none_waiting() {
     let program = compile("collectives/one_empty_end.c");
     for (ranks, settings) in

@@ -5,10 +5,9 @@
 
 use crate::SharedMemory;
 use crate::layout::LINE;
-use crate::protocol::DISAGREED;
 use crate::segment::{ControlSegment, failure};
 use tutti_abi::bcol::{Call, Collective, Ended, Ticket};
-use tutti_abi::{Source, Target};
+use tutti_abi::{Outcome, Source, Target};
 
 const WORD: usize = size_of::<u32>();
 const BY_MESSAGE: u32 = 1 << 31;
@@ -164,7 +163,8 @@ impl<'c, 'a> Exchange<'c, 'a> {
     ) -> Ended {
         let Self { segment, call, .. } = self;
         let len = segment.wait_for_data(call, from, self.count * (WORD + room.len()));
-        if len >= DISAGREED {
+        // A rank that is in another collective may have posted anything.
+        if !(self.count * WORD..=segment.tuning.chunk).contains(&len) {
             return Err(failure(len));
         }
         let post = segment.read(from, len);
@@ -185,6 +185,9 @@ impl<'c, 'a> Exchange<'c, 'a> {
         }
         let start =
             index.checked_sub(1).map_or(self.count * WORD, |it| (word(it) & !BY_MESSAGE) as usize);
+        if !(start..=len).contains(&(end as usize)) {
+            return Err(Outcome::TRUNCATED);
+        }
         let block = post.slice(start, end as usize - start);
         let is_missing = block.is_empty() && call.collective() == Collective::ALLTOALLV;
         if block.len() < room.len() && (is_exact || is_missing || call.is_exact()) {

@@ -101,8 +101,8 @@ impl Error {
             ),
             Outcome::TRUNCATED if peer.is_none() => fail!(
                 ERR_TRUNCATE,
-                "the ranks disagree on a length in this collective call; counts and datatypes must \
-                 agree, and `mpiexec --check` shows which do not"
+                "the ranks disagree on a length in this collective call, or are in different calls; \
+                 the calls, counts and datatypes must agree, and `mpiexec --check` shows which do not"
             ),
             Outcome::TRUNCATED => fail!(
                 ERR_TRUNCATE,
