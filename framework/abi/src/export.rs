@@ -68,7 +68,7 @@ macro_rules! export {
             static MANIFEST: [u8; $crate::__private::joined_len(PARTS)] =
                 $crate::__private::joined(PARTS);
 
-            #[unsafe(export_name = "tutti_abi_digest")]
+            #[unsafe(export_name = $crate::digest_symbol!())]
             static DIGEST: u64 = $crate::__private::DIGEST;
         };
         $crate::export!(root "tutti_component", $framework: $table);
@@ -92,6 +92,15 @@ macro_rules! export {
                 LibHeader::from_constructor::<$crate::$framework::Root>(root, CheckTypeLayout::Yes)
             };
         };
+    };
+}
+
+/// The name under which a component exports its `DIGEST`. An attribute takes a macro, but no constant.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! digest_symbol {
+    () => {
+        "tutti_abi_digest"
     };
 }
 

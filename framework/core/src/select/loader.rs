@@ -62,7 +62,7 @@ pub fn load<R: Root>(path: &Path) -> Result<R> {
             .or_else(|errors| extends(layout, R::LAYOUT).map_err(|_| errors))
             .map_err(|errors| refusal(summary(&errors)))?;
     }
-    // SAFETY: the layouts were just found to agree.
+    // SAFETY: the layouts were just found to agree, or the digest shows that they have one source.
     unsafe { header.unchecked_layout() }.map_err(|error| refusal(error.to_string()))
 }
 
@@ -82,8 +82,9 @@ fn header_and_digest(path: &Path) -> Result<(AbiHeaderRef, Option<u64>)> {
     // SAFETY: a component exports a library header under this name, and `upgrade` checks its magic.
     let symbol = unsafe { library.get::<AbiHeaderRef>(ROOT_SYMBOL.as_bytes()) };
     let header = *symbol.map_err(|_| Error::NotAComponent(path.into()))?;
+    let name = tutti_abi::digest_symbol!().as_bytes();
     // SAFETY: a component that has this name has it for a `u64`.
-    let digest = unsafe { library.get::<*const u64>(b"tutti_abi_digest\0").map(|it| **it) };
+    let digest = unsafe { library.get::<*const u64>(name).map(|it| **it) };
     Ok((header, digest.ok()))
 }
 
