@@ -6,6 +6,7 @@ Tutti runs only as installed. All traffic stays in a private network namespace.
 import argparse
 import subprocess
 import tempfile
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -142,19 +143,28 @@ def timed_by(everyone: set[str], times: Times, place: str, often: int = 1) -> Ti
     }
 
 
+def finishers(times: Times) -> set[str]:
+    """The contenders that have not dropped out."""
+    counts: Counter[str] = Counter()
+    for rounds in times.values():
+        counts.update({name: len(figures) for name, figures in rounds.items()})
+    return {name for name, count in counts.items() if count == counts[TUTTI]}
+
+
 def race(setup: Setup, group: str) -> None:
     """Placed cases get more rounds, until all have met one placement as often as was asked."""
     jobs = GROUPS[group]
     places = ["near", "far"] if "--placed" in jobs[0].flags else [""]
     times = setup.run(group, jobs)
-    everyone = {name for rounds in times.values() for name in rounds}
+    everyone = finishers(times)
     cases = {case.split(",")[0] for case in times}
     for _ in range(MOST_REPEATS):
         if any(len(timed_by(everyone, times, it, setup.rounds)) == len(cases) for it in places):
             break
-        for case, rounds in setup.run(group, jobs).items():
+        for case, rounds in setup.run(group, jobs, tuple(everyone)).items():
             for name, figures in rounds.items():
                 times[case][name] += figures
+        everyone = finishers(times)
     for place in places:
         if complete := timed_by(everyone, times, place, setup.rounds):
             ratios = compare(complete)
