@@ -17,7 +17,7 @@ use tutti_abi::{Error, Host, MemoryKind};
 
 tutti_abi::export! {
     accelerator "cuda": Component, params Params,
-    about "NVIDIA's GPUs. Tested on a model of the driver, and never on a GPU",
+    about "NVIDIA's GPUs. Tested on an H100, and on a model of the driver",
     priority "50",
     follows_library "libcuda.so.1",
 }
