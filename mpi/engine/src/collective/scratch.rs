@@ -1,7 +1,6 @@
 //! Working copies of a collective's operands.
 
 use crate::{Result, fail};
-use rustix::mm::{Advice, madvise};
 use tutti_abi::raw::Buffer;
 
 /// Of x86, and of Arm with pages of 4 KiB. It is a multiple of any base page.
@@ -25,7 +24,7 @@ impl Scratch {
             let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
             let whole = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
             // SAFETY: those pages lie within `memory`, and the advice changes no byte.
-            _ = unsafe { madvise(start.add(skipped).cast(), whole, Advice::LinuxHugepage) };
+            unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
         }
         Ok(Self { _memory: memory, buffer: Buffer::contiguous(start, len) })
     }
