@@ -140,7 +140,7 @@ fn a_deadlock_a_crash_and_a_running_job_show_their_lines() {
     let sources = ["cases/wrong/both_receive_first.c", "trouble/crash.c", "trouble/live.c"];
     in_guest(script, &sources.map(compile)).says(&[
         "both_receive_first.c:9",
-        "stumble (crash.c:",
+        "memory at 0x0\n  in stumble (crash.c:",
         "main (crash.c:",
         "in MPI_Allreduce\n",
         "in relax (live.c:6)\n    in main (live.c:11)\n",

@@ -52,8 +52,7 @@ pub fn release_fatal_signals() {
 /// A handler that the program installs later may pass on to this one what it does not want.
 extern "C" fn last_words(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let stack = Stack::here();
-    // The handler's own frames end with the C library's return from a signal.
-    let frames = after_signal_frame(stack.frames());
+    let frames = stack.interrupted_frames();
     let entry = stack.entry().and_then(|(depth, name)| {
         let depth = depth.checked_sub(stack.frames().len() - frames.len())?;
         Some((depth, std::array::from_fn(|at| name.as_bytes().get(at).copied().unwrap_or(b' '))))
@@ -80,14 +79,4 @@ extern "C" fn last_words(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_vo
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
-}
-
-fn after_signal_frame(frames: &[usize]) -> &[usize] {
-    // SAFETY: zeros are a valid action, and with no new one the call only reads the old.
-    let trampoline = unsafe {
-        let mut action: libc::sigaction = zeroed();
-        libc::sigaction(SIGSEGV, null(), &mut action);
-        action.sa_restorer.map_or(0, |restorer| restorer as usize)
-    };
-    &frames[frames.iter().position(|&address| address == trampoline).map_or(0, |depth| depth + 1)..]
 }

@@ -21,7 +21,7 @@ unsafe extern "C" {
         visit: extern "C" fn(*mut c_void, &mut Stack) -> c_int,
         stack: &mut Stack,
     ) -> c_int;
-    fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetIPInfo(frame: *mut c_void, is_interrupted: &mut c_int) -> usize;
     fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
     #[cfg(target_arch = "aarch64")]
     fn _Unwind_GetGR(frame: *mut c_void, register: c_int) -> usize;
@@ -40,6 +40,8 @@ pub(crate) struct Stack {
     #[cfg(target_arch = "aarch64")]
     records: [usize; DEPTH],
     len: usize,
+    /// The depth of the innermost frame that a signal has interrupted, or 0 if there is none.
+    interrupted: usize,
 }
 
 /// Where a call returns to.
@@ -86,10 +88,15 @@ impl Stack {
     /// It allocates nothing, so a signal handler may call it.
     pub fn here() -> Self {
         extern "C" fn visit(frame: *mut c_void, stack: &mut Stack) -> c_int {
+            let mut is_interrupted = 0;
             // SAFETY: the unwinder has given this frame.
             (stack.frames[stack.len], stack.starts[stack.len], stack.pointers[stack.len]) = unsafe {
-                (_Unwind_GetIP(frame), _Unwind_GetRegionStart(frame), _Unwind_GetCFA(frame))
+                let address = _Unwind_GetIPInfo(frame, &mut is_interrupted);
+                (address, _Unwind_GetRegionStart(frame), _Unwind_GetCFA(frame))
             };
+            if is_interrupted != 0 && stack.interrupted == 0 {
+                stack.interrupted = stack.len;
+            }
             #[cfg(target_arch = "aarch64")]
             // SAFETY: as above, and the unwinder restores x29 in every frame.
             unsafe {
@@ -105,6 +112,7 @@ impl Stack {
             #[cfg(target_arch = "aarch64")]
             records: [0; DEPTH],
             len: 0,
+            interrupted: 0,
         };
         // SAFETY: `visit` stops the walk when the stack is full.
         unsafe { _Unwind_Backtrace(visit, &mut stack) };
@@ -114,6 +122,11 @@ impl Stack {
     /// Innermost first.
     pub fn frames(&self) -> &[usize] {
         &self.frames[..self.len]
+    }
+
+    /// In a signal's handler: the frames without the handler's own.
+    pub fn interrupted_frames(&self) -> &[usize] {
+        &self.frames()[self.interrupted..]
     }
 
     /// The frame that `call` returns to.
