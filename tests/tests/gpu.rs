@@ -110,7 +110,8 @@ fn programs_are_told_what_is_supported_and_no_driver_is_loaded_for_them() {
     without.succeeds().says(&["cuda 0, hip 0, ze 0", "world: mpi,system\n", "known: none"]);
     let line = "mca:mpi:base:param:mpi_built_with_cuda_support:value:true";
     tool("ompi_info").args(["--parsable", "--all"]).succeeds().says(&[line]);
-    assert_eq!(tool("tutti").arg("info").succeeds().count("Tested on a model of the"), 2);
+    let tested = ["NVIDIA's GPUs. Tested on an H100", "AMD's GPUs. Tested on a model of the"];
+    tool("tutti").arg("info").succeeds().says(&tested);
 }
 
 #[test]
