@@ -3,7 +3,7 @@
 use crate::raw::{Buffer, MemoryKind, Run, Strides};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use tutti_copy::{copy_bytes, stream_bytes};
+use tutti_copy::{copy_bytes, move_bytes, stream_bytes};
 
 /// Bytes to read. Like `&[Cell<u8>]`, it lends no reference to them.
 #[derive(Clone, Copy, Debug)]
@@ -239,33 +239,16 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn copy_from(&self, from: Source<'_>) {
         let to = self.slice(0, from.len());
-        match (from.address(), to.address(), from.len()) {
-            // SAFETY: both are valid for that length, at which they may overlap.
-            (Some(source), Some(target), len @ ..=32) if source != target => unsafe {
-                copy_bytes(source, target, len)
-            },
-            _ => to.copy_any(from),
-        }
-    }
-
-    #[inline(never)]
-    fn copy_any(&self, from: Source<'_>) {
-        let (Some(source), Some(target), len) = (from.address(), self.address(), from.len()) else {
-            return self.copy_with_layout(from);
-        };
-        // SAFETY: both are valid for the one length, and overlap is harmless to `copy`.
-        unsafe {
-            match source.addr().abs_diff(target.addr()) {
-                distance if distance >= len => copy_bytes(source, target, len),
-                0 => {}
-                _ => std::ptr::copy(source, target, len),
-            }
+        match (from.address(), to.address()) {
+            // SAFETY: both are valid for that length.
+            (Some(source), Some(target)) => unsafe { move_bytes(source, target, from.len()) },
+            _ => to.copy_with_layout(from),
         }
     }
 
     /// Apart, so that a contiguous copy does not pay for its large frame.
     #[inline(never)]
-    fn copy_with_layout(&self, from: Source<'_>) {
+    fn copy_with_layout(self, from: Source<'_>) {
         if from.is_empty() || self.is_same_as(&from) {
             return;
         }

@@ -27,7 +27,12 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => both_ends::<u64>(from, to, len),
             65.. => copy_long(from, to, len),
-            33..=64 => both_ends::<[u128; 2]>(from, to, len),
+            // In halves, since the compiler takes a wider `T` through the stack. That stalls between
+            // two stores, and a core that polls their line then takes it back.
+            33..=64 => {
+                both_ends::<u128>(from, to, 32);
+                both_ends::<u128>(from.add(len - 32), to.add(len - 32), 32);
+            }
             17..=32 => both_ends::<u128>(from, to, len),
             4..=7 => both_ends::<u32>(from, to, len),
             2..=3 => both_ends::<u16>(from, to, len),
@@ -68,26 +73,64 @@ pub fn prepare_to_read(_address: *const u8) {
     }
 }
 
+/// `memmove`, except that bytes which are in place are not written.
+///
+/// # Safety
+/// As for [`ptr::copy`], except that the pointers may be null if `len` is zero.
+#[inline(always)]
+pub unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller's promise, and only `ptr::copy` gets bytes that overlap.
+        unsafe {
+            match from.addr().abs_diff(to.addr()) >= len {
+                true => copy_long(from, to, len),
+                false => ptr::copy(from, to, len),
+            }
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            _ if from == to => {}
+            ..=32 => copy_bytes(from, to, len),
+            _ => move_long(from, to, len),
+        }
+    }
+}
+
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`].
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
-    // In this range `memcpy` uses `rep movsb`, which Zen 3 and 4 run five times slower when the two
-    // addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do. Zen 5 does
-    // not, and there it is the faster way once the copy outgrows the first cache.
     #[cfg(target_arch = "x86_64")]
-    if (vector::SHORTEST..=4 << 20).contains(&len) && *vector::IS_AMD_WITH_AVX2 {
-        // SAFETY: the processor has AVX2, and the rest is the caller's promise.
-        return unsafe {
-            if len >= 16 << 10 && crate::processor::is_zen5_or_later() {
-                copy_as_string(from, to, len)
-            } else {
-                vector::copy::<false>(from, to, len)
-            }
-        };
+    if (vector::SHORTEST..=4 << 20).contains(&len) {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_by_processor(from, to, len) };
     }
     // SAFETY: the caller's promise.
     unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+/// At these lengths `memcpy` uses `rep movsb`, which Zen 3 and 4 run five times slower when the two
+/// addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do. Zen 5 does
+/// not, and there it is the faster way once the copy outgrows the first cache.
+///
+/// # Safety
+/// As for [`ptr::copy_nonoverlapping`], of at least a line.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn copy_by_processor(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise, and vectors are used only with AVX2.
+    unsafe {
+        if !*vector::IS_AMD_WITH_AVX2 {
+            ptr::copy_nonoverlapping(from, to, len)
+        } else if len >= 16 << 10 && crate::processor::is_zen5_or_later() {
+            copy_as_string(from, to, len)
+        } else {
+            vector::copy::<false>(from, to, len)
+        }
+    }
 }
 
 /// # Safety
@@ -109,7 +152,7 @@ unsafe fn copy_as_string(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`copy_bytes`].
 #[inline(always)]
 pub unsafe fn overwrite_bytes(from: *const u8, to: *mut u8, len: usize) {
-    // `rep movsb` claims whole lines without fetching them. See `copy_long` for when it is slow.
+    // `rep movsb` claims whole lines without fetching them. See `copy_by_processor` for when it is slow.
     let is_skewed = (1..64).contains(&(to.addr().wrapping_sub(from.addr()) % 4096));
     // SAFETY: the caller's promise.
     unsafe {
@@ -195,6 +238,22 @@ mod vector {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_move_of_any_length_gives_what_copy_within_does_however_it_overlaps() {
+        let fresh: Vec<u8> = (0..2400).map(|at| (at % 251) as u8).collect();
+        for len in (0..140).chain([1023, 1024, 1100]) {
+            for (from, to) in [0, 1, 16, 33, 64, 1200].into_iter().flat_map(|it| [(0, it), (it, 0)])
+            {
+                let (mut moved, mut expected) = (fresh.clone(), fresh.clone());
+                expected.copy_within(from..from + len, to);
+                let start = moved.as_mut_ptr();
+                // SAFETY: both stretches lie within the vector.
+                unsafe { super::move_bytes(start.add(from), start.add(to), len) };
+                assert_eq!(moved, expected, "{len} bytes from {from} to {to}");
+            }
+        }
+    }
+
     #[test]
     fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
         let from: Vec<u8> = (0..16600).map(|at| (at % 251 + 1) as u8).collect();

@@ -6,6 +6,7 @@ mod order;
 mod processor;
 
 pub use distance::Distance;
-pub use kernels::{copy_bytes, overwrite_bytes, prepare_to_read, prepare_to_write, stream_bytes};
+pub use kernels::{copy_bytes, move_bytes, overwrite_bytes, stream_bytes};
+pub use kernels::{prepare_to_read, prepare_to_write};
 pub use order::{acquire_from_adapter, fence_with_adapters};
 pub use processor::{LINE_SPACING, is_intel};
