@@ -21,7 +21,7 @@ use shape::MailboxShape;
 use single_copy::{Direction, Owner};
 use tutti_abi::btl::{Abilities, Btl, Header, Limits, Payload, Region, Sink, Transfer};
 use tutti_abi::tracing::info;
-use tutti_abi::{Error, Host, Outcome, Peer, PeerMap, Sleep};
+use tutti_abi::{Error, Host, Outcome, Peer, PeerMap, Sleep, Source};
 
 tutti_abi::export! {
     btl "sm": SharedMemory, params Params,
@@ -121,7 +121,10 @@ impl Btl for SharedMemory {
             endpoint.outbox.doorbell.ring();
             return Outcome::DONE;
         }
-        self.send_any(to, header, payload)
+        match payload.as_slice() {
+            Some(bytes) => self.send_contiguous(to, header, bytes),
+            None => self.send_any(to, header, *payload),
+        }
     }
 
     #[inline(always)]
@@ -169,14 +172,26 @@ impl Btl for SharedMemory {
 
 impl SharedMemory {
     #[inline(never)]
-    fn send_any(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
+    fn send_contiguous(&mut self, to: Peer, header: Header, bytes: &[u8]) -> Outcome {
+        if let Some((endpoint, blocks)) = self.endpoints.get_mut(to).zip(self.blocks.get_mut(to))
+            && endpoint.outbox.send_in_block(header, bytes, blocks)
+        {
+            self.counters.block_bytes.add(std::mem::take(&mut blocks.filled));
+            self.counters.bytes_sent.add(bytes.len());
+            return Outcome::DONE;
+        }
+        self.send_any(to, header, bytes.into())
+    }
+
+    #[inline(never)]
+    fn send_any(&mut self, to: Peer, header: Header, payload: Source<'_>) -> Outcome {
         if endpoint(&mut self.endpoints, to).outbox.is_attempt_due() {
             self.improve_queue_to(to);
         }
         let Endpoint { outbox, limits, .. } = endpoint(&mut self.endpoints, to);
         assert!(payload.len() <= limits.max_payload);
         let blocks = self.blocks.get_or_insert_with(to, Blocks::default);
-        if !outbox.send(header, *payload, blocks, self.dead.as_deref()) {
+        if !outbox.send(header, payload, blocks, self.dead.as_deref()) {
             self.stalled = true;
             self.counters.stalls.add(1);
             return Outcome::NO_ROOM;

@@ -94,6 +94,18 @@ impl Outbox {
         self.has_fast_box && self.writer.write_short(header, payload)
     }
 
+    /// The usual case of [`Self::send`] for a longer payload, between ranks that answer each other.
+    #[inline(always)]
+    pub fn send_in_block(&mut self, header: Header, payload: &[u8], blocks: &mut Blocks) -> bool {
+        // A small fast box must count what it carries, to know when to grow.
+        let is_sent = self.fast_box.as_ref().is_some_and(|it| it.is_large)
+            && self.writer.write_ticket(header, payload.len(), || blocks.fill(payload.into()));
+        if is_sent {
+            self.doorbell.ring();
+        }
+        is_sent
+    }
+
     /// Returns whether there was room. `dead` is as for [`Writer::write_sharing`].
     #[inline(always)]
     pub fn send(

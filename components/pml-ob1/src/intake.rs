@@ -121,7 +121,7 @@ impl State {
     }
 
     /// Removes a message that is no longer among the unexpected ones.
-    #[inline]
+    #[inline(always)]
     pub fn let_go(&mut self, message: usize) -> Message {
         let (message, intake) = (self.messages.remove(message), &mut self.intake);
         intake.held -= message.cost();

@@ -177,7 +177,7 @@ impl Pml for Ob1 {
         }
         let is_awaited = request.is_awaited();
         if is_eager {
-            self.state.endpoints.queue_eager(peer, request);
+            self.send_or_queue(request);
         } else {
             self.offer(request);
         }

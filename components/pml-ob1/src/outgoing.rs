@@ -138,6 +138,21 @@ impl Ob1 {
         Step::Finished
     }
 
+    /// For a message within the eager limit, to a peer that has a route.
+    #[inline(always)]
+    pub fn send_or_queue(&mut self, mut request: SendRequest) {
+        let (to, endpoints) = (request.envelope(), &mut self.state.endpoints);
+        if request.data().len() < endpoints.of(to.peer).fast_below {
+            let (route, header) =
+                (routed(endpoints, to.peer), wire::with_envelope(wire::MATCH, to));
+            if route.emit(&mut self.transports, header, request.data()) {
+                request.set_receipt(route.packets_sent);
+                return request.complete(Outcome::DONE);
+            }
+        }
+        endpoints.queue_eager(to.peer, request);
+    }
+
     fn send_eager(
         &mut self,
         peer: Peer,
@@ -448,6 +463,8 @@ fn piece_of(request: &SendRequest, limits: &Limits, crowded: bool) -> usize {
     share.clamp(limits.least_piece, limits.max_payload)
 }
 
+#[inline(always)]
 pub fn routed(endpoints: &mut crate::endpoint::Endpoints, peer: Peer) -> &mut Route {
-    endpoints.of(peer).route.as_mut().expect("the route is found before the queues are worked")
+    let route = endpoints.existing_mut(peer).and_then(|endpoint| endpoint.route.as_mut());
+    route.expect("the route is found before the queues are worked")
 }

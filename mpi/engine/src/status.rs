@@ -4,7 +4,7 @@ use crate::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, SUCCESS, UNDEFINED};
 use crate::datatype::Type;
 use crate::{Engine, Result, fail};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Status {
     pub source: i32,
     pub tag: i32,
@@ -41,6 +41,7 @@ pub trait Statuses: Copy {
     }
 }
 
+#[inline(always)]
 pub fn get_count(_: &Engine, status: Status, datatype: &Type) -> Result<i64> {
     Ok(match datatype.inner.size() {
         0 if status.bytes == 0 => 0,

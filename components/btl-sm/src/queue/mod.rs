@@ -204,16 +204,10 @@ impl Writer {
         if !self.queue.has_room(self.released, end) && !self.has_room_by_now(end) {
             return false;
         }
-        self.next = end;
-        prepare_to_write(self.queue.slot(position.slot).cast());
-        if payload.len() > SHORT_PAYLOAD
-            && let Some(ticket) = elsewhere()
-        {
-            let (place, end) = self.queue.lay_out(position, 0);
-            self.next = end;
-            self.fill(position, place, header, ticket[..].into(), TICKET);
+        if self.write_ticket(header, payload.len(), elsewhere) {
             return true;
         }
+        self.next = end;
         cell::note_use(place, payload.len(), true);
         let released = cell::sampled(&self.queue.control().released.0);
         // SAFETY: the place was found free, and is not handed over until the slot is filled.
@@ -228,6 +222,32 @@ impl Writer {
         }
         self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
         true
+    }
+
+    /// For the queue's only writer, if there is known to be a slot: offers a payload of `len` bytes that
+    /// would go through the ring to `elsewhere`. Returns whether that has taken it.
+    #[inline(always)]
+    pub fn write_ticket(
+        &mut self,
+        header: Header,
+        len: usize,
+        elsewhere: impl FnOnce() -> Option<Ticket>,
+    ) -> bool {
+        let position = self.next;
+        prepare_to_write(self.next_slot());
+        let Some(ticket) = (len > SHORT_PAYLOAD && self.has_slot()).then(elsewhere).flatten()
+        else {
+            return false;
+        };
+        let (place, end) = self.queue.lay_out(position, 0);
+        self.next.slot = end.slot;
+        self.fill(position, place, header, ticket[..].into(), TICKET);
+        true
+    }
+
+    #[inline(always)]
+    fn has_slot(&self) -> bool {
+        self.next.slot.wrapping_sub(self.released.slot) <= self.queue.slot_mask
     }
 
     /// The ring mostly serves streams, whose next payload is as long, and its reader still holds
@@ -246,8 +266,7 @@ impl Writer {
     #[inline(always)]
     pub fn write_short(&mut self, header: Header, payload: &[u8]) -> bool {
         let position = self.next;
-        let has_slot = position.slot.wrapping_sub(self.released.slot) <= self.queue.slot_mask;
-        if payload.len() > SHORT_PAYLOAD || !has_slot {
+        if payload.len() > SHORT_PAYLOAD || !self.has_slot() {
             return false;
         }
         let (place, end) = self.queue.lay_out(position, payload.len());

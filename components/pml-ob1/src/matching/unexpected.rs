@@ -52,6 +52,7 @@ impl Unexpected {
     }
 
     /// The oldest message that `wanted` accepts.
+    #[inline]
     pub fn peek(&mut self, wanted: Key) -> Option<usize> {
         Some(match self.find(wanted)? {
             Found::Recent(place) => self.recent[place].1,
@@ -111,8 +112,18 @@ impl Unexpected {
         message
     }
 
-    #[inline]
+    /// Most probes find no message at all, and most receives after a probe want the first.
+    #[inline(always)]
     fn find(&mut self, wanted: Key) -> Option<Found> {
+        match self.recent.front() {
+            None if self.indexed == 0 => None,
+            Some(&(key, _)) if self.indexed == 0 && wanted.accepts(key) => Some(Found::Recent(0)),
+            _ => self.search(wanted),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, wanted: Key) -> Option<Found> {
         if let Some(place) = self.find_indexed(wanted) {
             return Some(place);
         }

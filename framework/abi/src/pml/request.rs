@@ -2,7 +2,7 @@
 
 use crate::raw::{Envelope, Request};
 use crate::{Outcome, Source, Target};
-use std::ptr::NonNull;
+use std::ptr::{NonNull, read_volatile};
 
 /// A send that is not yet complete.
 #[derive(Debug)]
@@ -76,7 +76,19 @@ macro_rules! shared_methods {
             /// What the request is matched by.
             #[inline(always)]
             pub fn envelope(&self) -> Envelope {
-                self.raw().envelope
+                let Envelope { peer, context, source, tag } = &self.raw().envelope;
+                // Field by field, as its owner has just written them. A wider load would wait until
+                // all earlier stores have landed, such as those of a send to another core.
+                // SAFETY: they are references.
+                unsafe {
+                    let (peer, context) = (read_volatile(peer), read_volatile(context));
+                    Envelope {
+                        peer,
+                        context,
+                        source: read_volatile(source),
+                        tag: read_volatile(tag),
+                    }
+                }
             }
 
             /// Equal to what `cancel` is given for this request.

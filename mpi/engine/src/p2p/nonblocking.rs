@@ -24,6 +24,7 @@ pub fn isend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -
     Ok(start_send(mpi, comm, Transfer::with(to, *data.raw(), mode(comm, data.len())), keep))
 }
 
+#[inline(always)]
 pub fn issend(mpi: &Engine, from: Region, dest: i32, tag: i32, comm: &Rc<Comm>) -> Started {
     let (data, to) = (from.check_to_send(mpi)?, outgoing(comm, dest, tag)?);
     let transfer = Transfer::with(to, data.buffer, raw::Request::SYNCHRONOUS);
