@@ -34,24 +34,33 @@ fn both_direct<'a>(
 
 /// Gathers a short put or get of plain data, or returns `None` for the general way to make or refuse it.
 #[inline(always)]
-fn gather_plain(
+fn gather_plain<const IS_PUT: bool>(
     mpi: &Engine,
-    verb: Verb,
     origin: Region,
     at: Remote,
     window: &Window,
 ) -> Option<()> {
     let (target, run) = at.plain(window).filter(|_| is_like(mpi, origin, at))?;
+    gather_run::<IS_PUT>(window, (at.rank, target), origin.address, run)
+}
+
+#[inline(never)]
+fn gather_run<const IS_PUT: bool>(
+    window: &Window,
+    (rank, target): (i32, &super::Target),
+    origin: *mut u8,
+    run: Run,
+) -> Option<()> {
+    let verb = if IS_PUT { Verb::Put } else { Verb::Get };
     // An epoch whose accesses are being gathered has its lock.
     let is_open = window.is_fenced.get() || !target.link.gathered.borrow().is_empty();
     (is_open && window.can_gather(verb, run) && window.prefers_message(target, run.len))
         .then_some(())?;
-    window.make_room(at.rank, verb.operand_len(run.len));
-    let data =
-        Data { buffer: Buffer::contiguous(origin.address, run.len), stride: 0, datatype: None };
+    window.make_room(rank, verb.operand_len(run.len));
+    let data = Data { buffer: Buffer::contiguous(origin, run.len), stride: 0, datatype: None };
     match verb {
-        Verb::Put => window.gather(at.rank, (verb, run), data.source(), None),
-        _ => window.gather(at.rank, (verb, run), [].as_slice().into(), Some(data)),
+        Verb::Put => window.gather(rank, (verb, run), data.source(), None),
+        _ => window.gather(rank, (verb, run), [].as_slice().into(), Some(data)),
     }
     Some(())
 }
@@ -94,10 +103,10 @@ pub fn put(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         to.copy_from(from.source());
         return Ok(());
     }
+    if gather_plain::<true>(mpi, origin, at, window).is_some() {
+        return Ok(());
+    }
     out_of_line(move || {
-        if gather_plain(mpi, Verb::Put, origin, at, window).is_some() {
-            return Ok(());
-        }
         let data = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
         let (len, on_device) = (data.buffer.len, data.if_on_device());
@@ -117,10 +126,10 @@ pub fn get(mpi: &Engine, origin: Region, at: Remote, window: &Window) -> Result<
         to.copy_from(from.source());
         return Ok(());
     }
+    if gather_plain::<false>(mpi, origin, at, window).is_some() {
+        return Ok(());
+    }
     out_of_line(move || {
-        if gather_plain(mpi, Verb::Get, origin, at, window).is_some() {
-            return Ok(());
-        }
         let mut room = origin.check(mpi)?;
         let Some(place) = at.check(mpi, window)? else { return Ok(()) };
         require_room(place.len, "target", room.buffer.len, "origin")?;
@@ -163,7 +172,7 @@ fn alike(mpi: &Engine, region: Region, basic: Option<Basic>) -> Result<Data> {
 
 /// Updates plain data in the segment, or returns `None` for the general way to do it or refuse it.
 /// `operand` and `old` have been checked to be null, or memory of the target's count and type.
-#[inline(always)]
+#[inline(never)]
 fn update_mapped(
     update: Update,
     (operand, old): (*const u8, *mut u8),
@@ -180,6 +189,7 @@ fn update_mapped(
     Some(())
 }
 
+#[inline(always)]
 fn combine(
     mpi: &Engine,
     (origin, result): (Region, Option<Region>),
@@ -192,8 +202,8 @@ fn combine(
         && result.is_none_or(|result| is_like(mpi, result, at))
         && let Ok(update) = checked_update(op, basic)
     {
-        let old = result.map_or(null_mut(), |result| result.address);
-        if update_mapped(update, (origin.address, old), at, window).is_some() {
+        let buffers = (origin.address.cast_const(), result.map_or(null_mut(), |it| it.address));
+        if update_mapped(update, buffers, at, window).is_some() {
             return Ok(());
         }
     }
@@ -257,6 +267,7 @@ fn perform(
     });
 }
 
+#[inline(always)]
 pub fn accumulate(
     mpi: &Engine,
     origin: Region,
@@ -270,6 +281,7 @@ pub fn accumulate(
     }
 }
 
+#[inline(always)]
 pub fn get_accumulate(
     mpi: &Engine,
     origin: Region,
