@@ -48,13 +48,14 @@ impl Bcol for Neighbors {
 
     async fn perform<'a>(&'a self, _: &'a (), call: &Call<'a>) -> Ended {
         self.used.calls.add(1);
-        for source in call.team().sources() {
-            call.receive_up_to(source.rank as usize, call.receive_block(source.block as usize));
-        }
         let is_allgather = call.collective() == Collective::ALLGATHER;
         for destination in call.team().destinations() {
             let block = if is_allgather { 0 } else { destination.block as usize };
             call.send(destination.rank as usize, call.send_block(block));
+        }
+        // After the sends, whose data crosses meanwhile.
+        for source in call.team().sources() {
+            call.receive_up_to(source.rank as usize, call.receive_block(source.block as usize));
         }
         // The kit would cancel what is left after a failure, and so fail neighbours that are right.
         let mut ended = Ok(());

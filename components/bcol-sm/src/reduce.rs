@@ -16,6 +16,14 @@ struct Operands<'a> {
     out: Option<Target<'a>>,
 }
 
+impl<'a> Operands<'a> {
+    #[inline(always)]
+    fn of(segment: &ControlSegment, call: &Call<'a>) -> Self {
+        let wanted = call.collective() == Collective::ALLREDUCE || call.root() == segment.rank;
+        Self { mine: call.send_block(0), out: wanted.then(|| call.receive_block(0)) }
+    }
+}
+
 impl SharedMemory {
     #[inline]
     pub fn barrier(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
@@ -28,25 +36,19 @@ impl SharedMemory {
 
     #[inline]
     pub fn reduce(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
-        let wanted = call.collective() == Collective::ALLREDUCE || call.root() == segment.rank;
-        let operands =
-            Operands { mine: call.send_block(0), out: wanted.then(|| call.receive_block(0)) };
+        let operands = Operands::of(segment, call);
         let (total, tuning) = (operands.mine.len(), &segment.tuning);
         let needless = total * (segment.size - 2);
         if needless <= tuning.whole_limit && total <= tuning.chunk {
             self.used.reduce_whole.add(1);
             return whole(segment, call, &Fold::new(call, segment.size, total)?, operands, total);
         }
-        self.reduce_in_steps(segment, call, operands)
+        self.reduce_in_steps(segment, call)
     }
 
     #[inline(never)]
-    fn reduce_in_steps<'a>(
-        &self,
-        segment: &ControlSegment,
-        call: &Call<'a>,
-        all: Operands<'a>,
-    ) -> Ended {
+    fn reduce_in_steps(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
+        let all = Operands::of(segment, call);
         let (total, tuning) = (all.mine.len(), &segment.tuning);
         let unit = unit_of_slices(call);
         if unit > tuning.chunk {

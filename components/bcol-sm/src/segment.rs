@@ -178,7 +178,13 @@ impl ControlSegment {
     /// Posts a copy of `data`.
     #[inline(always)]
     pub fn post_copy(&self, call: &Call<'_>, signature: usize, data: Source<'_>) {
-        self.post(call, signature, data.len(), |to| self.copy_in(to, data));
+        self.post(
+            call,
+            signature,
+            data.len(),
+            #[inline(always)]
+            move |to| self.copy_in(to, data),
+        );
     }
 
     /// [`Self::post_copy`], for the only rank that posts in this step.
@@ -210,10 +216,13 @@ impl ControlSegment {
     /// Fills part of a post, in the way that suits its readers.
     #[inline(always)]
     pub fn copy_in(&self, to: Target<'_>, data: Source<'_>) {
+        if data.len() <= SHORT { to.copy_from(data) } else { self.copy_in_long(to, data) }
+    }
+
+    #[inline(never)]
+    fn copy_in_long(&self, to: Target<'_>, data: Source<'_>) {
         let words = &self.words;
-        if data.len() <= SHORT {
-            to.copy_from(data);
-        } else if words.distance.favours_streaming(data.len(), words.finished(words.next)) {
+        if words.distance.favours_streaming(data.len(), words.finished(words.next)) {
             to.stream_from(data);
             self.streamed.add(data.len());
         } else {

@@ -1,6 +1,7 @@
 //! Collectives: components that carry out operations of a whole team of ranks.
 
 mod call;
+mod in_flight;
 mod reducer;
 mod stall;
 mod subteam;

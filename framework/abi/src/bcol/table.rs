@@ -1,13 +1,12 @@
 //! The raw table of a [`Bcol`].
 
+use super::in_flight;
 use super::workspace::Spares;
 use super::{Bcol, Call, Persistent, Team};
 use crate::raw::*;
 use crate::{Host, boundary};
 use abi_stable::std_types::{ROption, RString};
-use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
 
 /// The raw table through which the core calls `B`.
 pub fn table<B: Bcol>() -> BcolTable {
@@ -52,8 +51,6 @@ struct Prepared {
     spares: &'static Spares,
 }
 
-type InFlight = Pin<Box<dyn Future<Output = Outcome>>>;
-
 boundary::entries! {
     fn open<B: Bcol>(host: HostHandle) -> Answer<Instance> {
         boundary::open(host, |host| {
@@ -87,11 +84,11 @@ boundary::entries! {
 
     fn start<B: Bcol>(module: Instance, call: *const RawCall) -> Instance {
         let (Attached { module, team, opened }, raw) = (module.get::<Attached<B>>(), *call);
-        Instance::new::<InFlight>(Box::pin(async move {
+        in_flight::new(|| async move {
             let call = Call::new(&raw, team, &opened.spares, false);
             let ended = opened.bcol.perform(module, &call).await;
-            call.conclude(call.drain(ended).await)
-        }))
+            call.conclude(if call.is_busy() { call.drain(ended).await } else { ended })
+        })
     }
 
     fn background<B: Bcol>(bcol: Instance, shape: Shape) -> Collectives {
@@ -114,11 +111,11 @@ boundary::entries! {
 
     fn start_persistent(prepared: Instance) -> Instance {
         let Prepared { persistent, raw, team, spares, .. } = prepared.get();
-        Instance::new::<InFlight>(Box::pin(async move {
+        in_flight::new(|| async move {
             let call = Call::new(raw, team, spares, false);
             let ended = persistent.start(&call).await;
-            call.conclude(call.drain(ended).await)
-        }))
+            call.conclude(if call.is_busy() { call.drain(ended).await } else { ended })
+        })
     }
 
     fn free_persistent(prepared: Instance) {
@@ -130,12 +127,7 @@ boundary::entries! {
     }
 
     fn advance(operation: Instance) -> Outcome {
-        let future = operation.get_mut::<InFlight>().as_mut();
-        let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
-            return Outcome::PENDING;
-        };
-        drop(operation.into_inner::<InFlight>());
-        outcome
+        in_flight::advance(operation)
     }
 
     fn detach<B: Bcol>(module: Instance) {

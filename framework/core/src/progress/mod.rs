@@ -21,6 +21,7 @@ use crate::process::Process;
 use crate::report::{abort, spawn_thread};
 use std::cell::{Cell, OnceCell};
 use std::ops::Deref;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -208,8 +209,13 @@ impl Progress {
     /// Polls `task` now, and then in rounds of progress until it ends, with all channels held. It must
     /// not wait. If a poll calls its waker, the next may come from the progress thread.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.spawn_boxed(Box::pin(task));
+    }
+
+    /// [`Self::spawn`], for a task that is too large to be copied quickly.
+    pub fn spawn_boxed(&self, task: Pin<Box<dyn Future<Output = ()>>>) {
         lock::widen();
-        self.tasks.spawn(Box::pin(task), false);
+        self.tasks.spawn(task, false);
         self.update_company();
     }
 

@@ -201,6 +201,7 @@ impl Ledger {
     }
 
     /// Numbers the next call of `series`. All ranks must ask in the same order.
+    #[inline]
     pub fn take(self: &Rc<Self>, series: Series) -> Turn {
         let call = self.next(series);
         self.active[series as usize].borrow_mut().begin(call.number);
@@ -257,6 +258,15 @@ impl Ledger {
     fn is_due(&self, call: CallId) -> bool {
         call.series == Series::Persistent
             || self.oldest_active(call.series).is_none_or(|oldest| oldest + self.lap > call.number)
+    }
+
+    /// The usual case, in which nothing can keep a call from starting.
+    #[inline(always)]
+    fn is_first_in_line(&self, call: CallId) -> bool {
+        call.series == Series::NonBlocking
+            && !self.has_failed.get()
+            && self.active[call.series as usize].borrow().oldest() == Some(call.number)
+            && self.held_back.borrow().is_empty()
     }
 
     /// [`Self::is_due`], for a call that starts as soon as it is.
@@ -404,8 +414,17 @@ impl Turn {
         poll_fn(|_| self.poll_due())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_due(&self) -> Poll<Result<(), Outcome>> {
+        if self.ledger.is_first_in_line(self.call) {
+            Poll::Ready(Ok(()))
+        } else {
+            self.poll_admission()
+        }
+    }
+
+    #[inline(never)]
+    fn poll_admission(&self) -> Poll<Result<(), Outcome>> {
         match self.ledger.admits(self.call) {
             true => Poll::Ready(self.ledger.failure_of(self.call).map_or(Ok(()), Err)),
             false => Poll::Pending,

@@ -87,23 +87,21 @@ impl Extras {
         let data = region.check(mpi)?;
         if let Some(place) = device::staged(&data.buffer).map(|staged| staged.place()) {
             let len = data.buffer.len;
-            return out_of_line(move || {
+            let list = out_of_line(move || {
                 let all = self.hold(region.repeated_at(mpi, &place, count)?);
-                Ok(self.list((0..count).map(|index| all.part(index * len, len)).collect()))
+                Result::Ok(self.list((0..count).map(|index| all.part(index * len, len)).collect()))
             });
+            return list.map(Blocks::listed);
         }
         let stride = data.stride;
         Ok(Blocks::strided(self.hold(data), stride, count))
     }
 
-    pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<Blocks> {
+    #[inline(never)]
+    pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<&[Buffer]> {
         let Kept { lists, lists_in_use, .. } = self.kept();
-        if let Some(spare) = lists.get_mut(*lists_in_use) {
-            spare.clear();
-            if regions.list_plain(mpi, count, spare) {
-                *lists_in_use += 1;
-                return Ok(Blocks::listed(spare));
-            }
+        if lists.get_mut(*lists_in_use).is_some_and(|spare| regions.list_plain(mpi, count, spare)) {
+            return Ok(self.use_next_list());
         }
         let mut list = lists.get_mut(*lists_in_use).map(std::mem::take).unwrap_or_default();
         out_of_line(move || {
@@ -119,14 +117,21 @@ impl Extras {
         })
     }
 
-    pub fn list(&mut self, list: Vec<Buffer>) -> Blocks {
-        let (blocks, kept) = (Blocks::listed(&list), self.kept());
+    /// The result stays in place for as long as the extras live.
+    pub fn list(&mut self, list: Vec<Buffer>) -> &[Buffer] {
+        let kept = self.kept();
         match kept.lists.get_mut(kept.lists_in_use) {
             Some(spare) => *spare = list,
             None => kept.lists.push(list),
         }
+        self.use_next_list()
+    }
+
+    #[inline(always)]
+    fn use_next_list(&mut self) -> &[Buffer] {
+        let kept = self.0.as_mut().expect("the list has been made");
         kept.lists_in_use += 1;
-        blocks
+        &kept.lists[kept.lists_in_use - 1]
     }
 
     #[inline(always)]
@@ -163,7 +168,12 @@ impl Extras {
     }
 
     /// [`Self::copy_of`] for each block.
-    pub fn copies_of(&mut self, blocks: &Blocks) -> Result<Blocks> {
+    #[inline(always)]
+    pub fn copies_of(&mut self, blocks: Blocks) -> Result<Blocks> {
+        out_of_line(move || self.list_copies_of(&blocks)).map(Blocks::listed)
+    }
+
+    fn list_copies_of(&mut self, blocks: &Blocks) -> Result<&[Buffer]> {
         let originals = (0..blocks.count).map(|index| block(blocks, index));
         let all = self.scratch(originals.clone().map(|original| original.len).sum())?;
         let (before, mut offset) = (&mut self.kept().before, 0);

@@ -33,12 +33,14 @@ impl PerRank for Region {
 impl PerRank for Regions {
     const VARYING: bool = true;
 
+    #[inline(always)]
     fn in_place(self) -> bool {
         self.is_in_place()
     }
 
+    #[inline(always)]
     fn blocks(self, mpi: &Engine, extras: &mut Extras, count: usize) -> Result<Blocks> {
-        extras.listed(mpi, self, count)
+        extras.listed(mpi, self, count).map(Blocks::listed)
     }
 }
 
@@ -245,23 +247,23 @@ fn transposing<'a, S: PerRank>(
     let (mut extras, count) = (Extras::default(), comm.peer_count());
     let receive = into.blocks(mpi, &mut extras, count)?;
     let mut send = match from.in_place() && !comm.is_inter {
-        true => extras.copies_of(&receive)?,
+        true => extras.copies_of(receive)?,
         false => from.blocks(mpi, &mut extras, count)?,
     };
     if !comm.is_inter {
         let (data, capacity) =
             (block(&send, comm.rank as usize), block(&receive, comm.rank as usize));
         if is_aliased(mpi, data, capacity) {
-            send = extras.copies_of(&send)?;
+            send = extras.copies_of(send)?;
         }
         if data.len > capacity.len {
             extras.fail_at_end(misfit(data.len, capacity.len));
             // Equal blocks are all too long alike.
-            let cut = |index| match block(&send, index) {
+            let cut = move |index| match block(&send, index) {
                 data if S::VARYING && index != comm.rank as usize => data,
                 data => Buffer { len: capacity.len, ..data },
             };
-            send = extras.list((0..count).map(cut).collect());
+            send = Blocks::listed(extras.list((0..count).map(cut).collect()));
         }
     }
     let collective = if S::VARYING { Collective::ALLTOALLV } else { Collective::ALLTOALL };

@@ -7,6 +7,7 @@ use crate::{Comm, Engine, Region, Regions, Result};
 use std::rc::Rc;
 use tutti_abi::raw::{Blocks, Collective, RawCall};
 
+#[inline(always)]
 fn plan<'a>(
     mpi: &Engine,
     collective: Collective,
@@ -48,6 +49,7 @@ pub fn neighbor_allgatherv<'a>(
     plan(mpi, Collective::ALLGATHER, from, into, comm)
 }
 
+#[inline(always)]
 pub fn neighbor_alltoall<'a>(
     mpi: &Engine,
     from: Region,
@@ -57,6 +59,7 @@ pub fn neighbor_alltoall<'a>(
     plan(mpi, Collective::ALLTOALL, from, into, comm)
 }
 
+#[inline(always)]
 pub fn neighbor_alltoallv<'a>(
     mpi: &Engine,
     from: Regions,

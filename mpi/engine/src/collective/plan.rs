@@ -1,7 +1,7 @@
 //! A checked collective, and the three ways to carry it out.
 
 use super::extras::{Extras, block};
-use crate::request::{self, Recipe, Request, Work};
+use crate::request::{self, Ending, Recipe, Request, Work};
 use crate::{Comm, Engine, Error, Handle, Result, Status, device, out_of_line};
 use std::cell::Cell;
 use std::rc::Rc;
@@ -26,6 +26,7 @@ impl Among {
         if comm.is_inter { Self::Inter } else { Self::Intra }
     }
 
+    #[inline(always)]
     pub fn team(self, comm: &Comm) -> Result<&Team> {
         Ok(match self {
             Self::Intra => &comm.team,
@@ -50,6 +51,7 @@ impl<'a> Plan<'a> {
         Self { comm, scope: Among::of(comm), call, extras }
     }
 
+    #[inline(always)]
     pub(super) fn among_neighbors(self) -> Self {
         Self { scope: Among::Neighbors, ..self }
     }
@@ -58,13 +60,12 @@ impl<'a> Plan<'a> {
     #[inline(always)]
     pub fn run(mut self, mpi: &Engine) -> Result<()> {
         mpi.diagnosis.collective_comm.of(self.comm.channel.number()).set(self.comm.handle);
-        if self.scope != Among::Intra || !self.extras.has_no_work() || mpi.checks.are_on() {
+        if self.scope == Among::Inter || !self.extras.has_no_work() || mpi.checks.are_on() {
             return out_of_line(move || self.run_in_full(mpi));
         }
+        let team = self.scope.team(self.comm)?;
         // SAFETY: see `new`.
-        self.comm
-            .conclude(unsafe { self.comm.team.run(&mut self.call) })
-            .map_err(Error::after_taking_part)
+        self.comm.conclude(unsafe { team.run(&mut self.call) }).map_err(Error::after_taking_part)
     }
 
     #[inline(never)]
@@ -114,12 +115,14 @@ impl<'a> Plan<'a> {
         begin(self.comm, &self.call, &self.extras)?;
         self.compare_meanwhile(mpi);
         let comm = self.comm;
-        let turn = comm.take_turn(Series::NonBlocking);
+        let (turn, ending) = (comm.take_turn(Series::NonBlocking), Ending::new(mpi, Some(comm)));
+        // The box comes first, so that the task is made in it and not copied there.
+        let (handle, place) = (ending.handle(), Box::new_uninit());
         let call = TaggedCall::new(self.call, &turn);
-        // Boxed, as a future would be copied with all that it holds at each level of nesting.
-        let job = Box::new(self.into_job(call, turn));
-        request::spawn(mpi, Some(comm), async move { job.perform().await })
-            .map_err(Error::after_taking_part)
+        let job = self.into_job(call, turn);
+        let task = Box::write(place, async move { ending.report(job.perform().await) });
+        comm.runtime.spawn_boxed(Box::into_pin(task));
+        Ok(handle)
     }
 
     /// The persistent form.
@@ -140,8 +143,11 @@ impl<'a> Plan<'a> {
             .then(|| crate::check::compare(mpi, self.comm, &self.call))
     }
 
+    #[inline(always)]
     fn compare_meanwhile(&self, mpi: &Engine) {
-        if let Some(comparison) = self.comparison(mpi) {
+        if mpi.checks.are_on()
+            && let Some(comparison) = self.comparison(mpi)
+        {
             self.comm.runtime.spawn(comparison);
         }
     }

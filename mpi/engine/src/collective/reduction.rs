@@ -219,8 +219,8 @@ fn scattering<'a, C>(
         extras.deliver(pieces(whole).nth(rank).expect("each rank has a count"), output);
         RawCall::new(Collective::ALLREDUCE, Blocks::one(input), Blocks::one(whole))
     } else {
-        let (send, receive) = (extras.list(pieces(input).collect()), extras.packed_output(output)?);
-        RawCall::new(Collective::REDUCE_SCATTER, send, Blocks::one(receive))
+        let send = Blocks::listed(extras.list(pieces(input).collect()));
+        RawCall::new(Collective::REDUCE_SCATTER, send, Blocks::one(extras.packed_output(output)?))
     };
     call.reduction = extras.reduction(mpi, operands.op, operands.datatype)?;
     Ok(Plan::new(comm, call, extras))

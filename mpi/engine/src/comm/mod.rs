@@ -244,6 +244,7 @@ impl Comm {
     }
 
     /// The place of the next collective of `series`, which is not the persistent one.
+    #[inline]
     pub(crate) fn take_turn(&self, series: Series) -> Turn {
         self.context.ledger.take(series)
     }

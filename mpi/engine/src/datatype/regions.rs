@@ -54,8 +54,8 @@ impl Regions {
         self.address.addr() == IN_PLACE
     }
 
-    /// Appends the first `len` regions to `list` if each is [`Region::plain`]. If not, it returns
-    /// false, and what it has appended is of no use.
+    /// Makes `list` the first `len` regions if each is [`Region::plain`]. If not, it returns false, and
+    /// the list is of no use.
     #[inline(always)]
     pub(crate) fn list_plain(self, mpi: &Engine, len: usize, list: &mut Vec<Buffer>) -> bool {
         let (Types::One(datatype), Ok(counts), Ok(displacements)) =
@@ -63,15 +63,12 @@ impl Regions {
         else {
             return false;
         };
-        let (size, limit) = (datatype.plain_size(), mpi.checks.plain_counts.get());
-        if size == 0 || self.address.addr() <= IN_PLACE || mpi.devices.are_possible() {
-            return false;
-        }
-        let mut are_plain = true;
+        let (size, mut are_plain) = (datatype.plain_size() as i64, true);
+        list.clear();
         list.extend(counts.zip(displacements).map(|(count, at)| {
-            let address = self.address.wrapping_offset((at as isize).wrapping_mul(size as isize));
-            are_plain &= (count as u64) < limit && address.addr() > IN_PLACE;
-            Buffer::contiguous(address, (count as usize).wrapping_mul(size))
+            let plain = self.region(count, at.wrapping_mul(size), datatype).plain(mpi);
+            are_plain &= plain.is_some();
+            plain.unwrap_or(Buffer::EMPTY)
         }));
         are_plain
     }
@@ -112,25 +109,21 @@ impl Regions {
     }
 
     #[inline(always)]
+    fn region(self, count: i64, offset: i64, datatype: Handle<Type>) -> Region {
+        let names = Names { all: self.names, address: 0, count: 1, datatype: 3 };
+        // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
+        let offset = if self.is_in_place() { 0 } else { offset as isize };
+        let (address, subject) = (self.address.wrapping_offset(offset), self.subject);
+        Region { address, count, datatype, names, subject }
+    }
+
+    #[inline(always)]
     fn for_each(
         self,
         mpi: &Engine,
         len: usize,
         mut take: impl FnMut(Region) -> Result<()>,
     ) -> Result<()> {
-        let (names, subject) =
-            (Names { all: self.names, address: 0, count: 1, datatype: 3 }, self.subject);
-        let region = |count, offset: i64, datatype| {
-            // From MPI_BOTTOM the offset is the whole address. MPI_IN_PLACE is left to be refused.
-            let offset = if self.is_in_place() { 0 } else { offset as isize };
-            Region {
-                address: self.address.wrapping_offset(offset),
-                count,
-                datatype,
-                names,
-                subject,
-            }
-        };
         let blocks = self.counts.iter(len)?.zip(self.displacements.iter(len)?);
         match self.types {
             Types::One(datatype) => {
@@ -139,14 +132,14 @@ impl Regions {
                     size => size as i64,
                 };
                 for (count, at) in blocks {
-                    take(region(count, at.wrapping_mul(extent), datatype))?;
+                    take(self.region(count, at.wrapping_mul(extent), datatype))?;
                 }
             }
             Types::Each(datatypes) => {
                 for ((count, at), datatype) in blocks.zip(datatypes.handles(len)?) {
                     // Programs leave the type of an empty block null.
                     let byte = Handle::new(crate::constants::BYTE);
-                    take(region(count, at, if count == 0 { byte } else { datatype }))?;
+                    take(self.region(count, at, if count == 0 { byte } else { datatype }))?;
                 }
             }
         }

@@ -11,7 +11,7 @@ pub use generalized::*;
 pub use pool::Request;
 pub(crate) use pool::{Direction, Pool, SENT};
 pub use staged::{Step, stage};
-pub(crate) use task::{Recipe, Work, block_on, persistent, recipe_of, spawn, until};
+pub(crate) use task::{Ending, Recipe, Work, block_on, persistent, recipe_of, spawn, until};
 
 use crate::{Engine, Handle, Result, Status, fail};
 use std::any::Any;

@@ -1,11 +1,12 @@
 //! Where requests live. They never move, and are reused instead of freed.
 
+use super::task::Shared;
 use super::{Operation, State};
 use crate::channel::{PerChannel, per_channel};
 use crate::handle::kind;
 use crate::p2p::{Restart, Throttle, Transfer};
 use crate::{Comm, Engine, Handle, Result, Status, Statuses};
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use tutti_core::lock;
@@ -89,6 +90,12 @@ impl Request {
         cloned(&self.comm)
     }
 
+    #[inline(always)]
+    pub(super) fn set_operation(&self, operation: Rc<dyn Operation>) {
+        self.operation.set(Some(operation));
+    }
+
+    #[inline(always)]
     pub(crate) fn operation(&self) -> Option<Rc<dyn Operation>> {
         if self.is_shared.get() {
             lock::widen();
@@ -197,6 +204,7 @@ pub(crate) struct Pool {
     first_free: PerChannel<Cell<Option<&'static Request>>>,
     abandoned: RefCell<Vec<&'static Request>>,
     throttle: Throttle,
+    shared: OnceCell<Shared>,
 }
 
 impl Pool {
@@ -204,7 +212,13 @@ impl Pool {
         let requests = UnsafeCell::new(Vec::new());
         let abandoned = RefCell::new(Vec::new());
         let throttle = Throttle::new(MOST_ABANDONED);
-        Self { requests, first_free: per_channel!(Cell::new(None)), abandoned, throttle }
+        Self {
+            requests,
+            first_free: per_channel!(Cell::new(None)),
+            abandoned,
+            throttle,
+            shared: OnceCell::new(),
+        }
     }
 
     /// Makes [`SENT`] valid.
@@ -274,11 +288,25 @@ impl Pool {
         comm: Option<&Rc<Comm>>,
         operation: Rc<dyn Operation>,
     ) -> Handle<Request> {
+        self.with_operation(comm, operation).handle
+    }
+
+    /// It needs all channels held.
+    #[inline(always)]
+    pub(super) fn shared(&self) -> &Shared {
+        self.shared.get_or_init(Shared::default)
+    }
+
+    pub(super) fn with_operation(
+        &self,
+        comm: Option<&Rc<Comm>>,
+        operation: Rc<dyn Operation>,
+    ) -> &'static Request {
         let request = self.take(comm.map_or(0, |it| it.channel.number()), Role::Operation);
         request.is_shared.set(!operation.keeps_to_its_channel());
         request.comm.set(comm.cloned());
-        request.operation.set(Some(operation));
-        request.handle
+        request.set_operation(operation);
+        request
     }
 
     #[inline(always)]
@@ -442,8 +470,14 @@ impl Pool {
             let error = crate::fail!(ERR_REQUEST, "another thread completed or freed request");
             return (Status::EMPTY, Err(error), true);
         }
-        let (status, result) = request.report();
-        let (is_gone, retired) = (!request.is_persistent(), request.retire());
+        let ((status, result), is_gone, retired) = match request.operation() {
+            Some(operation) => {
+                let (status, result) = operation.report();
+                let result = result.map_err(|error| error.on(request.comm()));
+                ((status, result), !operation.is_persistent(), operation.retire())
+            }
+            None => (request.report(), !request.is_persistent(), request.retire()),
+        };
         if is_gone {
             self.release(request);
         }

@@ -8,7 +8,7 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
-use tutti_core::Runtime;
+use tutti_core::{Runtime, lock};
 
 type Report = (Status, Result<()>);
 pub(crate) type Work = Pin<Box<dyn Future<Output = Report>>>;
@@ -18,32 +18,81 @@ pub(crate) trait Recipe: Any {
     fn work(self: Rc<Self>) -> Result<Work>;
 }
 
+/// The two operations that all requests for one-time work share, so that few need one of their own.
+pub(super) struct Shared {
+    running: Rc<dyn Operation>,
+    succeeded: Rc<dyn Operation>,
+}
+
+/// One-time work, with its report once it has ended.
+struct Once(Option<Report>);
+
+impl Default for Shared {
+    fn default() -> Self {
+        let succeeded = Rc::new(Once(Some((Status::EMPTY, Ok(())))));
+        Self { running: Rc::new(Once(None)), succeeded }
+    }
+}
+
+impl Operation for Once {
+    fn state(&self) -> State {
+        State::complete_if(self.0.is_some())
+    }
+
+    fn report(&self) -> Report {
+        self.0.clone().expect("only a complete operation reports")
+    }
+}
+
+/// Completes a request for one-time work.
+pub(crate) struct Ending {
+    /// It is pending, so the pool keeps it even if the program frees it.
+    request: &'static Request,
+    succeeded: Rc<dyn Operation>,
+}
+
+impl Ending {
+    #[inline(always)]
+    pub fn new(mpi: &Engine, comm: Option<&Rc<Comm>>) -> Self {
+        lock::widen();
+        let Shared { running, succeeded } = mpi.requests.shared();
+        Self {
+            request: mpi.requests.with_operation(comm, running.clone()),
+            succeeded: succeeded.clone(),
+        }
+    }
+
+    pub fn handle(&self) -> Handle<Request> {
+        self.request.handle
+    }
+
+    #[inline(always)]
+    pub fn report(self, result: Result<impl Into<Status>>) {
+        self.request.set_operation(match result.map(Into::into) {
+            Ok(Status::EMPTY) => self.succeeded,
+            Ok(status) => Rc::new(Once(Some((status, Ok(()))))),
+            Err(error) => Rc::new(Once(Some((Status::EMPTY, Err(error))))),
+        });
+    }
+}
+
+/// A request for `work`, which runs as far as it can before this returns.
+pub(crate) fn spawn(
+    mpi: &Engine,
+    comm: Option<&Rc<Comm>>,
+    work: impl Future<Output = Result<impl Into<Status>>> + 'static,
+) -> Result<Handle<Request>> {
+    let (runtime, ending) = (mpi.runtime()?, Ending::new(mpi, comm));
+    let handle = ending.handle();
+    runtime.spawn(async move { ending.report(work.await) });
+    Ok(handle)
+}
+
+/// Persistent work.
 struct Task {
     state: Cell<State>,
     report: RefCell<Report>,
-    /// Only if it is persistent.
-    recipe: Option<Rc<dyn Recipe>>,
-}
-
-impl Task {
-    fn new(recipe: Option<Rc<dyn Recipe>>) -> Rc<Self> {
-        let report = RefCell::new((Status::EMPTY, Ok(())));
-        Rc::new(Self { state: Cell::new(State::Inactive), report, recipe })
-    }
-
-    fn run<W: Future + 'static>(
-        self: Rc<Self>,
-        runtime: &Runtime,
-        work: W,
-        report: impl FnOnce(W::Output) -> Report + 'static,
-    ) {
-        self.state.set(State::Pending);
-        runtime.spawn(async move {
-            let output = work.await;
-            *self.report.borrow_mut() = report(output);
-            self.state.set(State::Complete);
-        });
-    }
+    recipe: Rc<dyn Recipe>,
 }
 
 impl Operation for Task {
@@ -61,39 +110,31 @@ impl Operation for Task {
     }
 
     fn is_persistent(&self) -> bool {
-        self.recipe.is_some()
+        true
     }
 
     fn start(self: Rc<Self>, mpi: &Engine) -> Result<()> {
-        let work = self.recipe.clone().expect("only a persistent task is started").work()?;
-        self.run(mpi.runtime()?, work, |report| report);
+        let (work, runtime) = (self.recipe.clone().work()?, mpi.runtime()?);
+        self.state.set(State::Pending);
+        runtime.spawn(async move {
+            let report = work.await;
+            *self.report.borrow_mut() = report;
+            self.state.set(State::Complete);
+        });
         Ok(())
     }
 }
 
-/// A request for `work`, which runs as far as it can before this returns.
-pub(crate) fn spawn(
-    mpi: &Engine,
-    comm: Option<&Rc<Comm>>,
-    work: impl Future<Output = Result<impl Into<Status>>> + 'static,
-) -> Result<Handle<Request>> {
-    let task = Task::new(None);
-    task.clone().run(mpi.runtime()?, work, |result| match result {
-        Ok(status) => (status.into(), Ok(())),
-        Err(error) => (Status::EMPTY, Err(error)),
-    });
-    Ok(mpi.requests.for_operation(comm, task))
-}
-
 /// A persistent request, each start of which runs what `recipe` makes.
 pub(crate) fn persistent(mpi: &Engine, comm: &Rc<Comm>, recipe: Rc<dyn Recipe>) -> Handle<Request> {
-    mpi.requests.for_operation(Some(comm), Task::new(Some(recipe)))
+    let (state, report) = (Cell::new(State::Inactive), RefCell::new((Status::EMPTY, Ok(()))));
+    mpi.requests.for_operation(Some(comm), Rc::new(Task { state, report, recipe }))
 }
 
 /// The recipe of a persistent request, if that is a `T`, and the request's state.
 pub(crate) fn recipe_of<T: Recipe>(request: &Request) -> Option<(Rc<T>, State)> {
     let task: Rc<Task> = (request.operation()? as Rc<dyn Any>).downcast().ok()?;
-    Some(((task.recipe.clone()? as Rc<dyn Any>).downcast().ok()?, task.state.get()))
+    Some(((task.recipe.clone() as Rc<dyn Any>).downcast().ok()?, task.state.get()))
 }
 
 /// Tasks are polled in every round of progress, so this needs no waker.

@@ -1,0 +1,67 @@
+//! A call's future behind a handle of one word, in one allocation.
+
+use crate::raw::{Instance, Outcome};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+type Advance = unsafe fn(Instance) -> Outcome;
+
+/// `advance` comes first, where it is found without knowing `F`.
+#[repr(C)]
+struct InFlight<F> {
+    advance: Advance,
+    future: F,
+}
+
+/// The box comes first, so that the future is made in it and not copied there.
+#[inline(always)]
+pub fn new<F: Future<Output = Outcome>>(make: impl FnOnce() -> F) -> Instance {
+    let whole =
+        Box::write(Box::new_uninit(), InFlight { advance: advance_as::<F>, future: make() });
+    Instance(Box::into_raw(whole).cast())
+}
+
+/// Polls the future, and frees it if it has ended.
+///
+/// # Safety
+/// `operation` came from [`new`], has not ended, and is in no other call. What it borrows is alive.
+#[inline(always)]
+pub unsafe fn advance(operation: Instance) -> Outcome {
+    // SAFETY: the caller's promise.
+    unsafe { (*operation.get::<Advance>())(operation) }
+}
+
+unsafe fn advance_as<F: Future<Output = Outcome>>(operation: Instance) -> Outcome {
+    // SAFETY: `new` stored this function beside an `F`, which stays in its box until it is dropped.
+    unsafe {
+        let future = Pin::new_unchecked(&mut operation.get_mut::<InFlight<F>>().future);
+        let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
+            return Outcome::PENDING;
+        };
+        drop(Box::<InFlight<F>>::from_raw(operation.0.cast()));
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::rc::Rc;
+
+    #[test]
+    fn a_future_of_any_alignment_is_polled_to_its_end_and_then_freed() {
+        #[repr(align(128))]
+        struct Wide(#[expect(dead_code)] Rc<()>);
+        let owner = Rc::new(());
+        let (mut polls, wide) = (0, Wide(owner.clone()));
+        let operation = new(|| {
+            std::future::poll_fn(move |_| {
+                polls += usize::from((&raw const wide).is_aligned());
+                if polls < 3 { Poll::Pending } else { Poll::Ready(Outcome::TRUNCATED) }
+            })
+        });
+        // SAFETY: the third poll is the first that ends it.
+        let steps = [(); 3].map(|()| (unsafe { advance(operation) }, Rc::strong_count(&owner)));
+        assert_eq!(steps, [(Outcome::PENDING, 2), (Outcome::PENDING, 2), (Outcome::TRUNCATED, 1)]);
+    }
+}
