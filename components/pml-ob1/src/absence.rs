@@ -13,6 +13,8 @@ use tutti_abi::{Outcome, Peer};
 
 /// Fewer polls than this may be tests between stretches of work.
 const POLLS_OF_A_WAIT: u32 = 4;
+/// Polls of the transports that outlast a peer's [`POLLS_OF_A_WAIT`], and its packet's way here.
+const POLLS_FOR_PRESENCE: u32 = 64;
 
 #[derive(Default)]
 pub struct Absence {
@@ -30,6 +32,8 @@ pub struct Absence {
     /// Long receives that wait to hear so from their senders.
     undecided: Vec<(Peer, usize)>,
     idle_polls: usize,
+    /// What is left of [`POLLS_FOR_PRESENCE`] for the latest of them.
+    polls_for_presence: u32,
 }
 
 impl Absence {
@@ -51,6 +55,7 @@ impl Absence {
     pub fn put_off(&mut self, sender: Peer, receive: usize) {
         self.undecided.push((sender, receive));
         (self.idle_polls, self.needs_review) = (0, true);
+        self.polls_for_presence = POLLS_FOR_PRESENCE;
     }
 
     pub fn forget(&mut self, peer: Peer) {
@@ -69,6 +74,20 @@ impl State {
 }
 
 impl Ob1 {
+    /// Comes before a long copy for `peer`, which has just asked for it and is probably about to wait. If
+    /// its own message were not asked for first, the two would cross one after the other.
+    /// Returns whether it has polled.
+    pub fn listen_for_presence(&mut self, peer: Peer) -> bool {
+        let before = self.state.absence.polls_for_presence;
+        while self.state.absence.polls_for_presence > 0
+            && self.state.absence.undecided.iter().any(|&(sender, _)| sender == peer)
+        {
+            self.state.absence.polls_for_presence -= 1;
+            self.transports.poll(&mut self.state);
+        }
+        self.state.absence.polls_for_presence != before
+    }
+
     /// Follows a poll. Returns whether it has done anything.
     #[inline(never)]
     pub fn review_absence(&mut self, was_active: bool) -> bool {

@@ -45,6 +45,10 @@ impl Ob1 {
                 self.state.host.fatal(&format!("{peer} has sent a message, but no BTL leads back"));
             }
             active |= self.flush_urgent(peer);
+            if !self.state.endpoints.of(peer).bulk.is_empty() && self.listen_for_presence(peer) {
+                self.flush_urgent(peer);
+                active = true;
+            }
             if self.flush_bulk(peer) {
                 self.flush_urgent(peer);
                 active = true;
