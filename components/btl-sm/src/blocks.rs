@@ -81,6 +81,11 @@ impl Blocks {
         self.held.reserve(all as usize);
     }
 
+    #[inline(always)]
+    pub fn holds_any(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     /// Copies `payload` to a block, if this rank holds one for it.
     #[inline(always)]
     pub fn fill(&mut self, payload: Source<'_>) -> Option<Ticket> {

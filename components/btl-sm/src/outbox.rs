@@ -98,7 +98,8 @@ impl Outbox {
     #[inline(always)]
     pub fn send_in_block(&mut self, header: Header, payload: &[u8], blocks: &mut Blocks) -> bool {
         // A small fast box must count what it carries, to know when to grow.
-        let is_sent = self.fast_box.as_ref().is_some_and(|it| it.is_large)
+        let is_sent = blocks.holds_any()
+            && self.fast_box.as_ref().is_some_and(|it| it.is_large)
             && self.writer.write_ticket(header, payload.len(), || blocks.fill(payload.into()));
         if is_sent {
             self.doorbell.ring();

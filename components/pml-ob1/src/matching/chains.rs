@@ -34,26 +34,27 @@ pub struct Chains {
 }
 
 impl Chains {
+    #[inline]
     pub fn push(&mut self, key: Key, member: usize) {
-        let (first, own) = (self.first(key), member as u32);
+        if self.lists >= self.buckets.len() {
+            self.grow();
+        }
+        let (bucket, own) = (self.bucket_of(key), member as u32);
+        let first = self.first_in(bucket, key);
         let mut node = Node { key, before: own, after: own, next_list: FOLLOWER };
         if let Some(first) = first {
             let last = std::mem::replace(&mut self.nodes[first].before, own);
             self.nodes[last as usize].after = own;
             (node.before, node.after) = (last, first as u32);
+        } else {
+            node.next_list = std::mem::replace(&mut self.buckets[bucket], own);
+            self.lists += 1;
+            self.peak = self.peak.max(self.lists);
         }
         if self.nodes.len() <= member {
             self.nodes.resize(member + 1, node);
         }
         self.nodes[member] = node;
-        if first.is_none() {
-            self.lists += 1;
-            self.peak = self.peak.max(self.lists);
-            if self.lists > self.buckets.len() {
-                self.grow();
-            }
-            self.hang(member);
-        }
     }
 
     pub fn key_of(&self, member: usize) -> Key {
@@ -62,8 +63,12 @@ impl Chains {
 
     #[inline]
     pub fn first(&self, key: Key) -> Option<usize> {
-        let start = *self.buckets.get(self.bucket_of(key))?;
-        self.lists_from(start).find(|&first| self.nodes[first].key == key)
+        self.first_in(self.bucket_of(key), key)
+    }
+
+    #[inline(always)]
+    fn first_in(&self, bucket: usize, key: Key) -> Option<usize> {
+        self.lists_from(*self.buckets.get(bucket)?).find(|&first| self.nodes[first].key == key)
     }
 
     /// Most likely [`Self::first`], a cache miss sooner.
@@ -89,6 +94,7 @@ impl Chains {
         self.firsts().flat_map(|first| self.list(Some(first)))
     }
 
+    #[inline]
     pub fn remove(&mut self, member: usize) {
         let Node { key, before, after, next_list } = self.nodes[member];
         self.nodes[before as usize].after = after;

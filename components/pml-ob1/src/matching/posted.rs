@@ -87,6 +87,9 @@ impl<T> Posted<T> {
     }
 
     fn take_indexed(&mut self, message: Key) -> Option<T> {
+        if self.in_use[0] == self.indexed.len() {
+            return self.chains.first(message).map(|member| self.remove_indexed(member));
+        }
         let patterns =
             message.patterns().into_iter().zip(self.in_use).filter(|(_, count)| *count > 0);
         let firsts = patterns.filter_map(|(wanted, _)| self.chains.first(wanted));
@@ -94,6 +97,7 @@ impl<T> Posted<T> {
         Some(self.remove_indexed(oldest))
     }
 
+    #[inline(always)]
     fn remove_indexed(&mut self, member: usize) -> T {
         self.in_use[self.chains.key_of(member).wildness()] -= 1;
         self.chains.remove(member);
