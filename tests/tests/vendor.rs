@@ -1,6 +1,7 @@
 //! Components from outside the tree: making, checking, and loading them across versions.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use tutti_tests::vendor::{NewComponent, check, search_path};
 use tutti_tests::{Finished, Run, Tree, cluster, compile, mpiexec, repository, tool};
@@ -261,6 +262,13 @@ fn a_changed_struct_is_refused_at_load_in_a_few_words() {
 #[test]
 fn the_interface_crate_packages_on_its_own() {
     let component = NewComponent::new("bcol", "packer").with_own_interface();
+    // Cargo keeps what it has once unpacked under a version, so each source needs its own.
+    let mut digest = DefaultHasher::new();
+    for file in fs::read_dir(component.folder().join("abi/copy/src")).unwrap() {
+        fs::read(file.unwrap().path()).unwrap().hash(&mut digest);
+    }
+    let version = format!("\nversion = \"0.1.0+{:x}\"", digest.finish());
+    let component = component.edit("abi/copy/Cargo.toml", "\nversion = \"0.1.0\"", &version);
     let package = component.cargo(env!("CARGO")).args([
         "package",
         "--allow-dirty",
