@@ -335,6 +335,17 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
         job.args(["bcast", "100000", "1"]).succeeds().counter("bcol_sm_streamed_bytes")
     };
     assert!(streamed("0") > 0 && streamed("1000s") == 0);
+    for flat_ranks in [2, 8] {
+        let received = |least| {
+            let job = job(5, SM_AT_ONCE).mca("bcol_sm_streaming_latency", "1000s");
+            let job = job
+                .mca("bcol_sm_flat_ranks", flat_ranks)
+                .mca("bcol_sm_crowded_flat_ranks", flat_ranks);
+            let job = job.mca("bcol_sm_streaming_min", least).arg(&*REPEAT);
+            job.args(["bcast", "100000", "1"]).succeeds().counter("bcol_sm_streamed_bytes")
+        };
+        assert_eq!([100_000, 100_001].map(received), [4 * 100_000, 0]);
+    }
     let halves = |limit| {
         let job = job(2, SM_AT_ONCE).mca("bcol_sm_pair_limit", limit).arg(&*REPEAT);
         job.args(["allreduce", "400000", "1"]).succeeds().counter("bcol_sm_reduce_halves")

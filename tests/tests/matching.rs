@@ -35,7 +35,9 @@ fn on_one_to_nine_ranks_with_cramped_queues() {
 
 #[test]
 fn with_long_pieces_written_past_the_caches() {
-    matches(mpiexec(3).mca("btl_sm_streaming_latency", 0), 19, &[4 << 10, 16 << 10, 64 << 10]);
+    let job = mpiexec(3).mca("btl_sm_streaming_latency", 0).mca("pml_ob1_streaming_min", 1);
+    let job = matches(job.mca("pml_ob1_rendezvous", "send"), 19, &[4 << 10, 16 << 10, 64 << 10]);
+    assert!(job.counter("pml_ob1_streamed_bytes") > 0);
 }
 
 #[test]

@@ -134,6 +134,12 @@ fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
 }
 
 #[test]
+fn a_long_message_is_received_past_the_caches_from_the_minimum_on() {
+    let settings = [("pml_ob1_streaming_min", "300001"), ("pml_ob1_rendezvous", "send")];
+    assert_eq!(across(300_000, &settings, "pml_ob1_streamed_bytes"), [0, 300_001]);
+}
+
+#[test]
 fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
     let shared = |setting| traffic(&[setting], 100, 8, &[]).counter("btl_sm_shared_sends");
     // Besides the hundred, one message goes each way. A rank that waits long adds a ping and its answer.

@@ -4,7 +4,7 @@ use crate::protocol::DISAGREED;
 use crate::segment::{ControlSegment, failure};
 use crate::{SharedMemory, exceeds};
 use tutti_abi::bcol::{Call, Ended};
-use tutti_abi::{Outcome, Target};
+use tutti_abi::{Outcome, Source, Target};
 
 /// Shorter pieces cost more in flags than they gain in overlap.
 pub const SHORTEST_PIECE: usize = 4 << 10;
@@ -17,6 +17,18 @@ impl SharedMemory {
     #[inline]
     pub fn bcast(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         self.follow_root(segment, call, call.root(), Some(call.receive_block(0)))
+    }
+
+    /// Copies a piece of a broadcast of `total` bytes to the program's buffer.
+    #[inline(always)]
+    pub fn deliver_piece(&self, to: Target<'_>, piece: Source<'_>, total: usize) {
+        if total < self.streaming_min { to.copy_from(piece) } else { self.stream_piece(to, piece) }
+    }
+
+    #[inline(never)]
+    fn stream_piece(&self, to: Target<'_>, piece: Source<'_>) {
+        to.stream_from(piece);
+        self.used.streamed_bytes.add(to.address().map_or(0, |_| piece.len()));
     }
 
     #[inline(always)]
@@ -59,7 +71,7 @@ impl SharedMemory {
                 segment.wait_for(call, root);
                 let posted = segment.read_bcast(root, len);
                 if let Some(destination) = destination {
-                    destination.slice(at, len).copy_from(posted);
+                    self.deliver_piece(destination.slice(at, len), posted, total);
                 }
             }
             segment.finish();

@@ -45,6 +45,8 @@ tutti_abi::export! {
 struct SharedMemory {
     host: Host,
     params: Params,
+    /// The parameter, with 0 resolved.
+    streaming_min: usize,
     used: Counters,
 }
 
@@ -63,7 +65,12 @@ impl Bcol for SharedMemory {
         if host.surroundings().tolerant {
             return Err("it would wait for ever for a rank that has died".into());
         }
-        Ok(Self { host, params: Params::read(&host), used: Counters::register(&host) })
+        let params = Params::read(&host);
+        let streaming_min = match params.streaming_min {
+            0 => tutti_abi::streaming_min(),
+            bytes => bytes,
+        };
+        Ok(Self { host, params, streaming_min, used: Counters::register(&host) })
     }
 
     fn offer(&self, shape: Shape) -> Offer {

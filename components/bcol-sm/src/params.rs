@@ -22,6 +22,10 @@ tutti_abi::params! {
         /// always.
         streaming_latency: Duration = "70ns";
 
+        /// Shortest broadcast that its receivers write past the caches. 0 means 16m from Zen 5 on, and
+        /// never on other processors.
+        streaming_min: Bytes = "0";
+
         /// Most ranks that all watch one another in a collective, which takes few steps. More form a
         /// tree along the caches and sockets, which takes more steps but far fewer reads.
         flat_ranks: Count = "16", min "2", agreed_by "peers";

@@ -9,6 +9,7 @@ pub struct Counters {
     pub rendezvous: Counter,
     pub deferred: Counter,
     pub data_packets: Counter,
+    pub streamed_bytes: Counter,
     pub puts: Counter,
     pub gets: Counter,
     pub loans: Counter,
@@ -53,6 +54,10 @@ impl Counters {
                 "Eager messages whose payloads waited for room at the receiver",
             ),
             data_packets: total("data_packets", "Pieces of rendezvous messages sent as packets"),
+            streamed_bytes: total(
+                "streamed_bytes",
+                "Bytes of such pieces that were received past the caches",
+            ),
             puts: total("puts", "Parts of messages written into the receiver's memory"),
             gets: total("gets", "Parts of messages read from the sender's memory"),
             loans: total("loans", "Parts of messages offered to be copied from GPU to GPU"),

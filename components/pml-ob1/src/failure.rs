@@ -4,7 +4,6 @@ use crate::State;
 use crate::deferred::Taker;
 use crate::endpoint::{Inflow, Urgent};
 use crate::incoming::{Body, Message};
-use crate::rendezvous::{Ended, LongReceive};
 use crate::wire::Words;
 use slab::Slab;
 use tutti_abi::pml::{Envelope, ReceiveRequest};
@@ -37,8 +36,7 @@ impl State {
             self.refused(send, FAILED);
         }
         for receive in keys_where(&self.receives, |it| it.request.envelope().peer == peer) {
-            let LongReceive { request, registration, .. } = self.receives.remove(receive);
-            self.end(Ended::Receive(request), registration, FAILED);
+            self.end_receive(receive, FAILED);
         }
         self.abandon_fetches(peer);
         for recall in keys_where(&self.recalls, |it| it.envelope().peer == peer) {

@@ -3,6 +3,7 @@
 use crate::State;
 use crate::deferred::{FETCH, Taker};
 use crate::endpoint::{Inflow, Urgent};
+use crate::rendezvous::LongReceive;
 use crate::wire::{self, Words};
 use tutti_abi::btl::{Header, Landing, Receiver};
 use tutti_abi::pml::{Envelope, ReceiveRequest};
@@ -298,8 +299,16 @@ impl State {
     }
 
     fn data(&mut self, receive: usize, offset: usize, payload: &[u8]) -> bool {
-        let request = &self.receives[receive].request;
-        write_what_fits(request.room(), offset, payload);
+        let LongReceive { request, share, .. } = &self.receives[receive];
+        if let Some(place) = place_for(request.room(), offset, payload) {
+            let payload = &payload[..place.len()];
+            if self.streaming.applies_to(share) && place.address().is_some() {
+                place.stream_from(payload.into());
+                self.counters.streamed_bytes.add(payload.len());
+            } else {
+                place.write(payload);
+            }
+        }
         let awaited = request.is_awaited();
         self.received(receive, payload.len());
         !awaited || self.receives.contains(receive)
@@ -387,10 +396,14 @@ impl State {
 }
 
 fn write_what_fits(room: Target<'_>, offset: usize, bytes: &[u8]) {
-    let Some(space) = room.len().checked_sub(offset) else { return };
+    place_for(room, offset, bytes).inspect(|place| place.write(&bytes[..place.len()]));
+}
+
+/// Where as much of `bytes` as fits must still be copied to.
+#[inline(always)]
+fn place_for<'a>(room: Target<'a>, offset: usize, bytes: &[u8]) -> Option<Target<'a>> {
+    let space = room.len().checked_sub(offset)?;
     let place = room.slice(offset, space.min(bytes.len()));
     // A payload that was given a landing is in place already.
-    if place.address() != Some(bytes.as_ptr().cast_mut()) {
-        place.write(&bytes[..place.len()]);
-    }
+    (place.address() != Some(bytes.as_ptr().cast_mut())).then_some(place)
 }

@@ -17,6 +17,7 @@ mod params;
 mod recall;
 mod rendezvous;
 mod spares;
+mod streaming;
 mod wire;
 
 use absence::Absence;
@@ -32,6 +33,7 @@ use rendezvous::{Ended, LongReceive, LongSend, Moved, Registration, Way};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use spares::Spares;
+use streaming::Streaming;
 use tutti_abi::btl::Transports;
 use tutti_abi::pml::{Access, Backlog, Bounds, OneSided, Registered};
 use tutti_abi::pml::{Envelope, Pml, Probed, ReceiveRequest, RequestId, SendRequest};
@@ -82,6 +84,7 @@ struct State {
     recalls: Slab<SendRequest>,
     sends: Slab<LongSend>,
     receives: Slab<LongReceive>,
+    streaming: Streaming,
     fetches: Slab<Fetch>,
     /// Pending puts and gets, by token.
     transfers: Slab<(Peer, Moved)>,
@@ -114,6 +117,10 @@ impl Pml for Ob1 {
             recalls: Slab::new(),
             sends: Slab::new(),
             receives: Slab::new(),
+            streaming: Streaming::new(match params.streaming_min {
+                0 => tutti_abi::streaming_min(),
+                bytes => bytes,
+            }),
             fetches: Slab::new(),
             transfers: Slab::new(),
             ended: Vec::new(),

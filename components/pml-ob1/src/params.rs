@@ -11,6 +11,10 @@ tutti_abi::params! {
         /// quickly, and never on others.
         split_min: Bytes = "0";
 
+        /// Long messages that come in pieces are written past the caches when this many bytes of them are
+        /// being received at once. 0 means 16m from Zen 5 on, and never on other processors.
+        streaming_min: Bytes = "0";
+
         /// Fruitless polls, of some 30 ns each, after which a receiver over shared memory copies a long
         /// message by itself, if its sender has not come back to wait for it. 0 means never.
         sender_patience: Count = "256";

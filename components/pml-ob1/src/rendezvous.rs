@@ -4,6 +4,7 @@
 
 use crate::State;
 use crate::endpoint::{Bulk, Urgent};
+use crate::streaming::Share;
 use crate::wire::{self, Words};
 use std::ops::Range;
 use tutti_abi::btl::{Abilities, Header, Region};
@@ -20,6 +21,7 @@ pub struct LongReceive {
     pub request: ReceiveRequest,
     pub offer: Words,
     pub missing: usize,
+    pub share: Share,
     pub registration: Option<Registration>,
 }
 
@@ -113,7 +115,8 @@ impl State {
     fn admit(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) -> usize {
         request.set_message(envelope, offer.len);
         let missing = offer.len.min(request.room().len());
-        self.receives.insert(LongReceive { request, offer, missing, registration: None })
+        let share = self.streaming.admit(request.room().address(), missing);
+        self.receives.insert(LongReceive { request, offer, missing, share, registration: None })
     }
 
     /// Nothing is to come, and the sender waits to hear of the match.
@@ -171,9 +174,14 @@ impl State {
     pub fn received(&mut self, receive: usize, len: usize) {
         self.receives[receive].missing -= len;
         if self.receives[receive].missing == 0 {
-            let LongReceive { request, registration, .. } = self.receives.remove(receive);
-            self.end(Ended::Receive(request), registration, Outcome::DONE);
+            self.end_receive(receive, Outcome::DONE);
         }
+    }
+
+    pub fn end_receive(&mut self, receive: usize, outcome: Outcome) {
+        let LongReceive { request, registration, share, .. } = self.receives.remove(receive);
+        self.streaming.release(share);
+        self.end(Ended::Receive(request), registration, outcome);
     }
 
     pub fn end(&mut self, ended: Ended, registration: Option<Registration>, outcome: Outcome) {

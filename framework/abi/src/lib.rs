@@ -65,7 +65,7 @@ pub use raw::{CounterKind, Loan, Locality, MemoryKind, Outcome, Peer, Place, Sle
 pub use segment::Segment;
 pub use tracing;
 pub use tutti_copy::{Distance, copy_bytes, is_intel, prepare_to_read, prepare_to_write};
-pub use tutti_copy::{LINE_SPACING, acquire_from_adapter, fence_with_adapters};
+pub use tutti_copy::{LINE_SPACING, acquire_from_adapter, fence_with_adapters, streaming_min};
 
 /// The version of this interface.
 pub const INTERFACE_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -35,7 +35,7 @@ impl SharedMemory {
         let destination = Some(data).filter(|data| parent.is_some() && data.len() == total);
         self.used.bcast.add(ended.is_ok().into());
         if ended.is_ok() && total > SHORTEST_PIECE.min(segment.tuning.chunk) {
-            relay(tree, (segment, call), root, (data, total));
+            relay(self, tree, (segment, call), root, (data, total));
         } else {
             let len = if ended.is_ok() { total } else { 0 };
             let source = parent
@@ -52,6 +52,7 @@ impl SharedMemory {
 }
 
 fn relay(
+    bcol: &SharedMemory,
     tree: &Tree,
     (segment, call): (&ControlSegment, &Call<'_>),
     root: usize,
@@ -97,11 +98,11 @@ fn relay(
             segment.buffers(rank, at % ring, len).overwrite_with(source);
         }
         let destination = (parent.is_some() && data.len() == total).then(|| data.slice(at, len));
-        destination.filter(|_| !has_children).inspect(|to| to.copy_from(source));
+        destination.filter(|_| !has_children).inspect(|&to| bcol.deliver_piece(to, source, total));
         segment.progress(rank).store((at + len) as u64, Release);
         readers.clone().for_each(|reader| segment.wake(reader));
         let kept = || segment.buffers(rank, at % ring, len).source();
-        destination.filter(|_| has_children).inspect(|to| to.copy_from(kept()));
+        destination.filter(|_| has_children).inspect(|&to| bcol.deliver_piece(to, kept(), total));
     }
     segment.finish_after(parent.into_iter().chain(children));
 }

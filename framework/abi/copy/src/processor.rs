@@ -37,6 +37,13 @@ pub fn is_intel() -> bool {
     THIS.maker == *b"Genu"
 }
 
+/// The bytes that a core must be receiving at once before it does better to write them past the caches,
+/// which would not keep them until they are used. It is [`usize::MAX`] where that has not been measured.
+pub fn streaming_min() -> usize {
+    // Half of a chiplet's cache.
+    if is_zen5_or_later() { 16 << 20 } else { usize::MAX }
+}
+
 pub(crate) fn is_amd() -> bool {
     THIS.maker == *b"Auth"
 }
