@@ -144,7 +144,7 @@ fn open_mpi_runs_the_basic_programs_on_the_model() {
 #[test]
 fn the_script_for_a_real_gpu_passes_on_the_model() {
     let script = Run::new(repository().join("tests/gpu/run")).arg(Tree::staged().prefix);
-    let script =
-        script.env("LD_LIBRARY_PATH", models()).env("BENCH_BYTES", "65536").limit_seconds(900);
+    let script = script.env("LD_LIBRARY_PATH", models()).env("GPU_IS_MODEL", "1");
+    let script = script.env("BENCH_BYTES", "65536").limit_seconds(900);
     script.in_folder(Path::new(env!("CARGO_TARGET_TMPDIR"))).succeeds().says(&["all passed"]);
 }
