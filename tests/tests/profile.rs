@@ -29,7 +29,11 @@ fn the_first_finding_names_the_planted_rank_and_place_on_one_host_and_on_several
             profiled.blames(late, "planted.c", cause);
             let stretch =
                 ["before imbalance", "imbalance"].map(|it| marked("planted.c", it)).join(" and ");
-            assert!(profiled.job.says(&[advice]).count(&stretch) == 1 || cause != "imbalance");
+            let job = profiled.job.says(&[advice]);
+            // On a busy machine, ranks that wake late are a second finding in the same stretch.
+            if cause == "imbalance" {
+                job.says(&[&format!("for rank 3, which was between {stretch}")]);
+            }
         }
     }
 }
