@@ -3,13 +3,15 @@
 mod complete;
 mod generalized;
 mod pool;
+mod slot;
 mod staged;
 mod task;
 
 pub use complete::*;
 pub use generalized::*;
-pub use pool::Request;
-pub(crate) use pool::{Direction, Pool, SENT};
+pub(crate) use pool::Pool;
+pub use slot::Request;
+pub(crate) use slot::{Direction, SENT};
 pub use staged::{Step, stage};
 pub(crate) use task::{Ending, Recipe, Work, block_on, persistent, recipe_of, spawn, until};
 
