@@ -1,4 +1,6 @@
-// Counts the allocations and system calls that short messages make once they are warmed up.
+// usage: steady_state [iallreduce]
+// Counts the allocations and system calls that short messages make once they are warmed up, or the
+// allocations of one non-blocking collective.
 #define _GNU_SOURCE
 #include "cases/check.h"
 #include <signal.h>
@@ -58,9 +60,25 @@ static void pile_up(void) {
     for (int i = 0; i < 3 * WINDOW; i++) MPI_Recv(room, 1024, MPI_BYTE, 1 - rank, 4, WORLD, MPI_STATUS_IGNORE);
 }
 
-int main(void) {
+static void iallreduces(int count) {
+    for (int i = 0, sum; i < count; i++) {
+        MPI_Request request;
+        MPI_Iallreduce(&i, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(sum == 2 * i);
+    }
+}
+
+int main(int argc, char **argv) {
     start(2);
     CHECK(allocations > 0);
+    if (argc > 1) {
+        iallreduces(WARM_UP);
+        allocations = 0;
+        iallreduces(MEASURED);
+        printf("%s: %ld allocations\n", argv[1], allocations / MEASURED);
+        return MPI_Finalize();
+    }
     sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = caught, .sa_flags = SA_SIGINFO}, NULL);
     CHECK(prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &gate) == 0);
     gate = SYSCALL_DISPATCH_FILTER_BLOCK;

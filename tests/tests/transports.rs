@@ -31,6 +31,12 @@ fn short_messages_make_no_allocation_and_no_system_call() {
 }
 
 #[test]
+fn a_short_non_blocking_collective_allocates_only_its_task_and_its_operation() {
+    let job = spinning().arg(compile("steady_state.c")).arg("iallreduce").succeeds();
+    assert_eq!(job.stdout, "iallreduce: 2 allocations\n".repeat(2));
+}
+
+#[test]
 fn a_wait_spins_then_yields_then_sleeps_as_the_parameters_say() {
     let wait = |job: Run| job.arg(compile("waiting.c")).succeeds().stdout;
     assert_eq!(wait(spinning()), "yielded 0 slept 0\n");

@@ -41,7 +41,6 @@ pub trait Statuses: Copy {
     }
 }
 
-#[inline(always)]
 pub fn get_count(_: &Engine, status: Status, datatype: &Type) -> Result<i64> {
     Ok(match datatype.inner.size() {
         0 if status.bytes == 0 => 0,
