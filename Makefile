@@ -50,7 +50,7 @@ test:
 .PHONY: test-tcp test-cluster hpcc bench-scale
 SUITES := cargo test -p tutti-tests --no-fail-fast --test cases --test matching --test collectives --test datatypes
 OF_ONE_HOST := each_parameter fall_back only_communicators_that_are_used
-OF_SM := kind_of_rendezvous cross_memory
+OF_SM := kind_of_rendezvous cross_memory past_the_caches
 
 test-tcp: stage
 	TUTTI_TEST_FABRIC=tcp $(SUITES) -- $(addprefix --skip ,$(OF_SM))
