@@ -67,5 +67,6 @@ def debian_program(name: str, command: list[str], ranks: int, contender: Contend
 
 
 lammps = partial(debian_program, "lammps", ["lmp", "-in", MELT, "-log", "none"])
-# It writes its fields through parallel HDF5.
+# These two write their fields through parallel HDF5.
 meep = partial(debian_program, "meep", ["meep", str(HERE / "waveguide.ctl")])
+mpb = partial(debian_program, "mpb", ["mpb-mpi", str(HERE / "crystal.ctl")])

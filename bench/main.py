@@ -235,9 +235,8 @@ def programs(setup: Setup) -> None:
     both = [applications.OWN_MPI, Contender(TUTTI, setup.prefix)]
     for ranks in (2, 8):
         print(f"\n{ranks} ranks\n")
-        trials: list[Trial] = [
-            partial(program, ranks) for program in (applications.lammps, applications.meep)
-        ]
+        chosen = (applications.lammps, applications.meep, applications.mpb)
+        trials: list[Trial] = [partial(program, ranks) for program in chosen]
         compare(take_turns(both, trials, setup.rounds))
 
 

@@ -1,0 +1,10 @@
+; For MPB: the lowest bands of a cubic lattice of dielectric spheres, with each band's field in a file.
+(set! geometry-lattice (make lattice (size 1 1 1)))
+(set! geometry (list (make sphere (center 0 0 0) (radius 0.3) (material (make dielectric (epsilon 12))))))
+(set! k-points (list (vector3 0.5 0 0) (vector3 0.5 0.5 0)))
+(set! resolution 24)
+(set! num-bands 4)
+(set! deterministic? true)
+(define start (get-internal-real-time))
+(run output-dpwr)
+(print "Loop time of " (exact->inexact (/ (- (get-internal-real-time) start) internal-time-units-per-second)) "\n")
