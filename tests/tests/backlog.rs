@@ -12,6 +12,8 @@ fn runs(arguments: &str, patience: &str) -> [Finished; 3] {
         let job = fabric.mpiexec(3).arg("--stats").mca("pml_ob1_unexpected_limit", "8m");
         // Packet numbers wrap within each run.
         let job = job.mca("pml_ob1_first_packet_number", (1 << 24) - 100);
+        // What sockets hold comes on top of the limit, and some kernels let that grow to 36 MiB.
+        let job = job.mca("btl_tcp_sndbuf", "128k").mca("btl_tcp_rcvbuf", "128k");
         let job = job.mca("pml_ob1_unexpected_patience", patience);
         job.arg(&*BACKLOG).args(arguments.split(' ')).succeeds()
     })
@@ -42,6 +44,13 @@ fn an_awaited_message_passes_those_whose_payloads_are_held_back() {
         for run in runs(arguments, "1h") {
             assert!(run.counter("pml_ob1_pauses") > 0 && mebibytes(&run)[0] < 50, "{run}");
         }
+    }
+}
+
+#[test]
+fn ranks_that_both_run_ahead_hold_each_other_back() {
+    for run in runs("crossed 20000 4000 0", "1h") {
+        assert!(mebibytes(&run).iter().all(|&peak| peak < 50), "{run}");
     }
 }
 

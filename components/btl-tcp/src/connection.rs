@@ -1,6 +1,6 @@
 //! One connection that has passed the handshake, or the wait for one.
 
-use crate::frame::Frame;
+use crate::frame::{Frame, HEAD_BYTES};
 use crate::incoming::{Consumer, Incoming};
 use crate::outgoing::Outgoing;
 use crate::params::Params;
@@ -18,6 +18,11 @@ const MOST_BACKLOG: usize = 256 << 10;
 const GATHERED_BYTES: usize = 32 << 10;
 /// Messages of a burst that are written one by one, so that a pair or a lone one is not delayed.
 const UNGATHERED: u32 = 2;
+/// A poll reads once, unless this much has been sent since the last read. It then reads up to
+/// [`READ_PER_SENT`] times as much: a rank that sends much and seldom polls would otherwise be slow to
+/// reach its peer's request to stop.
+const LONG_RUN: usize = 64 << 10;
+const READ_PER_SENT: usize = 8;
 
 pub struct Connection {
     pub peer: Peer,
@@ -39,6 +44,7 @@ pub struct Connection {
     burst: Burst,
     /// Whether the kernel may be holding back the end of what was written.
     corked: bool,
+    sent_since_read: usize,
 }
 
 /// What the peer's latest frame was.
@@ -75,6 +81,7 @@ impl Connection {
             is_used: true,
             burst: Burst::after(UNGATHERED),
             corked: false,
+            sent_since_read: 0,
         }
     }
 
@@ -114,6 +121,7 @@ impl Connection {
         if clogged || self.outgoing.backlog() >= MOST_BACKLOG {
             return Ok(Sent::Refused);
         }
+        self.sent_since_read += HEAD_BYTES + payload.len();
         let idle = self.outgoing.is_empty();
         let Some(stream) = self
             .stream
@@ -170,13 +178,22 @@ impl Connection {
         }
     }
 
-    /// Reads once, and returns whether anything came. With no sink, messages are thrown away.
+    /// Returns whether anything came. With no sink, messages are thrown away.
     #[inline]
     pub fn receive(&mut self, sink: Option<&mut Sink<'_>>, puts: &mut Puts) -> io::Result<bool> {
         let Self { peer, stream: Some(stream), outgoing, incoming, heard, .. } = self else {
             return Ok(false);
         };
-        Ok(incoming.read(stream, &mut Delivery { peer: *peer, sink, puts, outgoing, heard })? > 0)
+        let sent = std::mem::take(&mut self.sent_since_read);
+        let wanted = if sent < LONG_RUN { 0 } else { sent.saturating_mul(READ_PER_SENT) };
+        let (mut delivery, mut total) = (Delivery { peer: *peer, sink, puts, outgoing, heard }, 0);
+        loop {
+            let len = incoming.read(stream, &mut delivery)?;
+            total += len;
+            if len == 0 || total >= wanted || *delivery.heard != Heard::Traffic {
+                return Ok(total > 0);
+            }
+        }
     }
 }
 
@@ -231,5 +248,28 @@ impl Consumer for Delivery<'_, '_> {
             _ => Heard::Traffic,
         };
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_poll_reads_once_unless_much_has_been_sent() {
+        let frames = Frame::Message { header: Header(1, 2), len: 0 }.head().repeat(1700);
+        for (sent_since_read, leaves_some) in [(LONG_RUN - 1, true), (LONG_RUN, false)] {
+            let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            let stream = listener.accept().unwrap().0;
+            peer.write_all(&frames).unwrap();
+            while stream.peek(&mut frames.clone()).unwrap() < frames.len() {}
+            stream.set_nonblocking(true).unwrap();
+            let mut connection =
+                Connection { stream: Some(stream), sent_since_read, ..Connection::new(Peer(1)) };
+            let mut poll = || connection.receive(None, &mut Puts::default()).unwrap();
+            assert_eq!([poll(), poll()], [true, leaves_some]);
+        }
     }
 }

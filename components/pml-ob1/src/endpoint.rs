@@ -99,6 +99,12 @@ pub enum Urgent {
     Moved(Moved),
 }
 
+impl Urgent {
+    fn is_pause_or_resume(&self) -> bool {
+        matches!(self, Self::Control(header, _) if matches!(wire::kind(*header), wire::PAUSE | wire::RESUME))
+    }
+}
+
 pub enum Bulk {
     /// Part of a long send, to be put if there is a region and sent otherwise.
     Push { send: usize, receive: usize, range: Range<usize>, region: Option<Region> },
@@ -198,6 +204,21 @@ impl Endpoints {
         let endpoint = self.made_busy(peer);
         endpoint.urgent.push_back(work);
         endpoint.fast_below = 0;
+    }
+
+    /// Queues a [`wire::PAUSE`] or [`wire::RESUME`] ahead of the other work, which may be more than the
+    /// peer should store. It replaces one that has not gone.
+    pub fn queue_first(&mut self, peer: Peer, kind: u8) {
+        let work = Urgent::Control(wire::with_subject(kind, 0, 0), Words::default());
+        let endpoint = self.made_busy(peer);
+        endpoint.fast_below = 0;
+        match endpoint.urgent.front_mut() {
+            Some(first) if first.is_pause_or_resume() => *first = work,
+            _ => {
+                endpoint.urgent.push_front(work);
+                endpoint.urgent_done = endpoint.urgent_done.wrapping_sub(1);
+            }
+        }
     }
 
     pub fn queue_eager(&mut self, peer: Peer, mut request: SendRequest) {

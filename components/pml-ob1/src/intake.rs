@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use tutti_abi::pml::ReceiveRequest;
 use tutti_abi::tracing::warn;
-use tutti_abi::{Counter, CounterKind, Host, Outcome, Peer};
+use tutti_abi::{Counter, CounterKind, Host, Peer};
 
 /// A sender polls after sending this much to one peer, and so overshoots by about as much.
 pub const BETWEEN_POLLS: isize = 512 << 10;
@@ -159,7 +159,7 @@ impl State {
             self.intake.paused.push(sender);
             self.intake.needs_review = true;
             self.intake.pauses.add(1);
-            self.answer(wire::PAUSE, sender, 0, Outcome::DONE);
+            self.endpoints.queue_first(sender, wire::PAUSE);
         }
     }
 
@@ -174,7 +174,7 @@ impl State {
                 self.intake.needs_review = false;
                 for sender in std::mem::take(&mut self.intake.paused) {
                     self.endpoints.of(sender).excess = 0;
-                    self.answer(wire::RESUME, sender, 0, Outcome::DONE);
+                    self.endpoints.queue_first(sender, wire::RESUME);
                 }
                 return;
             };

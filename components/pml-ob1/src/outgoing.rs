@@ -3,6 +3,7 @@
 use crate::Ob1;
 use crate::endpoint::{Bulk, Route, Urgent};
 use crate::incoming::{Body, Message};
+use crate::intake;
 use crate::rendezvous::{LongSend, Moved, Registration, Way};
 use crate::wire::{self, Words};
 use std::ops::Range;
@@ -64,7 +65,7 @@ impl Ob1 {
     }
 
     fn flush_urgent(&mut self, peer: Peer) -> bool {
-        let mut active = false;
+        let (mut active, mut unpolled) = (false, intake::BETWEEN_POLLS);
         while let Some(work) = self.state.endpoints.of(peer).urgent.pop_front() {
             let work = match work {
                 Urgent::Eager(request, None) if self.state.endpoints.of(peer).is_paused => {
@@ -72,11 +73,19 @@ impl Ob1 {
                 }
                 work => work,
             };
+            if let Urgent::Eager(request, _) = &work {
+                unpolled -= intake::cost(request.data().len()) as isize;
+            }
             let (left, advanced) = match self.urgent_step(peer, work) {
                 Step::Finished => {
                     let endpoint = self.state.endpoints.of(peer);
                     endpoint.urgent_done = endpoint.urgent_done.wrapping_add(1);
                     active = true;
+                    // A receiver that keeps up never blocks this loop, and yet may ask for a pause.
+                    if unpolled < 0 {
+                        unpolled = intake::BETWEEN_POLLS;
+                        self.transports.poll(&mut self.state);
+                    }
                     continue;
                 }
                 Step::Advanced(left) => (left, true),

@@ -5,6 +5,7 @@
 //   computes   rank 0 sleeps for SECONDS, with a window and a posted receive; the sends block
 //   third      rank 0 waits for rank 2, which sleeps for SECONDS; the sends block
 //   behind     the sends do not block, and rank 0 tests for a message that follows them
+//   crossed    the same in both directions at once
 //   freed      rank 0 sleeps; each send is started and freed
 //   automatic  rank 0 sleeps; the sends are buffered, with MPI_BUFFER_AUTOMATIC
 //   mutual     ranks 0 and 1 both send all before they receive, which relies on buffering
@@ -13,7 +14,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { DATA, LAST };
+enum { DATA, LAST, CROSSED };
 static const char *how;
 static int count, bytes;
 // Message i is the bytes from i % 251 on, so buffers need not be kept apart.
@@ -46,16 +47,17 @@ static void receive_all(int from) {
     }
 }
 
-int main(int argc, char **argv) {
-    start(3);
-    CHECK(argc == 5);
-    how = argv[1], count = atoi(argv[2]), bytes = atoi(argv[3]);
-    int seconds = atoi(argv[4]), has_come = 0;
-    pattern = malloc(bytes + 251), room = malloc(bytes + 1);
-    for (int i = 0; i < bytes + 251; i++) pattern[i] = i * 7 + i / 256;
-    MPI_Win window = MPI_WIN_NULL;
+static void cross(int other) {
+    MPI_Request *kept = malloc(count * sizeof *kept);
+    send_all(other, kept);
+    MPI_Sendrecv(NULL, 0, MPI_BYTE, other, CROSSED, NULL, 0, MPI_BYTE, other, CROSSED, WORLD, IGNORE);
+    receive_all(other);
+    MPI_Waitall(count, kept, MPI_STATUSES_IGNORE);
+}
+
+static void run_ahead(int seconds) {
+    int has_come = 0;
     MPI_Request last;
-    if (is("computes")) MPI_Win_create(&size, sizeof size, 1, MPI_INFO_NULL, WORLD, &window);
     if (rank == 0) {
         if (!is("barrier")) MPI_Irecv(NULL, 0, MPI_BYTE, 1, LAST, WORLD, &last);
         if (is("computes") || is("freed") || is("automatic")) sleep(seconds);
@@ -76,6 +78,18 @@ int main(int argc, char **argv) {
     if (is("barrier")) MPI_Barrier(WORLD);
     if (rank == 0) receive_all(1);
     if (rank == 0 && !is("barrier")) MPI_Wait(&last, IGNORE);
+}
+
+int main(int argc, char **argv) {
+    start(3);
+    CHECK(argc == 5);
+    how = argv[1], count = atoi(argv[2]), bytes = atoi(argv[3]);
+    pattern = malloc(bytes + 251), room = malloc(bytes + 1);
+    for (int i = 0; i < bytes + 251; i++) pattern[i] = i * 7 + i / 256;
+    MPI_Win window = MPI_WIN_NULL;
+    if (is("computes")) MPI_Win_create(&size, sizeof size, 1, MPI_INFO_NULL, WORLD, &window);
+    if (!is("crossed")) run_ahead(atoi(argv[4]));
+    else if (rank < 2) cross(1 - rank);
     MPI_Barrier(WORLD);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
