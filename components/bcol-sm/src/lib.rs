@@ -66,10 +66,7 @@ impl Bcol for SharedMemory {
             return Err("it would wait for ever for a rank that has died".into());
         }
         let params = Params::read(&host);
-        let streaming_min = match params.streaming_min {
-            0 => tutti_abi::streaming_min(),
-            bytes => bytes,
-        };
+        let streaming_min = tutti_abi::streaming_min(params.streaming_min);
         Ok(Self { host, params, streaming_min, used: Counters::register(&host) })
     }
 

@@ -14,9 +14,10 @@ tutti_abi::params! {
         /// a blocking collective's exchanges, and in a non-blocking send on a crowded host.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
-        /// Room for payloads in a queue that has grown, rounded up to a power of two. More lets a sender run
-        /// further ahead, and finds fewer lines still in the reader's cache, but takes more memory.
-        ring_size: Bytes = "1m", min "4k", max "256m";
+        /// Room for payloads in a queue that has grown, rounded up to a power of two and to 4k. More lets a
+        /// sender run further ahead, and finds fewer lines still in the reader's cache, but takes more
+        /// memory. 0 means 512k from Zen 5 on, and 1m on other processors.
+        ring_size: Bytes = "0", max "256m";
 
         /// Messages that each queue holds, rounded up to a power of two.
         ring_slots: Count = "256", min "8", max "32k";

@@ -117,10 +117,7 @@ impl Pml for Ob1 {
             recalls: Slab::new(),
             sends: Slab::new(),
             receives: Slab::new(),
-            streaming: Streaming::new(match params.streaming_min {
-                0 => tutti_abi::streaming_min(),
-                bytes => bytes,
-            }),
+            streaming: Streaming::new(tutti_abi::streaming_min(params.streaming_min)),
             fetches: Slab::new(),
             transfers: Slab::new(),
             ended: Vec::new(),

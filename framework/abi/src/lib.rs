@@ -64,7 +64,9 @@ pub use peer_map::PeerMap;
 pub use raw::{CounterKind, Loan, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
 pub use tracing;
-pub use tutti_copy::{Distance, copy_bytes, is_intel, prepare_to_read, prepare_to_write};
+pub use tutti_copy::{
+    Distance, copy_bytes, is_intel, is_zen5_or_later, prepare_to_read, prepare_to_write,
+};
 pub use tutti_copy::{LINE_SPACING, acquire_from_adapter, fence_with_adapters, streaming_min};
 
 /// The version of this interface.

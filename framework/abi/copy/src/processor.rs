@@ -38,17 +38,23 @@ pub fn is_intel() -> bool {
 }
 
 /// The bytes that a core must be receiving at once before it does better to write them past the caches,
-/// which would not keep them until they are used. It is [`usize::MAX`] where that has not been measured.
-pub fn streaming_min() -> usize {
-    // Half of a chiplet's cache.
-    if is_zen5_or_later() { 16 << 20 } else { usize::MAX }
+/// which would not keep them until they are used. A `setting` of 0 leaves that to the processor: it is
+/// [`usize::MAX`] where that has not been measured.
+pub fn streaming_min(setting: usize) -> usize {
+    match setting {
+        // Half of a chiplet's cache.
+        0 if is_zen5_or_later() => 16 << 20,
+        0 => usize::MAX,
+        bytes => bytes,
+    }
 }
 
 pub(crate) fn is_amd() -> bool {
     THIS.maker == *b"Auth"
 }
 
-pub(crate) fn is_zen5_or_later() -> bool {
+/// Whether this is an AMD processor of that generation or a later one.
+pub fn is_zen5_or_later() -> bool {
     is_amd() && THIS.family >= 0x1a
 }
 
