@@ -77,8 +77,8 @@ fn in_pair_buffers<'a>(
             segment.pair_buffer(to, len).copy_from(block_for(to).slice(at, len));
         }
         let own = block_for(segment.rank).slice(at, len);
-        call.receive_block(segment.rank).slice(at, len).copy_from(own);
-        segment.swap_pair_buffers(call, total)?;
+        let keep_own = || call.receive_block(segment.rank).slice(at, len).copy_from(own);
+        segment.swap_pair_buffers_during(call, total, keep_own)?;
         for from in segment.others() {
             call.receive_block(from)
                 .slice(at, len)

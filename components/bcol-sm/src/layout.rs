@@ -17,7 +17,7 @@ pub const LINE: usize = 64;
 pub const CELL: usize = 2 * LINE;
 const FLAGS: usize = 32;
 /// Where ranks share cores, one that can run further ahead saves switches of processes.
-const CROWDED_FLAGS: usize = 128;
+const CROWDED_FLAGS: usize = 256;
 /// The smallest page. It only aligns buffers within a segment, so it suits larger ones too.
 pub const PAGE: usize = 4096;
 

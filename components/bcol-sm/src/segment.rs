@@ -283,7 +283,19 @@ impl ControlSegment {
     /// does for all ranks or none, have the pair buffers changed hands.
     #[inline(always)]
     pub fn swap_pair_buffers(&self, call: &Call<'_>, signature: usize) -> Ended {
+        self.swap_pair_buffers_during(call, signature, || {})
+    }
+
+    /// The same, with `work` done while the posts cross. It must not touch the pair buffers.
+    #[inline(always)]
+    pub fn swap_pair_buffers_during(
+        &self,
+        call: &Call<'_>,
+        signature: usize,
+        work: impl FnOnce(),
+    ) -> Ended {
         self.post(call, signature, 0, |_| {});
+        work();
         self.wait_for_all(call, signature)?;
         self.swapped.set(!self.swapped.get());
         self.finish();

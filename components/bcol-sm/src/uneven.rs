@@ -24,16 +24,17 @@ impl SharedMemory {
         for (at, most) in pieces(longest, segment.tuning.chunk) {
             let (start, len) = clipped(mine.len(), at, most);
             let piece = mine.slice(start, len);
+            let keep_own = || own.slice(start, len).copy_from(piece);
             let is_in_pair_buffers = segment.size == 2 && longest > SHORT;
             let met = if is_in_pair_buffers {
                 segment.pair_buffer(1 - segment.rank, len).copy_from(piece);
-                segment.swap_pair_buffers(call, signature)
+                segment.swap_pair_buffers_during(call, signature, keep_own)
             } else {
                 segment.post_copy(call, signature, piece);
+                keep_own();
                 segment.wait_for_all(call, signature)
             };
             met.map_err(forgive)?;
-            own.slice(start, len).copy_from(piece);
             for (from, block) in segment.others().map(|from| (from, call.receive_block(from))) {
                 let (start, len) = clipped(block.len(), at, most);
                 block.slice(start, len).copy_from(match is_in_pair_buffers {
