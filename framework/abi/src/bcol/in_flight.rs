@@ -38,7 +38,7 @@ unsafe fn advance_as<F: Future<Output = Outcome>>(operation: Instance) -> Outcom
         let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
             return Outcome::PENDING;
         };
-        drop(Box::<InFlight<F>>::from_raw(operation.0.cast()));
+        drop(operation.into_inner::<InFlight<F>>());
         outcome
     }
 }

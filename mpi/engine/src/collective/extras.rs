@@ -101,6 +101,7 @@ impl Extras {
     pub fn listed(&mut self, mpi: &Engine, regions: Regions, count: usize) -> Result<&[Buffer]> {
         let Kept { lists, lists_in_use, .. } = self.kept();
         if lists.get_mut(*lists_in_use).is_some_and(|spare| regions.list_plain(mpi, count, spare)) {
+            // With the list's own length, a wide load of its fields would wait for the stores to them.
             return Ok(&self.use_next_list()[..count]);
         }
         let mut list = lists.get_mut(*lists_in_use).map(std::mem::take).unwrap_or_default();

@@ -137,6 +137,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Under `--check`, with the other ranks' calls.
+    #[inline(always)]
     fn comparison(&self, mpi: &Engine) -> Option<impl Future<Output = ()> + use<>> {
         let is_checked = mpi.checks.are_on() && self.comm.handle != Handle::NULL;
         (is_checked && self.scope == Among::Intra)
@@ -145,9 +146,7 @@ impl<'a> Plan<'a> {
 
     #[inline(always)]
     fn compare_meanwhile(&self, mpi: &Engine) {
-        if mpi.checks.are_on()
-            && let Some(comparison) = self.comparison(mpi)
-        {
+        if let Some(comparison) = self.comparison(mpi) {
             self.comm.runtime.spawn(comparison);
         }
     }

@@ -64,6 +64,9 @@ impl Regions {
             return false;
         };
         let (size, mut are_plain) = (datatype.plain_size() as i64, true);
+        if size == 0 {
+            return false;
+        }
         list.clear();
         list.extend(counts.zip(displacements).map(|(count, at)| {
             let plain = self.region(count, at.wrapping_mul(size), datatype).plain(mpi);
