@@ -154,6 +154,16 @@ fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
 }
 
 #[test]
+fn a_busy_fast_box_grows_only_where_that_leaves_most_of_the_budget() {
+    let made = |budget| {
+        let run = traffic(&[("mpi_shared_memory_budget", budget)], 100, 60_000, &[]);
+        run.counter("btl_sm_fast_boxes_made")
+    };
+    // With 12m, each has the share of one of 64 ranks. With 9m, it has about what 16 small boxes leave of that.
+    assert_eq!([made("9m"), made("12m")], [1, 2]);
+}
+
+#[test]
 fn a_sender_stalls_when_slots_or_ring_are_full() {
     let stalls = |settings: &[_]| traffic(settings, 100, 1000, &["late"]).counter("btl_sm_stalls");
     assert_eq!(stalls(&[]), 0);

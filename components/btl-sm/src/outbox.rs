@@ -5,16 +5,16 @@ use crate::blocks::Blocks;
 use crate::mailbox::{DEPARTED, NO_BLOCKS, Notice, QueueMemory};
 use crate::params::Params;
 use crate::queue::Writer;
-use crate::shape::MailboxShape;
+use crate::shape::{MailboxShape, USUAL_RING};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tutti_abi::btl::Header;
 use tutti_abi::{Allowance, Doorbell, Error, Host, Peer, Source};
 
-/// A large fast box may take this part of what is left of the budget at once, and this once a small one
-/// has been busy.
-const MODEST_PART: usize = 32;
-const GREEDY_PART: usize = 2;
+/// A large fast box may take this share of what is left of the budget at once, and this once a small one
+/// has been busy. On a large host, a rank with one busy peer then gets one, and a rank with many does not.
+const MODEST_SHARE: f64 = 1.0 / 32.0;
+const GREEDY_SHARE: f64 = 0.4;
 /// A small fast box has been busy when so many messages, or times its ring, have gone through that.
 const MESSAGES_TO_GROW: usize = 1024;
 const LAPS_TO_GROW: usize = 4;
@@ -34,6 +34,8 @@ pub struct Outbox {
     fast_box: Option<Box<FastBox>>,
     shared: QueueMemory,
     shape: MailboxShape,
+    /// What a default ring that is smaller than usual saves. It must not let more boxes grow instead.
+    saving: usize,
     peer: Peer,
     host: Host,
 }
@@ -78,6 +80,10 @@ impl Outbox {
             fast_box: None,
             shared,
             shape,
+            saving: match params.ring_size {
+                0 => USUAL_RING.saturating_sub(shape.large.ring_bytes as usize),
+                _ => 0,
+            },
             peer,
             host,
         })
@@ -148,8 +154,8 @@ impl Outbox {
     pub fn attempt(&mut self, blocks: &mut Blocks, clock: &Clock, dead: Option<&[u16]>) -> Attempt {
         let large_bytes =
             QueueMemory::bytes_for(self.shape.large) + blocks.bytes_wanted(self.shape.blocks);
-        let part = if self.has_fast_box { GREEDY_PART } else { MODEST_PART };
-        let is_large = large_bytes <= self.host.budget_left() / part;
+        let share = if self.has_fast_box { GREEDY_SHARE } else { MODEST_SHARE };
+        let is_large = (large_bytes + self.saving) as f64 <= self.host.budget_left() as f64 * share;
         if self.has_fast_box {
             self.until_attempt = self.weight_to_grow();
             let has_moved = is_large && self.enter(true, blocks, clock, dead).is_some();

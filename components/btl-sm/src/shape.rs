@@ -7,6 +7,7 @@ use crate::queue::Geometry;
 /// Pieces are not made shorter than this for the budget's sake.
 const LEAST_PIECE: usize = 8 << 10;
 const LEAST_RING: usize = 4 << 10;
+pub const USUAL_RING: usize = 1 << 20;
 /// Pieces that a queue holds: a small fast box, and the queue that senders share.
 const SMALL_PIECES: usize = 4;
 const SHARED_PIECES: usize = 16;
@@ -88,7 +89,7 @@ fn ring_bytes(setting: usize, is_zen5_or_later: bool) -> usize {
     match setting {
         // With more, a stream there at times runs at half speed.
         0 if is_zen5_or_later => 512 << 10,
-        0 => 1 << 20,
+        0 => USUAL_RING,
         bytes => bytes.max(LEAST_RING).next_power_of_two(),
     }
 }
