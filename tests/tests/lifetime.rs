@@ -50,6 +50,12 @@ fn under_other_launchers() {
 }
 
 #[test]
+fn a_session_starts_after_a_finalize_that_prterun_took_for_a_death() {
+    let job = cluster("4 prterun --allow-run-as-root --bind-to none --host n1,n2,n3,n4");
+    run(job, "stalled_daemon").succeeds();
+}
+
+#[test]
 fn under_mpiexec_across_hosts() {
     let jobs = || each_mpiexec("--host n1:2,n2:1,n3:1");
     for launcher in 0..jobs().len() {

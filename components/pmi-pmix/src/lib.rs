@@ -8,6 +8,7 @@ use pmix_sys::{APPNUM, JOB_SIZE, LOCAL_PEERS, RANK_WILDCARD, UNIV_SIZE};
 use session::{Datum, Session};
 use std::ffi::CString;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tutti_abi::pmi::{Job, Pmi};
 use tutti_abi::{Error, Host};
 use tutti_pmi_support::{Announcing, Guard};
@@ -32,12 +33,16 @@ tutti_abi::export! {
     needs_env "PMIX_NAMESPACE",
 }
 
+/// All ranks close before any joins again, so they agree on this.
+static HAS_CLOSED: AtomicBool = AtomicBool::new(false);
+
 struct Client {
     session: Session,
     job: Job,
     local_ranks: Vec<u32>,
     placement: Placement,
     collects: bool,
+    meetings: u32,
     guard: Guard,
     host: Host,
 }
@@ -69,7 +74,7 @@ impl Pmi for Client {
         let job = Job { rank, size, hosts, program, universe, ..Job::default() };
         let job =
             job.named(&session.job_name()).with_ranks_in_a_row(placement.ranks_in_a_row(size));
-        Ok(Self { session, job, local_ranks, placement, collects, guard, host })
+        Ok(Self { session, job, local_ranks, placement, collects, meetings: 0, guard, host })
     }
 
     fn job(&self) -> Job {
@@ -91,6 +96,12 @@ impl Pmi for Client {
     }
 
     fn fence(&mut self) -> Result<(), Error> {
+        // PRRTE's server may take a rank that has just finalized for one that has died. It then counts
+        // one rank too few in each fence, and the last to come waits for ever.
+        if HAS_CLOSED.load(Relaxed) && self.session.is_under_prrte() {
+            self.meetings += 1;
+            return self.session.meet_by_names(self.meetings, self.job.size);
+        }
         self.session.fence(self.collects)
     }
 
@@ -112,6 +123,7 @@ impl Pmi for Client {
     }
 
     fn close(mut self) -> Result<(), Error> {
+        HAS_CLOSED.store(true, Relaxed);
         self.guard.dismiss();
         self.session.disconnect()
     }

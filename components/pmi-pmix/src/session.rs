@@ -1,9 +1,10 @@
 //! libpmix, behind safe calls.
 
 use pmix_sys::{
-    BYTE_OBJECT, ByteObject, Data, GLOBAL, Info, Pmix, Proc, STRING, Status, UINT32, Value,
+    BYTE_OBJECT, ByteObject, Data, GLOBAL, INT, Info, Pmix, Proc, Published, STRING, Status,
+    UINT32, Value,
 };
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::{env, slice};
@@ -74,6 +75,35 @@ impl Session {
         let wish = Info::flag(pmix_sys::COLLECT_DATA, collect);
         // SAFETY: no processes means the whole job, and there is one info.
         self.check("PMIx_Fence", unsafe { (self.pmix.fence)(null(), 0, &wish, 1) })
+    }
+
+    pub fn is_under_prrte(&self) -> bool {
+        self.job_name().starts_with(b"prte")
+    }
+
+    /// The job's `number`th stand-in for a fence. Each rank publishes a name once its children in a
+    /// binary tree have, and then waits for the root's.
+    pub fn meet_by_names(&self, number: u32, size: u32) -> Result<(), Error> {
+        // SAFETY: the library is initialised.
+        self.check("PMIx_Commit", unsafe { (self.pmix.commit)() })?;
+        let (job, rank) = (String::from_utf8(self.job_name())?, u64::from(self.rank()));
+        let name_of = |rank| CString::new(format!("tutti.{job}.{number}.{rank}"));
+        for child in (2 * rank + 1..=2 * rank + 2).filter(|&child| child < size.into()) {
+            self.await_name(&name_of(child)?)?;
+        }
+        let own = Info::flag(&name_of(rank)?, true);
+        // SAFETY: there is one info.
+        self.check("PMIx_Publish", unsafe { (self.pmix.publish)(&own, 1) })?;
+        self.await_name(&name_of(0)?)
+    }
+
+    fn await_name(&self, name: &CStr) -> Result<(), Error> {
+        let Info { key, value, .. } = Info::flag(name, false);
+        let mut found = Published { owner: self.me, key, value };
+        let for_all = Value { kind: INT, data: Data { int: 0 } };
+        let wait = Info { value: for_all, ..Info::flag(pmix_sys::WAIT, true) };
+        // SAFETY: there is one of each, and the flag that is found owns no memory.
+        self.check("PMIx_Lookup", unsafe { (self.pmix.lookup)(&mut found, 1, &wait, 1) })
     }
 
     pub fn get(&self, rank: u32, key: &CStr) -> Result<Datum, Error> {

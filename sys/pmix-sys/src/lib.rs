@@ -13,6 +13,7 @@ pub const GLOBAL: u8 = 3;
 
 pub const BOOL: u16 = 1;
 pub const STRING: u16 = 3;
+pub const INT: u16 = 6;
 pub const UINT32: u16 = 14;
 pub const BYTE_OBJECT: u16 = 27;
 
@@ -23,6 +24,7 @@ pub const NODE_LIST: &CStr = c"pmix.nlist";
 pub const ANL_MAP: &CStr = c"pmix.anlmap";
 pub const HOSTNAME: &CStr = c"pmix.hname";
 pub const COLLECT_DATA: &CStr = c"pmix.collect";
+pub const WAIT: &CStr = c"pmix.wait";
 pub const LOCAL_PEERS: &CStr = c"pmix.lpeers";
 
 /// `pmix_proc_t`.
@@ -43,6 +45,7 @@ pub struct Value {
 #[repr(C)]
 pub union Data {
     pub flag: bool,
+    pub int: c_int,
     pub uint32: u32,
     pub string: *mut c_char,
     pub bytes: ByteObject,
@@ -74,6 +77,14 @@ impl Info {
     }
 }
 
+/// `pmix_pdata_t`.
+#[repr(C)]
+pub struct Published {
+    pub owner: Proc,
+    pub key: [u8; 512],
+    pub value: Value,
+}
+
 /// An array, which may be null if its length is 0.
 pub type Infos = *const Info;
 
@@ -87,5 +98,7 @@ tutti_loader::functions! {
     commit = "PMIx_Commit" () -> Status;
     fence = "PMIx_Fence" (*const Proc, usize, Infos, usize) -> Status;
     get = "PMIx_Get" (*const Proc, *const c_char, Infos, usize, *mut *mut Value) -> Status;
+    publish = "PMIx_Publish" (Infos, usize) -> Status;
+    lookup = "PMIx_Lookup" (*mut Published, usize, Infos, usize) -> Status;
     error_string = "PMIx_Error_string" (Status) -> *const c_char;
 }

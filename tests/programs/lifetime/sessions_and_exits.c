@@ -1,6 +1,7 @@
 // The ways in which sessions, MPI_Finalize and the end of a process can follow each other, on 4
 // ranks. The first argument picks one, and the second names a file that does not exist yet.
 #include "../library/library.h"
+#include <signal.h>
 #include <unistd.h>
 
 static const char *chosen;
@@ -87,6 +88,16 @@ static void go_first(const char *sign) {
     use_a_session(4);
 }
 
+// The launcher's daemon on the host of rank 3 sees that rank leave before it has answered its farewell.
+static void stall_the_daemon(void) {
+    start(4);
+    exchange(WORLD);
+    if (rank == 3) kill(getppid(), SIGSTOP);
+    MPI_Finalize();
+    if (rank == 3) kill(getppid(), SIGCONT);
+    use_a_session(4);
+}
+
 int main(int argc, char **argv) {
     chosen = argv[1];
     CASE(after_finalize) use_the_world(0), use_a_session(4), use_a_session(4);
@@ -100,6 +111,7 @@ int main(int argc, char **argv) {
     // The ranks first ask the launcher for each other's addresses after a pause.
     CASE(late_contact) use_a_session(1), usleep(rank * 200000), use_a_session(4);
     CASE(one_goes_first) go_first(argv[argc - 1]);
+    CASE(stalled_daemon) stall_the_daemon();
     CASE(outlived) outlive_senders();
     // These are wrong, and must not hang.
     CASE(only_some_come_back) {
