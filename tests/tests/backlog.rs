@@ -6,14 +6,18 @@ use tutti_tests::{Fabric, Finished, compile};
 
 static BACKLOG: LazyLock<PathBuf> = LazyLock::new(|| compile("trouble/backlog.c"));
 
+/// Sizes of sockets' buffers. Where both ranks send, a request to pause waits behind what those hold,
+/// which some kernels let grow to 36 MiB.
+const KERNELS_CHOICE: &str = "0";
+const SMALL: &str = "128k";
+
 /// With a limit of 8 MiB, over transports that keep order and one that does not.
-fn runs(arguments: &str, patience: &str) -> [Finished; 3] {
+fn runs(arguments: &str, patience: &str, sockets: &str) -> [Finished; 3] {
     [Fabric::Host, Fabric::Tcp, Fabric::Chaos].map(|fabric| {
         let job = fabric.mpiexec(3).arg("--stats").mca("pml_ob1_unexpected_limit", "8m");
         // Packet numbers wrap within each run.
         let job = job.mca("pml_ob1_first_packet_number", (1 << 24) - 100);
-        // What sockets hold comes on top of the limit, and some kernels let that grow to 36 MiB.
-        let job = job.mca("btl_tcp_sndbuf", "128k").mca("btl_tcp_rcvbuf", "128k");
+        let job = job.mca("btl_tcp_sndbuf", sockets).mca("btl_tcp_rcvbuf", sockets);
         let job = job.mca("pml_ob1_unexpected_patience", patience);
         job.arg(&*BACKLOG).args(arguments.split(' ')).succeeds()
     })
@@ -32,7 +36,7 @@ fn has_warned(run: &Finished) -> bool {
 #[test]
 fn a_receiver_that_computes_or_waits_for_another_rank_holds_its_sender_back() {
     for arguments in ["computes 8000 16000 2", "third 8000 16000 2"] {
-        for run in runs(arguments, "600ms") {
+        for run in runs(arguments, "600ms", KERNELS_CHOICE) {
             assert!(mebibytes(&run)[0] < 50 && !has_warned(&run), "{run}");
         }
     }
@@ -41,7 +45,7 @@ fn a_receiver_that_computes_or_waits_for_another_rank_holds_its_sender_back() {
 #[test]
 fn an_awaited_message_passes_those_whose_payloads_are_held_back() {
     for arguments in ["behind 20000 4000 0", "behind 60000 8 0", "behind 60000 0 0"] {
-        for run in runs(arguments, "1h") {
+        for run in runs(arguments, "1h", KERNELS_CHOICE) {
             assert!(run.counter("pml_ob1_pauses") > 0 && mebibytes(&run)[0] < 50, "{run}");
         }
     }
@@ -49,7 +53,7 @@ fn an_awaited_message_passes_those_whose_payloads_are_held_back() {
 
 #[test]
 fn ranks_that_both_run_ahead_hold_each_other_back() {
-    for run in runs("crossed 20000 4000 0", "1h") {
+    for run in runs("crossed 20000 4000 0", "1h", SMALL) {
         assert!(mebibytes(&run).iter().all(|&peak| peak < 50), "{run}");
     }
 }
@@ -66,7 +70,7 @@ fn sends_that_the_program_has_let_go_of_do_not_fill_their_sender() {
 #[test]
 fn a_program_that_relies_on_buffering_goes_on_with_a_warning() {
     for arguments in ["mutual 3000 10000 0", "barrier 3000 10000 0"] {
-        for run in runs(arguments, "20ms") {
+        for run in runs(arguments, "20ms", SMALL) {
             assert!(has_warned(&run), "{run}");
         }
     }

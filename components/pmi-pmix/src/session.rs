@@ -68,24 +68,27 @@ impl Session {
         self.job_name().starts_with(b"slurm.")
     }
 
+    pub fn is_under_prrte(&self) -> bool {
+        self.job_name().starts_with(b"prte")
+    }
+
+    fn commit(&self) -> Result<(), Error> {
+        // SAFETY: the library is initialised.
+        self.check("PMIx_Commit", unsafe { (self.pmix.commit)() })
+    }
+
     /// With `collect`, every host gets all that was put.
     pub fn fence(&self, collect: bool) -> Result<(), Error> {
-        // SAFETY: the library is initialised.
-        self.check("PMIx_Commit", unsafe { (self.pmix.commit)() })?;
+        self.commit()?;
         let wish = Info::flag(pmix_sys::COLLECT_DATA, collect);
         // SAFETY: no processes means the whole job, and there is one info.
         self.check("PMIx_Fence", unsafe { (self.pmix.fence)(null(), 0, &wish, 1) })
     }
 
-    pub fn is_under_prrte(&self) -> bool {
-        self.job_name().starts_with(b"prte")
-    }
-
     /// The job's `number`th stand-in for a fence. Each rank publishes a name once its children in a
     /// binary tree have, and then waits for the root's.
     pub fn meet_by_names(&self, number: u32, size: u32) -> Result<(), Error> {
-        // SAFETY: the library is initialised.
-        self.check("PMIx_Commit", unsafe { (self.pmix.commit)() })?;
+        self.commit()?;
         let (job, rank) = (String::from_utf8(self.job_name())?, u64::from(self.rank()));
         let name_of = |rank| CString::new(format!("tutti.{job}.{number}.{rank}"));
         for child in (2 * rank + 1..=2 * rank + 2).filter(|&child| child < size.into()) {
