@@ -1,14 +1,17 @@
 //! Faults to plant in the raw table of a new BTL. `$PLANTED_FAULT` says which.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Mutex;
 use tutti_abi::raw::*;
 use tutti_abi::{Source, btl};
 
 thread_local! {
     static SENDS: Cell<u64> = const { Cell::new(0) };
-    static HELD: RefCell<Option<(Peer, Header, Vec<u8>)>> = const { RefCell::new(None) };
     static TOKENS: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
+
+/// For all threads: what the progress thread holds back, the program's must send.
+static HELD: Mutex<Option<(Peer, Header, Vec<u8>)>> = Mutex::new(None);
 
 fn is(fault: &str) -> bool {
     std::env::var("PLANTED_FAULT").is_ok_and(|planted| planted == fault)
@@ -59,19 +62,17 @@ unsafe extern "C" fn send_buffer(
     if is_victim && is("drops") {
         return Outcome::DONE;
     }
-    if is_victim
-        && (is("reorders") || is("reorders and says so"))
-        && HELD.with_borrow(Option::is_none)
+    if is_victim && (is("reorders") || is("reorders and says so")) && HELD.lock().unwrap().is_none()
     {
-        HELD.set(Some((to, header, unsafe { Source::from_raw(*data) }.to_vec())));
+        *HELD.lock().unwrap() = Some((to, header, unsafe { Source::from_raw(*data) }.to_vec()));
         return Outcome::DONE;
     }
     unsafe { (sound().send_buffer)(btl, to, header, data) }
 }
 
 unsafe extern "C" fn poll(btl: Instance, sink: *const RawSink) -> bool {
-    HELD.with_borrow_mut(|held| {
-        held.take_if(|(to, header, data)| unsafe { (sound().send)(btl, *to, *header, data.as_ptr(), data.len()) } == Outcome::DONE)
+    HELD.lock().unwrap().take_if(|(to, header, data)| unsafe {
+        (sound().send)(btl, *to, *header, data.as_ptr(), data.len()) == Outcome::DONE
     });
     for token in TOKENS.take() {
         unsafe { ((*sink).completed)((*sink).state, token, Outcome::DONE) };
@@ -80,7 +81,7 @@ unsafe extern "C" fn poll(btl: Instance, sink: *const RawSink) -> bool {
 }
 
 unsafe extern "C" fn arm(btl: Instance) -> Sleep {
-    if HELD.with_borrow(Option::is_some) { Sleep::NOT_NOW } else { unsafe { (sound().arm)(btl) } }
+    if HELD.lock().unwrap().is_some() { Sleep::NOT_NOW } else { unsafe { (sound().arm)(btl) } }
 }
 
 unsafe extern "C" fn register(_: Instance, _: Peer, _: *mut Region) -> Outcome {
