@@ -2,7 +2,9 @@
 //!
 //! A yield then loses a slice, however soon the message comes, whereas a sleeper is let in when it is
 //! woken. Ranks that compute for less, and then offer the core in their turn, are no rivals: sleeping
-//! among them would only add the cost of waking.
+//! among them would only add the cost of waking. A rank that computes for longer is a rival only until it
+//! is done, and short exchanges often follow. So yields are shunned briefly at first, and for longer each
+//! time that they are tried in vain.
 
 use crate::host::Board;
 use std::cell::Cell;
@@ -12,8 +14,10 @@ use std::time::{Duration, Instant};
 
 /// A second lost turn within so many times its length shows a rival, rather than a hiccup.
 const SOON: u32 = 4;
-/// Yields are tried again after so many times a lost turn, which bounds what trying costs.
-const SHUNNED_FOR: u32 = 32;
+/// Yields are tried again after so many times a lost turn. The last bounds what trying costs.
+const SHUNNED_FOR: [f32; 5] = [0.0625, 0.25, 1.0, 8.0, 32.0];
+/// So many short yields in a row show that the rival has gone.
+const PEACE: u32 = 64;
 const LONGEST_SHUNNING: Duration = Duration::from_millis(250);
 /// While yields are short, one in so many is timed: the clock would be a tenth of each.
 const SAMPLING: u32 = 8;
@@ -24,13 +28,17 @@ pub struct Rivalry {
     last_long: Cell<Option<Instant>>,
     last_lost: Cell<Option<Instant>>,
     until: Cell<Option<Instant>>,
+    /// How often yields have been shunned since there was last peace.
+    shunnings: Cell<usize>,
+    short_in_a_row: Cell<u32>,
     untimed_left: Cell<u32>,
 }
 
 impl Rivalry {
     pub fn new(lost_from: Duration) -> Self {
-        let (last_long, last_lost, until, untimed_left) = Default::default();
-        Self { lost_from, last_long, last_lost, until, untimed_left }
+        let (last_long, last_lost, until, shunnings, short_in_a_row, untimed_left) =
+            Default::default();
+        Self { lost_from, last_long, last_lost, until, shunnings, short_in_a_row, untimed_left }
     }
 
     /// Whether the next yield may be made without asking [`Self::is_on`] or being noted.
@@ -46,14 +54,20 @@ impl Rivalry {
         if taken < self.lost_from {
             let is_calm = self.last_long.get().is_none_or(|last| end > last + LONGEST_SHUNNING);
             self.untimed_left.set(if is_calm { SAMPLING - 1 } else { 0 });
+            self.short_in_a_row.update(|count| count.saturating_add(1));
             return;
+        }
+        if self.short_in_a_row.take() >= PEACE {
+            self.shunnings.set(0);
         }
         self.untimed_left.set(0);
         self.last_long.set(Some(end));
         if kept() >= self.lost_from
             && self.last_lost.replace(Some(end)).is_some_and(|last| last + taken * SOON >= start)
         {
-            self.until.set(Some(end + LONGEST_SHUNNING.min(taken * SHUNNED_FOR)));
+            let shunnings = self.shunnings.get();
+            self.shunnings.set((shunnings + 1).min(SHUNNED_FOR.len() - 1));
+            self.until.set(Some(end + LONGEST_SHUNNING.min(taken.mul_f32(SHUNNED_FOR[shunnings]))));
         }
     }
 
@@ -85,7 +99,7 @@ impl Offers {
     }
 
     fn word(&self) -> &AtomicU64 {
-        self.board.last_offer_of(rustix::thread::sched_getcpu())
+        &self.board.core(rustix::thread::sched_getcpu()).last_offer
     }
 
     fn nanoseconds(&self, now: Instant) -> u64 {
@@ -105,10 +119,32 @@ mod tests {
             rivalry.note_yield(at(start), at(end), || at(end) - at(start));
             assert_eq!(rivalry.is_on(at(end)), is_on, "after {start} to {end}");
         }
-        assert!(rivalry.is_on(at(150)) && !rivalry.is_on(at(160)));
-        assert!(!rivalry.excuses_yield());
+        assert!(!rivalry.is_on(at(59)) && !rivalry.excuses_yield());
         rivalry.note_yield(at(900), at(901), || Duration::ZERO);
         assert_eq!((0..20).take_while(|_| rivalry.excuses_yield()).count(), 7);
+    }
+
+    #[test]
+    fn yields_are_shunned_for_longer_while_the_rival_stays_and_briefly_again_after_peace() {
+        let (rivalry, now) = (Rivalry::new(Duration::from_millis(2)), Cell::new(Instant::now()));
+        let yield_for = |micros| {
+            let taken = Duration::from_micros(micros);
+            let start = now.replace(now.get() + taken);
+            rivalry.note_yield(start, now.get(), || taken);
+        };
+        // Returns the milliseconds for which the rank then sleeps in its waits.
+        let meet_rival = || {
+            while !rivalry.is_on(now.get()) {
+                yield_for(4000);
+            }
+            let until = rivalry.until.get().unwrap();
+            ((until - now.replace(until)).as_secs_f32() * 1e3).round() as u32
+        };
+        assert_eq!([(); 6].map(|()| meet_rival()), [0, 1, 4, 32, 128, 128]);
+        (1..PEACE).for_each(|_| yield_for(5));
+        assert_eq!(meet_rival(), 128);
+        (0..PEACE).for_each(|_| yield_for(5));
+        assert_eq!(meet_rival(), 0);
     }
 
     #[test]
