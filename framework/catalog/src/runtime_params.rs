@@ -10,6 +10,9 @@ tutti_abi::params! {
         /// Give up the core as soon as there is nothing to do. Tutti does so by itself when a job
         /// has more ranks than cores; set this when it shares them with other work.
         mpi_yield_when_idle: Flag = "false", level "2";
+        /// Where ranks share cores, one that waits may move to a core that has fewer ranks and no
+        /// more work. It stays within the cores that it is bound to.
+        mpi_balance_cores: Flag = "true", level "4";
         /// How long a wait spins before it starts to offer its core to other processes. Longer
         /// answers a late message a little sooner.
         mpi_spin_time: Duration = "50us";

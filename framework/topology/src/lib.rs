@@ -118,6 +118,15 @@ impl Topology {
         self.allowed.iter().all(|cpu| fellows.binary_search(cpu).is_ok()).then(|| fellows[0])
     }
 
+    /// `cpu` and the allowed CPUs that share its L3 cache, or its memory node if it has no such cache.
+    pub fn sharing_cache_with(&self, cpu: usize) -> Cpus {
+        let sharing = |level| self.source.sharing(level, cpu);
+        let mut cpus =
+            sharing(Level::L3Cache).or_else(|| sharing(Level::Numa)).unwrap_or(vec![cpu]);
+        cpus.retain(|other| *other == cpu || self.allowed.binary_search(other).is_ok());
+        cpus
+    }
+
     /// The kernel's number for the memory node that holds all the allowed CPUs.
     pub fn memory_node(&self) -> Option<usize> {
         self.source.memory_node(self.enclosing(Level::Numa)?)

@@ -103,6 +103,17 @@ fn real_shapes_have_their_sockets_memory_nodes_caches_and_cores() {
 }
 
 #[test]
+fn a_cpu_shares_its_cache_with_allowed_cpus_only_and_its_node_if_there_is_no_l3() {
+    let mut machine = described(EPYC);
+    machine.retain(|cpu| cpu < 12);
+    assert_eq!(cpus::spell(&machine.sharing_cache_with(14)), "8-11,14");
+    let root = as_sysfs(&described("pack:1 numa:2 l3:2 core:2 pu:1"));
+    assert_eq!(read(&root).sharing_cache_with(5), [4, 5]);
+    fs::remove_dir_all(root.path().join("devices/system/cpu/cpu5/cache")).unwrap();
+    assert_eq!(read(&root).sharing_cache_with(5), [4, 5, 6, 7]);
+}
+
+#[test]
 fn xml_and_sysfs_agree_with_the_description_and_finding_the_cores_takes_few_reads() {
     for text in [EPYC, XEON, GRACE] {
         let machine = described(text);

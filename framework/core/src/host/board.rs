@@ -29,13 +29,19 @@ struct Common {
     /// Names this memory, and sets its socket names apart from others'.
     nonce: AtomicU64,
     local_ranks_taken: AtomicU32,
-    last_offers: [LastOffer; CpuSet::MAX_CPU],
+    cores: [Core; CpuSet::MAX_CPU],
 }
 
-/// Only those who run on one core write it.
+/// What the ranks that wait on one core tell of it.
 #[repr(C, align(128))]
 #[cfg_attr(target_arch = "aarch64", repr(align(256)))]
-struct LastOffer(AtomicU64);
+pub struct Core {
+    /// The time at which one last gave the core up.
+    pub last_offer: AtomicU64,
+    pub ranks: AtomicU32,
+    /// Grows with their yields, and wraps around.
+    pub yields: AtomicU32,
+}
 
 /// What the processes of one job share.
 #[repr(C, align(128))]
@@ -236,9 +242,8 @@ impl Board {
         &self.all[local_rank].bell
     }
 
-    /// For the time at which a waiting process last gave `core` up.
-    pub fn last_offer_of(&self, core: usize) -> &AtomicU64 {
-        &self.common.last_offers[core % CpuSet::MAX_CPU].0
+    pub fn core(&self, core: usize) -> &Core {
+        &self.common.cores[core % CpuSet::MAX_CPU]
     }
 
     /// The name of the socket that wakes the owner of `doorbell` from `poll`.

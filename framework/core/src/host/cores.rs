@@ -1,6 +1,6 @@
 //! How much processor this process may use.
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::fs::read_to_string;
 use std::path::Path;
 
@@ -11,6 +11,17 @@ pub fn allowed() -> [u64; MASK_WORDS] {
     let Ok(set) = sched_getaffinity(None) else { return [u64::MAX; MASK_WORDS] };
     let bit = |core: usize| u64::from(set.is_set(core)) << (core % 64);
     std::array::from_fn(|word| (word * 64..word * 64 + 64).map(bit).sum())
+}
+
+/// Moves this thread to `core`, if it may run there, and leaves it free to run wherever it could.
+pub fn move_thread_to(core: usize) {
+    let Some(allowed) = sched_getaffinity(None).ok().filter(|set| set.is_set(core)) else { return };
+    let mut only = CpuSet::new();
+    only.set(core);
+    // The move can take a time slice, in which someone else may bind the thread.
+    if sched_setaffinity(None, &only).is_ok() && sched_getaffinity(None) == Ok(only) {
+        _ = sched_setaffinity(None, &allowed);
+    }
 }
 
 /// How many cores the process that started this one may run on.
@@ -40,11 +51,29 @@ fn cores_in(limit: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use rustix::thread::sched_getcpu;
+
+    #[test]
+    fn a_thread_moves_within_its_mask_and_keeps_the_mask() {
+        let (cpus, mask) = (tutti_topology::cpus::allowed(), allowed());
+        for &cpu in &cpus {
+            // The kernel may move it on at once.
+            assert!((0..100).map(|_| move_thread_to(cpu)).any(|()| sched_getcpu() == cpu));
+            assert_eq!(allowed(), mask);
+        }
+        let mut first = CpuSet::new();
+        first.set(cpus[0]);
+        sched_setaffinity(None, &first).unwrap();
+        move_thread_to(cpus[0] + 1);
+        assert_eq!((sched_getcpu(), sched_getaffinity(None)), (cpus[0], Ok(first)));
+    }
+
     #[test]
     fn quotas_round_up_and_may_be_absent() {
         let cases = [("150000 100000\n", Some(2)), ("max 100000", None), ("-1\n 100000\n", None)];
         for (text, cores) in cases {
-            assert_eq!(super::cores_in(text), cores);
+            assert_eq!(cores_in(text), cores);
         }
     }
 }

@@ -9,8 +9,9 @@ mod memory;
 mod nodes;
 mod segments;
 
-pub use board::{ANNEX_VARIABLE, Board};
+pub use board::{ANNEX_VARIABLE, Board, Core};
 pub use budget::Budget;
+pub use cores::move_thread_to;
 pub use headroom::has_address_space;
 pub use memory::{HostMemory, User};
 pub use nodes::{has_several_nodes, prefer_node};

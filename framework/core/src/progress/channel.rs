@@ -1,6 +1,7 @@
 //! A channel: one instance of the PML and of each BTL, under a lock of its own. It talks only to the
 //! channel of the same number in other processes.
 
+use super::balance::Balance;
 use super::rivalry::{Offers, Rivalry};
 use super::test_loop::TestLoop;
 use super::{Progress, poll_each, thread};
@@ -37,6 +38,8 @@ pub struct Channel {
     pub(super) test_loop: TestLoop,
     pub(super) rivalry: Rivalry,
     pub(super) offers: Offers,
+    /// Only the first channel has one, so that a rank counts once.
+    pub(super) balance: Option<Balance>,
 }
 
 impl Channel {
@@ -58,6 +61,8 @@ impl Channel {
             test_loop: TestLoop::default(),
             rivalry: Rivalry::new(progress.params.mpi_awake_time / 8),
             offers: Offers::new(progress.board),
+            balance: (number == 0 && progress.params.mpi_balance_cores)
+                .then(|| Balance::new(progress.board)),
         }
     }
 

@@ -4,6 +4,7 @@
 //! What is here may be read under any channel's lock. Each method that changes it, or that touches more
 //! than one channel, first widens the caller's hold to all.
 
+mod balance;
 mod channel;
 pub mod mailbox;
 mod rivalry;
@@ -113,7 +114,12 @@ impl Progress {
     /// From now on no component is polled, except by the caller's own steps to close them.
     pub(crate) fn stop(&self, held: &Held) {
         self.failures.has_finished.store(true, Relaxed);
+        self.leave_core(held);
         thread::serve(None, held);
+    }
+
+    fn leave_core(&self, _: &Held) {
+        self.channels()[0].balance.as_ref().inspect(|balance| balance.leave());
     }
 
     pub fn has_finished(&self) -> bool {

@@ -139,6 +139,7 @@ impl Channel {
         }
         let allowed = progress.housekeeper.get().map_or(Some(planned), |it| it.before_sleep());
         if let Some(allowed) = allowed.filter(|_| sleeper.is_set()) {
+            progress.leave_core(held);
             sleeper.sleep(held, planned.min(allowed).min(duration_of(progress.arm(held))));
             idle.sleep = Some(LONGEST_SLEEP.min(planned * 4));
         }
@@ -148,7 +149,13 @@ impl Channel {
     /// Yields the core, and lets in a thread that wants the channel.
     #[inline]
     fn give_way(&self) {
-        if self.is_wanted() { lock::give_way() } else { rustix::thread::sched_yield() }
+        if self.is_wanted() {
+            return lock::give_way();
+        }
+        if let Some(balance) = self.balance.as_ref().filter(|_| self.progress.shares_cores()) {
+            balance.note_yield();
+        }
+        rustix::thread::sched_yield()
     }
 }
 
