@@ -128,8 +128,10 @@ impl<'c, 'a> Exchange<'c, 'a> {
     ) -> Ended {
         let Self { segment, call, .. } = self;
         let rooms = || segment.others().map(|from| (from, call.receive_block(from)));
-        let receives: Vec<_> =
-            rooms().filter_map(|(from, room)| self.expect(from, room, is_exact)).collect();
+        let mut receives = Vec::new();
+        if rooms().any(|(_, room)| room.len() > self.limit) {
+            receives.extend(rooms().filter_map(|(from, room)| self.expect(from, room, is_exact)));
+        }
         meanwhile();
         let (mut receives, mut ended) = (receives.into_iter(), Ok(()));
         for (from, room) in rooms() {

@@ -62,7 +62,9 @@ pub unsafe fn strings<'a>(words: *mut *mut u8, count: i32) -> Vec<&'a [u8]> {
 
 /// What arrays are made of.
 pub trait Element: Copy {
+    const IS_INT: bool = false;
     const CODEC: Codec = Codec {
+        is_int: Self::IS_INT,
         // SAFETY: an array uses its codec only within its bounds.
         read: |first, index| unsafe { first.cast::<Self>().add(index).read().widen() },
         read_all: |first, len| {
@@ -82,6 +84,8 @@ pub trait Element: Copy {
 }
 
 impl<T: Number> Element for T {
+    const IS_INT: bool = size_of::<T>() == size_of::<i32>();
+
     fn widen(self) -> i64 {
         self.to_i64()
     }

@@ -9,6 +9,8 @@ pub fn not_null<T>(pointer: *const T, name: &'static str) -> Result<()> {
 
 /// How the elements of an [`Array`] are laid out.
 pub struct Codec {
+    /// Whether they are plain `int`s, which can be read without a call for each.
+    pub is_int: bool,
     pub read: unsafe fn(first: *mut u8, index: usize) -> i64,
     pub read_all: unsafe fn(first: *mut u8, len: usize) -> Vec<i64>,
     pub write: unsafe fn(first: *mut u8, index: usize, value: i64),
@@ -37,6 +39,14 @@ impl Array {
         }
         // SAFETY: promised to `new`.
         Ok((0..len).map(move |index| unsafe { (self.codec.read)(self.first, index) }))
+    }
+
+    /// [`Self::iter`], if the array is there and is one of `int`.
+    #[inline(always)]
+    pub(crate) fn iter_of_ints(self, len: usize) -> Option<impl Iterator<Item = i64>> {
+        // SAFETY: promised to `new`.
+        let read = move |index| unsafe { self.first.cast::<i32>().add(index).read() }.into();
+        (self.codec.is_int && !self.first.is_null()).then(|| (0..len).map(read))
     }
 
     pub(crate) fn read(self, len: usize) -> Result<Vec<i64>> {

@@ -58,17 +58,32 @@ impl Regions {
     /// the list is of no use.
     #[inline(always)]
     pub(crate) fn list_plain(self, mpi: &Engine, len: usize, list: &mut Vec<Buffer>) -> bool {
-        let (Types::One(datatype), Ok(counts), Ok(displacements)) =
-            (self.types, self.counts.iter(len), self.displacements.iter(len))
-        else {
-            return false;
-        };
+        if let (Some(counts), Some(displacements)) =
+            (self.counts.iter_of_ints(len), self.displacements.iter_of_ints(len))
+        {
+            return self.list_plain_of(mpi, counts.zip(displacements), list);
+        }
+        out_of_line(move || match (self.counts.iter(len), self.displacements.iter(len)) {
+            (Ok(counts), Ok(places)) => self.list_plain_of(mpi, counts.zip(places), list),
+            _ => false,
+        })
+    }
+
+    /// `blocks` has each one's count and displacement.
+    #[inline(always)]
+    fn list_plain_of(
+        self,
+        mpi: &Engine,
+        blocks: impl Iterator<Item = (i64, i64)>,
+        list: &mut Vec<Buffer>,
+    ) -> bool {
+        let Types::One(datatype) = self.types else { return false };
         let (size, mut are_plain) = (datatype.plain_size() as i64, true);
         if size == 0 {
             return false;
         }
         list.clear();
-        list.extend(counts.zip(displacements).map(|(count, at)| {
+        list.extend(blocks.map(|(count, at)| {
             let plain = self.region(count, at.wrapping_mul(size), datatype).plain(mpi);
             are_plain &= plain.is_some();
             plain.unwrap_or(Buffer::EMPTY)
