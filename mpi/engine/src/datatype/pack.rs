@@ -11,11 +11,13 @@ use crate::{Comm, Engine, Handle, Result, Subject, fail};
 use std::slice;
 
 /// What a communicator asserts of memory is about its messages.
+#[inline(always)]
 fn checked(mpi: &Engine, region: Region) -> Result<Data> {
     Region { subject: Subject::NONE, ..region }.check(mpi)
 }
 
 /// [`claim`], as data that may be on a device.
+#[inline(always)]
 unsafe fn claimed(
     mpi: &Engine,
     (packed, size): (*mut u8, i64),
@@ -27,12 +29,14 @@ unsafe fn claimed(
     unsafe { Region::new(first, len as i64, Handle::new(BYTE), names, Subject::NONE) }.check(mpi)
 }
 
+#[inline(always)]
 fn copy(from: &Data, to: &Data) -> Result<()> {
     to.target().copy_from(from.source());
     from.settle().and(to.settle())
 }
 
 /// Takes the next `len` bytes of a packed buffer, and moves the position past them.
+#[inline(always)]
 fn claim(packed: *mut u8, size: i64, position: &mut i64, len: usize) -> Result<*mut u8> {
     let at = *position;
     if size < 0 || at < 0 {
@@ -70,6 +74,7 @@ fn require_external32(datarep: &[u8]) -> Result<()> {
     }
 }
 
+#[inline(always)]
 pub unsafe fn pack(
     mpi: &Engine,
     from: Region,
@@ -83,6 +88,7 @@ pub unsafe fn pack(
     copy(&data, &unsafe { claimed(mpi, (packed, size), position, data.buffer.len) }?)
 }
 
+#[inline(always)]
 pub unsafe fn unpack(
     mpi: &Engine,
     packed: *mut u8,
