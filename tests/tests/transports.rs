@@ -37,6 +37,16 @@ fn a_short_non_blocking_collective_allocates_only_its_task_and_its_operation() {
 }
 
 #[test]
+fn working_copies_do_not_come_as_fresh_pages_in_every_call() {
+    let folder = tempfile::tempdir().unwrap();
+    for call in ["send", "reduce", "file"] {
+        let job =
+            mpiexec(2).arg(compile("page_faults.c")).arg(folder.path().join("data")).arg(call);
+        assert_eq!(job.succeeds().stdout, "few page faults\n".repeat(2), "{call}");
+    }
+}
+
+#[test]
 fn a_wait_spins_then_yields_then_sleeps_as_the_parameters_say() {
     let wait = |job: Run| job.arg(compile("waiting.c")).succeeds().stdout;
     assert_eq!(wait(spinning()), "yielded 0 slept 0\n");

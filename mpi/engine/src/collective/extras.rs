@@ -1,7 +1,7 @@
 //! What a collective needs beyond its call: objects to keep alive, scratch memory, and copies to
 //! and from it. A collective on predefined types usually needs none, and then allocates nothing.
 
-use super::scratch::Scratch;
+use super::scratch::Scratches;
 use crate::datatype::Data;
 use crate::op::Reducer;
 use crate::{Engine, Error, Handle, Region, Regions, Result, device, out_of_line};
@@ -14,7 +14,7 @@ use tutti_datatype::Datatype;
 #[derive(Default)]
 pub(super) struct Extras(Option<Box<Kept>>);
 
-// With its lists, so that a call that needs only those allocates nothing either.
+// With its lists and scratch, so that a call that needs only those allocates nothing either.
 thread_local!(static SPARE: Cell<Option<Box<Kept>>> = const { Cell::new(None) });
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Kept {
     /// The first `lists_in_use` belong to the call.
     lists: Vec<Vec<Buffer>>,
     lists_in_use: usize,
-    scratch: Vec<Scratch>,
+    scratch: Scratches,
     /// Made at each start.
     before: Vec<Copying>,
     /// Made at each end.
@@ -155,10 +155,7 @@ impl Extras {
     }
 
     pub fn scratch(&mut self, len: usize) -> Result<Buffer> {
-        let scratch = Scratch::new(len)?;
-        let buffer = scratch.buffer;
-        self.kept().scratch.push(scratch);
-        Ok(buffer)
+        self.kept().scratch.take(len)
     }
 
     /// A packed copy of `from`, as it is at the start.
@@ -280,7 +277,7 @@ impl Drop for Extras {
             (*reducer, *lists_in_use, *failure) = (None, 0, None);
             datatypes.clear();
             on_devices.clear();
-            scratch.clear();
+            scratch.release();
             before.clear();
             after.clear();
             // A thread that is ending has no use for it.

@@ -6,21 +6,53 @@ use tutti_abi::raw::Buffer;
 /// Of x86, and of Arm with pages of 4 KiB. It is a multiple of any base page.
 const HUGE_PAGE: usize = 2 << 20;
 
+/// So much is kept between calls. The allocator would give it back to the kernel, and the next call
+/// would spend most of its time on page faults.
+const KEPT_BYTES: usize = 8 << 20;
+
+/// The working copies of one call after another.
+#[derive(Default)]
+pub(super) struct Scratches {
+    /// The first `in_use` belong to the call.
+    all: Vec<Scratch>,
+    in_use: usize,
+}
+
+impl Scratches {
+    /// It stays in place until [`Self::release`].
+    pub fn take(&mut self, len: usize) -> Result<Buffer> {
+        if self.all.get(self.in_use).is_none_or(|spare| spare.buffer.len < len) {
+            self.all.truncate(self.in_use);
+            self.all.push(Scratch::new(len)?);
+        }
+        self.in_use += 1;
+        Ok(self.all[self.in_use - 1].buffer.part(0, len))
+    }
+
+    #[inline]
+    pub fn release(&mut self) {
+        let bytes = || self.all.iter().map(|scratch| scratch.buffer.len).sum::<usize>();
+        if std::mem::take(&mut self.in_use) > 0 && bytes() > KEPT_BYTES {
+            self.all.clear();
+        }
+    }
+}
+
 /// Memory that suits every type, and is not initialized.
-pub(super) struct Scratch {
+struct Scratch {
     _memory: Vec<u128>,
-    pub buffer: Buffer,
+    buffer: Buffer,
 }
 
 impl Scratch {
-    pub fn new(len: usize) -> Result<Self> {
+    fn new(len: usize) -> Result<Self> {
         let mut memory = Vec::<u128>::new();
         memory.try_reserve_exact(len.div_ceil(size_of::<u128>())).map_err(|_| {
             fail!(ERR_NO_MEM, "there is no memory for a working copy of {len} bytes")
         })?;
         let start = memory.as_mut_ptr().cast::<u8>();
         if len >= 2 * HUGE_PAGE {
-            // Such memory is fresh in every call, and faults of small pages would take half its time.
+            // Such memory may be fresh in every call, and faults of small pages would take half its time.
             let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
             let whole = (len - skipped) / HUGE_PAGE * HUGE_PAGE;
             // SAFETY: those pages lie within `memory`, and the advice changes no byte.

@@ -193,7 +193,13 @@ impl Data {
 
     /// A packed copy that is to be sent in its stead.
     pub fn copy(&self, mpi: &Engine) -> Result<Vec<u8>> {
-        let mut copy = self.source().to_vec();
+        self.copy_in(mpi, Vec::new())
+    }
+
+    /// The same, in the memory of `copy`.
+    pub fn copy_in(&self, mpi: &Engine, mut copy: Vec<u8>) -> Result<Vec<u8>> {
+        copy.clear();
+        self.source().append_to(&mut copy);
         self.datatype.as_ref().inspect(|it| mpi.checks.note(Self::of(&mut copy).buffer, it));
         self.settle().map(|()| copy)
     }

@@ -8,6 +8,7 @@
 
 use super::hints::Tuning;
 use super::payload::Payload;
+use super::spares::Spares;
 use super::stretches::Stretches;
 use super::view::{Run, Runs, View};
 use super::{Direction, File};
@@ -128,9 +129,10 @@ impl Rounds {
         let (comm, storage) = (&*file.exchange, &file.storage);
         let most_bytes = payload.longest_piece(file.hints.get().cb_buffer_size);
         let (mut runs, mut done) = (view.runs(self.stream.clone()), 0);
-        let (mut start, mut stretches, mut result) = (self.start, Stretches::default(), Ok(()));
-        // What this rank holds for each as an aggregator, and is yet to get from each of a read.
-        let (mut copies, mut awaited) = (vec![Vec::new(); comm.size()], None);
+        let Spares { pages, mut copies } = Spares::take(comm.size());
+        let (mut start, mut stretches, mut result) = (self.start, Stretches::new(pages), Ok(()));
+        // What this rank is yet to get from each of a read.
+        let mut awaited = None;
         while start != i64::MAX {
             let mut lists = self.deal(comm, &mut runs, start - start % self.alignment, most_bytes);
             let mut lens =
@@ -183,6 +185,7 @@ impl Rounds {
                 self.deliver(comm, (&mut copies, awaited), payload, &mut result).await?
             }
         }
+        Spares { pages: stretches.pages, copies }.keep();
         result.map(|()| done)
     }
 

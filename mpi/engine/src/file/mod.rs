@@ -21,6 +21,7 @@ mod pages;
 mod payload;
 pub mod pointer;
 pub mod representation;
+mod spares;
 mod storage;
 mod stretches;
 pub mod view;

@@ -12,6 +12,10 @@ const PAGE: usize = 4096;
 pub(super) struct Pages(Vec<u8>);
 
 impl Pages {
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
     /// Room for that `span` of the file. It keeps its contents while the span is the same.
     pub fn room_for(&mut self, span: Range<i64>) -> Result<&mut [u8]> {
         let len = (span.end - span.start) as usize;

@@ -8,14 +8,17 @@ use super::view::Run;
 use crate::{Result, fail};
 use std::ops::Range;
 
-#[derive(Default)]
 pub(super) struct Stretches {
     /// In order.
     stretches: Vec<Run>,
-    pages: Pages,
+    pub pages: Pages,
 }
 
 impl Stretches {
+    pub fn new(pages: Pages) -> Self {
+        Self { stretches: Vec::new(), pages }
+    }
+
     /// Each rank's copy has the bytes of its `wanted` runs.
     pub fn assemble(&mut self, wanted: &[Vec<Run>], copies: &[Vec<u8>]) -> Result<()> {
         let span = self.join(wanted, 0);

@@ -107,14 +107,31 @@ impl SendBuffer {
     fn forget_sent(&self) -> Result<()> {
         let mut result = Ok(());
         self.parcels.borrow_mut().retain(|parcel| {
-            let Parcel { transfer, bytes, comm, .. } = &**parcel;
-            if transfer.is_done() {
-                self.used.set(self.used.get() - bytes.len());
-                result = result.clone().and(transfer.result(comm));
+            if parcel.transfer.is_done() {
+                result = result.clone().and(self.forget(parcel));
             }
-            !transfer.is_done()
+            !parcel.transfer.is_done()
         });
         result
+    }
+
+    /// Memory for a copy of `len` bytes: that of the oldest, if it has been sent and is about as long.
+    /// Copies that are freed together go back to the kernel, and page faults would then take most of
+    /// a send's time.
+    fn memory_for(&self, len: usize) -> Result<Vec<u8>> {
+        let mut parcels = self.parcels.borrow_mut();
+        let is_sent = parcels.front().is_some_and(|oldest| oldest.transfer.is_done());
+        let Some(oldest) = is_sent.then(|| parcels.pop_front()).flatten() else {
+            return Ok(Vec::new());
+        };
+        self.forget(&oldest)?;
+        let bytes = Rc::into_inner(oldest).map(|parcel| parcel.bytes);
+        Ok(bytes.filter(|it| (len..=2 * len).contains(&it.capacity())).unwrap_or_default())
+    }
+
+    fn forget(&self, sent: &Parcel) -> Result<()> {
+        self.used.set(self.used.get() - sent.bytes.len());
+        sent.transfer.result(&sent.comm)
     }
 
     fn backlog(&self) -> usize {
@@ -174,7 +191,7 @@ pub(super) fn send_copy(
     if let Some(sent) = sent_at_once(comm, envelope, data.source()) {
         return Ok(parcel(sent, Vec::new()));
     }
-    let mut bytes = data.copy(mpi)?;
+    let mut bytes = data.copy_in(mpi, buffer.memory_for(data.buffer.len)?)?;
     let transfer = Transfer::new(envelope, Data::of(&mut bytes).buffer, 0);
     let parcel = parcel(transfer, bytes);
     // SAFETY: the buffer keeps the parcel until it is done.
