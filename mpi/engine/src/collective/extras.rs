@@ -158,6 +158,14 @@ impl Extras {
         self.kept().scratch.take(len)
     }
 
+    /// For a request, since a program may hold any number.
+    #[inline(always)]
+    pub fn free_spare_scratch(&mut self) {
+        if let Some(kept) = &mut self.0 {
+            kept.scratch.free_spares();
+        }
+    }
+
     /// A packed copy of `from`, as it is at the start.
     pub fn copy_of(&mut self, from: Buffer) -> Result<Buffer> {
         let to = self.scratch(from.len)?;

@@ -153,7 +153,8 @@ impl<'a> Plan<'a> {
 
     #[inline(always)]
     fn into_job(self, call: TaggedCall, turn: Turn) -> Job {
-        let Self { comm, scope, extras, .. } = self;
+        let Self { comm, scope, mut extras, .. } = self;
+        extras.free_spare_scratch();
         Job { call, turn, comm: comm.clone(), scope, extras }
     }
 }

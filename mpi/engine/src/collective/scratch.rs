@@ -21,12 +21,18 @@ pub(super) struct Scratches {
 impl Scratches {
     /// It stays in place until [`Self::release`].
     pub fn take(&mut self, len: usize) -> Result<Buffer> {
-        if self.all.get(self.in_use).is_none_or(|spare| spare.buffer.len < len) {
-            self.all.truncate(self.in_use);
+        let fits = |spare: &Scratch| (len..=len.saturating_mul(2)).contains(&spare.buffer.len);
+        if !self.all.get(self.in_use).is_some_and(fits) {
+            self.free_spares();
             self.all.push(Scratch::new(len)?);
         }
         self.in_use += 1;
         Ok(self.all[self.in_use - 1].buffer.part(0, len))
+    }
+
+    #[inline]
+    pub fn free_spares(&mut self) {
+        self.all.truncate(self.in_use);
     }
 
     #[inline]
@@ -59,5 +65,29 @@ impl Scratch {
             unsafe { libc::madvise(start.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
         }
         Ok(Self { _memory: memory, buffer: Buffer::contiguous(start, len) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_are_reused_if_they_fit_and_no_more_than_the_limit_is_kept() {
+        let mut scratches = Scratches::default();
+        let held = |it: &Scratches| Vec::from_iter(it.all.iter().map(|it| it.buffer.len));
+        let first = [1000, 1000].map(|len| scratches.take(len).ok().unwrap().base);
+        assert_ne!(first[0], first[1]);
+        scratches.release();
+        let again = scratches.take(500).ok().unwrap();
+        assert_eq!((again.base, again.len, held(&scratches)), (first[0], 500, vec![1000, 1000]));
+        scratches.free_spares();
+        assert_eq!(held(&scratches), [1000]);
+        for (len, kept) in [(499, vec![499]), (500, vec![500]), (KEPT_BYTES + 1, vec![])] {
+            scratches.release();
+            scratches.take(len).ok().unwrap();
+            scratches.release();
+            assert_eq!(held(&scratches), kept);
+        }
     }
 }

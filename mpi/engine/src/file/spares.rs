@@ -20,6 +20,8 @@ impl Spares {
     pub fn take(ranks: usize) -> Self {
         let mut spares = SPARES.try_with(Cell::take).ok().flatten().unwrap_or_default();
         spares.copies.resize(ranks, Vec::new());
+        // A read that fails must not hand out the bytes of an earlier access.
+        spares.copies.iter_mut().for_each(Vec::clear);
         spares
     }
 
