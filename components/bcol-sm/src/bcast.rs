@@ -42,10 +42,13 @@ impl SharedMemory {
         let own = data.filter(|_| segment.rank == root);
         let expected = data.map_or(0, |data| data.len());
         let total =
-            if own.is_some() { expected } else { segment.wait_for_data(call, root, expected) };
+            if own.is_some() { expected } else { segment.wait_for_leader(call, root, expected) };
         if total >= DISAGREED {
             segment.finish();
             return Err(failure(total));
+        }
+        if own.is_none() {
+            segment.prepare_next_post(0);
         }
         let destination = data.filter(|data| data.len() == total);
         if exceeds(total, self.params.bcast_limit) {

@@ -164,7 +164,11 @@ impl<'c, 'a> Exchange<'c, 'a> {
         is_exact: bool,
     ) -> Ended {
         let Self { segment, call, .. } = self;
-        let len = segment.wait_for_data(call, from, self.count * (WORD + room.len()));
+        let likely = self.count * (WORD + room.len());
+        let len = match call.collective() {
+            Collective::ALLTOALLV => segment.wait_for_data(call, from, likely),
+            _ => segment.wait_for_leader(call, from, likely),
+        };
         // A rank that is in another collective may have posted anything.
         if !(self.count * WORD..=segment.tuning.chunk).contains(&len) {
             return Err(failure(len));

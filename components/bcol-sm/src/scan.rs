@@ -27,7 +27,7 @@ impl SharedMemory {
 fn combine_lower<'a>(segment: &ControlSegment, call: &Call<'a>, mine: Source<'a>) -> Ended {
     let (rank, len) = (segment.rank, mine.len());
     for lower in 0..rank {
-        let signature = segment.wait_for_data(call, lower, len);
+        let signature = segment.wait_for_leader(call, lower, len);
         if signature != len {
             return Err(failure(signature));
         }

@@ -22,6 +22,9 @@ use std::sync::atomic::AtomicU64;
 use tutti_abi::bcol::{Call, Ended, Team};
 use tutti_abi::{Allowance, Counter, Distance, Doorbell, Outcome, Source, Target};
 
+/// How far a reader fetches ahead: beyond the flags that a rank in step with it is about to write.
+const STEPS_AHEAD: u64 = 6;
+
 /// How a call ends that has seen `signature` in place of its own.
 #[cold]
 pub fn failure(signature: usize) -> Outcome {
@@ -125,12 +128,7 @@ impl ControlSegment {
             #[inline(always)]
             |buffer| fill(self.data(self.rank, step, buffer, len)),
         );
-        // Readers still hold the next flag from its last lap.
-        let next = self.address_of_flag(self.rank, step + 1);
-        tutti_abi::prepare_to_write(next);
-        if reaches_second_line(len) {
-            tutti_abi::prepare_to_write(next.wrapping_add(LINE));
-        }
+        self.prepare_next_post(len);
     }
 
     /// [`Self::post`] for `readers` alone, whom it wakes.
@@ -168,6 +166,28 @@ impl ControlSegment {
             return self.wait_for(&Prefetching(call, second), rank);
         }
         self.wait_for(call, rank)
+    }
+
+    /// [`Self::wait_for_data`], for a rank that does not wait for this one. It may be many steps ahead, and
+    /// each of its flags would then be a cache miss of its own.
+    #[inline(always)]
+    pub fn wait_for_leader(&self, call: &Call<'_>, rank: usize, len: usize) -> usize {
+        let later = self.address_of_flag(rank, self.step() + STEPS_AHEAD);
+        tutti_abi::prepare_to_read(later);
+        if reaches_second_line(len) {
+            tutti_abi::prepare_to_read(later.wrapping_add(LINE));
+        }
+        self.wait_for_data(call, rank, len)
+    }
+
+    /// Takes this rank's next flag back from the readers, who still hold it from its last lap.
+    #[inline(always)]
+    pub fn prepare_next_post(&self, len: usize) {
+        let next = self.address_of_flag(self.rank, self.step() + 1);
+        tutti_abi::prepare_to_write(next);
+        if reaches_second_line(len) {
+            tutti_abi::prepare_to_write(next.wrapping_add(LINE));
+        }
     }
 
     #[inline(always)]
