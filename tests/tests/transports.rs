@@ -156,6 +156,15 @@ fn a_long_message_is_received_past_the_caches_from_the_minimum_on() {
 }
 
 #[test]
+fn a_long_message_goes_last_piece_first_up_to_the_maximum_unless_it_is_streamed() {
+    let backwards = |setting| {
+        across(300_000, &[setting, ("pml_ob1_rendezvous", "send")], "pml_ob1_backward_bytes")
+    };
+    assert_eq!(backwards(("pml_ob1_backwards_max", "300000")), [300_000, 0]);
+    assert_eq!(backwards(("pml_ob1_streaming_min", "300001")), [300_000, 0]);
+}
+
+#[test]
 fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
     let shared = |setting| traffic(&[setting], 100, 8, &[]).counter("btl_sm_shared_sends");
     // Besides the hundred, one message goes each way. A rank that waits long adds a ping and its answer.

@@ -96,6 +96,15 @@ pub fn pieces(total: usize, most: usize) -> impl Iterator<Item = (usize, usize)>
     starts.map(move |at| (at, most.min(total - at)))
 }
 
+/// [`pieces`], last to first. Most programs write and read a buffer first to last, so its end is what
+/// the caches hold, and its start is what they should hold afterwards.
+#[inline(always)]
+pub fn pieces_backwards(total: usize, most: usize) -> impl Iterator<Item = (usize, usize)> {
+    let last = total.saturating_sub(1) / most * most;
+    let starts = std::iter::successors(Some(last), move |at| at.checked_sub(most));
+    starts.map(move |at| (at, most.min(total - at)))
+}
+
 /// The offset and length of what a block of `len` bytes has of the `most` bytes from `at` on.
 #[inline(always)]
 pub fn clipped(len: usize, at: usize, most: usize) -> (usize, usize) {

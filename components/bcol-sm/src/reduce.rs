@@ -1,7 +1,7 @@
 //! Reductions to one rank or to all, and the barrier, which is a reduction of nothing.
 
 use crate::SharedMemory;
-use crate::exchange::{clipped, pieces};
+use crate::exchange::{clipped, pieces_backwards};
 use crate::fold::Fold;
 use crate::layout::SHORT;
 use crate::segment::ControlSegment;
@@ -56,7 +56,7 @@ impl SharedMemory {
         }
         let chunk = tuning.chunk / unit * unit;
         let chunks = |chunk| {
-            pieces(total, chunk).map(|(at, len)| Operands {
+            pieces_backwards(total, chunk).map(|(at, len)| Operands {
                 mine: all.mine.slice(at, len),
                 out: all.out.map(|out| out.slice(at, len)),
             })

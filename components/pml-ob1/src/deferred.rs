@@ -31,7 +31,7 @@ impl State {
     pub fn defer(&mut self, request: SendRequest) -> Urgent {
         let (envelope, len) = (request.envelope(), request.data().len());
         self.counters.deferred.add(1);
-        let subject = self.add_send(LongSend { request, unaccounted: len, registration: None });
+        let subject = self.add_send(LongSend::new(request, None));
         if len <= wire::CARRIED {
             return Urgent::FullRts(subject);
         }

@@ -85,6 +85,7 @@ struct State {
     sends: Slab<LongSend>,
     receives: Slab<LongReceive>,
     streaming: Streaming,
+    backwards_max: usize,
     fetches: Slab<Fetch>,
     /// Pending puts and gets, by token.
     transfers: Slab<(Peer, Moved)>,
@@ -118,6 +119,7 @@ impl Pml for Ob1 {
             sends: Slab::new(),
             receives: Slab::new(),
             streaming: Streaming::new(tutti_abi::streaming_min(params.streaming_min)),
+            backwards_max: params.backwards_max,
             fetches: Slab::new(),
             transfers: Slab::new(),
             ended: Vec::new(),

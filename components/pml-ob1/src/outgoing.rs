@@ -224,8 +224,7 @@ impl Ob1 {
         let (envelope, len) = (request.envelope(), request.data().len());
         self.state.counters.rendezvous.add(1);
         if request.is_synchronous() && len <= self.longest_full_rts(envelope.peer) {
-            let send = LongSend { request, unaccounted: len, registration: None };
-            let (send, peer) = (self.state.add_send(send), envelope.peer);
+            let (send, peer) = (self.state.add_send(LongSend::new(request, None)), envelope.peer);
             if !self.is_clear_to(peer) || !matches!(self.send_full_rts(peer, send), Step::Finished)
             {
                 self.state.endpoints.queue_urgent(peer, Urgent::FullRts(send));
@@ -247,13 +246,13 @@ impl Ob1 {
             self.state.absence.note_unattended();
         }
         let registration = self.register(envelope.peer, way, request.data(), false);
-        let subject = self.state.add_send(LongSend { request, unaccounted: len, registration });
+        let subject = self.state.add_send(LongSend::new(request, registration));
         let words = Words {
             len,
             subject,
             region: registration.map(|each| each.region),
             is_huge,
-            takes_loans: false,
+            ..Words::default()
         };
         let mut kind = wire::RTS;
         if can_be_got && registration.is_some() {
@@ -403,19 +402,21 @@ impl Ob1 {
                 }
             }
         }
-        let (route, start) = (routed(&mut self.state.endpoints, peer), range.start);
-        let request = &self.state.sends[send].request;
-        let (data, most) = (request.data(), piece_of(request, &route.limits, self.crowded));
+        let (route, before) = (routed(&mut self.state.endpoints, peer), range.len());
+        let long = &self.state.sends[send];
+        let (data, most) =
+            (long.request.data(), piece_of(&long.request, &route.limits, self.crowded));
         for _ in 0..PIECES_PER_TURN {
-            let piece = data.slice(range.start, range.len().min(most));
-            let header = wire::with_subject(wire::DATA, receive, range.start);
+            let [piece, rest] = long.cut(&range, most);
+            let header = wire::with_subject(wire::DATA, receive, piece.start);
+            let piece = data.slice(piece.start, piece.len());
             if piece.is_empty() || !route.emit(&mut self.transports, header, piece) {
                 break;
             }
-            range.start += piece.len();
+            range = rest;
             self.state.counters.data_packets.add(1);
         }
-        let (done, finished) = (range.start - start, range.is_empty());
+        let (done, finished) = (before - range.len(), range.is_empty());
         self.state.sent(send, done);
         let left = Bulk::Push { send, receive, range, region: None };
         match (finished, done) {

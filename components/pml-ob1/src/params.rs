@@ -15,6 +15,11 @@ tutti_abi::params! {
         /// being received at once. 0 means 16m from Zen 5 on, and never on other processors.
         streaming_min: Bytes = "0";
 
+        /// Longest message whose pieces go last to first within a host. Most programs write and read
+        /// a buffer first to last, so its end is what the sender's caches hold, and its start is what the
+        /// receiver wants in its own. 0 means never.
+        backwards_max: Bytes = "8m";
+
         /// Fruitless polls, of some 30 ns each, after which a receiver over shared memory copies a long
         /// message by itself, if its sender has not come back to wait for it. 0 means never.
         sender_patience: Count = "256";

@@ -15,6 +15,24 @@ pub struct LongSend {
     pub request: SendRequest,
     pub unaccounted: usize,
     pub registration: Option<Registration>,
+    goes_backwards: bool,
+}
+
+impl LongSend {
+    pub fn new(request: SendRequest, registration: Option<Registration>) -> Self {
+        Self { unaccounted: request.data().len(), request, registration, goes_backwards: false }
+    }
+
+    /// Splits what is left into the next piece and the rest.
+    pub fn cut(&self, left: &Range<usize>, most: usize) -> [Range<usize>; 2] {
+        if self.goes_backwards {
+            let cut = left.start + left.len().saturating_sub(1) / most * most;
+            [cut..left.end, left.start..cut]
+        } else {
+            let cut = left.start + left.len().min(most);
+            [left.start..cut, cut..left.end]
+        }
+    }
 }
 
 pub struct LongReceive {
@@ -134,18 +152,28 @@ impl State {
         part: Range<usize>,
         region: Option<Region>,
     ) {
-        let header =
-            wire::with_subject(wire::CTS, self.receives[receive].offer.subject, part.start);
-        let is_on_device = self.receives[receive].request.room().is_on_device();
-        let takes_loans = is_on_device && region.is_none() && self.host.is_local(peer);
+        let LongReceive { request, offer, share, .. } = &self.receives[receive];
+        let header = wire::with_subject(wire::CTS, offer.subject, part.start);
+        let is_in_pieces_here = region.is_none() && self.host.is_local(peer);
+        let is_on_device = request.room().is_on_device();
+        // A device's buffer is staged in rising order.
+        let goes_backwards = is_in_pieces_here
+            && !is_on_device
+            && part.len() <= self.backwards_max
+            && !self.streaming.applies_to(share);
+        let (len, takes_loans) = (part.len(), is_in_pieces_here && is_on_device);
         let words =
-            Words { len: part.len(), subject: receive, region, is_huge: false, takes_loans };
+            Words { len, subject: receive, region, is_huge: false, takes_loans, goes_backwards };
         self.endpoints.queue_urgent(peer, Urgent::Control(header, words));
     }
 
     pub fn cleared(&mut self, peer: Peer, send: usize, offset: usize, words: Words) {
         let (receive, range, region) = (words.subject, offset..offset + words.len, words.region);
-        let work = match words.takes_loans && self.sends[send].request.data().is_on_device() {
+        let is_on_device = self.sends[send].request.data().is_on_device();
+        let goes_backwards = words.goes_backwards && !is_on_device;
+        self.sends[send].goes_backwards = goes_backwards;
+        self.counters.backward_bytes.add(if goes_backwards { words.len } else { 0 });
+        let work = match words.takes_loans && is_on_device {
             true => Bulk::Lend { send, receive, range },
             false => Bulk::Push { send, receive, range, region },
         };

@@ -129,16 +129,21 @@ pub struct Words {
     pub is_huge: bool,
     /// In a CTS: whether the room is on a device of the sender's host.
     pub takes_loans: bool,
+    /// In a CTS: whether the receiver would like the last piece first.
+    pub goes_backwards: bool,
 }
 
 const HUGE: u64 = 1 << 63;
 const TAKES_LOANS: u64 = 1 << 62;
+const GOES_BACKWARDS: u64 = 1 << 61;
 
 impl Words {
     /// Zeros at the end are left off, which mostly lets the rest travel in one cache line.
     pub fn encode<'a>(&self, room: &'a mut [[u8; 8]; 8]) -> &'a [u8] {
         let Region { address, len, key: [a, b, c, d] } = self.region.unwrap_or_default();
-        let flags = HUGE * u64::from(self.is_huge) + TAKES_LOANS * u64::from(self.takes_loans);
+        let flags = HUGE * u64::from(self.is_huge)
+            + TAKES_LOANS * u64::from(self.takes_loans)
+            + GOES_BACKWARDS * u64::from(self.goes_backwards);
         let subject = self.subject as u64 | flags;
         let words = [self.len as u64, subject, len, address, a, b, c, d];
         *room = words.map(u64::to_le_bytes);
@@ -151,9 +156,10 @@ impl Words {
         let word = |index| words.get(index).copied().map_or(0, u64::from_le_bytes);
         let region = Region { len: word(2), address: word(3), key: [4, 5, 6, 7].map(word) };
         let region = (region.len > 0).then_some(region);
-        let [is_huge, takes_loans] = [HUGE, TAKES_LOANS].map(|flag| word(1) & flag != 0);
-        let subject = (word(1) & !(HUGE | TAKES_LOANS)) as usize;
-        Self { len: word(0) as usize, subject, region, is_huge, takes_loans }
+        let [is_huge, takes_loans, goes_backwards] =
+            [HUGE, TAKES_LOANS, GOES_BACKWARDS].map(|flag| word(1) & flag != 0);
+        let subject = (word(1) & !(HUGE | TAKES_LOANS | GOES_BACKWARDS)) as usize;
+        Self { len: word(0) as usize, subject, region, is_huge, takes_loans, goes_backwards }
     }
 }
 
