@@ -34,10 +34,13 @@ pub struct Chains {
 }
 
 impl Chains {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key, member: usize) {
         if self.lists >= self.buckets.len() {
             self.grow();
+        }
+        if self.nodes.len() <= member {
+            self.extend_to(member);
         }
         let (bucket, own) = (self.bucket_of(key), member as u32);
         let first = self.first_in(bucket, key);
@@ -51,10 +54,13 @@ impl Chains {
             self.lists += 1;
             self.peak = self.peak.max(self.lists);
         }
-        if self.nodes.len() <= member {
-            self.nodes.resize(member + 1, node);
-        }
         self.nodes[member] = node;
+    }
+
+    #[cold]
+    fn extend_to(&mut self, member: usize) {
+        let key = Key { context: 0, source: 0, tag: 0 };
+        self.nodes.resize(member + 1, Node { key, before: END, after: END, next_list: END });
     }
 
     pub fn key_of(&self, member: usize) -> Key {
@@ -94,27 +100,64 @@ impl Chains {
         self.firsts().flat_map(|first| self.list(Some(first)))
     }
 
+    /// Removes [`Self::first`].
+    #[inline(always)]
+    pub fn pop(&mut self, key: Key) -> Option<usize> {
+        let (bucket, mut previous) = (self.bucket_of(key), END);
+        let mut first = *self.buckets.get(bucket)?;
+        loop {
+            let node = self.nodes.get(first as usize)?;
+            if node.key == key {
+                self.unhang(bucket, previous, first as usize);
+                return Some(first as usize);
+            }
+            (previous, first) = (first, node.next_list);
+        }
+    }
+
     #[inline]
     pub fn remove(&mut self, member: usize) {
-        let Node { key, before, after, next_list } = self.nodes[member];
+        let Node { key, next_list, .. } = self.nodes[member];
+        if next_list == FOLLOWER {
+            return self.close_ring_without(member);
+        }
+        let bucket = self.bucket_of(key);
+        let earlier = self.lists_from(self.buckets[bucket]).take_while(|&first| first != member);
+        self.unhang(bucket, earlier.last().map_or(END, |it| it as u32), member);
+    }
+
+    #[inline(always)]
+    fn close_ring_without(&mut self, member: usize) {
+        let Node { before, after, .. } = self.nodes[member];
         self.nodes[before as usize].after = after;
         self.nodes[after as usize].before = before;
-        if next_list == FOLLOWER {
-            return;
+    }
+
+    /// Removes the first member of a list, which comes after the list `previous` in its bucket.
+    #[inline(always)]
+    fn unhang(&mut self, bucket: usize, previous: u32, first: usize) {
+        let Node { after, next_list, .. } = self.nodes[first];
+        let is_last = after as usize == first;
+        if !is_last {
+            self.close_ring_without(first);
+            self.nodes[after as usize].next_list = next_list;
         }
-        let is_last = after as usize == member;
-        self.lists -= usize::from(is_last);
-        self.nodes[after as usize].next_list = next_list;
-        let (heir, bucket) = (if is_last { next_list } else { after }, self.bucket_of(key));
-        match self.lists_from(self.buckets[bucket]).take_while(|&first| first != member).last() {
-            Some(previous) => self.nodes[previous].next_list = heir,
+        let heir = if is_last { next_list } else { after };
+        match self.nodes.get_mut(previous as usize) {
+            Some(previous) => previous.next_list = heir,
             None => self.buckets[bucket] = heir,
         }
-        // `all` walks every bucket, so one deep spell must not tax all shallow ones after it.
+        self.lists -= usize::from(is_last);
         if self.lists == 0 {
-            let needed = FEWEST_BUCKETS.max(std::mem::take(&mut self.peak).next_power_of_two());
-            self.buckets.truncate(4 * needed);
+            self.shrink();
         }
+    }
+
+    /// `all` walks every bucket, so one deep spell must not tax all shallow ones after it.
+    #[cold]
+    fn shrink(&mut self) {
+        let needed = FEWEST_BUCKETS.max(std::mem::take(&mut self.peak).next_power_of_two());
+        self.buckets.truncate(4 * needed);
     }
 
     #[inline]

@@ -41,9 +41,16 @@ impl<N: Copy + Eq + Hash> Names<N> {
     }
 
     /// For each member that leaves its list.
-    #[inline]
+    #[inline(always)]
     pub fn forget(&mut self, member: usize) {
-        if let Some(name) = self.names.get_mut(member).and_then(Option::take)
+        if self.names.get(member).is_some_and(Option::is_some) {
+            self.forget_name_of(member);
+        }
+    }
+
+    #[inline(never)]
+    fn forget_name_of(&mut self, member: usize) {
+        if let Some(name) = self.names[member].take()
             && self.members.get(&name) == Some(&member)
         {
             self.members.remove(&name);

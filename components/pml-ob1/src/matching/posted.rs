@@ -72,9 +72,11 @@ impl<T> Posted<T> {
 
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<T> {
-        if let Some(receive) = self.take_indexed(message) {
-            return Some(receive);
-        }
+        self.take_indexed(message).or_else(|| self.search_recent(message))
+    }
+
+    #[inline(never)]
+    fn search_recent(&mut self, message: Key) -> Option<T> {
         let mut front = self.recent.iter().take(SEARCH_DEPTH);
         if let Some(place) = front.position(|(wanted, _)| wanted.accepts(message)) {
             return self.recent.remove(place).map(|(_, receive)| receive);
@@ -86,10 +88,17 @@ impl<T> Posted<T> {
         self.take_indexed(message)
     }
 
+    #[inline(always)]
     fn take_indexed(&mut self, message: Key) -> Option<T> {
-        if self.in_use[0] == self.indexed.len() {
-            return self.chains.first(message).map(|member| self.remove_indexed(member));
+        if self.in_use[0] != self.indexed.len() {
+            return self.take_among_wildcards(message);
         }
+        let member = self.chains.pop(message)?;
+        Some(self.release(member, 0))
+    }
+
+    #[inline(never)]
+    fn take_among_wildcards(&mut self, message: Key) -> Option<T> {
         let patterns =
             message.patterns().into_iter().zip(self.in_use).filter(|(_, count)| *count > 0);
         let firsts = patterns.filter_map(|(wanted, _)| self.chains.first(wanted));
@@ -99,8 +108,14 @@ impl<T> Posted<T> {
 
     #[inline(always)]
     fn remove_indexed(&mut self, member: usize) -> T {
-        self.in_use[self.chains.key_of(member).wildness()] -= 1;
         self.chains.remove(member);
+        self.release(member, self.chains.key_of(member).wildness())
+    }
+
+    /// For a member that has left its chain.
+    #[inline(always)]
+    fn release(&mut self, member: usize, wildness: usize) -> T {
+        self.in_use[wildness] -= 1;
         self.names.forget(member);
         let (_, receive) = self.indexed.remove(member);
         if self.indexed.is_empty() {
