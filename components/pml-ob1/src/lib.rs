@@ -198,28 +198,18 @@ impl Pml for Ob1 {
 
     #[inline(always)]
     fn receive(&mut self, request: ReceiveRequest) {
-        let wanted = request.envelope();
-        if self.state.unexpected.len() + self.state.revoked.len() > 0
-            || !self.is_known_to_be_reachable(wanted.peer)
-        {
+        if !self.is_yet_to_come(request.envelope()) {
             return self.receive_with_care(request);
         }
         self.post(request);
     }
 
+    #[inline(always)]
     fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
-        let found = match claim {
-            true => self.take_unexpected(wanted),
-            false => self.state.unexpected.peek(wanted.into()),
-        };
-        let Some(number) = found else {
-            if self.state.intake.needs_review && wanted.peer != Peer::ANY {
-                self.state.intake.probed = Some(wanted.peer);
-            }
-            return self.may_yet_come(wanted).map(|()| None);
-        };
-        let Message { envelope, len, .. } = self.state.messages[number];
-        Ok(Some(Probed { envelope, len, message: number as u64 }))
+        match self.is_yet_to_come(wanted) && !self.state.intake.needs_review {
+            true => Ok(None),
+            false => self.probe_with_care(wanted, claim),
+        }
     }
 
     fn receive_claimed(&mut self, message: u64, request: ReceiveRequest) {
@@ -338,6 +328,33 @@ impl Ob1 {
     fn post(&mut self, request: ReceiveRequest) {
         self.state.posted.push(request.envelope().into(), request);
         self.state.counters.posted.grew_to(self.state.posted.len());
+    }
+
+    /// The usual case, which needs no search.
+    #[inline(always)]
+    fn is_yet_to_come(&self, wanted: Envelope) -> bool {
+        self.state.unexpected.len() + self.state.revoked.len() == 0
+            && self.is_known_to_be_reachable(wanted.peer)
+    }
+
+    #[inline(never)]
+    fn probe_with_care(
+        &mut self,
+        wanted: Envelope,
+        claim: bool,
+    ) -> Result<Option<Probed>, Outcome> {
+        let found = match claim {
+            true => self.take_unexpected(wanted),
+            false => self.state.unexpected.peek(wanted.into()),
+        };
+        let Some(number) = found else {
+            if self.state.intake.needs_review && wanted.peer != Peer::ANY {
+                self.state.intake.probed = Some(wanted.peer);
+            }
+            return self.may_yet_come(wanted).map(|()| None);
+        };
+        let Message { envelope, len, .. } = self.state.messages[number];
+        Ok(Some(Probed { envelope, len, message: number as u64 }))
     }
 
     #[inline(never)]

@@ -2,6 +2,7 @@
 
 use super::ring::Ring;
 use crate::fold::Fold;
+use std::ops::Range;
 use tutti_abi::bcol::{Call, Collective as C, Ended};
 use tutti_abi::{Outcome, Source};
 
@@ -22,30 +23,58 @@ pub fn block_of<'a>(call: &Call<'a>) -> Source<'a> {
     }
 }
 
+/// Whether this rank posts.
 #[inline(always)]
-pub async fn perform<'a>(ring: &Ring, call: &Call<'a>, stamp: u64, mine: Source<'a>) -> Ended {
-    let (rank, size, is_root) =
-        (call.team().rank(), call.team().size(), call.team().rank() == call.root());
-    let (is_read, posters) = match call.collective() {
-        C::BCAST => (is_root, call.root()..call.root() + 1),
-        C::REDUCE => (!is_root, 0..if is_root { size } else { 0 }),
-        _ => (true, 0..size),
-    };
-    if is_read {
-        ring.post(call, stamp, mine.len(), |post| post.copy_from(mine)).await?;
+pub fn is_read(call: &Call<'_>) -> bool {
+    let is_root = call.team().rank() == call.root();
+    match call.collective() {
+        C::BCAST => is_root,
+        C::REDUCE => !is_root,
+        _ => true,
     }
-    for poster in posters.clone().filter(|&poster| poster != rank) {
-        if ring.wait_for(call, poster, stamp).await?.len() != mine.len() {
+}
+
+/// The ranks whose blocks this rank needs, which may include itself.
+#[inline(always)]
+fn posters(call: &Call<'_>) -> Range<usize> {
+    match call.collective() {
+        C::BCAST => call.root()..call.root() + 1,
+        C::REDUCE if is_read(call) => 0..0,
+        _ => 0..call.team().size(),
+    }
+}
+
+/// The first rank from `start` on whose post this rank still awaits.
+#[inline(always)]
+pub fn first_missing(
+    ring: &Ring,
+    call: &Call<'_>,
+    stamp: u64,
+    start: usize,
+) -> Result<Option<usize>, Outcome> {
+    let (all, len) = (posters(call), block_of(call).len());
+    for poster in (start.max(all.start)..all.end).filter(|&poster| poster != call.team().rank()) {
+        if !ring.has_posted(poster, stamp) {
+            return Ok(Some(poster));
+        }
+        if ring.read(poster, stamp).len() != len {
             return Err(Outcome::TRUNCATED);
         }
     }
-    if posters.len() == size {
+    Ok(None)
+}
+
+/// Once no post is missing.
+#[inline(always)]
+pub fn combine(ring: &Ring, call: &Call<'_>, stamp: u64) -> Ended {
+    let (rank, size, mine) = (call.team().rank(), call.team().size(), block_of(call));
+    if posters(call).len() == size {
         ring.all_have_posted(stamp);
     }
     let operand = |other| if other == rank { mine } else { ring.read(other, stamp) };
     let (start, out) = match call.collective() {
         C::BARRIER => return Ok(()),
-        C::BCAST | C::REDUCE if is_read => return Ok(()),
+        C::BCAST | C::REDUCE if is_read(call) => return Ok(()),
         C::BCAST => {
             call.receive_block(0).copy_from(operand(call.root()));
             return Ok(());
@@ -62,6 +91,7 @@ pub async fn perform<'a>(ring: &Ring, call: &Call<'a>, stamp: u64, mine: Source<
     if !out.is_empty() {
         Fold::new(call, size, out.len())?.all(
             size,
+            #[inline(always)]
             |other| operand(other).slice(start, out.len()),
             out,
         );

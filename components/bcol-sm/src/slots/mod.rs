@@ -32,6 +32,16 @@ pub struct Slots {
     ended: Cell<u64>,
 }
 
+/// How far a call has come.
+#[derive(Clone, Copy)]
+enum Stage {
+    Unsuited,
+    /// It can post once its readers have finished the call with that stamp.
+    NeedsRoom(u64),
+    Awaits(usize),
+    Ended(Ended),
+}
+
 /// Gives the next call its turn when it is dropped.
 struct Turn<'a>(&'a Cell<u64>);
 
@@ -54,14 +64,41 @@ impl SharedMemory {
         if slots.ring.get().is_none() && slots.refusals.get() < ATTEMPTS && is_due() {
             Box::pin(self.make_ring(slots, call, earlier)).await?;
         }
-        let (ring, mine) = (slots.ring.get().ok_or(Outcome::DECLINED)?, algorithms::block_of(call));
-        if !self.suits(call, mine.len(), ring.capacity) {
-            return Err(Outcome::DECLINED);
-        }
+        let ring = slots.ring.get().ok_or(Outcome::DECLINED)?;
+        // The work is done between the waits, in functions whose values need not live in the future.
+        let mut stage = self.begin(ring, call, stamp);
+        let ended = loop {
+            let waited = match stage {
+                Stage::Unsuited => return Err(Outcome::DECLINED),
+                Stage::Ended(ended) => break ended,
+                Stage::NeedsRoom(last_use) => {
+                    Box::pin(ring.until_finished(call, last_use, stamp)).await
+                }
+                Stage::Awaits(poster) => ring.until_posted(call, poster, stamp).await,
+            };
+            stage = match (waited, stage) {
+                (Err(_), _) => Stage::Ended(waited),
+                (_, Stage::Awaits(poster)) => go_on(ring, call, stamp, poster),
+                _ => self.begin(ring, call, stamp),
+            };
+        };
         self.used.in_slots.add(1);
-        let ended = algorithms::perform(ring, call, stamp, mine).await;
         ring.finish(stamp);
         ended
+    }
+
+    #[inline(never)]
+    fn begin(&self, ring: &Ring, call: &Call<'_>, stamp: u64) -> Stage {
+        let mine = algorithms::block_of(call);
+        if !self.suits(call, mine.len(), ring.capacity) {
+            return Stage::Unsuited;
+        }
+        if algorithms::is_read(call)
+            && let Err(last_use) = ring.post(stamp, mine)
+        {
+            return Stage::NeedsRoom(last_use);
+        }
+        go_on(ring, call, stamp, 0)
     }
 
     /// Longer blocks have better algorithms among the messages.
@@ -97,6 +134,15 @@ impl SharedMemory {
     /// For [`tutti_abi::bcol::Bcol::init`].
     pub fn persistent(&self) -> Box<dyn Persistent + '_> {
         Box::new(Starts { bcol: self, slots: Slots::default() })
+    }
+}
+
+/// For a call that has posted, and has seen the posts that it needs of the ranks before `start`.
+#[inline(never)]
+fn go_on(ring: &Ring, call: &Call<'_>, stamp: u64, start: usize) -> Stage {
+    match algorithms::first_missing(ring, call, stamp, start) {
+        Ok(Some(poster)) => Stage::Awaits(poster),
+        seen => Stage::Ended(seen.and_then(|_| algorithms::combine(ring, call, stamp))),
     }
 }
 

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use tutti_abi::bcol::{Call, Ended, Team};
-use tutti_abi::{Doorbell, Host, LINE_SPACING, Outcome, Source, Target};
+use tutti_abi::{Doorbell, Host, LINE_SPACING, Source, Target};
 
 const SLOTS: usize = 16;
 const BUFFERS: usize = 2;
@@ -48,27 +48,21 @@ impl Ring {
         Self { memory, rank, buffers_at, capacity, slots, buffers, all_finished, others }
     }
 
-    /// Posts `len` bytes that `fill` writes, once there is room.
+    /// Posts a copy of `data`. If there is no room, the error says which call its readers must finish.
     #[inline(always)]
-    pub async fn post(
-        &self,
-        call: &Call<'_>,
-        stamp: u64,
-        len: usize,
-        fill: impl FnOnce(Target<'_>),
-    ) -> Ended {
-        let slot = &self.slots[stamp as usize % SLOTS];
+    pub fn post(&self, stamp: u64, data: Source<'_>) -> Result<(), u64> {
+        let (slot, len) = (&self.slots[stamp as usize % SLOTS], data.len());
         let buffer = usize::from(self.buffers[1].get() < self.buffers[0].get());
         let last_use = slot.get().max(if len > SHORT { self.buffers[buffer].get() } else { 0 });
         if last_use > self.all_finished.get() && !self.have_readers_finished(last_use, stamp) {
-            Box::pin(self.until_finished(call, last_use, stamp)).await?;
+            return Err(last_use);
         }
         slot.set(stamp);
         if len > SHORT {
             self.buffers[buffer].set(stamp);
         }
         let at = slot_at(self.rank, stamp);
-        fill(self.data(self.rank, at, buffer, len));
+        self.data(self.rank, at, buffer, len).copy_from(data);
         self.word(at + LENGTH).store((buffer << 32 | len) as u64, Relaxed);
         self.word(at).store(stamp, Release);
         tutti_abi::prepare_to_write(
@@ -85,7 +79,7 @@ impl Ring {
     }
 
     #[cold]
-    async fn until_finished(&self, call: &Call<'_>, last_use: u64, stamp: u64) -> Ended {
+    pub async fn until_finished(&self, call: &Call<'_>, last_use: u64, stamp: u64) -> Ended {
         // Calls that this rank has passed over hold nobody up meanwhile.
         self.finish(stamp - 1);
         for &(rank, _) in &self.others {
@@ -95,23 +89,20 @@ impl Ring {
     }
 
     #[inline(always)]
-    fn has_posted(&self, rank: usize, stamp: u64) -> bool {
+    pub fn has_posted(&self, rank: usize, stamp: u64) -> bool {
         self.word(slot_at(rank, stamp)).load(Acquire) == stamp
     }
 
     /// Waits for the post of `rank`.
     #[inline(always)]
-    pub async fn wait_for(
+    pub fn until_posted(
         &self,
         call: &Call<'_>,
         rank: usize,
         stamp: u64,
-    ) -> Result<Source<'_>, Outcome> {
-        if !self.has_posted(rank, stamp) {
-            self.finished(self.rank).store(stamp - 1, Release);
-            call.until_rank(rank, || self.has_posted(rank, stamp)).await?;
-        }
-        Ok(self.read(rank, stamp))
+    ) -> impl Future<Output = Ended> {
+        self.finished(self.rank).store(stamp - 1, Release);
+        call.until_rank(rank, move || self.has_posted(rank, stamp))
     }
 
     /// A post that this rank has seen.

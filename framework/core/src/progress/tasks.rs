@@ -115,6 +115,7 @@ impl Tasks {
     }
 
     /// Returns whether it has ended.
+    #[inline(always)]
     fn poll(&self, mut task: Task) -> bool {
         let waker = self.waker.get_or_init(|| self.woken.clone().into());
         let has_ended = task.work.as_mut().poll(&mut Context::from_waker(waker)).is_ready();

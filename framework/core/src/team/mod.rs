@@ -152,20 +152,23 @@ impl Team {
         &'a self,
         tagged: &'a TaggedCall,
         turn: &'a Turn,
-    ) -> impl Future<Output = Outcome> {
+    ) -> impl Future<Output = Outcome> + Unpin {
         // SAFETY: the caller's promise.
         let mut work = unsafe { self.dispatch(&tagged.call, tagged.prepared.as_ref()) };
         let mut is_due = false;
         turn.note_start();
-        poll_fn(move |task| {
-            if !is_due && let Err(failure) = ready!(turn.poll_due()) {
-                return Poll::Ready(failure);
-            }
-            is_due = true;
-            let outcome = turn.conclude(ready!(Pin::new(&mut work).poll(task)));
-            turn.note_end();
-            Poll::Ready(outcome)
-        })
+        poll_fn(
+            #[inline(always)]
+            move |task| {
+                if !is_due && let Err(failure) = ready!(turn.poll_due()) {
+                    return Poll::Ready(failure);
+                }
+                is_due = true;
+                let outcome = turn.conclude(ready!(Pin::new(&mut work).poll(task)));
+                turn.note_end();
+                Poll::Ready(outcome)
+            },
+        )
     }
 
     /// In place of [`Self::run`], on a rank whose arguments are wrong. It may wait for the others,
@@ -198,12 +201,15 @@ impl Team {
     ) -> impl Future<Output = Outcome> + Unpin {
         let mut attempt = (!self.is_alone()).then(|| self.modules().attempt());
         // SAFETY: the caller's promise.
-        poll_fn(move |task| unsafe {
-            match &mut attempt {
-                Some(attempt) => attempt.poll(call, prepared, task.waker()),
-                None => Poll::Ready(self.copy_locally(call)),
-            }
-        })
+        poll_fn(
+            #[inline(always)]
+            move |task| unsafe {
+                match &mut attempt {
+                    Some(attempt) => attempt.poll(call, prepared, task.waker()),
+                    None => Poll::Ready(self.copy_locally(call)),
+                }
+            },
+        )
     }
 
     fn abstain_with_tag(&self, call: &RawCall, cause: Outcome) {

@@ -136,7 +136,7 @@ impl Attempt<'_> {
     /// # Safety
     /// As for [`super::Team::perform`]. The call is the same each time. `prepared` is for this call,
     /// and not otherwise in flight.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn poll(
         &mut self,
         call: &RawCall,
@@ -155,18 +155,11 @@ impl Attempt<'_> {
             }
             let offers = |it: &&Rc<Module>| it.offer.nonblocking.contains(call.collective);
             let next = (self.outcome == Outcome::DECLINED).then(|| self.rest.iter().find(offers));
-            // A step is polled wherever the call that it is part of is.
-            let suits_background = |module: &Rc<Module>| {
-                module.background.contains(call.collective)
-                    && !module.roster.is_subteam()
-                    // SAFETY: the caller's promise.
-                    && !unsafe { call.reduction.as_ref() }.is_some_and(|it| it.user_defined)
-            };
+            // SAFETY: the caller's promise.
+            let suits_background =
+                next.flatten().is_some_and(|it| unsafe { it.suits_background(call) });
             // What follows may run the program's code.
-            if self.in_background
-                && thread::is_this_thread()
-                && !next.flatten().is_some_and(suits_background)
-            {
+            if self.in_background && !suits_background && thread::is_this_thread() {
                 return Poll::Pending;
             }
             let Some(module) = next.flatten() else { return Poll::Ready(self.outcome) };
@@ -179,7 +172,7 @@ impl Attempt<'_> {
                 };
                 (self.rest, self.current) = (&module.rest, Some((&**module, operation)));
             }
-            self.in_background = suits_background(module);
+            self.in_background = suits_background;
         }
     }
 }
@@ -192,6 +185,18 @@ impl Module {
             String::from(entry(self.instance, &self.raw_team() as *const _))
         };
         self.table.explain().map(explain).unwrap_or_default()
+    }
+
+    /// A step is polled wherever the call that it is part of is.
+    ///
+    /// # Safety
+    /// The call is as [`RawCall`] describes.
+    #[inline(always)]
+    unsafe fn suits_background(&self, call: &RawCall) -> bool {
+        self.background.contains(call.collective)
+            && !self.roster.is_subteam()
+            // SAFETY: the caller's promise.
+            && !unsafe { call.reduction.as_ref() }.is_some_and(|it| it.user_defined)
     }
 
     #[inline(always)]

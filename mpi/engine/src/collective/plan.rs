@@ -4,7 +4,10 @@ use super::extras::{Extras, block};
 use crate::request::{self, Ending, Recipe, Request, Work};
 use crate::{Comm, Engine, Error, Handle, Result, Status, device, out_of_line};
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Poll, ready};
 use tutti_abi::Outcome;
 use tutti_abi::raw::{Collective, RawCall};
 use tutti_core::{Series, TaggedCall, Team, Turn};
@@ -189,10 +192,18 @@ struct Job {
 }
 
 impl Job {
-    async fn perform(&self) -> Result<()> {
-        let team = self.scope.team(&self.comm)?;
+    #[inline(always)]
+    fn perform(&self) -> impl Future<Output = Result<()>> {
         // SAFETY: see `Plan::new`; tasks poll their work to its end, and an active request cannot start.
-        end(&self.comm, unsafe { team.start(&self.call, &self.turn) }.await, &self.extras)
+        let mut work =
+            self.scope.team(&self.comm).map(|team| unsafe { team.start(&self.call, &self.turn) });
+        poll_fn(
+            #[inline(always)]
+            move |task| {
+                let outcome = ready!(Pin::new(work.as_mut().map_err(|it| it.clone())?).poll(task));
+                Poll::Ready(end(&self.comm, outcome, &self.extras))
+            },
+        )
     }
 }
 

@@ -67,10 +67,7 @@ impl Search {
                 let mut probes = probes.borrow_mut();
                 probes.iter().position(|&it| it == wanted).map(|own| probes.swap_remove(own));
             }
-            (false, false) => {
-                comm.channel.poll();
-                look();
-            }
+            (false, false) => _ = comm.channel.poll() && look(),
         }
         senders?;
         let failed = |outcome| Error::from_outcome(outcome, comm.runtime, Some(wanted.peer));

@@ -116,6 +116,7 @@ impl Pool {
         self.shared.get_or_init(Shared::default)
     }
 
+    #[inline(always)]
     pub(super) fn with_operation(
         &self,
         comm: Option<&Rc<Comm>>,
@@ -270,6 +271,12 @@ impl Pool {
                     self.release_plain(request);
                     gone();
                 }
+                Ok(())
+            }
+            Role::Succeeded => {
+                self.release(request);
+                statuses.set(index, || Status::EMPTY);
+                gone();
                 Ok(())
             }
             _ => {

@@ -50,6 +50,9 @@ pub(super) enum Role {
     Started(Direction),
     Inactive(Direction),
     Operation,
+    /// An [`Ending`](super::Ending)'s operation, whose state is known without asking it.
+    Running,
+    Succeeded,
     Sent,
 }
 
@@ -104,6 +107,12 @@ impl Request {
             }
             Role::Inactive(_) => State::Inactive,
             Role::Operation | Role::Nameless => self.operation_state(),
+            Role::Running => {
+                // Tasks are polled promptly only by a thread that holds all channels.
+                lock::widen();
+                State::Pending
+            }
+            Role::Succeeded => State::Complete,
         }
     }
 

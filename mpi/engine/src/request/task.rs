@@ -1,5 +1,6 @@
 //! Requests for work that the core polls: collectives, and whatever is built from them.
 
+use super::slot::Role;
 use super::{Operation, Request, State};
 use crate::{Comm, Engine, Handle, Result, Status};
 use std::any::Any;
@@ -56,10 +57,9 @@ impl Ending {
     pub fn new(mpi: &Engine, comm: Option<&Rc<Comm>>) -> Self {
         lock::widen();
         let Shared { running, succeeded } = mpi.requests.shared();
-        Self {
-            request: mpi.requests.with_operation(comm, running.clone()),
-            succeeded: succeeded.clone(),
-        }
+        let request = mpi.requests.with_operation(comm, running.clone());
+        request.role.set(Role::Running);
+        Self { request, succeeded: succeeded.clone() }
     }
 
     pub fn handle(&self) -> Handle<Request> {
@@ -68,11 +68,16 @@ impl Ending {
 
     #[inline(always)]
     pub fn report(self, result: Result<impl Into<Status>>) {
-        self.request.set_operation(match result.map(Into::into) {
-            Ok(Status::EMPTY) => self.succeeded,
-            Ok(status) => Rc::new(Once(Some((status, Ok(()))))),
-            Err(error) => Rc::new(Once(Some((Status::EMPTY, Err(error))))),
-        });
+        let once = |report| (Role::Operation, Rc::new(Once(Some(report))) as _);
+        let (role, operation) = match result.map(Into::into) {
+            Ok(Status::EMPTY) => (Role::Succeeded, self.succeeded),
+            Ok(status) => once((status, Ok(()))),
+            Err(error) => once((Status::EMPTY, Err(error))),
+        };
+        self.request.set_operation(operation);
+        if self.request.role.get() == Role::Running {
+            self.request.role.set(role);
+        }
     }
 }
 
