@@ -31,7 +31,8 @@ impl<'a> Fold<'a> {
         }
         let brackets = Brackets::new(count);
         let tree = Tree { reducer: self.reducer, brackets, operand, len: out.len() };
-        tree.join(0, brackets.leaves(), self.spare, out);
+        // A fresh value, or `out` would be copied for this call on the path above too, which stalls.
+        tree.join(0, brackets.leaves(), self.spare, out.slice(0, out.len()));
     }
 }
 

@@ -203,7 +203,7 @@ impl ControlSegment {
             signature,
             data.len(),
             #[inline(always)]
-            move |to| self.copy_in(to, data),
+            |to| self.copy_in(to, data),
         );
     }
 
@@ -236,7 +236,11 @@ impl ControlSegment {
     /// Fills part of a post, in the way that suits its readers.
     #[inline(always)]
     pub fn copy_in(&self, to: Target<'_>, data: Source<'_>) {
-        if data.len() <= SHORT { to.copy_from(data) } else { self.copy_in_long(to, data) }
+        match data.len() {
+            ..=SHORT => to.copy_from(data),
+            // Fresh values, or these would be copied for the call on both paths, which stalls.
+            len => self.copy_in_long(to.slice(0, to.len()), data.slice(0, len)),
+        }
     }
 
     #[inline(never)]

@@ -242,7 +242,8 @@ impl<'a> Target<'a> {
         match (from.address(), to.address()) {
             // SAFETY: both are valid for that length.
             (Some(source), Some(target)) => unsafe { move_bytes(source, target, from.len()) },
-            _ => to.copy_with_layout(from),
+            // Fresh values, or those above would be stored for this call on every path.
+            _ => self.slice(0, from.len()).copy_with_layout(from.slice(0, from.len())),
         }
     }
 
