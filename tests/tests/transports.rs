@@ -137,6 +137,14 @@ fn blocks_run_out_in_a_stream_and_never_where_messages_are_answered() {
 }
 
 #[test]
+fn long_messages_of_later_steps_stay_in_their_queues_and_so_need_no_buffer() {
+    let folder = tempfile::tempdir().unwrap();
+    let job = mpiexec(4).mca("btl_sm_fbox_threshold", 0).arg("--stats");
+    let job = job.arg(compile("senders_ahead.c")).arg(folder.path()).succeeds();
+    assert_eq!(job.counter("pml_ob1_spare_buffer_bytes"), 0, "{job}");
+}
+
+#[test]
 fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
     let streamed = |latency| {
         let lane = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", "10")];

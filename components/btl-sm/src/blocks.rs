@@ -20,6 +20,11 @@ pub struct Shape {
 /// Names a payload in a block, and gives the block to its reader.
 pub type Ticket = [u8; 16];
 
+#[inline(always)]
+pub fn len_of(ticket: Ticket) -> usize {
+    u128::from_ne_bytes(ticket) as u32 as usize
+}
+
 /// What this rank has of the blocks that it shares with one peer.
 #[derive(Default)]
 pub struct Blocks {

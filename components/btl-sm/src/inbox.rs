@@ -11,6 +11,8 @@ use tutti_abi::{Allowance, Error, Host, Peer, PeerMap};
 
 /// Messages taken from one queue in one poll, so that a flood cannot keep the reader for ever.
 const BATCH: usize = 256;
+/// A copy of this many bytes costs far more than a look at the other fast boxes.
+const LONG: usize = 4096;
 
 pub struct Inbox {
     shared: Reader,
@@ -30,6 +32,14 @@ pub struct Inbox {
 pub enum Errand {
     Recall,
     Leave,
+}
+
+/// How a run of messages from one fast box has ended.
+enum Run {
+    Ended,
+    EndedLong,
+    /// The sink wants no more.
+    Sated,
 }
 
 struct FastBox {
@@ -81,17 +91,17 @@ impl Inbox {
         if self.shared.has_entry() && !self.deliver_shared(sink, blocks) {
             return;
         }
-        for _ in 0..self.fast_boxes.len() {
+        let (mut boxes_left, mut long_left) = (self.fast_boxes.len(), BATCH);
+        while boxes_left > 0 {
             self.turn = if self.turn + 1 < self.fast_boxes.len() { self.turn + 1 } else { 0 };
-            let fast_box = &mut self.fast_boxes[self.turn];
-            for _ in 0..BATCH {
-                if !fast_box.reader.has_entry() {
-                    break;
+            boxes_left = match self.fast_boxes[self.turn].deliver_run(sink, blocks) {
+                Run::Ended => boxes_left - 1,
+                Run::EndedLong if long_left > 0 => {
+                    long_left -= 1;
+                    self.fast_boxes.len()
                 }
-                if !fast_box.deliver_one(sink, blocks) {
-                    return;
-                }
-            }
+                Run::EndedLong | Run::Sated => 0,
+            };
         }
     }
 
@@ -182,12 +192,33 @@ impl Inbox {
 }
 
 impl FastBox {
-    /// Returns whether the sink wants more.
+    /// Delivers up to the first long message. The next may belong to the program's next step, and would
+    /// be copied twice if it were taken before the other senders' messages of this one.
     #[inline(always)]
-    fn deliver_one(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) -> bool {
+    fn deliver_run(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) -> Run {
+        for _ in 0..BATCH {
+            if !self.reader.has_entry() {
+                break;
+            }
+            match self.deliver_one(sink, blocks) {
+                (false, _) => return Run::Sated,
+                (true, LONG..) => return Run::EndedLong,
+                _ => {}
+            }
+        }
+        Run::Ended
+    }
+
+    /// Returns whether the sink wants more, and the payload's length.
+    #[inline(always)]
+    fn deliver_one(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) -> (bool, usize) {
         self.reader.read(|_, entry| match entry {
-            Entry::Message(header, payload) => sink.deliver(self.from, header, payload),
-            Entry::Ticket(header, ticket) => deliver_block(sink, self.from, header, ticket, blocks),
+            Entry::Message(header, payload) => {
+                (sink.deliver(self.from, header, payload), payload.len())
+            }
+            Entry::Ticket(header, ticket) => {
+                (deliver_block(sink, self.from, header, ticket, blocks), blocks::len_of(ticket))
+            }
             Entry::Notice(_) => unreachable!("notices come through the shared queue"),
         })
     }
