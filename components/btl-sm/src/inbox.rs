@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use tutti_abi::btl::{Header, Sink};
 use tutti_abi::{Allowance, Error, Host, Peer, PeerMap};
 
-/// Messages taken from one queue in one poll, so that a flood cannot keep the reader for ever.
+/// Messages taken from one queue in a row, and from all before a poll's last round of them, so that a
+/// flood cannot keep the reader for ever.
 const BATCH: usize = 256;
 /// A copy of this many bytes costs far more than a look at the other fast boxes.
 const LONG: usize = 4096;
@@ -91,16 +92,13 @@ impl Inbox {
         if self.shared.has_entry() && !self.deliver_shared(sink, blocks) {
             return;
         }
-        let (mut boxes_left, mut long_left) = (self.fast_boxes.len(), BATCH);
+        let (mut boxes_left, mut taken) = (self.fast_boxes.len(), 0);
         while boxes_left > 0 {
             self.turn = if self.turn + 1 < self.fast_boxes.len() { self.turn + 1 } else { 0 };
-            boxes_left = match self.fast_boxes[self.turn].deliver_run(sink, blocks) {
-                Run::Ended => boxes_left - 1,
-                Run::EndedLong if long_left > 0 => {
-                    long_left -= 1;
-                    self.fast_boxes.len()
-                }
-                Run::EndedLong | Run::Sated => 0,
+            boxes_left = match self.fast_boxes[self.turn].deliver_run(sink, blocks, &mut taken) {
+                Run::EndedLong if taken < BATCH => self.fast_boxes.len(),
+                Run::EndedLong | Run::Ended => boxes_left - 1,
+                Run::Sated => 0,
             };
         }
     }
@@ -195,11 +193,17 @@ impl FastBox {
     /// Delivers up to the first long message. The next may belong to the program's next step, and would
     /// be copied twice if it were taken before the other senders' messages of this one.
     #[inline(always)]
-    fn deliver_run(&mut self, sink: &mut Sink<'_>, blocks: &mut PeerMap<Blocks>) -> Run {
+    fn deliver_run(
+        &mut self,
+        sink: &mut Sink<'_>,
+        blocks: &mut PeerMap<Blocks>,
+        taken: &mut usize,
+    ) -> Run {
         for _ in 0..BATCH {
             if !self.reader.has_entry() {
                 break;
             }
+            *taken += 1;
             match self.deliver_one(sink, blocks) {
                 (false, _) => return Run::Sated,
                 (true, LONG..) => return Run::EndedLong,
