@@ -107,12 +107,11 @@ impl Request {
             }
             Role::Inactive(_) => State::Inactive,
             Role::Operation | Role::Nameless => self.operation_state(),
-            Role::Running => {
-                // Tasks are polled promptly only by a thread that holds all channels.
+            role @ (Role::Running | Role::Succeeded) => {
+                // As for any shared operation. Only a thread that holds all channels polls tasks promptly.
                 lock::widen();
-                State::Pending
+                State::complete_if(role == Role::Succeeded)
             }
-            Role::Succeeded => State::Complete,
         }
     }
 
