@@ -44,6 +44,36 @@ impl Row {
         }
         self.len > 0
     }
+
+    /// The stride, if this is a whole run that others follow after a gap.
+    #[inline(always)]
+    pub fn spacing(&self) -> Option<i64> {
+        let has_gaps = self.following > 0 && self.stride > self.whole as i64;
+        (has_gaps && self.len == self.whole).then_some(self.stride)
+    }
+
+    /// For a row with a [`Self::spacing`]: passes up to `most` runs, and returns how many. The last
+    /// stays, since it may join the next row's first.
+    #[inline(always)]
+    pub fn pass_runs(&mut self, most: u64) -> u64 {
+        let count = most.min(self.following);
+        self.at = self.at.wrapping_add(self.stride.wrapping_mul(count as i64));
+        self.following -= count;
+        count
+    }
+}
+
+#[test]
+fn passing_runs_at_once_ends_where_passing_them_one_by_one_does() {
+    let row = Row { at: 7, len: 3, whole: 3, stride: 5, following: 4 };
+    for most in 0..7 {
+        let (mut at_once, mut one_by_one) = (row, row);
+        assert_eq!(at_once.pass_runs(most), most.min(4));
+        (0..most.min(4)).for_each(|_| assert!(one_by_one.advance(3)));
+        assert_eq!(format!("{at_once:?}"), format!("{one_by_one:?}"));
+    }
+    let others = [Row { len: 2, ..row }, Row { stride: 3, ..row }, Row { following: 0, ..row }];
+    assert_eq!((row.spacing(), others.map(|it| it.spacing())), (Some(5), [None; 3]));
 }
 
 /// Where a part's first and last stretches start, and where its data ends.

@@ -66,12 +66,13 @@ fn add_close_runs(batch: &mut Vec<Run>, runs: &mut Runs<'_>, most: usize) {
     let limit = last.offset.saturating_add(to_end_of_part.min(most as i64));
     let is_close =
         |last: Run, next: i64| next >= last.end() && next - last.offset <= WIDEST_SPACING;
-    while batch.len() < mapped::MOST_RUNS
-        && runs.offset().is_some_and(|next| is_close(last, next))
-        && let Some(run) = runs.next_before(limit)
+    while batch.len() < mapped::MOST_RUNS && runs.offset().is_some_and(|next| is_close(last, next))
     {
-        batch.push(run);
-        last = run;
+        if !runs.add_evenly_spaced(batch, mapped::MOST_RUNS, WIDEST_SPACING, limit) {
+            let Some(run) = runs.next_before(limit) else { break };
+            batch.push(run);
+        }
+        last = batch[batch.len() - 1];
     }
 }
 
@@ -97,14 +98,17 @@ pub(super) fn read(
     let is_local = storage.system == FileSystem::Local;
     while let Some(origin) = runs.offset() {
         let (limit, mut end) = (origin.saturating_add(most as i64), origin);
+        let enough = if is_local { origin.saturating_add(LOCAL_SIEVE_BYTES) } else { i64::MAX };
         batch.clear();
         while batch.len() < MOST_RUNS
             && runs.offset().is_some_and(|next| next >= origin && next - end <= LONGEST_GAP)
-            && (!is_local || end - origin < LOCAL_SIEVE_BYTES)
-            && let Some(run) = runs.next_before(limit)
+            && end < enough
         {
-            end = end.max(run.end());
-            batch.push(run);
+            if !runs.add_evenly_spaced(&mut batch, MOST_RUNS, LONGEST_GAP, enough.min(limit)) {
+                let Some(run) = runs.next_before(limit) else { break };
+                batch.push(run);
+            }
+            end = end.max(batch[batch.len() - 1].end());
         }
         if let [run] = batch[..]
             && let Some(address) = room.slice(done, run.len).address()

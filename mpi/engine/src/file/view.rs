@@ -222,6 +222,33 @@ impl Runs<'_> {
         }
         Some(run)
     }
+
+    /// Adds the next runs to `batch`, up to `most` in all, as far as they are whole, start an even step of
+    /// at most `widest` apart, and end by `limit`. Returns whether there was any. It is far quicker than
+    /// taking them one by one.
+    #[inline]
+    pub fn add_evenly_spaced(
+        &mut self,
+        batch: &mut Vec<Run>,
+        most: usize,
+        widest: i64,
+        limit: i64,
+    ) -> bool {
+        let stride = self.row.spacing().filter(|&stride| stride <= widest);
+        let Some((first, stride)) = self.offset().zip(stride) else { return false };
+        let len = self.row.len;
+        let Ok(slack) = u64::try_from(limit.saturating_sub(first).saturating_sub(len as i64))
+        else {
+            return false;
+        };
+        let fitting = (slack / stride as u64 + 1).min((self.stream.end - self.stream.start) / len);
+        let count = self.row.pass_runs(fitting.min((most - batch.len()) as u64));
+        self.stream.start += count * len;
+        batch.extend(
+            (0..count as i64).map(|it| Run { offset: first + it * stride, len: len as usize }),
+        );
+        count > 0
+    }
 }
 
 impl Iterator for Runs<'_> {
