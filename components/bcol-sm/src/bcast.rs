@@ -47,6 +47,7 @@ impl SharedMemory {
             segment.finish();
             return Err(failure(total));
         }
+        // A reader may well post in its next step, and has made no post here to prepare for that.
         if own.is_none() {
             segment.prepare_next_post(0);
         }

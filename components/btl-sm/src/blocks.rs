@@ -106,14 +106,14 @@ impl Blocks {
     /// Takes the block that the peer has filled, and shows its payload.
     #[inline(always)]
     pub fn take(&mut self, ticket: Ticket) -> &[u8] {
-        let ticket = u128::from_ne_bytes(ticket);
-        let (key, offset, len) = ((ticket >> 64) as u64, (ticket >> 32) as u32, ticket as u32);
+        let (len, ticket) = (len_of(ticket), u128::from_ne_bytes(ticket));
+        let (key, offset) = ((ticket >> 64) as u64, (ticket >> 32) as u32);
         let set = self.sets.iter().position(|(segment, _)| segment.key() == key);
         let set = set.expect("a set is announced before it is used");
         self.held.push((set, offset));
-        let room = self.sets[set].0.bytes(offset as usize, len as usize);
+        let room = self.sets[set].0.bytes(offset as usize, len);
         // SAFETY: the bytes are mapped. The peer gave the block up with the ticket, and this rank
         // cannot fill it while `self` is borrowed.
-        unsafe { std::slice::from_raw_parts(room.source().raw().base, len as usize) }
+        unsafe { std::slice::from_raw_parts(room.source().raw().base, len) }
     }
 }
