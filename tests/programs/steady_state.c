@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
         iallreduces(WARM_UP);
         allocations = 0;
         iallreduces(MEASURED);
-        printf("%s: %ld allocations\n", argv[1], allocations / MEASURED);
+        printf("%s: %ld allocations\n", argv[1], allocations);
         return MPI_Finalize();
     }
     sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = caught, .sa_flags = SA_SIGINFO}, NULL);

@@ -31,9 +31,9 @@ fn short_messages_make_no_allocation_and_no_system_call() {
 }
 
 #[test]
-fn a_short_non_blocking_collective_allocates_only_its_task_and_its_operation() {
+fn a_short_non_blocking_collective_allocates_nothing() {
     let job = spinning().arg(compile("steady_state.c")).arg("iallreduce").succeeds();
-    assert_eq!(job.stdout, "iallreduce: 2 allocations\n".repeat(2));
+    assert_eq!(job.stdout, "iallreduce: 0 allocations\n".repeat(2));
 }
 
 #[test]

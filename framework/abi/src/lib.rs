@@ -56,6 +56,7 @@ mod export;
 mod host;
 mod peer_map;
 mod segment;
+mod spare_box;
 
 pub use budget::Allowance;
 pub use data::{Source, Target};
@@ -63,6 +64,8 @@ pub use host::{Counter, Doorbell, Host};
 pub use peer_map::PeerMap;
 pub use raw::{CounterKind, Loan, Locality, MemoryKind, Outcome, Peer, Place, Sleep};
 pub use segment::Segment;
+#[doc(hidden)]
+pub use spare_box::SpareBox;
 pub use tracing;
 pub use tutti_copy::{
     Distance, copy_bytes, is_intel, is_zen5_or_later, prepare_to_read, prepare_to_write,

@@ -33,7 +33,9 @@ pub struct Demands {
     is_ticking: AtomicBool,
     /// How many have asked the thread to attend, and have not dismissed it.
     attended: AtomicUsize,
-    /// Whether the thread will soon look at `attended`.
+    /// Whether there are background tasks. Apart, since short collectives set and clear it all the time.
+    has_tasks: AtomicBool,
+    /// Whether the thread will soon look at those two.
     is_alert: AtomicBool,
 }
 
@@ -53,6 +55,7 @@ impl Demands {
                 debts: array_of!(Debt(AtomicU8::new(POLLED))),
                 is_ticking: AtomicBool::new(false),
                 attended: AtomicUsize::new(0),
+                has_tasks: AtomicBool::new(false),
                 is_alert: AtomicBool::new(false),
             }
         }
@@ -75,6 +78,16 @@ impl Demands {
     /// Asks for polls whenever the program is away. Returns whether to unpark the thread.
     pub fn attend(&self) -> bool {
         self.attended.fetch_add(1, Relaxed);
+        self.may_miss_demand()
+    }
+
+    /// [`Self::attend`] or [`Self::dismiss`] for the tasks, by a caller that holds all channels.
+    pub fn set_has_tasks(&self, has_tasks: bool) -> bool {
+        self.has_tasks.store(has_tasks, Relaxed);
+        has_tasks && self.may_miss_demand()
+    }
+
+    fn may_miss_demand(&self) -> bool {
         fence(SeqCst);
         !self.is_alert.load(Relaxed)
     }
@@ -86,10 +99,11 @@ impl Demands {
 
     pub fn dismiss_all(&self) {
         self.attended.store(0, Relaxed);
+        self.has_tasks.store(false, Relaxed);
     }
 
     pub fn is_attending(&self) -> bool {
-        self.attended.load(Relaxed) > 0
+        self.attended.load(Relaxed) > 0 || self.has_tasks.load(Relaxed)
     }
 
     // The rest is for the thread.

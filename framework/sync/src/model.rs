@@ -106,14 +106,16 @@ fn a_thread_that_has_let_others_in_gets_its_scope_back() {
 
 #[test]
 fn the_progress_thread_never_parks_on_a_demand_unless_it_is_unparked() {
-    check(|| {
-        let demands = leak(Demands::new());
-        demands.set_ticking(true);
-        demands.set_alert(true);
-        let caller = thread::spawn(move || [demands.owe_poll(1), demands.attend()]);
-        demands.set_ticking(false);
-        let seen = [demands.watch(), demands.set_alert(false)];
-        let unparks = caller.join().unwrap();
-        assert!((seen[0] || unparks[0]) && (seen[1] || unparks[1]));
-    });
+    for attend in [Demands::attend, |demands: &Demands| demands.set_has_tasks(true)] {
+        check(move || {
+            let demands = leak(Demands::new());
+            demands.set_ticking(true);
+            demands.set_alert(true);
+            let caller = thread::spawn(move || [demands.owe_poll(1), attend(demands)]);
+            demands.set_ticking(false);
+            let seen = [demands.watch(), demands.set_alert(false)];
+            let unparks = caller.join().unwrap();
+            assert!((seen[0] || unparks[0]) && (seen[1] || unparks[1]));
+        });
+    }
 }

@@ -85,7 +85,8 @@ impl Function {
     }
 
     fn deferred(&self, name: String, form: &'static str, more: &[&'static str]) -> Self {
-        let mut function = Self { name, form: Some(form), flags: Vec::new(), ..self.clone() };
+        let flags = Vec::from_iter((self.is("hot") && form.starts_with("start")).then_some("hot"));
+        let mut function = Self { name, form: Some(form), flags, ..self.clone() };
         function.parameters.extend(more.iter().map(|text| parameter(text)));
         function
     }

@@ -1,5 +1,6 @@
 //! A call's future behind a handle of one word, in one allocation.
 
+use crate::SpareBox;
 use crate::raw::{Instance, Outcome};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
@@ -8,20 +9,21 @@ type Advance = unsafe fn(Instance) -> Outcome;
 
 /// `advance` comes first, where it is found without knowing `F`.
 #[repr(C)]
-struct InFlight<F> {
+struct InFlight<'a, F> {
     advance: Advance,
+    spare: &'a SpareBox,
     future: F,
 }
 
 /// The box comes first, so that the future is made in it and not copied there.
 #[inline(always)]
-pub fn new<F: Future<Output = Outcome>>(make: impl FnOnce() -> F) -> Instance {
+pub fn new<F: Future<Output = Outcome>>(spare: &SpareBox, make: impl FnOnce() -> F) -> Instance {
     let whole =
-        Box::write(Box::new_uninit(), InFlight { advance: advance_as::<F>, future: make() });
+        Box::write(spare.take(), InFlight { advance: advance_as::<F>, spare, future: make() });
     Instance(Box::into_raw(whole).cast())
 }
 
-/// Polls the future, and frees it if it has ended.
+/// Polls the future, and drops it if it has ended.
 ///
 /// # Safety
 /// `operation` came from [`new`], has not ended, and is in no other call. What it borrows is alive.
@@ -38,7 +40,9 @@ unsafe fn advance_as<F: Future<Output = Outcome>>(operation: Instance) -> Outcom
         let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
             return Outcome::PENDING;
         };
-        drop(operation.into_inner::<InFlight<F>>());
+        let whole = Box::from_raw(operation.0.cast::<InFlight<F>>());
+        let spare = whole.spare;
+        spare.keep(Box::into_pin(whole));
         outcome
     }
 }
@@ -54,7 +58,8 @@ mod tests {
         struct Wide(#[expect(dead_code)] Rc<()>);
         let owner = Rc::new(());
         let (mut polls, wide) = (0, Wide(owner.clone()));
-        let operation = new(|| {
+        let spare = SpareBox::default();
+        let operation = new(&spare, || {
             std::future::poll_fn(move |_| {
                 polls += usize::from((&raw const wide).is_aligned());
                 if polls < 3 { Poll::Pending } else { Poll::Ready(Outcome::TRUNCATED) }

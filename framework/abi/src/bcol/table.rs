@@ -84,7 +84,7 @@ boundary::entries! {
 
     fn start<B: Bcol>(module: Instance, call: *const RawCall) -> Instance {
         let (Attached { module, team, opened }, raw) = (module.get::<Attached<B>>(), *call);
-        in_flight::new(|| async move {
+        in_flight::new(&opened.spares.future, || async move {
             let call = Call::new(&raw, team, &opened.spares, false);
             let ended = opened.bcol.perform(module, &call).await;
             call.conclude(if call.is_busy() { call.drain(ended).await } else { ended })
@@ -111,7 +111,7 @@ boundary::entries! {
 
     fn start_persistent(prepared: Instance) -> Instance {
         let Prepared { persistent, raw, team, spares, .. } = prepared.get();
-        in_flight::new(|| async move {
+        in_flight::new(&spares.future, || async move {
             let call = Call::new(raw, team, spares, false);
             let ended = persistent.start(&call).await;
             call.conclude(if call.is_busy() { call.drain(ended).await } else { ended })

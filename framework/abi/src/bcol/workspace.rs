@@ -1,8 +1,8 @@
 //! The requests and scratch memory of a call, which are kept for the next one.
 
 use super::Ended;
-use crate::Outcome;
 use crate::raw::{Buffer, Instance, Request};
+use crate::{Outcome, SpareBox};
 use std::alloc::{Layout, alloc_zeroed};
 use std::cell::RefCell;
 use std::ptr::NonNull;
@@ -15,7 +15,11 @@ const SCRATCH_ALIGNMENT: usize = 64;
 /// Workspaces between calls, so that a call in steady state allocates nothing.
 #[derive(Default)]
 #[allow(clippy::vec_box)] // Moving a box in and out is cheaper than moving its contents.
-pub(super) struct Spares(RefCell<Vec<Box<Workspace>>>);
+pub(super) struct Spares {
+    workspaces: RefCell<Vec<Box<Workspace>>>,
+    /// For a non-blocking call's future.
+    pub future: SpareBox,
+}
 
 #[derive(Default)]
 pub(super) struct Workspace {
@@ -71,7 +75,7 @@ impl Scratch {
 impl Spares {
     #[inline]
     pub fn take(&self) -> Box<Workspace> {
-        self.0.borrow_mut().pop().unwrap_or_default()
+        self.workspaces.borrow_mut().pop().unwrap_or_default()
     }
 
     /// Every message of `workspace` has ended.
@@ -80,7 +84,7 @@ impl Spares {
         if workspace.scratch_bytes > SPARE_SCRATCH_BYTES {
             (workspace.scratch, workspace.scratch_bytes) = (Vec::new(), 0);
         }
-        let mut spares = self.0.borrow_mut();
+        let mut spares = self.workspaces.borrow_mut();
         if spares.len() < SPARE_WORKSPACES {
             spares.push(workspace);
         }

@@ -21,6 +21,7 @@ use crate::messaging::Transports;
 use crate::process::Process;
 use crate::report::{abort, spawn_thread};
 use std::cell::{Cell, OnceCell};
+use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
@@ -215,7 +216,15 @@ impl Progress {
     /// Polls `task` now, and then in rounds of progress until it ends, with all channels held. It must
     /// not wait. If a poll calls its waker, the next may come from the progress thread.
     pub fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        self.spawn_boxed(Box::pin(task));
+        let task = Box::write(self.room_for_task(), task);
+        self.spawn_boxed(Box::into_pin(task));
+    }
+
+    /// For [`Self::spawn_boxed`].
+    #[inline(always)]
+    pub fn room_for_task<T>(&self) -> Box<MaybeUninit<T>> {
+        lock::widen();
+        self.tasks.spare.take()
     }
 
     /// [`Self::spawn`], for a task that is too large to be copied quickly.

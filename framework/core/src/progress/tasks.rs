@@ -14,6 +14,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Wake, Waker};
+use tutti_abi::SpareBox;
 
 const AWAKE_PER_ROUND: usize = 8;
 const POLLS_PER_NEWCOMER: usize = 4;
@@ -57,6 +58,7 @@ pub struct Tasks {
     wants_to_doze: Cell<bool>,
     woken: Arc<Woken>,
     waker: OnceCell<Waker>,
+    pub spare: SpareBox,
 }
 
 impl Tasks {
@@ -130,7 +132,10 @@ impl Tasks {
         }
         let queue = if self.wants_to_doze.take() { &self.dozing } else { &self.awake };
         match has_ended {
-            true => self.count.update(|count| count - 1),
+            true => {
+                self.count.update(|count| count - 1);
+                self.spare.keep(task.work)
+            }
             false => queue.borrow_mut().push_back(task),
         }
         self.awake_count.set(self.awake.borrow().len());
@@ -140,7 +145,7 @@ impl Tasks {
     fn count_in_background(&self, has_joined: bool) {
         self.background.update(|count| if has_joined { count + 1 } else { count - 1 });
         if self.background.get() == usize::from(has_joined) {
-            thread::keep_polling(has_joined);
+            thread::keep_polling_tasks(has_joined);
         }
     }
 }

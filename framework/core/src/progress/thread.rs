@@ -55,13 +55,27 @@ pub fn poll_soon(channel: usize) -> Result<()> {
     if DEMANDS.owe_poll(channel) { unpark() } else { Ok(()) }
 }
 
-/// An instance, or the set of tasks, has become busy or has ceased to be. Whoever cannot do without
-/// the thread has started it beforehand.
+/// An instance has become busy or has ceased to be.
 pub fn keep_polling(is_busy: bool) {
     if !is_busy {
         DEMANDS.dismiss();
-    } else if DEMANDS.attend()
-        && !CANNOT_START.load(SeqCst)
+    } else if DEMANDS.attend() {
+        unpark_or_warn();
+    }
+}
+
+/// The same for the set of background tasks.
+#[inline]
+pub(super) fn keep_polling_tasks(are_any: bool) {
+    if DEMANDS.set_has_tasks(are_any) {
+        unpark_or_warn();
+    }
+}
+
+/// Whoever cannot do without the thread has started it beforehand.
+#[cold]
+fn unpark_or_warn() {
+    if !CANNOT_START.load(SeqCst)
         && let Err(why) = unpark()
     {
         CANNOT_START.store(true, SeqCst);

@@ -120,7 +120,7 @@ impl<'a> Plan<'a> {
         let comm = self.comm;
         let (turn, ending) = (comm.take_turn(Series::NonBlocking), Ending::new(mpi, Some(comm)));
         // The box comes first, so that the task is made in it and not copied there.
-        let (handle, place) = (ending.handle(), Box::new_uninit());
+        let (handle, place) = (ending.handle(), comm.runtime.room_for_task());
         let call = TaggedCall::new(self.call, &turn);
         let job = self.into_job(call, turn);
         let task = Box::write(place, async move { ending.report(job.perform().await) });
