@@ -12,9 +12,10 @@ use super::ledger::{self, CallId, Closed, Ledger, Stage};
 use crate::progress::mailbox::{Mailbox, from_anyone};
 use crate::progress::{Channel, thread};
 use crate::report::warn;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 use tutti_abi::raw::{Envelope, Request};
@@ -34,7 +35,7 @@ pub struct Enquiries {
     last_tick: Cell<Option<Instant>>,
     last_failure: Cell<Option<Instant>>,
     /// By context. One that is missing has not been made yet.
-    ledgers: RefCell<HashMap<u32, Registered>>,
+    ledgers: RefCell<FxHashMap<u32, Registered>>,
     serials: Cell<u64>,
     asked: RefCell<BTreeMap<Topic, Asked>>,
     /// Other ranks' questions that have no answer yet.

@@ -83,7 +83,9 @@ impl SendBuffer {
 
     /// Waits for the messages in the buffer, and returns it.
     pub fn detach(&self, mpi: &Engine) -> Result<(*mut u8, usize)> {
-        self.flush(mpi)?;
+        if !self.parcels.borrow().is_empty() {
+            self.flush(mpi)?;
+        }
         Ok(self.attached.take().unwrap_or((std::ptr::null_mut(), 0)))
     }
 
