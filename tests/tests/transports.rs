@@ -173,6 +173,12 @@ fn a_long_message_goes_last_piece_first_up_to_the_maximum_unless_it_is_streamed(
 }
 
 #[test]
+fn the_tail_of_a_long_send_is_kept_only_by_a_receive_that_is_waiting_and_has_room() {
+    let job = mpiexec(2).arg("--stats").arg(compile("tails.c")).succeeds();
+    assert_eq!(job.counter("pml_ob1_tails"), 4, "{job}");
+}
+
+#[test]
 fn a_sender_takes_a_queue_of_its_own_after_the_threshold_if_one_is_left() {
     let shared = |setting| traffic(&[setting], 100, 8, &[]).counter("btl_sm_shared_sends");
     // Besides the hundred, one message goes each way. A rank that waits long adds a ping and its answer.

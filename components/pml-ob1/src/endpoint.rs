@@ -39,6 +39,8 @@ pub struct Endpoint {
     /// Packets that were sent on routes which have since been given up.
     packets_before: usize,
     pub inflow: Inflow,
+    /// The receive that keeps the tail of the peer's last RTS.
+    pub tail_goes_to: Option<usize>,
     /// On a transport that may reorder: the number of the next packet due, and those that came early.
     pub due: u32,
     pub early: FxHashMap<u32, (Header, Vec<u8>)>,

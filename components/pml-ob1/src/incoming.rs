@@ -165,7 +165,9 @@ impl State {
             wire::FIRST_FRAG => self.begin(from, header, Words::decode(payload).len),
             wire::FRAG => return self.piece(from, payload),
             kind @ (wire::RTS | wire::UNATTENDED_RTS | wire::DEFERRED_RTS) => {
-                self.endpoints.of(from).is_away |= kind == wire::UNATTENDED_RTS;
+                let endpoint = self.endpoints.of(from);
+                endpoint.is_away |= kind == wire::UNATTENDED_RTS;
+                endpoint.tail_goes_to = None;
                 let (offer, is_deferred) = (Words::decode(payload), kind == wire::DEFERRED_RTS);
                 self.offer(envelope, offer.len, Body::Offered(offer), is_deferred)
             }
@@ -178,6 +180,7 @@ impl State {
             wire::CTS => self.cleared(from, subject, figure, Words::decode(payload)),
             wire::DATA if subject & FETCH != 0 => self.fetched(subject & !FETCH, payload),
             wire::DATA => return self.data(subject, figure, payload),
+            wire::TAIL => self.take_tail(from, figure, payload),
             wire::LENT => self.take_loan(from, subject, figure, payload),
             wire::RETURNED => self.loan_returned(from, figure > 0),
             wire::PUT_DONE => self.received(subject, figure),
@@ -289,16 +292,21 @@ impl State {
     fn offer(&mut self, envelope: Envelope, len: usize, body: Body, is_deferred: bool) {
         // No packet has this number, so a recall never finds an RTS.
         let message = Message { envelope, len, number: u32::MAX, is_deferred, body };
-        match self.take_posted(envelope) {
-            Some(request) => self.hand_over(message, request),
-            None => match self.revoked.get(&envelope.context).zip(message.body.waiting_send()) {
+        match (self.take_posted(envelope), &message.body) {
+            (Some(request), &Body::Offered(offer)) => {
+                let receive = self.accept(request, envelope, offer);
+                self.expect_tail(envelope.peer, receive)
+            }
+            (Some(request), _) => self.hand_over(message, request),
+            (None, _) => match self.revoked.get(&envelope.context).zip(message.body.waiting_send())
+            {
                 Some((&outcome, send)) => self.refuse(envelope.peer, send, outcome),
                 None => drop(self.keep(message)),
             },
         }
     }
 
-    fn data(&mut self, receive: usize, offset: usize, payload: &[u8]) -> bool {
+    pub fn data(&mut self, receive: usize, offset: usize, payload: &[u8]) -> bool {
         let LongReceive { request, share, .. } = &self.receives[receive];
         if let Some(place) = place_for(request.room(), offset, payload) {
             let payload = &payload[..place.len()];
@@ -381,7 +389,7 @@ impl State {
                 request.set_message(envelope, len);
                 self.fetches[fetch].taker = Taker::Receive(request);
             }
-            Body::Offered(offer) => self.accept(request, envelope, offer),
+            Body::Offered(offer) => _ = self.accept(request, envelope, offer),
             Body::Carried(subject, bytes) => {
                 write_what_fits(request.room(), 0, &bytes[..len]);
                 self.acknowledge(request, envelope, Words { len, subject, ..Words::default() });

@@ -18,6 +18,7 @@ mod recall;
 mod rendezvous;
 mod spares;
 mod streaming;
+mod tail;
 mod wire;
 
 use absence::Absence;

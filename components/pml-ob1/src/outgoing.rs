@@ -260,12 +260,14 @@ impl Ob1 {
             kind = wire::UNATTENDED_RTS;
         }
         let header = wire::with_envelope(kind, envelope);
-        self.state.endpoints.queue_urgent(envelope.peer, Urgent::Control(header, words));
+        if registration.is_some() || !self.offer_with_tail(header, words) {
+            self.state.endpoints.queue_urgent(envelope.peer, Urgent::Control(header, words));
+        }
     }
 
     /// Whether a packet may skip the queues.
     #[inline(always)]
-    fn is_clear_to(&self, peer: Peer) -> bool {
+    pub fn is_clear_to(&self, peer: Peer) -> bool {
         self.state.endpoints.existing(peer).is_some_and(|endpoint| endpoint.fast_below > 0)
     }
 
@@ -330,7 +332,7 @@ impl Ob1 {
 
     fn plan_receive(&mut self, peer: Peer, receive: usize, way: Option<Way>) {
         let long = &self.state.receives[receive];
-        let (offer, wanted) = (long.offer, long.missing);
+        let (offer, wanted) = (long.offer, long.offer.len.min(long.request.room().len()));
         if wanted == 0 {
             return self.state.release_all(peer, receive);
         }

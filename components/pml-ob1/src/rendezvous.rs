@@ -15,12 +15,15 @@ pub struct LongSend {
     pub request: SendRequest,
     pub unaccounted: usize,
     pub registration: Option<Registration>,
+    /// How much has gone with the RTS.
+    pub tail: usize,
     goes_backwards: bool,
 }
 
 impl LongSend {
     pub fn new(request: SendRequest, registration: Option<Registration>) -> Self {
-        Self { unaccounted: request.data().len(), request, registration, goes_backwards: false }
+        let unaccounted = request.data().len();
+        Self { unaccounted, request, registration, tail: 0, goes_backwards: false }
     }
 
     /// Splits what is left into the next piece and the rest.
@@ -41,6 +44,7 @@ pub struct LongReceive {
     pub missing: usize,
     pub share: Share,
     pub registration: Option<Registration>,
+    pub keeps_tail: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -115,13 +119,14 @@ impl Way {
 }
 
 impl State {
-    /// A receive has matched an RTS.
-    pub fn accept(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) {
+    /// A receive has matched an RTS. Returns its number.
+    pub fn accept(&mut self, request: ReceiveRequest, envelope: Envelope, offer: Words) -> usize {
         if !request.is_awaited() {
             self.absence.note_unattended();
         }
         let receive = self.admit(request, envelope, offer);
         self.endpoints.queue_urgent(envelope.peer, Urgent::Accept(receive, None));
+        receive
     }
 
     /// A receive has matched an RTS that brought its data.
@@ -134,7 +139,15 @@ impl State {
         request.set_message(envelope, offer.len);
         let missing = offer.len.min(request.room().len());
         let share = self.streaming.admit(request.room().address(), missing);
-        self.receives.insert(LongReceive { request, offer, missing, share, registration: None })
+        let (registration, keeps_tail) = (None, false);
+        self.receives.insert(LongReceive {
+            request,
+            offer,
+            missing,
+            share,
+            registration,
+            keeps_tail,
+        })
     }
 
     /// Nothing is to come, and the sender waits to hear of the match.
@@ -152,7 +165,7 @@ impl State {
         part: Range<usize>,
         region: Option<Region>,
     ) {
-        let LongReceive { request, offer, share, .. } = &self.receives[receive];
+        let LongReceive { ref request, offer, ref share, keeps_tail, .. } = self.receives[receive];
         let header = wire::with_subject(wire::CTS, offer.subject, part.start);
         let is_in_pieces_here = region.is_none() && self.host.is_local(peer);
         let is_on_device = request.room().is_on_device();
@@ -162,13 +175,23 @@ impl State {
             && part.len() <= self.backwards_max
             && !self.streaming.applies_to(share);
         let (len, takes_loans) = (part.len(), is_in_pieces_here && is_on_device);
-        let words =
-            Words { len, subject: receive, region, is_huge: false, takes_loans, goes_backwards };
+        let words = Words {
+            len,
+            subject: receive,
+            region,
+            is_huge: false,
+            takes_loans,
+            goes_backwards,
+            keeps_tail,
+        };
         self.endpoints.queue_urgent(peer, Urgent::Control(header, words));
     }
 
     pub fn cleared(&mut self, peer: Peer, send: usize, offset: usize, words: Words) {
-        let (receive, range, region) = (words.subject, offset..offset + words.len, words.region);
+        let kept = if words.keeps_tail { self.sends[send].tail } else { 0 };
+        self.sends[send].unaccounted -= kept;
+        let (receive, region) = (words.subject, words.region);
+        let range = offset..offset + words.len - kept;
         let is_on_device = self.sends[send].request.data().is_on_device();
         let goes_backwards = words.goes_backwards && !is_on_device;
         self.sends[send].goes_backwards = goes_backwards;

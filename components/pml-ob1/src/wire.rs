@@ -6,6 +6,7 @@
 //! | up to the eager limit | [`FIRST_FRAG`], then [`FRAG`]s |
 //! | synchronous, and no longer than [`BROUGHT`] | [`FULL_RTS`], answered by a [`FIN`] |
 //! | longer, or synchronous | [`RTS`]; the receiver then accounts for every byte, either with a [`CTS`], which is answered by [`DATA`] or by a put and [`PUT_DONE`], or with a [`FIN`] once it has got the bytes itself or has no room for them |
+//! | long and blocking, over shared memory | [`RTS`], [`TAIL`], and the rest as above |
 //! | long and non-blocking, over shared memory | [`UNATTENDED_RTS`] and [`PRESENT`]: see [`crate::absence`] |
 //! | long, between GPUs of one host | [`LENT`] in place of [`DATA`], answered by [`RETURNED`]: see [`crate::loans`] |
 //! | up to the eager limit, after a [`PAUSE`] | [`DEFERRED_RTS`] or [`DEFERRED_FULL_RTS`], which the receiver may answer before a receive has matched |
@@ -59,6 +60,9 @@ pub const PRESENT: u8 = 20;
 pub const LENT: u8 = 21;
 /// Nothing, and how many bytes of the oldest loan were taken: all, or none.
 pub const RETURNED: u8 = 22;
+/// Nothing, and an offset; the payload is the end of the message whose [`RTS`] came just before. It is
+/// dropped unless that RTS met its receive at once, and the [`CTS`] says which.
+pub const TAIL: u8 = 23;
 
 /// The longest message that goes in a [`DEFERRED_FULL_RTS`], which is then as long as any other RTS.
 pub const CARRIED: usize = 56;
@@ -131,11 +135,14 @@ pub struct Words {
     pub takes_loans: bool,
     /// In a CTS: whether the receiver would like the last piece first.
     pub goes_backwards: bool,
+    /// In a CTS: whether the receiver keeps a [`TAIL`], if there is one.
+    pub keeps_tail: bool,
 }
 
 const HUGE: u64 = 1 << 63;
 const TAKES_LOANS: u64 = 1 << 62;
 const GOES_BACKWARDS: u64 = 1 << 61;
+const KEEPS_TAIL: u64 = 1 << 60;
 
 impl Words {
     /// Zeros at the end are left off, which mostly lets the rest travel in one cache line.
@@ -143,7 +150,8 @@ impl Words {
         let Region { address, len, key: [a, b, c, d] } = self.region.unwrap_or_default();
         let flags = HUGE * u64::from(self.is_huge)
             + TAKES_LOANS * u64::from(self.takes_loans)
-            + GOES_BACKWARDS * u64::from(self.goes_backwards);
+            + GOES_BACKWARDS * u64::from(self.goes_backwards)
+            + KEEPS_TAIL * u64::from(self.keeps_tail);
         let subject = self.subject as u64 | flags;
         let words = [self.len as u64, subject, len, address, a, b, c, d];
         *room = words.map(u64::to_le_bytes);
@@ -156,10 +164,10 @@ impl Words {
         let word = |index| words.get(index).copied().map_or(0, u64::from_le_bytes);
         let region = Region { len: word(2), address: word(3), key: [4, 5, 6, 7].map(word) };
         let region = (region.len > 0).then_some(region);
-        let [is_huge, takes_loans, goes_backwards] =
-            [HUGE, TAKES_LOANS, GOES_BACKWARDS].map(|flag| word(1) & flag != 0);
-        let subject = (word(1) & !(HUGE | TAKES_LOANS | GOES_BACKWARDS)) as usize;
-        Self { len: word(0) as usize, subject, region, is_huge, takes_loans, goes_backwards }
+        let [is_huge, takes_loans, goes_backwards, keeps_tail] =
+            [HUGE, TAKES_LOANS, GOES_BACKWARDS, KEEPS_TAIL].map(|flag| word(1) & flag != 0);
+        let (len, subject) = (word(0) as usize, (word(1) % KEEPS_TAIL) as usize);
+        Self { len, subject, region, is_huge, takes_loans, goes_backwards, keeps_tail }
     }
 }
 
