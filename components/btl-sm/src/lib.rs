@@ -41,7 +41,7 @@ struct SharedMemory {
     dead: Option<Vec<u16>>,
     /// Whether a send has found no room since the last `arm`.
     stalled: bool,
-    /// The slot after the last short message, if nothing has come since.
+    /// The slot after the last message that was short or in a block, if nothing has come since.
     likely_answer: Option<*const u8>,
     /// For the outboxes' wishes for memory.
     clock: Clock,
@@ -114,7 +114,7 @@ impl Btl for SharedMemory {
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome {
         if let Some(bytes) = payload.as_slice()
             && let Some(endpoint) = self.endpoints.get_mut(to)
-            && endpoint.outbox.send_short(header, bytes)
+            && endpoint.outbox.send_short(header, bytes, self.likely_answer.is_some())
         {
             self.counters.bytes_sent.add(bytes.len());
             self.likely_answer = Some(endpoint.outbox.writer.next_slot());
@@ -176,6 +176,7 @@ impl SharedMemory {
         if let Some((endpoint, blocks)) = self.endpoints.get_mut(to).zip(self.blocks.get_mut(to))
             && endpoint.outbox.send_in_block(header, bytes, blocks)
         {
+            self.likely_answer = Some(endpoint.outbox.writer.next_slot());
             self.counters.block_bytes.add(std::mem::take(&mut blocks.filled));
             self.counters.bytes_sent.add(bytes.len());
             return Outcome::DONE;

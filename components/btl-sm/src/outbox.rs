@@ -96,8 +96,8 @@ impl Outbox {
 
     /// The usual case of [`Self::send`]. The caller rings the doorbell.
     #[inline(always)]
-    pub fn send_short(&mut self, header: Header, payload: &[u8]) -> bool {
-        self.has_fast_box && self.writer.write_short(header, payload)
+    pub fn send_short(&mut self, header: Header, payload: &[u8], is_in_stream: bool) -> bool {
+        self.has_fast_box && self.writer.write_short(header, payload, is_in_stream)
     }
 
     /// The usual case of [`Self::send`] for a longer payload, between ranks that answer each other.

@@ -264,7 +264,7 @@ impl Writer {
 
     /// [`Self::write_alone`] for a short payload, if there is known to be room. It makes no call.
     #[inline(always)]
-    pub fn write_short(&mut self, header: Header, payload: &[u8]) -> bool {
+    pub fn write_short(&mut self, header: Header, payload: &[u8], is_in_stream: bool) -> bool {
         let position = self.next;
         if payload.len() > SHORT_PAYLOAD || !self.has_slot() {
             return false;
@@ -272,9 +272,23 @@ impl Writer {
         let (place, end) = self.queue.lay_out(position, payload.len());
         self.next.slot = end.slot;
         // The reader still holds the slots of the last lap, and in a stream they are needed soon.
-        prepare_to_write(self.queue.slot(end.slot.wrapping_add(SLOTS_AHEAD)).cast());
+        if is_in_stream {
+            prepare_to_write(self.queue.slot(end.slot.wrapping_add(SLOTS_AHEAD)).cast());
+        }
         self.fill(position, place, header, payload.into(), payload.len() as u32);
+        if !is_in_stream {
+            self.claim_next_slot();
+        }
         true
+    }
+
+    /// Takes the slot back from the reader by a store. In an exchange that gains more than a prefetch does.
+    #[inline(always)]
+    fn claim_next_slot(&self) {
+        if self.has_slot() {
+            // SAFETY: the slot was found free, and the reader touches only its label until it is filled.
+            unsafe { (*self.queue.slot(self.next.slot)).header.write(Header(0, 0)) }
+        }
     }
 
     /// Where the next short message will go.

@@ -84,7 +84,8 @@ fn check(attempts: &'static [u64], write: fn(&mut Writer, Header) -> bool) {
 fn one_writer() {
     check(&[4], |writer, header| {
         let bytes = payload(header);
-        writer.write_short(header, &bytes) || writer.write_alone(header, bytes[..].into(), || None)
+        writer.write_short(header, &bytes, false)
+            || writer.write_alone(header, bytes[..].into(), || None)
     });
 }
 

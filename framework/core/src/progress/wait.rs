@@ -9,6 +9,9 @@ use tutti_sync::lock::{self, Held};
 const POLLS_PER_LOOK: u32 = 256;
 /// The same for the program's own polls, between which it may work or sleep.
 const TESTS_PER_LOOK: u32 = 16;
+/// Polls that outlast a round trip to a near core. After them each is followed by a pause, which
+/// leaves a far core the line while it writes it, and the core's other hardware thread its share.
+const POLLS_WITHOUT_PAUSE: u32 = 32;
 /// A sender rings without a fence, and so may miss a doorbell that is set in the same instant. The
 /// first sleep is short for that reason; by its end the sender's message is visible.
 pub(super) const FIRST_SLEEP: Duration = Duration::from_micros(200);
@@ -56,8 +59,12 @@ impl Channel {
             }
             let is_due =
                 idle.polls >= POLLS_PER_LOOK || (!is_active && self.progress.yields_at_once.get());
-            if (is_due || self.is_wanted()) && self.rest(&mut idle, &mut condition) {
-                return;
+            if is_due || self.is_wanted() {
+                if self.rest(&mut idle, &mut condition) {
+                    return;
+                }
+            } else if idle.polls > POLLS_WITHOUT_PAUSE {
+                std::hint::spin_loop();
             }
         }
     }
