@@ -60,7 +60,7 @@ fn every_algorithm_of_messages_matches_the_reference() {
 
 #[test]
 fn every_algorithm_of_shared_memory_matches_the_reference() {
-    let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_slices reduce_scatter \
+    let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_piped reduce_slices reduce_scatter \
         allgather allgatherv alltoall alltoallv gather scatter scan";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
     let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree reduce_levels");
@@ -356,7 +356,15 @@ fn each_parameter_of_shared_memory_changes_the_algorithm() {
 #[test]
 fn a_root_that_runs_ahead_overwrites_nothing_that_is_still_to_be_read() {
     let job = job(5, "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no bcol_sm_chunk=5000");
-    job.arg(compile("collectives/long_broadcasts.c")).succeeds();
+    let job = job.arg(compile("collectives/long_broadcasts.c")).succeeds();
+    assert!(Fabric::chosen() != Fabric::Host || job.counter("bcol_sm_bcast_backwards") > 0);
+}
+
+#[test]
+fn a_pair_keeps_its_place_in_the_broadcast_ring_through_long_reductions_that_fail() {
+    let job = with(Fabric::Host.mpiexec(2), "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no");
+    let job = job.arg("--stats").arg(compile("collectives/piped_reductions.c")).succeeds();
+    assert!(job.counter("bcol_sm_reduce_piped") > 0, "{job}");
 }
 
 #[test]

@@ -3,13 +3,22 @@
 use crate::protocol::DISAGREED;
 use crate::segment::{ControlSegment, failure};
 use crate::{SharedMemory, exceeds};
+use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
 use tutti_abi::bcol::{Call, Ended};
 use tutti_abi::{Outcome, Source, Target};
 
 /// Shorter pieces cost more in flags than they gain in overlap.
 pub const SHORTEST_PIECE: usize = 4 << 10;
 /// Pieces that a broadcast is cut into if it can be, so that readers start while the root writes.
-const OVERLAP: usize = 4;
+pub const OVERLAP: usize = 4;
+
+/// In a signature: the pieces come last to first, for the reason that [`pieces_backwards`] gives.
+///
+/// [`pieces_backwards`]: crate::exchange::pieces_backwards
+const BACKWARDS: usize = 1 << 60;
+/// The caches hold all of a shorter broadcast anyway, and too little of a longer one.
+const BACKWARD_LENGTHS: RangeInclusive<usize> = 128 << 10..=8 << 20;
 
 impl SharedMemory {
     /// The root posts piece after piece, waiting only for space, and all others read each one.
@@ -41,12 +50,18 @@ impl SharedMemory {
     ) -> Ended {
         let own = data.filter(|_| segment.rank == root);
         let expected = data.map_or(0, |data| data.len());
-        let total =
-            if own.is_some() { expected } else { segment.wait_for_leader(call, root, expected) };
-        if total >= DISAGREED {
+        let signature = match own {
+            Some(own) if BACKWARD_LENGTHS.contains(&expected) && !meets_device(segment, own) => {
+                expected | BACKWARDS
+            }
+            Some(_) => expected,
+            None => segment.wait_for_leader(call, root, expected),
+        };
+        if signature >= DISAGREED {
             segment.finish();
-            return Err(failure(total));
+            return Err(failure(signature));
         }
+        let (total, goes_backwards) = (signature & !BACKWARDS, signature & BACKWARDS != 0);
         // A reader may well post in its next step, and has made no post here to prepare for that.
         if own.is_none() {
             segment.prepare_next_post(0);
@@ -65,11 +80,18 @@ impl SharedMemory {
             true => segment.tuning.chunk,
             false => (total / OVERLAP / 64 * 64).max(SHORTEST_PIECE).min(segment.tuning.chunk),
         };
-        let mut at = 0;
+        if goes_backwards {
+            self.used.bcast_backwards.add(1);
+            if destination.is_some_and(|it| it.is_on_device()) {
+                segment.has_seen_device().store(1, Relaxed);
+            }
+        }
+        let mut left = total;
         loop {
-            let len = piece.min(total - at);
+            let len = piece.min(left);
+            let at = if goes_backwards { left - len } else { total - left };
             if let Some(own) = own {
-                segment.post_bcast(call, total, own.source().slice(at, len));
+                segment.post_bcast(call, signature, own.source().slice(at, len));
                 segment.wake_all();
             } else {
                 segment.wait_for(call, root);
@@ -79,10 +101,16 @@ impl SharedMemory {
                 }
             }
             segment.finish();
-            at += len;
-            if at == total {
+            left -= len;
+            if left == 0 {
                 return destination.map(drop).ok_or(Outcome::TRUNCATED);
             }
         }
     }
+}
+
+/// A GPU's buffer is staged faster in rising order. The root knows of the readers' only from earlier calls.
+#[inline(always)]
+fn meets_device(segment: &ControlSegment, own: Target<'_>) -> bool {
+    own.is_on_device() || segment.has_seen_device().load(Relaxed) != 0
 }

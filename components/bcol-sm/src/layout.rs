@@ -25,6 +25,8 @@ pub const PAGE: usize = 4096;
 const AWAITED: usize = 0;
 /// In the header: how many ranks have let go of the memory.
 pub const DEPARTED: usize = 8;
+/// In the header: see [`crate::segment::ControlSegment::has_seen_device`].
+pub const HAS_SEEN_DEVICE: usize = 16;
 
 /// In a flag, after the step.
 const SIGNATURE: usize = 8;

@@ -68,8 +68,9 @@ impl SharedMemory {
             |from| segment.place_among_others_of(from),
             false,
             || {
-                exchange.give(segment.others().map(|to| (to, call.send_block(to))));
+                let len = exchange.give(segment.others().map(|to| (to, call.send_block(to))));
                 call.copy(call.send_block(segment.rank), call.receive_block(segment.rank));
+                segment.claim_next_post(len);
             },
         );
         // The last rank to post gets here without sleeping, so nobody is woken in vain before.
@@ -86,9 +87,10 @@ impl<'c, 'a> Exchange<'c, 'a> {
         Self { segment, call, count, limit: segment.tuning.block_limit.min(share - WORD) }
     }
 
-    /// Posts this rank's blocks, each of which comes with its rank, and sends the long ones.
+    /// Posts this rank's blocks, each of which comes with its rank, and sends the long ones. Returns the post's
+    /// length.
     #[inline(always)]
-    fn give(&self, blocks: impl Iterator<Item = (usize, Source<'a>)> + Clone) {
+    fn give(&self, blocks: impl Iterator<Item = (usize, Source<'a>)> + Clone) -> usize {
         let is_short = |block: &Source<'_>| block.len() <= self.limit;
         let short = blocks.clone().map(|(_, block)| block).filter(is_short);
         let (len, mut has_long) = (short.fold(self.count * WORD, |len, it| len + it.len()), false);
@@ -116,6 +118,7 @@ impl<'c, 'a> Exchange<'c, 'a> {
                 .filter(|(_, block)| !is_short(block))
                 .for_each(|(to, it)| _ = self.call.send(to, it));
         }
+        len
     }
 
     /// Ends the step with a block from every other rank. `index_in` says which of that rank's it is.

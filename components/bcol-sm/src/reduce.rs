@@ -1,6 +1,7 @@
 //! Reductions to one rank or to all, and the barrier, which is a reduction of nothing.
 
 use crate::SharedMemory;
+use crate::bcast::OVERLAP;
 use crate::exchange::{clipped, pieces_backwards};
 use crate::fold::Fold;
 use crate::layout::SHORT;
@@ -68,6 +69,17 @@ impl SharedMemory {
                 for operands in chunks(2 * chunk) {
                     self.used.reduce_halves.add(1);
                     halves(segment, call, &fold, operands, total, unit)?;
+                }
+            } else if call.collective() == Collective::REDUCE && !tuning.crowded {
+                let piece = (total / OVERLAP).max(chunk / 2).next_multiple_of(unit).min(chunk);
+                // Ranks that differ on the root must not go on, each waiting for the other.
+                let signature = total + ((1 + call.root()) << 56);
+                for (index, operands) in chunks(piece).enumerate() {
+                    self.used.reduce_piped.add(1);
+                    match index {
+                        0 => whole(segment, call, &fold, operands, signature)?,
+                        _ => piped(segment, call, &fold, operands, signature),
+                    }
                 }
             } else {
                 for operands in chunks(chunk) {
@@ -145,6 +157,27 @@ fn whole_in_pair_buffers<'a>(
     let theirs = segment.pair_buffer(other, mine.len()).source();
     fold.all(2, |rank| if rank == other { theirs } else { mine }, out);
     Ok(())
+}
+
+/// A piece goes to the root as one of a broadcast does, and its sender runs ahead. The two must have agreed
+/// in an earlier step, or they would lose their common place in the broadcast ring.
+fn piped<'a>(
+    segment: &ControlSegment,
+    call: &Call<'a>,
+    fold: &Fold<'a>,
+    Operands { mine, out }: Operands<'a>,
+    signature: usize,
+) {
+    let other = 1 - segment.rank;
+    if let Some(out) = out {
+        segment.wait_for(call, other);
+        let theirs = segment.read_bcast(other, mine.len());
+        fold.all(2, |rank| if rank == other { theirs } else { mine }, out);
+    } else {
+        segment.post_bcast(call, signature, mine);
+        segment.wake(other);
+    }
+    segment.finish();
 }
 
 /// Each rank combines a slice of `width` bytes, and then posts the result: two steps.

@@ -190,6 +190,14 @@ impl ControlSegment {
         }
     }
 
+    /// [`Steps::claim_next_flag`], after a post of about `len` bytes. With two lines it does not pay.
+    #[inline(always)]
+    pub fn claim_next_post(&self, len: usize) {
+        if !reaches_second_line(len) {
+            self.claim_next_flag();
+        }
+    }
+
     #[inline(always)]
     fn address_of_flag(&self, rank: usize, step: u64) -> *const u8 {
         self.words.memory.base().wrapping_add(self.words.regions.flag_at(rank, step))
@@ -258,6 +266,7 @@ impl ControlSegment {
     /// that wait here see so, and the step is finished.
     #[inline(always)]
     pub fn wait_for_all(&self, call: &Call<'_>, signature: usize) -> Ended {
+        self.claim_next_post(signature);
         let mut agreed = true;
         for rank in self.others() {
             agreed &= self.wait_for_data(call, rank, signature) == signature;
@@ -289,6 +298,11 @@ impl ControlSegment {
     pub fn abstain(&self, call: &Call<'_>, cause: Outcome) {
         self.post(call, signature_of_abstainer(cause), 0, |_| {});
         self.wake_all();
+    }
+
+    /// Not zero once a rank has taken a long broadcast into a GPU's memory.
+    pub fn has_seen_device(&self) -> &AtomicU64 {
+        self.words.memory.word(layout::HAS_SEEN_DEVICE)
     }
 
     /// The first `len` bytes of the buffer that this rank has with `other`. It holds what `other`

@@ -2,7 +2,7 @@
 #include "../cases/check.h"
 #include <unistd.h>
 
-enum { MOST = 30000 };
+enum { MOST = 40000 };
 static int data[MOST];
 
 int main(void) {

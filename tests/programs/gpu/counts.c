@@ -62,6 +62,17 @@ static void blocks_cost_no_call_each(void) {
     }
 }
 
+static void a_root_in_the_host_learns_to_broadcast_in_rising_order(void *buffer) {
+    static int data[LARGE / sizeof(int)], got[LARGE / sizeof(int)];
+    for (int round = 0; round < 2; round++) {
+        for (size_t at = 0; at < LARGE / sizeof(int); at++) data[at] = at + round;
+        long cost = COST("Memcpy", MPI_Bcast(rank ? buffer : data, LARGE, MPI_BYTE, 0, WORLD));
+        if (round > 0) AT_MOST(LARGE / (128 << 10), cost);
+        if (rank > 0) CHECK(!memcmp(copy(got, buffer, LARGE), data, LARGE));
+        MPI_Barrier(WORLD);
+    }
+}
+
 static void nothing_is_pinned_or_mapped_for_a_message(void *one, void *other) {
     const char *const SETTING_UP[] = {"Alloc", "Malloc", "Register", "Ipc", "Create", "Module"};
     long before[6];
@@ -116,6 +127,7 @@ int main(int argc, char **argv) {
     void *one = allocate(DEVICE, LARGE + 2), *other = allocate(POOL, LARGE + 2);
     device_buffers_do_too(one, other);
     blocks_cost_no_call_each();
+    a_root_in_the_host_learns_to_broadcast_in_rising_order(one);
     nothing_is_pinned_or_mapped_for_a_message(one, other);
     long_messages_go_by_their_way(other, size_of(host) == 2);
     memory_is_flat(atoi(argv[1]));

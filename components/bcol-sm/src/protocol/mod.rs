@@ -171,6 +171,16 @@ impl<W: Words> Steps<W> {
         flag.store(step, Release);
     }
 
+    /// Takes this rank's next flag back from its readers by a store, if it is free. That gains more than a
+    /// prefetch does, but holds up later stores, so it suits a rank that is about to wait.
+    #[inline(always)]
+    pub fn claim_next_flag(&self) {
+        let next = self.step() + 1;
+        if next - self.all_finished.get() <= self.words.flags() {
+            self.words.signature(self.rank, next).store(0, Relaxed);
+        }
+    }
+
     /// Waits for `rank` to post in this step, and returns its signature.
     #[inline(always)]
     pub fn wait_for(&self, waiter: &impl Waiter, rank: usize) -> usize {

@@ -108,6 +108,7 @@ impl Rank {
 
     fn allgather(&self, is_long: bool) {
         self.post(is_long);
+        self.claim_next_flag();
         self.others().for_each(|rank| self.read(rank, is_long));
         self.all_have_posted();
         self.end_step();

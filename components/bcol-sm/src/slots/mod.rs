@@ -98,6 +98,9 @@ impl SharedMemory {
         {
             return Stage::NeedsRoom(last_use);
         }
+        if !matches!(call.collective(), C::BCAST | C::REDUCE) {
+            ring.claim_slot(stamp + 1);
+        }
         go_on(ring, call, stamp, 0)
     }
 
@@ -108,8 +111,7 @@ impl SharedMemory {
         match call.collective() {
             _ if len > capacity => false,
             C::ALLGATHER => is_short && others > 1,
-            _ if others == 1 => is_short,
-            C::BCAST => true,
+            C::BCAST => is_short || others > 1,
             _ => len * others <= capacity,
         }
     }

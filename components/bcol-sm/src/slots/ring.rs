@@ -72,6 +72,14 @@ impl Ring {
         Ok(())
     }
 
+    /// As [`crate::protocol::Steps::claim_next_flag`].
+    #[inline(always)]
+    pub fn claim_slot(&self, stamp: u64) {
+        if self.slots[stamp as usize % SLOTS].get() <= self.all_finished.get() {
+            self.word(slot_at(self.rank, stamp) + LENGTH).store(0, Relaxed);
+        }
+    }
+
     fn have_readers_finished(&self, last_use: u64, stamp: u64) -> bool {
         let finished = self.others.iter().map(|&(rank, _)| self.finished(rank).load(Acquire));
         self.all_finished.set(finished.fold(stamp - 1, u64::min));
