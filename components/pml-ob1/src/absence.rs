@@ -52,6 +52,11 @@ impl Absence {
         }
     }
 
+    /// Whether receivers are yet to hear that this process is waiting.
+    pub fn owes_presence(&self) -> bool {
+        !self.receivers.is_empty()
+    }
+
     pub fn put_off(&mut self, sender: Peer, receive: usize) {
         self.undecided.push((sender, receive));
         (self.idle_polls, self.needs_review) = (0, true);

@@ -3,6 +3,7 @@
 use crate::State;
 use crate::deferred::{FETCH, Taker};
 use crate::endpoint::{Inflow, Urgent};
+use crate::outgoing::PIECES_PER_TURN;
 use crate::rendezvous::LongReceive;
 use crate::wire::{self, Words};
 use tutti_abi::btl::{Header, Landing, Receiver};
@@ -319,7 +320,14 @@ impl State {
         }
         let awaited = request.is_awaited();
         self.received(receive, payload.len());
-        !awaited || self.receives.contains(receive)
+        self.pieces_taken += 1;
+        (!awaited || self.receives.contains(receive)) && !self.is_time_to_send()
+    }
+
+    /// A peer's stream of pieces could last a whole poll, and this process's own would only follow it.
+    fn is_time_to_send(&self) -> bool {
+        let turn = PIECES_PER_TURN * self.endpoints.busy.len();
+        self.absence.owes_presence() || turn > 0 && self.pieces_taken >= turn
     }
 
     /// `None` if no receive will ever want it.

@@ -79,6 +79,8 @@ struct State {
     /// Reasons to look at an endpoint before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
     irregular: usize,
+    /// Pieces of long messages that have come since the queues were last worked.
+    pieces_taken: usize,
     /// Contexts in which nothing matches any more, and what ends in them with.
     revoked: FxHashMap<u32, Outcome>,
     /// Sends that were done, and now wait to hear whether they could be taken back.
@@ -115,6 +117,7 @@ impl Pml for Ob1 {
             first_packet_number: params.first_packet_number as u32 as usize,
             ranks: host.surroundings().ranks,
             irregular: 0,
+            pieces_taken: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),
             sends: Slab::new(),

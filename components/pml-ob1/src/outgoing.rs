@@ -12,7 +12,7 @@ use tutti_abi::pml::{Envelope, SendRequest};
 use tutti_abi::{Outcome, Peer, Source};
 
 /// Pieces of a long message that are sent between two polls, so that both directions keep moving.
-const PIECES_PER_TURN: usize = 4;
+pub const PIECES_PER_TURN: usize = 4;
 /// The halves of a split message meet at a multiple of this, so that no page is pinned twice.
 const PAGE: usize = 4096;
 
@@ -37,6 +37,7 @@ impl Ob1 {
     #[inline(never)]
     fn flush_all(&mut self) -> bool {
         let (mut index, mut active) = (0, !self.state.ended.is_empty());
+        self.state.pieces_taken = 0;
         if self.state.intake.needs_review {
             self.state.review_intake(false);
         }
