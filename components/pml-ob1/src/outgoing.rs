@@ -4,7 +4,7 @@ use crate::Ob1;
 use crate::endpoint::{Bulk, Route, Urgent};
 use crate::incoming::{Body, Message};
 use crate::intake;
-use crate::rendezvous::{LongSend, Moved, Registration, Way};
+use crate::rendezvous::{LongReceive, LongSend, Moved, Registration, Way};
 use crate::wire::{self, Words};
 use std::ops::Range;
 use tutti_abi::btl::{Abilities, Limits, Region, Transfer};
@@ -332,8 +332,7 @@ impl Ob1 {
     }
 
     fn plan_receive(&mut self, peer: Peer, receive: usize, way: Option<Way>) {
-        let long = &self.state.receives[receive];
-        let (offer, wanted) = (long.offer, long.offer.len.min(long.request.room().len()));
+        let LongReceive { offer, wanted, .. } = self.state.receives[receive];
         if wanted == 0 {
             return self.state.release_all(peer, receive);
         }

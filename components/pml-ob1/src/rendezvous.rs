@@ -41,6 +41,8 @@ impl LongSend {
 pub struct LongReceive {
     pub request: ReceiveRequest,
     pub offer: Words,
+    /// As much of the message as fits.
+    pub wanted: usize,
     pub missing: usize,
     pub share: Share,
     pub registration: Option<Registration>,
@@ -137,16 +139,16 @@ impl State {
 
     fn admit(&mut self, mut request: ReceiveRequest, envelope: Envelope, offer: Words) -> usize {
         request.set_message(envelope, offer.len);
-        let missing = offer.len.min(request.room().len());
-        let share = self.streaming.admit(request.room().address(), missing);
-        let (registration, keeps_tail) = (None, false);
+        let wanted = offer.len.min(request.room().len());
+        let share = self.streaming.admit(request.room().address(), wanted);
         self.receives.insert(LongReceive {
             request,
             offer,
-            missing,
+            wanted,
+            missing: wanted,
             share,
-            registration,
-            keeps_tail,
+            registration: None,
+            keeps_tail: false,
         })
     }
 

@@ -40,9 +40,9 @@ impl State {
     /// For a receive that an RTS has met on its arrival, and so before its tail.
     pub fn expect_tail(&mut self, sender: Peer, receive: usize) {
         let long = &mut self.receives[receive];
-        let room = long.request.room();
-        long.keeps_tail =
-            long.offer.region.is_none() && room.len() >= long.offer.len && !room.is_on_device();
+        long.keeps_tail = long.offer.region.is_none()
+            && long.wanted == long.offer.len
+            && !long.request.room().is_on_device();
         self.endpoints.of(sender).tail_goes_to = long.keeps_tail.then_some(receive);
     }
 

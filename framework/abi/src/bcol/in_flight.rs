@@ -40,7 +40,7 @@ unsafe fn advance_as<F: Future<Output = Outcome>>(operation: Instance) -> Outcom
         let Poll::Ready(outcome) = future.poll(&mut Context::from_waker(Waker::noop())) else {
             return Outcome::PENDING;
         };
-        let whole = Box::from_raw(operation.0.cast::<InFlight<F>>());
+        let whole = operation.into_inner::<InFlight<F>>();
         let spare = whole.spare;
         spare.keep(Box::into_pin(whole));
         outcome

@@ -83,14 +83,16 @@ impl SendBuffer {
 
     /// Waits for the messages in the buffer, and returns it.
     pub fn detach(&self, mpi: &Engine) -> Result<(*mut u8, usize)> {
-        if !self.parcels.borrow().is_empty() {
-            self.flush(mpi)?;
-        }
+        self.flush(mpi)?;
         Ok(self.attached.take().unwrap_or((std::ptr::null_mut(), 0)))
     }
 
     fn flush(&self, mpi: &Engine) -> Result<()> {
-        request::block_on(mpi.runtime()?, self.flushed())?;
+        let runtime = mpi.runtime()?;
+        if self.parcels.borrow().is_empty() {
+            return Ok(());
+        }
+        request::block_on(runtime, self.flushed())?;
         self.forget_sent()
     }
 
