@@ -61,7 +61,7 @@ fn every_algorithm_of_messages_matches_the_reference() {
 #[test]
 fn every_algorithm_of_shared_memory_matches_the_reference() {
     let counters = "barrier_flat bcast reduce_whole reduce_halves reduce_piped reduce_slices reduce_scatter \
-        allgather allgatherv alltoall alltoallv gather scatter scan";
+        allgather allgatherv alltoall alltoallv alltoallv_of_pair gather scatter scan";
     matches_reference(ONE_TO_NINE, LOW_SM, 600, 9, &prefixed("bcol_sm_", counters));
     let counters = prefixed("bcol_sm_", "barrier_tree reduce_tree reduce_levels");
     matches_reference(&[3, 4, 7, 9, 19], SM_TREE, 200, 10, &counters);
@@ -365,6 +365,14 @@ fn a_pair_keeps_its_place_in_the_broadcast_ring_through_long_reductions_that_fai
     let job = with(Fabric::Host.mpiexec(2), "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no");
     let job = job.arg("--stats").arg(compile("collectives/piped_reductions.c")).succeeds();
     assert!(job.counter("bcol_sm_reduce_piped") > 0, "{job}");
+}
+
+#[test]
+fn a_pair_swaps_its_buffers_only_in_calls_on_which_it_agrees() {
+    let job = with(Fabric::Host.mpiexec(2), "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no");
+    let job = job.arg("--stats").arg(compile("collectives/pair_buffers.c")).succeeds();
+    let calls = ["bcol_sm_in_slots", "bcol_sm_alltoallv_of_pair"].map(|it| job.counter(it) / 2);
+    assert_eq!(calls, [5 * 6, 5 * 2], "{job}");
 }
 
 #[test]

@@ -23,6 +23,7 @@ tutti_abi::counters! {
         allgatherv: "All-gathers of blocks that may differ in length",
         alltoall: "All-to-alls",
         alltoallv: "All-to-alls of blocks that may differ in length",
+        alltoallv_of_pair: "Those of them in which two ranks have swapped long blocks",
         gather: "Gathers",
         scatter: "Scatters",
         scan: "Scans",

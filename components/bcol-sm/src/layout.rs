@@ -126,11 +126,11 @@ impl Regions {
     }
 }
 
-/// A rank's pair buffers lie where one more buffer would. Ranks that form a tree have none.
+/// A rank's pair buffers lie where more buffers would.
 #[inline(always)]
 pub fn buffer_at(size: usize, rank: usize, buffer: usize, tuning: Tuning) -> usize {
     Regions::new(tuning).at(size).next_multiple_of(PAGE)
-        + (rank * (BUFFERS + usize::from(tuning.flat)) + buffer) * tuning.chunk
+        + (rank * (BUFFERS + tuning.chunks_for_pairs(size)) + buffer) * tuning.chunk
 }
 
 #[inline(always)]

@@ -10,7 +10,8 @@ tutti_abi::params! {
         crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
-        /// fewer steps. Each communicator uses up to five for each rank, and 33 for long broadcasts.
+        /// fewer steps. Each communicator uses up to five for each rank, or eight for each of two
+        /// ranks, and 33 for long broadcasts.
         /// It gets smaller ones while mpi_shared_memory_budget is short.
         chunk: Bytes = "32k", min "64", max "64m", agreed_by "peers";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
@@ -45,7 +46,8 @@ tutti_abi::params! {
         bcast_limit: Int = "-1", min "-1", agreed_by "peers";
         /// Longest block of an all-gather that is not left to the next BCOL, or -1 for no limit.
         allgather_limit: Int = "-1", min "-1", agreed_by "peers";
-        /// Longest block of an all-to-all that is not left to the next BCOL, or -1 for no limit.
+        /// Longest block of an all-to-all that is not left to the next BCOL, or -1 for no limit. It also
+        /// holds for one of varying lengths in which each of two ranks sends more than block_limit.
         alltoall_limit: Int = "256k", min "-1", agreed_by "peers";
         /// Longest block of a gather, a scatter, or an all-to-all of varying lengths that goes through
         /// the communicator's shared memory. A longer one goes as a message.
@@ -62,6 +64,9 @@ tutti_abi::params! {
 const RANKS_PER_CHUNK: usize = 16;
 /// Chunks are not made smaller than this for the budget's sake.
 const LEAST_CHUNK: usize = 4 << 10;
+/// The length of the one pair buffer of two ranks. Every swap starts the copies anew, at the cost of
+/// several crossings, and nothing overlaps that.
+const CHUNKS_OF_A_PAIR: usize = 4;
 
 /// The parameters as they apply to one team.
 #[derive(Clone, Copy)]
@@ -98,6 +103,12 @@ impl Params {
 }
 
 impl Tuning {
+    /// The chunks that a rank's pair buffers take together. Ranks that form a tree have none.
+    #[inline(always)]
+    pub fn chunks_for_pairs(self, size: usize) -> usize {
+        if size == 2 && !self.crowded { CHUNKS_OF_A_PAIR } else { self.flat.into() }
+    }
+
     /// This tuning, and then those with ever smaller chunks.
     pub fn and_smaller(self, size: usize) -> impl Iterator<Item = Self> {
         let least = LEAST_CHUNK.max(size * if self.flat { 64 } else { 16 });

@@ -3,9 +3,10 @@
 //! A rank's post begins with a word for each of its blocks, which says where the block ends in the post,
 //! or that it is too long and comes as a message. So a reader learns of every block, even an empty one.
 
-use crate::SharedMemory;
+use crate::exchange::{clipped, pieces};
 use crate::layout::LINE;
 use crate::segment::{ControlSegment, failure};
+use crate::{SharedMemory, exceeds};
 use tutti_abi::bcol::{Call, Collective, Ended, Ticket};
 use tutti_abi::{Outcome, Source, Target};
 
@@ -64,6 +65,13 @@ impl SharedMemory {
     pub fn alltoallv(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         self.used.alltoallv.add(1);
         let exchange = Exchange::new(segment, call, segment.size - 1);
+        let suits_pair = |len| len > exchange.limit && !exceeds(len, self.params.alltoall_limit);
+        if segment.size == 2
+            && suits_pair(call.send_block(1 - segment.rank).len())
+            && suits_pair(call.receive_block(1 - segment.rank).len())
+        {
+            return self.alltoallv_of_pair(&exchange);
+        }
         let ended = exchange.take_from_all(
             |from| segment.place_among_others_of(from),
             false,
@@ -77,12 +85,54 @@ impl SharedMemory {
         segment.wake_all();
         ended
     }
+
+    /// Two long blocks go in the pair buffers. A post has both lengths after the word that announces a
+    /// message, which is what comes unless the other rank has posted the same.
+    #[inline(never)]
+    fn alltoallv_of_pair(&self, exchange: &Exchange<'_, '_>) -> Ended {
+        const LEN: usize = WORD + 2 * size_of::<usize>();
+        let (&Exchange { segment, call, .. }, other) = (exchange, 1 - exchange.segment.rank);
+        let (mine, room, most) =
+            (call.send_block(other), call.receive_block(other), segment.pair_buffer_bytes);
+        let mut lengths = [mine.len(), room.len()].map(usize::to_ne_bytes);
+        lengths.rotate_left(segment.rank);
+        let (mut proposal, mut answer) = ([0; LEN], [0; LEN]);
+        proposal[..WORD].copy_from_slice(&BY_MESSAGE.to_ne_bytes());
+        proposal[WORD..].copy_from_slice(lengths.as_flattened());
+        let fill = |at| {
+            let (start, len) = clipped(mine.len(), at, most);
+            segment.pair_buffer(other, len).copy_from(mine.slice(start, len));
+        };
+        fill(0);
+        segment.post_copy(call, LEN, proposal[..].into());
+        call.copy(call.send_block(segment.rank), call.receive_block(segment.rank));
+        segment.claim_next_post(LEN);
+        if segment.wait_for_data(call, other, LEN) == LEN {
+            Target::from(&mut answer[..]).copy_from(segment.read(other, LEN));
+        }
+        segment.wake_all();
+        if answer != proposal {
+            return exchange.take_from_all(|_| 0, false, || _ = call.send(other, mine));
+        }
+        self.used.alltoallv_of_pair.add(1);
+        segment.all_have_posted();
+        segment.finish_with_swap();
+        for (at, _) in pieces(mine.len().max(room.len()), most) {
+            if at > 0 {
+                fill(at);
+                segment.swap_pair_buffers(call, 0)?;
+            }
+            let (start, len) = clipped(room.len(), at, most);
+            room.slice(start, len).copy_from(segment.pair_buffer(other, len).source());
+        }
+        Ok(())
+    }
 }
 
 impl<'c, 'a> Exchange<'c, 'a> {
     #[inline(always)]
     fn new(segment: &'c ControlSegment, call: &'c Call<'a>, count: usize) -> Self {
-        // A pair buffer is one rank's share of a chunk too.
+        // With more blocks, a pair buffer is one rank's share of a chunk too.
         let share = if count == 1 { segment.tuning.chunk } else { segment.pair_buffer_bytes };
         Self { segment, call, count, limit: segment.tuning.block_limit.min(share - WORD) }
     }

@@ -64,13 +64,17 @@ impl SharedMemory {
         };
         // Two ranks pass each other as many bytes whole as they would in slices.
         if segment.size == 2 {
-            let fold = Fold::new(call, 2, chunk)?;
             if call.collective() == Collective::ALLREDUCE && total > tuning.pair_limit {
-                for operands in chunks(2 * chunk) {
+                let half = segment.pair_buffer_bytes / unit * unit;
+                let fold = Fold::new(call, 2, half.min(total))?;
+                for operands in chunks(2 * half) {
                     self.used.reduce_halves.add(1);
-                    halves(segment, call, &fold, operands, total, unit)?;
+                    halves(segment, call, &fold, operands, total)?;
                 }
-            } else if call.collective() == Collective::REDUCE && !tuning.crowded {
+                return Ok(());
+            }
+            let fold = Fold::new(call, 2, chunk)?;
+            if call.collective() == Collective::REDUCE && !tuning.crowded {
                 let piece = (total / OVERLAP).max(chunk / 2).next_multiple_of(unit).min(chunk);
                 // Ranks that differ on the root must not go on, each waiting for the other.
                 let signature = total + ((1 + call.root()) << 56);
@@ -104,6 +108,12 @@ impl SharedMemory {
 pub fn unit_of_slices(call: &Call<'_>) -> usize {
     let element = call.reducer().facts().element_bytes;
     if 64usize.is_multiple_of(element) { 64 } else { element }
+}
+
+/// The offset and length of each of two ranks' slices of `len` bytes.
+pub fn halves_of(call: &Call<'_>, len: usize) -> [(usize, usize); 2] {
+    let cut = len.div_ceil(2).next_multiple_of(unit_of_slices(call)).min(len);
+    [(0, cut), (cut, len - cut)]
 }
 
 /// Each rank that wants the result combines all the operands itself: one step.
@@ -225,11 +235,9 @@ fn halves<'a>(
     fold: &Fold<'a>,
     Operands { mine, out }: Operands<'a>,
     total: usize,
-    unit: usize,
 ) -> Ended {
     let (out, other) = (out.ok_or(Outcome::DECLINED)?, 1 - segment.rank);
-    let cut = mine.len().div_ceil(2).next_multiple_of(unit).min(mine.len());
-    let halves = [(0, cut), (cut, mine.len() - cut)];
+    let halves = halves_of(call, mine.len());
     let ((at, share), (other_at, other_share)) = (halves[segment.rank], halves[other]);
     segment.pair_buffer(other, other_share).copy_from(mine.slice(other_at, other_share));
     segment.swap_pair_buffers(call, total)?;

@@ -99,7 +99,9 @@ impl ControlSegment {
             tuning,
             swapped: Cell::new(false),
             bcast_cursor: Cell::new(0),
-            pair_buffer_bytes: match tuning.chunk / (size - 1).max(1) {
+            pair_buffer_bytes: match tuning.chunk * tuning.chunks_for_pairs(size).max(1)
+                / (size - 1).max(1)
+            {
                 share @ ..LINE => share,
                 share => share / LINE * LINE,
             },
@@ -335,9 +337,15 @@ impl ControlSegment {
         self.post(call, signature, 0, |_| {});
         work();
         self.wait_for_all(call, signature)?;
+        self.finish_with_swap();
+        Ok(())
+    }
+
+    /// Ends a step in which all ranks have posted, and all do this.
+    #[inline(always)]
+    pub fn finish_with_swap(&self) {
         self.swapped.set(!self.swapped.get());
         self.finish();
-        Ok(())
     }
 
     /// Fails a step on all ranks, for one whose own lengths do not match.

@@ -21,11 +21,13 @@ impl SharedMemory {
         if mine.len() != own.len() {
             return segment.disagree(call).map_err(forgive);
         }
-        for (at, most) in pieces(longest, segment.tuning.chunk) {
+        let is_in_pair_buffers = segment.size == 2 && longest > SHORT;
+        let most =
+            if is_in_pair_buffers { segment.pair_buffer_bytes } else { segment.tuning.chunk };
+        for (at, most) in pieces(longest, most) {
             let (start, len) = clipped(mine.len(), at, most);
             let piece = mine.slice(start, len);
             let keep_own = || own.slice(start, len).copy_from(piece);
-            let is_in_pair_buffers = segment.size == 2 && longest > SHORT;
             let met = if is_in_pair_buffers {
                 segment.pair_buffer(1 - segment.rank, len).copy_from(piece);
                 segment.swap_pair_buffers_during(call, signature, keep_own)

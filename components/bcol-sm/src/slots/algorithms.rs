@@ -57,7 +57,7 @@ pub fn first_missing(
         if !ring.has_posted(poster, stamp) {
             return Ok(Some(poster));
         }
-        if ring.read(poster, stamp).len() != len {
+        if ring.length_of(poster, stamp) != len {
             return Err(Outcome::TRUNCATED);
         }
     }

@@ -1,10 +1,11 @@
 //! Short non-blocking and persistent collectives. Each rank posts once, in a [ring of slots](ring), and
-//! reads the posts that it needs.
+//! reads the posts that it needs. A [`pair`] of ranks has longer all-reduces here too.
 //!
 //! Calls that share a ring must come in one order. So a team has one for its non-blocking calls, and each
 //! persistent collective has its own.
 
 mod algorithms;
+mod pair;
 mod ring;
 
 pub use algorithms::SERVED;
@@ -30,6 +31,8 @@ pub struct Slots {
     refusals: Cell<u32>,
     begun: Cell<u64>,
     ended: Cell<u64>,
+    /// Whether all its calls are alike.
+    is_persistent: bool,
 }
 
 /// How far a call has come.
@@ -69,7 +72,9 @@ impl SharedMemory {
         let mut stage = self.begin(ring, call, stamp);
         let ended = loop {
             let waited = match stage {
-                Stage::Unsuited => return Err(Outcome::DECLINED),
+                Stage::Unsuited => {
+                    break self.in_pair_buffers(ring, call, stamp).ok_or(Outcome::DECLINED)?.await;
+                }
                 Stage::Ended(ended) => break ended,
                 Stage::NeedsRoom(last_use) => {
                     Box::pin(ring.until_finished(call, last_use, stamp)).await
@@ -120,13 +125,20 @@ impl SharedMemory {
     async fn make_ring(&self, slots: &Slots, call: &Call<'_>, earlier: u64) -> Ended {
         let (team, is_warm) = (call.team(), earlier >= self.params.warm_up_calls as u64);
         let [left, are_warm] = self.survey(call, is_warm.into()).await?;
-        let wanted = self.params.tuning(team.size(), self.is_crowded()).whole_limit;
-        let capacity = wanted.min(left as usize / PART_OF_BUDGET) / LINE * LINE;
-        let order = (Ring::bytes_for(team.size(), capacity), [capacity as u64, 0]);
+        let tuning = self.params.tuning(team.size(), self.is_crowded());
+        let affordable = |wanted: usize| wanted.min(left as usize / PART_OF_BUDGET) / LINE * LINE;
+        let capacity = affordable(tuning.whole_limit);
+        let is_long = call.collective() == C::ALLREDUCE && call.send_block(0).len() > capacity;
+        let has_pair = team.size() == 2 && !tuning.crowded && (is_long || !slots.is_persistent);
+        let pair_bytes =
+            if has_pair { affordable(tuning.chunk * tuning.chunks_for_pairs(2)) } else { 0 };
+        let sizes = [capacity, pair_bytes].map(|it| it as u64);
+        let order = (Ring::bytes_for(team.size(), capacity, pair_bytes), sizes);
         match self.share(call, (are_warm == 1 && capacity > 0).then_some(order)).await? {
-            Some((memory, [capacity, _])) => {
+            Some((memory, sizes)) => {
                 self.used.slot_sets.add(1);
-                _ = slots.ring.set(Ring::new(self.host, team, memory, capacity as usize));
+                let [capacity, pair_bytes] = sizes.map(|it| it as usize);
+                _ = slots.ring.set(Ring::new(self.host, team, memory, capacity, pair_bytes));
             }
             None => slots.refusals.update(|count| count + 1),
         }
@@ -135,7 +147,7 @@ impl SharedMemory {
 
     /// For [`tutti_abi::bcol::Bcol::init`].
     pub fn persistent(&self) -> Box<dyn Persistent + '_> {
-        Box::new(Starts { bcol: self, slots: Slots::default() })
+        Box::new(Starts { bcol: self, slots: Slots { is_persistent: true, ..Slots::default() } })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Shared memory for collectives in which each rank posts at most once, and which may not wait.
 //!
 //! ```text
-//! header │ for each rank: last call finished, a ring of slots │ for each rank: buffers
+//! header │ for each rank: last call finished, a ring of slots │ for each rank: buffers │ pair buffers
 //! ```
 //!
 //! Calls have rising *stamps*, which need not follow one another. A slot is a stamp, a length, and the
@@ -20,6 +20,8 @@ const SLOTS: usize = 16;
 const BUFFERS: usize = 2;
 /// In a slot, after the stamp: the length, and above it the number of its buffer.
 const LENGTH: usize = 8;
+/// After a rank's last call finished: the last in which it has taken a second step.
+const ANSWERED: usize = 8;
 
 pub struct Ring {
     memory: Memory,
@@ -27,6 +29,9 @@ pub struct Ring {
     /// Where the buffers begin, and the length of each.
     buffers_at: usize,
     pub capacity: usize,
+    /// The length of each of the two [pair buffers](super::pair), or zero, and which this rank holds.
+    pub pair_bytes: usize,
+    held: Cell<usize>,
     /// The stamp with which each of this rank's slots and buffers was last posted.
     slots: [Cell<u64>; SLOTS],
     buffers: [Cell<u64>; BUFFERS],
@@ -36,21 +41,50 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn bytes_for(size: usize, capacity: usize) -> usize {
-        region_at(size).next_multiple_of(PAGE) + size * BUFFERS * capacity
+    pub fn bytes_for(size: usize, capacity: usize, pair_bytes: usize) -> usize {
+        region_at(size).next_multiple_of(PAGE) + size * BUFFERS * capacity + 2 * pair_bytes
     }
 
-    pub fn new(host: Host, team: &Team, memory: Memory, capacity: usize) -> Self {
-        let (rank, buffers_at) = (team.rank(), Self::bytes_for(team.size(), 0));
+    pub fn new(
+        host: Host,
+        team: &Team,
+        memory: Memory,
+        capacity: usize,
+        pair_bytes: usize,
+    ) -> Self {
+        let (rank, buffers_at) = (team.rank(), Self::bytes_for(team.size(), 0, 0));
         let others = (0..team.size()).filter(|&other| other != rank);
         let others = others.map(|other| (other, host.doorbell(team.peer(other)))).collect();
         let (slots, buffers, all_finished) = Default::default();
-        Self { memory, rank, buffers_at, capacity, slots, buffers, all_finished, others }
+        let held = Cell::new(rank);
+        Self {
+            memory,
+            rank,
+            buffers_at,
+            capacity,
+            pair_bytes,
+            held,
+            slots,
+            buffers,
+            all_finished,
+            others,
+        }
     }
 
     /// Posts a copy of `data`. If there is no room, the error says which call its readers must finish.
     #[inline(always)]
     pub fn post(&self, stamp: u64, data: Source<'_>) -> Result<(), u64> {
+        self.post_as(stamp, data, data.len())
+    }
+
+    /// [`Self::post`], of a call whose data is in the pair buffer. It is longer than the capacity, so no
+    /// reader of a slot's data takes it for its own.
+    pub fn post_length(&self, stamp: u64, len: usize) -> Result<(), u64> {
+        self.post_as(stamp, Source::from(&[][..]), len)
+    }
+
+    #[inline(always)]
+    fn post_as(&self, stamp: u64, data: Source<'_>, told: usize) -> Result<(), u64> {
         let (slot, len) = (&self.slots[stamp as usize % SLOTS], data.len());
         let buffer = usize::from(self.buffers[1].get() < self.buffers[0].get());
         let last_use = slot.get().max(if len > SHORT { self.buffers[buffer].get() } else { 0 });
@@ -63,7 +97,7 @@ impl Ring {
         }
         let at = slot_at(self.rank, stamp);
         self.data(self.rank, at, buffer, len).copy_from(data);
-        self.word(at + LENGTH).store((buffer << 32 | len) as u64, Relaxed);
+        self.word(at + LENGTH).store((buffer << 32 | told) as u64, Relaxed);
         self.word(at).store(stamp, Release);
         tutti_abi::prepare_to_write(
             self.memory.segment.base().wrapping_add(slot_at(self.rank, stamp + 1)),
@@ -111,6 +145,32 @@ impl Ring {
     ) -> impl Future<Output = Ended> {
         self.finished(self.rank).store(stamp - 1, Release);
         call.until_rank(rank, move || self.has_posted(rank, stamp))
+    }
+
+    /// Of a post that this rank has seen.
+    #[inline(always)]
+    pub fn length_of(&self, rank: usize, stamp: u64) -> usize {
+        self.word(slot_at(rank, stamp) + LENGTH).load(Relaxed) as u32 as usize
+    }
+
+    /// The start of the pair buffer that this rank holds.
+    pub fn pair_buffer(&self, len: usize) -> Target<'_> {
+        assert!(len <= self.pair_bytes);
+        let first = self.buffers_at + 2 * BUFFERS * self.capacity;
+        self.memory.segment.bytes(first + self.held.get() * self.pair_bytes, len)
+    }
+
+    /// For when both ranks have posted, or have answered.
+    pub fn swap_pair_buffers(&self) {
+        self.held.update(|held| 1 - held);
+    }
+
+    /// A second step of both ranks within one call.
+    pub async fn answer(&self, call: &Call<'_>, other: usize, stamp: u64) -> Ended {
+        let answered = |rank| self.word(region_at(rank) + ANSWERED);
+        answered(self.rank).store(stamp, Release);
+        self.wake_others();
+        call.until_rank(other, || answered(other).load(Acquire) >= stamp).await
     }
 
     /// A post that this rank has seen.
