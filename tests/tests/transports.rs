@@ -71,9 +71,32 @@ fn eager_limits_and_piece_sizes_switch_at_the_very_byte() {
 fn pieces_grow_with_the_message_between_two_limits() {
     let limits = [("btl_sm_min_send_size", "8k"), ("btl_sm_max_send_size", "32k")];
     assert_eq!(across(8192, &limits, "pml_ob1_pieced_messages"), [0, 1]);
-    let by_send = [limits[0], limits[1], ("pml_ob1_rendezvous", "send")];
-    let pieces = |kib: usize| traffic(&by_send, 1, kib << 10, &[]).counter("pml_ob1_data_packets");
-    assert_eq!([128, 256, 1024].map(pieces), [8, 8, 32]);
+    let pieces = |queue: &[_], kib: usize| {
+        let by_send = [&limits, queue, &[("pml_ob1_rendezvous", "send")]].concat();
+        traffic(&by_send, 1, kib << 10, &[]).counter("pml_ob1_data_packets")
+    };
+    assert_eq!([128, 256, 1024].map(|kib| pieces(&[("btl_sm_fbox_max", "0")], kib)), [8, 8, 32]);
+    // A fast box takes four as one, in its ring or in a run of blocks.
+    for blocks in ["0", "40"] {
+        let fast_box = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", blocks)];
+        assert_eq!([256, 1024].map(|kib| pieces(&fast_box, kib)), [8, 8]);
+    }
+}
+
+#[test]
+fn messages_of_any_length_arrive_whole_however_the_blocks_are_dealt() {
+    let program = compile("mixed_exchanges.c");
+    for (piece, blocks, longest) in [("64k", 12, 150_000), ("1000", 12, 4000), ("4k", 3, 20_000)] {
+        let job = mpiexec(2).mca("btl_sm_max_send_size", piece).mca("btl_sm_fbox_blocks", blocks);
+        let job = job.mca("btl_sm_eager_limit", piece).mca("pml_ob1_rendezvous", "send");
+        let job = job.arg("--stats").arg(&program).arg(longest.to_string()).succeeds();
+        assert!(job.counter("btl_sm_block_bytes") > 0, "{job}");
+    }
+}
+
+#[test]
+fn only_the_first_message_of_a_burst_goes_in_pieces() {
+    assert_eq!(traffic(&[], 5, 32 << 10, &["together"]).counter("pml_ob1_pieced_messages"), 1);
 }
 
 #[test]

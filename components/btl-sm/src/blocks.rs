@@ -3,6 +3,8 @@
 //! To write a cache line that another core has read, a core must first take it back. So whoever
 //! reads a payload from a block keeps the block, and sends in it next: its lines then cross once for
 //! each message, not twice. Nothing is ever handed back, as a rank with no block has the ring.
+//!
+//! A long payload takes a *run* of neighbouring blocks.
 
 use tutti_abi::{Allowance, Error, Host, Segment, Source};
 
@@ -40,6 +42,16 @@ pub struct Blocks {
 impl Shape {
     fn len(self) -> usize {
         PREAMBLE + self.count as usize * self.bytes as usize
+    }
+
+    /// The blocks that `len` bytes from `start` on lie in.
+    fn run(
+        self,
+        set: usize,
+        start: u32,
+        len: usize,
+    ) -> impl DoubleEndedIterator<Item = (usize, u32)> {
+        (start..start + len as u32).step_by(self.bytes as usize).map(move |at| (set, at))
     }
 }
 
@@ -91,11 +103,12 @@ impl Blocks {
         !self.held.is_empty()
     }
 
-    /// Copies `payload` to a block, if this rank holds one for it.
+    /// Copies `payload` to a block or a run, if this rank holds one for it.
     #[inline(always)]
     pub fn fill(&mut self, payload: Source<'_>) -> Option<Ticket> {
-        let len = payload.len();
-        let (set, offset) = self.held.pop_if(|(set, _)| len <= self.sets[*set].1.bytes as usize)?;
+        let (len, &(set, _)) = (payload.len(), self.held.last()?);
+        let fits = len <= self.sets[set].1.bytes as usize;
+        let (set, offset) = if fits { self.held.pop() } else { self.give_up_run(len) }?;
         let segment = &self.sets[set].0;
         segment.bytes(offset as usize, len).copy_from(payload);
         self.filled += len;
@@ -103,14 +116,28 @@ impl Blocks {
         Some(ticket.to_ne_bytes())
     }
 
-    /// Takes the block that the peer has filled, and shows its payload.
+    /// Where the latest run that has room for `len` bytes begins.
+    #[inline(never)]
+    fn give_up_run(&mut self, len: usize) -> Option<(usize, u32)> {
+        let is_held = |block| self.held.contains(&block);
+        let mut starts = self.held.iter().rev().copied();
+        let (set, start) =
+            starts.find(|&(set, at)| self.sets[set].1.run(set, at, len).all(is_held))?;
+        self.held.retain(|&(of, at)| of != set || !(start..start + len as u32).contains(&at));
+        Some((set, start))
+    }
+
+    /// Takes the block or run that the peer has filled, and shows its payload.
     #[inline(always)]
     pub fn take(&mut self, ticket: Ticket) -> &[u8] {
         let (len, ticket) = (len_of(ticket), u128::from_ne_bytes(ticket));
         let (key, offset) = ((ticket >> 64) as u64, (ticket >> 32) as u32);
         let set = self.sets.iter().position(|(segment, _)| segment.key() == key);
         let set = set.expect("a set is announced before it is used");
-        self.held.push((set, offset));
+        match self.sets[set].1 {
+            shape if len <= shape.bytes as usize => self.held.push((set, offset)),
+            shape => self.held.extend(shape.run(set, offset, len).rev()),
+        }
         let room = self.sets[set].0.bytes(offset as usize, len);
         // SAFETY: the bytes are mapped. The peer gave the block up with the ticket, and this rank
         // cannot fill it while `self` is borrowed.

@@ -190,8 +190,10 @@ impl SharedMemory {
             self.improve_queue_to(to);
         }
         let Endpoint { outbox, limits, .. } = endpoint(&mut self.endpoints, to);
-        assert!(payload.len() <= limits.max_payload);
         let blocks = self.blocks.get_or_insert_with(to, Blocks::default);
+        if payload.len() > limits.max_payload && !outbox.suits_long(payload.len(), blocks) {
+            return Outcome::DECLINED;
+        }
         if !outbox.send(header, payload, blocks, self.dead.as_deref()) {
             self.stalled = true;
             self.counters.stalls.add(1);
@@ -273,6 +275,7 @@ impl SharedMemory {
             "none" => Abilities::ORDERED,
             _ => Abilities::ORDERED | Abilities::PUT | Abilities::GET | Abilities::CPU_DRIVEN,
         };
+        let abilities = abilities | Abilities::LONG_PAYLOADS;
         let limits = Limits {
             eager_limit: self.params.eager_limit,
             direct_min: self.params.single_copy_min,

@@ -113,6 +113,13 @@ impl Outbox {
         is_sent
     }
 
+    /// Whether a payload that not every queue takes should go through the ring. Shorter ones in blocks
+    /// are faster.
+    #[inline(always)]
+    pub fn suits_long(&self, len: usize, blocks: &Blocks) -> bool {
+        self.has_fast_box && len <= self.writer.max_payload() && !blocks.holds_any()
+    }
+
     /// Returns whether there was room. `dead` is as for [`Writer::write_sharing`].
     #[inline(always)]
     pub fn send(

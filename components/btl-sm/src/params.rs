@@ -6,12 +6,14 @@ tutti_abi::params! {
 
         /// Longest piece of a message. Pieces let the receiver copy out while the sender copies in:
         /// smaller ones start that sooner, and longer ones are copied faster. At most a quarter of
-        /// ring_size is used, and less where many ranks share mpi_shared_memory_budget.
+        /// ring_size is used, and less where many ranks share mpi_shared_memory_budget. Up to four pieces
+        /// go as one where there is room and that keeps no receiver waiting.
         max_send_size: Bytes = "64k", min "128", max "16m";
 
         /// Size of the pieces of a message that would make only a few of max_send_size, or that is
         /// not contiguous. A contiguous one that fits in max_send_size goes whole in MPI_Sendrecv, in
-        /// a blocking collective's exchanges, and in a non-blocking send on a crowded host.
+        /// a blocking collective's exchanges, and in a non-blocking send on a crowded host. It is not used
+        /// in a burst of messages, or while a rank has other long messages under way.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
         /// Room for payloads in a queue that has grown, rounded up to a power of two and to 4k. More lets a

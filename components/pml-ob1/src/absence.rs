@@ -101,7 +101,12 @@ impl Ob1 {
         absence.polls_until_present = absence.polls_until_present.saturating_sub(1);
         let (is_present, is_impatient) =
             (absence.polls_until_present == 0, absence.idle_polls >= absence.patience);
-        self.settle_absence(is_present, is_impatient)
+        // The poll has flushed. To do so again would send two turns for each that is taken.
+        if is_present && absence.owes_presence() || is_impatient && !absence.undecided.is_empty() {
+            return self.settle_absence(is_present, is_impatient);
+        }
+        self.tell_core_of_absence();
+        false
     }
 
     /// `is_present` tells the receivers so, and `is_impatient` gives up on the senders.

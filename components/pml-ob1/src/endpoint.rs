@@ -65,16 +65,28 @@ impl Route {
         header: Header,
         payload: Source<'_>,
     ) -> bool {
+        self.offer(transports, header, payload) == Outcome::DONE
+    }
+
+    /// [`Self::emit`], for a payload that may be beyond `max_payload`, and is then perhaps declined.
+    #[inline]
+    pub fn offer(
+        &mut self,
+        transports: &mut Transports,
+        header: Header,
+        payload: Source<'_>,
+    ) -> Outcome {
         let ordered = self.limits.abilities.has(Abilities::ORDERED);
         let header = wire::numbered(header, self.packets_sent);
         let header = if ordered { header } else { wire::to_be_reordered(header) };
         let outcome = transports.get(self.transport).send(self.peer, header, payload);
         assert!(
-            matches!(outcome, Outcome::DONE | Outcome::NO_ROOM | Outcome::PEER_FAILED),
+            matches!(outcome, Outcome::DONE | Outcome::NO_ROOM | Outcome::PEER_FAILED)
+                || outcome == Outcome::DECLINED && payload.len() > self.limits.max_payload,
             "a BTL's send gave {outcome:?}"
         );
         self.packets_sent += usize::from(outcome == Outcome::DONE);
-        outcome == Outcome::DONE
+        outcome
     }
 
     pub fn emit_words(

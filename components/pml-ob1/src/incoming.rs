@@ -3,7 +3,7 @@
 use crate::State;
 use crate::deferred::{FETCH, Taker};
 use crate::endpoint::{Inflow, Urgent};
-use crate::outgoing::PIECES_PER_TURN;
+use crate::pieces::TURN;
 use crate::rendezvous::LongReceive;
 use crate::wire::{self, Words};
 use tutti_abi::btl::{Header, Landing, Receiver};
@@ -200,8 +200,12 @@ impl State {
                 self.host.describe(from)
             )),
         }
-        // Replies wait until the poll is over.
-        self.endpoints.busy.is_empty() || wire::kind(header) == wire::FIRST_FRAG
+        // Replies wait until the poll is over, which is now unless more of the same is likely to follow.
+        match wire::kind(header) {
+            wire::FIRST_FRAG | wire::UNATTENDED_RTS => true,
+            wire::CTS if self.sends.len() > 1 => true,
+            _ => self.endpoints.busy.is_empty(),
+        }
     }
 
     fn put_in_order(&mut self, from: Peer, header: Header, payload: &[u8]) {
@@ -320,14 +324,17 @@ impl State {
         }
         let awaited = request.is_awaited();
         self.received(receive, payload.len());
-        self.pieces_taken += 1;
-        (!awaited || self.receives.contains(receive)) && !self.is_time_to_send()
+        self.bytes_taken += payload.len();
+        // An RTS of the next step would be answered before this rank's own had gone, and the two
+        // messages would then cross one after the other.
+        let expects_more = self.posted.len() + self.receives.len() > 0;
+        (self.receives.contains(receive) || !awaited && expects_more) && !self.is_time_to_send()
     }
 
     /// A peer's stream of pieces could last a whole poll, and this process's own would only follow it.
     fn is_time_to_send(&self) -> bool {
-        let turn = PIECES_PER_TURN * self.endpoints.busy.len();
-        self.absence.owes_presence() || turn > 0 && self.pieces_taken >= turn
+        let turn = TURN * self.endpoints.busy.len();
+        self.absence.owes_presence() || turn > 0 && self.bytes_taken >= turn
     }
 
     /// `None` if no receive will ever want it.

@@ -14,6 +14,7 @@ mod matching;
 mod one_sided;
 mod outgoing;
 mod params;
+mod pieces;
 mod recall;
 mod rendezvous;
 mod spares;
@@ -30,6 +31,7 @@ use intake::Intake;
 use matching::{Posted, Unexpected};
 use one_sided::Accesses;
 use params::Params;
+use pieces::Bursts;
 use rendezvous::{Ended, LongReceive, LongSend, Moved, Registration, Way};
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -56,6 +58,7 @@ struct Ob1 {
     state: State,
     way: Way,
     crowded: bool,
+    bursts: Bursts,
     split_min: usize,
     /// Of the last message that was sent at once: one more than the packets before it.
     receipt: usize,
@@ -79,8 +82,8 @@ struct State {
     /// Reasons to look at an endpoint before its whole message is matched: messages that were matched
     /// when a BTL asked for a landing and have yet to come, and peers that have failed.
     irregular: usize,
-    /// Pieces of long messages that have come since the queues were last worked.
-    pieces_taken: usize,
+    /// Bytes of long messages that have come since the queues were last worked.
+    bytes_taken: usize,
     /// Contexts in which nothing matches any more, and what ends in them with.
     revoked: FxHashMap<u32, Outcome>,
     /// Sends that were done, and now wait to hear whether they could be taken back.
@@ -117,7 +120,7 @@ impl Pml for Ob1 {
             first_packet_number: params.first_packet_number as u32 as usize,
             ranks: host.surroundings().ranks,
             irregular: 0,
-            pieces_taken: 0,
+            bytes_taken: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),
             sends: Slab::new(),
@@ -138,7 +141,16 @@ impl Pml for Ob1 {
             bytes => bytes,
         };
         let (transports, full_rts) = (Transports::new(host), Vec::new());
-        Ok(Self { transports, state, way, crowded, split_min, receipt: 0, full_rts })
+        Ok(Self {
+            transports,
+            state,
+            way,
+            crowded,
+            bursts: Bursts::default(),
+            split_min,
+            receipt: 0,
+            full_rts,
+        })
     }
 
     fn bounds(&self) -> Bounds {
@@ -271,6 +283,7 @@ impl Pml for Ob1 {
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
+        self.bursts.note_poll();
         let is_active = self.transports.poll(&mut self.state) | self.flush();
         (self.state.absence.needs_review && self.review_absence(is_active)) | is_active
     }

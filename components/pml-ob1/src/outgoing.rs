@@ -1,20 +1,16 @@
 //! Working through each peer's queues, as far as its transport has room.
 
-use crate::Ob1;
 use crate::endpoint::{Bulk, Route, Urgent};
 use crate::incoming::{Body, Message};
 use crate::intake;
+use crate::pieces::{self, PAGE, TURN};
 use crate::rendezvous::{LongReceive, LongSend, Moved, Registration, Way};
 use crate::wire::{self, Words};
+use crate::{Ob1, State};
 use std::ops::Range;
 use tutti_abi::btl::{Abilities, Limits, Region, Transfer};
 use tutti_abi::pml::{Envelope, SendRequest};
 use tutti_abi::{Outcome, Peer, Source};
-
-/// Pieces of a long message that are sent between two polls, so that both directions keep moving.
-pub const PIECES_PER_TURN: usize = 4;
-/// The halves of a split message meet at a multiple of this, so that no page is pinned twice.
-const PAGE: usize = 4096;
 
 /// What became of a piece of queued work.
 enum Step<T> {
@@ -37,7 +33,7 @@ impl Ob1 {
     #[inline(never)]
     fn flush_all(&mut self) -> bool {
         let (mut index, mut active) = (0, !self.state.ended.is_empty());
-        self.state.pieces_taken = 0;
+        self.state.bytes_taken = 0;
         if self.state.intake.needs_review {
             self.state.review_intake(false);
         }
@@ -98,12 +94,25 @@ impl Ob1 {
         active
     }
 
+    /// One turn: pieces of as many messages as that takes, or one put, get or loan.
     fn flush_bulk(&mut self, peer: Peer) -> bool {
+        let (mut active, mut sent) = (false, 0);
+        loop {
+            let before = sent;
+            active |= self.bulk_step(peer, &mut sent);
+            if sent == before || sent >= TURN {
+                return active;
+            }
+        }
+    }
+
+    /// `sent` counts the bytes that have gone in pieces in this turn.
+    fn bulk_step(&mut self, peer: Peer, sent: &mut usize) -> bool {
         let Some(work) = self.state.endpoints.of(peer).bulk.pop_front() else { return false };
         let step = match work {
             Bulk::Pull { receive, range } => self.pull(peer, receive, range),
             Bulk::Push { send, receive, range, region } => {
-                self.push(peer, send, receive, range, region)
+                self.push(peer, send, receive, range, region, sent)
             }
             Bulk::Lend { send, receive, mut range } => match self.lend(peer, send, receive, &range)
             {
@@ -173,13 +182,16 @@ impl Ob1 {
         mut request: SendRequest,
         before: Option<usize>,
     ) -> Step<Urgent> {
+        let are_more_queued = !self.state.endpoints.of(peer).urgent.is_empty();
         let (route, transports) = (routed(&mut self.state.endpoints, peer), &mut self.transports);
         if before.is_none() {
             request.set_receipt(route.packets_sent + 1);
         }
-        let (data, piece) = (request.data(), piece_of(&request, &route.limits, self.crowded));
-        let mut sent = before;
-        if data.len() <= piece {
+        let (data, mut sent) = (request.data(), before);
+        let is_in_burst =
+            data.len() > route.limits.least_piece && self.bursts.note_send(are_more_queued);
+        let piece = pieces::usual(&request, &route.limits, self.crowded, is_in_burst);
+        if sent.is_none() && data.len() <= piece {
             let header = wire::with_envelope(wire::MATCH, request.envelope());
             sent = route.emit(transports, header, data).then_some(data.len());
         } else if sent.is_none() {
@@ -390,6 +402,7 @@ impl Ob1 {
         receive: usize,
         mut range: Range<usize>,
         region: Option<Region>,
+        sent: &mut usize,
     ) -> Step<Bulk> {
         if let Some((local, remote)) = self.state.sends[send].registration.zip(region) {
             let part = Moved::Put { send, receive, len: range.len() };
@@ -404,19 +417,24 @@ impl Ob1 {
                 }
             }
         }
-        let (route, before) = (routed(&mut self.state.endpoints, peer), range.len());
-        let long = &self.state.sends[send];
-        let (data, most) =
-            (long.request.data(), piece_of(&long.request, &route.limits, self.crowded));
-        for _ in 0..PIECES_PER_TURN {
-            let [piece, rest] = long.cut(&range, most);
+        let State { endpoints, sends, receives, counters, .. } = &mut self.state;
+        let is_among_others =
+            !receives.is_empty() || endpoints.busy.len() > 1 || !endpoints.of(peer).bulk.is_empty();
+        let (route, long, before) = (routed(endpoints, peer), &sends[send], range.len());
+        let usual = pieces::usual(&long.request, &route.limits, self.crowded, is_among_others);
+        let mut count = pieces::most_at_once(&long.request, &route.limits, is_among_others);
+        while *sent < TURN && !range.is_empty() {
+            let [piece, rest] = long.cut(&range, count, usual);
             let header = wire::with_subject(wire::DATA, receive, piece.start);
-            let piece = data.slice(piece.start, piece.len());
-            if piece.is_empty() || !route.emit(&mut self.transports, header, piece) {
-                break;
+            let piece = long.request.data().slice(piece.start, piece.len());
+            match route.offer(&mut self.transports, header, piece) {
+                Outcome::DONE => {
+                    (range, *sent) = (rest, *sent + piece.len());
+                    counters.data_packets.add(1);
+                }
+                Outcome::DECLINED => count = piece.len().div_ceil(usual) / 2,
+                _ => break,
             }
-            range = rest;
-            self.state.counters.data_packets.add(1);
         }
         let (done, finished) = (before - range.len(), range.is_empty());
         self.state.sent(send, done);
@@ -464,19 +482,6 @@ impl Ob1 {
         }
         outcome
     }
-}
-
-/// The receiver starts when the first piece is there, which matters most if the sender is waiting
-/// or has to pack. It gains nothing if the receiver is copying a message of its own, or lacks a core.
-fn piece_of(request: &SendRequest, limits: &Limits, crowded: bool) -> usize {
-    let (data, is_exchanging) = (request.data(), request.is_exchanging());
-    let receiver_is_busy = is_exchanging || crowded && !request.is_awaited();
-    if receiver_is_busy && data.address().is_some() && data.len() <= limits.max_payload {
-        return limits.max_payload;
-    }
-    let fewest = if request.is_awaited() && !is_exchanging { 8 } else { 2 };
-    let share = data.address().map_or(0, |_| data.len() / fewest / PAGE * PAGE);
-    share.clamp(limits.least_piece, limits.max_payload)
 }
 
 #[inline(always)]

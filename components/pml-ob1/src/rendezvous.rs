@@ -26,10 +26,11 @@ impl LongSend {
         Self { unaccounted, request, registration, tail: 0, goes_backwards: false }
     }
 
-    /// Splits what is left into the next piece and the rest.
-    pub fn cut(&self, left: &Range<usize>, most: usize) -> [Range<usize>; 2] {
+    /// Splits what is left into the next piece, of up to `count` units, and the rest.
+    pub fn cut(&self, left: &Range<usize>, count: usize, unit: usize) -> [Range<usize>; 2] {
+        let most = count * unit;
         if self.goes_backwards {
-            let cut = left.start + left.len().saturating_sub(1) / most * most;
+            let cut = left.start + left.len().saturating_sub(most).next_multiple_of(unit);
             [cut..left.end, left.start..cut]
         } else {
             let cut = left.start + left.len().min(most);

@@ -130,13 +130,18 @@ impl Conversation {
             let len = match number % 100 {
                 0 if number < 1000 => limits.max_payload,
                 1 if number < 1000 => random % limits.max_payload,
+                2 if number < 1000 && limits.abilities.has(Abilities::LONG_PAYLOADS) => {
+                    limits.max_payload * (2 + random % (Limits::LONG_FACTOR - 1))
+                        - number as usize % 3
+                }
                 _ if number < 200 => number as usize % Limits::LEAST_PAYLOAD,
                 _ => random % limits.max_payload.min(2000),
             };
+            let is_scattered = number % 7 == 3 && len <= limits.max_payload;
             (
                 NUMBERED,
                 number,
-                TestBuffer::holding(&sample::bytes(seed(me, peer, number), len), number % 7 == 3),
+                TestBuffer::holding(&sample::bytes(seed(me, peer, number), len), is_scattered),
             )
         };
         let given = TestBuffer::holding(&sample::bytes(seed(me, peer, 0), REGION_BYTES), false);
@@ -183,6 +188,10 @@ impl Conversation {
                 // The payload was copied, so it may be scribbled on.
                 Outcome::DONE => payload.target().write(&vec![0; payload.buffer.len]),
                 Outcome::NO_ROOM => break,
+                Outcome::DECLINED if payload.buffer.len > self.limits.max_payload => {
+                    self.outbox[0].2.buffer.len = self.limits.max_payload;
+                    continue;
+                }
                 other => trial.fail(&format!("a send gave outcome {}", other.0)),
             }
             self.outbox.pop_front();

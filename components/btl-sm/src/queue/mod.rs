@@ -184,6 +184,12 @@ impl Writer {
         Self::new(queue, self.local_rank, Duration::ZERO)
     }
 
+    /// [`Geometry::max_payload`] of its present queue.
+    pub fn max_payload(&self) -> usize {
+        Geometry { slots: self.queue.slot_mask + 1, ring_bytes: self.queue.byte_mask + 1 }
+            .max_payload()
+    }
+
     /// How many a sole writer has written. It wraps.
     pub fn messages(&self) -> u32 {
         self.next.slot

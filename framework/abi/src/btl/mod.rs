@@ -29,7 +29,7 @@ pub trait Btl: Sized + 'static {
     /// - [`Outcome::NO_ROOM`]: nothing was sent. The caller polls, and tries again.
     /// - [`Outcome::PEER_FAILED`]: nothing was sent, and [`Host::peer_failed`] was told why.
     ///
-    /// The payload is at most [`Limits::max_payload`] long.
+    /// The payload is at most [`Limits::max_payload`] long, unless [`Abilities::LONG_PAYLOADS`] was offered.
     fn send(&mut self, to: Peer, header: Header, payload: Payload<'_>) -> Outcome;
 
     /// Moves things on, and reports arrivals and completions to `sink`. Returns whether anything

@@ -29,6 +29,9 @@ impl Abilities {
     pub const CPU_ATOMIC: Self = Self(32);
     /// [`BtlTable::register_device`] is worth trying.
     pub const DEVICE: Self = Self(64);
+    /// A contiguous payload of up to [`Limits::LONG_FACTOR`] times `max_payload` is worth offering. It
+    /// may be [`Outcome::DECLINED`], and its bytes must then go in shorter ones.
+    pub const LONG_PAYLOADS: Self = Self(128);
 
     /// Whether all of `wanted` are here.
     #[inline]
@@ -68,6 +71,8 @@ pub struct Limits {
 impl Limits {
     /// Room for a PML's own control messages.
     pub const LEAST_PAYLOAD: usize = 128;
+    /// See [`Abilities::LONG_PAYLOADS`].
+    pub const LONG_FACTOR: usize = 4;
 
     /// Limits for a BTL that only sends. Set the other fields to offer more.
     pub fn new(abilities: Abilities, max_payload: usize) -> Self {
