@@ -14,6 +14,8 @@ pub const TURN: usize = 384 << 10;
 pub const PAGE: usize = 4096;
 /// So many pieces keep both ends copying nearly all the time.
 const PIPELINE: usize = 8;
+/// Pieces beyond `max_payload` gain less, and so must leave more.
+const LONG_PIPELINE: usize = 16;
 
 /// Tells from the eager messages that are too long for one short piece whether they come several at a time.
 #[derive(Default)]
@@ -43,10 +45,9 @@ pub fn usual(
     is_among_others: bool,
 ) -> usize {
     let (data, is_exchanging) = (request.data(), request.is_exchanging());
-    let receiver_is_busy = is_exchanging || crowded && !request.is_awaited();
-    if is_among_others
-        || receiver_is_busy && data.address().is_some() && data.len() <= limits.max_payload
-    {
+    let receiver_is_busy =
+        is_exchanging || crowded && !request.is_awaited() && data.address().is_some();
+    if is_among_others || receiver_is_busy && data.len() <= limits.max_payload {
         return limits.max_payload;
     }
     // The receiver's early start matters most if the sender is waiting, or has to pack.
@@ -61,6 +62,6 @@ pub fn most_at_once(request: &SendRequest, limits: &Limits, is_among_others: boo
     match limits.abilities.has(Abilities::LONG_PAYLOADS) && data.address().is_some() {
         false => 1,
         true if is_among_others => Limits::LONG_FACTOR,
-        true => (data.len() / PIPELINE / limits.max_payload).clamp(1, Limits::LONG_FACTOR),
+        true => (data.len() / LONG_PIPELINE / limits.max_payload).clamp(1, Limits::LONG_FACTOR),
     }
 }
