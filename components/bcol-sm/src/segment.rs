@@ -66,6 +66,8 @@ pub struct ControlSegment {
     pub tuning: Tuning,
     /// Whether this rank holds the pair buffers that lie with the others, and they hold its own.
     swapped: Cell<bool>,
+    /// The length of this rank's last post, if it has seen no other's since.
+    unanswered: Cell<Option<usize>>,
     /// Where the next data in the broadcast ring begins.
     bcast_cursor: Cell<usize>,
     pub pair_buffer_bytes: usize,
@@ -98,6 +100,7 @@ impl ControlSegment {
             ),
             tuning,
             swapped: Cell::new(false),
+            unanswered: Cell::new(None),
             bcast_cursor: Cell::new(0),
             pair_buffer_bytes: match tuning.chunk * tuning.chunks_for_pairs(size).max(1)
                 / (size - 1).max(1)
@@ -130,7 +133,10 @@ impl ControlSegment {
             #[inline(always)]
             |buffer| fill(self.data(self.rank, step, buffer, len)),
         );
-        self.prepare_next_post(len);
+        // A rank that runs ahead needs the next flag at once. One that waits first would only delay this one.
+        if self.unanswered.replace(Some(len)).is_some() {
+            self.prepare_next_post(len);
+        }
     }
 
     /// [`Self::post`] for `readers` alone, whom it wakes.
@@ -163,11 +169,15 @@ impl ControlSegment {
     /// fetched at once.
     #[inline(always)]
     pub fn wait_for_data(&self, call: &Call<'_>, rank: usize, len: usize) -> usize {
-        if reaches_second_line(len) {
+        let signature = if reaches_second_line(len) {
             let second = self.address_of_flag(rank, self.step()).wrapping_add(LINE);
-            return self.wait_for(&Prefetching(call, second), rank);
-        }
-        self.wait_for(call, rank)
+            self.wait_for(&Prefetching(call, second), rank)
+        } else {
+            self.wait_for(call, rank)
+        };
+        // Ranks that answer each other are likely to go on, and this overlaps the way to the next call.
+        self.unanswered.take().inspect(|&len| self.prepare_next_post(len));
+        signature
     }
 
     /// [`Self::wait_for_data`], for a rank that does not wait for this one. It may be many steps ahead, and
@@ -268,10 +278,11 @@ impl ControlSegment {
     /// that wait here see so, and the step is finished.
     #[inline(always)]
     pub fn wait_for_all(&self, call: &Call<'_>, signature: usize) -> Ended {
-        self.claim_next_post(signature);
+        let likely = self.unanswered.get().unwrap_or(0);
+        self.claim_next_post(likely);
         let mut agreed = true;
         for rank in self.others() {
-            agreed &= self.wait_for_data(call, rank, signature) == signature;
+            agreed &= self.wait_for_data(call, rank, likely) == signature;
         }
         // The last rank to post gets here without sleeping, so nobody is woken in vain before.
         self.wake_all();

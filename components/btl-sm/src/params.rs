@@ -11,8 +11,8 @@ tutti_abi::params! {
         max_send_size: Bytes = "64k", min "128", max "16m";
 
         /// Size of the pieces of a message that would make only a few of max_send_size, or that is
-        /// not contiguous. A contiguous one that fits in max_send_size goes whole in MPI_Sendrecv, in
-        /// a blocking collective's exchanges, and in a non-blocking send on a crowded host. It is not used
+        /// not contiguous. One that fits in max_send_size goes whole in MPI_Sendrecv and in a blocking
+        /// collective's exchanges, and a contiguous one in a non-blocking send on a crowded host. It is not used
         /// in a burst of messages, or while a rank has other long messages under way.
         min_send_size: Bytes = "16k", min "128", max "16m";
 
