@@ -14,7 +14,7 @@ pub const TURN: usize = 384 << 10;
 pub const PAGE: usize = 4096;
 /// So many pieces keep both ends copying nearly all the time.
 const PIPELINE: usize = 8;
-/// Pieces beyond `max_payload` gain less, and so must leave more.
+/// A lone message gets pieces beyond `max_payload` only if it still has this many.
 const LONG_PIPELINE: usize = 16;
 
 /// Tells from the eager messages that are too long for one short piece whether they come several at a time.

@@ -131,8 +131,9 @@ impl Conversation {
                 0 if number < 1000 => limits.max_payload,
                 1 if number < 1000 => random % limits.max_payload,
                 2 if number < 1000 && limits.abilities.has(Abilities::LONG_PAYLOADS) => {
-                    limits.max_payload * (2 + random % (Limits::LONG_FACTOR - 1))
-                        - number as usize % 3
+                    limits.max_payload
+                        + 1
+                        + random % ((Limits::LONG_FACTOR - 1) * limits.max_payload)
                 }
                 _ if number < 200 => number as usize % Limits::LEAST_PAYLOAD,
                 _ => random % limits.max_payload.min(2000),
