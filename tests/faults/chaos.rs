@@ -18,6 +18,10 @@ unsafe extern "C" {
     ) -> isize;
 }
 
+/// It takes no more off the wire while it delays this many, since a transport's buffers are finite. Or a
+/// request to pause could wait behind any amount of data.
+const HELD: usize = 32;
+
 enum Delayed {
     Message(Peer, Header, Vec<u8>),
     Transfer { is_put: bool, transfer: Transfer },
@@ -80,9 +84,10 @@ impl Btl for Chaos {
 
     fn poll(&mut self, sink: &mut Sink<'_>) -> bool {
         let delayed = &mut self.delayed;
-        let has_come = self.wire.receive(|from, header, payload| {
-            delayed.push(Delayed::Message(from, header, payload.to_vec()))
-        });
+        let has_come = delayed.len() < HELD
+            && self.wire.receive(|from, header, payload| {
+                delayed.push(Delayed::Message(from, header, payload.to_vec()))
+            });
         // The more there are, the likelier that one is let go.
         let chosen = self.below(self.delayed.len() + 4);
         if chosen >= self.delayed.len() {

@@ -76,10 +76,10 @@ fn pieces_grow_with_the_message_between_two_limits() {
         traffic(&by_send, 1, kib << 10, &[]).counter("pml_ob1_data_packets")
     };
     assert_eq!([128, 256, 1024].map(|kib| pieces(&[("btl_sm_fbox_max", "0")], kib)), [8, 8, 32]);
-    // A fast box takes four as one, in its ring or in a run of blocks.
-    for blocks in ["0", "40"] {
+    // A fast box takes up to four as one, in its ring or in a run of blocks.
+    for blocks in ["0", "70"] {
         let fast_box = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", blocks)];
-        assert_eq!([256, 1024].map(|kib| pieces(&fast_box, kib)), [8, 8]);
+        assert_eq!([512, 1024, 2048].map(|kib| pieces(&fast_box, kib)), [16, 16, 16]);
     }
 }
 
