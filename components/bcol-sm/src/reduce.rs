@@ -64,17 +64,14 @@ impl SharedMemory {
         };
         // Two ranks pass each other as many bytes whole as they would in slices.
         if segment.size == 2 {
+            let fold = Fold::new(call, 2, total)?;
             if call.collective() == Collective::ALLREDUCE && total > tuning.pair_limit {
                 let half = segment.pair_buffer_bytes / unit * unit;
-                let fold = Fold::new(call, 2, half.min(total))?;
                 for operands in chunks(2 * half) {
                     self.used.reduce_halves.add(1);
                     halves(segment, call, &fold, operands, total)?;
                 }
-                return Ok(());
-            }
-            let fold = Fold::new(call, 2, chunk)?;
-            if call.collective() == Collective::REDUCE && !tuning.crowded {
+            } else if call.collective() == Collective::REDUCE && !tuning.crowded {
                 let piece = (total / OVERLAP).max(chunk / 2).next_multiple_of(unit).min(chunk);
                 // Ranks that differ on the root must not go on, each waiting for the other.
                 let signature = total + ((1 + call.root()) << 56);
