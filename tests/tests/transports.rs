@@ -77,7 +77,7 @@ fn pieces_grow_with_the_message_between_two_limits() {
     };
     assert_eq!([128, 256, 1024].map(|kib| pieces(&[("btl_sm_fbox_max", "0")], kib)), [8, 8, 32]);
     // A fast box takes up to four as one, in its ring or in a run of blocks.
-    for blocks in ["0", "70"] {
+    for blocks in ["0", "80"] {
         let fast_box = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", blocks)];
         assert_eq!([512, 1024, 2048].map(|kib| pieces(&fast_box, kib)), [16, 16, 16]);
     }
@@ -170,12 +170,12 @@ fn long_messages_of_later_steps_stay_in_their_queues_and_so_need_no_buffer() {
 #[test]
 fn long_data_goes_past_the_caches_for_a_reader_that_counts_as_far() {
     let streamed = |latency| {
-        let lane = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", "10")];
+        let lane = [("btl_sm_fbox_threshold", "0"), ("btl_sm_fbox_blocks", "1")];
         let settings = [("btl_sm_streaming_latency", latency), lane[0], lane[1]];
         traffic(&settings, 30, 16 << 10, &[]).counter("btl_sm_streamed_bytes")
     };
-    // Blocks come first, however far the reader is.
-    assert_eq!(["0", "1000s"].map(streamed), [20 * (16 << 10), 0]);
+    // Blocks come first, however far the reader is. One piece's worth has room for three of these.
+    assert_eq!(["0", "1000s"].map(streamed), [27 * (16 << 10), 0]);
     let crowded = [("hwloc_base_cpu_list", "0"), ("btl_sm_streaming_latency", "1ns")];
     assert_eq!(traffic(&crowded, 1000, 16 << 10, &[]).counter("btl_sm_streamed_bytes"), 0);
 }

@@ -3,6 +3,7 @@
 
 mod activity;
 mod blocks;
+mod extents;
 mod inbox;
 mod mailbox;
 mod outbox;
@@ -176,7 +177,10 @@ impl SharedMemory {
         if let Some((endpoint, blocks)) = self.endpoints.get_mut(to).zip(self.blocks.get_mut(to))
             && endpoint.outbox.send_in_block(header, bytes, blocks)
         {
-            self.likely_answer = Some(endpoint.outbox.writer.next_slot());
+            let writer = &endpoint.outbox.writer;
+            if self.likely_answer.replace(writer.next_slot()).is_some() {
+                writer.prepare_later_slot();
+            }
             self.counters.block_bytes.add(std::mem::take(&mut blocks.filled));
             self.counters.bytes_sent.add(bytes.len());
             return Outcome::DONE;

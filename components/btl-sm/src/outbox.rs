@@ -104,7 +104,7 @@ impl Outbox {
     #[inline(always)]
     pub fn send_in_block(&mut self, header: Header, payload: &[u8], blocks: &mut Blocks) -> bool {
         // A small fast box must count what it carries, to know when to grow.
-        let is_sent = blocks.holds_any()
+        let is_sent = blocks.holds_short()
             && self.fast_box.as_ref().is_some_and(|it| it.is_large)
             && self.writer.write_ticket(header, payload.len(), || blocks.fill(payload.into()));
         if is_sent {
@@ -117,7 +117,9 @@ impl Outbox {
     /// are faster.
     #[inline(always)]
     pub fn suits_long(&self, len: usize, blocks: &Blocks) -> bool {
-        self.has_fast_box && len <= self.writer.max_payload() && !blocks.holds_any()
+        self.has_fast_box
+            && len <= self.writer.max_payload()
+            && !blocks.has_room_for(self.shape.max_payload())
     }
 
     /// Returns whether there was room. `dead` is as for [`Writer::write_sharing`].

@@ -38,8 +38,8 @@ tutti_abi::params! {
         /// Messages that a rank sends to a peer before it takes a queue of its own there.
         fbox_threshold: Count = "16";
 
-        /// Blocks of max_send_size that come with such a queue when it grows. A rank sends in those that it has
-        /// last read, which are in its cache, so traffic in both directions is faster.
+        /// Room that comes with such a queue when it grows, in blocks of max_send_size. A rank sends in the
+        /// part that it has last read, which is in its cache, so traffic in both directions is faster.
         fbox_blocks: Count = "12", max "128";
 
         /// How long messages are moved in one copy: `cma` for the kernel's cross-memory attach, or

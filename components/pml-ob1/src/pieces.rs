@@ -8,7 +8,7 @@ use tutti_abi::btl::{Abilities, Limits};
 use tutti_abi::pml::SendRequest;
 
 /// Bytes of long messages that are sent between two polls, so that both directions keep moving. It is
-/// half of the blocks that a rank has over shared memory, so a rank that is a turn ahead has some left.
+/// about half of the blocks that a rank has over shared memory, so one that is a turn ahead has some left.
 pub const TURN: usize = 384 << 10;
 /// Pieces, and the halves of a split message, are multiples of this, so that no page is pinned twice.
 pub const PAGE: usize = 4096;

@@ -277,15 +277,20 @@ impl Writer {
         }
         let (place, end) = self.queue.lay_out(position, payload.len());
         self.next.slot = end.slot;
-        // The reader still holds the slots of the last lap, and in a stream they are needed soon.
         if is_in_stream {
-            prepare_to_write(self.queue.slot(end.slot.wrapping_add(SLOTS_AHEAD)).cast());
+            self.prepare_later_slot();
         }
         self.fill(position, place, header, payload.into(), payload.len() as u32);
         if !is_in_stream {
             self.claim_next_slot();
         }
         true
+    }
+
+    /// The reader still holds the slots of the last lap, and in a stream they are needed soon.
+    #[inline(always)]
+    pub fn prepare_later_slot(&self) {
+        prepare_to_write(self.queue.slot(self.next.slot.wrapping_add(SLOTS_AHEAD)).cast());
     }
 
     /// Takes the slot back from the reader by a store. In an exchange that gains more than a prefetch does.

@@ -114,7 +114,7 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 
 /// At these lengths `memcpy` uses `rep movsb`, which Zen 3 and 4 run five times slower when the two
 /// addresses lie a few bytes apart within a page, as `malloc`'s and a page's start do. Zen 5 does
-/// not, and there it is the faster way once the copy outgrows the first cache.
+/// not, and there two halves at once pay only at the lengths where a string copy is slow to start.
 ///
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`], of at least a line.
@@ -123,12 +123,10 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize) {
 unsafe fn copy_by_processor(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise, and vectors are used only with AVX2.
     unsafe {
-        if !*vector::IS_AMD_WITH_AVX2 {
-            ptr::copy_nonoverlapping(from, to, len)
-        } else if len >= 16 << 10 && crate::processor::is_zen5_or_later() {
-            copy_as_string(from, to, len)
-        } else {
-            vector::copy::<false>(from, to, len)
+        match (*vector::IS_AMD_WITH_AVX2, crate::processor::is_zen5_or_later(), len) {
+            (false, ..) | (_, true, ..=2048) => ptr::copy_nonoverlapping(from, to, len),
+            (_, true, 8192..) => copy_as_string(from, to, len),
+            _ => vector::copy::<false>(from, to, len),
         }
     }
 }
@@ -258,7 +256,7 @@ mod tests {
     fn long_copies_move_their_bytes_and_no_others_at_any_alignment() {
         let from: Vec<u8> = (0..16600).map(|at| (at % 251 + 1) as u8).collect();
         for copy in [super::copy_bytes, super::stream_bytes, super::overwrite_bytes] {
-            let lengths = || (1020..1160).chain(8190..8200).chain(16380..16390);
+            let lengths = || (1020..1160).chain(2040..2180).chain(8190..8200).chain(16380..16390);
             for (skew, len) in (0..64).step_by(9).flat_map(|it| lengths().map(move |n| (it, n))) {
                 let mut to = vec![0; from.len()];
                 // SAFETY: both have room.
