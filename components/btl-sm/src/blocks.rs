@@ -117,6 +117,8 @@ impl Blocks {
         self.least_long =
             if self.sets.is_empty() { short_bytes } else { self.least_long.min(short_bytes) };
         let long_start = PREAMBLE + shape.count * shape.short_bytes();
+        // It may come to hold all the short blocks of both sets, and is not to allocate then.
+        self.short.reserve_exact(self.short.capacity() - self.short.len() + shape.count as usize);
         self.sets.push(Set { segment, long_start, long: Extents::default() });
     }
 
