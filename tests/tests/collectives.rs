@@ -161,6 +161,14 @@ fn the_post_of_another_collective_is_the_programs_error() {
 }
 
 #[test]
+fn short_blocks_arrive_in_their_places_however_evenly_those_are_spaced() {
+    let program = compile("collectives/even_blocks.c");
+    for (ranks, settings) in [(2, SM_AT_ONCE), (3, SM_AT_ONCE), (4, "bcol=basic")] {
+        job(ranks, settings).arg(&program).succeeds();
+    }
+}
+
+#[test]
 fn a_block_that_only_one_end_takes_for_empty_leaves_none_waiting() {
     let program = compile("collectives/one_empty_end.c");
     for (ranks, settings) in

@@ -49,7 +49,7 @@ impl Words for SharedWords {
 
     #[inline(always)]
     fn flags(&self) -> u64 {
-        self.regions.flags as u64
+        self.regions.last_flag as u64 + 1
     }
 
     #[inline(always)]
@@ -104,25 +104,27 @@ pub fn total_bytes(size: usize, tuning: Tuning) -> usize {
 /// Each rank's last step finished, and its flags.
 #[derive(Clone, Copy)]
 pub struct Regions {
-    /// A power of two.
-    flags: usize,
+    /// One less than a power of two.
+    last_flag: usize,
+    /// Of a region. It is a little more than whole pages, so the flags of one step fall into different cache sets.
+    cells: usize,
 }
 
 impl Regions {
     #[inline(always)]
     pub fn new(tuning: Tuning) -> Self {
-        Self { flags: if tuning.crowded && tuning.flat { CROWDED_FLAGS } else { FLAGS } }
+        let flags = if tuning.crowded && tuning.flat { CROWDED_FLAGS } else { FLAGS };
+        Self { last_flag: flags - 1, cells: LINE_SPACING / CELL + flags }
     }
 
-    /// A region is a little more than whole pages, so the flags of one step fall into different cache sets.
     #[inline(always)]
     fn at(self, rank: usize) -> usize {
-        LINE_SPACING + rank * (LINE_SPACING + self.flags * CELL)
+        LINE_SPACING + rank * self.cells * CELL
     }
 
     #[inline(always)]
     pub fn flag_at(self, rank: usize, step: u64) -> usize {
-        self.at(rank) + LINE_SPACING + CELL * (step as usize & (self.flags - 1))
+        self.at(rank) + LINE_SPACING + CELL * (step as usize & self.last_flag)
     }
 }
 

@@ -4,7 +4,7 @@
 //! or that it is too long and comes as a message. So a reader learns of every block, even an empty one.
 
 use crate::exchange::{clipped, pieces};
-use crate::layout::LINE;
+use crate::layout::{LINE, SHORT};
 use crate::segment::{ControlSegment, failure};
 use crate::{SharedMemory, exceeds};
 use tutti_abi::bcol::{Call, Collective, Ended, Ticket};
@@ -15,6 +15,7 @@ const BY_MESSAGE: u32 = 1 << 31;
 const PREFETCHED: usize = 8 * LINE;
 
 /// One call on one rank.
+#[derive(Clone, Copy)]
 struct Exchange<'c, 'a> {
     segment: &'c ControlSegment,
     call: &'c Call<'a>,
@@ -28,34 +29,37 @@ impl SharedMemory {
     #[inline(never)]
     pub fn gather(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         self.used.gather.add(1);
-        let (exchange, root, mine) =
-            (Exchange::new(segment, call, 1), call.root(), call.send_block(0));
+        let (exchange, root) = (Exchange::new(segment, call, 1), call.root());
         if segment.rank != root {
-            exchange.give(std::iter::once((root, mine)));
+            exchange.give_one(root, 0);
             segment.wake(root);
             segment.finish_after_or_all(None);
             return Ok(());
         }
-        let own = call.receive_block(root);
+        let (mine, own) = (call.send_block(0), call.receive_block(root));
         // As by messages, a short block is forgiven at a root whose own is short too.
         let is_exact = call.collective() == Collective::GATHER && mine.len() == own.len();
-        exchange.take_from_all(|_| 0, is_exact, || call.copy(mine, own))
+        exchange.take_from_all(
+            |_| 0,
+            is_exact,
+            #[inline(always)]
+            || call.copy(mine, own),
+        )
     }
 
     #[inline(never)]
     pub fn scatter(&self, segment: &ControlSegment, call: &Call<'_>) -> Ended {
         self.used.scatter.add(1);
         let exchange = Exchange::new(segment, call, segment.size - 1);
-        let (root, room) = (call.root(), call.receive_block(0));
-        let mut ended = Ok(());
+        let (root, mut ended) = (call.root(), Ok(()));
         if segment.rank == root {
-            exchange.give(segment.others().map(|to| (to, call.send_block(to))));
+            exchange.give_to_others();
             segment.wake_all();
-            call.copy(call.send_block(root), room);
+            call.copy(call.send_block(root), call.receive_block(0));
         } else {
-            let receive = exchange.expect(root, room, false);
-            ended =
-                exchange.take(root, segment.place_among_others_of(root), (room, receive), false);
+            let (index, receive) =
+                (segment.place_among_others_of(root), exchange.expect(root, 0, false));
+            ended = exchange.take((root, index), (0, receive), false);
         }
         segment.finish_after_or_all(Some(root));
         ended
@@ -75,8 +79,9 @@ impl SharedMemory {
         let ended = exchange.take_from_all(
             |from| segment.place_among_others_of(from),
             false,
+            #[inline(always)]
             || {
-                let len = exchange.give(segment.others().map(|to| (to, call.send_block(to))));
+                let len = exchange.give_to_others();
                 call.copy(call.send_block(segment.rank), call.receive_block(segment.rank));
                 segment.claim_next_post(len);
             },
@@ -137,9 +142,46 @@ impl<'c, 'a> Exchange<'c, 'a> {
         Self { segment, call, count, limit: segment.tuning.block_limit.min(share - WORD) }
     }
 
+    /// The length of a post that has just this block, if that follows its flag and needs no packing.
+    #[inline(always)]
+    fn brief_len(&self, block: Source<'_>) -> Option<usize> {
+        let is_brief = self.count == 1 && block.len() <= self.limit.min(SHORT - WORD);
+        (is_brief && block.address().is_some()).then(|| WORD + block.len())
+    }
+
+    /// [`Self::give`], of a send block for each other rank.
+    #[inline(always)]
+    fn give_to_others(&self) -> usize {
+        let Self { segment, call, .. } = *self;
+        match self.count {
+            1 => self.give_one(1 - segment.rank, 1 - segment.rank),
+            _ => self.give(segment.others().map(|to| (to, call.send_block(to)))),
+        }
+    }
+
+    /// [`Self::give`], of one send block.
+    #[inline(always)]
+    fn give_one(&self, to: usize, index: usize) -> usize {
+        let (Self { segment, call, .. }, block) = (*self, self.call.send_block(index));
+        let Some(len) = self.brief_len(block).filter(|_| segment.tuning.flat) else {
+            return self.give(std::iter::once(index).map(|index| (to, call.send_block(index))));
+        };
+        segment.post(
+            call,
+            len,
+            len,
+            #[inline(always)]
+            |post| {
+                post.slice(WORD, block.len()).copy_from(block);
+                post.write(&(len as u32).to_ne_bytes());
+            },
+        );
+        len
+    }
+
     /// Posts this rank's blocks, each of which comes with its rank, and sends the long ones. Returns the post's
     /// length.
-    #[inline(always)]
+    #[inline(never)]
     fn give(&self, blocks: impl Iterator<Item = (usize, Source<'a>)> + Clone) -> usize {
         let is_short = |block: &Source<'_>| block.len() <= self.limit;
         let short = blocks.clone().map(|(_, block)| block).filter(is_short);
@@ -180,16 +222,15 @@ impl<'c, 'a> Exchange<'c, 'a> {
         meanwhile: impl FnOnce(),
     ) -> Ended {
         let Self { segment, call, .. } = self;
-        let rooms = || segment.others().map(|from| (from, call.receive_block(from)));
-        let mut receives = Vec::new();
-        if rooms().any(|(_, room)| room.len() > self.limit) {
-            receives.extend(rooms().filter_map(|(from, room)| self.expect(from, room, is_exact)));
+        let is_long = |&from: &usize| call.receive_block(from).len() > self.limit;
+        let (mut receives, mut ended) = (None, Ok(()));
+        if segment.others().any(|from| is_long(&from)) {
+            receives = Some(self.expect_from_all(is_exact).into_iter());
         }
         meanwhile();
-        let (mut receives, mut ended) = (receives.into_iter(), Ok(()));
-        for (from, room) in rooms() {
-            let receive = if room.len() > self.limit { receives.next() } else { None };
-            ended = ended.and(self.take(from, index_in(from), (room, receive), is_exact));
+        for from in segment.others() {
+            let receive = receives.as_mut().filter(|_| is_long(&from)).and_then(Iterator::next);
+            ended = ended.and(self.take((from, index_in(from)), (from, receive), is_exact));
         }
         segment.all_have_posted();
         segment.finish();
@@ -198,30 +239,56 @@ impl<'c, 'a> Exchange<'c, 'a> {
 
     /// Starts to receive a block that looks long, so that it is not copied for coming early.
     #[inline(always)]
-    fn expect(&self, from: usize, room: Target<'a>, is_exact: bool) -> Option<Ticket> {
-        (room.len() > self.limit).then(|| self.receive(from, room, is_exact))
+    fn expect(&self, from: usize, room: usize, is_exact: bool) -> Option<Ticket> {
+        (self.call.receive_block(room).len() > self.limit)
+            .then(|| self.receive(from, room, is_exact))
     }
 
     #[inline(never)]
-    fn receive(&self, from: usize, room: Target<'a>, is_exact: bool) -> Ticket {
+    fn expect_from_all(&self, is_exact: bool) -> Vec<Ticket> {
+        self.segment.others().filter_map(|from| self.expect(from, from, is_exact)).collect()
+    }
+
+    #[inline(never)]
+    fn receive(&self, from: usize, room: usize, is_exact: bool) -> Ticket {
+        let room = self.call.receive_block(room);
         if is_exact { self.call.receive(from, room) } else { self.call.receive_up_to(from, room) }
     }
 
-    /// Waits for the post of `from`, and sees to its block `index`.
+    /// Waits for the post of `from`, and sees to its block `index`, which is for the receive block `room`.
     #[inline(always)]
     fn take(
         &self,
-        from: usize,
-        index: usize,
-        (room, receive): (Target<'a>, Option<Ticket>),
+        (from, index): (usize, usize),
+        (room, receive): (usize, Option<Ticket>),
         is_exact: bool,
     ) -> Ended {
-        let Self { segment, call, .. } = self;
-        let likely = self.count * (WORD + room.len());
+        let (Self { segment, call, .. }, into) = (self, self.call.receive_block(room));
+        let likely = self.count * (WORD + into.len());
         let len = match call.collective() {
             Collective::ALLTOALLV => segment.wait_for_data(call, from, likely),
             _ => segment.wait_for_leader(call, from, likely),
         };
+        if let Some(len) = self.brief_len(into.source()).filter(|&brief| brief == len) {
+            let post = segment.read(from, len);
+            if word_of(post, 0) == len as u32 {
+                into.copy_from(post.slice(WORD, into.len()));
+                return Ok(());
+            }
+        }
+        self.take_any((from, index), len, (room, receive), is_exact)
+    }
+
+    /// [`Self::take`], once the post has been seen to have the signature `len`.
+    #[inline(never)]
+    fn take_any(
+        &self,
+        (from, index): (usize, usize),
+        len: usize,
+        (room, receive): (usize, Option<Ticket>),
+        is_exact: bool,
+    ) -> Ended {
+        let Self { segment, call, .. } = self;
         // A rank that is in another collective may have posted anything.
         if !(self.count * WORD..=segment.tuning.chunk).contains(&len) {
             return Err(failure(len));
@@ -232,22 +299,18 @@ impl<'c, 'a> Exchange<'c, 'a> {
             let lines = (0..len.min(PREFETCHED)).step_by(LINE);
             lines.for_each(|at| tutti_abi::prepare_to_read(start.wrapping_add(at)));
         }
-        let word = |index: usize| {
-            let mut bytes = [0; WORD];
-            Target::from(&mut bytes[..]).copy_from(post.slice(index * WORD, WORD));
-            u32::from_ne_bytes(bytes)
-        };
-        let end = word(index);
+        let end = word_of(post, index);
         if end & BY_MESSAGE != 0 {
             _ = receive.unwrap_or_else(|| self.receive(from, room, is_exact));
             return Ok(());
         }
-        let start =
-            index.checked_sub(1).map_or(self.count * WORD, |it| (word(it) & !BY_MESSAGE) as usize);
+        let start = index
+            .checked_sub(1)
+            .map_or(self.count * WORD, |it| (word_of(post, it) & !BY_MESSAGE) as usize);
         if !(start..=len).contains(&(end as usize)) {
             return Err(Outcome::TRUNCATED);
         }
-        let block = post.slice(start, end as usize - start);
+        let (block, room) = (post.slice(start, end as usize - start), call.receive_block(room));
         let is_missing = block.is_empty() && call.collective() == Collective::ALLTOALLV;
         if block.len() < room.len() && (is_exact || is_missing || call.is_exact()) {
             call.note_mismatch();
@@ -256,4 +319,11 @@ impl<'c, 'a> Exchange<'c, 'a> {
         receive.inspect(|&needless| call.block_on(call.withdraw(needless)));
         Ok(())
     }
+}
+
+#[inline(always)]
+fn word_of(post: Source<'_>, index: usize) -> u32 {
+    let mut bytes = [0; WORD];
+    Target::from(&mut bytes[..]).copy_from(post.slice(index * WORD, WORD));
+    u32::from_ne_bytes(bytes)
 }

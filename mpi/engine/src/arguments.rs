@@ -41,12 +41,13 @@ impl Array {
         Ok((0..len).map(move |index| unsafe { (self.codec.read)(self.first, index) }))
     }
 
-    /// [`Self::iter`], if the array is there and is one of `int`.
+    /// The first `len` elements, if the array is there and is one of `int`.
     #[inline(always)]
-    pub(crate) fn iter_of_ints(self, len: usize) -> Option<impl Iterator<Item = i64>> {
-        // SAFETY: promised to `new`.
-        let read = move |index| unsafe { self.first.cast::<i32>().add(index).read() }.into();
-        (self.codec.is_int && !self.first.is_null()).then(|| (0..len).map(read))
+    pub(crate) fn as_ints(&self, len: usize) -> Option<&[i32]> {
+        let first = self.first.cast::<i32>();
+        // SAFETY: promised to `new`, and the program does not change an argument during the call.
+        (self.codec.is_int && !first.is_null() && first.is_aligned())
+            .then(|| unsafe { std::slice::from_raw_parts(first, len) })
     }
 
     pub(crate) fn read(self, len: usize) -> Result<Vec<i64>> {

@@ -7,7 +7,7 @@ use std::ptr;
 ///
 /// # Safety
 /// As for [`ptr::copy_nonoverlapping`], except that the pointers may be null if `len` is zero, and
-/// may overlap if it is at most 32.
+/// may overlap if it is at most 64.
 #[inline(always)]
 pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     /// Copies from one to two `T`s' worth of bytes, as two `T`s that may overlap.
@@ -27,11 +27,16 @@ pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
         match len {
             8..=16 => both_ends::<u64>(from, to, len),
             65.. => copy_long(from, to, len),
-            // In halves, since the compiler takes a wider `T` through the stack. That stalls between
+            // In quarters, since the compiler takes a wider `T` through the stack. That stalls between
             // two stores, and a core that polls their line then takes it back.
             33..=64 => {
-                both_ends::<u128>(from, to, 32);
-                both_ends::<u128>(from.add(len - 32), to.add(len - 32), 32);
+                let load = |at| from.add(at).cast::<MaybeUninit<u128>>().read_unaligned();
+                let store = |at, part| to.add(at).cast::<MaybeUninit<u128>>().write_unaligned(part);
+                let (a, b, c, d) = (load(0), load(16), load(len - 32), load(len - 16));
+                store(0, a);
+                store(16, b);
+                store(len - 32, c);
+                store(len - 16, d);
             }
             17..=32 => both_ends::<u128>(from, to, len),
             4..=7 => both_ends::<u32>(from, to, len),
@@ -93,7 +98,7 @@ pub unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
     unsafe {
         match len {
             _ if from == to => {}
-            ..=32 => copy_bytes(from, to, len),
+            ..=64 => copy_bytes(from, to, len),
             _ => move_long(from, to, len),
         }
     }

@@ -40,7 +40,10 @@ impl PerRank for Regions {
 
     #[inline(always)]
     fn blocks(self, mpi: &Engine, extras: &mut Extras, count: usize) -> Result<Blocks> {
-        extras.listed(mpi, self, count).map(Blocks::listed)
+        match self.strided(mpi, count) {
+            Some(blocks) => Ok(blocks),
+            None => crate::out_of_line(move || extras.listed(mpi, self, count)).map(Blocks::listed),
+        }
     }
 }
 

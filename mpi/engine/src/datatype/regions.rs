@@ -3,7 +3,7 @@
 use super::{Data, Names, Region, Type};
 use crate::constants::IN_PLACE;
 use crate::{Array, Engine, Handle, Result, Subject, device, out_of_line};
-use tutti_abi::raw::Buffer;
+use tutti_abi::raw::{Blocks, Buffer};
 
 /// Not yet checked.
 #[derive(Clone, Copy)]
@@ -54,14 +54,37 @@ impl Regions {
         self.address.addr() == IN_PLACE
     }
 
+    /// The first `len` regions, if they are [`Region::plain`], equally long and evenly spaced, as they often are.
+    #[inline(always)]
+    pub(crate) fn strided(self, mpi: &Engine, len: usize) -> Option<Blocks> {
+        let Types::One(datatype) = self.types else { return None };
+        let (counts, places) = (self.counts.as_ints(len)?, self.displacements.as_ints(len)?);
+        let (&count, &[first, second, ..], &last) = (counts.first()?, places, places.last()?)
+        else {
+            return None;
+        };
+        let (step, size) = (i64::from(second) - i64::from(first), datatype.plain_size() as i64);
+        let is_even = |it: usize| {
+            counts[it] == count && i64::from(places[it]) - i64::from(places[it - 1]) == step
+        };
+        // From MPI_BOTTOM each block's address has to be checked.
+        if self.address.addr() <= IN_PLACE || first.min(last) < 0 || !(1..len).all(is_even) {
+            return None;
+        }
+        let first = self.region(count.into(), i64::from(first) * size, datatype).plain(mpi)?;
+        Some(Blocks::strided(first, (step * size) as isize, len))
+    }
+
     /// Makes `list` the first `len` regions if each is [`Region::plain`]. If not, it returns false, and
     /// the list is of no use.
     #[inline(always)]
     pub(crate) fn list_plain(self, mpi: &Engine, len: usize, list: &mut Vec<Buffer>) -> bool {
         if let (Some(counts), Some(displacements)) =
-            (self.counts.iter_of_ints(len), self.displacements.iter_of_ints(len))
+            (self.counts.as_ints(len), self.displacements.as_ints(len))
         {
-            return self.list_plain_of(mpi, counts.zip(displacements), list);
+            let blocks =
+                counts.iter().zip(displacements).map(|(&count, &at)| (count.into(), at.into()));
+            return self.list_plain_of(mpi, blocks, list);
         }
         out_of_line(move || match (self.counts.iter(len), self.displacements.iter(len)) {
             (Ok(counts), Ok(places)) => self.list_plain_of(mpi, counts.zip(places), list),
