@@ -12,21 +12,27 @@
 mod cell;
 #[cfg(all(test, feature = "loom"))]
 mod model;
+mod reader;
 #[cfg(all(test, not(feature = "loom")))]
 mod tests;
+
+pub use reader::{Entry, Reader};
 
 use crate::blocks::Ticket;
 use cell::{AtomicU64, Plain};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use tutti_abi::btl::Header;
-use tutti_abi::{Distance, Source, prepare_to_read, prepare_to_write};
+use tutti_abi::{Distance, Source, prepare_to_write};
 
 const LINE: u32 = 64;
 const SHORT_PAYLOAD: usize = 40;
+const GAP: u32 = 1024;
 const SLOTS_AHEAD: u32 = 5;
 /// A payload this long takes as long to copy as the next slot takes to fetch.
 const WORTH_LOOKING_AHEAD: usize = 4096;
+/// A payload up to this long is sent in a fraction of the time that a line takes to cross.
+const BRIEF: u32 = 448;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -77,14 +83,27 @@ impl Position {
     }
 }
 
-/// A queue's size. Both figures are powers of two, and there are at most 2^15 slots.
+/// A queue's size. The slots, at most 2^15, and the ring's bytes are powers of two.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub slots: u32,
     pub ring_bytes: u32,
+    /// Unused bytes after each payload that is shorter than a page.
+    gap: u32,
 }
 
 impl Geometry {
+    pub const fn new(slots: u32, ring_bytes: u32) -> Self {
+        Self { slots, ring_bytes, gap: 0 }
+    }
+
+    /// With gaps, where the ring can spare them. A processor fetches beyond what it has read, and so would
+    /// take the lines of the next payload from a writer that is still filling them.
+    pub const fn spaced(self) -> Self {
+        let can_spare = self.slots >= 8 && self.ring_bytes / self.slots >= 2 * GAP;
+        Self { gap: if can_spare { GAP } else { 0 }, ..self }
+    }
+
     /// Bytes that one queue takes, a multiple of its alignment.
     pub fn footprint(self) -> usize {
         size_of::<Control>() + self.slots as usize * size_of::<Slot>() + self.ring_bytes as usize
@@ -102,6 +121,7 @@ pub struct Queue {
     base: *mut u8,
     slot_mask: u32,
     byte_mask: u32,
+    gap: u32,
 }
 
 impl Queue {
@@ -110,7 +130,8 @@ impl Queue {
     /// used only as this queue, and outlive every use of it. It gets one [`Reader`], and either one
     /// sole [`Writer`] or any number of sharing ones.
     pub unsafe fn at(base: *mut u8, geometry: Geometry) -> Self {
-        Self { base, slot_mask: geometry.slots - 1, byte_mask: geometry.ring_bytes - 1 }
+        let Geometry { slots, ring_bytes, gap } = geometry;
+        Self { base, slot_mask: slots - 1, byte_mask: ring_bytes - 1, gap }
     }
 
     #[inline(always)]
@@ -139,7 +160,8 @@ impl Queue {
             let payload = self.slot(position.slot).cast::<u8>().wrapping_add(SHORT_PAYLOAD_AT);
             return (payload, Position { slot, ..position });
         }
-        let padded = (len as u32).next_multiple_of(LINE);
+        let gap = if len < WORTH_LOOKING_AHEAD { self.gap } else { 0 };
+        let padded = (len as u32).next_multiple_of(LINE) + gap;
         let to_the_end = self.byte_mask + 1 - (position.byte & self.byte_mask);
         let start = position.byte.wrapping_add(if padded > to_the_end { to_the_end } else { 0 });
         (self.ring(start), Position { slot, byte: start.wrapping_add(padded) })
@@ -186,8 +208,7 @@ impl Writer {
 
     /// [`Geometry::max_payload`] of its present queue.
     pub fn max_payload(&self) -> usize {
-        Geometry { slots: self.queue.slot_mask + 1, ring_bytes: self.queue.byte_mask + 1 }
-            .max_payload()
+        Geometry::new(self.queue.slot_mask + 1, self.queue.byte_mask + 1).max_payload()
     }
 
     /// How many a sole writer has written. It wraps.
@@ -257,14 +278,19 @@ impl Writer {
     }
 
     /// The ring mostly serves streams, whose next payload is as long, and its reader still holds
-    /// the lines of the last lap.
+    /// the lines of the last lap. Those of a brief payload are asked for three messages early.
     #[inline(always)]
     fn prepare_for_another(&self, len: usize) {
-        let (place, end) = self.queue.lay_out(self.next, len);
-        if (SHORT_PAYLOAD + 1..=WORTH_LOOKING_AHEAD).contains(&len)
-            && self.queue.has_room(self.released, end)
-        {
-            (0..len).step_by(LINE as usize).for_each(|at| prepare_to_write(place.wrapping_add(at)));
+        if !(SHORT_PAYLOAD + 1..=WORTH_LOOKING_AHEAD).contains(&len) {
+            return;
+        }
+        let after = |position| self.queue.lay_out(position, len).1;
+        let is_quick = is_brief(len as u32) && self.queue.gap > 0;
+        let (place, end) =
+            self.queue.lay_out(if is_quick { after(after(self.next)) } else { self.next }, len);
+        if self.queue.has_room(self.released, end) {
+            self.prepare_later_slot();
+            lines_of(place, len).for_each(prepare_to_write);
         }
     }
 
@@ -409,83 +435,12 @@ fn payload_len(len: u32) -> usize {
     if len >= TICKET { 0 } else { len as usize }
 }
 
-/// What a slot holds.
-pub enum Entry<'a> {
-    Message(Header, &'a [u8]),
-    /// A message whose payload is in a block.
-    Ticket(Header, Ticket),
-    /// Words for the reader itself.
-    Notice(Header),
+#[inline(always)]
+fn is_brief(len: u32) -> bool {
+    (SHORT_PAYLOAD as u32 + 1..=BRIEF).contains(&len)
 }
 
-/// The receiving end.
-pub struct Reader {
-    /// The slot at `next`, kept at hand for the idle poll.
-    slot: *const Slot,
-    next: Position,
-    released: Position,
-    queue: Queue,
-}
-
-impl Reader {
-    pub fn new(queue: Queue) -> Self {
-        Self {
-            slot: queue.slot(0),
-            next: Position::default(),
-            released: Position::default(),
-            queue,
-        }
-    }
-
-    /// How many it has read. It wraps.
-    pub fn messages(&self) -> u32 {
-        self.next.slot
-    }
-
-    #[inline(always)]
-    pub fn has_entry(&self) -> bool {
-        self.label() as u16 == self.next.stamp()
-    }
-
-    /// Shows the next entry and its writer's local rank to `use_entry`, and moves on.
-    ///
-    /// # Panics
-    /// Unless [`Self::has_entry`].
-    #[inline(always)]
-    pub fn read<T>(&mut self, use_entry: impl FnOnce(u16, Entry<'_>) -> T) -> T {
-        let label = self.label();
-        assert!(label as u16 == self.next.stamp());
-        let (local_rank, len) = ((label >> 16) as u16, (label >> 32) as u32);
-        let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
-        if len as usize >= WORTH_LOOKING_AHEAD {
-            prepare_to_read(self.queue.slot(end.slot).cast());
-        }
-        // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
-        // no writer returns to them before they are released below.
-        let entry = unsafe {
-            match ((*self.slot).header.read(), len) {
-                (header, NOTICE) => Entry::Notice(header),
-                (header, TICKET) => Entry::Ticket(header, payload.cast::<Ticket>().read()),
-                (header, _) => {
-                    Entry::Message(header, std::slice::from_raw_parts(payload, len as usize))
-                }
-            }
-        };
-        let result = use_entry(local_rank, entry);
-        cell::note_use(payload, payload_len(len), false);
-        (self.next, self.slot) = (end, self.queue.slot(end.slot));
-        if end.slot.wrapping_sub(self.released.slot) > self.queue.slot_mask / 4
-            || end.byte.wrapping_sub(self.released.byte) > self.queue.byte_mask / 8
-        {
-            self.released = end;
-            self.queue.control().released.0.store(end.to_word(), Release);
-        }
-        result
-    }
-
-    #[inline(always)]
-    fn label(&self) -> u64 {
-        // SAFETY: it is one of the queue's slots, and its label is only ever used atomically.
-        unsafe { (*self.slot).label.load(Acquire) }
-    }
+#[inline(always)]
+fn lines_of(place: *const u8, len: usize) -> impl Iterator<Item = *const u8> {
+    (0..len).step_by(LINE as usize).map(move |at| place.wrapping_add(at))
 }

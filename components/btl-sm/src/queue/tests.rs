@@ -1,12 +1,13 @@
 use super::*;
 
-const GEOMETRY: Geometry = Geometry { slots: 8, ring_bytes: 4096 };
+const GEOMETRY: Geometry = Geometry::new(8, 4096);
 const EACH: u64 = 70_000; // Enough for the stamp to wrap.
 /// Just below the wrap of both counts.
 const START: Position = Position { slot: u32::MAX - 100, byte: 0_u32.wrapping_sub(999 * LINE) };
 
-fn payload(local_rank: u16, number: u64) -> Vec<u8> {
-    let len = [0, 1, 40, 41, 64, 1000, 1024][(number * 31 % 7) as usize];
+fn payload(geometry: Geometry, local_rank: u16, number: u64) -> Vec<u8> {
+    let most = geometry.max_payload() as u64;
+    let len = [0, 1, 40, 41, 64, 400, 1000, most - 1, most][(number * 31 % 9) as usize];
     (0..len).map(|index| (index + number + u64::from(local_rank)) as u8).collect()
 }
 
@@ -17,12 +18,16 @@ fn skip_to(queue: Queue, start: Position) {
     }
 }
 
-fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source<'_>) -> bool) {
+fn arrive_whole_and_in_order(
+    geometry: Geometry,
+    writers: u16,
+    write: fn(&mut Writer, Header, Source<'_>) -> bool,
+) {
     let mut memory: Vec<_> =
-        (0..GEOMETRY.footprint() / size_of::<Word>()).map(|_| Word(0.into())).collect();
+        (0..geometry.footprint() / size_of::<Word>()).map(|_| Word(0.into())).collect();
     let address = memory.as_mut_ptr().expose_provenance();
     // SAFETY: the memory is aligned and zeroed, and outlives the threads.
-    let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), GEOMETRY) };
+    let queue = || unsafe { Queue::at(std::ptr::with_exposed_provenance_mut(address), geometry) };
     skip_to(queue(), START);
     std::thread::scope(|scope| {
         for local_rank in 0..writers {
@@ -30,15 +35,15 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
                 let mut writer = Writer::new(queue(), local_rank, Duration::ZERO);
                 (writer.next, writer.released) = (START, START);
                 for number in 0..EACH {
-                    let bytes = payload(local_rank, number);
+                    let bytes = payload(geometry, local_rank, number);
                     while !write(&mut writer, Header(number, 7), bytes.as_slice().into()) {
                         std::thread::yield_now();
                     }
                 }
             });
         }
-        let (mut reader, mut expected) = (Reader::new(queue()), vec![0; writers.into()]);
-        (reader.next, reader.released, reader.slot) = (START, START, queue().slot(START.slot));
+        let (mut reader, mut expected) =
+            (Reader::starting_at(queue(), START), vec![0; writers.into()]);
         for _ in 0..EACH * u64::from(writers) {
             while !reader.has_entry() {
                 std::thread::yield_now();
@@ -46,7 +51,10 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
             reader.read(|local_rank, entry| {
                 let Entry::Message(header, bytes) = entry else { panic!("a notice") };
                 let number = &mut expected[usize::from(local_rank)];
-                assert_eq!((header, bytes), (Header(*number, 7), &*payload(local_rank, *number)));
+                assert_eq!(
+                    (header, bytes),
+                    (Header(*number, 7), &*payload(geometry, local_rank, *number))
+                );
                 *number += 1;
             });
         }
@@ -55,17 +63,32 @@ fn arrive_whole_and_in_order(writers: u16, write: fn(&mut Writer, Header, Source
 
 #[test]
 fn from_one_writer() {
-    arrive_whole_and_in_order(1, |writer, header, data| writer.write_alone(header, data, || None));
+    arrive_whole_and_in_order(GEOMETRY, 1, |writer, header, data| {
+        writer.write_alone(header, data, || None)
+    });
+}
+
+#[test]
+fn through_the_least_ring_that_has_gaps() {
+    let [without, with] = [8 << 10, 16 << 10].map(|bytes| Geometry::new(8, bytes).spaced());
+    assert_eq!((without.gap, with.gap), (0, GAP));
+    arrive_whole_and_in_order(with, 1, |writer, header, data| {
+        writer.write_alone(header, data, || None)
+    });
 }
 
 #[test]
 fn from_many_writers() {
-    arrive_whole_and_in_order(3, |writer, header, data| writer.write_sharing(header, data, None));
+    arrive_whole_and_in_order(GEOMETRY, 3, |writer, header, data| {
+        writer.write_sharing(header, data, None)
+    });
 }
 
 #[test]
 fn from_writers_that_take_turns() {
-    arrive_whole_and_in_order(3, |it, header, data| it.write_sharing(header, data, Some(&[])));
+    arrive_whole_and_in_order(GEOMETRY, 3, |it, header, data| {
+        it.write_sharing(header, data, Some(&[]))
+    });
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 /// Shorter data is always written through the caches.
-const SHORTEST_STREAM: usize = 4 << 10;
+const SHORTEST_STREAM: usize = 2 << 10;
 /// Bytes written between two samples, each of which costs a few cache misses.
 const BYTES_PER_SAMPLE: usize = 256 << 10;
 const VOTES: u8 = 15;
