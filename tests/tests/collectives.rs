@@ -369,6 +369,14 @@ fn a_root_that_runs_ahead_overwrites_nothing_that_is_still_to_be_read() {
 }
 
 #[test]
+fn nor_does_one_whose_data_is_in_annexes() {
+    let program = compile("collectives/annexes.c");
+    for (ranks, crowded) in [(2, "no"), (3, "no"), (4, "yes")] {
+        job(ranks, SM_AT_ONCE).mca("bcol_sm_crowded", crowded).arg(&program).succeeds();
+    }
+}
+
+#[test]
 fn a_pair_keeps_its_place_in_the_broadcast_ring_through_long_reductions_that_fail() {
     let job = with(Fabric::Host.mpiexec(2), "bcol_sm_warm_up_calls=0 bcol_sm_crowded=no");
     let job = job.arg("--stats").arg(compile("collectives/piped_reductions.c")).succeeds();

@@ -64,7 +64,7 @@ impl SharedMemory {
         let (total, goes_backwards) = (signature & !BACKWARDS, signature & BACKWARDS != 0);
         // A reader may well post in its next step, and has made no post here to prepare for that.
         if own.is_none() {
-            segment.prepare_next_post(0);
+            segment.prepare_next_post(expected);
         }
         let destination = data.filter(|data| data.len() == total);
         if exceeds(total, self.params.bcast_limit) {

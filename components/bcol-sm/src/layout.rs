@@ -1,10 +1,12 @@
 //! Where everything lies in a team's shared memory.
 //!
 //! ```text
-//! header │ for each rank: last step finished, a ring of flags │ for each rank: buffers, pair buffers │ broadcast ring
+//! header │ for each rank: last step finished, a ring of flags │ for each rank: buffers, pair buffers │ broadcast ring │ annexes
 //! ```
 //!
-//! A flag's step, its signature and its short data all start in one cache line.
+//! A flag's step, its signature and its short data all start in one cache line. Data that is somewhat longer goes
+//! in the flag's *annex*, which is free when the flag is. So a rank can run as far ahead with it, and its place is
+//! known early enough to prefetch.
 
 use crate::params::Tuning;
 use crate::protocol::{BUFFERS, Word, Words};
@@ -33,6 +35,10 @@ const SIGNATURE: usize = 8;
 pub const DATA: usize = 16;
 /// The most bytes that follow a flag.
 pub const SHORT: usize = CELL - DATA;
+/// The most bytes in an annex. Longer data crosses faster without prefetching.
+const ANNEX: usize = 9 * LINE;
+/// After an annex, or a reader's processor would fetch the next one while it is being written.
+const GAP: usize = 1024;
 
 pub struct SharedWords {
     pub memory: Segment,
@@ -98,7 +104,7 @@ impl Word for AtomicU64 {
 }
 
 pub fn total_bytes(size: usize, tuning: Tuning) -> usize {
-    bcast_ring_at(size, tuning) + bcast_ring_bytes(tuning)
+    Annexes::new(size, tuning).at(size, 0)
 }
 
 /// Each rank's last step finished, and its flags.
@@ -125,6 +131,41 @@ impl Regions {
     #[inline(always)]
     pub fn flag_at(self, rank: usize, step: u64) -> usize {
         self.at(rank) + LINE_SPACING + CELL * (step as usize & self.last_flag)
+    }
+}
+
+/// One for each flag, unless the ranks form a tree or their chunks have been cut for the budget's sake.
+#[derive(Clone, Copy)]
+pub struct Annexes {
+    first: usize,
+    pitch: usize,
+    last_flag: usize,
+    /// The most bytes that a post can have without a buffer.
+    pub longest: usize,
+}
+
+impl Annexes {
+    pub fn new(size: usize, tuning: Tuning) -> Self {
+        let (last_flag, pitch) =
+            (Regions::new(tuning).last_flag, if tuning.crowded { ANNEX } else { ANNEX + GAP });
+        let are_afforded = tuning.flat && (last_flag + 1) * pitch <= 2 * tuning.chunk;
+        let (pitch, longest) = if are_afforded { (pitch, ANNEX) } else { (0, SHORT) };
+        Self {
+            first: bcast_ring_at(size, tuning) + bcast_ring_bytes(tuning),
+            pitch,
+            last_flag,
+            longest,
+        }
+    }
+
+    #[inline(always)]
+    pub fn hold(&self, len: usize) -> bool {
+        len > SHORT && len <= self.longest
+    }
+
+    #[inline(always)]
+    pub fn at(&self, rank: usize, step: u64) -> usize {
+        self.first + (rank * (self.last_flag + 1) + (step as usize & self.last_flag)) * self.pitch
     }
 }
 

@@ -10,9 +10,8 @@ tutti_abi::params! {
         crowded: Choice = "auto", choices "auto,yes,no";
 
         /// Bytes that a rank posts at once. Smaller chunks stay in faster caches; larger ones take
-        /// fewer steps. Each communicator uses up to five for each rank, or eight for each of two
-        /// ranks, and 33 for long broadcasts.
-        /// It gets smaller ones while mpi_shared_memory_budget is short.
+        /// fewer steps. Each communicator uses up to seven for each rank, or ten for each of two
+        /// ranks, and 33 for long broadcasts. It gets smaller ones while mpi_shared_memory_budget is short.
         chunk: Bytes = "32k", min "64", max "64m", agreed_by "peers";
         /// `chunk`, where there are more ranks than cores and each step costs a context switch.
         crowded_chunk: Bytes = "128k", min "64", max "64m", agreed_by "peers";

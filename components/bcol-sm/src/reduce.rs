@@ -130,7 +130,7 @@ fn whole<'a>(
     }
     // No other rank reads the operand of a root.
     match out.is_some() && call.collective() == Collective::REDUCE {
-        true => segment.post(call, total, 0, |_| {}),
+        true => segment.post_as_root(call, total, mine.len()),
         false => segment.post_copy(call, total, mine),
     }
     match out {

@@ -12,7 +12,7 @@
 //! through it alike, and a part of it is free once the flag that it went with is.
 
 use crate::SharedMemory;
-use crate::layout::{self, DATA, LINE, PAGE, Regions, SHORT, SharedWords, buffer_at};
+use crate::layout::{self, Annexes, DATA, LINE, PAGE, Regions, SHORT, SharedWords, buffer_at};
 use crate::params::Tuning;
 use crate::protocol::{ABSTAINED, BUFFERS, DISAGREED, Room, Steps, Waiter, Words};
 use crate::setup::Memory;
@@ -24,6 +24,8 @@ use tutti_abi::{Allowance, Counter, Distance, Doorbell, Outcome, Source, Target}
 
 /// How far a reader fetches ahead: beyond the flags that a rank in step with it is about to write.
 const STEPS_AHEAD: u64 = 6;
+/// The same for an annex, which is fetched only once it has been posted.
+const ANNEXES_AHEAD: u64 = 2;
 
 /// How a call ends that has seen `signature` in place of its own.
 #[cold]
@@ -70,6 +72,7 @@ pub struct ControlSegment {
     unanswered: Cell<Option<usize>>,
     /// Where the next data in the broadcast ring begins.
     bcast_cursor: Cell<usize>,
+    annexes: Annexes,
     pub pair_buffer_bytes: usize,
     doorbells: Vec<Doorbell>,
     streamed: Counter,
@@ -102,6 +105,7 @@ impl ControlSegment {
             swapped: Cell::new(false),
             unanswered: Cell::new(None),
             bcast_cursor: Cell::new(0),
+            annexes: Annexes::new(size, tuning),
             pair_buffer_bytes: match tuning.chunk * tuning.chunks_for_pairs(size).max(1)
                 / (size - 1).max(1)
             {
@@ -129,7 +133,7 @@ impl ControlSegment {
         self.raise_flag(
             call,
             signature,
-            len > SHORT,
+            self.needs_buffer(len),
             #[inline(always)]
             |buffer| fill(self.data(self.rank, step, buffer, len)),
         );
@@ -137,6 +141,13 @@ impl ControlSegment {
         if self.unanswered.replace(Some(len)).is_some() {
             self.prepare_next_post(len);
         }
+    }
+
+    /// Posts nothing, for a rank that will read `len` bytes of the others' and may post as many in its next step.
+    #[inline(always)]
+    pub fn post_as_root(&self, call: &Call<'_>, signature: usize, len: usize) {
+        self.post(call, signature, 0, |_| {});
+        self.unanswered.set(Some(len));
     }
 
     /// [`Self::post`] for `readers` alone, whom it wakes.
@@ -147,7 +158,7 @@ impl ControlSegment {
         (signature, len): (usize, usize),
         fill: impl FnOnce(Target<'_>),
     ) {
-        let (step, room) = (self.step(), Room::buffer_if(len > SHORT));
+        let (step, room) = (self.step(), Room::buffer_if(self.needs_buffer(len)));
         let fill = |buffer| fill(self.data(self.rank, step, buffer, len));
         self.raise_flag_for(call, readers.clone(), (signature, room), fill);
         readers.for_each(|reader| self.wake(reader));
@@ -175,6 +186,9 @@ impl ControlSegment {
         } else {
             self.wait_for(call, rank)
         };
+        if self.annexes.hold(len) {
+            self.prefetch_annex(rank, self.step(), len, tutti_abi::prepare_to_read);
+        }
         // Ranks that answer each other are likely to go on, and this overlaps the way to the next call.
         self.unanswered.take().inspect(|&len| self.prepare_next_post(len));
         signature
@@ -188,6 +202,8 @@ impl ControlSegment {
         tutti_abi::prepare_to_read(later);
         if reaches_second_line(len) {
             tutti_abi::prepare_to_read(later.wrapping_add(LINE));
+        } else if self.annexes.hold(len) && self.has_posted_in(rank, self.step() + ANNEXES_AHEAD) {
+            self.prefetch_annex(rank, self.step() + ANNEXES_AHEAD, len, tutti_abi::prepare_to_read);
         }
         self.wait_for_data(call, rank, len)
     }
@@ -199,7 +215,15 @@ impl ControlSegment {
         tutti_abi::prepare_to_write(next);
         if reaches_second_line(len) {
             tutti_abi::prepare_to_write(next.wrapping_add(LINE));
+        } else if self.annexes.hold(len) {
+            self.prefetch_annex(self.rank, self.step() + 1, len, tutti_abi::prepare_to_write);
         }
+    }
+
+    #[inline(never)]
+    fn prefetch_annex(&self, rank: usize, step: u64, len: usize, prefetch: impl Fn(*const u8)) {
+        let annex = self.words.memory.base().wrapping_add(self.annexes.at(rank, step));
+        (0..len).step_by(LINE).for_each(|at| prefetch(annex.wrapping_add(at)));
     }
 
     /// [`Steps::claim_next_flag`], after a post of about `len` bytes. With two lines it does not pay.
@@ -409,8 +433,14 @@ impl ControlSegment {
     fn data(&self, rank: usize, step: u64, buffer: usize, len: usize) -> Target<'_> {
         let at = match len {
             ..=SHORT => self.words.regions.flag_at(rank, step) + DATA,
+            _ if self.annexes.hold(len) => self.annexes.at(rank, step),
             _ => buffer_at(self.size, rank, buffer, self.tuning),
         };
         self.words.memory.bytes(at, len)
+    }
+
+    #[inline(always)]
+    fn needs_buffer(&self, len: usize) -> bool {
+        len > SHORT && len > self.annexes.longest
     }
 }

@@ -3,7 +3,7 @@
 //! All ranks count the same steps. In a step a rank may *post* once, read what others have posted,
 //! and then *finishes*. A post raises the next of the rank's ring of flags. A flag is a step's
 //! number, a *signature*, and the number of the buffer that has the data, unless the data is short
-//! enough to follow the flag.
+//! enough to go with the flag.
 //!
 //! # Invariants
 //!
@@ -191,7 +191,12 @@ impl<W: Words> Steps<W> {
     }
 
     pub fn has_posted(&self, rank: usize) -> bool {
-        self.words.flag(rank, self.step()).load(Acquire) == self.step()
+        self.has_posted_in(rank, self.step())
+    }
+
+    #[inline(always)]
+    pub fn has_posted_in(&self, rank: usize, step: u64) -> bool {
+        self.words.flag(rank, step).load(Acquire) == step
     }
 
     /// Waits to see which rank, if any, posts data in this step.
