@@ -35,10 +35,13 @@ const SIGNATURE: usize = 8;
 pub const DATA: usize = 16;
 /// The most bytes that follow a flag.
 pub const SHORT: usize = CELL - DATA;
-/// The most bytes in an annex. Longer data crosses faster without prefetching.
-const ANNEX: usize = 9 * LINE;
+/// The most bytes in an annex, and where ranks share cores and have more flags.
+const ANNEX: usize = 17 * LINE;
+const CROWDED_ANNEX: usize = 9 * LINE;
+/// Longer data crosses faster without prefetching.
+const PREFETCHED: usize = 9 * LINE;
 /// After an annex, or a reader's processor would fetch the next one while it is being written.
-const GAP: usize = 1024;
+const GAP: usize = 14 * LINE;
 
 pub struct SharedWords {
     pub memory: Segment,
@@ -134,22 +137,22 @@ impl Regions {
     }
 }
 
-/// One for each flag, unless the ranks form a tree or their chunks have been cut for the budget's sake.
+/// One for each flag, unless the ranks form a tree. A rank's take two chunks at most.
 #[derive(Clone, Copy)]
 pub struct Annexes {
     first: usize,
     pitch: usize,
     last_flag: usize,
-    /// The most bytes that a post can have without a buffer.
     pub longest: usize,
 }
 
 impl Annexes {
     pub fn new(size: usize, tuning: Tuning) -> Self {
-        let (last_flag, pitch) =
-            (Regions::new(tuning).last_flag, if tuning.crowded { ANNEX } else { ANNEX + GAP });
-        let are_afforded = tuning.flat && (last_flag + 1) * pitch <= 2 * tuning.chunk;
-        let (pitch, longest) = if are_afforded { (pitch, ANNEX) } else { (0, SHORT) };
+        let last_flag = Regions::new(tuning).last_flag;
+        let afforded =
+            if tuning.flat { 2 * tuning.chunk / (last_flag + 1) / LINE * LINE } else { 0 };
+        let pitch = afforded.min(if tuning.crowded { CROWDED_ANNEX } else { ANNEX + GAP });
+        let longest = pitch.min(ANNEX);
         Self {
             first: bcast_ring_at(size, tuning) + bcast_ring_bytes(tuning),
             pitch,
@@ -161,6 +164,11 @@ impl Annexes {
     #[inline(always)]
     pub fn hold(&self, len: usize) -> bool {
         len > SHORT && len <= self.longest
+    }
+
+    #[inline(always)]
+    pub fn are_prefetched_for(&self, len: usize) -> bool {
+        self.hold(len) && len <= PREFETCHED
     }
 
     #[inline(always)]

@@ -148,6 +148,7 @@ impl ControlSegment {
     pub fn post_as_root(&self, call: &Call<'_>, signature: usize, len: usize) {
         self.post(call, signature, 0, |_| {});
         self.unanswered.set(Some(len));
+        self.others().for_each(|rank| self.look_ahead(rank, len));
     }
 
     /// [`Self::post`] for `readers` alone, whom it wakes.
@@ -186,7 +187,7 @@ impl ControlSegment {
         } else {
             self.wait_for(call, rank)
         };
-        if self.annexes.hold(len) {
+        if self.annexes.are_prefetched_for(len) {
             self.prefetch_annex(rank, self.step(), len, tutti_abi::prepare_to_read);
         }
         // Ranks that answer each other are likely to go on, and this overlaps the way to the next call.
@@ -194,18 +195,25 @@ impl ControlSegment {
         signature
     }
 
-    /// [`Self::wait_for_data`], for a rank that does not wait for this one. It may be many steps ahead, and
-    /// each of its flags would then be a cache miss of its own.
+    /// [`Self::wait_for_data`], for a rank that does not wait for this one.
     #[inline(always)]
     pub fn wait_for_leader(&self, call: &Call<'_>, rank: usize, len: usize) -> usize {
+        self.look_ahead(rank, len);
+        self.wait_for_data(call, rank, len)
+    }
+
+    /// Such a rank may be many steps ahead, and each of its posts would then be a cache miss of its own.
+    #[inline(always)]
+    fn look_ahead(&self, rank: usize, len: usize) {
         let later = self.address_of_flag(rank, self.step() + STEPS_AHEAD);
         tutti_abi::prepare_to_read(later);
         if reaches_second_line(len) {
             tutti_abi::prepare_to_read(later.wrapping_add(LINE));
-        } else if self.annexes.hold(len) && self.has_posted_in(rank, self.step() + ANNEXES_AHEAD) {
+        } else if self.annexes.are_prefetched_for(len)
+            && self.has_posted_in(rank, self.step() + ANNEXES_AHEAD)
+        {
             self.prefetch_annex(rank, self.step() + ANNEXES_AHEAD, len, tutti_abi::prepare_to_read);
         }
-        self.wait_for_data(call, rank, len)
     }
 
     /// Takes this rank's next flag back from the readers, who still hold it from its last lap.
@@ -215,7 +223,7 @@ impl ControlSegment {
         tutti_abi::prepare_to_write(next);
         if reaches_second_line(len) {
             tutti_abi::prepare_to_write(next.wrapping_add(LINE));
-        } else if self.annexes.hold(len) {
+        } else if self.annexes.are_prefetched_for(len) {
             self.prefetch_annex(self.rank, self.step() + 1, len, tutti_abi::prepare_to_write);
         }
     }

@@ -2,7 +2,7 @@
 #include "../library/library.h"
 #include <unistd.h>
 
-enum { LONGEST = 580, CALLS = 600, LEAD = 12, MOST_RANKS = 4 };
+enum { LONGEST = 1089, CALLS = 600, LEAD = 12, MOST_RANKS = 4 };
 static unsigned char out[LONGEST], in[MOST_RANKS * LONGEST];
 
 static unsigned char value(int call, int at) { return (unsigned char)(7 * call + at); }
@@ -22,17 +22,18 @@ int main(void) {
     MPI_Init(NULL, NULL);
     rank = rank_in(WORLD), size = size_of(WORLD);
     CHECK(size <= MOST_RANKS);
-    const int lengths[] = {108, 109, 112, 113, 300, 572, 573, 576, 577};
-    for (int call = 0; call < CALLS * 9; call++) {
+    const int lengths[] = {108, 109, 112, 113, 508, 509, 512, 513, 576, 577, 1024, 1025, 1084, 1085, 1088, 1089};
+    const int count = sizeof lengths / sizeof *lengths;
+    for (int call = 0; call < CALLS * count; call++) {
         if (rank == size - 1 && call % CALLS == 0) usleep(10000);
         perform(call, lengths[call / CALLS]);
     }
-    for (int call = 0; call < CALLS; call++) perform(call, lengths[call % 9]);
+    for (int call = 0; call < CALLS; call++) perform(call, lengths[call / 4 % count]);
 
     // More calls than it has buffers, before any other rank begins.
     MPI_Barrier(WORLD);
     if (rank != 0) MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, WORLD, IGNORE);
-    for (int call = 0; call < LEAD; call++) perform(call, 512);
+    for (int call = 0; call < LEAD; call++) perform(call, 500);
     for (int to = 1; rank == 0 && to < size; to++) MPI_Send(NULL, 0, MPI_BYTE, to, 0, WORLD);
     return MPI_Finalize();
 }
