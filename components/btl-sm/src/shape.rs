@@ -34,18 +34,16 @@ impl MailboxShape {
         let in_half = budget / 2 / SMALL_PIECES / params.fbox_max.max(1);
         let affordable = (in_half / 2).max(in_half.min(params.min_send_size)).max(LEAST_PIECE);
         let piece = params.max_send_size.min(1 << affordable.ilog2());
-        let geometry = |slots, pieces: usize| {
-            Geometry::new(
-                slots,
-                (pieces * piece).max(LEAST_RING).next_power_of_two().min(ring) as u32,
-            )
+        let geometry = |slots, pieces: usize| Geometry {
+            slots,
+            ring_bytes: (pieces * piece).max(LEAST_RING).next_power_of_two().min(ring) as u32,
         };
         let small = geometry(slots.min(SMALL_SLOTS), SMALL_PIECES);
         let bytes = piece.min(small.max_payload()).next_multiple_of(64) as u32;
         Self {
             shared: geometry(slots, SHARED_PIECES),
             small,
-            large: Geometry::new(slots, ring as u32).spaced(),
+            large: Geometry { slots, ring_bytes: ring as u32 },
             fast_boxes: params.fbox_max,
             blocks: blocks::Shape { count: params.fbox_blocks as u32, bytes },
         }
@@ -75,12 +73,12 @@ impl MailboxShape {
 
     pub fn from_words(words: [u64; Self::WORDS]) -> Self {
         let [.., fast_boxes, count, bytes] = words.map(|word| word as u32);
-        let [shared, small, large] =
-            [0, 2, 4].map(|at| Geometry::new(words[at] as u32, words[at + 1] as u32));
+        let [shared, small, large] = [0, 2, 4]
+            .map(|at| Geometry { slots: words[at] as u32, ring_bytes: words[at + 1] as u32 });
         Self {
             shared,
             small,
-            large: large.spaced(),
+            large,
             fast_boxes: fast_boxes as usize,
             blocks: blocks::Shape { count, bytes },
         }

@@ -27,12 +27,14 @@ use tutti_abi::{Distance, Source, prepare_to_write};
 
 const LINE: u32 = 64;
 const SHORT_PAYLOAD: usize = 40;
-const GAP: u32 = 1024;
+/// Unused bytes that may follow a payload shorter than [`WORTH_LOOKING_AHEAD`]: see [`Writer::spaced`]. The count
+/// of lines is odd, so that payloads of round lengths do not all fall into the same cache sets.
+const GAP: u32 = 15 * LINE;
 const SLOTS_AHEAD: u32 = 5;
 /// A payload this long takes as long to copy as the next slot takes to fetch.
 const WORTH_LOOKING_AHEAD: usize = 4096;
-/// A payload up to this long is sent in a fraction of the time that a line takes to cross.
-const BRIEF: u32 = 448;
+/// A payload up to this long is sent so quickly that both ends must prefetch those that follow.
+const BRIEF: usize = 128;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -83,27 +85,14 @@ impl Position {
     }
 }
 
-/// A queue's size. The slots, at most 2^15, and the ring's bytes are powers of two.
+/// A queue's size. Both figures are powers of two, and there are at most 2^15 slots.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub slots: u32,
     pub ring_bytes: u32,
-    /// Unused bytes after each payload that is shorter than a page.
-    gap: u32,
 }
 
 impl Geometry {
-    pub const fn new(slots: u32, ring_bytes: u32) -> Self {
-        Self { slots, ring_bytes, gap: 0 }
-    }
-
-    /// With gaps, where the ring can spare them. A processor fetches beyond what it has read, and so would
-    /// take the lines of the next payload from a writer that is still filling them.
-    pub const fn spaced(self) -> Self {
-        let can_spare = self.slots >= 8 && self.ring_bytes / self.slots >= 2 * GAP;
-        Self { gap: if can_spare { GAP } else { 0 }, ..self }
-    }
-
     /// Bytes that one queue takes, a multiple of its alignment.
     pub fn footprint(self) -> usize {
         size_of::<Control>() + self.slots as usize * size_of::<Slot>() + self.ring_bytes as usize
@@ -121,7 +110,6 @@ pub struct Queue {
     base: *mut u8,
     slot_mask: u32,
     byte_mask: u32,
-    gap: u32,
 }
 
 impl Queue {
@@ -130,8 +118,7 @@ impl Queue {
     /// used only as this queue, and outlive every use of it. It gets one [`Reader`], and either one
     /// sole [`Writer`] or any number of sharing ones.
     pub unsafe fn at(base: *mut u8, geometry: Geometry) -> Self {
-        let Geometry { slots, ring_bytes, gap } = geometry;
-        Self { base, slot_mask: slots - 1, byte_mask: ring_bytes - 1, gap }
+        Self { base, slot_mask: geometry.slots - 1, byte_mask: geometry.ring_bytes - 1 }
     }
 
     #[inline(always)]
@@ -155,16 +142,25 @@ impl Queue {
     /// Where the payload of a message at `position` lies, and where the next message begins.
     #[inline(always)]
     fn lay_out(&self, position: Position, len: usize) -> (*mut u8, Position) {
+        self.lay_out_spaced(position, len, false)
+    }
+
+    #[inline(always)]
+    fn lay_out_spaced(&self, position: Position, len: usize, has_gap: bool) -> (*mut u8, Position) {
         let slot = position.slot.wrapping_add(1);
         if len <= SHORT_PAYLOAD {
             let payload = self.slot(position.slot).cast::<u8>().wrapping_add(SHORT_PAYLOAD_AT);
             return (payload, Position { slot, ..position });
         }
-        let gap = if len < WORTH_LOOKING_AHEAD { self.gap } else { 0 };
-        let padded = (len as u32).next_multiple_of(LINE) + gap;
+        let padded = (len as u32).next_multiple_of(LINE) + if has_gap { GAP } else { 0 };
         let to_the_end = self.byte_mask + 1 - (position.byte & self.byte_mask);
         let start = position.byte.wrapping_add(if padded > to_the_end { to_the_end } else { 0 });
         (self.ring(start), Position { slot, byte: start.wrapping_add(padded) })
+    }
+
+    /// Gaps then never keep a message out for good, nor leave many slots unused.
+    fn can_spare_gaps(&self) -> bool {
+        self.slot_mask >= 7 && (self.byte_mask + 1) / (self.slot_mask + 1) >= 2 * GAP
     }
 
     #[inline(always)]
@@ -185,6 +181,9 @@ pub struct Writer {
     released: Position,
     local_rank: u16,
     distance: Distance,
+    /// Whether a sole writer leaves gaps. A processor fetches beyond what it has read. That helps, unless the reader
+    /// is far away and close behind: it then takes the next payload's lines while they are being filled.
+    spaced: bool,
     /// Bytes written past the caches, until the owner takes them.
     pub streamed: usize,
 }
@@ -193,12 +192,13 @@ impl Writer {
     pub fn new(queue: Queue, local_rank: u16, far_from: Duration) -> Self {
         let (next, released, distance) =
             (Position::default(), Position::default(), Distance::new(far_from));
-        Self { queue, next, released, local_rank, distance, streamed: 0 }
+        Self { queue, next, released, local_rank, distance, spaced: false, streamed: 0 }
     }
 
     /// Goes on in a shared queue, or in one that has not been used.
     pub fn move_to(&mut self, queue: Queue) {
         (self.queue, self.next, self.released) = (queue, Position::default(), Position::default());
+        self.spaced = false;
     }
 
     /// The same rank, as a writer of a shared queue.
@@ -208,7 +208,8 @@ impl Writer {
 
     /// [`Geometry::max_payload`] of its present queue.
     pub fn max_payload(&self) -> usize {
-        Geometry::new(self.queue.slot_mask + 1, self.queue.byte_mask + 1).max_payload()
+        Geometry { slots: self.queue.slot_mask + 1, ring_bytes: self.queue.byte_mask + 1 }
+            .max_payload()
     }
 
     /// How many a sole writer has written. It wraps.
@@ -227,8 +228,9 @@ impl Writer {
         elsewhere: impl FnOnce() -> Option<Ticket>,
     ) -> bool {
         let position = self.next;
-        let (place, end) = self.queue.lay_out(position, payload.len());
-        if !self.queue.has_room(self.released, end) && !self.has_room_by_now(end) {
+        let has_gap = self.spaced && payload.len() < WORTH_LOOKING_AHEAD;
+        let (place, end) = self.queue.lay_out_spaced(position, payload.len(), has_gap);
+        if !self.queue.has_room(self.released, end) && !self.has_room_by_now(end, payload.len()) {
             return false;
         }
         if self.write_ticket(header, payload.len(), elsewhere) {
@@ -243,11 +245,17 @@ impl Writer {
                 payload.stream_to(place);
                 self.streamed += payload.len();
             } else {
-                self.prepare_for_another(payload.len());
+                self.prepare_for_another(payload.len(), has_gap);
                 payload.overwrite(place);
             }
         }
-        self.fill(position, place, header, payload.slice(0, 0), payload.len() as u32);
+        self.fill(
+            position,
+            place,
+            header,
+            payload.slice(0, 0),
+            payload.len() as u32 | if has_gap { SPACED } else { 0 },
+        );
         true
     }
 
@@ -278,16 +286,17 @@ impl Writer {
     }
 
     /// The ring mostly serves streams, whose next payload is as long, and its reader still holds
-    /// the lines of the last lap. Those of a brief payload are asked for three messages early.
+    /// the lines of the last lap. With gaps, those of a brief payload are asked for three messages early.
     #[inline(always)]
-    fn prepare_for_another(&self, len: usize) {
+    fn prepare_for_another(&self, len: usize, has_gap: bool) {
         if !(SHORT_PAYLOAD + 1..=WORTH_LOOKING_AHEAD).contains(&len) {
             return;
         }
-        let after = |position| self.queue.lay_out(position, len).1;
-        let is_quick = is_brief(len as u32) && self.queue.gap > 0;
-        let (place, end) =
-            self.queue.lay_out(if is_quick { after(after(self.next)) } else { self.next }, len);
+        let lay_out = |position| self.queue.lay_out_spaced(position, len, has_gap);
+        let (place, end) = match has_gap && is_brief(len) {
+            true => lay_out(lay_out(lay_out(self.next).1).1),
+            false => lay_out(self.next),
+        };
         if self.queue.has_room(self.released, end) {
             self.prepare_later_slot();
             lines_of(place, len).for_each(prepare_to_write);
@@ -405,9 +414,16 @@ impl Writer {
     }
 
     #[cold]
-    fn has_room_by_now(&mut self, end: Position) -> bool {
-        self.released = Position::from_word(self.queue.control().released.0.load(Acquire));
+    fn has_room_by_now(&mut self, end: Position, len: usize) -> bool {
+        let released = &self.queue.control().released.0;
+        let may_space = (SHORT_PAYLOAD + 1..WORTH_LOOKING_AHEAD).contains(&len)
+            && self.queue.can_spare_gaps()
+            && self.distance.is_far(cell::sampled(released));
+        self.released = Position::from_word(released.load(Acquire));
         self.distance.saw(self.released.to_word());
+        let is_close = end.slot.wrapping_sub(self.released.slot) <= self.queue.slot_mask / 8 * 5;
+        // The reader fetches brief payloads ahead by itself.
+        self.spaced = may_space && (is_close || is_brief(len));
         self.queue.has_room(self.released, end)
     }
 
@@ -429,15 +445,17 @@ impl Writer {
 /// These two stand in place of a length.
 const NOTICE: u32 = u32::MAX;
 const TICKET: u32 = u32::MAX - 1;
+/// In a length: a [`GAP`] follows the payload.
+const SPACED: u32 = 1 << 30;
 
 #[inline(always)]
 fn payload_len(len: u32) -> usize {
-    if len >= TICKET { 0 } else { len as usize }
+    if len >= TICKET { 0 } else { (len & !SPACED) as usize }
 }
 
 #[inline(always)]
-fn is_brief(len: u32) -> bool {
-    (SHORT_PAYLOAD as u32 + 1..=BRIEF).contains(&len)
+fn is_brief(len: usize) -> bool {
+    (SHORT_PAYLOAD + 1..=BRIEF).contains(&len)
 }
 
 #[inline(always)]

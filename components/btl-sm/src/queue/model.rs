@@ -24,7 +24,7 @@ fn payload(Header(number, _): Header) -> Vec<u8> {
 }
 
 /// Few enough that the queue wraps, and a slot is handed back and used again.
-const GEOMETRY: Geometry = Geometry::new(2, 0x80);
+const GEOMETRY: Geometry = Geometry { slots: 2, ring_bytes: 0x80 };
 
 /// It is never freed, as loom's threads cannot borrow.
 fn queue() -> Queue {

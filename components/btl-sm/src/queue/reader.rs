@@ -1,7 +1,7 @@
 //! The receiving end of a queue.
 
 use super::{
-    NOTICE, Position, Queue, Slot, TICKET, WORTH_LOOKING_AHEAD, cell, is_brief, lines_of,
+    NOTICE, Position, Queue, SPACED, Slot, TICKET, WORTH_LOOKING_AHEAD, cell, is_brief, lines_of,
     payload_len,
 };
 use crate::blocks::Ticket;
@@ -54,11 +54,12 @@ impl Reader {
         let label = self.label();
         assert!(label as u16 == self.next.stamp());
         let (local_rank, len) = ((label >> 16) as u16, (label >> 32) as u32);
-        let (payload, end) = self.queue.lay_out(self.next, payload_len(len));
-        if len as usize >= WORTH_LOOKING_AHEAD {
-            prepare_to_read(self.queue.slot(end.slot).cast());
-        } else if is_brief(len) && self.queue.gap > 0 {
+        let (bytes, has_gap) = (payload_len(len), len & SPACED != 0);
+        let (payload, end) = self.queue.lay_out_spaced(self.next, bytes, has_gap);
+        if has_gap && is_brief(bytes) {
             self.prepare_for(end);
+        } else if len & !SPACED >= WORTH_LOOKING_AHEAD as u32 {
+            prepare_to_read(self.queue.slot(end.slot).cast());
         }
         // SAFETY: the stamp says that the writer has finished with the slot and the payload, and
         // no writer returns to them before they are released below.
@@ -66,13 +67,11 @@ impl Reader {
             match ((*self.slot).header.read(), len) {
                 (header, NOTICE) => Entry::Notice(header),
                 (header, TICKET) => Entry::Ticket(header, payload.cast::<Ticket>().read()),
-                (header, _) => {
-                    Entry::Message(header, std::slice::from_raw_parts(payload, len as usize))
-                }
+                (header, _) => Entry::Message(header, std::slice::from_raw_parts(payload, bytes)),
             }
         };
         let result = use_entry(local_rank, entry);
-        cell::note_use(payload, payload_len(len), false);
+        cell::note_use(payload, bytes, false);
         (self.next, self.slot) = (end, self.queue.slot(end.slot));
         if end.slot.wrapping_sub(self.released.slot) > self.queue.slot_mask / 4
             || end.byte.wrapping_sub(self.released.byte) > self.queue.byte_mask / 8
@@ -88,11 +87,11 @@ impl Reader {
     fn prepare_for(&self, position: Position) {
         // SAFETY: as in `label`.
         let label = unsafe { (*self.queue.slot(position.slot)).label.load(Acquire) };
-        let len = (label >> 32) as u32;
+        let len = payload_len((label >> 32) as u32);
         if label as u16 == position.stamp() && is_brief(len) {
-            let (place, end) = self.queue.lay_out(position, len as usize);
+            let (place, end) = self.queue.lay_out(position, len);
             prepare_to_read(self.queue.slot(end.slot).cast());
-            lines_of(place, len as usize).for_each(prepare_to_read);
+            lines_of(place, len).for_each(prepare_to_read);
         }
     }
 

@@ -1,6 +1,6 @@
 use super::*;
 
-const GEOMETRY: Geometry = Geometry::new(8, 4096);
+const GEOMETRY: Geometry = Geometry { slots: 8, ring_bytes: 4096 };
 const EACH: u64 = 70_000; // Enough for the stamp to wrap.
 /// Just below the wrap of both counts.
 const START: Position = Position { slot: u32::MAX - 100, byte: 0_u32.wrapping_sub(999 * LINE) };
@@ -69,12 +69,37 @@ fn from_one_writer() {
 }
 
 #[test]
-fn through_the_least_ring_that_has_gaps() {
-    let [without, with] = [8 << 10, 16 << 10].map(|bytes| Geometry::new(8, bytes).spaced());
-    assert_eq!((without.gap, with.gap), (0, GAP));
-    arrive_whole_and_in_order(with, 1, |writer, header, data| {
-        writer.write_alone(header, data, || None)
-    });
+fn with_gaps_that_come_and_go_in_the_least_ring_that_can_spare_them() {
+    arrive_whole_and_in_order(
+        Geometry { slots: 8, ring_bytes: 16 << 10 },
+        1,
+        |writer, header, data| {
+            assert!(writer.queue.can_spare_gaps());
+            writer.spaced = header.0 % 50 < 40;
+            writer.write_alone(header, data, || None)
+        },
+    );
+}
+
+#[test]
+fn gaps_are_left_for_a_far_reader_that_is_close_behind() {
+    let geometry = Geometry { slots: 64, ring_bytes: 128 << 10 };
+    for (far_from, lag, is_spaced) in
+        [(Duration::ZERO, 1, true), (Duration::ZERO, 60, false), (Duration::MAX, 1, false)]
+    {
+        let mut memory: Vec<_> =
+            (0..geometry.footprint() / size_of::<Word>()).map(|_| Word(0.into())).collect();
+        // SAFETY: the memory is aligned and zeroed, and outlives its use.
+        let queue = unsafe { Queue::at(memory.as_mut_ptr().cast(), geometry) };
+        let (mut writer, mut reader) = (Writer::new(queue, 0, far_from), Reader::new(queue));
+        for number in 0..500 {
+            let is_sent = writer.write_alone(Header(0, 0), [1; 600][..].into(), || None);
+            if (number >= lag || !is_sent) && reader.has_entry() {
+                reader.read(|_, _| ());
+            }
+        }
+        assert_eq!(writer.spaced, is_spaced, "{far_from:?}, {lag} behind");
+    }
 }
 
 #[test]

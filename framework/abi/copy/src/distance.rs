@@ -55,6 +55,12 @@ impl Distance {
         self.votes.get() > VOTES / 2
     }
 
+    /// Whether the reader is far, after one more sample of `word`.
+    pub fn is_far(&self, word: &AtomicU64) -> bool {
+        self.sample(word);
+        self.votes.get() > VOTES / 2
+    }
+
     /// Notes that this core has read `value` from the word, so that it may be in the cache.
     #[inline]
     pub fn saw(&self, value: u64) {
