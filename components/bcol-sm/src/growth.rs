@@ -12,9 +12,10 @@ use tutti_abi::raw::RawCall;
 /// The part of what is left of the budget that a team may take at first, and for long calls.
 const MODEST_PART: u64 = 32;
 const GREEDY_PART: u64 = 8;
-/// Calls between two reviews of a segment that is not full: at first, and at most.
+/// Calls between two reviews of a segment that is not full: at first, and at most. A review is a barrier,
+/// which stops ranks that run ahead.
 const FIRST_REVIEW: usize = 4;
-const LONGEST_INTERVAL: usize = 256;
+const LONGEST_INTERVAL: usize = 4096;
 
 /// All ranks count alike, those that abstain too.
 #[derive(Default)]

@@ -4,7 +4,7 @@
 
 use crate::SharedMemory;
 use crate::segment::{ControlSegment, failure};
-use tutti_abi::bcol::{Call, Collective, Ended, Reducer};
+use tutti_abi::bcol::{Call, Collective, Ended};
 use tutti_abi::{Outcome, Source, Target};
 
 impl SharedMemory {
@@ -32,42 +32,44 @@ fn combine_lower<'a>(segment: &ControlSegment, call: &Call<'a>, mine: Source<'a>
             return Err(failure(signature));
         }
     }
-    let (runs, out) = (Runs { segment, reducer: call.reducer(), len }, call.receive_block(0));
+    let (reducer, out) = (call.reducer(), call.receive_block(0));
     match (call.collective() == Collective::SCAN, rank) {
         (true, 0) => out.copy_from(mine),
         (false, 0) => {}
-        (true, _) => runs.reducer.combine(segment.read(rank - 1, len), mine, out),
+        (true, _) => reducer.combine(segment.read(rank - 1, len), mine, out),
         (false, _) => out.copy_from(segment.read(rank - 1, len)),
     }
-    if rank >= 2 {
-        let spare = call.scratch(rank.ilog2() as usize * len)?;
-        for width in (1..=rank.ilog2()).map(|level| 1 << level) {
-            runs.reducer.combine(runs.value(rank - width, width, spare), out.source(), out);
+    if rank >= 2 { combine_pairs(segment, call) } else { Ok(()) }
+}
+
+/// Counting down from this rank, the operands form pairs, and those a balanced tree. The first pair is in the
+/// receive block already.
+#[inline(never)]
+fn combine_pairs(segment: &ControlSegment, call: &Call<'_>) -> Ended {
+    let (reducer, out) = (call.reducer(), call.receive_block(0));
+    let (rank, len, mut on_stack) = (segment.rank, call.send_block(0).len(), [0; 64]);
+    let last = rank / 2;
+    let spare = match on_stack.get_mut(..last * len) {
+        Some(room) => Target::from(room),
+        None => call.scratch(last * len)?,
+    };
+    let value = |pair: usize| spare.slice((pair - 1) * len, len);
+    for pair in 1..=last {
+        let right = segment.read(rank - 2 * pair, len);
+        match (rank - 2 * pair).checked_sub(1) {
+            Some(left) => reducer.combine(segment.read(left, len), right, value(pair)),
+            None => value(pair).copy_from(right),
         }
+    }
+    let mut width = 1;
+    while width <= last {
+        reducer.combine(value(width).source(), out.source(), out);
+        let mut pair = 2 * width;
+        while pair + width <= last {
+            reducer.combine(value(pair + width).source(), value(pair).source(), value(pair));
+            pair += 2 * width;
+        }
+        width *= 2;
     }
     Ok(())
-}
-
-struct Runs<'s, 'a> {
-    segment: &'s ControlSegment,
-    reducer: Reducer<'a>,
-    len: usize,
-}
-
-impl<'s> Runs<'s, '_> {
-    /// What up to `width` ranks that end with `last` come to: at the start of `spare`, unless that is
-    /// a single operand.
-    fn value(&self, last: usize, width: usize, spare: Target<'s>) -> Source<'s> {
-        match width / 2 {
-            0 => self.segment.read(last, self.len),
-            half if last < half => self.value(last, half, spare),
-            half => {
-                let (out, rest) =
-                    (spare.slice(0, self.len), spare.slice(self.len, spare.len() - self.len));
-                let left = self.value(last - half, half, spare);
-                self.reducer.combine(left, self.value(last, half, rest), out);
-                out.source()
-            }
-        }
-    }
 }
