@@ -124,7 +124,7 @@ impl State {
         let envelope = wire::envelope(from, header);
         let Some(request) = self.take_posted(envelope) else {
             self.hold(from, header, payload.len(), payload);
-            return true;
+            return !self.ends_search(envelope);
         };
         let wants_more = self.wants_more_after(&request);
         request.finish_with(envelope, payload);
@@ -136,6 +136,11 @@ impl State {
     #[inline(always)]
     fn wants_more_after(&self, completed: &ReceiveRequest) -> bool {
         !completed.is_awaited() && self.posted.len() > 0
+    }
+
+    #[inline(always)]
+    fn ends_search(&mut self, envelope: Envelope) -> bool {
+        self.sought.take_if(|sought| sought.accepts(envelope.into())).is_some()
     }
 
     #[inline(always)]
@@ -204,6 +209,7 @@ impl State {
         match wire::kind(header) {
             wire::FIRST_FRAG | wire::UNATTENDED_RTS => true,
             wire::CTS if self.sends.len() > 1 => true,
+            wire::RTS | wire::FULL_RTS if self.ends_search(envelope) => false,
             _ => self.endpoints.busy.is_empty(),
         }
     }

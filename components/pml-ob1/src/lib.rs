@@ -28,7 +28,7 @@ use deferred::Fetch;
 use endpoint::Endpoints;
 use incoming::Message;
 use intake::Intake;
-use matching::{Posted, Unexpected};
+use matching::{Key, Posted, Unexpected};
 use one_sided::Accesses;
 use params::Params;
 use pieces::Bursts;
@@ -72,6 +72,8 @@ struct State {
     unexpected: Unexpected,
     /// The unexpected messages, and those that probes have claimed.
     messages: Slab<Message>,
+    /// What the last probe has looked for in vain. The poll in which that comes ends with it.
+    sought: Option<Key>,
     spares: Spares,
     intake: Intake,
     absence: Absence,
@@ -120,6 +122,7 @@ impl Pml for Ob1 {
             first_packet_number: params.first_packet_number as u32 as usize,
             ranks: host.surroundings().ranks,
             irregular: 0,
+            sought: None,
             bytes_taken: 0,
             revoked: FxHashMap::default(),
             recalls: Slab::new(),
@@ -223,7 +226,10 @@ impl Pml for Ob1 {
     #[inline(always)]
     fn probe(&mut self, wanted: Envelope, claim: bool) -> Result<Option<Probed>, Outcome> {
         match self.is_yet_to_come(wanted) && !self.state.intake.needs_review {
-            true => Ok(None),
+            true => {
+                self.state.sought = Some(wanted.into());
+                Ok(None)
+            }
             false => self.probe_with_care(wanted, claim),
         }
     }
@@ -365,6 +371,7 @@ impl Ob1 {
             false => self.state.unexpected.peek(wanted.into()),
         };
         let Some(number) = found else {
+            self.state.sought = Some(wanted.into());
             if self.state.intake.needs_review && wanted.peer != Peer::ANY {
                 self.state.intake.probed = Some(wanted.peer);
             }

@@ -41,7 +41,7 @@ impl From<Envelope> for Key {
 
 impl Key {
     #[inline(always)]
-    fn accepts(self, message: Key) -> bool {
+    pub fn accepts(self, message: Key) -> bool {
         self.context == message.context
             && (self.source == message.source || self.source == Envelope::ANY)
             && (self.tag == message.tag || self.tag == Envelope::ANY)
