@@ -59,6 +59,16 @@ fn ranks_that_both_run_ahead_hold_each_other_back() {
 }
 
 #[test]
+fn a_rank_that_only_sends_hears_of_a_pause_from_behind_other_packets() {
+    let job = Fabric::Chaos
+        .mpiexec(3)
+        .mca("pml_ob1_unexpected_limit", "8m")
+        .mca("pml_ob1_unexpected_patience", "1h");
+    let run = job.arg(&*BACKLOG).args(["crossed", "20000", "4000", "1"]).succeeds();
+    assert!(mebibytes(&run).iter().all(|&peak| peak < 50), "{run}");
+}
+
+#[test]
 fn sends_that_the_program_has_let_go_of_do_not_fill_their_sender() {
     for arguments in ["freed 1000000 8 2", "automatic 8000 32000 2"] {
         let job = Fabric::Host.mpiexec(3).arg(&*BACKLOG).args(arguments.split(' '));

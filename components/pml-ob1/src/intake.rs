@@ -8,10 +8,10 @@
 //! A program that relies on buffering can then deadlock, and only time shows that. So a receiver
 //! that is stuck in MPI takes more: see [`State::raise_allowance`].
 
-use crate::State;
 use crate::incoming::{Body, Message};
 use crate::params::Params;
 use crate::wire;
+use crate::{Ob1, State};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use tutti_abi::pml::ReceiveRequest;
@@ -20,6 +20,8 @@ use tutti_abi::{Counter, CounterKind, Host, Peer};
 
 /// A sender polls after sending this much to one peer, and so overshoots by about as much.
 pub const BETWEEN_POLLS: isize = 512 << 10;
+/// The most polls that it makes then, if it has done nothing but send since the last time.
+const POLLS_FOR_PAUSE: usize = 256;
 /// What a peer may add beyond the limit before it is paused, which spares those that send little.
 const SPARED: usize = 64 << 10;
 /// The most times the limit that a rank takes, unless it waits for paused senders alone.
@@ -44,6 +46,8 @@ pub struct Intake {
     deferred: VecDeque<usize>,
     /// Whether there are paused senders or deferred messages.
     pub needs_review: bool,
+    /// Whether it has listened for a pause since the last round of progress.
+    pub has_listened: bool,
     /// Whom the last probe that found nothing has named.
     pub probed: Option<Peer>,
     /// Since when no paused sender's message has come or been received.
@@ -73,6 +77,7 @@ impl Intake {
             paused: Vec::new(),
             deferred: VecDeque::new(),
             needs_review: false,
+            has_listened: false,
             probed: None,
             stuck_since: None,
             is_starved: false,
@@ -92,6 +97,20 @@ impl Intake {
 
     fn ceiling(&self) -> usize {
         self.limit.saturating_mul(CEILING)
+    }
+}
+
+impl Ob1 {
+    /// A request to pause comes behind all else that its sender has sent, and a BTL may deliver as little as one
+    /// packet in a poll.
+    #[cold]
+    pub fn listen_for_pause(&mut self) {
+        let only_sends = std::mem::replace(&mut self.state.intake.has_listened, true);
+        for _ in 0..if only_sends { POLLS_FOR_PAUSE } else { 1 } {
+            if !self.transports.poll(&mut self.state) {
+                break;
+            }
+        }
     }
 }
 

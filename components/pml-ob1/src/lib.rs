@@ -198,7 +198,7 @@ impl Pml for Ob1 {
         if route.unpolled < 0 {
             // A process that does nothing but send would never hear that it is to pause.
             route.unpolled = intake::BETWEEN_POLLS;
-            self.transports.poll(&mut self.state);
+            self.listen_for_pause();
         }
         let is_awaited = request.is_awaited();
         if is_eager {
@@ -289,6 +289,7 @@ impl Pml for Ob1 {
 
     #[inline(always)]
     fn progress(&mut self) -> bool {
+        self.state.intake.has_listened = false;
         self.bursts.note_poll();
         let is_active = self.transports.poll(&mut self.state) | self.flush();
         (self.state.absence.needs_review && self.review_absence(is_active)) | is_active

@@ -81,7 +81,7 @@ impl Ob1 {
                     // A receiver that keeps up never blocks this loop, and yet may ask for a pause.
                     if unpolled < 0 {
                         unpolled = intake::BETWEEN_POLLS;
-                        self.transports.poll(&mut self.state);
+                        self.listen_for_pause();
                     }
                     continue;
                 }

@@ -5,7 +5,7 @@
 //   computes   rank 0 sleeps for SECONDS, with a window and a posted receive; the sends block
 //   third      rank 0 waits for rank 2, which sleeps for SECONDS; the sends block
 //   behind     the sends do not block, and rank 0 tests for a message that follows them
-//   crossed    the same in both directions at once
+//   crossed    the same in both directions at once, with rank 0 starting SECONDS late
 //   freed      rank 0 sleeps; each send is started and freed
 //   automatic  rank 0 sleeps; the sends are buffered, with MPI_BUFFER_AUTOMATIC
 //   mutual     ranks 0 and 1 both send all before they receive, which relies on buffering
@@ -47,7 +47,8 @@ static void receive_all(int from) {
     }
 }
 
-static void cross(int other) {
+static void cross(int other, int seconds) {
+    if (rank == 0) sleep(seconds);
     MPI_Request *kept = malloc(count * sizeof *kept);
     send_all(other, kept);
     MPI_Sendrecv(NULL, 0, MPI_BYTE, other, CROSSED, NULL, 0, MPI_BYTE, other, CROSSED, WORLD, IGNORE);
@@ -89,7 +90,7 @@ int main(int argc, char **argv) {
     MPI_Win window = MPI_WIN_NULL;
     if (is("computes")) MPI_Win_create(&size, sizeof size, 1, MPI_INFO_NULL, WORLD, &window);
     if (!is("crossed")) run_ahead(atoi(argv[4]));
-    else if (rank < 2) cross(1 - rank);
+    else if (rank < 2) cross(1 - rank, atoi(argv[4]));
     MPI_Barrier(WORLD);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
