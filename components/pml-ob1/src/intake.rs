@@ -106,8 +106,10 @@ impl Ob1 {
     #[cold]
     pub fn listen_for_pause(&mut self) {
         let only_sends = std::mem::replace(&mut self.state.intake.has_listened, true);
+        // This rank's own request to pause cannot leave meanwhile.
+        let enough = self.state.intake.held + BETWEEN_POLLS as usize;
         for _ in 0..if only_sends { POLLS_FOR_PAUSE } else { 1 } {
-            if !self.transports.poll(&mut self.state) {
+            if !self.transports.poll(&mut self.state) || self.state.intake.held >= enough {
                 break;
             }
         }
