@@ -102,14 +102,16 @@ impl Intake {
 
 impl Ob1 {
     /// A request to pause comes behind all else that its sender has sent, and a BTL may deliver as little as one
-    /// packet in a poll.
+    /// packet in a poll, or none though it has some.
     #[cold]
     pub fn listen_for_pause(&mut self) {
         let only_sends = std::mem::replace(&mut self.state.intake.has_listened, true);
         // This rank's own request to pause cannot leave meanwhile.
         let enough = self.state.intake.held + BETWEEN_POLLS as usize;
+        let mut idle_polls = 0;
         for _ in 0..if only_sends { POLLS_FOR_PAUSE } else { 1 } {
-            if !self.transports.poll(&mut self.state) || self.state.intake.held >= enough {
+            idle_polls = if self.transports.poll(&mut self.state) { 0 } else { idle_polls + 1 };
+            if idle_polls == 2 || self.state.intake.held >= enough {
                 break;
             }
         }
